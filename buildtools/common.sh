@@ -1,0 +1,49 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# Sourced by the scripts beside it. They run from the repository's root.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+BUILD_PACKAGES=(g++ meson pkg-config libdpdk-dev libnuma-dev libssl-dev libcunit1-dev
+    libbenchmark-dev)
+
+# need_packages NAME...: installs those that are missing. Only that step needs root.
+need_packages() {
+    if ! command -v dpkg-query >/dev/null; then
+        echo "This is not Debian; going on as if these were installed: $*" >&2
+        return
+    fi
+    local name missing=() as_root=()
+    for name in "$@"; do
+        [ "$(dpkg-query -W -f '${db:Status-Status}' "$name" 2>/dev/null)" = installed ] ||
+            missing+=("$name")
+    done
+    [ ${#missing[@]} -gt 0 ] || return 0
+    if [ "$(id -u)" != 0 ]; then
+        if ! command -v sudo >/dev/null; then
+            echo "Packages are missing. As root, run: apt-get install ${missing[*]}" >&2
+            exit 1
+        fi
+        as_root=(sudo)
+    fi
+    echo "Installing ${missing[*]}" >&2
+    "${as_root[@]}" apt-get update -qq >&2
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -qq -y --no-install-recommends "${missing[@]}" >&2
+}
+
+# configure DIRECTORY [MESON OPTION...]
+configure() {
+    local directory=$1
+    shift
+    if [ -f "$directory/build.ninja" ]; then
+        meson configure "$directory" "$@" >/dev/null
+    else
+        meson setup "$directory" "$@" >&2
+    fi
+}
+
+# build_release [TARGET...]: in build/
+build_release() {
+    configure build -Dbuildtype=release
+    ninja -C build "$@" >&2
+}

@@ -1,0 +1,105 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// One connection as a driver presents it: a reliable, ordered stream of packets each way.
+#pragma once
+
+#include "runtime/segments.hpp"
+
+#include <cstddef>
+#include <memory>
+
+namespace weft::link {
+
+/// No channel's packets are smaller, so every frame but a payload always fits in one.
+inline constexpr std::size_t min_packet_size = 512;
+
+/// The most that a driver may write to tell its other end about a buffer.
+inline constexpr std::size_t max_description = 192;
+
+struct Release {
+    void operator()(auto *object) const { object->release(); }
+};
+
+/// A copy between a local buffer and a peer's. It is self-contained: any one lcore may advance it.
+class Transfer {
+public:
+    enum class State { running, done, failed };
+
+    /// Does a bounded piece of the work. Once it is not running, no side touches the local buffer.
+    virtual State advance() = 0;
+
+    /// Makes it end as soon as that is safe. The worker may call this while another lcore advances.
+    virtual void abort() = 0;
+
+    /// Hands it back to its channel. For the worker, once it is not running.
+    virtual void release() = 0;
+
+protected:
+    ~Transfer() = default;
+};
+
+struct Read {
+    enum class Outcome { started, busy, unable };
+    Outcome outcome = Outcome::unable; ///< Busy: ask again when one of the channel's reads ends.
+    Transfer *transfer = nullptr;
+    Bytes invitation =
+        {}; ///< If not empty, the peer can share the work: pass it to assist() there.
+};
+
+/// The engine builds packets in place: it writes into room(), calls commit(), and flushes once
+/// for a whole burst. What was committed between two seals arrives as one packet or, joined with
+/// its neighbours, in a larger one; it is never cut.
+class Channel {
+public:
+    /// What is left of the open packet. Empty if there is none.
+    Room room() const { return {cursor_, limit_}; }
+    void commit(std::size_t length) { cursor_ += length; }
+
+    /// The largest packet that passes now. It may change between polls.
+    std::size_t packet_size() const { return packet_size_; }
+
+    /// Seals the open packet, and opens one with room for `length` <= packet_size() bytes at least.
+    /// False if there is no room now, or no connection yet; the engine asks again at each poll.
+    virtual bool open_packet(std::size_t length) = 0;
+
+    /// Seals the open packet and puts all sealed ones on their way. It may open the next.
+    virtual void flush() = 0;
+
+    /// Whether all that was flushed will arrive even if this process exits now.
+    virtual bool delivered() const = 0;
+
+    /// Ends the channel from this side: no more packets or events, and the peer may no longer read
+    /// described buffers. Transfers go on until they end.
+    virtual void shut_down() = 0;
+
+    /// Hands it back to its link, which tells the peer. No transfer is left by then.
+    virtual void release() = 0;
+
+    // The rest is for drivers that can read a peer's memory.
+
+    /// Writes what the peer needs to read `source`, and returns its length; 0 if it cannot.
+    virtual std::size_t describe(Segments /*source*/, Room /*description*/) { return 0; }
+
+    /// Starts to copy the first `length` bytes of a buffer that the peer described.
+    virtual Read read(Bytes /*description*/, Segments /*target*/, std::size_t /*length*/)
+    {
+        return {};
+    }
+
+    /// Joins in the peer's read of `source`. Null if this side cannot, which costs only speed.
+    virtual Transfer *assist(Bytes /*invitation*/, Segments /*source*/) { return nullptr; }
+
+    /// The engine's state for this channel; drivers leave it alone.
+    void *user = nullptr;
+
+protected:
+    explicit Channel(std::size_t packet_size) : packet_size_(packet_size) {}
+    ~Channel() = default;
+
+    std::byte *cursor_ = nullptr;
+    std::byte *limit_ = nullptr;
+    std::size_t packet_size_;
+};
+
+using ChannelPtr = std::unique_ptr<Channel, Release>;
+
+} // namespace weft::link

@@ -1,0 +1,68 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// What a driver registers, and the registry.
+#pragma once
+
+#include "link/link.hpp"
+#include "runtime/devargs.hpp"
+#include "runtime/mapping.hpp"
+#include "runtime/settings.hpp"
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+namespace weft {
+class SharedPool;
+}
+
+namespace weft::link {
+
+/// Message sizes at which the engine changes protocol. Users set them for each device.
+struct Thresholds {
+    std::size_t eager_limit;     ///< Up to here one packet, if it fits; then segments.
+    std::size_t rendezvous_from; ///< From here a message waits for its receive.
+    std::size_t grant_window;    ///< How far a receiver's grants run ahead of the data.
+};
+
+/// What the worker gives a link. All of it outlives the link.
+struct Setup {
+    Events &events;
+    /// Where to listen; the port is never 0. The IP is "any" unless the user chose one.
+    Address address;
+    /// No one has been told this address, so a link whose port is taken may use another.
+    bool outbound_only;
+    const Settings &settings;
+    const Clock &clock;
+    Placement placement;
+    const SharedPool &shared_pool;
+};
+
+/// One --vdev of one runtime. Workers on any thread open their links from it.
+class Device {
+public:
+    virtual ~Device() = default;
+    /// WEFT_ERR_ADDRESS_IN_USE lets a worker that may take any port try another.
+    virtual Result<std::unique_ptr<Link>> open(const Setup &setup) = 0;
+};
+
+struct Driver {
+    /// When a worker opens it if the user names no link.
+    enum class Default { always, for_other_hosts, never };
+
+    std::string_view name; ///< "shm" is --vdev=weft_shm0.
+    Default by_default;
+    int rank; ///< Of the links that lead to a peer, the one of lowest rank is used.
+    Thresholds thresholds;
+    /// Asks `args` for the driver's keys. The caller finishes it, and drops the device on error.
+    std::unique_ptr<Device> (*configure)(Devargs &args);
+};
+
+/// A driver defines one at namespace scope.
+struct Registration {
+    explicit Registration(const Driver &driver);
+};
+
+/// In order of rank.
+const std::vector<Driver> &drivers();
+
+} // namespace weft::link

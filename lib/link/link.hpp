@@ -1,0 +1,65 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// One worker's use of one device. Only that worker calls it.
+#pragma once
+
+#include "link/channel.hpp"
+#include "runtime/address.hpp"
+#include "runtime/clock.hpp"
+
+#include <weft/result.hpp>
+
+#include <optional>
+#include <span>
+
+namespace weft::link {
+
+struct Packet {
+    Channel *channel;
+    Bytes bytes;
+};
+
+/// The worker, as a link sees it. A link calls it only from receive() and tick(), and it never
+/// calls back into the link from there, except to release a channel that it cannot accept.
+class Events {
+public:
+    /// A peer connected to a context that is listening. If an established channel between the two
+    /// is thereby stale, failed() comes first.
+    virtual void accepted(ChannelPtr channel, ContextId local, const Address &remote) = 0;
+
+    /// The channel is over, and all its packets were returned by earlier calls of receive().
+    /// The message gives the cause and a remedy; the worker puts the peer's address before it.
+    virtual void failed(Channel &channel, const Error &error) = 0;
+
+protected:
+    ~Events() = default;
+};
+
+class Link {
+public:
+    /// Every channel has been released by then.
+    virtual ~Link() = default;
+
+    /// The address at which other hosts reach this link. Empty if it serves this host alone.
+    virtual std::optional<Ip> ip() const = 0;
+
+    /// Starts and stops accepting connections for one of the worker's endpoints.
+    virtual Result<> listen(ContextId context) = 0;
+    virtual void stop_listening(ContextId context) = 0;
+
+    /// Returns at once, and keeps trying until the connect timeout. Two sides that connect to each
+    /// other at the same time end up with one channel. WEFT_ERR_UNREACHABLE says that this link
+    /// does not lead there, so that the worker tries its next one.
+    virtual Result<ChannelPtr> connect(ContextId local, const Address &remote) = 0;
+
+    /// Called at every poll. Fills the start of `burst` and returns how much of it. The packets
+    /// stay valid until the next receive() or tick().
+    virtual std::size_t receive(std::span<Packet> burst) = 0;
+
+    /// Called about once a millisecond while the worker polls: set-up and liveness go here.
+    virtual void tick(Instant now) = 0;
+
+    /// False while released channels still owe their peers something. Closing polls until then.
+    virtual bool settled() const { return true; }
+};
+
+} // namespace weft::link

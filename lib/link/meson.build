@@ -1,0 +1,4 @@
+# SPDX-License-Identifier: BSD-3-Clause
+weft_sources += files(
+    'driver.cpp',
+)

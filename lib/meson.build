@@ -1,0 +1,4 @@
+# SPDX-License-Identifier: BSD-3-Clause
+subdir('runtime')
+subdir('wire')
+subdir('link')

@@ -1,0 +1,181 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "runtime/address.hpp"
+
+#include "runtime/number.hpp"
+#include "runtime/text.hpp"
+
+#include <arpa/inet.h>
+#include <ifaddrs.h>
+#include <netdb.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+
+#include <algorithm>
+#include <cstring>
+#include <fstream>
+#include <memory>
+
+namespace weft {
+namespace {
+
+constexpr std::size_t v4_offset = 12;
+
+// FNV-1a: unlike std::hash, every build of Weft on a host agrees on it.
+std::uint64_t stable_hash(std::string_view text)
+{
+    std::uint64_t hash = 0xcbf29ce484222325;
+    for (const char letter : text)
+        hash = (hash ^ static_cast<unsigned char>(letter)) * 0x100000001b3;
+    return hash;
+}
+
+std::string boot_identity()
+{
+    std::string identity;
+    std::getline(std::ifstream("/proc/sys/kernel/random/boot_id"), identity);
+    if (utsname names{}; identity.empty() && uname(&names) == 0)
+        identity = names.nodename;
+    return identity;
+}
+
+Error malformed(std::string_view text, std::string_view problem)
+{
+    return make_error(WEFT_ERR_INVALID, "the address ", quote(text), " ", problem,
+                      "; write HOST:PORT, such as 127.0.0.1:7400 or [::1]:7400");
+}
+
+Result<Ip> resolve_host(const std::string &host)
+{
+    addrinfo hints{};
+    hints.ai_socktype = SOCK_DGRAM;
+    addrinfo *found = nullptr;
+    if (const int code = getaddrinfo(host.c_str(), nullptr, &hints, &found); code != 0)
+        return make_error(WEFT_ERR_INVALID, "cannot resolve the host name ", quote(host), ": ",
+                          gai_strerror(code), "; check the name, or give an IP address");
+    const std::unique_ptr<addrinfo, void (*)(addrinfo *)> owner(found, freeaddrinfo);
+
+    // IPv4 first, so that a listener and its peers agree on what a name with both kinds means.
+    std::optional<Ip> chosen;
+    for (const addrinfo *entry = found; entry; entry = entry->ai_next) {
+        const std::optional<Ip> ip = Ip::from(*entry->ai_addr);
+        if (ip && (!chosen || (ip->is_v4() && !chosen->is_v4())))
+            chosen = ip;
+    }
+    if (!chosen)
+        return make_error(WEFT_ERR_INVALID, "the host ", quote(host),
+                          " has no IP address; give one");
+    return *chosen;
+}
+
+} // namespace
+
+Ip Ip::v4(std::uint32_t host_order)
+{
+    Ip ip;
+    ip.bytes[v4_offset - 2] = ip.bytes[v4_offset - 1] = 0xff;
+    const std::uint32_t network_order = htonl(host_order);
+    std::memcpy(&ip.bytes[v4_offset], &network_order, sizeof network_order);
+    return ip;
+}
+
+std::optional<Ip> Ip::from(const sockaddr &address)
+{
+    if (address.sa_family == AF_INET)
+        return v4(ntohl(reinterpret_cast<const sockaddr_in &>(address).sin_addr.s_addr));
+    if (address.sa_family != AF_INET6)
+        return std::nullopt;
+    Ip ip;
+    std::memcpy(ip.bytes.data(), &reinterpret_cast<const sockaddr_in6 &>(address).sin6_addr,
+                ip.bytes.size());
+    return ip;
+}
+
+bool Ip::is_v4() const { return *this == v4(as_v4()); }
+
+std::uint32_t Ip::as_v4() const
+{
+    std::uint32_t network_order = 0;
+    std::memcpy(&network_order, &bytes[v4_offset], sizeof network_order);
+    return ntohl(network_order);
+}
+
+bool Ip::is_any() const { return *this == Ip{} || *this == v4(0); }
+
+bool Ip::is_loopback() const
+{
+    if (is_v4())
+        return bytes[v4_offset] == 127;
+    return std::memcmp(bytes.data(), &in6addr_loopback, bytes.size()) == 0;
+}
+
+HostId HostId::current()
+{
+    struct stat space{};
+    const std::uint64_t halves[] = {
+        stable_hash(boot_identity()),
+        stat("/proc/thread-self/ns/net", &space) == 0 ? space.st_ino : 0,
+    };
+    HostId id;
+    std::memcpy(id.bytes.data(), halves, sizeof halves);
+    return id;
+}
+
+bool is_local(const Ip &ip)
+{
+    if (ip.is_any() || ip.is_loopback())
+        return true;
+    ifaddrs *interfaces = nullptr;
+    if (getifaddrs(&interfaces) != 0)
+        return false;
+    bool found = false;
+    for (const ifaddrs *entry = interfaces; entry && !found; entry = entry->ifa_next)
+        found = entry->ifa_addr && Ip::from(*entry->ifa_addr) == ip;
+    freeifaddrs(interfaces);
+    return found;
+}
+
+Result<Address> resolve_address(std::string_view text)
+{
+    const std::size_t colon = text.rfind(':');
+    if (colon == std::string_view::npos || text.ends_with(']'))
+        return malformed(text, "has no port");
+    std::string_view host = text.substr(0, colon);
+    if (host.starts_with('[') && host.ends_with(']'))
+        host = host.substr(1, host.size() - 2);
+    else if (host.find(':') != std::string_view::npos)
+        return malformed(text, "has more than one colon outside brackets");
+    if (host.empty())
+        return malformed(text, "has no host");
+
+    const std::string_view numbers = text.substr(colon + 1);
+    const std::size_t slash = numbers.find('/');
+    const auto port = parse_number<std::uint16_t>(numbers.substr(0, slash));
+    if (!port)
+        return malformed(text, "needs a port from 0 to 65535");
+    const auto context = parse_number<std::uint16_t>(
+        slash == std::string_view::npos ? "0" : numbers.substr(slash + 1));
+    if (!context)
+        return malformed(text, "needs an endpoint number from 0 to 65535 after the slash");
+
+    const Result<Ip> ip = resolve_host(std::string(host));
+    if (!ip)
+        return ip.error();
+    return Address{is_local(*ip) ? HostId::current() : HostId{}, *ip, *port, ContextId{*context}};
+}
+
+std::string to_string(const Ip &ip)
+{
+    char text[INET6_ADDRSTRLEN];
+    return ip.is_v4() ? inet_ntop(AF_INET, &ip.bytes[v4_offset], text, sizeof text)
+                      : inet_ntop(AF_INET6, ip.bytes.data(), text, sizeof text);
+}
+
+std::string to_string(const Address &address)
+{
+    const std::string ip = to_string(address.ip);
+    const auto context = static_cast<std::uint16_t>(address.context);
+    return concat(address.ip.is_v4() ? ip : concat("[", ip, "]"), ":", address.port,
+                  context == 0 ? "" : concat("/", context));
+}
+
+} // namespace weft

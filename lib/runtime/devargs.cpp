@@ -1,0 +1,149 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "runtime/devargs.hpp"
+
+#include "runtime/number.hpp"
+#include "runtime/text.hpp"
+
+#include <rte_kvargs.h>
+
+#include <algorithm>
+#include <cctype>
+#include <limits>
+#include <memory>
+#include <span>
+
+namespace weft {
+namespace {
+
+std::optional<std::size_t> parse_size(std::string_view text)
+{
+    constexpr std::string_view units = "KMG";
+    const std::size_t unit = text.empty()
+                                 ? std::string_view::npos
+                                 : units.find(static_cast<char>(std::toupper(text.back() & 0xff)));
+    const std::size_t shift = unit == std::string_view::npos ? 0 : 10 * (unit + 1);
+    const auto count = parse_number<std::size_t>(text.substr(0, text.size() - (shift ? 1 : 0)));
+    if (!count || *count > std::numeric_limits<std::size_t>::max() >> shift)
+        return std::nullopt;
+    return *count << shift;
+}
+
+std::optional<Duration> parse_duration(std::string_view text)
+{
+    if (!text.ends_with('s'))
+        return std::nullopt;
+    const bool in_ms = text.ends_with("ms");
+    const auto count = parse_number<std::uint32_t>(text.substr(0, text.size() - (in_ms ? 2 : 1)));
+    if (!count || *count == 0)
+        return std::nullopt;
+    return *count * Duration(std::chrono::milliseconds(in_ms ? 1 : 1000));
+}
+
+} // namespace
+
+Result<Devargs> Devargs::parse(std::string_view text)
+{
+    const std::size_t comma = std::min(text.find(','), text.size());
+    const std::string_view device = text.substr(0, comma);
+    const auto is_plain = [](unsigned char letter) {
+        return std::isalnum(letter) || letter == '_';
+    };
+    if (!device.starts_with(prefix) || !std::ranges::all_of(device, is_plain))
+        return make_error(WEFT_ERR_INVALID, quote(device),
+                          " is no device of Weft's; write weft_DRIVER0,key=value, such as "
+                          "weft_shm0");
+
+    Devargs args;
+    args.device_ = device;
+    args.driver_ = device.substr(prefix.size());
+    // One digit at most is the instance: a driver's own name may end in another.
+    if (!args.driver_.empty() && std::isdigit(args.driver_.back()))
+        args.driver_.pop_back();
+
+    const std::string list(text.substr(std::min(comma + 1, text.size())));
+    const std::unique_ptr<rte_kvargs, void (*)(rte_kvargs *)> parsed(
+        rte_kvargs_parse(list.c_str(), nullptr), rte_kvargs_free);
+    if (!parsed)
+        return make_error(WEFT_ERR_INVALID, device, ": cannot read ", quote(list),
+                          "; write key=value,key=value");
+    for (const rte_kvargs_pair &pair : std::span(parsed->pairs, parsed->count)) {
+        if (args.find(pair.key))
+            return make_error(WEFT_ERR_INVALID, device, ": ", quote(pair.key),
+                              " is given twice; give it once");
+        args.pairs_.emplace_back(pair.key, pair.value ? pair.value : "");
+    }
+    return args;
+}
+
+std::optional<std::string> Devargs::find(std::string_view key) const
+{
+    for (const auto &[name, value] : pairs_)
+        if (name == key)
+            return value;
+    return std::nullopt;
+}
+
+std::optional<std::string> Devargs::text(std::string_view key)
+{
+    valid_keys_.emplace_back(key);
+    return find(key);
+}
+
+std::size_t Devargs::size(std::string_view key, std::size_t fallback, std::size_t least,
+                          std::size_t most)
+{
+    const std::optional<std::string> value = text(key);
+    if (!value)
+        return fallback;
+    if (const auto parsed = parse_size(*value); parsed && *parsed >= least && *parsed <= most)
+        return *parsed;
+    refuse(key, concat("a whole number from ", size_text(least), " to ", size_text(most),
+                       " (it may end in K, M or G)"));
+    return fallback;
+}
+
+Duration Devargs::duration(std::string_view key, Duration fallback)
+{
+    const std::optional<std::string> value = text(key);
+    if (!value)
+        return fallback;
+    if (const auto parsed = parse_duration(*value))
+        return *parsed;
+    refuse(key, "a time above zero, such as 5s or 250ms");
+    return fallback;
+}
+
+bool Devargs::flag(std::string_view key, bool fallback)
+{
+    const std::optional<std::string> value = text(key);
+    if (value == "0" || value == "1")
+        return value == "1";
+    if (value)
+        refuse(key, "0 or 1");
+    return fallback;
+}
+
+void Devargs::refuse(std::string_view key, std::string_view expected)
+{
+    const std::optional<std::string> value = find(key);
+    if (outcome_)
+        outcome_ = make_error(WEFT_ERR_INVALID, device_, ": ", key,
+                              value ? concat(" cannot be ", quote(*value)) : " is missing",
+                              "; give ", expected);
+}
+
+Result<> Devargs::finish() const
+{
+    for (const auto &[key, value] : pairs_) {
+        if (std::ranges::find(valid_keys_, key) != valid_keys_.end())
+            continue;
+        std::string valid;
+        for (const std::string &name : valid_keys_)
+            valid += concat(valid.empty() ? "" : ", ", name);
+        return make_error(WEFT_ERR_INVALID, device_, ": unknown key ", quote(key),
+                          "; the valid keys are ", valid);
+    }
+    return outcome_;
+}
+
+} // namespace weft

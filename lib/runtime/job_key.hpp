@@ -1,0 +1,31 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The secret that a job's endpoints share. Only proofs made with it leave the process.
+#pragma once
+
+#include "runtime/segments.hpp"
+
+#include <array>
+#include <string>
+#include <utility>
+
+namespace weft {
+
+/// No key is the empty key: its proofs are valid too, but anyone can make them.
+class JobKey {
+public:
+    using Proof = std::array<std::byte, 16>;
+
+    JobKey() = default;
+    explicit JobKey(std::string secret) : secret_(std::move(secret)) {}
+
+    bool is_set() const { return !secret_.empty(); }
+
+    /// HMAC-SHA-256 of the statement, cut to 128 bits.
+    Proof prove(Bytes statement) const;
+    bool verify(Bytes statement, const Proof &proof) const;
+
+private:
+    std::string secret_;
+};
+
+} // namespace weft

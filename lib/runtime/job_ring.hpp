@@ -1,0 +1,58 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// An rte_ring that carries jobs by value from one stage to another.
+#pragma once
+
+#include "runtime/mapping.hpp"
+
+#include <span>
+#include <type_traits>
+
+struct rte_ring;
+
+namespace weft {
+
+/// JobRing without its type, so that only one file needs DPDK's ring header.
+class RawRing {
+public:
+    static Result<RawRing> create(unsigned slots, unsigned job_size, Placement placement);
+    bool push(const void *job);
+    unsigned pop(void *jobs, unsigned most);
+
+private:
+    RawRing(Mapping memory, unsigned job_size) : memory_(std::move(memory)), job_size_(job_size) {}
+    rte_ring *ring() const { return reinterpret_cast<rte_ring *>(memory_.bytes().data()); }
+
+    Mapping memory_;
+    unsigned job_size_;
+};
+
+/// One producer and one consumer, which may be different lcores.
+template <typename Job>
+class JobRing {
+    static_assert(std::is_trivially_copyable_v<Job> && sizeof(Job) % 4 == 0);
+
+public:
+    /// It holds `slots` - 1 jobs; `slots` is a power of two.
+    static Result<JobRing> create(unsigned slots, Placement placement)
+    {
+        Result<RawRing> ring = RawRing::create(slots, sizeof(Job), placement);
+        if (!ring)
+            return ring.error();
+        return JobRing(std::move(*ring));
+    }
+
+    /// False if the ring is full.
+    bool push(const Job &job) { return ring_.push(&job); }
+
+    /// Returns the part of `room` that it filled.
+    std::span<Job> pop(std::span<Job> room)
+    {
+        return room.first(ring_.pop(room.data(), static_cast<unsigned>(room.size())));
+    }
+
+private:
+    explicit JobRing(RawRing ring) : ring_(std::move(ring)) {}
+    RawRing ring_;
+};
+
+} // namespace weft

@@ -1,0 +1,95 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "runtime/mapping.hpp"
+
+#include "runtime/text.hpp"
+
+#include <fcntl.h>
+#include <numa.h>
+#include <numaif.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include <bit>
+#include <cerrno>
+
+namespace weft {
+
+Placement Placement::here(bool hugepages)
+{
+    unsigned node = 0;
+    const bool known = numa_available() == 0 && getcpu(nullptr, &node) == 0;
+    return {known ? static_cast<int>(node) : -1, hugepages};
+}
+
+Mapping::~Mapping()
+{
+    if (!bytes_.empty())
+        munmap(bytes_.data(), bytes_.size());
+}
+
+Result<Mapping> Mapping::anonymous(std::size_t length, Placement placement)
+{
+    const auto map = [length](int flags) {
+        return mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags,
+                    -1, 0);
+    };
+    if (placement.hugepages && length % hugepage_size == 0) {
+        void *base = map(MAP_HUGETLB | std::countr_zero(hugepage_size) << MAP_HUGE_SHIFT);
+        if (base != MAP_FAILED) {
+            Mapping mapping(base, length);
+            mapping.prefer_node(placement.node);
+            // A cgroup can refuse a hugepage at its first touch, with SIGBUS. Find out now.
+            if (madvise(base, length, MADV_POPULATE_WRITE) == 0 || errno == EINVAL)
+                return mapping;
+        }
+    }
+    void *base = map(0);
+    if (base == MAP_FAILED)
+        return system_error(concat("map ", size_text(length), " of memory"), errno);
+    Mapping mapping(base, length);
+    mapping.prefer_node(placement.node);
+    return mapping;
+}
+
+Result<Mapping> Mapping::shared(const Descriptor &file)
+{
+    struct stat status{};
+    const int seals = fcntl(file.get(), F_GET_SEALS);
+    if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || fstat(file.get(), &status) != 0 ||
+        status.st_size == 0)
+        return Error{WEFT_ERR_PROTOCOL, "the shared memory is not a sealed memory file"};
+    const auto length = static_cast<std::size_t>(status.st_size);
+    void *base = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
+    if (base == MAP_FAILED)
+        return system_error(concat("map ", size_text(length), " of shared memory"), errno);
+    // A core dump would fill in every hole of a sparse file.
+    madvise(base, length, MADV_DONTDUMP);
+    return Mapping(base, length);
+}
+
+void Mapping::prefer_node(int node) const
+{
+    if (node < 0)
+        return;
+    bitmask *nodes = numa_allocate_nodemask();
+    numa_bitmask_setbit(nodes, static_cast<unsigned>(node));
+    mbind(bytes_.data(), bytes_.size(), MPOL_PREFERRED, nodes->maskp, nodes->size + 1,
+          MPOL_MF_MOVE);
+    numa_free_nodemask(nodes);
+}
+
+Result<Descriptor> create_memory_file(const char *label, std::size_t length)
+{
+    // Past this limit ftruncate would raise SIGXFSZ.
+    if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && length > limit.rlim_cur)
+        return system_error("create shared memory", EFBIG);
+    Descriptor file(memfd_create(label, MFD_CLOEXEC | MFD_ALLOW_SEALING));
+    if (!file || ftruncate(file.get(), static_cast<off_t>(length)) != 0 ||
+        fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0)
+        return system_error("create shared memory", errno);
+    return file;
+}
+
+} // namespace weft

@@ -1,0 +1,12 @@
+# SPDX-License-Identifier: BSD-3-Clause
+weft_sources += files(
+    'address.cpp',
+    'devargs.cpp',
+    'job_key.cpp',
+    'job_ring.cpp',
+    'log.cpp',
+    'mapping.cpp',
+    'pool.cpp',
+    'shared_pool.cpp',
+    'text.cpp',
+)

@@ -1,0 +1,148 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "runtime/pool.hpp"
+
+#include "runtime/text.hpp"
+
+#include <rte_errno.h>
+#include <rte_mempool.h>
+
+#include <atomic>
+#include <limits>
+
+namespace weft {
+namespace {
+
+// DPDK's ring and stack handlers reserve a slot for every block that a pool might ever hold, in
+// EAL's fixed heap. This handler links free blocks through their own first word instead.
+namespace free_list {
+
+int enqueue(rte_mempool *pool, void *const *blocks, unsigned count)
+{
+    for (void *block : std::span(blocks, count))
+        *static_cast<void **>(block) = std::exchange(pool->pool_data, block);
+    return 0;
+}
+
+int dequeue(rte_mempool *pool, void **blocks, unsigned count)
+{
+    void *next = pool->pool_data;
+    for (void *&block : std::span(blocks, count)) {
+        if (!next)
+            return -ENOBUFS;
+        block = std::exchange(next, *static_cast<void **>(next));
+    }
+    pool->pool_data = next;
+    return 0;
+}
+
+unsigned count(const rte_mempool *pool)
+{
+    unsigned found = 0;
+    for (void *block = pool->pool_data; block; block = *static_cast<void **>(block))
+        ++found;
+    return found;
+}
+
+const char *registered_name()
+{
+    static const rte_mempool_ops ops = [] {
+        rte_mempool_ops filled{};
+        std::string_view("weft_free_list").copy(filled.name, sizeof filled.name - 1);
+        filled.alloc = [](rte_mempool *) { return 0; };
+        filled.enqueue = enqueue;
+        filled.dequeue = dequeue;
+        filled.get_count = count;
+        rte_mempool_register_ops(&filled);
+        return filled;
+    }();
+    return ops.name;
+}
+
+} // namespace free_list
+
+Error eal_shortage(int code)
+{
+    return make_error(WEFT_ERR_RESOURCE, "EAL has no room for a mempool (", rte_strerror(code),
+                      "); open fewer workers, or give EAL more memory with -m");
+}
+
+Result<rte_mempool *> create_mempool(std::size_t block_size)
+{
+    static std::atomic<unsigned> serial;
+    rte_mempool *pool = rte_mempool_create_empty(
+        concat("weft_pool_", serial++).c_str(), std::numeric_limits<int>::max(),
+        static_cast<unsigned>(block_size), 0, 0, SOCKET_ID_ANY,
+        RTE_MEMPOOL_F_NO_SPREAD | RTE_MEMPOOL_F_NO_IOVA_CONTIG);
+    if (!pool)
+        return eal_shortage(rte_errno);
+    if (const int code = rte_mempool_set_ops_byname(pool, free_list::registered_name(), nullptr)) {
+        rte_mempool_free(pool);
+        return eal_shortage(-code);
+    }
+    return pool;
+}
+
+} // namespace
+
+Pool::Pool(std::size_t block_size, Placement placement)
+    : block_size_(round_up(block_size, cache_line)), placement_(placement)
+{
+}
+
+Pool::~Pool()
+{
+    if (!mempool_)
+        return;
+    // rte_mempool_free would visit every block to no purpose.
+    STAILQ_INIT(&mempool_->elt_list);
+    rte_mempool_free(mempool_);
+}
+
+bool Pool::refill()
+{
+    while (!mempool_ || rte_mempool_generic_get(mempool_, cache_.data(), batch, nullptr) != 0) {
+        if (const Result<> grown = grow(); !grown) {
+            shortage_ = grown.error();
+            return false;
+        }
+    }
+    cached_ = batch;
+    drawn_ += batch;
+    return true;
+}
+
+void Pool::spill()
+{
+    cached_ -= batch;
+    drawn_ -= batch;
+    rte_mempool_generic_put(mempool_, &cache_[cached_], batch, nullptr);
+}
+
+Result<> Pool::grow()
+{
+    if (!mempool_) {
+        const Result<rte_mempool *> created = create_mempool(block_size_);
+        if (!created)
+            return created.error();
+        mempool_ = *created;
+    }
+
+    // Adding a block touches it, so add an eighth more at a time: a quiet worker stays small.
+    const std::size_t stride = block_size_ + overhead;
+    const std::size_t wanted = std::max<std::size_t>(batch, mempool_->populated_size / 8) * stride;
+    if (unused_.size() < stride) {
+        Result<Mapping> mapping = Mapping::anonymous(round_up(wanted, hugepage_size), placement_);
+        if (!mapping)
+            return mapping.error();
+        unused_ = mappings_.emplace_back(std::move(*mapping)).bytes();
+    }
+    const std::size_t length = std::min(wanted, unused_.size() / stride * stride);
+    const int added = rte_mempool_populate_iova(mempool_, reinterpret_cast<char *>(unused_.data()),
+                                                RTE_BAD_IOVA, length, nullptr, nullptr);
+    if (added <= 0)
+        return eal_shortage(added < 0 ? -added : ENOMEM);
+    unused_ = unused_.subspan(length);
+    return {};
+}
+
+} // namespace weft

@@ -1,0 +1,65 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Blocks of one size for one worker: an rte_mempool that grows on Weft's own mappings.
+#pragma once
+
+#include "runtime/mapping.hpp"
+
+#include <array>
+#include <cstddef>
+#include <vector>
+
+struct rte_mempool;
+
+namespace weft {
+
+/// Not thread-safe. It takes no memory until first used, and gives none back until destroyed.
+class Pool {
+public:
+    /// What the mempool keeps in front of each block.
+    static constexpr std::size_t overhead = cache_line;
+
+    /// Blocks are aligned to a cache line.
+    Pool(std::size_t block_size, Placement placement);
+    Pool(const Pool &) = delete;
+    Pool &operator=(const Pool &) = delete;
+    ~Pool();
+
+    /// Null if the host has no more memory; shortage() then says why.
+    void *take()
+    {
+        if (cached_ == 0 && !refill()) [[unlikely]]
+            return nullptr;
+        return cache_[--cached_];
+    }
+
+    void give_back(void *block)
+    {
+        if (cached_ == cache_.size()) [[unlikely]]
+            spill();
+        cache_[cached_++] = block;
+    }
+
+    std::size_t in_use() const { return drawn_ - cached_; }
+    const Error &shortage() const { return shortage_; }
+
+private:
+    static constexpr unsigned batch = 128;
+
+    bool refill();
+    void spill();
+    Result<> grow();
+
+    // EAL's caches are for lcores only, and reaching one needs DPDK's headers in every user.
+    std::size_t cached_ = 0;
+    std::array<void *, std::size_t{4} * batch> cache_{};
+
+    std::size_t drawn_ = 0;
+    std::size_t block_size_;
+    Placement placement_;
+    rte_mempool *mempool_ = nullptr;
+    std::vector<Mapping> mappings_;
+    Room unused_; ///< The part of the last mapping that the mempool has not been given.
+    Error shortage_{WEFT_OK, {}};
+};
+
+} // namespace weft

@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Copying to and from a user's buffer, which may be in pieces.
+#pragma once
+
+#include <weft/weft.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstring>
+#include <span>
+
+namespace weft {
+
+using Bytes = std::span<const std::byte>;
+using Room = std::span<std::byte>;
+using Segments = std::span<const weft_segment>;
+
+/// memcpy that takes null with length 0, and makes no call for the shortest messages.
+inline void copy_bytes(void *to, const void *from, std::size_t length)
+{
+    auto *out = static_cast<std::byte *>(to);
+    const auto *in = static_cast<const std::byte *>(from);
+    if (length - 8 <= 8) { // 8 to 16 bytes, as two words that may overlap
+        std::memcpy(out, in, 8);
+        std::memcpy(out + length - 8, in + length - 8, 8);
+    } else if (length != 0) {
+        std::memcpy(out, in, length);
+    }
+}
+
+/// Calls `visit(piece)` for the bytes [offset, offset + length), as far as the segments reach.
+void for_each_piece(Segments segments, std::size_t offset, std::size_t length, auto &&visit)
+{
+    for (const weft_segment &segment : segments) {
+        if (length == 0)
+            return;
+        if (offset >= segment.length) {
+            offset -= segment.length;
+            continue;
+        }
+        const std::size_t taken = std::min(length, segment.length - offset);
+        visit(Room(static_cast<std::byte *>(segment.base) + offset, taken));
+        length -= taken;
+        offset = 0;
+    }
+}
+
+/// Fills `to` with the segments' bytes from `offset` on.
+inline void gather(Room to, Segments from, std::size_t offset)
+{
+    for_each_piece(from, offset, to.size(), [at = to.data()](Room piece) mutable {
+        copy_bytes(at, piece.data(), piece.size());
+        at += piece.size();
+    });
+}
+
+/// Stores `from` at `offset` in the segments, and drops what lies past their end.
+inline void scatter(Segments to, std::size_t offset, Bytes from)
+{
+    for_each_piece(to, offset, from.size(), [at = from.data()](Room piece) mutable {
+        copy_bytes(piece.data(), at, piece.size());
+        at += piece.size();
+    });
+}
+
+inline std::size_t total_length(Segments segments)
+{
+    std::size_t length = 0;
+    for (const weft_segment &segment : segments)
+        length += segment.length;
+    return length;
+}
+
+} // namespace weft

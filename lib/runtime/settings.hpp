@@ -1,0 +1,35 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// What --vdev=weft_engine0,key=value sets. doc/options.md describes each key.
+#pragma once
+
+#include "runtime/clock.hpp"
+#include "runtime/devargs.hpp"
+#include "runtime/job_key.hpp"
+
+#include <cstddef>
+
+namespace weft {
+
+struct Settings {
+    std::size_t budget = std::size_t{64} << 20;
+    std::size_t shared_pool = std::size_t{16} << 30;
+    Duration connect_timeout = std::chrono::seconds(10);
+    Duration peer_timeout = std::chrono::seconds(5);
+    Duration linger = std::chrono::seconds(5);
+    bool yield = true;
+    bool hugepages = true; ///< Off with EAL's --no-huge.
+    JobKey job_key;        ///< From WEFT_JOB_KEY or the API: a command line is public.
+
+    void read(Devargs &args)
+    {
+        constexpr std::size_t tebibyte = std::size_t{1} << 40;
+        budget = args.size("budget", budget, std::size_t{64} << 10, tebibyte);
+        shared_pool = args.size("pool", shared_pool, 0, tebibyte);
+        connect_timeout = args.duration("connect_timeout", connect_timeout);
+        peer_timeout = args.duration("peer_timeout", peer_timeout);
+        linger = args.duration("linger", linger);
+        yield = args.flag("yield", yield);
+    }
+};
+
+} // namespace weft

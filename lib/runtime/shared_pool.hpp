@@ -1,0 +1,47 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Users' buffers in one memory file that local peers map.
+#pragma once
+
+#include "runtime/mapping.hpp"
+
+#include <map>
+#include <mutex>
+#include <set>
+
+namespace weft {
+
+/// Thread-safe. The file is sparse: only buffers that were written to take memory.
+class SharedPool {
+public:
+    /// If the host cannot give the pool, everything else still works and allocate() says why.
+    explicit SharedPool(std::size_t capacity);
+
+    Result<void *> allocate(std::size_t length);
+    Result<> free(void *buffer);
+
+    /// Both are empty if there is no pool.
+    const Descriptor &file() const { return file_; }
+    Room bytes() const { return mapping_.bytes(); }
+
+private:
+    struct Extent {
+        std::size_t length;
+        bool free;
+    };
+    using Extents = std::map<std::size_t, Extent>; ///< By offset; they cover the pool.
+
+    Result<> map_file(std::size_t capacity);
+    void add_free(std::size_t offset, std::size_t length);
+    /// Removes the extent if it is free, and returns how many bytes that was.
+    std::size_t absorb(Extents::iterator extent);
+
+    Descriptor file_;
+    Mapping mapping_;
+    Result<> mapped_;
+
+    std::mutex mutex_;
+    Extents extents_;
+    std::set<std::pair<std::size_t, std::size_t>> free_by_length_; ///< Length, offset.
+};
+
+} // namespace weft

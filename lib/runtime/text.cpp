@@ -1,0 +1,62 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "runtime/text.hpp"
+
+#include <cerrno>
+#include <system_error>
+
+namespace weft {
+namespace {
+
+std::string_view remedy_for(int code)
+{
+    switch (code) {
+    case EMFILE:
+    case ETOOMANYREFS:
+        return "; raise the descriptor limit with `ulimit -n`";
+    case ENFILE:
+        return "; raise the sysctl fs.file-max";
+    case ENOMEM:
+        return "; free some memory, or raise `ulimit -v` or the sysctl vm.max_map_count";
+    case EFBIG:
+        return "; raise the file size limit with `ulimit -f`";
+    default:
+        return "";
+    }
+}
+
+} // namespace
+
+std::string quote(std::string_view text)
+{
+    constexpr std::size_t longest = 120;
+    constexpr std::string_view digits = "0123456789abcdef";
+    std::string quoted = "'";
+    for (const char letter : text.substr(0, longest)) {
+        const auto code = static_cast<unsigned char>(letter);
+        if (code < ' ' || code == 0x7f)
+            quoted += {'\\', 'x', digits[code / 16], digits[code % 16]};
+        else
+            quoted += letter;
+    }
+    return quoted + (text.size() > longest ? "...'" : "'");
+}
+
+std::string size_text(std::size_t bytes)
+{
+    std::string_view unit;
+    for (const std::string_view next : {"K", "M", "G"}) {
+        if (bytes == 0 || bytes % 1024 != 0)
+            break;
+        bytes /= 1024;
+        unit = next;
+    }
+    return concat(bytes, unit);
+}
+
+Error system_error(std::string_view action, int code)
+{
+    return make_error(WEFT_ERR_RESOURCE, "cannot ", action, ": ",
+                      std::generic_category().message(code), remedy_for(code));
+}
+
+} // namespace weft

@@ -1,0 +1,36 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Building the one-line messages of errors and logs.
+#pragma once
+
+#include <weft/result.hpp>
+
+#include <concepts>
+#include <string>
+#include <string_view>
+
+namespace weft {
+
+namespace detail {
+inline void append(std::string &line, std::string_view part) { line += part; }
+void append(std::string &line, std::integral auto part) { line += std::to_string(part); }
+} // namespace detail
+
+std::string concat(const auto &...parts)
+{
+    std::string line;
+    (detail::append(line, parts), ...);
+    return line;
+}
+
+Error make_error(Status status, const auto &...parts) { return {status, concat(parts...)}; }
+
+/// Outside text in quotes, shortened, with control characters escaped so that it stays one line.
+std::string quote(std::string_view text);
+
+/// "4096" as "4K", where that is exact.
+std::string size_text(std::size_t bytes);
+
+/// "cannot ACTION: CAUSE" for an errno value, with the limit to raise where there is one.
+Error system_error(std::string_view action, int code);
+
+} // namespace weft

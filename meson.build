@@ -1,0 +1,50 @@
+# SPDX-License-Identifier: BSD-3-Clause
+project('weft', 'c', 'cpp',
+    version: '0.1.0',
+    license: 'BSD-3-Clause',
+    meson_version: '>= 1.0.0',
+    default_options: ['buildtype=release', 'c_std=c11', 'cpp_std=c++20', 'warning_level=3'],
+)
+
+cpp = meson.get_compiler('cpp')
+add_project_arguments('-Wshadow', '-Wconversion', language: ['c', 'cpp'])
+if cpp.get_id() == 'gcc' and cpp.version().version_compare('< 13')
+    # g++ 12 raises this falsely for "text" + std::string.
+    add_project_arguments('-Wno-restrict', language: 'cpp')
+endif
+
+# As system headers: DPDK's are C, and C++20 warns about them.
+dpdk = dependency('libdpdk', version: '>= 22.11', include_type: 'system')
+
+# lib/ and drivers/ add to these.
+weft_sources = []
+weft_deps = [dpdk, dependency('numa'), dependency('libcrypto'), dependency('threads')]
+subdir('lib')
+subdir('drivers')
+
+# The library with its insides in view, for tests.
+core_includes = include_directories('lib', 'drivers')
+core_archive = static_library('weft-core', weft_sources,
+    include_directories: core_includes,
+    dependencies: weft_deps,
+    gnu_symbol_visibility: 'inlineshidden',
+    pic: true,
+)
+core_dep = declare_dependency(
+    link_whole: core_archive,
+    include_directories: core_includes,
+    dependencies: weft_deps,
+)
+
+libweft = shared_library('weft',
+    link_whole: core_archive,
+    dependencies: weft_deps,
+    version: meson.project_version(),
+)
+weft_dep = declare_dependency(link_with: libweft, include_directories: 'lib')
+
+subdir('app/testpmd')
+subdir('examples')
+if get_option('tests')
+    subdir('test')
+endif
