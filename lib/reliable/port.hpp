@@ -1,0 +1,88 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// What a driver gives the reliable layer: UDP payloads that may be lost, repeated or reordered.
+#pragma once
+
+#include "runtime/address.hpp"
+#include "runtime/clock.hpp"
+#include "runtime/segments.hpp"
+
+#include <weft/result.hpp>
+
+#include <cstdint>
+#include <span>
+
+namespace weft::reliable {
+
+/// Every path must pass this much: the UDP payload of a 576-byte IPv4 packet, rounded down.
+inline constexpr std::size_t min_datagram = 544;
+
+/// The layer sends nothing longer: the UDP payload of a 9000-byte IPv4 packet.
+inline constexpr std::size_t max_datagram = 8972;
+
+struct Path {
+    Ip remote;
+    /// Where a datagram came to, and so where its replies leave from. "Any" lets the port choose,
+    /// and a port with one address may ignore this both ways.
+    Ip local;
+    std::uint16_t port = 0; ///< The remote UDP port.
+};
+
+/// A datagram, or news of one.
+struct Arrival {
+    enum class Kind : std::uint8_t {
+        datagram,
+        // One that the port had to drop. It is only counted, so no other field is read.
+        corrupt,
+        oversized,
+        // One of ours did not get through. `path` is where it was going, and `bytes` is as much of
+        // its payload as the network quoted, perhaps nothing. A port need not report these.
+        port_unreachable,
+        host_unreachable,
+        link_down,
+        too_big,
+    };
+
+    Bytes bytes;
+    Path path;
+    Kind kind = Kind::datagram;
+    std::uint16_t fits = 0; ///< With too_big: the longest UDP payload that would have passed.
+};
+
+/// One worker's UDP port. Only that worker calls it. The layer itself turns around what is sent
+/// to the port's own address.
+class Port {
+public:
+    struct Traits {
+        Ip ip;              ///< Where other hosts reach it; never "any".
+        std::uint16_t port; ///< Setup::address.port, unless Setup::outbound_only allowed another.
+        /// How many datagrams can wait for receive(). No peer keeps more than that in flight.
+        std::size_t queue_depth;
+        /// False if damaged bytes can get past the port, as when it does not verify UDP checksums.
+        /// Both ends of its connections then put a CRC-32C in every packet.
+        bool detects_corruption;
+    };
+
+    virtual ~Port() = default;
+
+    /// Asked once, when the link is made.
+    virtual Traits traits() const = 0;
+
+    /// The longest UDP payload that the first hop towards `remote` carries, in either direction.
+    /// WEFT_ERR_UNREACHABLE, with the cause, if the port does not lead there. Asked once for each
+    /// connection, so it may be slow.
+    virtual Result<std::size_t> route(const Ip &remote) = 0;
+
+    /// Called at every poll. Fills the start of `burst`, which is not empty, and returns how much
+    /// of it. The bytes stay valid until the next receive(), also across send() and tick().
+    virtual std::size_t receive(std::span<Arrival> burst) = 0;
+
+    /// Puts datagrams on their way, in order, and keeps no pointer to them. Returns how many it
+    /// took; the rest are offered again at a later poll. One that cannot be sent at all, for want
+    /// of a route or a neighbour's address, counts as taken and lost.
+    virtual std::size_t send(const Path &path, std::span<const Bytes> datagrams) = 0;
+
+    /// Called about once a millisecond while the worker polls.
+    virtual void tick(Instant /*now*/) {}
+};
+
+} // namespace weft::reliable
