@@ -2,3 +2,4 @@
 subdir('runtime')
 subdir('wire')
 subdir('link')
+subdir('reliable')

@@ -91,6 +91,9 @@ public:
     /// The engine's state for this channel; drivers leave it alone.
     void *user = nullptr;
 
+    /// The engine has operations pending on the peer, so silence counts. It may lag by 100 ms.
+    bool awaited = false;
+
 protected:
     explicit Channel(std::size_t packet_size) : packet_size_(packet_size) {}
     ~Channel() = default;

@@ -1,0 +1,250 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "reliable/handshake.hpp"
+
+#include "runtime/log.hpp"
+
+namespace weft::reliable {
+namespace {
+
+using wire::Greeting;
+using wire::Offer;
+using wire::PacketType;
+using wire::Refusal;
+using State = Connection::State;
+
+constexpr Duration warning_interval = std::chrono::seconds(1);
+
+// Each side proves the key over something fresh that the other chose.
+auto join_statement(const Offer &connector, const JobKey::Proof &cookie)
+{
+    return wire::pack(PacketType::join, connector, cookie);
+}
+
+auto welcome_statement(const Offer &listener, const Offer &connector)
+{
+    return wire::pack(PacketType::welcome, listener, connector);
+}
+
+Offer common_offer(const Hub &hub, const link::Setup &setup)
+{
+    const Port::Traits &port = hub.gateway.traits();
+    Offer offer{};
+    offer.incarnation = hub.options.random();
+    offer.oldest_version = hub.options.oldest_version;
+    offer.newest_version = hub.options.newest_version;
+    if (!port.detects_corruption)
+        offer.features = Offer::checksums;
+    offer.queue_depth =
+        static_cast<std::uint16_t>(std::min<std::size_t>(port.queue_depth, wire::sequence_window));
+    offer.port = setup.address.port;
+    return offer;
+}
+
+std::string versions(const Offer &offer)
+{
+    return offer.oldest_version == offer.newest_version
+               ? concat(offer.oldest_version)
+               : concat(offer.oldest_version, " to ", offer.newest_version);
+}
+
+} // namespace
+
+Handshake::Handshake(Hub &hub, Directory &directory, const link::Setup &setup)
+    : hub_(hub), directory_(directory), events_(setup.events), common_(common_offer(hub, setup)),
+      cookies_(hub.options)
+{
+}
+
+Result<link::ChannelPtr> Handshake::connect(ContextId local, const Address &remote)
+{
+    // Answers would come from another address than "any".
+    const Ip ip = remote.ip.is_any() ? hub_.gateway.traits().ip : remote.ip;
+    const Pair pair{ip, remote.port, remote.context, local};
+    if (directory_.find(pair))
+        return Error{WEFT_ERR_INVALID,
+                     "it is connected already under another name; use one address for one peer"};
+    const Result<Connection *> begun =
+        begin(pair, {.remote = ip, .local = {}, .port = remote.port});
+    if (!begun)
+        return begun.error();
+    link::ChannelPtr channel(*begun);
+    (*begun)->greet({.type = PacketType::hello, .offer = (*begun)->offer()}, Ip{});
+    return channel;
+}
+
+Result<Connection *> Handshake::begin(const Pair &pair, const Path &path)
+{
+    const Result<std::size_t> longest = hub_.gateway.route(path.remote);
+    if (!longest)
+        return longest.error();
+    Offer offer = common_;
+    offer.first_sequence =
+        hub_.options.first_sequence.value_or(static_cast<std::uint32_t>(hub_.options.random()));
+    offer.max_datagram = static_cast<std::uint16_t>(std::min(*longest, max_datagram));
+    offer.from = pair.local;
+    offer.to = pair.remote;
+    cookies_.revoke(pair);
+    return &directory_.add(pair, path, offer);
+}
+
+void Handshake::on_greeting(const Greeting &greeting, const Path &from)
+{
+    if (greeting.type == PacketType::hello || greeting.type == PacketType::join)
+        on_request(greeting, from);
+    else
+        on_answer(greeting, from);
+}
+
+void Handshake::on_request(const Greeting &request, const Path &from)
+{
+    const Offer &offer = request.offer;
+    const Pair pair{from.remote, offer.port, offer.from, offer.to};
+    if (!shares_version(offer))
+        return refuse(request, from, Refusal::version);
+
+    const Connection *current = directory_.find(pair);
+    if (current && current->state() == State::established && current->comes_from_peer(from) &&
+        current->peer().connection == offer.connection) {
+        ++hub_.counters.dropped.duplicate;
+        return welcome(*current);
+    }
+    if (!current && !listening_.contains(pair.local))
+        return refuse(request, from, Refusal::no_endpoint);
+
+    // A replayed join gets no further than this: its sender is not there to answer.
+    if (request.type == PacketType::hello ||
+        !cookies_.is_valid(request.cookie, pair, from, offer)) {
+        Greeting challenge = answer(PacketType::challenge, request);
+        challenge.cookie = cookies_.make(pair, from, offer);
+        return hub_.gateway.send(from, challenge);
+    }
+    if (!hub_.settings.job_key.verify(join_statement(offer, request.cookie), request.proof))
+        return refuse(request, from, Refusal::job_key);
+    on_proven_join(request, pair, from);
+}
+
+void Handshake::on_proven_join(const Greeting &join, const Pair &pair, const Path &from)
+{
+    Connection *current = directory_.find(pair);
+    if (!current) {
+        const Result<Connection *> begun = begin(pair, from);
+        if (!begun) {
+            ++hub_.counters.dropped.refused;
+            return;
+        }
+        (*begun)->establish(join.offer, from);
+        welcome(**begun);
+        events_.accepted(link::ChannelPtr(*begun), pair.local, pair.address());
+    } else if (current->state() == State::connecting) {
+        // Both sides are connecting. Each takes the other's offer, so they agree with no tie-break.
+        cookies_.revoke(pair);
+        current->establish(join.offer, from);
+        welcome(*current);
+    } else {
+        // The worker must hear of the old channel's end first. The join will be repeated.
+        current->on_gone(current->peer().incarnation == join.offer.incarnation
+                             ? "it gave up this connection and began another"
+                             : "it has restarted");
+    }
+}
+
+void Handshake::welcome(const Connection &connection)
+{
+    const Offer &ours = connection.offer();
+    hub_.gateway.send(connection.path(), Greeting{.type = PacketType::welcome,
+                                                  .connection = connection.peer().connection,
+                                                  .offer = ours,
+                                                  .proof = hub_.settings.job_key.prove(
+                                                      welcome_statement(ours, connection.peer()))});
+}
+
+void Handshake::refuse(const Greeting &request, const Path &from, Refusal why)
+{
+    ++hub_.counters.dropped.refused;
+    Greeting refusal = answer(PacketType::refusal, request);
+    refusal.refusal = why;
+    hub_.gateway.send(from, refusal);
+
+    const Instant now = hub_.clock.now();
+    if (why == Refusal::no_endpoint || now < next_warning_)
+        return;
+    next_warning_ = now + warning_interval;
+    static const Log log("reliable");
+    const Pair pair{from.remote, request.offer.port, request.offer.from};
+    log.warning("refused ", to_string(pair.address()), ": ", explain(why, request.offer));
+}
+
+Greeting Handshake::answer(PacketType type, const Greeting &request) const
+{
+    return {.type = type, .connection = request.offer.connection, .offer = common_};
+}
+
+void Handshake::on_answer(const Greeting &answer, const Path &from)
+{
+    Counters::Drops &dropped = hub_.counters.dropped;
+    Connection *connection = directory_.find(answer.connection);
+    if (!connection || connection->state() != State::connecting) {
+        ++dropped.stale;
+        // The listener has made a connection that no one wants any more.
+        if (!connection && answer.type == PacketType::welcome)
+            hub_.gateway.send_reset(from, answer.connection);
+        return;
+    }
+    const auto reject = [&](Refusal why) {
+        connection->fail({WEFT_ERR_REJECTED, explain(why, answer.offer)});
+    };
+
+    if (!connection->comes_from_peer(from))
+        ++dropped.foreign;
+    else if (!shares_version(answer.offer))
+        reject(Refusal::version);
+    else if (answer.type == PacketType::challenge)
+        on_challenge(*connection, answer, from);
+    else if (answer.refusal == Refusal::no_endpoint)
+        connection->suspect(
+            "the worker there has no such endpoint; check the number after the slash");
+    else if (answer.type == PacketType::refusal)
+        reject(answer.refusal);
+    else if (!hub_.settings.job_key.verify(welcome_statement(answer.offer, connection->offer()),
+                                           answer.proof))
+        reject(Refusal::job_key);
+    else {
+        cookies_.revoke(connection->pair());
+        connection->establish(answer.offer, from);
+    }
+}
+
+void Handshake::on_challenge(Connection &connection, const Greeting &challenge, const Path &from)
+{
+    if (challenge.cookie == connection.greeting().cookie) {
+        ++hub_.counters.dropped.duplicate;
+        return;
+    }
+    const Offer &offer = connection.offer();
+    connection.greet(
+        {.type = PacketType::join,
+         .offer = offer,
+         .cookie = challenge.cookie,
+         .proof = hub_.settings.job_key.prove(join_statement(offer, challenge.cookie))},
+        from.local);
+}
+
+bool Handshake::shares_version(const Offer &peer) const
+{
+    return std::max(peer.oldest_version, common_.oldest_version) <=
+           std::min(peer.newest_version, common_.newest_version);
+}
+
+std::string Handshake::explain(Refusal why, const Offer &peer) const
+{
+    if (why == Refusal::version)
+        return concat("it speaks wire version ", versions(peer), " and this side ",
+                      versions(common_), "; run the same release of Weft on both");
+    if (why == Refusal::job_key)
+        return concat("its job key differs",
+                      hub_.settings.job_key.is_set() ? "" : " (this side has none)",
+                      "; set the same WEFT_JOB_KEY on both sides");
+    return "it refuses the connection for a reason that this release does not know; see its log";
+}
+
+} // namespace weft::reliable

@@ -1,0 +1,40 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// What the connections of one link share.
+#pragma once
+
+#include "reliable/gateway.hpp"
+#include "reliable/inbox.hpp"
+
+namespace weft::reliable {
+
+class Connection;
+
+struct Due;
+struct Timed;
+struct Ending;
+
+struct Hub {
+    Hub(std::unique_ptr<Port> port, const link::Setup &setup, Options chosen)
+        : settings(setup.settings), clock(setup.clock), options(std::move(chosen)),
+          buffers(setup.placement), gateway(std::move(port), buffers, counters)
+    {
+    }
+
+    const Settings &settings;
+    const Clock &clock;
+    Options options;
+    Counters counters;
+    Buffers buffers;
+    Inbox inbox{buffers};
+    Gateway gateway;
+
+    // An idle connection is on none of these lists, and so costs a poll nothing.
+    List<Connection, Due> due;         ///< May have something to send at the end of this poll.
+    List<Connection, Timed> timed;     ///< Has a deadline.
+    List<Connection, Ending> failed;   ///< The worker is yet to be told.
+    List<Connection, Ending> finished; ///< To be destroyed.
+    Instant earliest = Instant::max(); ///< No deadline is before this.
+    std::size_t closing = 0;
+};
+
+} // namespace weft::reliable

@@ -1,0 +1,234 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "reliable/link.hpp"
+
+#include "reliable/handshake.hpp"
+
+namespace weft::reliable {
+namespace {
+
+using namespace std::chrono_literals;
+
+class PortLink final : public Link {
+public:
+    PortLink(std::unique_ptr<Port> port, const link::Setup &setup, Options options)
+        : hub_(std::move(port), setup, std::move(options)), events_(setup.events),
+          handshake_(hub_, directory_, setup),
+          check_interval_(std::clamp<Duration>(
+              std::min(setup.settings.peer_timeout, setup.settings.connect_timeout) / 20, 1ms,
+              100ms)),
+          checked_at_(setup.clock.now())
+    {
+    }
+
+    std::optional<Ip> ip() const override { return hub_.gateway.traits().ip; }
+    const Counters &counters() const override { return hub_.counters; }
+    bool settled() const override { return hub_.closing == 0; }
+
+    Result<> listen(ContextId context) override
+    {
+        handshake_.listen(context);
+        return {};
+    }
+    void stop_listening(ContextId context) override { handshake_.stop_listening(context); }
+
+    Result<link::ChannelPtr> connect(ContextId local, const Address &remote) override
+    {
+        return handshake_.connect(local, remote);
+    }
+
+    std::size_t receive(std::span<link::Packet> burst) override;
+    void tick(Instant now) override;
+    Instant next_deadline() const override;
+
+private:
+    void on_arrival(const Arrival &arrival, Instant now);
+    void on_datagram(Bytes datagram, const Path &from, Instant now);
+    void on_greeting(Bytes datagram, const Path &from);
+    void on_reset(wire::ConnectionId theirs, const Path &from);
+    void on_bounce(const Arrival &bounce);
+    void run_timers(Instant now);
+    void serve_due(Instant now);
+    void settle_endings();
+
+    Hub hub_;
+    link::Events &events_;
+    Directory directory_{hub_};
+    Handshake handshake_;
+    Duration check_interval_;
+    Instant checked_at_;
+    std::array<Arrival, 64> arrivals_;
+};
+
+std::size_t PortLink::receive(std::span<link::Packet> burst)
+{
+    if (!hub_.failed.empty() || !hub_.finished.empty()) [[unlikely]]
+        settle_endings();
+    hub_.inbox.begin(burst);
+
+    const std::size_t room = std::min(hub_.inbox.room(), arrivals_.size());
+    const std::size_t count = room > 0 ? hub_.gateway.receive({arrivals_.data(), room}) : 0;
+    if (count == 0 && hub_.timed.empty() && hub_.due.empty())
+        return hub_.inbox.filled();
+
+    const Instant now = hub_.clock.now();
+    for (const Arrival &arrival : std::span(arrivals_).first(count))
+        on_arrival(arrival, now);
+    if (now >= hub_.earliest)
+        run_timers(now);
+    serve_due(now);
+    return hub_.inbox.filled();
+}
+
+void PortLink::on_arrival(const Arrival &arrival, Instant now)
+{
+    using enum Arrival::Kind;
+    Counters::Drops &dropped = hub_.counters.dropped;
+    if (arrival.kind != datagram && arrival.kind != corrupt && arrival.kind != oversized)
+        return on_bounce(arrival);
+    ++hub_.counters.received;
+    if (arrival.kind == corrupt)
+        ++dropped.corrupt;
+    else if (arrival.kind == oversized || arrival.bytes.size() > max_datagram)
+        ++dropped.oversized;
+    else if (wire::is_greeting(arrival.bytes))
+        on_greeting(arrival.bytes, arrival.path);
+    else
+        on_datagram(arrival.bytes, arrival.path, now);
+}
+
+void PortLink::on_datagram(Bytes datagram, const Path &from, Instant now)
+{
+    Counters::Drops &dropped = hub_.counters.dropped;
+    const std::optional<wire::PacketHeader> header = wire::decode_header(datagram);
+    if (!header) [[unlikely]] {
+        ++dropped.malformed;
+        return;
+    }
+    const bool is_reset = header->type == wire::PacketType::reset;
+    const bool has_checksum = is_reset || !hub_.gateway.traits().detects_corruption ||
+                              (header->flags & wire::PacketHeader::checksummed);
+    if (has_checksum && !wire::checksum_holds(datagram)) [[unlikely]] {
+        ++dropped.corrupt;
+        return;
+    }
+    if (is_reset) [[unlikely]]
+        return on_reset(header->connection, from);
+
+    Connection *connection = directory_.find(header->connection);
+    if (!connection) [[unlikely]] {
+        ++dropped.stale;
+        hub_.gateway.send_reset(from, header->connection);
+    } else if (!connection->comes_from_peer(from)) [[unlikely]] {
+        ++dropped.foreign;
+    } else {
+        connection->on_packet(*header, datagram.subspan(sizeof *header), now);
+    }
+}
+
+void PortLink::on_greeting(Bytes datagram, const Path &from)
+{
+    const std::optional<wire::Greeting> greeting = wire::decode_greeting(datagram);
+    if (!greeting)
+        ++hub_.counters.dropped.malformed;
+    else if (!wire::checksum_holds(datagram))
+        ++hub_.counters.dropped.corrupt;
+    else
+        handshake_.on_greeting(*greeting, from);
+}
+
+void PortLink::on_reset(wire::ConnectionId theirs, const Path &from)
+{
+    bool known = false;
+    directory_.for_each_towards(from, [&](Connection &connection) {
+        if (connection.peer().connection != theirs)
+            return;
+        known = true;
+        connection.on_gone("it no longer knows this connection: it restarted, closed, or took this "
+                           "side for dead because it did not poll within peer_timeout");
+    });
+    hub_.counters.dropped.stale += known ? 0 : 1;
+}
+
+void PortLink::on_bounce(const Arrival &bounce)
+{
+    const std::optional<wire::PacketHeader> quoted = wire::decode_header(bounce.bytes);
+    directory_.for_each_towards(bounce.path, [&](Connection &connection) {
+        // A hello from before the peer started, or a packet to its last run, may bounce late.
+        const bool concerns_it = quoted ? quoted->connection == connection.peer().connection
+                                        : !wire::is_greeting(bounce.bytes);
+        if (!concerns_it && connection.state() != Connection::State::connecting)
+            return;
+        if (bounce.kind == Arrival::Kind::too_big) {
+            connection.on_too_big(bounce.fits);
+        } else if (bounce.kind == Arrival::Kind::port_unreachable) {
+            connection.suspect("nothing listens on that port; start the peer, or check the port");
+            connection.on_gone("its port is closed: the process has exited");
+        } else if (bounce.kind == Arrival::Kind::link_down) {
+            connection.suspect("the network link is down; check the interface and its cable");
+        } else {
+            connection.suspect("the host is unreachable; check the address and the route to it");
+        }
+    });
+}
+
+void PortLink::run_timers(Instant now)
+{
+    hub_.earliest = Instant::max();
+    for (Connection &connection : hub_.timed) {
+        if (connection.deadline() <= now)
+            connection.on_deadline(now);
+        if (connection.deadline() == Instant::max())
+            hub_.timed.remove(connection);
+        hub_.earliest = std::min(hub_.earliest, connection.deadline());
+    }
+}
+
+void PortLink::serve_due(Instant now)
+{
+    while (Connection *connection = hub_.due.pop_front()) {
+        connection->serve(now);
+        // It found the port full and went to the back, so the others come first at the next poll.
+        if (hub_.due.back() == connection)
+            return;
+    }
+}
+
+void PortLink::settle_endings()
+{
+    while (hub_.inbox.is_drained() && !hub_.failed.empty()) {
+        Connection &connection = *hub_.failed.front();
+        events_.failed(connection, connection.take_failure());
+    }
+    while (Connection *connection = hub_.finished.pop_front())
+        directory_.destroy(*connection);
+}
+
+void PortLink::tick(Instant now)
+{
+    hub_.gateway.tick(now);
+    if (now < checked_at_ + check_interval_)
+        return;
+    // A longer gap means that we were away, and an answer may be waiting in the port.
+    const Duration polled = std::min(now - std::exchange(checked_at_, now), 2 * check_interval_);
+    for (Connection &connection : directory_.all())
+        connection.check_liveness(polled);
+}
+
+Instant PortLink::next_deadline() const
+{
+    if (!hub_.due.empty() || !hub_.failed.empty() || !hub_.finished.empty() ||
+        !hub_.inbox.is_drained() || hub_.gateway.has_looped())
+        return checked_at_;
+    return directory_.empty() ? Instant::max()
+                              : std::min(hub_.earliest, checked_at_ + check_interval_);
+}
+
+} // namespace
+
+std::unique_ptr<Link> make_link(std::unique_ptr<Port> port, const link::Setup &setup,
+                                Options options)
+{
+    return std::make_unique<PortLink>(std::move(port), setup, std::move(options));
+}
+
+} // namespace weft::reliable
