@@ -1,0 +1,32 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// News of datagrams that did not get through: ICMP errors from the socket's error queue (ip(7),
+// IP_RECVERR), and sends that the kernel refused.
+#pragma once
+
+#include "reliable/port.hpp"
+#include "udp/socket.hpp"
+#include "wire/packet.hpp"
+
+namespace weft::udp {
+
+class Bounces {
+public:
+    /// A call on the socket failed, which is how the kernel says that it has queued an error.
+    void expect() { queued_ = true; }
+    /// There is no way to `path` from here.
+    void add_unroutable(const reliable::Path &path) { unroutable_ = path; }
+
+    bool pending() const { return queued_ || unroutable_; }
+
+    /// Its bytes last until the next call.
+    std::optional<reliable::Arrival> next(const Socket &socket);
+
+private:
+    std::optional<reliable::Arrival> read_queue(const Socket &socket);
+
+    bool queued_ = false;
+    std::optional<reliable::Path> unroutable_;
+    std::array<std::byte, sizeof(wire::PacketHeader)> quote_{};
+};
+
+} // namespace weft::udp

@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "udp/port.hpp"
+
+#include "udp/receiver.hpp"
+#include "udp/routes.hpp"
+#include "udp/sender.hpp"
+
+namespace weft::udp {
+namespace {
+
+// What the kernel charges a socket for a full Ethernet frame.
+constexpr std::size_t bytes_per_datagram = 2304;
+
+class SocketPort final : public reliable::Port {
+public:
+    SocketPort(const Config &config, Socket socket, Mapping memory)
+        : checksum_(config.checksum), socket_(std::move(socket)),
+          sender_(socket_, bounces_, config.offload),
+          receiver_(socket_, bounces_, std::move(memory), config.offload)
+    {
+    }
+
+    Traits traits() const override
+    {
+        const Ip bound = socket_.bound().ip();
+        const auto granted = static_cast<std::size_t>(socket_.get(SOL_SOCKET, SO_RCVBUF));
+        return {.ip = bound.is_any() ? public_ip(socket_.family() == AF_INET6) : bound,
+                .port = socket_.bound().port(),
+                // The kernel frees a quarter of the buffer at a time.
+                .queue_depth = granted / bytes_per_datagram * 3 / 4,
+                .detects_corruption = !checksum_};
+    }
+
+    Result<std::size_t> route(const Ip &remote) override
+    {
+        return udp::route(socket_.bound().ip(), remote);
+    }
+
+    std::size_t receive(std::span<reliable::Arrival> burst) override
+    {
+        return receiver_.receive(burst);
+    }
+
+    std::size_t send(const reliable::Path &path, std::span<const Bytes> datagrams) override
+    {
+        return sender_.send(path, datagrams);
+    }
+
+private:
+    bool checksum_;
+    Socket socket_;
+    Bounces bounces_;
+    Sender sender_;
+    Receiver receiver_;
+};
+
+} // namespace
+
+Result<std::unique_ptr<reliable::Port>> open_port(const Config &config, const link::Setup &setup)
+{
+    Result<Socket> socket = Socket::open(setup.address.ip, setup.address.port, config.buffer);
+    if (!socket && setup.outbound_only)
+        socket = Socket::open(setup.address.ip, 0, config.buffer);
+    if (!socket)
+        return socket.error();
+    Result<Mapping> memory =
+        Mapping::anonymous(Receiver::slots * Receiver::slot_size, setup.placement);
+    if (!memory)
+        return memory.error();
+    return std::unique_ptr<reliable::Port>(
+        std::make_unique<SocketPort>(config, std::move(*socket), std::move(*memory)));
+}
+
+} // namespace weft::udp

@@ -1,0 +1,46 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Receives a burst with one system call, and cuts apart the datagrams that UDP_GRO has joined.
+#pragma once
+
+#include "runtime/mapping.hpp"
+#include "udp/bounces.hpp"
+#include "udp/control.hpp"
+
+namespace weft::udp {
+
+class Receiver {
+public:
+    static constexpr std::size_t slots = 32;
+    /// The longest datagram or train, and a little more to spread the slots over the cache.
+    static constexpr std::size_t slot_size = (std::size_t{64} << 10) + 23 * cache_line;
+
+    Receiver(const Socket &socket, Bounces &bounces, Mapping memory, bool offload);
+
+    /// As Port::receive.
+    std::size_t receive(std::span<reliable::Arrival> burst);
+
+private:
+    bool refill();
+    void take_message();
+
+    const Socket &socket_;
+    Bounces &bounces_;
+    Mapping memory_;
+
+    std::size_t filled_ = 0; ///< Messages from the last call of the kernel,
+    std::size_t next_ = 0;   ///< and the first that is still untouched.
+    Bytes train_;            ///< What is left of the one before that.
+    std::size_t segment_ = 0;
+    reliable::Path from_;
+
+    /// It waits for the datagrams that it overtook, which may be its peer's last words.
+    std::optional<reliable::Arrival> bounce_;
+    unsigned refills_since_bounce_ = 0;
+
+    std::array<mmsghdr, slots> messages_{};
+    std::array<iovec, slots> vectors_{};
+    std::array<SocketAddress, slots> sources_{};
+    std::array<ControlSpace, slots> controls_{};
+};
+
+} // namespace weft::udp

@@ -1,0 +1,115 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "udp/sender.hpp"
+
+#include "runtime/log.hpp"
+
+#include <netinet/udp.h>
+
+#include <cerrno>
+
+namespace weft::udp {
+namespace {
+
+// The payload of the longest IPv4 datagram, which a train of segments must fit in.
+constexpr std::size_t longest_train = 65507;
+
+// How many of the first datagrams can go as one train: all of one length, but for a shorter last.
+std::size_t train_length(std::span<const Bytes> datagrams)
+{
+    const std::size_t segment = datagrams.front().size();
+    std::size_t count = 1;
+    while (count < datagrams.size() && (count + 1) * segment <= longest_train &&
+           datagrams[count - 1].size() == segment && datagrams[count].size() <= segment)
+        ++count;
+    return count;
+}
+
+} // namespace
+
+Sender::Sender(const Socket &socket, Bounces &bounces, bool offload)
+    : socket_(socket), bounces_(bounces), segments_(offload && socket.set(SOL_UDP, UDP_SEGMENT, 0))
+{
+}
+
+std::size_t Sender::send(const reliable::Path &path, std::span<const Bytes> datagrams)
+{
+    datagrams = datagrams.first(std::min(datagrams.size(), max_burst));
+    std::size_t taken = 0;
+    bool failed_before = false;
+    while (taken < datagrams.size()) {
+        const std::span<mmsghdr> messages = prepare(path, datagrams.subspan(taken));
+        const int sent = transmit(messages);
+        const int code = errno;
+        for (int i = 0; i < sent; ++i)
+            taken += messages[static_cast<std::size_t>(i)].msg_hdr.msg_iovlen;
+        if (taken == datagrams.size() || (sent < 0 && code == EAGAIN)) [[likely]]
+            break;
+
+        // The error may belong to an earlier datagram to any peer, so it counts only if it repeats.
+        bounces_.expect();
+        const bool repeated = failed_before && sent < 0;
+        failed_before = sent < 0 && !repeated;
+        if (!repeated && !(sent < 0 && code == ENOBUFS))
+            continue;
+        const msghdr &failed = messages.front().msg_hdr;
+        if ((code == EIO || code == EINVAL) && give_up_segments(failed))
+            continue;
+        if (code == ENETUNREACH || code == EHOSTUNREACH || code == ENETDOWN)
+            bounces_.add_unroutable(path);
+        taken += failed.msg_iovlen;
+    }
+    return taken;
+}
+
+std::span<mmsghdr> Sender::prepare(const reliable::Path &path, std::span<const Bytes> datagrams)
+{
+    target_ = SocketAddress::of(socket_.family(), path.remote, path.port);
+    for (std::size_t i = 0; i < datagrams.size(); ++i)
+        vectors_[i] = {const_cast<std::byte *>(datagrams[i].data()), datagrams[i].size()};
+
+    std::size_t count = 0;
+    for (std::size_t at = 0; at < datagrams.size(); ++count) {
+        const std::size_t length = segments_ ? train_length(datagrams.subspan(at)) : 1;
+        msghdr &message = messages_[count].msg_hdr;
+        message = {&target_, target_.size(), &vectors_[at], length, &controls_[count], 0, 0};
+        if (length > 1)
+            add_control(message, SOL_UDP, UDP_SEGMENT,
+                        static_cast<std::uint16_t>(datagrams[at].size()));
+        if (!path.local.is_any())
+            add_source(message, path.local);
+        at += length;
+    }
+    return std::span(messages_).first(count);
+}
+
+void Sender::add_source(msghdr &message, const Ip &local) const
+{
+    const SocketAddress source = SocketAddress::of(socket_.family(), local, 0);
+    if (socket_.family() == AF_INET)
+        add_control(message, IPPROTO_IP, IP_PKTINFO, in_pktinfo{0, source.v4.sin_addr, {}});
+    else
+        add_control(message, IPPROTO_IPV6, IPV6_PKTINFO, in6_pktinfo{source.v6.sin6_addr, 0});
+}
+
+int Sender::transmit(std::span<mmsghdr> messages) const
+{
+    return sendmmsg(socket_.descriptor(), messages.data(), static_cast<unsigned>(messages.size()),
+                    0);
+}
+
+// Some kernels refuse trains on some devices. They are to blame if a train's first segment passes
+// alone; the peer will drop its second copy.
+bool Sender::give_up_segments(const msghdr &failed)
+{
+    if (failed.msg_iovlen == 1)
+        return false;
+    const msghdr alone{failed.msg_name, failed.msg_namelen, failed.msg_iov, 1, nullptr, 0, 0};
+    if (sendmsg(socket_.descriptor(), &alone, 0) < 0)
+        return false;
+    segments_ = false;
+    static const Log log("udp");
+    log.info("the kernel refuses UDP_SEGMENT on this route, so datagrams go one by one");
+    return true;
+}
+
+} // namespace weft::udp

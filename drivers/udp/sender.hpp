@@ -1,0 +1,36 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Sends a burst with one system call. Where the kernel has UDP_SEGMENT, datagrams of one length
+// cross its network stack as one.
+#pragma once
+
+#include "udp/bounces.hpp"
+#include "udp/control.hpp"
+
+namespace weft::udp {
+
+class Sender {
+public:
+    Sender(const Socket &socket, Bounces &bounces, bool offload);
+
+    /// As Port::send.
+    std::size_t send(const reliable::Path &path, std::span<const Bytes> datagrams);
+
+private:
+    static constexpr std::size_t max_burst = 64;
+
+    std::span<mmsghdr> prepare(const reliable::Path &path, std::span<const Bytes> datagrams);
+    void add_source(msghdr &message, const Ip &local) const;
+    int transmit(std::span<mmsghdr> messages) const;
+    bool give_up_segments(const msghdr &failed);
+
+    const Socket &socket_;
+    Bounces &bounces_;
+    bool segments_;
+
+    SocketAddress target_;
+    std::array<mmsghdr, max_burst> messages_{};
+    std::array<iovec, max_burst> vectors_{};
+    std::array<ControlSpace, max_burst> controls_{};
+};
+
+} // namespace weft::udp

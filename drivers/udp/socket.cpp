@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "udp/socket.hpp"
+
+#include "runtime/text.hpp"
+
+#include <cerrno>
+#include <cstring>
+
+namespace weft::udp {
+namespace {
+
+Descriptor open_socket(int family)
+{
+    return Descriptor(socket(family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+}
+
+Error bind_error(const Ip &ip, std::uint16_t port, int code)
+{
+    if (code == EADDRINUSE)
+        return make_error(WEFT_ERR_ADDRESS_IN_USE, "UDP port ", port,
+                          " is in use; stop its owner, or choose another port");
+    if (code == EADDRNOTAVAIL || code == EINVAL)
+        return make_error(WEFT_ERR_INVALID, "cannot listen on ", to_string(ip),
+                          ": it is no usable address of this host; use one of its own, or 0.0.0.0");
+    if (code == EACCES)
+        return make_error(WEFT_ERR_RESOURCE, "UDP port ", port,
+                          " needs privileges; choose one from 1024 up");
+    return system_error(concat("bind UDP port ", port), code);
+}
+
+} // namespace
+
+SocketAddress SocketAddress::of(int family, const Ip &ip, std::uint16_t port)
+{
+    SocketAddress address;
+    if (family == AF_INET) {
+        address.v4 = {AF_INET, htons(port), {htonl(ip.as_v4())}, {}};
+    } else {
+        address.v6.sin6_family = AF_INET6;
+        address.v6.sin6_port = htons(port);
+        std::memcpy(&address.v6.sin6_addr, ip.bytes.data(), ip.bytes.size());
+    }
+    return address;
+}
+
+Result<Socket> Socket::open(const Ip &ip, std::uint16_t port, std::size_t buffer)
+{
+    int family = ip.is_any() ? AF_INET6 : family_of(ip);
+    Descriptor descriptor = open_socket(family);
+    if (!descriptor && ip.is_any()) {
+        family = AF_INET;
+        descriptor = open_socket(family);
+    }
+    if (!descriptor)
+        return system_error("open a UDP socket", errno);
+
+    Socket opened(std::move(descriptor));
+    opened.set_options(family, ip.is_any(), buffer);
+    opened.bound_ = SocketAddress::of(family, ip.is_any() ? Ip{} : ip, port);
+    socklen_t size = opened.bound_.size();
+    if (bind(opened.descriptor(), &opened.bound_.any, size) != 0 ||
+        getsockname(opened.descriptor(), &opened.bound_.any, &size) != 0)
+        return bind_error(ip, port, errno);
+    return opened;
+}
+
+void Socket::set_options(int family, bool any_address, std::size_t buffer) const
+{
+    set(SOL_SOCKET, SO_RCVBUF, static_cast<int>(buffer));
+    set(SOL_SOCKET, SO_SNDBUF, static_cast<int>(buffer));
+
+    // An IPv6 socket follows these for its IPv4 traffic. PMTUDISC_PROBE never fragments, and leaves
+    // finding the path's MTU to us.
+    set(IPPROTO_IP, IP_RECVERR, 1);
+    set(IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE);
+    if (family == AF_INET) {
+        set(IPPROTO_IP, IP_PKTINFO, any_address);
+        return;
+    }
+    set(IPPROTO_IPV6, IPV6_V6ONLY, 0);
+    set(IPPROTO_IPV6, IPV6_RECVERR, 1);
+    set(IPPROTO_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_PROBE);
+    set(IPPROTO_IPV6, IPV6_DONTFRAG, 1);
+    set(IPPROTO_IPV6, IPV6_RECVPKTINFO, any_address);
+}
+
+bool Socket::set(int level, int option, int value) const
+{
+    return setsockopt(descriptor(), level, option, &value, sizeof value) == 0;
+}
+
+int Socket::get(int level, int option) const
+{
+    int value = 0;
+    socklen_t size = sizeof value;
+    return getsockopt(descriptor(), level, option, &value, &size) == 0 ? value : 0;
+}
+
+} // namespace weft::udp
