@@ -8,15 +8,21 @@ namespace {
 
 // Wide enough for the bursts of a software port and a busy receiver, which look like a queue.
 constexpr Duration tolerated_queue = std::chrono::milliseconds(1);
+// With this much, a loss is more likely an overflow than noise.
+constexpr Duration noticeable_queue = std::chrono::microseconds(60);
 // A sender with no more packets than this in the queue is not its cause. This evens out shares.
 constexpr double fair_backlog = 4;
 // A delay that no shrinking has cured after this many rounds is a longer route.
 constexpr std::uint32_t rounds_to_new_base = 256;
 
+constexpr float recent_loss = 0.004F;
 constexpr float heavy_loss = 0.1F;
 constexpr std::uint32_t burst_of_losses = 4;
 constexpr float loss_memory = 128; // packets
 constexpr double loss_factor = 0.7;
+
+constexpr double least_share = 0.125; // packets in a round trip
+constexpr double cautious_step = 0.05;
 
 } // namespace
 
@@ -41,7 +47,8 @@ void Congestion::end_round()
     if (std::exchange(just_shrunk_, false))
         return;
 
-    if (heavy || (round.lost > 0 && queue > tolerated_queue / 2))
+    const bool queued = queue > std::clamp(base_ / 4, noticeable_queue, tolerated_queue / 2);
+    if (heavy || (queued && round.lost > 0))
         return shrink(loss_factor);
     if (!round.window_full)
         return;
@@ -53,8 +60,11 @@ void Congestion::end_round()
     }
     if (queue > tolerated_queue / 2)
         starting_ = false;
-    const std::int64_t step = queue < tolerated_queue / 4 ? 1 + window_ / 32 : 1;
-    resize(window_ + step - round.lost);
+    // Senders that refill a queue as fast as it drains would shut all others out.
+    if (window_ < least_window || loss_rate_ > (queued ? recent_loss : heavy_loss))
+        return resize(window_ + cautious_step * (1 + rest()));
+    const double step = queue < tolerated_queue / 4 ? 1 + window_ / 48 : 1;
+    resize(std::max<double>(window_ + step - round.lost, least_window));
 }
 
 // The round's shortest trip shows the queue that stands, and ignores one that comes and goes.
@@ -75,21 +85,18 @@ bool Congestion::loses_heavily(const Round &round)
     const auto lost = static_cast<float>(round.lost);
     const float all = lost + static_cast<float>(round.acked);
     loss_rate_ = (loss_rate_ * loss_memory + lost) / (loss_memory + all);
-    if (loss_rate_ < heavy_loss / loss_memory)
+    if (loss_rate_ < recent_loss / 2)
         loss_rate_ = 0; // Left to decay, it would reach the slow subnormal numbers.
     return lost > heavy_loss * all && (round.lost >= burst_of_losses || loss_rate_ > heavy_loss);
 }
 
 void Congestion::shrink(double factor)
 {
-    resize(static_cast<std::int64_t>(window_ * factor));
+    resize(window_ * factor);
     starting_ = false;
-    just_shrunk_ = true;
+    just_shrunk_ = window_ >= least_window;
 }
 
-void Congestion::resize(std::int64_t packets)
-{
-    window_ = static_cast<std::uint32_t>(std::clamp<std::int64_t>(packets, least_window, limit_));
-}
+void Congestion::resize(double packets) { window_ = std::clamp(packets, least_share, limit_); }
 
 } // namespace weft::reliable

@@ -13,9 +13,15 @@ namespace weft::reliable {
 class Congestion {
 public:
     static constexpr std::uint32_t least_window = 2;
-    static constexpr std::uint32_t first_window = 16;
+    static constexpr std::uint32_t first_window = 10;
 
-    std::uint32_t window() const { return window_; }
+    std::uint32_t window() const
+    {
+        return std::max(static_cast<std::uint32_t>(window_), least_window);
+    }
+    /// How many round trips to wait after each round. It stands in for a still smaller window, when
+    /// there are more senders than the path has room for.
+    double rest() const { return std::max(least_window / window_ - 1, 0.0); }
     void limit_to(std::uint32_t packets);
 
     /// Packets had to wait for the window. One that is not used up does not grow.
@@ -40,10 +46,10 @@ private:
     Duration measure_queue(const Round &round);
     bool loses_heavily(const Round &round);
     void shrink(double factor);
-    void resize(std::int64_t packets);
+    void resize(double packets);
 
-    std::uint32_t window_ = first_window;
-    std::uint32_t limit_ = first_window;
+    double window_ = first_window;
+    double limit_ = first_window;
     Round round_;
     Duration base_ = Duration::max(); ///< The round trip with empty queues.
     std::uint32_t delayed_rounds_ = 0;

@@ -71,7 +71,7 @@ public:
     /// Sends what is due after a burst of arrivals.
     void serve(Instant now);
     void on_deadline(Instant now);
-    Instant deadline() const { return std::min({ack_at_, loss_at_, retry_at_}); }
+    Instant deadline() const { return std::min({ack_at_, loss_at_, resume_at_, retry_at_}); }
     /// Called several times a second. `polled` is how much of that time the worker was polling.
     void check_liveness(Duration polled);
 
@@ -105,6 +105,7 @@ private:
 
     void on_untimely_packet(const wire::PacketHeader &header);
     bool expects_answer() const;
+    void time_greeting();
     void repeat_greeting(Instant now);
     void repeat_close(Instant now);
     void give_up();
@@ -137,6 +138,7 @@ private:
 
     Instant ack_at_ = Instant::max();
     Instant loss_at_ = Instant::max();
+    Instant resume_at_ = Instant::max();
     Instant retry_at_ = Instant::max(); ///< Of a greeting, a tail probe or a close.
     unsigned retries_ = 0;
 
@@ -148,6 +150,7 @@ private:
     wire::Offer offer_;
     wire::Offer peer_{};
     wire::Greeting greeting_{};
+    Instant greeted_at_;
     Error failure_{WEFT_OK, {}};
 };
 

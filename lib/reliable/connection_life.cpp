@@ -39,11 +39,20 @@ Connection::~Connection()
 
 void Connection::greet(const wire::Greeting &greeting, const Ip &local)
 {
+    time_greeting();
     greeting_ = greeting;
     path_.local = local;
     retries_ = 0;
     suspicion_ = {};
-    repeat_greeting(hub_.clock.now());
+    greeted_at_ = hub_.clock.now();
+    repeat_greeting(greeted_at_);
+}
+
+// The handshake often sees the path before a job's traffic has filled its queues.
+void Connection::time_greeting()
+{
+    if (retries_ == 1)
+        send_.add_round_trip(hub_.clock.now() - greeted_at_);
 }
 
 void Connection::repeat_greeting(Instant now)
@@ -85,6 +94,8 @@ void Connection::on_deadline(Instant now)
         detect_losses(now);
         hub_.due.include(*this);
     }
+    if (expire(resume_at_))
+        hub_.due.include(*this);
     if (!expire(retry_at_))
         return;
     if (state_ == State::connecting)
@@ -217,7 +228,7 @@ void Connection::stop_traffic()
     send_.clear();
     receive_.clear();
     hub_.due.exclude(*this);
-    ack_at_ = loss_at_ = retry_at_ = Instant::max();
+    ack_at_ = loss_at_ = resume_at_ = retry_at_ = Instant::max();
 }
 
 void Connection::end()

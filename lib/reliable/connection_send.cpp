@@ -68,6 +68,8 @@ void Connection::seal()
 
 void Connection::transmit(Instant now)
 {
+    if (now < send_.resting_until()) [[unlikely]]
+        return set_deadline(resume_at_, send_.resting_until());
     std::array<Buffer *, batch_size> batch;
     for (;;) {
         if (flush_owed_ && send_.has_room() && !port_full_)

@@ -99,11 +99,8 @@ bool SendWindow::on_receipt(const wire::PacketHeader &header, Bytes more_bitmap,
 void SendWindow::on_acked(Buffer &packet, std::uint64_t echo, Instant now)
 {
     // The echo tells which copy arrived, so a repeated packet gives a true sample too.
-    if (echo == packet.last.serial || echo == packet.first.serial) {
-        const Duration sample = now - (echo == packet.last.serial ? packet.last : packet.first).at;
-        round_trip_.add(sample);
-        congestion_.on_round_trip(sample);
-    }
+    if (echo == packet.last.serial || echo == packet.first.serial)
+        add_round_trip(now - (echo == packet.last.serial ? packet.last : packet.first).at);
     if (packet.losses > 0) [[unlikely]] {
         if (!packet.in_flight || packet.last.serial > arrived_) {
             reordering_ = std::min(reordering_ + reordering_step, most_reordering);
@@ -135,6 +132,8 @@ Instant SendWindow::detect_losses(Instant now)
     if (accounted_ > round_ends_after_) {
         congestion_.end_round();
         round_ends_after_ = serial_;
+        resting_until_ =
+            now + std::chrono::duration_cast<Duration>(round_trip_.smoothed() * congestion_.rest());
     }
     return look_again;
 }

@@ -18,6 +18,11 @@ public:
 
     void limit_to(std::uint32_t packets) { congestion_.limit_to(packets); }
     void clear();
+    void add_round_trip(Duration sample)
+    {
+        round_trip_.add(sample);
+        congestion_.on_round_trip(sample);
+    }
 
     /// Gives a sealed packet its sequence number.
     void push(Buffer &packet)
@@ -34,6 +39,8 @@ public:
     std::uint32_t window() const { return congestion_.window(); }
     const RoundTrip &round_trip() const { return round_trip_; }
 
+    /// Nothing is sent before then.
+    Instant resting_until() const { return resting_until_; }
     /// Whether a packet pushed now could leave at once.
     bool has_room() const { return in_flight_count_ < window() && !has_waiting(); }
 
@@ -82,6 +89,7 @@ private:
     std::uint64_t arrived_ = 0;
     std::uint64_t accounted_ = 0; ///< As arrived_, but from receipts that left nothing out.
     std::uint64_t round_ends_after_ = 0;
+    Instant resting_until_;
 
     unsigned reordering_ = 0; ///< Rises when a loss was mistaken, and falls when one was not.
     bool suspicious_ = false;
