@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "reliable/host.hpp"
+
+#include "support/test.hpp"
+#include "wire/bytes.hpp"
+
+#include <rte_eal.h>
+
+#include <algorithm>
+
+namespace weft::test {
+namespace {
+
+std::byte filler(std::uint32_t record, std::size_t offset)
+{
+    return static_cast<std::byte>(record + offset + offset / 256);
+}
+
+Stream &stream_of(const link::Channel &channel) { return *static_cast<Stream *>(channel.user); }
+
+void need_eal()
+{
+    static const char *arguments[] = {"test",
+                                      "--no-huge",
+                                      "-m256",
+                                      "--no-pci",
+                                      "--no-shconf",
+                                      "--no-telemetry",
+                                      "--log-level=lib.eal:error"};
+    static const int parsed = rte_eal_init(std::size(arguments), const_cast<char **>(arguments));
+    CHECK(parsed >= 0);
+}
+
+} // namespace
+
+void Stream::write_backlog()
+{
+    if (backlog.empty() || !channel || failure)
+        return;
+    for (; !backlog.empty(); backlog.pop_front(), ++written) {
+        const std::size_t length =
+            backlog.front() == full ? channel->packet_size() : backlog.front();
+        if (channel->room().size() < length && !channel->open_packet(length))
+            break;
+        const Room record = channel->room().first(length);
+        wire::Writer(record.data()).put(written, static_cast<std::uint32_t>(length));
+        for (std::size_t at = shortest; at < length; ++at)
+            record[at] = filler(written, at);
+        channel->commit(length);
+    }
+    channel->flush();
+}
+
+void Stream::check(Bytes packet)
+{
+    CHECK(!failure);
+    ++packets_read;
+    bytes_read += packet.size();
+    longest_packet = std::max(longest_packet, packet.size());
+    for (wire::Reader reader(packet); !reader.rest().empty(); ++read) {
+        CHECK_EQ(reader.get<std::uint32_t>(), read);
+        const Bytes body = reader.take(reader.get<std::uint32_t>() - shortest);
+        std::size_t at = shortest;
+        CHECK(reader.ok() && std::ranges::all_of(
+                                 body, [&](std::byte each) { return each == filler(read, at++); }));
+        if (echoes)
+            send(1);
+    }
+}
+
+Host::Host(const Address &at, Settings chosen, const Clock &clock)
+    : address(at), settings(std::move(chosen)), clock_(clock)
+{
+    need_eal();
+}
+
+link::Setup Host::setup(bool outbound_only)
+{
+    return {*this, address, outbound_only, settings, clock_, {.hugepages = false}, shared_pool_};
+}
+
+void Host::attach(std::unique_ptr<reliable::Link> opened)
+{
+    link = std::move(opened);
+    must(link->listen(ContextId{}));
+}
+
+Stream &Host::connect(const Address &remote, ContextId local)
+{
+    return add(must(link->connect(local, remote)), local, remote);
+}
+
+Stream &Host::add(link::ChannelPtr channel, ContextId local, const Address &remote)
+{
+    Stream &stream = streams.emplace_back();
+    channel->user = &stream;
+    stream.channel = std::move(channel);
+    stream.local = local;
+    stream.remote = remote;
+    return stream;
+}
+
+void Host::poll()
+{
+    if (const Instant now = clock_.now(); now >= next_tick_) {
+        next_tick_ = now + std::chrono::milliseconds(1);
+        link->tick(now);
+    }
+    std::array<link::Packet, 32> burst;
+    for (const link::Packet &packet : std::span(burst).first(link->receive(burst)))
+        stream_of(*packet.channel).check(packet.bytes);
+    for (Stream &stream : streams)
+        stream.write_backlog();
+}
+
+void Host::accepted(link::ChannelPtr channel, ContextId local, const Address &remote)
+{
+    CHECK(std::ranges::none_of(streams, [&](const Stream &other) {
+        return other.channel && !other.failure && other.local == local && other.remote == remote;
+    }));
+    add(std::move(channel), local, remote);
+}
+
+void Host::failed(link::Channel &channel, const Error &error)
+{
+    CHECK(!stream_of(channel).failure);
+    stream_of(channel).failure = error;
+}
+
+} // namespace weft::test

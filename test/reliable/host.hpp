@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Stands in for a worker on any link: it writes numbered records, and checks those that come.
+#pragma once
+
+#include "reliable/link.hpp"
+#include "runtime/shared_pool.hpp"
+
+#include <deque>
+
+namespace weft::test {
+
+/// One channel, and what went through it.
+struct Stream {
+    link::ChannelPtr channel;
+    ContextId local{};
+    Address remote;
+
+    std::deque<std::size_t> backlog; ///< The lengths of the records still to write.
+    std::uint32_t written = 0;
+    std::uint32_t read = 0;
+    std::size_t bytes_read = 0;
+    std::size_t packets_read = 0;
+    std::size_t longest_packet = 0;
+    bool echoes = false; ///< Answers each record with a short one.
+    std::optional<Error> failure;
+
+    static constexpr std::size_t shortest = 8;
+    /// A record of this length fills a packet, however long that is by then.
+    static constexpr std::size_t full = 0;
+
+    void send(std::size_t count, std::size_t length = shortest)
+    {
+        backlog.insert(backlog.end(), count, length);
+    }
+    bool finished() const { return backlog.empty() && channel->delivered(); }
+
+    void write_backlog();
+    void check(Bytes packet);
+};
+
+class Host final : public link::Events {
+public:
+    Host(const Address &at, Settings chosen, const Clock &clock);
+
+    link::Setup setup(bool outbound_only = false);
+    /// Listens on context 0.
+    void attach(std::unique_ptr<reliable::Link> opened);
+
+    Stream &connect(const Address &remote, ContextId local = {});
+    void poll();
+
+    const reliable::Counters &counters() const { return link->counters(); }
+
+    Address address;
+    Settings settings;
+    bool polling = true;
+    std::unique_ptr<reliable::Link> link;
+    std::deque<Stream> streams;
+
+private:
+    void accepted(link::ChannelPtr channel, ContextId local, const Address &remote) override;
+    void failed(link::Channel &channel, const Error &error) override;
+    Stream &add(link::ChannelPtr channel, ContextId local, const Address &remote);
+
+    const Clock &clock_;
+    SharedPool shared_pool_{0};
+    Instant next_tick_;
+};
+
+} // namespace weft::test

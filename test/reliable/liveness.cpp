@@ -1,0 +1,179 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Death, silence and close.
+#include "reliable/network.hpp"
+
+namespace weft::test {
+namespace {
+
+using reliable::Arrival;
+using wire::PacketType;
+
+struct Connected {
+    Connected() { network.step = 1ms; }
+    void await_failure(const Stream &stream, Duration limit, std::string_view cause)
+    {
+        network.run_until([&] { return stream.failure.has_value(); }, limit);
+        CHECK_EQ(stream.failure->status, WEFT_ERR_PEER_GONE);
+        CHECK_CONTAINS(stream.failure->message, cause);
+    }
+
+    Network network;
+    Host &a = network.add(1);
+    Host &b = network.add(2);
+    std::pair<Stream &, Stream &> ends = network.join(a, b);
+    Stream &near = ends.first;
+    Stream &far = ends.second;
+};
+
+TEST(silence_is_death_when_data_or_the_engine_waits_and_both_sides_learn_it)
+{
+    for (const bool merely_awaited : {false, true}) {
+        Connected both;
+        both.b.polling = false;
+        both.near.channel->awaited = merely_awaited;
+        both.near.send(merely_awaited ? 0 : 1);
+        both.network.run_for(5s);
+        CHECK(!both.near.failure);
+        both.await_failure(both.near, 300ms, "silent for 5s");
+        CHECK_EQ(both.near.channel->delivered(), merely_awaited);
+        both.b.polling = true;
+        both.await_failure(both.far, 10ms, "took this side for dead");
+    }
+}
+
+TEST(an_awaited_peer_that_polls_or_stops_briefly_lives)
+{
+    Connected both;
+    both.near.channel->awaited = true;
+    for (int i = 0; i < 3; ++i) {
+        both.b.polling = true;
+        both.network.run_for(6s);
+        both.near.send(100, Stream::full);
+        both.b.polling = false;
+        both.network.run_for(4900ms);
+    }
+    both.b.polling = true;
+    both.network.run_until([&] { return both.near.finished(); });
+    CHECK(!both.near.failure);
+}
+
+TEST(time_spent_not_polling_is_not_silence)
+{
+    Connected both;
+    both.b.polling = false;
+    both.near.send(1);
+    both.network.run_for(1s);
+    both.a.polling = false;
+    both.network.run_for(60s);
+    both.a.polling = true;
+    both.network.run_for(3s);
+    CHECK(!both.near.failure);
+}
+
+TEST(a_peer_that_stops_polling_after_a_conversation_stays_connected)
+{
+    Connected both;
+    both.network.step = 10us;
+    both.near.echoes = true;
+    both.far.send(1);
+    both.network.run_until([&] { return both.far.read == 2; });
+    both.b.polling = false;
+    both.network.step = 10ms;
+    both.network.run_for(10min);
+    CHECK(!both.near.channel->delivered());
+    both.b.polling = true;
+    both.network.run_until([&] { return both.near.finished(); });
+    CHECK(!both.near.failure && !both.far.failure);
+}
+
+TEST(an_idle_connection_sends_nothing_and_needs_no_timer)
+{
+    Connected both;
+    both.network.run_for(1s);
+    const std::uint64_t sent = both.a.counters().sent;
+    both.network.run_for(10s);
+    CHECK_EQ(both.a.counters().sent, sent);
+    CHECK(both.a.link->next_deadline() > both.network.now());
+}
+
+TEST(a_closed_port_is_death_but_a_bounce_of_something_else_is_not)
+{
+    Connected both;
+    Datagram last;
+    both.network.filter = [&](const Datagram &datagram) {
+        last = datagram;
+        return false;
+    };
+    both.near.send(1);
+    both.network.run_for(5ms);
+
+    Datagram other = last;
+    other.bytes[offsetof(wire::PacketHeader, connection) + 7] ^= std::byte{1};
+    both.network.bounce(other, Arrival::Kind::port_unreachable);
+    other.bytes[0] = static_cast<std::byte>(PacketType::hello);
+    both.network.bounce(other, Arrival::Kind::port_unreachable);
+    both.network.bounce(last, Arrival::Kind::host_unreachable);
+    both.network.run_for(5ms);
+    CHECK(!both.near.failure);
+
+    both.network.bounce(last, Arrival::Kind::port_unreachable);
+    both.await_failure(both.near, 5ms, "has exited");
+}
+
+TEST(all_that_was_acknowledged_is_returned_before_the_close)
+{
+    Connected both;
+    both.network.step = 10us;
+    both.near.send(2000, Stream::full);
+    both.network.run_until([&] { return both.near.finished(); });
+    // The first packet comes last, and releases more than one burst holds.
+    both.network.filter = [count = 0](const Datagram &) mutable { return ++count != 1; };
+    both.near.send(100, Stream::full);
+    both.network.run_until([&] { return both.near.finished(); });
+    both.near.channel.reset();
+    both.await_failure(both.far, 1ms, "closed");
+    CHECK_EQ(both.far.read, 2101U);
+}
+
+TEST(a_close_repeats_the_last_ack_until_it_is_heard)
+{
+    Connected both;
+    both.network.filter = [&, closes = 0](const Datagram &datagram) mutable {
+        return datagram.from == both.a.address ||
+               (datagram.type() == PacketType::close && ++closes > 3);
+    };
+    both.near.send(1);
+    both.network.run_until([&] { return both.far.read == 2; });
+    both.far.channel.reset();
+    CHECK(!both.b.link->settled());
+    both.await_failure(both.near, 20ms, "closed");
+    CHECK(both.near.channel->delivered());
+    both.network.run_until([&] { return both.b.link->settled(); }, 2ms);
+}
+
+TEST(closing_towards_a_silent_peer_ends_soon_and_leaves_nothing)
+{
+    Connected both;
+    both.b.polling = false;
+    both.near.send(100, Stream::full);
+    both.network.run_for(1ms);
+    both.near.channel.reset();
+    both.network.run_until([&] { return both.a.link->settled(); }, 100ms);
+    both.network.run_for(1ms);
+    CHECK(both.a.link->next_deadline() == Instant::max());
+}
+
+TEST(both_sides_may_close_at_once)
+{
+    Connected both;
+    both.near.channel->shut_down();
+    both.far.channel.reset();
+    both.network.run_until([&] { return both.a.link->settled() && both.b.link->settled(); }, 3ms);
+    const std::uint64_t sent = both.a.counters().sent;
+    both.network.run_for(1s);
+    CHECK(both.a.counters().sent <= sent + 1);
+    CHECK(!both.near.failure);
+}
+
+} // namespace
+} // namespace weft::test
