@@ -10,6 +10,7 @@ test_main = declare_dependency(
 # One program for each entry, with the library's insides in view. Folders add theirs.
 unit_tests = {}
 subdir('reliable')
+subdir('udp')
 
 foreach name, sources : unit_tests
     program = executable('test-' + name, sources, dependencies: [test_main, core_dep])
