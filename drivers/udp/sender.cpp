@@ -47,9 +47,9 @@ std::size_t Sender::send(const reliable::Path &path, std::span<const Bytes> data
 
         // The error may belong to an earlier datagram to any peer, so it counts only if it repeats.
         bounces_.expect();
-        const bool repeated = failed_before && sent < 0;
-        failed_before = sent < 0 && !repeated;
-        if (!repeated && !(sent < 0 && code == ENOBUFS))
+        const bool refused = sent < 0 && (failed_before || code == ENOBUFS);
+        failed_before = sent < 0 && !refused;
+        if (!refused)
             continue;
         const msghdr &failed = messages.front().msg_hdr;
         if ((code == EIO || code == EINVAL) && give_up_segments(failed))

@@ -118,7 +118,8 @@ void Connection::check_liveness(Duration polled)
     const bool connecting = state_ == State::connecting;
     if (!connecting && state_ != State::established)
         return;
-    if (!connecting && (since_upkeep_ += polled) >= upkeep_interval) {
+    since_upkeep_ += polled;
+    if (!connecting && since_upkeep_ >= upkeep_interval) {
         since_upkeep_ = {};
         mtu_.search_again();
         send_probe(header_size);
