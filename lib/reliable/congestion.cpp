@@ -16,7 +16,7 @@ constexpr double fair_backlog = 4;
 constexpr std::uint32_t rounds_to_new_base = 256;
 
 constexpr float recent_loss = 0.004F;
-constexpr float heavy_loss = 0.1F;
+constexpr float heavy_loss = 0.15F;
 constexpr std::uint32_t burst_of_losses = 4;
 constexpr float loss_memory = 128; // packets
 constexpr double loss_factor = 0.7;
@@ -48,7 +48,8 @@ void Congestion::end_round()
         return;
 
     const bool queued = queue > std::clamp(base_ / 4, noticeable_queue, tolerated_queue / 2);
-    if (heavy || (queued && round.lost > 0))
+    // Resting cures no loss that a queue did not cause.
+    if (round.lost > 0 && (queued || (heavy && window_ * loss_factor >= least_window)))
         return shrink(loss_factor);
     if (!round.window_full)
         return;

@@ -77,16 +77,18 @@ public:
 
 private:
     /// A receiver acknowledges at once when it has this many packets.
-    static constexpr std::uint32_t ack_every = 16;
-    static constexpr std::size_t batch_size = 64;
+    static constexpr std::uint32_t ack_every = 64;
+    /// As many full Ethernet frames as one segmentation offload takes.
+    static constexpr std::size_t batch_size = 44;
 
     std::size_t open_length() const
     {
         return open_ ? static_cast<std::size_t>(cursor_ - open_->data()) - header_size : 0;
     }
+    bool make_way();
     void seal();
     void transmit(Instant now);
-    std::size_t send_batch(std::span<Buffer *> batch, Instant now);
+    std::size_t send_batch(std::span<Buffer *> batch, Instant &now);
     bool send_alone(Buffer &packet, Instant now);
     bool wants_prompt_ack(std::size_t batch, Instant now) const;
     void note_sent(Buffer &packet, Instant now);
@@ -124,6 +126,7 @@ private:
     Buffer *open_ = nullptr;
     bool flush_owed_ = false; ///< The open packet was flushed, but goes on filling until it can go.
     bool port_full_ = false;
+    bool had_turn_ = false; ///< It has sent a full batch in this poll.
     SendWindow send_;
     /// The last packet that the peer was asked to acknowledge at once, until it has.
     std::optional<std::uint32_t> insisted_;

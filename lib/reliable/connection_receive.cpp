@@ -99,7 +99,7 @@ void Connection::on_data(const PacketHeader &header, Bytes payload, Instant now)
 
 void Connection::serve(Instant now)
 {
-    port_full_ = false;
+    port_full_ = had_turn_ = false;
     // A receipt that overtook the answer to a probe would say that the probe was lost.
     if (longest_probe_ != 0) [[unlikely]]
         send_ack();

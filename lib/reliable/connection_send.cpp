@@ -23,12 +23,8 @@ bool Connection::open_packet(std::size_t length)
     if (state_ != State::established || length > max_datagram - header_size) [[unlikely]]
         return false;
     seal();
-    if (send_.never_sent() >= batch_size) {
-        if (send_.in_flight() < send_.window())
-            transmit(hub_.clock.now());
-        if (send_.never_sent() >= batch_size)
-            return false;
-    }
+    if (send_.never_sent() >= batch_size && !make_way())
+        return false;
     if (send_.never_sent() + send_.in_flight() >= Congestion::least_window &&
         hub_.buffers.over_budget()) [[unlikely]]
         return false;
@@ -42,6 +38,18 @@ bool Connection::open_packet(std::size_t length)
     cursor_ = open_->data() + header_size;
     limit_ = open_->data() + capacity;
     return true;
+}
+
+// Sends the batch that has built up. Only once a poll: other peers get their turn, and acks free
+// buffers while those are still in the cache.
+bool Connection::make_way()
+{
+    if (had_turn_ || send_.in_flight() >= send_.window())
+        return false;
+    had_turn_ = true;
+    hub_.due.include(*this);
+    transmit(hub_.clock.now());
+    return send_.never_sent() < batch_size;
 }
 
 void Connection::flush()
@@ -88,8 +96,8 @@ void Connection::transmit(Instant now)
     }
 }
 
-// Returns how many went.
-std::size_t Connection::send_batch(std::span<Buffer *> batch, Instant now)
+// Returns how many went, and moves `now` past them.
+std::size_t Connection::send_batch(std::span<Buffer *> batch, Instant &now)
 {
     const auto too_long = [this](const Buffer *packet) { return packet->length > mtu_.size(); };
     if (too_long(batch.front())) [[unlikely]]
@@ -111,6 +119,9 @@ std::size_t Connection::send_batch(std::span<Buffer *> batch, Instant now)
     }
 
     const std::size_t sent = hub_.gateway.send(path_, std::span(datagrams).first(batch.size()));
+    // A kernel may carry a batch all the way within the call, which is no queue on the path.
+    if (sent > 1)
+        now = hub_.clock.now();
     for (Buffer *packet : batch.first(sent))
         note_sent(*packet, now);
     if (prompt && sent == batch.size())
@@ -124,7 +135,7 @@ std::size_t Connection::send_batch(std::span<Buffer *> batch, Instant now)
 // by more, asks for its ack at once. So does a window too small to reach ack_every.
 bool Connection::wants_prompt_ack(std::size_t batch, Instant now) const
 {
-    if (send_.in_flight() + batch >= send_.window() && send_.window() < 2 * ack_every)
+    if (send_.in_flight() + batch > send_.window() / 2 && send_.window() < 2 * ack_every)
         return true;
     const bool more_follows = send_.never_sent() > batch || open_ != nullptr;
     return !more_follows && now > data_came_at_ + reply_time;

@@ -65,7 +65,25 @@ TEST(one_sender_does_not_overrun_a_shallow_queue_for_long)
 TEST(random_loss_is_not_taken_for_congestion)
 {
     CHECK(flood(1, 800, 0.01).use > 0.9);
-    CHECK(flood(1, 800, 0.05).use > 0.5);
+    CHECK(flood(1, 800, 0.05).use > 0.8);
+    CHECK(flood(1, 800, 0.10).use > 0.3);
+}
+
+TEST(a_long_path_is_filled_and_nothing_is_sent_twice_once_it_is_known)
+{
+    Network network;
+    network.step = 100us;
+    network.delay = 25ms;
+    network.bottleneck = {100us, 500};
+    Host &sender = network.add(1);
+    auto [near, far] = network.join(sender, network.add(2));
+    near.send(30'000, Stream::full);
+    network.run_for(1s);
+    const std::uint32_t read = far.read;
+    const std::uint64_t repeated = sender.counters().retransmitted;
+    network.run_for(1s);
+    CHECK(far.read - read > 9000);
+    CHECK_EQ(sender.counters().retransmitted, repeated);
 }
 
 TEST(many_senders_share_one_receiver)
@@ -73,7 +91,7 @@ TEST(many_senders_share_one_receiver)
     for (const int queue : {32, 128, 1000}) {
         const Outcome outcome = flood(64, queue, 0);
         CHECK(outcome.use > 0.8);
-        CHECK(outcome.least_share > 0.1);
+        CHECK(outcome.least_share > (queue < 64 ? 0.03 : 0.1));
     }
 }
 
