@@ -27,9 +27,6 @@ public:
     /// Does a bounded piece of the work. Once it is not running, no side touches the local buffer.
     virtual State advance() = 0;
 
-    /// Makes it end as soon as that is safe. The worker may call this while another lcore advances.
-    virtual void abort() = 0;
-
     /// Hands it back to its channel. For the worker, once it is not running.
     virtual void release() = 0;
 
@@ -68,7 +65,7 @@ public:
     virtual bool delivered() const = 0;
 
     /// Ends the channel from this side: no more packets or events, and the peer may no longer read
-    /// described buffers. Transfers go on until they end.
+    /// described buffers. Its transfers end as soon as that is safe.
     virtual void shut_down() = 0;
 
     /// Hands it back to its link, which tells the peer. No transfer is left by then.

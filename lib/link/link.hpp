@@ -18,8 +18,8 @@ struct Packet {
     Bytes bytes;
 };
 
-/// The worker, as a link sees it. A link calls it only from receive() and tick(), and it never
-/// calls back into the link from there, except to release a channel that it cannot accept.
+/// The worker, as a link sees it. A link calls it only from receive() and tick(), and from there it
+/// only shuts down the channel that failed, or releases one that it cannot accept.
 class Events {
 public:
     /// A peer connected to a context that is listening. If an established channel between the two

@@ -1,4 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
 weft_sources += files(
     'driver.cpp',
+    'loopback.cpp',
 )

@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <string>
+#include <thread>
 
 namespace weft {
 
@@ -14,6 +15,16 @@ class Clock {
 public:
     virtual ~Clock() = default;
     virtual Instant now() const { return std::chrono::steady_clock::now(); }
+
+    /// Lets others run, between the polls of a call that waits. `polls` is how many it has made.
+    virtual void pause(unsigned polls) const
+    {
+        constexpr unsigned spins = 1000;
+        if (polls < spins)
+            std::this_thread::yield();
+        else
+            std::this_thread::sleep_for(std::chrono::microseconds(20));
+    }
 };
 
 /// "5s" or "250ms", as options take it.

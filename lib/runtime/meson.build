@@ -2,6 +2,8 @@
 weft_sources += files(
     'address.cpp',
     'devargs.cpp',
+    'eal.cpp',
+    'eal_options.cpp',
     'job_key.cpp',
     'job_ring.cpp',
     'log.cpp',

@@ -12,6 +12,8 @@
 namespace weft {
 namespace {
 
+static_assert(sizeof(rte_mempool_objhdr) == Pool::overhead);
+
 // DPDK's ring and stack handlers reserve a slot for every block that a pool might ever hold, in
 // EAL's fixed heap. This handler links free blocks through their own first word instead.
 namespace free_list {
@@ -72,7 +74,7 @@ Result<rte_mempool *> create_mempool(std::size_t block_size)
     rte_mempool *pool = rte_mempool_create_empty(
         concat("weft_pool_", serial++).c_str(), std::numeric_limits<int>::max(),
         static_cast<unsigned>(block_size), 0, 0, SOCKET_ID_ANY,
-        RTE_MEMPOOL_F_NO_SPREAD | RTE_MEMPOOL_F_NO_IOVA_CONTIG);
+        RTE_MEMPOOL_F_NO_CACHE_ALIGN | RTE_MEMPOOL_F_NO_SPREAD | RTE_MEMPOOL_F_NO_IOVA_CONTIG);
     if (!pool)
         return eal_shortage(rte_errno);
     if (const int code = rte_mempool_set_ops_byname(pool, free_list::registered_name(), nullptr)) {
@@ -85,7 +87,7 @@ Result<rte_mempool *> create_mempool(std::size_t block_size)
 } // namespace
 
 Pool::Pool(std::size_t block_size, Placement placement)
-    : block_size_(round_up(block_size, cache_line)), placement_(placement)
+    : block_size_(round_up(block_size, alignof(void *))), placement_(placement)
 {
 }
 

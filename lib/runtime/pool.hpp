@@ -16,9 +16,9 @@ namespace weft {
 class Pool {
 public:
     /// What the mempool keeps in front of each block.
-    static constexpr std::size_t overhead = cache_line;
+    static constexpr std::size_t overhead = 24;
 
-    /// Blocks are aligned to a cache line.
+    /// Blocks are aligned to 8 bytes.
     Pool(std::size_t block_size, Placement placement);
     Pool(const Pool &) = delete;
     Pool &operator=(const Pool &) = delete;

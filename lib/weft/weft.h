@@ -81,6 +81,13 @@ WEFT_API weft_status weft_runtime_start(int *argc, char ***argv, weft_runtime **
 WEFT_API weft_status weft_runtime_attach(const char *const *devices, size_t count,
                                          weft_runtime **runtime);
 
+/**
+ * Sets the job key in place of the environment's `WEFT_JOB_KEY`. Endpoints talk only if their keys
+ * are equal. Busy once a worker is open.
+ */
+WEFT_API weft_status weft_runtime_set_job_key(weft_runtime *runtime, const void *key,
+                                              size_t length);
+
 /** Frees the runtime and its pool, and leaves EAL running. Busy while a worker is open. */
 WEFT_API weft_status weft_runtime_close(weft_runtime *runtime);
 
@@ -112,7 +119,10 @@ WEFT_API weft_status weft_peer_address(weft_runtime *runtime, weft_peer peer,
 
 typedef struct weft_worker_options {
     size_t size;
-    /** `HOST:PORT`. Port 0 takes a free one. NULL is a free port that only this host can reach. */
+    /**
+     * `HOST:PORT`; port 0 takes a free one. NULL is a free port, which other hosts can reach only
+     * if a network link was named with `--vdev`.
+     */
     const char *listen;
 } weft_worker_options;
 
@@ -126,16 +136,14 @@ WEFT_API weft_status weft_cq_open(weft_worker *worker, weft_cq **cq);
 /** Drops unread completions. Busy while an endpoint is bound to it. */
 WEFT_API weft_status weft_cq_close(weft_cq *cq);
 
-/** Options of a send or receive, and facts in its completion. */
-enum weft_flags {
-    WEFT_SEND = 1 << 0,     /**< Completion: of a send. */
-    WEFT_RECV = 1 << 1,     /**< Completion: of a receive. */
-    WEFT_UNTAGGED = 1 << 2, /**< Matches in arrival order, and never a tagged operation. */
-    WEFT_DATA = 1 << 3,     /**< `data` travels with the message. */
-    WEFT_INJECT = 1 << 4,   /**< Send: the buffer is free when the call returns. */
-    WEFT_QUIET = 1 << 5,    /**< No completion unless the operation fails. */
-    WEFT_MORE = 1 << 6,     /**< Send: may wait for the next send to this peer, or the next poll. */
-};
+/* Flags: options of a send or receive, and facts in its completion. */
+#define WEFT_SEND (1U << 0)     /**< Completion: of a send. */
+#define WEFT_RECV (1U << 1)     /**< Completion: of a receive. */
+#define WEFT_UNTAGGED (1U << 2) /**< Matches in arrival order, and never a tagged operation. */
+#define WEFT_DATA (1U << 3)     /**< `data` travels with the message. */
+#define WEFT_INJECT (1U << 4)   /**< Send: the buffer is free when the call returns. */
+#define WEFT_QUIET (1U << 5)    /**< No completion unless the operation fails. */
+#define WEFT_MORE (1U << 6)     /**< Send: may wait for the next send to this peer, or a poll. */
 
 typedef struct weft_completion {
     void *context;  /**< As posted. */
@@ -187,7 +195,7 @@ WEFT_API weft_cq *weft_endpoint_cq(weft_endpoint *endpoint);
 /** How an endpoint reaches a peer, and what it has sent there since it connected. */
 typedef struct weft_path {
     size_t size;
-    const char *driver;     /**< Such as "shm"; "self" for the endpoint itself. */
+    const char *driver;     /**< Such as "shm"; "self" for itself. It lasts as the endpoint does. */
     size_t eager_limit;     /**< The longest message that goes in one packet. */
     size_t rendezvous_from; /**< The shortest that waits for its receive. */
     uint64_t sent_eager;

@@ -117,7 +117,7 @@ private:
         tag = options.tag;
         data = options.data.value_or(0);
         context = options.context;
-        flags = options.flags | (options.data ? std::uint32_t{WEFT_DATA} : 0);
+        flags = options.flags | (options.data ? WEFT_DATA : 0);
     }
 };
 
@@ -225,6 +225,7 @@ public:
     }
 
     template <typename T, std::size_t N>
+        requires(!std::is_base_of_v<weft_recv_op, T>)
     Posted recv(std::span<T, N> room, const RecvOptions &options = {})
     {
         const RecvOp op(room, options);
@@ -317,6 +318,11 @@ public:
         weft_runtime *runtime = nullptr;
         const Status status = weft_runtime_attach(texts.data(), texts.size(), &runtime);
         return status < 0 ? Result<Runtime>(detail::last_error(status)) : Runtime(runtime);
+    }
+
+    Result<> set_job_key(const std::string &key)
+    {
+        return detail::checked(weft_runtime_set_job_key(handle(), key.data(), key.size()));
     }
 
     Result<Worker> open_worker(const WorkerOptions &options = {})

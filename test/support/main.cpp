@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Runs the registered tests under CUnit. Arguments choose the tests whose names contain them.
+#include "support/process.hpp"
 #include "support/test.hpp"
 
 #include <CUnit/Basic.h>
@@ -51,9 +52,15 @@ Registration::Registration(const char *name, void (*body)()) { tests().emplace_b
 
 void require(bool holds, std::string_view what, std::source_location where)
 {
-    record(holds, what, where);
-    if (!holds)
-        throw Ended();
+    if (CU_get_current_test()) {
+        record(holds, what, where);
+        if (!holds)
+            throw Ended();
+    } else if (!holds) { // In a role.
+        std::fprintf(stderr, "%s:%u: %s\n", where.file_name(), where.line(),
+                     std::string(what).c_str());
+        std::_Exit(EXIT_FAILURE);
+    }
 }
 
 void require_contains(std::string_view text, std::string_view part, std::source_location where)
@@ -80,6 +87,7 @@ std::uint64_t seed()
 int main(int argc, char **argv)
 {
     using namespace weft::test;
+    play_role_if_asked(argc, argv);
     const std::span filters(argv + 1, static_cast<std::size_t>(argc - 1));
     std::printf("WEFT_TEST_SEED=%s\n", std::to_string(seed()).c_str());
     if (CU_initialize_registry() != CUE_SUCCESS)
@@ -90,7 +98,7 @@ int main(int argc, char **argv)
             return test.first.find(filter) != std::string_view::npos;
         };
         if (filters.empty() || std::ranges::any_of(filters, names_it))
-            CU_add_test(suite, test.first.data(), run_current);
+            CU_add_test(suite, std::string(test.first).c_str(), run_current);
     }
     CU_basic_set_mode(CU_BRM_VERBOSE);
     const bool ran = CU_basic_run_tests() == CUE_SUCCESS && CU_get_number_of_tests_run() > 0;

@@ -1,0 +1,65 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Messages that wait for a receive.
+#pragma once
+
+#include "match/pattern.hpp"
+#include "runtime/list.hpp"
+
+#include <array>
+
+namespace weft::match {
+
+struct Unexpected : ListNode<Unexpected> {
+    /// Receives of further shapes search the queue as a list.
+    static constexpr std::size_t max_shapes = 4;
+
+    Envelope envelope;
+
+private:
+    friend class UnexpectedQueue;
+
+    std::array<IndexLinks<Unexpected>, max_shapes> links_;
+    std::uint8_t tables_ = 0; ///< A bit for each table that holds it.
+};
+
+/// A message is hashed, for one shape of receive, only once a receive of that shape has passed it.
+class UnexpectedQueue {
+public:
+    UnexpectedQueue();
+
+    void push(Unexpected &message) { messages_.push_back(message); }
+    Unexpected *front() const { return messages_.front(); }
+
+    /// The oldest message that matches, or null.
+    Unexpected *find(const Pattern &pattern)
+    {
+        Unexpected *oldest = front();
+        if (!oldest || pattern.matches(oldest->envelope)) [[likely]]
+            return oldest;
+        return search(pattern);
+    }
+
+    void remove(Unexpected &message);
+
+private:
+    struct Access {
+        Shape shape;
+        std::size_t table = 0;
+        Key key(const Unexpected &message) const { return shape.key(message.envelope); }
+        IndexLinks<Unexpected> &links(Unexpected &message) const { return message.links_[table]; }
+    };
+
+    /// Holds the messages from the oldest up to `newest`.
+    struct Table {
+        KeyIndex<Unexpected, Access> index;
+        Unexpected *newest = nullptr;
+    };
+
+    Unexpected *search(const Pattern &pattern);
+    Table *table_for(const Shape &shape);
+
+    List<Unexpected, Unexpected> messages_;
+    std::array<Table, Unexpected::max_shapes> tables_;
+};
+
+} // namespace weft::match

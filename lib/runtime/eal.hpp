@@ -1,0 +1,15 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Starting EAL as a guest in the process. Weft never cleans it up.
+#pragma once
+
+#include "runtime/eal_options.hpp"
+
+namespace weft {
+
+/// EAL's own complaints, and its page of usage, come back as one line in the error.
+Result<> start_eal(const char *program, const EalOptions &options);
+
+/// Fails unless Weft or the application has started it, in this process.
+Result<> check_eal_is_usable();
+
+} // namespace weft

@@ -1,0 +1,159 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "runtime/eal_options.hpp"
+
+#include "runtime/number.hpp"
+#include "runtime/text.hpp"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <cstring>
+#include <optional>
+#include <sstream>
+
+namespace weft {
+namespace {
+
+using Arguments = std::vector<std::string>;
+
+/// The value of the first of these options that is there; empty text if it takes none.
+std::optional<std::string> find(const Arguments &arguments,
+                                std::initializer_list<std::string_view> names)
+{
+    for (auto at = arguments.begin(); at != arguments.end(); ++at) {
+        for (const std::string_view name : names) {
+            const std::string joined = concat(name, name.starts_with("--") ? "=" : "");
+            if (*at == name)
+                return at + 1 == arguments.end() ? "" : at[1];
+            if (at->starts_with(joined))
+                return at->substr(joined.size());
+        }
+    }
+    return std::nullopt;
+}
+
+cpu_set_t affinity()
+{
+    cpu_set_t cores{};
+    sched_getaffinity(0, sizeof cores, &cores);
+    return cores;
+}
+
+/// The cores that this thread could move to: its cpuset, which taskset does not narrow.
+cpu_set_t usable_cores()
+{
+    const cpu_set_t before = affinity();
+    cpu_set_t all;
+    std::memset(&all, 0xff, sizeof all);
+    sched_setaffinity(0, sizeof all, &all);
+    const cpu_set_t usable = affinity();
+    sched_setaffinity(0, sizeof before, &before);
+    return usable;
+}
+
+std::string core_list(const cpu_set_t &cores)
+{
+    std::string list;
+    for (unsigned core = 0; core < CPU_SETSIZE; ++core)
+        if (CPU_ISSET(core, &cores))
+            list += concat(list.empty() ? "" : ",", core);
+    return list;
+}
+
+/// The cores that -l or -c name. What does not parse is left for EAL to refuse.
+std::vector<unsigned> named_cores(const Arguments &arguments)
+{
+    std::vector<unsigned> cores;
+    std::istringstream list(find(arguments, {"-l"}).value_or(""));
+    for (std::string range; std::getline(list, range, ',');) {
+        const std::size_t dash = range.find('-');
+        const auto first = parse_number<std::uint16_t>(range.substr(0, dash));
+        const auto last = parse_number<std::uint16_t>(range.substr(dash + 1));
+        for (unsigned core = first.value_or(1); first && last && core <= *last; ++core)
+            cores.push_back(core);
+    }
+    const auto mask = std::strtoull(find(arguments, {"-c"}).value_or("").c_str(), nullptr, 16);
+    for (unsigned core = 0; core < 64; ++core)
+        if ((mask >> core & 1) != 0)
+            cores.push_back(core);
+    return cores;
+}
+
+Result<> check_survivable(const Arguments &arguments)
+{
+    for (const std::string &argument : arguments)
+        if (argument == "-h" ||
+            (argument.size() > 3 && std::string("--help").starts_with(argument)))
+            return Error{WEFT_ERR_INVALID, "--help stands among EAL's options; put it after `--` "
+                                           "for this program's help, or run dpdk-testpmd --help "
+                                           "for EAL's"};
+
+    // EAL panics if it cannot pin a thread.
+    for (const unsigned core : named_cores(arguments))
+        if (const cpu_set_t usable = usable_cores(); !CPU_ISSET(core, &usable))
+            return make_error(WEFT_ERR_INVALID, "EAL's -l or -c names core ", core,
+                              ", which this process cannot use; choose from ", core_list(usable));
+    return {};
+}
+
+/// What makes EAL start for any user, beside other runs, without threads or pinning.
+Arguments defaults_for(const Arguments &given)
+{
+    Arguments defaults;
+    const auto unless = [&](std::initializer_list<std::string_view> names, std::string option) {
+        if (!find(given, names))
+            defaults.push_back(std::move(option));
+    };
+    unless({"-l", "-c", "--lcores"}, concat("--lcores=0@(", core_list(affinity()), ")"));
+    unless({"--telemetry", "--no-telemetry"}, "--no-telemetry");
+    unless({"--in-memory", "--no-shconf", "--file-prefix", "--proc-type"}, "--no-shconf");
+    if (const auto level = find(given, {"--log-level"}); !level || level->starts_with("weft"))
+        defaults.emplace_back("--log-level=lib.*:warning");
+
+    const bool wants_pci = find(given, {"-a", "--allow", "-b", "--block"}).has_value();
+    if (!wants_pci)
+        unless({"--no-pci"}, "--no-pci");
+
+    // EAL cannot be retried, so it is not left to find out that hugepages are lacking. Weft's own
+    // pools map them directly.
+    const bool wants_hugepages =
+        wants_pci || find(given, {"--in-memory", "--socket-mem", "--socket-limit", "--huge-dir",
+                                  "--huge-unlink", "--legacy-mem", "--single-file-segments",
+                                  "--match-allocations", "--proc-type"});
+    if (!wants_hugepages)
+        unless({"--no-huge"}, "--no-huge");
+    if (!wants_hugepages || find(given, {"--no-huge"}))
+        unless({"-m", "--socket-mem"}, "-m512");
+    else // Without it, runs would share the names of their hugepage files.
+        unless({"--in-memory", "--file-prefix", "--proc-type", "--huge-unlink", "--legacy-mem"},
+               "--in-memory");
+    return defaults;
+}
+
+} // namespace
+
+Result<EalOptions> EalOptions::from(std::span<char *const> given)
+{
+    constexpr std::string_view vdev = "--vdev=";
+    EalOptions options;
+    Arguments theirs;
+    for (std::size_t at = 0; at < given.size(); ++at) {
+        std::string argument = given[at];
+        if (argument == "--vdev" && at + 1 < given.size())
+            argument = concat(vdev, given[++at]);
+        if (argument.starts_with(concat(vdev, "weft")))
+            options.devices.push_back(argument.substr(vdev.size()));
+        else
+            theirs.push_back(std::move(argument));
+    }
+    if (const Result<> survivable = check_survivable(theirs); !survivable)
+        return survivable.error();
+
+    options.customised = !theirs.empty();
+    options.hugepages = !find(theirs, {"--no-huge"});
+    options.arguments = defaults_for(theirs);
+    options.arguments.insert(options.arguments.end(), theirs.begin(), theirs.end());
+    return options;
+}
+
+} // namespace weft

@@ -1,0 +1,176 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The engine's frames. A link's packet is a run of them, unaligned: a header, the frame's fields,
+// and for some a tail of bytes. doc/architecture.md tells how the protocols use them.
+#pragma once
+
+#include "wire/bytes.hpp"
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+
+namespace weft::wire {
+
+enum class FrameType : std::uint8_t {
+    eager = 1,
+    first_segment,
+    next_segment,
+    announce,
+    invite,
+    grant,
+    data,
+    finish,
+    credit,
+    credit_request,
+};
+
+struct FrameHeader {
+    FrameType type;
+    std::uint8_t flags;   ///< Those of the Label, in a frame that has one.
+    std::uint16_t length; ///< Of what follows the header.
+};
+
+inline constexpr std::size_t max_frame_size =
+    sizeof(FrameHeader) + std::numeric_limits<std::uint16_t>::max();
+
+/// Starts each frame that begins a message: the tag, and then the data if its flag is set.
+struct Label {
+    static constexpr std::uint8_t untagged = 1 << 2;
+    static constexpr std::uint8_t has_data = 1 << 3;
+
+    std::uint64_t tag;
+    std::uint64_t data;
+    std::uint8_t flags;
+
+    std::size_t size() const { return (flags & has_data) != 0 ? 16 : 8; }
+
+    void write(Writer &out) const
+    {
+        out.put(tag);
+        if ((flags & has_data) != 0)
+            out.put(data);
+    }
+
+    static Label read(Reader &in, const FrameHeader &header)
+    {
+        const auto tag = in.get<std::uint64_t>();
+        const auto data = (header.flags & has_data) != 0 ? in.get<std::uint64_t>() : 0;
+        return {tag, data, static_cast<std::uint8_t>(header.flags & (untagged | has_data))};
+    }
+};
+
+/// Names a rendezvous. Its sender counts them for each connection; 64 bits do not wrap.
+enum class TransferId : std::uint64_t {};
+
+/// Label; tail: the whole message.
+struct Eager {
+    static constexpr FrameType type = FrameType::eager;
+};
+
+/// Label and fields; tail: the start of the message. Its other segments follow before any other
+/// message does.
+struct FirstSegment {
+    static constexpr FrameType type = FrameType::first_segment;
+    std::uint64_t length;
+};
+
+/// Tail: more of the message.
+struct NextSegment {
+    static constexpr FrameType type = FrameType::next_segment;
+};
+
+/// Label and fields; tail: the driver's description of the sender's buffer, if it can be read.
+struct Announce {
+    static constexpr FrameType type = FrameType::announce;
+    std::uint64_t length;
+    TransferId id;
+};
+
+/// From the receiver. Tail: the driver's invitation to share the work of a read.
+struct Invite {
+    static constexpr FrameType type = FrameType::invite;
+    TransferId id;
+};
+
+/// From the receiver: send the bytes up to `limit`, of the `wanted` that fit my buffer.
+struct Grant {
+    static constexpr FrameType type = FrameType::grant;
+    TransferId id;
+    std::uint64_t limit;
+    std::uint64_t wanted;
+};
+
+/// Tail: granted bytes.
+struct Data {
+    static constexpr FrameType type = FrameType::data;
+    TransferId id;
+    std::uint64_t offset;
+};
+
+/// From the receiver: I need nothing more of this message.
+struct Finish {
+    static constexpr FrameType type = FrameType::finish;
+    TransferId id;
+    std::uint64_t refused; ///< Not 0: because I am closing, and no receive took it.
+};
+
+/// A receiver lends two things: bytes for messages that carry their payload, and announcements.
+enum class Currency : std::uint16_t { bytes, announcements };
+inline constexpr std::size_t currencies = 2;
+
+struct Credit {
+    static constexpr FrameType type = FrameType::credit;
+    std::uint32_t amount;
+    Currency currency;
+    std::uint16_t refused; ///< Not 0: do not wait for more, nor ask, until the next Credit.
+};
+
+/// From a sender whose next message costs more than it has.
+struct CreditRequest {
+    static constexpr FrameType type = FrameType::credit_request;
+    std::uint32_t needed;
+    Currency currency;
+    std::uint16_t zero;
+};
+
+/// What each side may spend before it has heard from the other, by Currency.
+inline constexpr std::int64_t opening_credit[currencies] = {std::int64_t{128} << 10, 128};
+
+/// What a message that carries its payload costs: no less than the memory that it takes to keep.
+constexpr std::int64_t cost_in_bytes(std::size_t length)
+{
+    return static_cast<std::int64_t>(length <= 48 ? 256 : 256 + (length + 511) / 512 * 544);
+}
+
+template <typename Frame>
+inline constexpr std::size_t fields_size = std::is_empty_v<Frame> ? 0 : sizeof(Frame);
+
+template <typename Frame>
+void put_fields(Writer &out, const Frame &frame)
+{
+    if constexpr (!std::is_empty_v<Frame>)
+        out.put(frame);
+}
+
+/// The bytes before the tail.
+template <typename Frame>
+constexpr std::size_t head_size(const Label *label = nullptr)
+{
+    return sizeof(FrameHeader) + (label ? label->size() : 0) + fields_size<Frame>;
+}
+
+/// Writes all of a frame but its tail, and returns the room for that.
+template <typename Frame>
+Room write_head(std::byte *at, const Label *label, const Frame &frame, std::size_t tail)
+{
+    const std::size_t length = head_size<Frame>(label) - sizeof(FrameHeader) + tail;
+    Writer out(at);
+    out.put(FrameHeader{Frame::type, label ? label->flags : std::uint8_t{0},
+                        static_cast<std::uint16_t>(length)});
+    if (label)
+        label->write(out);
+    put_fields(out, frame);
+    return {out.position(), tail};
+}
+
+} // namespace weft::wire
