@@ -1,0 +1,137 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The C ABI: workers, completion queues, endpoints and messages.
+#include "endpoint/abi.hpp"
+#include "wire/address.hpp"
+
+using namespace weft;
+using namespace weft::core;
+
+weft_status weft_worker_open(weft_runtime *runtime, const weft_worker_options *options,
+                             weft_worker **worker)
+{
+    return guarded({runtime, worker}, [&] {
+        const Result<weft_worker_options> given = read_options(options);
+        return given ? hand_over(Worker::open(unwrap(runtime), given->listen), worker)
+                     : given.error();
+    });
+}
+
+weft_status weft_worker_close(weft_worker *worker)
+{
+    if (!worker || unwrap(worker).runtime.is_inherited())
+        return WEFT_OK;
+    return guarded([&]() -> Result<> {
+        if (unwrap(worker).in_use())
+            return Error{WEFT_ERR_BUSY,
+                         "the worker has endpoints or queues open; close them first"};
+        delete &unwrap(worker);
+        return {};
+    });
+}
+
+weft_status weft_cq_open(weft_worker *worker, weft_cq **cq)
+{
+    return guarded({worker, cq}, [&] {
+        *cq = reinterpret_cast<weft_cq *>(new CompletionQueue(unwrap(worker), false));
+        ++unwrap(worker).queues;
+        return Result<>();
+    });
+}
+
+weft_status weft_cq_close(weft_cq *cq)
+{
+    if (!cq || unwrap(cq).worker.runtime.is_inherited())
+        return WEFT_OK;
+    return guarded([&]() -> Result<> {
+        if (unwrap(cq).bindings != 0 || unwrap(cq).is_an_endpoints)
+            return Error{WEFT_ERR_BUSY, "an endpoint uses the queue; close the endpoint first"};
+        --unwrap(cq).worker.queues;
+        delete &unwrap(cq);
+        return {};
+    });
+}
+
+size_t weft_poll(weft_cq *cq, weft_completion *completions, size_t capacity)
+{
+    // Only set-up allocates. If that fails, the peer is not accepted and the rest goes on.
+    guarded([&] {
+        unwrap(cq).worker.progress();
+        return WEFT_OK;
+    });
+    return unwrap(cq).read({completions, capacity});
+}
+
+weft_status weft_endpoint_open(weft_runtime *runtime, const weft_endpoint_options *options,
+                               weft_endpoint **endpoint)
+{
+    return guarded({runtime, endpoint}, [&]() -> Result<> {
+        const Result<weft_endpoint_options> given = read_options(options);
+        if (!given)
+            return given.error();
+        const Endpoint::Options chosen = {
+            .listen = given->listen,
+            .worker = reinterpret_cast<Worker *>(given->worker),
+            .send_queue = reinterpret_cast<CompletionQueue *>(given->send_cq),
+            .recv_queue = reinterpret_cast<CompletionQueue *>(given->recv_cq),
+        };
+        return hand_over(Endpoint::open(unwrap(runtime), chosen), endpoint);
+    });
+}
+
+weft_status weft_endpoint_close(weft_endpoint *endpoint)
+{
+    if (!endpoint || unwrap(endpoint).worker.runtime.is_inherited())
+        return WEFT_OK;
+    return guarded([&] {
+        Result<> closed = unwrap(endpoint).close();
+        if (closed.error().status != WEFT_ERR_BUSY)
+            delete &unwrap(endpoint);
+        return closed;
+    });
+}
+
+void weft_endpoint_address(const weft_endpoint *endpoint, weft_address *address)
+{
+    *address = wire::encode(reinterpret_cast<const Endpoint *>(endpoint)->address());
+}
+
+weft_cq *weft_endpoint_cq(weft_endpoint *endpoint)
+{
+    return reinterpret_cast<weft_cq *>(&unwrap(endpoint).own_queue);
+}
+
+weft_status weft_endpoint_path(weft_endpoint *endpoint, weft_peer peer, weft_path *path)
+{
+    return guarded({endpoint, path}, [&]() -> Result<> {
+        if (path->size < sizeof path->size)
+            return Error{WEFT_ERR_INVALID, "the path's `size` is wrong; set it to its sizeof"};
+        Result<weft_path> found = unwrap(endpoint).path(PeerId{peer});
+        if (!found)
+            return found.error();
+        found->size = std::min(path->size, sizeof *path);
+        std::memcpy(path, &*found, found->size);
+        return {};
+    });
+}
+
+weft_status weft_send(weft_endpoint *endpoint, const weft_send_op *op)
+{
+    return guarded([&] { return unwrap(endpoint).send(*op); });
+}
+
+weft_status weft_recv(weft_endpoint *endpoint, const weft_recv_op *op)
+{
+    return guarded([&] { return unwrap(endpoint).recv(*op); });
+}
+
+weft_status weft_send_burst(weft_endpoint *endpoint, const weft_send_op *ops, size_t count,
+                            size_t *accepted)
+{
+    return guarded([&] { return unwrap(endpoint).send_burst({ops, count}, *accepted); });
+}
+
+weft_status weft_recv_burst(weft_endpoint *endpoint, const weft_recv_op *ops, size_t count,
+                            size_t *accepted)
+{
+    return guarded([&] { return unwrap(endpoint).recv_burst({ops, count}, *accepted); });
+}

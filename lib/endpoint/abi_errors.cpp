@@ -1,0 +1,80 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The C ABI: errors in words.
+#include "endpoint/abi.hpp"
+#include "runtime/text.hpp"
+
+using namespace weft;
+using namespace weft::core;
+
+namespace {
+
+std::string outcome(const Runtime &runtime, const weft_completion &completion)
+{
+    if (completion.status == WEFT_OK)
+        return concat("done, ", completion.length, " bytes");
+    if (completion.status == WEFT_ERR_TRUNCATED)
+        return concat("the message has ", completion.length + completion.lost,
+                      " bytes and the buffer only ", completion.length, "; post a larger one");
+    const Error failure = runtime.peers.last_failure(PeerId{completion.peer});
+    const bool explains =
+        failure.status == completion.status && failure.status != WEFT_ERR_CANCELED;
+    return explains ? failure.message : weft_status_text(completion.status);
+}
+
+std::string explain(const Runtime &runtime, const weft_completion &completion)
+{
+    const Result<Address> address = runtime.peers.address_of(PeerId{completion.peer});
+    const char *unnamed = completion.peer == WEFT_ANY_PEER ? "any peer" : "a peer that has gone";
+    return concat((completion.flags & WEFT_SEND) != 0 ? "send to " : "receive from ",
+                  address ? to_string(*address) : unnamed, ": ", outcome(runtime, completion));
+}
+
+} // namespace
+
+const char *weft_status_text(weft_status status)
+{
+    switch (status) {
+    case WEFT_OK:
+        return "done";
+    case WEFT_QUEUED:
+        return "queued";
+    case WEFT_AGAIN:
+        return "no room now; poll and try again";
+    case WEFT_ERR_INVALID:
+        return "invalid argument";
+    case WEFT_ERR_LIMIT:
+        return "past a limit";
+    case WEFT_ERR_RESOURCE:
+        return "out of resources";
+    case WEFT_ERR_ADDRESS_IN_USE:
+        return "address in use";
+    case WEFT_ERR_BUSY:
+        return "still in use";
+    case WEFT_ERR_TRUNCATED:
+        return "message truncated";
+    case WEFT_ERR_CANCELED:
+        return "canceled";
+    case WEFT_ERR_UNREACHABLE:
+        return "peer unreachable";
+    case WEFT_ERR_PEER_GONE:
+        return "peer gone";
+    case WEFT_ERR_REJECTED:
+        return "rejected by the peer";
+    case WEFT_ERR_PROTOCOL:
+        return "protocol violation by the peer";
+    case WEFT_ERR_UNDELIVERED:
+        return "messages undelivered";
+    }
+    return "unknown status";
+}
+
+const char *weft_last_error(void) { return last_error.c_str(); }
+
+const char *weft_explain(weft_runtime *runtime, const weft_completion *completion)
+{
+    guarded({runtime, completion}, [&] {
+        last_error = explain(unwrap(runtime), *completion);
+        return Result<>();
+    });
+    return weft_last_error();
+}

@@ -1,0 +1,46 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#pragma once
+
+#include "endpoint/worker.hpp"
+#include "proto/scope.hpp"
+
+#include <span>
+
+namespace weft::core {
+
+class CompletionQueue {
+public:
+    /// With this many completions unread, sends that would add to them try again.
+    static constexpr std::size_t max_unread = std::size_t{1} << 18;
+
+    CompletionQueue(Worker &owner, bool of_endpoint) : worker(owner), is_an_endpoints(of_endpoint)
+    {
+    }
+    CompletionQueue(const CompletionQueue &) = delete;
+    CompletionQueue &operator=(const CompletionQueue &) = delete;
+
+    ~CompletionQueue()
+    {
+        for (proto::Operation &operation : completions.ready)
+            worker.engine.blocks.give_back(&operation);
+    }
+
+    std::size_t read(std::span<weft_completion> room)
+    {
+        const std::size_t count = std::min(room.size(), completions.count);
+        for (weft_completion &completion : room.first(count)) {
+            proto::Operation *operation = completions.ready.pop_front();
+            completion = operation->result;
+            worker.engine.blocks.give_back(operation);
+        }
+        completions.count -= count;
+        return count;
+    }
+
+    Worker &worker;
+    proto::Completions completions;
+    const bool is_an_endpoints; ///< It closes with its endpoint, and serves no other.
+    std::size_t bindings = 0;
+};
+
+} // namespace weft::core

@@ -1,0 +1,60 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The addresses that a runtime knows: those that the user added, and senders that were not.
+#pragma once
+
+#include "runtime/address.hpp"
+#include "runtime/peer_id.hpp"
+
+#include <deque>
+#include <map>
+#include <mutex>
+
+namespace weft::core {
+
+/// Thread-safe. Workers come here only to connect and to disconnect.
+class PeerTable {
+public:
+    /// A sender that was never added is dropped once it has gone. So that its completions can
+    /// still be explained, its handle names it until this many more have gone.
+    static constexpr std::size_t departed_kept = 1024;
+
+    explicit PeerTable(HostId own_host) : own_host_(own_host) {}
+
+    /// Whether two addresses name one endpoint: on this host, any of its IPs will do.
+    bool same(const Address &one, const Address &other) const { return key(one) == key(other); }
+
+    PeerId add(const Address &address);
+    Result<Address> address_of(PeerId peer) const;
+
+    /// A connection holds its peer in the table, from one of these until release().
+    PeerId hold(const Address &sender);
+    Result<Address> hold(PeerId peer);
+    void release(PeerId peer);
+
+    /// Why a connection to the peer last failed.
+    void note_failure(PeerId peer, const Error &error);
+    Error last_failure(PeerId peer) const;
+
+private:
+    struct Entry {
+        Address address;
+        std::uint32_t generation = 0;
+        std::uint32_t holders = 0;
+        bool added = false;
+        Error failure{WEFT_OK, {}};
+
+        bool departed() const { return !added && holders == 0; }
+    };
+
+    Address key(Address address) const;
+    std::uint32_t slot_for(const Address &address);
+    bool is_current(PeerId peer) const;
+
+    const HostId own_host_;
+    mutable std::mutex mutex_;
+    std::deque<Entry> entries_;
+    std::map<Address, std::uint32_t> slots_;
+    std::deque<std::uint32_t> departed_;
+};
+
+} // namespace weft::core

@@ -1,0 +1,37 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// What a process's workers share.
+#pragma once
+
+#include "endpoint/configuration.hpp"
+#include "endpoint/peer_table.hpp"
+#include "runtime/shared_pool.hpp"
+
+#include <unistd.h>
+
+#include <atomic>
+
+namespace weft::core {
+
+struct Runtime {
+    explicit Runtime(Configuration configuration)
+        : settings(std::move(configuration.settings)), devices(std::move(configuration.devices)),
+          shared_pool(settings.shared_pool), peers(host)
+    {
+    }
+
+    /// In a forked child all of it is the parent's: closing must leave it alone.
+    bool is_inherited() const { return getpid() != process; }
+
+    const pid_t process = getpid();
+    const HostId host = HostId::current();
+    Settings settings;
+    std::vector<ConfiguredDevice> devices;
+    SharedPool shared_pool;
+    PeerTable peers;
+    std::atomic<std::size_t> workers = 0;
+
+    const Clock steady_clock{};
+    const Clock *clock = &steady_clock; ///< A simulator sets its own before it opens workers.
+};
+
+} // namespace weft::core

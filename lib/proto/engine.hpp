@@ -1,0 +1,83 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// What the protocols of one worker share.
+#pragma once
+
+#include "proto/credit.hpp"
+#include "proto/operation.hpp"
+#include "proto/stage.hpp"
+#include "runtime/settings.hpp"
+
+#include <new>
+
+namespace weft::proto {
+
+/// Announcements that one worker keeps for receives yet to be posted.
+inline constexpr std::int64_t max_announcements = std::int64_t{1} << 20;
+
+struct Engine {
+    struct TransmittingTag;
+    struct RefusedTag;
+    struct EndingTag;
+    using Transmitting = List<Connection, TransmittingTag>;
+    using Refused = List<Connection, RefusedTag>;
+    using Ending = List<Connection, EndingTag>;
+
+    static match::Key transfer_key(const Connection *connection, wire::TransferId id)
+    {
+        return {static_cast<std::uint64_t>(id), reinterpret_cast<std::uintptr_t>(connection)};
+    }
+
+    struct SendById {
+        static match::Key key(const Send &send) { return transfer_key(send.connection, send.id); }
+        static match::IndexLinks<Send> &links(Send &send) { return send.by_id; }
+    };
+
+    struct ReceiveById {
+        static match::Key key(const match::Posted &receive)
+        {
+            const Message &message = *static_cast<const Receive &>(receive).message;
+            return transfer_key(message.connection, message.id);
+        }
+        static auto &links(match::Posted &receive) { return receive.links; }
+    };
+
+    Engine(const Settings &settings, Placement placement, Stage<ReassemblyJob> reassembly_stage,
+           Stage<RendezvousJob> rendezvous_stage)
+        : blocks(block_size, placement), chunks(sizeof(Chunk), placement),
+          copy_room(static_cast<std::int64_t>(settings.budget)),
+          lenders{Lender(static_cast<std::int64_t>(settings.budget), std::int64_t{8} << 20),
+                  Lender(max_announcements * 4 / 3 + 1, std::int64_t{8} << 10)},
+          reassembly(std::move(reassembly_stage)), rendezvous(std::move(rendezvous_stage))
+    {
+    }
+
+    /// Null if memory is short. Records need no destructor: give the block back.
+    template <typename Record>
+    Record *create()
+    {
+        static_assert(sizeof(Record) <= block_size && std::is_trivially_destructible_v<Record>);
+        void *block = blocks.take();
+        return block ? new (block) Record : nullptr;
+    }
+
+    const Error &shortage() const
+    {
+        return (blocks.shortage().status != WEFT_OK ? blocks : chunks).shortage();
+    }
+
+    Lender &lender(wire::Currency currency) { return lenders[static_cast<std::size_t>(currency)]; }
+
+    Transmitting transmitting; ///< Connections with something to write or flush.
+    Ending ending;             ///< Failed connections that may be ready for their next step.
+    Refused refused;           ///< Connections whose peers were refused credit.
+    Pool blocks;
+    Pool chunks;
+    std::int64_t copy_room; ///< What is left of the budget for copies of injects.
+    std::array<Lender, wire::currencies> lenders;
+    match::KeyIndex<Send, SendById> announced;
+    match::KeyIndex<match::Posted, ReceiveById> granted;
+    Stage<ReassemblyJob> reassembly;
+    Stage<RendezvousJob> rendezvous;
+};
+
+} // namespace weft::proto

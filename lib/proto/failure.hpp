@@ -1,0 +1,24 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The end of a connection. It fails at once; it is wound up when no stage job is left; and it is
+// forgotten when the last of its unexpected messages has gone.
+#pragma once
+
+#include "proto/connection.hpp"
+
+#include <string_view>
+
+namespace weft::proto {
+
+/// Only the first failure of a connection counts.
+void fail(Connection &connection, const Error &error);
+
+/// Fails it because the peer sent `what`. Returns false, so that a check can end with it.
+[[gnu::cold]] bool violation(Connection &connection, std::string_view what);
+
+/// Takes each failed connection as far towards its end as it can go now.
+void wind_up_failed(Engine &engine);
+
+/// Notes that the messages sent so far have arrived, if they have, and says so.
+bool confirm_delivery(Connection &connection);
+
+} // namespace weft::proto

@@ -1,0 +1,144 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "proto/message.hpp"
+
+#include "proto/failure.hpp"
+#include "proto/rendezvous.hpp"
+
+namespace weft::proto {
+namespace {
+
+void account(const Message &message, std::int64_t sign)
+{
+    if (message.kind == Message::Kind::carried)
+        hold(*message.connection, wire::Currency::bytes,
+             sign * wire::cost_in_bytes(message.length));
+    else
+        hold(*message.connection, wire::Currency::announcements, sign);
+}
+
+} // namespace
+
+Message *create_message(Connection &connection, Message::Kind kind, const wire::Label &label,
+                        std::size_t length, std::size_t stashed)
+{
+    Engine &engine = connection.engine;
+    auto *message = engine.create<Message>();
+    if (!message || !message->stash.reserve(engine.chunks, stashed)) {
+        if (message)
+            engine.blocks.give_back(message);
+        fail(connection, engine.shortage());
+        return nullptr;
+    }
+    message->envelope = {label.tag, connection.peer};
+    message->kind = kind;
+    message->flags = label.flags;
+    message->connection = &connection;
+    message->data = label.data;
+    message->length = length;
+    ++connection.messages;
+    return message;
+}
+
+void release(Message &message)
+{
+    Connection &connection = *message.connection;
+    decltype(connection.replies)::exclude(message);
+    message.stash.release(connection.engine.chunks);
+    connection.engine.blocks.give_back(&message);
+    if (--connection.messages == 0 && connection.failed())
+        connection.engine.ending.include(connection);
+}
+
+void arrive(Message &message)
+{
+    if (Receive *receive =
+            message.connection->scope.match(message.label(), message.envelope.source))
+        deliver(message, *receive);
+    else
+        keep(message);
+}
+
+void keep(Message &message)
+{
+    account(message, +1);
+    message.connection->scope.matcher(message.flags).unexpected.push(message);
+}
+
+void take(Message &message)
+{
+    account(message, -1);
+    message.connection->scope.matcher(message.flags).unexpected.remove(message);
+}
+
+void deliver(Message &message, Receive &receive)
+{
+    Connection &connection = *message.connection;
+    describe_match(receive, message.label(), connection.peer, message.length);
+    const bool carried = message.kind == Message::Kind::carried;
+    const bool whole = carried && connection.assembling != &message;
+
+    // Its sender went before it was all here. Skipping it would hide the loss.
+    if (!whole && connection.failed()) {
+        connection.scope.fail(receive, connection.status);
+        release(message);
+        return;
+    }
+    if (!carried) {
+        begin_rendezvous(message, receive);
+        return;
+    }
+
+    std::size_t stashed = 0;
+    message.stash.for_each_piece([&](std::size_t offset, Bytes piece) {
+        scatter(receive.buffer.segments(), offset, piece);
+        stashed += piece.size();
+    });
+    if (whole) {
+        connection.scope.complete(receive);
+        release(message);
+        return;
+    }
+    message.stash.release(connection.engine.chunks);
+    begin_transfer(message, receive);
+    receive.arrived = stashed;
+}
+
+void discard(Message &message, bool refused)
+{
+    Connection &connection = *message.connection;
+    if (message.kind == Message::Kind::announced) {
+        message.refused = refused;
+        send_finish(message);
+        return;
+    }
+    if (connection.assembling == &message)
+        connection.assembling = nullptr;
+    release(message);
+}
+
+void begin_transfer(Message &message, Receive &receive)
+{
+    message.receive = &receive;
+    receive.message = &message;
+    receive.arrived = receive.granted = 0;
+    message.connection->receiving.push_back(static_cast<Operation &>(receive));
+}
+
+Message &end_transfer(Receive &receive)
+{
+    Message &message = *receive.message;
+    Connection &connection = *message.connection;
+    if (receive.granted != 0)
+        connection.engine.granted.remove(receive);
+    decltype(connection.receiving)::remove(static_cast<Operation &>(receive));
+    message.receive = nullptr;
+
+    const Status status = receive.result.status;
+    if (status == WEFT_OK || status == WEFT_ERR_TRUNCATED)
+        connection.scope.complete(receive);
+    else
+        connection.scope.fail(receive, status);
+    return message;
+}
+
+} // namespace weft::proto

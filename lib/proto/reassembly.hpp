@@ -1,0 +1,16 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The worker's side of the reassembly stage, which serves segmented and granted messages.
+#pragma once
+
+#include "proto/connection.hpp"
+
+namespace weft::proto {
+
+/// Has the next piece of a matched message copied to its place. The receive completes after the
+/// last one.
+void reassemble(Receive &receive, Bytes piece);
+
+/// Finishes all jobs. They point into a link's packets, so this comes before its next receive.
+void run_reassembly(Engine &engine);
+
+} // namespace weft::proto

@@ -1,0 +1,39 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A message that waits at its sender until a receive matches it. The receiver then has its driver
+// read the bytes, or, where that cannot be done, grants them (grant.hpp).
+#pragma once
+
+#include "proto/connection.hpp"
+
+namespace weft::proto {
+
+// The sender.
+
+/// False if the link has no room. The caller has checked the credit.
+bool write_announcement(Connection &connection, Send &send);
+
+/// Null, with the connection failed, if the peer names a send that it was never told of.
+Send *find_announced(Connection &connection, wire::TransferId id);
+
+void on_invite(Connection &connection, const wire::Invite &invite, Bytes invitation);
+void on_finish(Connection &connection, const wire::Finish &finish);
+
+// The receiver.
+
+void on_announce(Connection &connection, const wire::Label &label, const wire::Announce &announce,
+                 Bytes description);
+void begin_rendezvous(Message &message, Receive &receive);
+
+/// Tells the sender that its message is no longer needed, and then releases the record.
+void send_finish(Message &message);
+
+/// Each returns false if something is left for later.
+bool start_reads(Connection &connection);
+bool write_replies(Connection &connection);
+
+// Both.
+
+/// Gives each copy in progress a step, and ends those that are over.
+void run_rendezvous(Engine &engine);
+
+} // namespace weft::proto

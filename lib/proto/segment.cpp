@@ -1,0 +1,71 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "proto/segment.hpp"
+
+#include "proto/failure.hpp"
+#include "proto/message.hpp"
+#include "proto/reassembly.hpp"
+
+namespace weft::proto {
+
+bool write_segments(Connection &connection, Send &send)
+{
+    const std::size_t length = send.buffer.size();
+    if (send.phase == Send::Phase::unsent) {
+        const wire::Label label = send.label();
+        send.sent = 0;
+        if (!connection.write_payload(&label, wire::FirstSegment{length}, send, length))
+            return false;
+        connection.balance(wire::Currency::bytes).available -= wire::cost_in_bytes(length);
+        send.phase = Send::Phase::segmenting;
+    }
+    while (send.sent < length)
+        if (!connection.write_payload(nullptr, wire::NextSegment{}, send, length))
+            return false;
+    ++connection.sent.segmented;
+    return true;
+}
+
+void on_first_segment(Connection &connection, const wire::Label &label,
+                      const wire::FirstSegment &first, Bytes piece)
+{
+    const auto window = static_cast<std::uint64_t>(connection.loan(wire::Currency::bytes).window);
+    if (connection.segments_due != 0 || first.length == 0 || first.length > window) {
+        violation(connection, "a first segment out of turn, or of an impossible length");
+        return;
+    }
+    if (!connection.charge(wire::Currency::bytes, wire::cost_in_bytes(first.length)))
+        return;
+
+    // Matching comes second: a receive must not be taken for a message that cannot be kept.
+    const bool expected =
+        connection.scope.matcher(label.flags).posted.find({label.tag, connection.peer}) != nullptr;
+    Message *message = create_message(connection, Message::Kind::carried, label, first.length,
+                                      expected ? 0 : first.length);
+    if (!message)
+        return;
+    connection.assembling = message;
+    connection.segments_due = first.length;
+    arrive(*message);
+    on_next_segment(connection, piece);
+}
+
+void on_next_segment(Connection &connection, Bytes piece)
+{
+    if (piece.empty() || piece.size() > connection.segments_due) {
+        violation(connection, "a segment that belongs to no message");
+        return;
+    }
+    Message *message = connection.assembling;
+    connection.segments_due -= piece.size();
+    if (connection.segments_due == 0)
+        connection.assembling = nullptr;
+
+    if (!message) // It was discarded.
+        return;
+    if (message->receive)
+        reassemble(*message->receive, piece);
+    else
+        message->stash.append(piece);
+}
+
+} // namespace weft::proto

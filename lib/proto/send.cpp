@@ -1,0 +1,172 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "proto/send.hpp"
+
+#include "proto/eager.hpp"
+#include "proto/failure.hpp"
+#include "proto/grant.hpp"
+#include "proto/rendezvous.hpp"
+#include "proto/segment.hpp"
+
+namespace weft::proto {
+namespace {
+
+using wire::Currency;
+
+enum class Step { written, no_room, no_credit };
+
+std::int64_t copy_cost(std::size_t length)
+{
+    return wire::cost_in_bytes(length) - wire::cost_in_bytes(0);
+}
+
+/// Points the send at a copy of its bytes.
+Status copy_inject(Engine &engine, Send &send)
+{
+    UserBuffer &buffer = send.buffer;
+    if (copy_cost(buffer.size()) > engine.copy_room)
+        return WEFT_AGAIN;
+    if (!buffer.vector) {
+        buffer.vector = static_cast<weft_segment *>(engine.blocks.take());
+        if (!buffer.vector)
+            return WEFT_ERR_RESOURCE;
+        buffer.vector[0] = buffer.whole;
+        buffer.count = 1;
+    }
+    if (!send.copy.reserve(engine.chunks, buffer.size()))
+        return WEFT_ERR_RESOURCE;
+    engine.copy_room -= copy_cost(buffer.size());
+
+    for_each_piece(buffer.segments(), 0, buffer.size(),
+                   [&](Bytes piece) { send.copy.append(piece); });
+    buffer.count = 0;
+    send.copy.for_each_piece([&](std::size_t, Room piece) {
+        buffer.vector[buffer.count++] = {piece.data(), piece.size()};
+    });
+    if (buffer.count == 1) {
+        buffer.whole = buffer.vector[0];
+        engine.blocks.give_back(std::exchange(buffer.vector, nullptr));
+    }
+    return WEFT_OK;
+}
+
+Step wait_for_credit(Connection &connection, Currency currency, std::int64_t needed)
+{
+    return request_credit(connection, currency, needed) ? Step::no_credit : Step::no_room;
+}
+
+Step write_carried(Connection &connection, Send &send)
+{
+    const std::size_t length = send.buffer.size();
+    const wire::Label label = send.label();
+    if (send.phase == Send::Phase::unsent && fits_eagerly(connection, label, length)) {
+        std::byte *payload = write_eager(connection, label, length);
+        if (!payload)
+            return Step::no_room;
+        gather({payload, length}, send.buffer.segments(), 0);
+    } else if (!write_segments(connection, send)) {
+        return Step::no_room;
+    }
+    complete_send(connection, send, WEFT_OK);
+    return Step::written;
+}
+
+/// The protocol is chosen as late as this, when the credit is known.
+Step write_next(Connection &connection, Send &send)
+{
+    if (send.phase == Send::Phase::segmenting)
+        return write_carried(connection, send);
+
+    if (send.buffer.size() < connection.thresholds.rendezvous_from) {
+        const Balance &bytes = connection.balance(Currency::bytes);
+        const std::int64_t cost = wire::cost_in_bytes(send.buffer.size());
+        if (bytes.available >= cost)
+            return write_carried(connection, send);
+        if (!bytes.refused)
+            return wait_for_credit(connection, Currency::bytes, cost);
+    }
+
+    if (connection.balance(Currency::announcements).available == 0)
+        return wait_for_credit(connection, Currency::announcements, 1);
+    if (!write_announcement(connection, send))
+        return Step::no_room;
+    --connection.backlog_length;
+    connection.awaiting.push_back(*connection.backlog.pop_front());
+    return Step::written;
+}
+
+/// False if the link ran out of room. Credit, when it comes, wakes the connection by itself.
+bool write_backlog(Connection &connection)
+{
+    Step step = Step::written;
+    while (step == Step::written && !connection.backlog.empty())
+        step = write_next(connection, *connection.backlog.front());
+    return step != Step::no_room;
+}
+
+/// False if something is left for the next poll.
+bool transmit(Connection &connection)
+{
+    // Before answers join them: only messages count as lost if the peer goes.
+    confirm_delivery(connection);
+    const bool reads_started = start_reads(connection);
+    const bool all_written = write_due_credit(connection) && write_replies(connection) &&
+                             write_backlog(connection) && write_granted(connection);
+    connection.channel->flush();
+    return reads_started && all_written;
+}
+
+} // namespace
+
+Status queue_send(Connection &connection, Send &send, bool inject)
+{
+    if (connection.backlog_length >= max_backlog)
+        return WEFT_AGAIN;
+    if (const Status copied = inject ? copy_inject(connection.engine, send) : WEFT_OK; copied < 0)
+        return copied;
+
+    const bool first = connection.backlog.empty();
+    connection.backlog.push_back(send);
+    ++connection.backlog_length;
+    if (first && !write_backlog(connection))
+        connection.wake();
+    return WEFT_QUEUED;
+}
+
+void complete_send(Connection &connection, Send &send, Status status)
+{
+    Engine &engine = connection.engine;
+    if (send.phase == Send::Phase::unsent || send.phase == Send::Phase::segmenting)
+        --connection.backlog_length;
+    else
+        engine.announced.remove(send);
+    decltype(connection.backlog)::remove(send);
+    engine.copy_room += copy_cost(send.copy.reserved());
+    send.copy.release(engine.chunks);
+
+    send.result.status = status;
+    if (status != WEFT_OK)
+        send.result.length = 0;
+    connection.scope.report(send, connection.scope.sent);
+}
+
+void finish_announced(Send &send, Status status)
+{
+    Connection &connection = *send.connection;
+    if (send.jobs == 0) {
+        complete_send(connection, send, status);
+        return;
+    }
+    send.phase = Send::Phase::finished;
+    send.result.status = status;
+    connection.awaiting.remove(send);
+    connection.awaiting.push_back(send);
+}
+
+void run_transmit(Engine &engine)
+{
+    for (Connection &connection : engine.transmitting)
+        if (transmit(connection))
+            Engine::Transmitting::remove(connection);
+}
+
+} // namespace weft::proto
