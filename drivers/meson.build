@@ -1,2 +1,3 @@
 # SPDX-License-Identifier: BSD-3-Clause
 subdir('udp')
+subdir('shm')

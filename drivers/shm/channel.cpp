@@ -1,0 +1,95 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "shm/channel.hpp"
+
+namespace weft::shm {
+
+Channel::Channel(Mapping outbox)
+    : link::Channel(max_packet), writer_(outbox.bytes()), outbox_(std::move(outbox))
+{
+}
+
+void Channel::allow_sending(bool may_share_memory)
+{
+    may_send_ = true;
+    may_share_memory_ = may_share_memory;
+}
+
+Copier &Channel::establish(Mapping inbox, Mapping doorbell, unsigned doorbell_bit)
+{
+    inbox_ = std::move(inbox);
+    reader = RingReader(inbox_.bytes());
+    doorbell_page_ = std::move(doorbell);
+    doorbell_ = reinterpret_cast<Doorbell *>(doorbell_page_.bytes().data());
+    doorbell_mask_ = std::uint64_t{1} << doorbell_bit;
+    writer_.control().can_ring.store(1, std::memory_order_relaxed);
+    return copier_.emplace(writer_.control(), reader.control());
+}
+
+bool Channel::is_damaged() const
+{
+    return writer_.is_damaged() || reader.is_damaged() || (copier_ && copier_->damaged);
+}
+
+inline void Channel::open()
+{
+    const Room room = writer_.room();
+    packet_ = cursor_ = room.data();
+    limit_ = cursor_ + room.size();
+}
+
+inline void Channel::seal()
+{
+    writer_.publish(static_cast<std::size_t>(cursor_ - packet_));
+    // No fence: the reader goes on polling for a while after it parks, and sweeps parked rings.
+    // The release pairs with the acquire in Poller::answer_doorbell().
+    if (writer_.control().parked.load(std::memory_order_relaxed) != 0 && doorbell_) [[unlikely]]
+        doorbell_->fetch_or(doorbell_mask_, std::memory_order_release);
+}
+
+void Channel::flush()
+{
+    if (cursor_ == packet_)
+        return;
+    seal();
+    open();
+}
+
+bool Channel::open_packet(std::size_t length)
+{
+    if (!may_send_)
+        return false;
+    if (cursor_ != packet_)
+        seal();
+    if (writer_.room().size() < max_packet)
+        writer_.refresh();
+    open();
+    return room().size() >= length;
+}
+
+void Channel::shut_down()
+{
+    // Pairs with the fence in Copy::read_some().
+    writer_.control().closed.store(1, std::memory_order_seq_cst);
+    if (copier_)
+        copier_->aborted = true;
+}
+
+std::size_t Channel::describe(Segments source, Room description)
+{
+    wire::Writer out(description.data());
+    if (may_share_memory_)
+        RemoteBuffer::write(out, source);
+    return static_cast<std::size_t>(out.position() - description.data());
+}
+
+link::Read Channel::read(Bytes description, Segments target, std::size_t length)
+{
+    return copier_ ? copier_->read(description, target, length) : link::Read{};
+}
+
+link::Transfer *Channel::assist(Bytes invitation, Segments source)
+{
+    return copier_ ? copier_->assist(invitation, source) : nullptr;
+}
+
+} // namespace weft::shm

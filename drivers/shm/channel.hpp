@@ -1,0 +1,58 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// One connection's data path: the ring that we write, the ring that we read, and large copies.
+#pragma once
+
+#include "link/channel.hpp"
+#include "shm/copy.hpp"
+#include "shm/ring.hpp"
+
+#include <optional>
+
+namespace weft::shm {
+
+class Channel : public link::Channel {
+public:
+    bool open_packet(std::size_t length) override;
+    void flush() override;
+    /// The peer holds the outbox from the moment that we may write to it.
+    bool delivered() const override { return true; }
+    void shut_down() override;
+
+    std::size_t describe(Segments source, Room description) override;
+    link::Read read(Bytes description, Segments target, std::size_t length) override;
+    link::Transfer *assist(Bytes invitation, Segments source) override;
+
+    /// Only once is_established().
+    RingReader reader;
+
+    bool is_established() const { return copier_.has_value(); }
+    bool is_damaged() const;
+
+protected:
+    explicit Channel(Mapping outbox);
+    ~Channel() = default;
+
+    /// Lets the engine write, which it may before the peer has answered.
+    void allow_sending(bool may_share_memory);
+
+    /// Takes the peer's side of the shared memory. Both mappings have been checked for size.
+    Copier &establish(Mapping inbox, Mapping doorbell, unsigned doorbell_bit);
+
+    std::optional<Copier> copier_;
+
+private:
+    void seal();
+    void open();
+
+    RingWriter writer_;
+    std::byte *packet_ = nullptr; ///< The start of the open packet.
+    Doorbell *doorbell_ = nullptr;
+    std::uint64_t doorbell_mask_ = 0;
+    bool may_send_ = false;
+    bool may_share_memory_ = false;
+    Mapping outbox_;
+    Mapping inbox_;
+    Mapping doorbell_page_;
+};
+
+} // namespace weft::shm

@@ -1,0 +1,209 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "shm/connection.hpp"
+
+#include "runtime/log.hpp"
+#include "runtime/shared_pool.hpp"
+#include "shm/link.hpp"
+
+#include <cerrno>
+
+namespace weft::shm {
+namespace {
+
+const Log log("shm");
+
+/// Only a peer of the same user gets the pool, or learns addresses. Others have the rings.
+bool is_trusted(const ucred &peer) { return peer.uid == geteuid(); }
+
+Error bad_greeting()
+{
+    return {WEFT_ERR_PROTOCOL, "its shared memory is not as Weft makes it; check the port"};
+}
+
+} // namespace
+
+std::string socket_name(std::uint16_t port, ContextId context, bool keyed)
+{
+    return concat("weft/", port, "/", static_cast<std::uint16_t>(context), keyed ? "/keyed" : "");
+}
+
+Result<std::optional<Greeting>> Greeting::peek(const Descriptor &socket, const link::Setup &setup)
+{
+    Result<Parcel> parcel = peek_parcel(socket);
+    if (!parcel)
+        return parcel.error();
+    if (parcel->bytes.empty())
+        return std::optional<Greeting>();
+    Greeting greeting;
+    greeting.sender = credentials_of(socket);
+    const Result<Hello> hello = decode(parcel->bytes, setup.settings.job_key, greeting.sender.uid);
+    if (!hello)
+        return hello.error();
+    greeting.hello = *hello;
+    greeting.hello.from.host = setup.address.host;
+    if (hello->verdict != Verdict::welcome)
+        return std::optional(std::move(greeting));
+
+    std::vector<Descriptor> &files = parcel->descriptors;
+    if (files.size() != std::size_t{2} + hello->has_process + hello->has_pool)
+        return bad_greeting();
+    Result<Mapping> inbox = Mapping::shared(files[0]);
+    Result<Mapping> doorbell = Mapping::shared(files[1]);
+    if (!inbox || !doorbell)
+        return inbox ? doorbell.error() : inbox.error();
+    if (!Ring::size_in(inbox->bytes()) || doorbell->bytes().size() < sizeof(Doorbell))
+        return bad_greeting();
+    greeting.inbox = std::move(*inbox);
+    greeting.inbox.prefer_node(setup.placement.node);
+    greeting.doorbell = std::move(*doorbell);
+    if (hello->has_process)
+        greeting.process = std::move(files[2]);
+    // Without the pool, its buffers are copied like any others.
+    if (hello->has_pool && is_trusted(greeting.sender))
+        if (Result<Mapping> pool = Mapping::shared(files.back()))
+            greeting.pool = std::move(*pool);
+    return std::optional(std::move(greeting));
+}
+
+Connection::Connection(Link &link, const Identity &identity, ContextId local_context,
+                       const Address &remote_address, Descriptor outbox_file, Mapping outbox)
+    : Channel(std::move(outbox)), local(local_context), remote(remote_address), link_(link),
+      identity_(identity), outbox_file_(std::move(outbox_file))
+{
+    polled.channel = this;
+}
+
+Connection::~Connection()
+{
+    List<Connection, Connection>::exclude(*this);
+    Poller::remove(polled);
+    // A forked child may hold these open too, and closing would then tell the peer nothing.
+    for (const Descriptor *open : {&socket, &crossed})
+        if (*open)
+            shutdown(open->get(), SHUT_RDWR);
+}
+
+Result<std::unique_ptr<Connection>> Connection::create(Link &link, const Identity &identity,
+                                                       ContextId local, const Address &remote,
+                                                       unsigned doorbell_bit)
+{
+    Result<Descriptor> file =
+        create_memory_file("weft-ring", outbox_size(identity.options.ring_size));
+    if (!file)
+        return file.error();
+    Result<Mapping> outbox = Mapping::shared(*file);
+    if (!outbox)
+        return outbox.error();
+    std::unique_ptr<Connection> connection(
+        new Connection(link, identity, local, remote, std::move(*file), std::move(*outbox)));
+    connection->polled.doorbell_bit = doorbell_bit;
+    return connection;
+}
+
+void Connection::shut_down()
+{
+    Channel::shut_down();
+    is_shut_down = true;
+    Poller::remove(polled);
+    link_.retire(*this);
+}
+
+void Connection::release()
+{
+    const std::unique_ptr<Connection> owned(this);
+    shut_down();
+    link_.unwatch(*this);
+}
+
+int Connection::greet(const Descriptor &over) const
+{
+    const link::Setup &setup = identity_.setup;
+    const bool trusted = is_trusted(credentials_of(over));
+    const auto address_of = [](const void *at) { return reinterpret_cast<std::uintptr_t>(at); };
+    Hello hello;
+    hello.doorbell_bit = static_cast<std::uint8_t>(polled.doorbell_bit);
+    hello.has_process = static_cast<bool>(identity_.own_process);
+    hello.has_pool = trusted && setup.shared_pool.file();
+    hello.incarnation = identity_.incarnation;
+    if (trusted && identity_.options.kernel_copies)
+        hello.probe_address = address_of(&identity_.incarnation);
+    if (hello.has_pool)
+        hello.pool_address = address_of(setup.shared_pool.bytes().data());
+    hello.from = {.host = {},
+                  .ip = setup.address.ip.is_any() ? Ip::loopback() : setup.address.ip,
+                  .port = setup.address.port,
+                  .context = local};
+
+    std::vector<int> files = {outbox_file_.get(), identity_.doorbell_file.get()};
+    if (hello.has_process)
+        files.push_back(identity_.own_process.get());
+    if (hello.has_pool)
+        files.push_back(setup.shared_pool.file().get());
+    return send_parcel(over, encode(hello, setup.settings.job_key, geteuid()), files);
+}
+
+Result<bool> Connection::dial()
+{
+    const bool have_key = identity_.setup.settings.job_key.is_set();
+    for (const bool keyed : {have_key, !have_key}) {
+        Result<Descriptor> dialled = dial_socket(socket_name(remote.port, remote.context, keyed));
+        if (!dialled)
+            return dialled.error();
+        if (!*dialled)
+            continue;
+        // The listener may be gone already, with its socket kept open by a forked child.
+        const ucred listener = credentials_of(*dialled);
+        Descriptor watched = watch_process(listener.pid);
+        if (!watched && errno == ESRCH)
+            return false;
+        const int code = greet(*dialled);
+        if (code == EPIPE || code == ECONNRESET)
+            return false;
+        if (code != 0)
+            return system_error("greet a local peer", code);
+        socket = std::move(*dialled);
+        process = std::move(watched);
+        outbox_file_ = {};
+        if (!have_key && !keyed)
+            allow_sending(is_trusted(listener));
+        return true;
+    }
+    return false;
+}
+
+Result<> Connection::answer(Descriptor &accepted)
+{
+    // If the peer has left, what it sent before is still to be read.
+    if (const int code = greet(accepted); code != 0 && code != EPIPE && code != ECONNRESET)
+        return system_error("greet a local peer", code);
+    socket = std::move(accepted);
+    outbox_file_ = {};
+    return {};
+}
+
+void Connection::establish(Greeting greeting)
+{
+    const Hello &hello = greeting.hello;
+    const bool trusted = is_trusted(greeting.sender);
+    if (!process)
+        process = std::move(greeting.process);
+    allow_sending(trusted);
+    PeerMemory &memory = Channel::establish(std::move(greeting.inbox), std::move(greeting.doorbell),
+                                            hello.doorbell_bit)
+                             .memory;
+    memory.set_pool(std::move(greeting.pool), hello.pool_address);
+    memory.watch(socket.get(), process.get());
+    if (trusted && identity_.options.kernel_copies && hello.probe_address != 0)
+        memory.probe(greeting.sender.pid, hello.probe_address, hello.incarnation);
+    log.debug(to_string(remote), " is process ", greeting.sender.pid, "; kernel reads ",
+              memory.allows(Direction::read) ? "work" : "are off or denied", ", kernel writes ",
+              memory.allows(Direction::write) ? "work" : "are off or denied");
+}
+
+void Connection::peer_left()
+{
+    if (copier_)
+        copier_->peer_left = true;
+}
+
+} // namespace weft::shm

@@ -1,0 +1,91 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A channel with its set-up: the sockets, the exchange of hellos, and the watch on the peer.
+#pragma once
+
+#include "link/driver.hpp"
+#include "shm/hello.hpp"
+#include "shm/poller.hpp"
+
+#include <memory>
+
+namespace weft::shm {
+
+class Link;
+
+struct Options {
+    std::size_t ring_size;
+    bool kernel_copies;
+};
+
+/// What a link's connections tell their peers about it.
+struct Identity {
+    const link::Setup &setup;
+    Options options;
+    Descriptor doorbell_file;
+    Descriptor own_process;    ///< None on a kernel without pidfds.
+    std::uint64_t incarnation; ///< Peers probe this very word.
+};
+
+/// A peer's hello, with what came with it checked and mapped.
+struct Greeting {
+    Hello hello;
+    ucred sender{};
+    Mapping inbox;
+    Mapping doorbell;
+    Mapping pool;
+    Descriptor process;
+
+    /// Empty if none has come. It stays queued until drop_parcel(). WEFT_ERR_RESOURCE may pass.
+    static Result<std::optional<Greeting>> peek(const Descriptor &socket, const link::Setup &setup);
+};
+
+/// The socket at which a context listens. One with a job key has another name, so that a caller
+/// knows to await its verdict before sending.
+std::string socket_name(std::uint16_t port, ContextId context, bool keyed);
+
+class Connection final : public Channel, public ListNode<Connection> {
+public:
+    static Result<std::unique_ptr<Connection>> create(Link &link, const Identity &identity,
+                                                      ContextId local, const Address &remote,
+                                                      unsigned doorbell_bit);
+    ~Connection();
+
+    void shut_down() override;
+    void release() override;
+
+    /// Tries to reach the peer's socket and greet it. False if nothing listens there now.
+    Result<bool> dial();
+
+    /// Sends our hello on a socket that the peer opened, and keeps the socket.
+    Result<> answer(Descriptor &accepted);
+
+    void establish(Greeting greeting);
+
+    /// The peer copies no more, and the channel ends once its ring is drained.
+    void peer_left();
+
+    bool has_greeted() const { return static_cast<bool>(socket); }
+
+    const ContextId local;
+    const Address remote;
+    Polled polled;
+    Descriptor socket;  ///< The one that carried our hello.
+    Descriptor crossed; ///< The one that carried the peer's, if both sides dialled.
+    Descriptor process;
+    bool is_shut_down = false;
+    Result<> outcome; ///< Once it is an error, that is reported when the ring is empty.
+    Instant next_dial{};
+    Instant dialling_since{};
+
+private:
+    Connection(Link &link, const Identity &identity, ContextId local_context,
+               const Address &remote_address, Descriptor outbox_file, Mapping outbox);
+
+    int greet(const Descriptor &over) const;
+
+    Link &link_;
+    const Identity &identity_;
+    Descriptor outbox_file_; ///< Until the peer has it.
+};
+
+} // namespace weft::shm

@@ -1,0 +1,166 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "shm/copy.hpp"
+
+#include <bit>
+#include <limits>
+
+namespace weft::shm {
+namespace {
+
+/// The units in [front, back) are unclaimed.
+struct Claims {
+    std::uint32_t generation;
+    std::uint16_t front;
+    std::uint16_t back;
+};
+
+constexpr std::size_t smallest_unit = 4096;
+
+/// Below this, inviting the sender takes longer than copying alone.
+constexpr std::size_t shared_from = std::size_t{32} << 10;
+
+/// A claim moves a cache line, and may cost a system call; but a poll should not take long.
+constexpr std::size_t largest_claim = std::size_t{512} << 10;
+
+} // namespace
+
+Copy::Claim Copy::claim(std::size_t most_bytes)
+{
+    const bool reading = direction_ == Direction::read;
+    // Relaxed: the word hands out work, and orders no data.
+    std::uint64_t word = slot_->claims.load(std::memory_order_relaxed);
+    for (;;) {
+        const auto seen = std::bit_cast<Claims>(word);
+        const bool sound = seen.generation == generation_ && seen.front <= seen.back &&
+                           (reading ? seen.front == claimed_ && seen.back <= units_
+                                    : seen.back == units_ - claimed_);
+        // A helper sees another generation when the receiver has finished and moved on.
+        if (!sound && reading)
+            copier_->damaged = true;
+        if (!sound || seen.front == seen.back)
+            return {};
+
+        const auto count = static_cast<std::uint16_t>(
+            std::min<std::size_t>(seen.back - seen.front, (most_bytes - 1) / unit_size_ + 1));
+        Claims next = seen;
+        if (reading)
+            next.front += count;
+        else
+            next.back -= count;
+        if (slot_->claims.compare_exchange_weak(word, std::bit_cast<std::uint64_t>(next),
+                                                std::memory_order_relaxed)) {
+            claimed_ += count;
+            return {reading ? seen.front : next.back, count};
+        }
+    }
+}
+
+bool Copy::copy(const Claim &units)
+{
+    const std::size_t offset = units.first * unit_size_;
+    return copier_->memory.copy(direction_, local_, remote_, offset,
+                                std::min(units.count * unit_size_, length_ - offset));
+}
+
+Copy::State Copy::advance() { return direction_ == Direction::read ? read_some() : help_some(); }
+
+Copy::State Copy::read_some()
+{
+    failed_ |= copier_->aborted;
+    // After a failure, claiming all that is left is what revokes the sender's grant.
+    if (const Claim units = claim(failed_ ? length_ : share_); units.count != 0) {
+        failed_ = failed_ || !copy(units);
+        return State::running;
+    }
+
+    // Pairs with the release in help_some(). Leaving is read first: what it finished before that
+    // still counts.
+    const bool peer_left = copier_->peer_left;
+    const bool helper_done = !copier_->damaged && slot_->helped.load(std::memory_order_acquire) ==
+                                                      std::uint32_t{units_} - claimed_;
+    if (!helper_done)
+        return peer_left ? State::failed : State::running;
+
+    // Pairs with the store in Channel::shut_down(): if our copies read anything that the sender
+    // wrote after closing, we see that it closed.
+    std::atomic_thread_fence(std::memory_order_acquire);
+    const bool revoked = copier_->theirs_.closed.load(std::memory_order_relaxed) != 0;
+    const bool botched = slot_->botched.load(std::memory_order_relaxed) != 0;
+    return failed_ || revoked || botched ? State::failed : State::done;
+}
+
+Copy::State Copy::help_some()
+{
+    const Claim units = copier_->aborted ? Claim{} : claim(share_);
+    if (units.count == 0)
+        return State::done;
+    const bool copied = copy(units);
+    if (!copied)
+        slot_->botched.store(1, std::memory_order_relaxed);
+    // Pairs with the acquire in read_some().
+    slot_->helped.store(claimed_, std::memory_order_release);
+    return copied ? State::running : State::failed;
+}
+
+void Copier::prepare(Copy &copy, Direction direction, Segments local, const RemoteBuffer &remote,
+                     std::size_t length)
+{
+    constexpr std::size_t most_units = std::numeric_limits<std::uint16_t>::max();
+    copy.in_use_ = true;
+    copy.failed_ = false;
+    copy.copier_ = this;
+    copy.direction_ = direction;
+    copy.unit_size_ = round_up(length / most_units + 1, smallest_unit);
+    copy.units_ = static_cast<std::uint16_t>((length - 1) / copy.unit_size_ + 1);
+    copy.claimed_ = 0;
+    copy.share_ = length < shared_from ? length : std::min(length / 2, largest_claim);
+    copy.length_ = length;
+    copy.local_ = local;
+    copy.remote_ = remote;
+}
+
+link::Read Copier::read(Bytes description, Segments target, std::size_t length)
+{
+    Copy *copy = std::ranges::find(reads_, false, &Copy::in_use_);
+    if (copy == reads_.end())
+        return {.outcome = link::Read::Outcome::busy};
+    wire::Reader in(description);
+    const std::optional<RemoteBuffer> source = RemoteBuffer::read(in, length);
+    if (!source || !(memory.allows(Direction::read) || memory.is_in_pool(*source)))
+        return {.outcome = link::Read::Outcome::unable};
+
+    const auto slot = static_cast<std::uint32_t>(copy - reads_.begin());
+    prepare(*copy, Direction::read, target, *source, length);
+    copy->slot_ = &ours_.slots[slot];
+    copy->generation_ = ++generation_;
+    // Relaxed: the ring that carries the invitation publishes these.
+    copy->slot_->helped.store(0, std::memory_order_relaxed);
+    copy->slot_->botched.store(0, std::memory_order_relaxed);
+    copy->slot_->claims.store(std::bit_cast<std::uint64_t>(Claims{generation_, 0, copy->units_}),
+                              std::memory_order_relaxed);
+
+    wire::Writer out(invitation_.data());
+    if (length >= shared_from)
+        RemoteBuffer::write(out.put(slot, generation_, std::uint64_t{length}), target);
+    return {link::Read::Outcome::started, copy, {invitation_.data(), out.position()}};
+}
+
+link::Transfer *Copier::assist(Bytes invitation, Segments source)
+{
+    wire::Reader in(invitation);
+    const auto slot = in.get<std::uint32_t>();
+    const auto generation = in.get<std::uint32_t>();
+    const auto length = in.get<std::uint64_t>();
+    const std::optional<RemoteBuffer> target = RemoteBuffer::read(in, length);
+    Copy *copy = std::ranges::find(helps_, false, &Copy::in_use_);
+    if (!target || slot >= copy_slots || length == 0 || length > total_length(source) ||
+        copy == helps_.end() || !(memory.allows(Direction::write) || memory.is_in_pool(*target)))
+        return nullptr;
+
+    prepare(*copy, Direction::write, source, *target, length);
+    copy->slot_ = &theirs_.slots[slot];
+    copy->generation_ = generation;
+    return copy;
+}
+
+} // namespace weft::shm

@@ -1,0 +1,45 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// --vdev=weft_shm0: peers on this host, over shared memory.
+#include "link/driver.hpp"
+
+#include "shm/link.hpp"
+
+#include <bit>
+
+namespace weft::shm {
+namespace {
+
+class Device final : public link::Device {
+public:
+    explicit Device(const Options &options) : options_(options) {}
+
+    Result<std::unique_ptr<link::Link>> open(const link::Setup &setup) override
+    {
+        return Link::open(setup, options_);
+    }
+
+private:
+    Options options_;
+};
+
+std::unique_ptr<link::Device> configure(Devargs &args)
+{
+    const Options options = {
+        .ring_size = args.size("ring", std::size_t{256} << 10, min_ring, max_ring),
+        .kernel_copies = args.flag("cma", true),
+    };
+    if (!std::has_single_bit(options.ring_size))
+        args.refuse("ring", "a power of two, such as 256K");
+    return std::make_unique<Device>(options);
+}
+
+const link::Registration registration({
+    .name = "shm",
+    .by_default = link::Driver::Default::always,
+    .rank = 10,
+    .thresholds = {.eager_limit = 8 << 10, .rendezvous_from = 32 << 10, .grant_window = 4 << 20},
+    .configure = configure,
+});
+
+} // namespace
+} // namespace weft::shm

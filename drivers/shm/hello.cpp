@@ -1,0 +1,79 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "shm/hello.hpp"
+
+#include "shm/layout.hpp"
+#include "wire/bytes.hpp"
+
+namespace weft::shm {
+namespace {
+
+constexpr std::uint32_t magic = 0x6d687357; // "Wshm"
+constexpr std::uint16_t version = 1;
+constexpr std::uint64_t features = 0;
+constexpr std::size_t fields_size = 64;
+
+std::vector<std::byte> statement(Bytes fields, uid_t sender)
+{
+    std::vector<std::byte> bytes(fields.size() + sizeof sender);
+    wire::Writer(bytes.data()).put_bytes(fields).put(sender);
+    return bytes;
+}
+
+} // namespace
+
+std::vector<std::byte> encode(const Hello &hello, const JobKey &key, uid_t sender)
+{
+    std::vector<std::byte> bytes(fields_size + sizeof(JobKey::Proof));
+    wire::Writer out(bytes.data());
+    out.put(magic, version, version, hello.verdict, hello.doorbell_bit, hello.has_process,
+            hello.has_pool, features, hello.incarnation, hello.probe_address, hello.pool_address,
+            hello.from.ip, hello.from.port, hello.from.context);
+    if (key.is_set() && hello.verdict == Verdict::welcome)
+        out.put(key.prove(statement(Bytes(bytes).first(fields_size), sender)));
+    return bytes;
+}
+
+Result<Hello> decode(Bytes bytes, const JobKey &key, uid_t sender)
+{
+    const Error malformed{WEFT_ERR_PROTOCOL, "it does not greet as Weft does; check the port"};
+    wire::Reader in(bytes);
+    const bool is_weft = in.get<std::uint32_t>() == magic;
+    const auto oldest = in.get<std::uint16_t>();
+    const auto newest = in.get<std::uint16_t>();
+    Hello hello;
+    hello.verdict = in.get<Verdict>();
+    if (!is_weft || !in.ok())
+        return malformed;
+    if (version < oldest || version > newest)
+        hello.verdict = Verdict::other_version;
+    if (hello.verdict != Verdict::welcome)
+        return hello;
+
+    hello.doorbell_bit = in.get<std::uint8_t>() % doorbell_bits;
+    hello.has_process = in.get<std::uint8_t>() != 0;
+    hello.has_pool = in.get<std::uint8_t>() != 0;
+    in.get<std::uint64_t>(); // No feature is defined, and unknown ones are ignored.
+    hello.incarnation = in.get<std::uint64_t>();
+    hello.probe_address = in.get<std::uint64_t>();
+    hello.pool_address = in.get<std::uint64_t>();
+    hello.from.ip = in.get<Ip>();
+    hello.from.port = in.get<std::uint16_t>();
+    hello.from.context = in.get<ContextId>();
+    const auto proof = in.get<JobKey::Proof>();
+    if (!in.ok())
+        return malformed;
+    if (key.is_set() ? !key.verify(statement(bytes.first(fields_size), sender), proof)
+                     : proof != JobKey::Proof{})
+        hello.verdict = Verdict::other_key;
+    return hello;
+}
+
+Error explain(Verdict verdict)
+{
+    if (verdict == Verdict::other_key)
+        return {WEFT_ERR_REJECTED, "the job keys differ; give both sides the same WEFT_JOB_KEY"};
+    return {WEFT_ERR_REJECTED, "the two sides share no version of the shared-memory format; run "
+                               "the same release of Weft on both"};
+}
+
+} // namespace weft::shm

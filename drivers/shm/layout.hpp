@@ -1,0 +1,57 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// What two processes share. Each side makes one outbox for each connection: a control page, and
+// then the ring that it writes. The other side may have written anything anywhere in it.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+namespace weft::shm {
+
+/// Processors fetch lines in pairs, so this is what keeps two writers apart.
+inline constexpr std::size_t apart = 128;
+
+/// A record is a 4-byte header and a packet, padded to whole cache lines.
+inline constexpr std::size_t record_header = 4;
+inline constexpr std::size_t max_record = (std::size_t{8} << 10) + 64;
+inline constexpr std::size_t max_packet = max_record - record_header;
+
+inline constexpr std::size_t min_ring = std::size_t{32} << 10;
+inline constexpr std::size_t max_ring = std::size_t{64} << 20;
+
+/// The grant for one read into a buffer of the outbox's owner; see copy.hpp.
+struct alignas(apart) CopySlot {
+    std::atomic<std::uint64_t> claims;  ///< Both sides, by compare-and-swap.
+    std::atomic<std::uint32_t> helped;  ///< The helper: how many units it has finished.
+    std::atomic<std::uint32_t> botched; ///< The helper: one of them failed.
+};
+
+inline constexpr std::size_t copy_slots = 4;
+
+struct Control {
+    /// The writer's position. Read only now and then, to tell a damaged ring from an empty one.
+    alignas(apart) std::atomic<std::uint64_t> produced;
+    /// The reader's position, some way behind the truth.
+    alignas(apart) std::atomic<std::uint64_t> consumed;
+    /// The reader has stopped polling this ring: ring its doorbell.
+    alignas(apart) std::atomic<std::uint32_t> parked;
+    /// The writer has the reader's doorbell, so the reader may park.
+    std::atomic<std::uint32_t> can_ring;
+    /// The owner has ended the connection: what is read from its buffers from now on is void.
+    std::atomic<std::uint32_t> closed;
+    std::array<CopySlot, copy_slots> slots;
+};
+
+inline constexpr std::size_t ring_offset = 4096;
+static_assert(sizeof(Control) <= ring_offset && std::atomic<std::uint64_t>::is_always_lock_free);
+
+/// The last record of a lap runs on past the ring's end, so that no packet is in two pieces.
+constexpr std::size_t outbox_size(std::size_t ring) { return ring_offset + ring + max_record; }
+
+/// One for each link, mapped by all its peers. Each bit stands for a group of parked rings.
+using Doorbell = std::atomic<std::uint64_t>;
+inline constexpr unsigned doorbell_bits = 64;
+
+} // namespace weft::shm

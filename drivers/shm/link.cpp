@@ -1,0 +1,335 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "shm/link.hpp"
+
+#include "runtime/log.hpp"
+#include "runtime/random.hpp"
+
+#include <poll.h>
+#include <sys/epoll.h>
+
+#include <cerrno>
+
+namespace weft::shm {
+namespace {
+
+const Log log("shm");
+
+using Connections = List<Connection, Connection>;
+
+Error closed_or_exited() { return {WEFT_ERR_PEER_GONE, "it has closed its endpoint, or exited"}; }
+
+bool has_left(const Connection &connection)
+{
+    pollfd asked[] = {{connection.socket.get(), POLLRDHUP, 0},
+                      {connection.process.get(), POLLIN, 0}};
+    return poll(asked, std::size(asked), 0) > 0;
+}
+
+} // namespace
+
+Link::Link(Identity identity, Descriptor port, Descriptor epoll, Mapping doorbell)
+    : poller_(*reinterpret_cast<Doorbell *>(doorbell.bytes().data())),
+      identity_(std::move(identity)), port_(std::move(port)), epoll_(std::move(epoll)),
+      doorbell_(std::move(doorbell))
+{
+}
+
+Result<std::unique_ptr<link::Link>> Link::open(const link::Setup &setup, const Options &options)
+{
+    Result<Descriptor> port = bind_socket(concat("weft/", setup.address.port));
+    if (!port && port.error().status == WEFT_ERR_ADDRESS_IN_USE)
+        return make_error(WEFT_ERR_ADDRESS_IN_USE, "port ", setup.address.port,
+                          " is in use by another Weft worker on this host; stop that one, or "
+                          "choose another port");
+    if (!port)
+        return port.error();
+    Descriptor epoll(epoll_create1(EPOLL_CLOEXEC));
+    if (!epoll)
+        return system_error("watch local peers", errno);
+    Result<Descriptor> file = create_memory_file("weft-doorbell", sizeof(Doorbell));
+    if (!file)
+        return file.error();
+    Result<Mapping> doorbell = Mapping::shared(*file);
+    if (!doorbell)
+        return doorbell.error();
+    doorbell->prefer_node(setup.placement.node);
+    Descriptor process = watch_process(getpid());
+    if (!process && (errno == EMFILE || errno == ENFILE))
+        return system_error("watch local peers", errno);
+    return std::unique_ptr<link::Link>(
+        new Link({setup, options, std::move(*file), std::move(process), random_id()},
+                 std::move(*port), std::move(epoll), std::move(*doorbell)));
+}
+
+Result<> Link::listen(ContextId context)
+{
+    const link::Setup &setup = identity_.setup;
+    Result<Descriptor> listener =
+        bind_socket(socket_name(setup.address.port, context, setup.settings.job_key.is_set()));
+    if (!listener)
+        return listener.error();
+    if (::listen(listener->get(), SOMAXCONN) != 0)
+        return system_error("listen for local peers", errno);
+    add_to_epoll(*listener);
+    listeners_[context] = std::move(*listener);
+    return {};
+}
+
+void Link::stop_listening(ContextId context)
+{
+    const Descriptor listener = std::move(listeners_.extract(context).mapped());
+    // Closing alone would do neither if a forked child holds it too.
+    epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, listener.get(), nullptr);
+    shutdown(listener.get(), SHUT_RDWR);
+    std::erase_if(callers_, [context](const Caller &caller) { return caller.local == context; });
+}
+
+void Link::add_to_epoll(const Descriptor &descriptor)
+{
+    epoll_event wanted{.events = EPOLLIN | EPOLLRDHUP, .data = {.fd = descriptor.get()}};
+    if (epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, descriptor.get(), &wanted) != 0)
+        warn(system_error("watch a local peer", errno));
+}
+
+void Link::watch(Connection &connection)
+{
+    for (const Descriptor *descriptor : {&connection.socket, &connection.process})
+        if (*descriptor && watched_.emplace(descriptor->get(), &connection).second)
+            add_to_epoll(*descriptor);
+}
+
+void Link::unwatch(Connection &connection)
+{
+    for (const Descriptor *descriptor : {&connection.socket, &connection.process})
+        if (watched_.erase(descriptor->get()) != 0)
+            epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, descriptor->get(), nullptr);
+}
+
+void Link::retire(Connection &connection)
+{
+    Connections::exclude(connection);
+    const auto found = connections_.find(pair(connection.local, connection.remote));
+    if (found != connections_.end() && found->second == &connection)
+        connections_.erase(found);
+}
+
+Result<std::unique_ptr<Connection>> Link::create(ContextId local, const Address &remote)
+{
+    return Connection::create(*this, identity_, local, remote,
+                              next_doorbell_bit_++ % doorbell_bits);
+}
+
+Result<link::ChannelPtr> Link::connect(ContextId local, const Address &remote)
+{
+    if (remote.host != identity_.setup.address.host)
+        return Error{WEFT_ERR_UNREACHABLE,
+                     "it is on another host, or in another network namespace"};
+    Result<std::unique_ptr<Connection>> created = create(local, remote);
+    if (!created)
+        return created.error();
+    Connection &connection = **created;
+    link::ChannelPtr channel(created->release());
+    const Result<bool> reached = connection.dial();
+    if (!reached)
+        return reached.error();
+    connections_[pair(local, remote)] = &connection;
+    watch(connection);
+    if (!*reached) {
+        connection.dialling_since = identity_.setup.clock.now();
+        dialling_.push_back(connection);
+    }
+    return channel;
+}
+
+void Link::tick(Instant now)
+{
+    std::array<epoll_event, 64> room;
+    const int count = epoll_wait(epoll_.get(), room.data(), room.size(), 0);
+    const std::span events(room.data(), static_cast<std::size_t>(std::max(count, 0)));
+
+    // Callers come first: a peer may have dialled us, sent and left while we were dialling it.
+    if (!events.empty())
+        for (const auto &[context, listener] : listeners_)
+            accept_callers(context, listener);
+    std::erase_if(callers_, [this](Caller &caller) { return hear(caller); });
+    for (const epoll_event &event : events)
+        if (const auto found = watched_.find(event.data.fd); found != watched_.end())
+            examine(*found->second);
+    for (Connection &connection : dialling_)
+        redial(connection, now);
+
+    poller_.tick([this](Channel &channel) {
+        const Error damage{WEFT_ERR_PROTOCOL, "the memory shared with it is damaged; check both "
+                                              "processes for stray writes"};
+        end(static_cast<Connection &>(channel), channel.is_damaged() ? damage : closed_or_exited());
+    });
+    for (Connection &connection : ending_)
+        report_if_drained(connection);
+}
+
+void Link::accept_callers(ContextId local, const Descriptor &listener)
+{
+    // Few at a time, so that a crowd of callers does not use up the descriptors.
+    constexpr std::size_t most_at_once = 64;
+    for (std::size_t count = 0; count < most_at_once; ++count) {
+        Descriptor socket(accept4(listener.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+        if (!socket) {
+            if (errno != EAGAIN && errno != ECONNABORTED)
+                warn(system_error("accept a local peer", errno));
+            return;
+        }
+        if (Caller caller{std::move(socket), local}; !hear(caller)) {
+            callers_.push_back(std::move(caller));
+            return;
+        }
+    }
+}
+
+bool Link::hear(Caller &caller)
+{
+    // Asked first: a hello that was sent before hanging up is then sure to be there.
+    const bool hung_up = has_hung_up(caller.socket);
+    Result<std::optional<Greeting>> peeked = Greeting::peek(caller.socket, identity_.setup);
+    Result<> heard;
+    if (!peeked)
+        heard = peeked.error();
+    else if (std::optional<Greeting> &greeting = *peeked)
+        heard = admit(caller, std::move(*greeting));
+    else
+        return hung_up;
+    if (!heard)
+        warn(heard.error());
+    // Its ring may hold messages that it counts as sent, so it waits until we have the means.
+    return heard.error().status != WEFT_ERR_RESOURCE && heard.error().status != WEFT_AGAIN;
+}
+
+Result<> Link::admit(Caller &caller, Greeting greeting)
+{
+    if (const Verdict verdict = greeting.hello.verdict; verdict != Verdict::welcome) {
+        drop_parcel(caller.socket);
+        send_parcel(caller.socket, encode({.verdict = verdict, .from = {}}, JobKey(), 0), {});
+        return make_error(WEFT_ERR_REJECTED, "turned away process ", greeting.sender.pid, ": ",
+                          explain(verdict).message);
+    }
+
+    const Address remote = greeting.hello.from;
+    const auto found = connections_.find(pair(caller.local, remote));
+    Connection *connection = found == connections_.end() ? nullptr : found->second;
+    if (connection && connection->has_greeted())
+        examine(*connection);
+    if (connection && connection->is_established()) {
+        // The peer has started again. Its last run is drained and reported before this one starts.
+        end(*connection, closed_or_exited());
+        report_if_drained(*connection);
+        if (!connection->is_shut_down)
+            return Error{WEFT_AGAIN, {}};
+    }
+
+    std::unique_ptr<Connection> created;
+    if (!connection || !connection->outcome) {
+        Result<std::unique_ptr<Connection>> fresh = create(caller.local, remote);
+        if (!fresh)
+            return fresh.error();
+        created = std::move(*fresh);
+        connection = created.get();
+    }
+    if (connection->has_greeted())
+        connection->crossed = std::move(caller.socket);
+    else if (const Result<> answered = connection->answer(caller.socket); !answered)
+        return answered;
+    drop_parcel(connection->crossed ? connection->crossed : connection->socket);
+
+    Connections::exclude(*connection);
+    connection->establish(std::move(greeting));
+    poller_.activate(connection->polled);
+    link::ChannelPtr channel(created.release());
+    connections_[pair(caller.local, remote)] = connection;
+    watch(*connection);
+    if (channel)
+        identity_.setup.events.accepted(std::move(channel), caller.local, remote);
+    return {};
+}
+
+void Link::redial(Connection &connection, Instant now)
+{
+    if (now < connection.next_dial)
+        return;
+    const Duration waited = now - connection.dialling_since;
+    const Duration timeout = identity_.setup.settings.connect_timeout;
+    connection.next_dial = now + std::min<Duration>(waited / 8, std::chrono::milliseconds(50));
+    if (const Result<bool> reached = connection.dial(); !reached) {
+        end(connection, reached.error());
+    } else if (*reached) {
+        Connections::remove(connection);
+        watch(connection);
+    } else if (waited >= timeout) {
+        end(connection,
+            make_error(WEFT_ERR_UNREACHABLE, "nothing listened there within ", to_string(timeout),
+                       "; start that side, check the port, or raise "
+                       "--vdev=weft_engine0,connect_timeout=TIME"));
+    }
+}
+
+void Link::examine(Connection &connection)
+{
+    const bool left = has_left(connection);
+    if (connection.is_established() || connection.is_shut_down)
+        drop_parcel(connection.socket); // There should be none; it would wake us for ever.
+    else if (connection.outcome)
+        hear_answer(connection);
+    if (!left)
+        return;
+    connection.peer_left();
+    unwatch(connection);
+    end(connection, closed_or_exited());
+}
+
+void Link::hear_answer(Connection &connection)
+{
+    Result<std::optional<Greeting>> peeked = Greeting::peek(connection.socket, identity_.setup);
+    if (!peeked) {
+        end(connection, peeked.error());
+        return;
+    }
+    std::optional<Greeting> &greeting = *peeked;
+    if (!greeting)
+        return;
+    drop_parcel(connection.socket);
+    if (greeting->hello.verdict != Verdict::welcome) {
+        end(connection, explain(greeting->hello.verdict));
+        return;
+    }
+    connection.establish(std::move(*greeting));
+    poller_.activate(connection.polled);
+    watch(connection);
+}
+
+void Link::end(Connection &connection, const Error &error)
+{
+    if (connection.is_shut_down || !connection.outcome)
+        return;
+    connection.outcome = error;
+    Connections::exclude(connection);
+    ending_.push_back(connection);
+    if (connection.is_established())
+        poller_.activate(connection.polled);
+}
+
+void Link::report_if_drained(Connection &connection)
+{
+    if (connection.is_established() && !connection.is_damaged() && connection.reader.has_packet())
+        return;
+    Connections::exclude(connection);
+    identity_.setup.events.failed(connection, connection.outcome.error());
+}
+
+void Link::warn(const Error &error)
+{
+    const Instant now = identity_.setup.clock.now();
+    if (now < next_warning_ || error.status == WEFT_AGAIN)
+        return;
+    next_warning_ = now + std::chrono::seconds(1);
+    log.warning(error.message);
+}
+
+} // namespace weft::shm

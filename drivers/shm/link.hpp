@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// One worker's shared-memory link: it listens, dials, and watches its peers on the slow timer.
+#pragma once
+
+#include "shm/connection.hpp"
+
+#include <map>
+#include <tuple>
+
+namespace weft::shm {
+
+class Link final : public link::Link {
+public:
+    static Result<std::unique_ptr<link::Link>> open(const link::Setup &setup,
+                                                    const Options &options);
+
+    std::optional<Ip> ip() const override { return std::nullopt; }
+    Result<> listen(ContextId context) override;
+    void stop_listening(ContextId context) override;
+    Result<link::ChannelPtr> connect(ContextId local, const Address &remote) override;
+    std::size_t receive(std::span<link::Packet> burst) override { return poller_.receive(burst); }
+    void tick(Instant now) override;
+
+    /// The connection has ended; another may take its place.
+    void retire(Connection &connection);
+    /// It is about to be destroyed.
+    void unwatch(Connection &connection);
+
+private:
+    /// A socket that was accepted, until its hello has been dealt with.
+    struct Caller {
+        Descriptor socket;
+        ContextId local;
+    };
+
+    /// Ports are unique on a host, so the peer's IP plays no part.
+    using Pair = std::tuple<ContextId, std::uint16_t, ContextId>;
+    static Pair pair(ContextId local, const Address &remote)
+    {
+        return {local, remote.port, remote.context};
+    }
+
+    Link(Identity identity, Descriptor port, Descriptor epoll, Mapping doorbell);
+
+    Result<std::unique_ptr<Connection>> create(ContextId local, const Address &remote);
+    void add_to_epoll(const Descriptor &descriptor);
+    void watch(Connection &connection);
+    void accept_callers(ContextId local, const Descriptor &listener);
+    /// False if the caller has to wait for a later tick.
+    bool hear(Caller &caller);
+    Result<> admit(Caller &caller, Greeting greeting);
+    void redial(Connection &connection, Instant now);
+    void examine(Connection &connection);
+    void hear_answer(Connection &connection);
+    void end(Connection &connection, const Error &error);
+    void report_if_drained(Connection &connection);
+    void warn(const Error &error);
+
+    Poller poller_;
+    Identity identity_;
+    Descriptor port_; ///< Bound and never listening: it keeps the port ours.
+    Descriptor epoll_;
+    Mapping doorbell_;
+    unsigned next_doorbell_bit_ = 0;
+    std::map<ContextId, Descriptor> listeners_;
+    std::vector<Caller> callers_;
+    std::map<Pair, Connection *> connections_;
+    std::map<int, Connection *> watched_;
+    List<Connection, Connection> dialling_;
+    List<Connection, Connection> ending_;
+    Instant next_warning_{};
+};
+
+} // namespace weft::shm

@@ -1,0 +1,12 @@
+# SPDX-License-Identifier: BSD-3-Clause
+weft_sources += files(
+    'channel.cpp',
+    'connection.cpp',
+    'copy.cpp',
+    'driver.cpp',
+    'hello.cpp',
+    'link.cpp',
+    'peer_memory.cpp',
+    'poller.cpp',
+    'socket.cpp',
+)

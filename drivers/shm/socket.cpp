@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "shm/socket.hpp"
+
+#include "runtime/text.hpp"
+
+#include <poll.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+
+#include <cerrno>
+
+namespace weft::shm {
+namespace {
+
+constexpr std::size_t max_descriptors = 8;
+constexpr std::size_t max_parcel = 1024;
+
+union ControlBuffer {
+    cmsghdr header;
+    char bytes[CMSG_SPACE(max_descriptors * sizeof(int))];
+};
+
+/// Makes a socket, and binds or connects it. On failure errno says why.
+Descriptor open_at(const std::string &name, int (*attach)(int, const sockaddr *, socklen_t))
+{
+    sockaddr_un address{};
+    address.sun_family = AF_UNIX;
+    const std::size_t length = name.copy(address.sun_path + 1, sizeof address.sun_path - 1);
+    Descriptor made(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+    if (made && attach(made.get(), reinterpret_cast<const sockaddr *>(&address),
+                       static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + length)) != 0) {
+        const int code = errno;
+        made = {};
+        errno = code;
+    }
+    return made;
+}
+
+} // namespace
+
+Result<Descriptor> bind_socket(const std::string &name)
+{
+    Descriptor bound = open_at(name, bind);
+    if (bound)
+        return bound;
+    Error error = system_error("open a local socket", errno);
+    error.status = errno == EADDRINUSE ? WEFT_ERR_ADDRESS_IN_USE : error.status;
+    return error;
+}
+
+Result<Descriptor> dial_socket(const std::string &name)
+{
+    Descriptor connected = open_at(name, connect);
+    if (connected || errno == ECONNREFUSED || errno == EAGAIN)
+        return connected;
+    return system_error("open a local socket", errno);
+}
+
+ucred credentials_of(const Descriptor &socket)
+{
+    ucred peer{0, static_cast<uid_t>(-1), static_cast<gid_t>(-1)};
+    socklen_t length = sizeof peer;
+    getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &length);
+    return peer;
+}
+
+Descriptor watch_process(pid_t process)
+{
+    return Descriptor(static_cast<int>(syscall(SYS_pidfd_open, process, 0)));
+}
+
+bool has_hung_up(const Descriptor &socket)
+{
+    pollfd asked{socket.get(), POLLRDHUP, 0};
+    return poll(&asked, 1, 0) > 0;
+}
+
+int send_parcel(const Descriptor &socket, Bytes bytes, std::span<const int> descriptors)
+{
+    iovec part{const_cast<std::byte *>(bytes.data()), bytes.size()};
+    ControlBuffer control{};
+    msghdr message{};
+    message.msg_iov = &part;
+    message.msg_iovlen = 1;
+    if (!descriptors.empty()) {
+        message.msg_control = &control;
+        message.msg_controllen = CMSG_SPACE(descriptors.size_bytes());
+        control.header.cmsg_level = SOL_SOCKET;
+        control.header.cmsg_type = SCM_RIGHTS;
+        control.header.cmsg_len = CMSG_LEN(descriptors.size_bytes());
+        std::memcpy(control.bytes + CMSG_LEN(0), descriptors.data(), descriptors.size_bytes());
+    }
+    return sendmsg(socket.get(), &message, MSG_NOSIGNAL) < 0 ? errno : 0;
+}
+
+Result<Parcel> peek_parcel(const Descriptor &socket)
+{
+    Parcel parcel;
+    parcel.bytes.resize(max_parcel);
+    iovec part{parcel.bytes.data(), parcel.bytes.size()};
+    ControlBuffer control{};
+    msghdr message{};
+    message.msg_iov = &part;
+    message.msg_iovlen = 1;
+    message.msg_control = &control;
+    message.msg_controllen = sizeof control;
+
+    // A peer that left without reading ours causes one ECONNRESET, ahead of what it had sent.
+    ssize_t length = 0;
+    while ((length = recvmsg(socket.get(), &message, MSG_PEEK | MSG_CMSG_CLOEXEC)) < 0)
+        if (errno != ECONNRESET && errno != EINTR)
+            return Parcel{};
+    parcel.bytes.resize(static_cast<std::size_t>(length));
+
+    if (message.msg_controllen != 0 && control.header.cmsg_type == SCM_RIGHTS) {
+        for (std::size_t at = CMSG_LEN(0); at < control.header.cmsg_len; at += sizeof(int)) {
+            int received = -1;
+            std::memcpy(&received, control.bytes + at, sizeof received);
+            parcel.descriptors.emplace_back(received);
+        }
+    }
+    if ((message.msg_flags & MSG_CTRUNC) != 0 && parcel.descriptors.size() < max_descriptors)
+        return system_error("accept a local peer", EMFILE);
+    return parcel;
+}
+
+void drop_parcel(const Descriptor &socket)
+{
+    std::byte ignored;
+    while (recv(socket.get(), &ignored, 1, 0) < 0 && (errno == ECONNRESET || errno == EINTR)) {
+    }
+}
+
+} // namespace weft::shm

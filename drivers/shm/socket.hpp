@@ -1,0 +1,44 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Abstract Unix sockets: they belong to one network namespace, and leave nothing on any disk.
+#pragma once
+
+#include "runtime/descriptor.hpp"
+#include "runtime/segments.hpp"
+
+#include <weft/result.hpp>
+
+#include <sys/socket.h>
+
+#include <string>
+#include <vector>
+
+namespace weft::shm {
+
+/// WEFT_ERR_ADDRESS_IN_USE if the name is taken.
+Result<Descriptor> bind_socket(const std::string &name);
+
+/// Holds no descriptor if nothing accepts connections under that name now.
+Result<Descriptor> dial_socket(const std::string &name);
+
+/// The process at the other end. Its pid is 0 if it is in a PID namespace that ours cannot see.
+ucred credentials_of(const Descriptor &socket);
+
+/// Readable once the process has ended. Holds no descriptor if it cannot be had; errno says why.
+Descriptor watch_process(pid_t process);
+
+/// Whether the other end has closed the socket.
+bool has_hung_up(const Descriptor &socket);
+
+/// Returns 0 or an errno value.
+int send_parcel(const Descriptor &socket, Bytes bytes, std::span<const int> descriptors);
+
+struct Parcel {
+    std::vector<std::byte> bytes; ///< Empty if none has come.
+    std::vector<Descriptor> descriptors;
+};
+
+/// Looks at the next message, and leaves it queued: if descriptors run out, nothing is lost.
+Result<Parcel> peek_parcel(const Descriptor &socket);
+void drop_parcel(const Descriptor &socket);
+
+} // namespace weft::shm
