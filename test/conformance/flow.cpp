@@ -1,0 +1,106 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Bounded memory, and no deadlock.
+#include "conformance/node.hpp"
+
+using namespace weft;
+using namespace weft::test;
+using namespace std::chrono_literals;
+
+TEST(unexpected_payloads_stay_within_the_budget)
+{
+    constexpr std::size_t budget = 1 << 20;
+    constexpr std::size_t size = 4000;
+    constexpr std::size_t count = 5000;
+    Pair pair({.engine = ",budget=1M"});
+    const std::vector<std::byte> out = payload(size, 1);
+    for (std::size_t sent = 0; sent < count; ++sent)
+        pair.a.send(pair.to_b, out);
+
+    // A late message gets past the early ones, of which only those within the budget completed.
+    pair.settle();
+    poll_for(5ms);
+    const std::size_t kept = pair.a.completions.size();
+    constexpr std::size_t opening_credit = 128 << 10;
+    CHECK(kept * size >= budget / 2 && kept * size <= budget + opening_credit);
+
+    for (std::size_t received = 0; received < count; ++received) {
+        Inbox in(size);
+        pair.b.recv(in.room());
+        CHECK(pair.b.expect().length == size && in.has(size, 1));
+    }
+    pair.a.expect_many(count);
+
+    // With the budget free again, sends complete without a receive.
+    poll_for(5ms);
+    pair.shake_hands();
+    pair.a.send(pair.to_b, out);
+    pair.a.expect();
+}
+
+TEST(both_sides_may_send_thousands_of_large_messages_before_receiving)
+{
+    constexpr std::size_t count = 2000;
+    constexpr std::size_t size = 20'000;
+    Pair pair(small_thresholds);
+    const std::vector<std::byte> out = payload(size, 1);
+    for (std::size_t sent = 0; sent < count; ++sent) {
+        CHECK(pair.a.endpoint.send(pair.to_b, std::span(out)));
+        CHECK(pair.b.endpoint.send(pair.to_a, std::span(out)));
+    }
+    pair.settle();
+    std::vector<Inbox> inboxes(2 * count, Inbox(size));
+    for (std::size_t at = 0; at < inboxes.size(); ++at)
+        (at % 2 == 0 ? pair.a : pair.b).recv(inboxes[at].room());
+    pair.a.expect_many(2 * count);
+    pair.b.expect_many(2 * count);
+    CHECK(std::ranges::all_of(inboxes, [](const Inbox &in) { return in.has(size, 1); }));
+}
+
+TEST(unread_completions_hold_the_sender_back_and_none_is_lost)
+{
+    constexpr std::uint64_t max_unread = 1 << 18;
+    Pair pair({.engine = ",budget=256M"});
+    pair.a.paused = true;
+    std::uint64_t accepted = 0;
+    const auto offer = [&] {
+        return pair.a.endpoint.send(pair.to_b, std::span<std::byte>(), {.tag = accepted});
+    };
+    poll_until([&] {
+        pair.a.endpoint.poll({});
+        while (offer())
+            ++accepted;
+        return accepted >= max_unread;
+    });
+    poll_until([&, left = 1000]() mutable {
+        pair.a.endpoint.poll({});
+        while (offer())
+            ++accepted;
+        return left-- == 0;
+    });
+    CHECK(accepted < 2 * max_unread);
+
+    pair.a.paused = false;
+    for (std::uint64_t tag = 0; tag < accepted; ++tag)
+        CHECK(pair.a.expect().tag == tag);
+    CHECK(offer());
+}
+
+TEST(a_sender_to_a_peer_that_does_not_poll_is_told_to_try_again)
+{
+    Pair pair;
+    pair.shake_hands();
+    pair.b.paused = true;
+    std::uint64_t accepted = 0;
+    while (pair.a.endpoint.send(pair.to_b, std::span(&accepted, 1),
+                                {.flags = WEFT_INJECT | WEFT_QUIET}))
+        CHECK(++accepted < 100'000);
+    CHECK(pair.a.endpoint.send(pair.to_b, std::span(&accepted, 1)).again());
+
+    pair.b.paused = false;
+    std::vector<std::uint64_t> in(accepted);
+    for (std::uint64_t &number : in)
+        CHECK(pair.b.endpoint.recv(std::span(&number, 1)));
+    pair.b.expect_many(accepted);
+    for (std::uint64_t at = 0; at < accepted; ++at)
+        CHECK(in[at] == at);
+}

@@ -1,0 +1,136 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "conformance/node.hpp"
+
+namespace weft::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::uint64_t marker = 0x5e771e'0000'0000;
+
+std::vector<Node *> nodes;
+
+void poll_all()
+{
+    for (Node *node : nodes)
+        if (!node->paused)
+            node->poll();
+}
+
+Runtime attach(int host, const NodeOptions &options)
+{
+    // Most tests just drop their nodes, and a peer that is no longer polled would hold that up.
+    const bool has_linger = options.engine.find("linger") != std::string::npos;
+    Runtime runtime = Bed::current().attach(
+        host, options.engine + (has_linger ? "" : ",linger=5ms"), options.link);
+    must(runtime.set_job_key(options.job_key));
+    return runtime;
+}
+
+} // namespace
+
+Node::Node(int host, const NodeOptions &options)
+    : runtime(attach(host, options)),
+      endpoint(
+          must(runtime.open_endpoint({.listen = Bed::current().ip(host) + ":" + options.port}))),
+      address(endpoint.address())
+{
+    nodes.push_back(this);
+}
+
+Node::~Node() { std::erase(nodes, this); }
+
+void Node::send(Peer to, std::span<const std::byte> message, const SendOptions &options)
+{
+    post([&] { return endpoint.send(to, message, options); });
+}
+
+void Node::recv(std::span<std::byte> room, const RecvOptions &options)
+{
+    post([&] { return endpoint.recv(room, options); });
+}
+
+void Node::poll()
+{
+    Completion burst[64];
+    for (const Completion &completion : endpoint.poll(burst))
+        completions.push_back(completion);
+}
+
+Completion Node::next(std::source_location where)
+{
+    poll_until([this] { return !completions.empty(); }, where);
+    const Completion first = completions.front();
+    completions.pop_front();
+    return first;
+}
+
+Completion Node::expect(Status status, std::source_location where)
+{
+    const Completion completion = next(where);
+    require(completion.status == status,
+            completion.status == status ? "" : runtime.explain(completion), where);
+    return completion;
+}
+
+void Node::expect_many(std::size_t count, std::source_location where)
+{
+    for (; count > 0; --count)
+        expect(WEFT_OK, where);
+}
+
+Result<> Node::close()
+{
+    paused = true;
+    Result<> closed;
+    Bed::current().wait_beside([&] { closed = endpoint.close(); }, [] { poll_all(); });
+    return closed;
+}
+
+void poll_until(const std::function<bool()> &condition, std::source_location where)
+{
+    if (condition())
+        return;
+    Bed &bed = Bed::current();
+    const auto deadline = bed.now() + 60s;
+    do {
+        if (bed.now() > deadline)
+            require(false, "nothing happened for a minute", where);
+        poll_all();
+        bed.between_polls();
+    } while (!condition());
+}
+
+void poll_for(std::chrono::milliseconds duration)
+{
+    const auto end = Bed::current().now() + duration;
+    poll_until([end] { return Bed::current().now() >= end; });
+}
+
+void post(const std::function<Posted()> &attempt, std::source_location where)
+{
+    Posted posted{WEFT_AGAIN};
+    poll_until([&] { return !(posted = attempt()).again(); }, where);
+    require(bool(posted), posted ? "" : posted.error().message, where);
+}
+
+void Pair::shake_hands()
+{
+    settle();
+    a.recv({}, {.tag = marker});
+    b.send(to_a, {}, {.tag = marker, .flags = WEFT_QUIET});
+    a.expect();
+}
+
+void Pair::settle()
+{
+    int token = 0;
+    b.recv({}, {.tag = marker, .context = &token});
+    a.send(to_b, {}, {.tag = marker, .flags = WEFT_QUIET});
+    poll_until([&] {
+        return std::erase_if(b.completions,
+                             [&](const Completion &done) { return done.context == &token; }) != 0;
+    });
+}
+
+} // namespace weft::test

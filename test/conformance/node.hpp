@@ -1,0 +1,86 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Endpoints for tests. All nodes of a process are polled together, from one thread.
+#pragma once
+
+#include "conformance/bed.hpp"
+#include "support/payload.hpp"
+#include "support/test.hpp"
+
+#include <deque>
+#include <functional>
+
+namespace weft::test {
+
+struct NodeOptions {
+    std::string engine = {}; ///< Devargs, such as ",budget=1M".
+    std::string link = {};
+    std::string port = "0";
+    std::string job_key = {};
+};
+
+class Node {
+public:
+    explicit Node(int host, const NodeOptions &options = {});
+    Node(const Node &) = delete;
+    Node &operator=(const Node &) = delete;
+    ~Node();
+
+    Peer add(const Node &other) { return must(runtime.add_peer(other.address)); }
+    std::string text() const { return to_string(address); }
+    std::string port() const { return text().substr(text().rfind(':') + 1); }
+
+    /// Posts, polling all nodes for as long as it is told to try again. It must be accepted.
+    void send(Peer to, std::span<const std::byte> message, const SendOptions &options = {});
+    void recv(std::span<std::byte> room, const RecvOptions &options = {});
+
+    void poll();
+
+    /// Polls all nodes until this one has a completion, and takes it.
+    Completion next(std::source_location where = std::source_location::current());
+    /// The same, and requires it to have this status.
+    Completion expect(Status status = WEFT_OK,
+                      std::source_location where = std::source_location::current());
+    /// Takes this many successful completions.
+    void expect_many(std::size_t count,
+                     std::source_location where = std::source_location::current());
+
+    /// Closes the endpoint while the other nodes go on polling, where the bed lets them.
+    Result<> close();
+
+    Runtime runtime;
+    Endpoint endpoint;
+    Address address;
+    std::deque<Completion> completions;
+    bool paused = false; ///< Left out when all nodes are polled.
+};
+
+/// Polls all nodes until the condition holds. Fails the test if it does not in a minute.
+void poll_until(const std::function<bool()> &condition,
+                std::source_location where = std::source_location::current());
+void poll_for(std::chrono::milliseconds duration);
+
+/// Polls all nodes, and retries a post until it is accepted.
+void post(const std::function<Posted()> &attempt,
+          std::source_location where = std::source_location::current());
+
+/// Two nodes that know each other, and have not talked yet.
+struct Pair {
+    explicit Pair(const NodeOptions &options = {}) : a(0, options), b(1, options) {}
+
+    /// Sends a message each way, so that both are connected.
+    void shake_hands();
+
+    /// Returns once all that `a` has sent to `b` so far has come there.
+    void settle();
+
+    Node a;
+    Node b;
+    Peer to_b = a.add(b);
+    Peer to_a = b.add(a);
+};
+
+/// Thresholds that put the sizes below in three different protocols, on every link.
+inline const NodeOptions small_thresholds = {.link = ",eager=256,rendezvous=16K"};
+inline constexpr std::size_t size_of_each_protocol[] = {100, 12'000, 1 << 20};
+
+} // namespace weft::test
