@@ -36,6 +36,9 @@ class Network final : public Clock {
 public:
     explicit Network(std::uint64_t variant = 0) : random_(seed() + variant) {}
 
+    /// The hosts say goodbye, and what the filter refers to may be gone by now.
+    ~Network() override { ports_full = true; }
+
     Instant now() const override { return now_; }
 
     static Address address(std::uint32_t number)
