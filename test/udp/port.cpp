@@ -4,7 +4,9 @@
 
 #include "reliable/host.hpp"
 #include "support/test.hpp"
-#include "udp/socket.hpp"
+#include "udp/sender.hpp"
+
+#include <poll.h>
 
 #include <list>
 
@@ -128,6 +130,29 @@ TEST(a_closed_port_ends_its_connection_and_no_other)
     loopback.exchange(sender, staying);
     loopback.run_until([&] { return orphan.failure.has_value(); });
     CHECK_CONTAINS(orphan.failure->message, "port is closed");
+}
+
+TEST(datagrams_go_one_by_one_if_the_kernel_refuses_trains)
+{
+    const udp::Socket socket = must(udp::Socket::open(Ip::loopback(), 0, 1 << 20));
+    // Linux does not segment for a socket that sends no checksums.
+    CHECK(socket.set(SOL_SOCKET, SO_NO_CHECK, 1));
+    udp::Bounces bounces;
+    const auto sender = std::make_unique<udp::Sender>(socket, bounces, true);
+    const char letters[] = "aabbc";
+    const Bytes all = std::as_bytes(std::span(letters));
+    const Bytes datagrams[] = {all.subspan(0, 2), all.subspan(2, 2), all.subspan(4, 1)};
+    CHECK_EQ(sender->send({Ip::loopback(), {}, socket.bound().port()}, datagrams), 3U);
+
+    std::string received;
+    while (!received.ends_with('c')) {
+        pollfd readable{socket.descriptor(), POLLIN, 0};
+        CHECK_EQ(poll(&readable, 1, 60'000), 1);
+        char text[8] = {};
+        CHECK(recv(socket.descriptor(), text, sizeof text - 1, 0) > 0);
+        received.append(" ").append(text);
+    }
+    CHECK(received.ends_with(" aa bb c"));
 }
 
 TEST(empty_short_and_oversized_datagrams_are_counted)
