@@ -8,6 +8,7 @@ user can make them where the kernel allows user namespaces.
 import contextlib
 import os
 import subprocess
+import tempfile
 import unittest
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -24,11 +25,15 @@ class Unavailable(Exception):
 @dataclass(frozen=True)
 class Namespace:
     pid: int
+    scratch: Path
 
     def command(self, *words: str | int | Path) -> list[str]:
         """A command line that runs `words` in here, under the same process id."""
-        user = [] if os.geteuid() == 0 else ["--user", "--preserve-credentials"]
-        return ["nsenter", f"--target={self.pid}", "--net", *user, *map(str, words)]
+        enter = ["nsenter", f"--target={self.pid}", "--net"]
+        if os.geteuid() != 0:
+            # EAL takes the user for root in there, and would try to write to /var/run.
+            enter += ["--user", "--preserve-credentials", "env", f"RUNTIME_DIRECTORY={self.scratch}"]
+        return [*enter, *map(str, words)]
 
     def run(self, script: str) -> str:
         """Runs shell commands in here, and returns their output."""
@@ -115,12 +120,11 @@ def two_hosts(offloads: bool = False) -> Iterator[Network]:
     """Without offloads, a frame on the bridge is one packet, with its checksums complete."""
     user = [] if os.geteuid() == 0 else ["--map-root-user"]
     with contextlib.ExitStack() as stack:
-        switch = Namespace(stack.enter_context(new_namespace(["unshare", "--net", *user])))
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="weft-hosts-")))
+        switch = Namespace(stack.enter_context(new_namespace(["unshare", "--net", *user])), scratch)
         switch.run("ip link add br0 up type bridge mcast_snooping 0")
-        a, b = (
-            Host(stack.enter_context(new_namespace(switch.command("unshare", "--net"))), number)
-            for number in (1, 2)
-        )
+        nested = switch.command("unshare", "--net")
+        a, b = (Host(stack.enter_context(new_namespace(nested)), scratch, n) for n in (1, 2))
         for host in (a, b):
             plug_in(switch, host, offloads)
         # The kernel takes note of a carrier in its own time, unless it is asked about the link.
