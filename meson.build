@@ -44,7 +44,11 @@ libweft = shared_library('weft',
 weft_dep = declare_dependency(link_with: libweft, include_directories: 'lib')
 
 subdir('app/testpmd')
+# Declared here, so that it lands at the top of the build tree. It asks DPDK for EAL's lcores.
+testpmd = executable('weft-testpmd', testpmd_sources, dependencies: [weft_dep, dpdk])
 subdir('examples')
+alias_target('weft-programs', testpmd, examples)
+
 if get_option('tests')
     subdir('test')
 endif

@@ -1,1 +1,20 @@
 # SPDX-License-Identifier: BSD-3-Clause
+testpmd_sources = files(
+    'child.cpp',
+    'connector.cpp',
+    'control.cpp',
+    'cores.cpp',
+    'listener.cpp',
+    'main.cpp',
+    'measurement.cpp',
+    'memory.cpp',
+    'mode.cpp',
+    'options.cpp',
+    'payload.cpp',
+    'pingpong.cpp',
+    'report.cpp',
+    'session.cpp',
+    'stream.cpp',
+    'text.cpp',
+    'traffic.cpp',
+)

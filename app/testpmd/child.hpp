@@ -1,0 +1,46 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A second process that dies with this one. It prints nothing: its errors become the parent's.
+#pragma once
+
+#include <weft/result.hpp>
+
+#include <sys/types.h>
+
+#include <cstdio>
+#include <functional>
+#include <memory>
+#include <string>
+
+namespace testpmd {
+
+class Child {
+public:
+    /// How the child hands its parent a line of text.
+    using Tell = std::function<void(const std::string &)>;
+    using Body = std::function<weft::Result<>(const Tell &)>;
+
+    /// Forks, so EAL must not be running yet.
+    static weft::Result<Child> start(const Body &body);
+
+    Child(Child &&) = default;
+    /// Kills the child if it has not been waited for.
+    ~Child();
+
+    /// What the child tells next, or why it ended instead.
+    weft::Result<std::string> hear();
+    /// How its body ended.
+    weft::Result<> wait();
+
+private:
+    struct Close {
+        void operator()(std::FILE *file) const { std::fclose(file); }
+    };
+
+    Child(pid_t pid, std::FILE *pipe) : pid_(pid), pipe_(pipe) {}
+    std::string read_line();
+
+    pid_t pid_;
+    std::unique_ptr<std::FILE, Close> pipe_; ///< Null once the child has been waited for.
+};
+
+} // namespace testpmd

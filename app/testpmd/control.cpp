@@ -1,0 +1,107 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A message is a row of 64-bit big-endian numbers, and then text:
+//
+//     version  finish
+//     version  round    size burst depth pool handling count  "mode"
+//     version  done     errors
+//     version  refusal  "reason"
+#include "control.hpp"
+
+#include "mode.hpp"
+
+#include <initializer_list>
+
+namespace testpmd {
+namespace {
+
+constexpr std::uint64_t version = 0x77656674'00000001; // "weft", 1
+
+enum Kind : std::uint64_t { finish = 0, round = 1, done = 2, refusal = 3 };
+
+std::string encode(std::initializer_list<std::uint64_t> numbers, std::string_view text = {})
+{
+    std::string bytes;
+    for (const std::uint64_t number : numbers)
+        for (int shift = 56; shift >= 0; shift -= 8)
+            bytes += static_cast<char>(number >> shift);
+    return bytes.append(text).substr(0, longest_control_message);
+}
+
+/// Stays bad once a number was missing or out of range.
+class Reader {
+public:
+    explicit Reader(std::string_view bytes) : rest_(bytes) { number({version, version}); }
+
+    std::uint64_t number(Range range = {0, UINT64_MAX})
+    {
+        const std::string_view bytes = rest_.substr(0, sizeof(std::uint64_t));
+        rest_.remove_prefix(bytes.size());
+        std::uint64_t value = 0;
+        for (const char byte : bytes)
+            value = value << 8 | static_cast<unsigned char>(byte);
+        good_ = good_ && bytes.size() == sizeof value && range.holds(value);
+        return good_ ? value : range.least;
+    }
+
+    std::string_view text() const { return rest_; }
+    bool good() const { return good_; }
+
+private:
+    std::string_view rest_;
+    bool good_ = true;
+};
+
+weft::Error not_understood(const std::string &what)
+{
+    return {WEFT_ERR_PROTOCOL,
+            "cannot understand " + what + "; run the same version of weft-testpmd on both sides"};
+}
+
+} // namespace
+
+std::string encode_order(const Order &order)
+{
+    if (!order)
+        return encode({version, finish});
+    const Test &test = order->test;
+    return encode({version, round, test.size, test.burst, test.depth, test.pool,
+                   static_cast<std::uint64_t>(test.handling), order->count},
+                  test.mode->name);
+}
+
+weft::Result<Order> decode_order(std::string_view bytes)
+{
+    Reader reader(bytes);
+    if (reader.number({finish, round}) == finish && reader.good())
+        return Order();
+
+    Round next;
+    next.test.size = reader.number(size_range);
+    next.test.burst = reader.number(burst_range);
+    next.test.depth = reader.number(depth_range);
+    next.test.pool = reader.number({0, 1}) == 1;
+    next.test.handling =
+        static_cast<Handling>(reader.number({0, static_cast<std::uint64_t>(Handling::verify)}));
+    next.count = reader.number(count_range);
+    next.test.mode = find_mode(reader.text());
+    if (!reader.good() || !next.test.mode)
+        return not_understood("the connecting side's parameters");
+    return Order(next);
+}
+
+std::string encode_answer(const Answer &answer)
+{
+    return answer ? encode({version, done, *answer})
+                  : encode({version, refusal}, answer.error().message);
+}
+
+Answer decode_answer(std::string_view bytes)
+{
+    Reader reader(bytes);
+    if (reader.number({done, refusal}) == refusal)
+        return weft::Error{WEFT_ERR_REJECTED, "the listener says: " + std::string(reader.text())};
+    const std::uint64_t errors = reader.number();
+    return reader.good() ? Answer(errors) : not_understood("the listener's answer");
+}
+
+} // namespace testpmd

@@ -1,0 +1,33 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// What the two sides say between rounds. The connector gives an order; the listener answers once
+// when it is ready and once when the round is over.
+#pragma once
+
+#include "test.hpp"
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace testpmd {
+
+constexpr std::size_t longest_control_message = 1024;
+
+struct Round {
+    Test test;
+    std::uint64_t count = 0;
+};
+
+/// Empty: the run is over.
+using Order = std::optional<Round>;
+
+/// How many messages arrived wrong since the last answer, or why the listener gives up.
+using Answer = weft::Result<std::uint64_t>;
+
+std::string encode_order(const Order &order);
+weft::Result<Order> decode_order(std::string_view bytes);
+
+std::string encode_answer(const Answer &answer);
+Answer decode_answer(std::string_view bytes);
+
+} // namespace testpmd

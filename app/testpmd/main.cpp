@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// weft-testpmd: measures Weft between two processes. doc/testpmd.md is its manual.
+#include "child.hpp"
+#include "connector.hpp"
+#include "cores.hpp"
+#include "listener.hpp"
+#include "options.hpp"
+
+#include <cstdio>
+#include <cstdlib>
+
+namespace testpmd {
+namespace {
+
+weft::Result<weft::Runtime> start_runtime(const Options &options)
+{
+    std::vector<char *> arguments = options.eal;
+    char dashes[] = "--";
+    arguments.insert(arguments.end(), {dashes, nullptr});
+    int argc = static_cast<int>(arguments.size() - 1);
+    char **argv = arguments.data();
+    return weft::Runtime::start(argc, argv);
+}
+
+/// Pins before any endpoint is opened, so that the pools lie on that core's NUMA node.
+weft::Result<weft::Runtime> start_pinned(const Options &options, const Cores &cores,
+                                         std::size_t rank)
+{
+    weft::Result<weft::Runtime> runtime = start_runtime(options);
+    if (!runtime)
+        return runtime;
+    if (const weft::Result<> pinned = cores.pin(rank); !pinned)
+        return pinned.error();
+    return runtime;
+}
+
+weft::Result<> listen(weft::Result<weft::Runtime> runtime, const std::string &address,
+                      const Child::Tell &announce)
+{
+    if (!runtime)
+        return runtime.error();
+    weft::Result<Session> session = Session::listen(*runtime, address);
+    if (!session)
+        return session.error();
+    announce(weft::to_string(session->endpoint().address()));
+    return serve(*session);
+}
+
+weft::Result<> connect(weft::Result<weft::Runtime> runtime, const std::string &address,
+                       const Options &options)
+{
+    return runtime ? conduct(*runtime, address, options) : runtime.error();
+}
+
+weft::Result<> run_pair(const Options &options)
+{
+    const Cores cores;
+    weft::Result<Child> child = Child::start([&](const Child::Tell &tell) {
+        return listen(start_pinned(options, cores, 1), "127.0.0.1:0", tell);
+    });
+    if (!child)
+        return child.error();
+    const weft::Result<std::string> address = child->hear();
+    if (!address)
+        return address.error();
+    const weft::Result<> conducted = connect(start_pinned(options, cores, 0), *address, options);
+    return conducted ? child->wait() : conducted;
+}
+
+weft::Result<> run(const Options &options)
+{
+    switch (options.role) {
+    case Role::pair:
+        return run_pair(options);
+    case Role::listen:
+        return listen(start_runtime(options), options.address, [](const std::string &address) {
+            std::fprintf(stderr, "weft-testpmd: listening on %s\n", address.c_str());
+        });
+    case Role::connect:
+        return connect(start_runtime(options), options.address, options);
+    case Role::none:
+    case Role::help:
+        print_usage();
+    }
+    return {};
+}
+
+} // namespace
+} // namespace testpmd
+
+int main(int argc, char **argv)
+{
+    const auto options = testpmd::parse_options({argv, static_cast<std::size_t>(argc)});
+    const weft::Result<> outcome = options ? testpmd::run(*options) : options.error();
+    if (outcome)
+        return EXIT_SUCCESS;
+    std::fprintf(stderr, "weft-testpmd: %s\n", testpmd::printable(outcome.error().message).c_str());
+    return EXIT_FAILURE;
+}

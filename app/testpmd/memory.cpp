@@ -1,0 +1,55 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "memory.hpp"
+
+#include "text.hpp"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+
+namespace testpmd {
+namespace {
+
+/// The kernel would grant more, and then kill us. The peer may be on this host too.
+std::size_t memory_allowance()
+{
+    return static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)) / 3;
+}
+
+} // namespace
+
+void Memory::Unmap::operator()(void *pages) const { munmap(pages, length); }
+
+weft::Result<Memory> Memory::allocate(weft::Runtime &runtime, std::size_t length, bool pool)
+{
+    if (length > memory_allowance())
+        return invalid("the buffers would take " + amount_text(length) +
+                       " bytes, over a third of this host's memory; lower --size");
+
+    length = std::max(length, page_size);
+    Memory memory;
+    if (pool) {
+        weft::Result<weft::Buffer> buffer = runtime.allocate(length);
+        if (!buffer)
+            return buffer.error();
+        memory.bytes_ = buffer->bytes();
+        memory.owner_ = std::move(*buffer);
+    } else {
+        // No MADV_HUGEPAGE: ucx_perftest's buffers lie on small pages too.
+        void *const pages =
+            mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (pages == MAP_FAILED) {
+            weft::Error error = system_error("map " + amount_text(length) + " bytes of buffers");
+            error.message += "; lower --size";
+            return error;
+        }
+        memory.bytes_ = {static_cast<std::byte *>(pages), length};
+        memory.owner_ = Pages(pages, Unmap{length});
+    }
+    std::memset(memory.bytes_.data(), 0xff, length);
+    return memory;
+}
+
+} // namespace testpmd

@@ -1,0 +1,192 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "options.hpp"
+
+#include "mode.hpp"
+
+#include <algorithm>
+#include <cstdio>
+
+namespace testpmd {
+namespace {
+
+using Outcome = weft::Result<>;
+
+/// An option as the user wrote it.
+struct Given {
+    std::string name;
+    std::string_view value;
+};
+
+struct Option {
+    std::string_view name;
+    std::string_view value; ///< Its name in the usage text. Empty for a flag.
+    const char *help;
+    Outcome (*apply)(Options &options, const Given &given);
+};
+
+std::string mode_names()
+{
+    std::string names;
+    for (const Mode *mode : all_modes())
+        names.append(names.empty() ? "" : "|").append(mode->name);
+    return names;
+}
+
+Outcome set_mode(Options &options, const Given &given)
+{
+    options.test.mode = find_mode(given.value);
+    if (!options.test.mode)
+        return invalid("there is no mode " + quote(given.value) + "; give --mode " + mode_names());
+    return {};
+}
+
+Outcome set_amount(std::uint64_t &amount, Range range, const Given &given)
+{
+    const std::optional<std::uint64_t> parsed = parse_amount(given.value);
+    if (!parsed || !range.holds(*parsed))
+        return invalid(given.name + " cannot be " + quote(given.value) +
+                       "; give a whole number from " + amount_text(range.least) + " to " +
+                       amount_text(range.most) + " (it may end in K, M or G)");
+    amount = *parsed;
+    return {};
+}
+
+Outcome set_size(Options &options, const Given &given)
+{
+    options.sizes.resize(1);
+    return set_amount(options.sizes.front(), size_range, given);
+}
+
+Outcome set_burst(Options &options, const Given &given)
+{
+    return set_amount(options.test.burst, burst_range, given);
+}
+
+Outcome set_depth(Options &options, const Given &given)
+{
+    return set_amount(options.test.depth, depth_range, given);
+}
+
+Outcome set_count(Options &options, const Given &given)
+{
+    return set_amount(options.count.emplace(), count_range, given);
+}
+
+Outcome set_pool(Options &options, const Given & /*given*/)
+{
+    options.test.pool = true;
+    return {};
+}
+
+/// Verifying touches the data too, so it wins.
+template <Handling handling>
+Outcome set_handling(Options &options, const Given & /*given*/)
+{
+    options.test.handling = std::max(options.test.handling, handling);
+    return {};
+}
+
+template <Format format>
+Outcome set_format(Options &options, const Given & /*given*/)
+{
+    options.format = format;
+    return {};
+}
+
+template <Role role>
+Outcome set_role(Options &options, const Given &given)
+{
+    if (options.role != Role::none && role != Role::help)
+        return invalid(given.name + " is one too many; give one of --pair, --listen and --connect");
+    options.role = role;
+    options.address = given.value;
+    return {};
+}
+
+constexpr Option known_options[] = {
+    {"--mode", "MODE", "what to measure", set_mode},
+    {"--size", "N", "bytes in a message (default: a sweep from 8 to 4M)", set_size},
+    {"--burst", "N", "messages posted in one call (default: 1)", set_burst},
+    {"--pool", "", "take buffers from the shared pool", set_pool},
+    {"--depth", "N", "keep N other receives posted ahead of the measured ones", set_depth},
+    {"--count", "N", "messages to send (default: as many as take 0.2 s)", set_count},
+    {"--touch", "", "write the data before each send, and read it after each receive",
+     set_handling<Handling::touch>},
+    {"--verify", "", "check every byte", set_handling<Handling::verify>},
+    {"--json", "", "print one JSON object a line", set_format<Format::json>},
+    {"--pair", "", "start both processes, each on its own core", set_role<Role::pair>},
+    {"--listen", "HOST:PORT", "serve one run, with the parameters of the side that connects",
+     set_role<Role::listen>},
+    {"--connect", "HOST:PORT", "measure with a listener", set_role<Role::connect>},
+    {"--help", "", "print this", set_role<Role::help>},
+};
+
+weft::Error unknown_option(std::string_view name)
+{
+    std::string valid;
+    for (const Option &option : known_options)
+        valid.append(valid.empty() ? "" : ", ").append(option.name);
+    return invalid("unknown option " + quote(name) + "; EAL's go before --, and after it come " +
+                   valid);
+}
+
+/// Applies the first of `words`, and takes it and its value off them.
+Outcome apply_next(Options &options, std::span<char *> &words)
+{
+    const std::string_view word = words.front();
+    words = words.subspan(1);
+    const std::size_t equals = word.find('=');
+    Given given{std::string(word == "-h" ? "--help" : word.substr(0, equals)), {}};
+    const Option *const option = std::ranges::find(known_options, given.name, &Option::name);
+    if (option == std::end(known_options))
+        return unknown_option(given.name);
+
+    if (equals != std::string_view::npos) {
+        if (option->value.empty())
+            return invalid(given.name + " takes no value; give it alone");
+        given.value = word.substr(equals + 1);
+    } else if (!option->value.empty()) {
+        if (words.empty() || std::string_view(words.front()).starts_with("--"))
+            return invalid(given.name + " needs a value; give " + given.name + " " +
+                           std::string(option->value));
+        given.value = words.front();
+        words = words.subspan(1);
+    }
+    return option->apply(options, given);
+}
+
+} // namespace
+
+weft::Result<Options> parse_options(std::span<char *> arguments)
+{
+    // Without a `--` there are no options for EAL.
+    const auto dashes = std::ranges::find(arguments, std::string_view("--"));
+    const bool divided = dashes != arguments.end();
+    Options options;
+    options.eal.assign(arguments.begin(), divided ? dashes : arguments.begin() + 1);
+
+    std::span<char *> words = arguments.subspan(options.eal.size() + (divided ? 1 : 0));
+    while (!words.empty() && options.role != Role::help)
+        if (const Outcome applied = apply_next(options, words); !applied)
+            return applied.error();
+
+    if (options.role == Role::none)
+        return invalid("there is no other side; give --pair, --listen HOST:PORT or --connect "
+                       "HOST:PORT, or see --help");
+    if (!options.test.mode && (options.role == Role::pair || options.role == Role::connect))
+        return invalid("there is nothing to measure; give --mode " + mode_names());
+    return options;
+}
+
+void print_usage()
+{
+    std::printf("usage: weft-testpmd [EAL options] -- --mode %s [options]\n"
+                "                    (--pair | --listen HOST:PORT | --connect HOST:PORT)\n\n",
+                mode_names().c_str());
+    for (const Option &option : known_options)
+        std::printf("  %-20s %s\n",
+                    std::string(option.name).append(" ").append(option.value).c_str(), option.help);
+    std::puts("\nN may end in K, M or G.");
+}
+
+} // namespace testpmd

@@ -1,0 +1,31 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The command line. Reading it needs no EAL.
+#pragma once
+
+#include "test.hpp"
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace testpmd {
+
+enum class Role : std::uint8_t { none, help, pair, listen, connect };
+enum class Format : std::uint8_t { table, json };
+
+struct Options {
+    std::vector<char *> eal; ///< The program's name, and what stands before `--`.
+    Role role = Role::none;
+    std::string address; ///< To listen on, or to connect to.
+    Test test;           ///< But for its size.
+    std::vector<std::uint64_t> sizes = {8,         64,        256,        kibi, 4 * kibi,
+                                        16 * kibi, 64 * kibi, 256 * kibi, mebi, 4 * mebi};
+    std::optional<std::uint64_t> count;
+    Format format = Format::table;
+};
+
+weft::Result<Options> parse_options(std::span<char *> arguments);
+void print_usage();
+
+} // namespace testpmd

@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "session.hpp"
+
+#include "control.hpp"
+
+#include <chrono>
+#include <thread>
+
+namespace testpmd {
+
+Session::Session(weft::Runtime &runtime, weft::Endpoint endpoint, weft::Peer peer)
+    : runtime_(&runtime), peer_(peer), inbox_(longest_control_message),
+      endpoint_(std::move(endpoint))
+{
+}
+
+weft::Result<Session> Session::listen(weft::Runtime &runtime, const std::string &address)
+{
+    weft::Result<weft::Endpoint> endpoint = runtime.open_endpoint({.listen = address});
+    if (!endpoint)
+        return endpoint.error();
+    return Session(runtime, std::move(*endpoint), weft::Peer::any);
+}
+
+weft::Result<Session> Session::connect(weft::Runtime &runtime, const std::string &address)
+{
+    const weft::Result<weft::Peer> peer = runtime.add_peer(address);
+    if (!peer)
+        return peer.error();
+    weft::Result<weft::Endpoint> endpoint = runtime.open_endpoint();
+    if (!endpoint)
+        return endpoint.error();
+    return Session(runtime, std::move(*endpoint), *peer);
+}
+
+weft::Result<> Session::post(auto attempt)
+{
+    for (;;) {
+        const weft::Posted posted = attempt();
+        if (!posted.again())
+            return posted ? weft::Result<>() : posted.error();
+        endpoint_.poll({});
+    }
+}
+
+weft::Result<> Session::send_control(std::string_view message)
+{
+    return post([&] {
+        return endpoint_.send(peer_, std::span(message),
+                              {.tag = control_tag, .flags = WEFT_INJECT | WEFT_QUIET});
+    });
+}
+
+weft::Result<std::string_view> Session::receive_control()
+{
+    const weft::Result<> posted = post(
+        [&] { return endpoint_.recv(std::span(inbox_), {.from = peer_, .tag = control_tag}); });
+    if (!posted)
+        return posted.error();
+
+    // Between rounds nothing else can succeed, so the next completion is this one or a failure.
+    weft::Completion done;
+    while (endpoint_.poll({&done, 1}).empty())
+        if (peer_ == weft::Peer::any) // Nobody may come for hours.
+            std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    if (!done.ok())
+        return failure_of(done);
+    peer_ = done.other();
+    return std::string_view(inbox_.data(), done.length);
+}
+
+weft::Result<> Session::deepen(std::uint64_t depth)
+{
+    for (; depth_ < depth; ++depth_) {
+        const weft::RecvOptions idle = {.from = peer_, .tag = first_idle_tag + depth_};
+        if (auto posted = post([&] { return endpoint_.recv(std::span<char>(), idle); }); !posted)
+            return posted;
+    }
+    return {};
+}
+
+weft::Result<std::span<std::byte>> Session::allocate(std::size_t length, bool pool)
+{
+    memory_ = {};
+    weft::Result<Memory> memory = Memory::allocate(*runtime_, length, pool);
+    if (!memory)
+        return memory.error();
+    memory_ = std::move(*memory);
+    return memory_.bytes();
+}
+
+weft::Error Session::failure_of(const weft::Completion &completion) const
+{
+    return {completion.status, runtime_->explain(completion)};
+}
+
+} // namespace testpmd

@@ -1,0 +1,51 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// One side of a run: an endpoint, its one peer, and the memory that the peer may reach.
+#pragma once
+
+#include "memory.hpp"
+
+#include <weft/weft.hpp>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace testpmd {
+
+enum Tag : std::uint64_t { control_tag = 1, measured_tag = 2, first_idle_tag = 1024 };
+
+class Session {
+public:
+    static weft::Result<Session> listen(weft::Runtime &runtime, const std::string &address);
+    static weft::Result<Session> connect(weft::Runtime &runtime, const std::string &address);
+
+    weft::Result<> send_control(std::string_view message);
+    /// A listener's first message may come from anyone, who then is its peer.
+    /// The result lasts until the next call.
+    weft::Result<std::string_view> receive_control();
+
+    /// Posts receives that nothing will match, until there are `depth`.
+    weft::Result<> deepen(std::uint64_t depth);
+    /// Replaces the last buffers. They are kept here because after a failure the peer may copy to
+    /// and from them until the endpoint is closed.
+    weft::Result<std::span<std::byte>> allocate(std::size_t length, bool pool);
+
+    weft::Error failure_of(const weft::Completion &completion) const;
+    weft::Endpoint &endpoint() { return endpoint_; }
+    weft::Peer peer() const { return peer_; }
+
+private:
+    Session(weft::Runtime &runtime, weft::Endpoint endpoint, weft::Peer peer);
+
+    /// Calls `attempt` until it has an answer other than try-again.
+    weft::Result<> post(auto attempt);
+
+    weft::Runtime *runtime_;
+    weft::Peer peer_;
+    std::uint64_t depth_ = 0;
+    std::vector<char> inbox_;
+    Memory memory_;
+    weft::Endpoint endpoint_; ///< Last, so that it is closed before its buffers are freed.
+};
+
+} // namespace testpmd

@@ -1,0 +1,76 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "text.hpp"
+
+#include <cerrno>
+#include <charconv>
+#include <limits>
+#include <system_error>
+
+namespace testpmd {
+namespace {
+
+std::optional<std::uint64_t> unit_of(std::string_view suffix)
+{
+    if (suffix.empty())
+        return 1;
+    if (suffix == "K" || suffix == "k")
+        return kibi;
+    if (suffix == "M" || suffix == "m")
+        return mebi;
+    if (suffix == "G" || suffix == "g")
+        return gibi;
+    return std::nullopt;
+}
+
+/// Writes what is not printable ASCII, and each letter of `also`, as `prefix` and two hex digits.
+std::string escape(std::string_view text, std::string_view prefix, std::string_view also = {})
+{
+    constexpr std::string_view digits = "0123456789abcdef";
+    std::string escaped;
+    for (const char letter : text) {
+        const auto code = static_cast<unsigned char>(letter);
+        if (code >= ' ' && code <= '~' && also.find(letter) == std::string_view::npos)
+            escaped += letter;
+        else
+            escaped.append(prefix).append({digits[code / 16], digits[code % 16]});
+    }
+    return escaped;
+}
+
+} // namespace
+
+std::optional<std::uint64_t> parse_amount(std::string_view text)
+{
+    std::uint64_t number = 0;
+    const auto [suffix, problem] = std::from_chars(text.data(), text.data() + text.size(), number);
+    const std::optional<std::uint64_t> unit = unit_of({suffix, text.data() + text.size()});
+    if (problem != std::errc() || !unit ||
+        number > std::numeric_limits<std::uint64_t>::max() / *unit)
+        return std::nullopt;
+    return number * *unit;
+}
+
+std::string amount_text(std::uint64_t amount)
+{
+    for (const auto &[unit, suffix] : {std::pair{gibi, 'G'}, {mebi, 'M'}, {kibi, 'K'}})
+        if (amount != 0 && amount % unit == 0)
+            return std::to_string(amount / unit) + suffix;
+    return std::to_string(amount);
+}
+
+std::string quote(std::string_view text)
+{
+    constexpr std::size_t longest = 80;
+    return "'" + std::string(text.substr(0, longest)) + (text.size() > longest ? "...'" : "'");
+}
+
+std::string printable(std::string_view text) { return escape(text, "\\x"); }
+
+std::string json_string(std::string_view text) { return '"' + escape(text, "\\u00", "\"\\") + '"'; }
+
+weft::Error system_error(const std::string &action)
+{
+    return {WEFT_ERR_RESOURCE, "cannot " + action + ": " + std::generic_category().message(errno)};
+}
+
+} // namespace testpmd

@@ -1,0 +1,133 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "traffic.hpp"
+
+#include "mode.hpp"
+#include "payload.hpp"
+
+#include <type_traits>
+
+namespace testpmd {
+namespace {
+
+constexpr std::size_t largest_inject = 256;
+constexpr std::size_t widest_window = 256;
+/// A window's worth of bytes. At 1 MiB it is ucx_perftest's 32 messages.
+constexpr std::size_t untouched_window_bytes = 32 * mebi;
+/// Less when each message has its own buffer, so that they stay in the cache.
+constexpr std::size_t handled_window_bytes = 4 * mebi;
+/// The separate buffers of one direction, unless a single message is longer.
+constexpr std::size_t slot_budget = 128 * mebi;
+
+std::size_t round_up(std::size_t length, std::size_t unit)
+{
+    return (length + unit - 1) / unit * unit;
+}
+
+std::size_t slot_stride(std::size_t size) { return round_up(size, cache_line); }
+
+} // namespace
+
+Traffic::Traffic(Session &session, const Test &test)
+    : session_(&session), endpoint_(&session.endpoint()), handle_(endpoint_->handle()),
+      handling_(test.handling), burst_(test.burst)
+{
+    const bool handled = handling_ != Handling::none;
+    const std::size_t size = std::max<std::size_t>(test.size, 1);
+    const std::size_t window_bytes = handled ? handled_window_bytes : untouched_window_bytes;
+    window_ = std::max(std::min(window_bytes / size, widest_window), 2 * burst_);
+    if (handled) {
+        window_ = std::clamp<std::size_t>(slot_budget / size, 1, window_);
+        burst_ = std::min(burst_, window_);
+    }
+    // Room for all: a poll that left some behind would leave the window short of receives.
+    completions_.resize(2 * window_);
+}
+
+weft::Result<Traffic> Traffic::prepare(Session &session, const Test &test, Side side)
+{
+    Traffic traffic(session, test);
+    std::size_t out_size = test.size;
+    std::size_t in_size = test.mode->echoes ? test.size : 0;
+    if (side == Side::listener)
+        std::swap(out_size, in_size);
+
+    const std::size_t buffers = test.handling == Handling::none ? 1 : traffic.window_;
+    const std::size_t out_length = round_up(buffers * slot_stride(out_size), page_size);
+    const std::size_t in_length = buffers * slot_stride(in_size);
+    const auto memory = session.allocate(out_length + in_length, test.pool);
+    if (!memory)
+        return memory.error();
+    if (const weft::Result<> posted = session.deepen(test.depth); !posted)
+        return posted.error();
+
+    const std::span<std::byte> out = memory->first(out_length);
+    const std::span<std::byte> in = memory->subspan(out_length);
+    traffic.quiet_ = out_size <= largest_inject;
+    const std::uint32_t flags = traffic.quiet_ ? WEFT_INJECT | WEFT_QUIET : 0;
+    traffic.lay_out(traffic.out_,
+                    {session.peer(), out.first(out_size), {.tag = measured_tag, .flags = flags}},
+                    out);
+    traffic.lay_out(traffic.in_, {in.first(in_size), {.from = session.peer(), .tag = measured_tag}},
+                    in);
+    return traffic;
+}
+
+template <typename Op>
+void Traffic::lay_out(Direction<Op> &direction, const Op &op, std::span<std::byte> memory)
+{
+    direction.ops.assign(burst_, op);
+    if (handling_ == Handling::none)
+        return;
+    for (std::size_t index = 0; index < window_; ++index)
+        direction.slots.push_back({memory.subspan(index * slot_stride(op.length), op.length)});
+}
+
+template <typename Op>
+bool Traffic::assign_slots(Direction<Op> &direction, std::size_t count)
+{
+    constexpr bool sending = std::is_same_v<Op, weft::SendOp>;
+    for (Op &op : std::span(direction.ops).first(count)) {
+        Slot &slot = direction.slots[direction.next_slot];
+        if (++direction.next_slot == window_)
+            direction.next_slot = 0;
+        // Room in the window does not prove it free: completions may come out of order.
+        while (slot.busy)
+            if (!poll())
+                return false;
+        slot.serial = direction.next_serial++;
+        slot.busy = !(sending && quiet_);
+        if constexpr (sending)
+            write_payload(handling_, slot.bytes, slot.serial);
+        op.buffer = slot.bytes.data();
+        op.context = &slot;
+    }
+    return true;
+}
+
+template bool Traffic::assign_slots(Direction<weft::SendOp> &, std::size_t);
+template bool Traffic::assign_slots(Direction<weft::RecvOp> &, std::size_t);
+
+void Traffic::release(const weft::Completion &done)
+{
+    Slot &slot = *static_cast<Slot *>(done.context);
+    slot.busy = false;
+    if (done.is_recv() &&
+        (done.length != slot.bytes.size() || !payload_holds(handling_, slot.bytes, slot.serial)))
+        ++errors_;
+}
+
+bool Traffic::recover(weft::Posted posted)
+{
+    if (posted.again())
+        return poll();
+    failure_ = posted.error();
+    return false;
+}
+
+bool Traffic::fail(const weft::Completion &done)
+{
+    failure_ = session_->failure_of(done);
+    return false;
+}
+
+} // namespace testpmd

@@ -1,0 +1,144 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The measured messages of one test: their buffers, their prebuilt operations, and the few verbs
+// that modes are written in. The verbs are inline, and return false rather than build a Result,
+// because the speed targets are measured through them.
+#pragma once
+
+#include "session.hpp"
+#include "test.hpp"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+namespace testpmd {
+
+enum class Side : std::uint8_t { connector, listener };
+
+class Traffic {
+public:
+    static weft::Result<Traffic> prepare(Session &session, const Test &test, Side side);
+
+    /// Below the test's if that many separate buffers would take too much memory.
+    std::size_t burst() const { return burst_; }
+
+    /// Takes the next burst's messages off `count`.
+    std::size_t take_burst(std::uint64_t &count) const
+    {
+        const std::size_t taken = std::min<std::uint64_t>(count, burst_);
+        count -= taken;
+        return taken;
+    }
+
+    /// Whether the window has room for a burst.
+    bool can_send() const { return out_.pending + burst_ <= window_; }
+    bool can_receive() const { return in_.pending + burst_ <= window_; }
+
+    /// Each posts up to a burst, and polls only if it has to.
+    [[nodiscard]] bool send(std::size_t count) { return post(out_, count); }
+    [[nodiscard]] bool receive(std::size_t count) { return post(in_, count); }
+
+    [[nodiscard]] bool poll()
+    {
+        // Quiet sends never complete. They count until a poll, so that a sender polls at times.
+        if (quiet_)
+            out_.pending = 0;
+        for (const weft::Completion &done : endpoint_->poll(completions_)) {
+            if (!done.ok()) [[unlikely]]
+                return fail(done);
+            --(done.is_recv() ? in_.pending : out_.pending);
+            if (done.context) [[unlikely]]
+                release(done);
+        }
+        return true;
+    }
+
+    /// Polls until nothing is pending.
+    [[nodiscard]] bool settle()
+    {
+        while (in_.pending + out_.pending > 0)
+            if (!poll())
+                return false;
+        return true;
+    }
+
+    /// Why a verb returned false.
+    const weft::Error &failure() const { return failure_; }
+    /// How many messages arrived wrong since the last call.
+    std::uint64_t take_errors() { return std::exchange(errors_, 0); }
+
+private:
+    /// A buffer that one message has to itself.
+    struct Slot {
+        std::span<std::byte> bytes;
+        std::uint64_t serial = 0;
+        bool busy = false;
+    };
+
+    template <typename Op>
+    struct Direction {
+        std::vector<Op> ops; ///< A burst of them.
+        std::size_t pending = 0;
+        std::vector<Slot> slots; ///< Only if the data is handled.
+        std::size_t next_slot = 0;
+        std::uint64_t next_serial = 0;
+    };
+
+    Traffic(Session &session, const Test &test);
+
+    weft::PostedBurst submit(std::span<const weft::SendOp> ops)
+    {
+        return burst_ > 1 ? endpoint_->send(ops) : single(weft_send(handle_, ops.data()));
+    }
+
+    weft::PostedBurst submit(std::span<const weft::RecvOp> ops)
+    {
+        return burst_ > 1 ? endpoint_->recv(ops) : single(weft_recv(handle_, ops.data()));
+    }
+
+    static weft::PostedBurst single(weft::Status status)
+    {
+        return {{status}, status < 0 ? 0U : 1U};
+    }
+
+    template <typename Op>
+    bool post(Direction<Op> &direction, std::size_t count)
+    {
+        if (handling_ != Handling::none && !assign_slots(direction, count)) [[unlikely]]
+            return false;
+        for (std::span<const Op> ops(direction.ops.data(), count);;) {
+            const weft::PostedBurst posted = submit(ops);
+            direction.pending += posted.accepted;
+            if (posted) [[likely]]
+                return true;
+            if (!recover(posted))
+                return false;
+            ops = ops.subspan(posted.accepted);
+        }
+    }
+
+    template <typename Op>
+    void lay_out(Direction<Op> &direction, const Op &op, std::span<std::byte> memory);
+    /// Gives each of the first `count` operations a buffer of its own, and fills those of sends.
+    template <typename Op>
+    bool assign_slots(Direction<Op> &direction, std::size_t count);
+    void release(const weft::Completion &done);
+    /// After a post that was not accepted: whether to try again.
+    bool recover(weft::Posted posted);
+    bool fail(const weft::Completion &done);
+
+    Session *session_;
+    weft::Endpoint *endpoint_;
+    weft_endpoint *handle_;
+    Handling handling_;
+    bool quiet_ = false;
+    std::size_t burst_;
+    std::size_t window_; ///< Pending operations in each direction.
+    Direction<weft::SendOp> out_;
+    Direction<weft::RecvOp> in_;
+    std::vector<weft::Completion> completions_;
+    std::uint64_t errors_ = 0;
+    weft::Error failure_{};
+};
+
+} // namespace testpmd
