@@ -1,0 +1,60 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Runs other programs, and turns their failures into one line."""
+
+import contextlib
+import shlex
+import subprocess
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+Command = Sequence[str | int | Path]
+Environment = Mapping[str, str] | None
+
+TIMEOUT_SECONDS = 60
+
+
+class Failure(Exception):
+    """Ends the comparison. Its text is one line: the cause and the remedy."""
+
+
+def failure_of(command: Command, problem: str) -> Failure:
+    return Failure(f"{problem}; try it alone: {shlex.join(map(str, command))}")
+
+
+@contextlib.contextmanager
+def running(command: Command, env: Environment = None) -> Iterator[subprocess.Popen[str]]:
+    """The process does not outlive the block."""
+    try:
+        process = subprocess.Popen(
+            list(map(str, command)),
+            env=env,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            errors="replace",
+        )
+    except OSError as error:
+        raise failure_of(command, f"cannot start a program: {error.strerror}") from error
+    with process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def output_of(command: Command, env: Environment = None) -> str:
+    with running(command, env) as process:
+        try:
+            output, errors = process.communicate(timeout=TIMEOUT_SECONDS)
+        except subprocess.TimeoutExpired as error:
+            raise failure_of(command, f"no result in {TIMEOUT_SECONDS} s") from error
+    if process.returncode != 0:
+        last_words = (errors or output).strip().rpartition("\n")[2]
+        raise failure_of(command, f"exit status {process.returncode}, after {last_words!r}")
+    return output
+
+
+def run_aloud(command: Command, task: str) -> None:
+    """For long steps. Their output goes to standard error, which leaves the table alone."""
+    if subprocess.run(list(map(str, command)), stdout=2, check=False).returncode != 0:
+        raise Failure(f"cannot {task}; see the messages above")

@@ -1,0 +1,62 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Measures Weft and its peers in turn on two cores, and prints the ratios as a Markdown table."""
+
+import argparse
+import signal
+import sys
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import NoReturn
+
+from . import table
+from .bench import prepare
+from .commands import Failure
+from .method import Row
+from .rows import ROWS
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise Failure(f"{message}; see --help")
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = Parser(description=__doc__)
+    add = parser.add_argument
+    add("--only", default="", metavar="PATTERN", help="rows whose name holds it; * is any text")
+    add("--pairs", default=5, type=int, metavar="N", help="runs of each program (default: 5)")
+    add("--peers", type=Path, metavar="DIR", help="their prefix (default: install in build-peers)")
+    arguments = parser.parse_args()
+    if arguments.pairs < 1:
+        raise Failure(f"--pairs cannot be {arguments.pairs}; give 1 or more, and 5 to publish")
+    return arguments
+
+
+def select_rows(pattern: str) -> list[Row]:
+    rows = [row for row in ROWS if fnmatchcase(row.name.lower(), f"*{pattern.lower()}*")]
+    if not rows:
+        names = ", ".join(repr(row.name) for row in ROWS)
+        raise Failure(f"no row matches {pattern!r}; the rows are {names}")
+    return rows
+
+
+def compare() -> None:
+    arguments = parse_arguments()
+    rows = select_rows(arguments.only)
+    bench = prepare(arguments.peers)
+    print(table.heading(bench, arguments.pairs), flush=True)
+    for row in rows:
+        pairs = [row.measure_pair(bench) for _ in range(arguments.pairs)]
+        print(table.result_line(row, pairs), flush=True)
+
+
+def main() -> int:
+    """A missed target is a result, not a failure."""
+    try:
+        compare()
+    except Failure as failure:
+        print(f"compare: {failure}", file=sys.stderr)
+        return 1
+    except (KeyboardInterrupt, BrokenPipeError):
+        return 128 + signal.SIGINT
+    return 0

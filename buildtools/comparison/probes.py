@@ -1,0 +1,94 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""A probe runs one program once, and gives one figure."""
+
+import enum
+import json
+import os
+import socket
+from dataclasses import dataclass
+from typing import ClassVar, Protocol
+
+from .bench import Bench
+from .commands import Command, failure_of, output_of, running
+
+
+class Unit(enum.Enum):
+    """The names are weft-testpmd's JSON keys."""
+
+    usec = "us"
+    mmsg_per_s = "M/s"
+    gb_per_s = "GB/s"
+
+
+class Probe(Protocol):
+    @property
+    def label(self) -> str: ...
+
+    def measure(self, bench: Bench, unit: Unit) -> float: ...
+
+
+def ucx_environment() -> dict[str, str]:
+    return {**os.environ, "UCX_TLS": "sm,self"}
+
+
+def free_tcp_port() -> int:
+    with socket.socket() as holder:
+        holder.bind(("127.0.0.1", 0))
+        return int(holder.getsockname()[1])
+
+
+@dataclass(frozen=True)
+class Weft:
+    options: str
+    label: str = "Weft"
+
+    def measure(self, bench: Bench, unit: Unit) -> float:
+        output = output_of([bench.testpmd, "--", *self.options.split(), "--json", "--pair"])
+        return float(json.loads(output)[unit.name])
+
+
+@dataclass(frozen=True)
+class UcxPerftest:
+    test: str
+    size: int
+    count: int
+    label: ClassVar[str] = "UCX"
+
+    def measure(self, bench: Bench, unit: Unit) -> float:
+        program: Command = [bench.ucx_perftest, "-p", free_tcp_port()]
+        server: Command = ["stdbuf", "-oL", *program, "-c", bench.cores[1]]
+        test = f"-t {self.test} -s {self.size} -n {self.count} -w {self.count // 10} -f -v"
+        client: Command = [*program, "-c", bench.cores[0], *test.split(), "127.0.0.1"]
+        with running(server, ucx_environment()) as process:
+            if not any("Waiting for connection" in line for line in process.stdout or ()):
+                raise failure_of(server, "ucx_perftest did not listen")
+            output = output_of(client, ucx_environment())
+        try:
+            return self.figure_in(output, unit)
+        except (KeyError, ValueError) as error:
+            raise failure_of(client, "cannot read ucx_perftest's figures") from error
+
+    @staticmethod
+    def figure_in(output: str, unit: Unit) -> float:
+        # The log goes to standard output too, with a time in brackets before each line.
+        names, values = (line.split(",") for line in output.splitlines() if line[:1].isalnum())
+        column, scale = {
+            Unit.usec: ("overall_lat", 1.0),
+            Unit.mmsg_per_s: ("overall_mr", 1e-6),
+            Unit.gb_per_s: ("overall_bw", 2**20 / 1e9),  # Its MB is 2^20 bytes.
+        }[unit]
+        return float(dict(zip(names, values, strict=True))[column]) * scale
+
+
+@dataclass(frozen=True)
+class OwnProgram:
+    """One of the C programs beside this file. Each prints one figure, in a unit of its own."""
+
+    name: str
+    label: str
+
+    def measure(self, bench: Bench, unit: Unit) -> float:
+        return float(output_of([bench.own_program(self.name), *bench.cores], ucx_environment()))
+
+
+FLOOR = OwnProgram("floor", "floor")

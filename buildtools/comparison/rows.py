@@ -1,0 +1,47 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""What is compared, and the targets."""
+
+from .method import AtLeast, AtMost, Row
+from .probes import OwnProgram, UcxPerftest, Unit, Weft
+
+# UCX's counts make a run about as long as weft-testpmd's.
+UCX_RATE = UcxPerftest("tag_bw", 8, 2_000_000)
+UCX_BANDWIDTH = UcxPerftest("tag_bw", 2**20, 2_000)
+UCX_TOUCHING = OwnProgram("ucx_touch", "UCX")
+
+
+def latency(name: str, size: int, count: int, target: AtMost) -> Row:
+    weft = Weft(f"--mode pingpong --size {size}")
+    return Row(f"{name} latency", Unit.usec, weft, UcxPerftest("tag_lat", size, count), target)
+
+
+def rate(name: str, options: str, target: AtLeast) -> Row:
+    weft = Weft(f"--mode stream --size 8 {options}")
+    return Row(f"8 B rate, {name}", Unit.mmsg_per_s, weft, UCX_RATE, target)
+
+
+def bandwidth(name: str, options: str, target: AtLeast | None = None) -> Row:
+    weft = Weft(f"--mode stream --size 1M {options}")
+    ucx = UCX_TOUCHING if "--touch" in options else UCX_BANDWIDTH
+    return Row(f"1 MiB bandwidth, {name}", Unit.gb_per_s, weft, ucx, target)
+
+
+ROWS = (
+    latency("8 B", 8, 400_000, AtMost(0.85, or_of_floor=1.15)),
+    latency("256 B", 256, 200_000, AtMost(0.7)),
+    latency("1 KiB", 1024, 150_000, AtMost(0.7)),
+    latency("4 KiB", 4096, 80_000, AtMost(0.7)),
+    rate("one message a call", "", AtLeast(2.5)),
+    rate("bursts of 32", "--burst 32", AtLeast(4)),
+    bandwidth("ordinary buffers", "", AtLeast(1.5)),
+    bandwidth("pool buffers", "--pool", AtLeast(3)),
+    bandwidth("ordinary buffers, data touched", "--touch"),
+    bandwidth("pool buffers, data touched", "--pool --touch"),
+    Row(
+        "8 B latency at depth 10000",
+        Unit.usec,
+        Weft("--mode pingpong --size 8 --depth 10000"),
+        Weft("--mode pingpong --size 8", label="depth 0"),
+        AtMost(1.5),
+    ),
+)

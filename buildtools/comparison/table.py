@@ -1,0 +1,64 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""The results, as Markdown."""
+
+import platform
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from statistics import median
+
+from .bench import Bench
+from .commands import output_of
+from .method import Pair, Row
+
+COLUMNS = ("Measure", "Weft", "Beside", "Ratio", "Spread", "Floor (Weft / floor)", "Target", "")
+
+
+def line(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def processor() -> str:
+    model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return model[1] if model else platform.machine()
+
+
+def ucx_version(bench: Bench) -> str:
+    found = re.search(r"[Vv]ersion\D*([\d.]+)", output_of([bench.peers / "bin/ucx_info", "-v"]))
+    return found[1] if found else "of unknown version"
+
+
+def heading(bench: Bench, pairs: int) -> str:
+    first, second = bench.cores
+    return (
+        f"**{processor()}**, cores {first} and {second}; UCX {ucx_version(bench)}. "
+        f"Medians of alternating runs, {pairs} of each.\n\n"
+        f"{line(COLUMNS)}\n{line('---' for _ in COLUMNS)}"
+    )
+
+
+def floor_cell(pairs: Sequence[Pair]) -> str:
+    floors = [(pair.floor, pair.weft / pair.floor) for pair in pairs if pair.floor]
+    if not floors:
+        return ""
+    floor, ratio = map(median, zip(*floors, strict=True))
+    return f"{floor:.3g} us ({ratio:.2f})"
+
+
+def result_line(row: Row, pairs: Sequence[Pair]) -> str:
+    ratios = [pair.ratio for pair in pairs]
+    verdict = ("none", "")
+    if row.target:
+        verdict = (str(row.target), "met" if row.target.is_met(pairs) else "**missed**")
+    unit = row.unit.value
+    return line(
+        [
+            row.name,
+            f"{median(pair.weft for pair in pairs):.3g} {unit}",
+            f"{row.reference.label}: {median(pair.reference for pair in pairs):.3g} {unit}",
+            f"{median(ratios):.2f}",
+            f"{min(ratios):.2f}-{max(ratios):.2f}",
+            floor_cell(pairs),
+            *verdict,
+        ]
+    )
