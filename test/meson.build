@@ -21,3 +21,4 @@ foreach name, sources : unit_tests
 endforeach
 
 subdir('conformance')
+subdir('system')

@@ -1,0 +1,119 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""The examples, run as their comments say."""
+
+import os
+import random
+import resource
+import subprocess
+from pathlib import Path
+
+from harness import ANY_PORT, BUILD, IMPATIENT, Outcome, Process, SystemTest
+
+EXAMPLES = BUILD / "examples"
+HELLOS = {"C++": EXAMPLES / "weft-hello", "C": EXAMPLES / "weft-hello-c"}
+COPY = EXAMPLES / "weft-copy"
+CHUNK = 2**20
+
+
+class Hello(SystemTest):
+    def test_each_language_greets_the_other(self) -> None:
+        for listening, connecting in (("C", "C++"), ("C++", "C")):
+            with self.subTest(listening=listening):
+                listener = self.start(HELLOS[listening], "listen", ANY_PORT)
+                address = listener.listening_address()
+                self.assert_succeeded(self.execute(HELLOS[connecting], "connect", address))
+                self.assertEqual(listener.finish(), Outcome(0, f"Hello from {connecting}\n", ""))
+
+    def test_bad_input(self) -> None:
+        address = self.abandoned_address()
+        for language, hello in HELLOS.items():
+            with self.subTest(language):
+                self.assert_refused(self.execute(hello), "usage")
+                self.assert_refused(self.execute(hello, "listen", "7400"), "HOST:PORT")
+                unheard = self.execute(hello, IMPATIENT, "--", "connect", address)
+                self.assert_refused(unheard, address)
+
+
+class Copy(SystemTest):
+    def setUp(self) -> None:
+        self.source = self.scratch_directory() / "source"
+        self.target = self.scratch_directory() / "target"
+
+    def start_receiver(self, size: int) -> tuple[Process, str]:
+        self.source.write_bytes(random.Random(size).randbytes(size))
+        receiver = self.start(COPY, "recv", ANY_PORT, self.target)
+        return receiver, receiver.listening_address()
+
+    def start_endless_copy(self) -> tuple[Process, Process]:
+        """Returns the sender and the receiver, after chunks have passed between them."""
+        receiver, address = self.start_receiver(0)
+        sender = self.start(COPY, "send", address, "/dev/stdin", stdin=subprocess.PIPE)
+        assert sender.stdin
+        # More than the sender holds: it reads the last of this only after the first has gone.
+        for _ in range(8):
+            sender.stdin.write(bytes(CHUNK))
+        return sender, receiver
+
+    def target_directory(self) -> list[Path]:
+        return list(self.target.parent.iterdir())
+
+    def test_files_of_any_size_replace_the_target(self) -> None:
+        for size in (9 * CHUNK + 1, 0, 1, CHUNK):
+            with self.subTest(size=size):
+                receiver, address = self.start_receiver(size)
+                self.assert_succeeded(self.execute(COPY, "send", address, self.source))
+                # Before the receiver is waited for: the sender's status alone promises this.
+                self.assertTrue(self.target.read_bytes() == self.source.read_bytes())
+                self.assert_succeeded(receiver.finish())
+                self.assertEqual(self.target_directory(), [self.target])
+
+    def test_a_terminal_gets_a_progress_bar(self) -> None:
+        _, address = self.start_receiver(2 * CHUNK)
+        screen, terminal = (self.enterContext(open(end, "r+b", 0)) for end in os.openpty())
+        self.assert_succeeded(self.execute(COPY, "send", address, self.source, stderr=terminal))
+        terminal.close()
+        shown = b""
+        while not shown.endswith(b"\n"):
+            shown += screen.read(4096)
+        self.assertIn(b"#] 100%", shown)
+
+    def test_a_killed_sender_leaves_the_old_file(self) -> None:
+        self.target.write_text("old")
+        sender, receiver = self.start_endless_copy()
+        sender.kill()
+        self.assert_refused(receiver.finish(), "127.0.0.1:")
+        self.assertEqual(self.target.read_text(), "old")
+        self.assertEqual(self.target_directory(), [self.target])
+
+    def test_a_killed_receiver_leaves_no_file(self) -> None:
+        sender, receiver = self.start_endless_copy()
+        receiver.kill()
+        receiver.wait()
+        self.assert_refused(sender.finish(), "127.0.0.1:")
+        self.assertFalse(self.target.exists())
+
+    def test_a_failed_write_reaches_the_sender(self) -> None:
+        receiver, address = self.start_receiver(20 * CHUNK)
+        resource.prlimit(receiver.pid, resource.RLIMIT_FSIZE, (8 * CHUNK, 8 * CHUNK))
+        sent = self.execute(COPY, "send", address, self.source)
+        self.assert_refused(sent, "the receiver says", "File too large")
+        self.assert_refused(receiver.finish(), "File too large")
+        self.assertEqual(self.target_directory(), [])
+
+    def test_bad_input(self) -> None:
+        address = self.abandoned_address()
+        directory = self.target.parent
+        cases: list[tuple[list[str | Path], str]] = [
+            (["send", address], "usage"),
+            (["send", address, directory / "no\nfile"], "No such file"),
+            (["send", address, directory], "Is a directory"),
+            (["send", "7400", __file__], "HOST:PORT"),
+            ([IMPATIENT, "--", "send", address, __file__], address),
+            (["recv", ANY_PORT, directory / "missing" / "target"], "No such file"),
+            (["recv", ANY_PORT, directory], "not a regular file"),
+            (["recv", "7400", self.target], "HOST:PORT"),
+        ]
+        for arguments, cause in cases:
+            with self.subTest(arguments):
+                self.assert_refused(self.execute(COPY, *arguments), cause)
+        self.assertEqual(self.target_directory(), [])

@@ -1,0 +1,95 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""weft-testpmd's modes, options and output."""
+
+from typing import Any
+
+from harness import TESTPMD, SystemTest
+
+MODES = ("pingpong", "stream")
+
+
+class Measuring(SystemTest):
+    def measure(self, options: str, *eal: str) -> dict[str, Any]:
+        return self.assert_measured(self.start_testpmd(f"{options} --json --pair", *eal).finish())
+
+    def sweep(self, options: str, *eal: str) -> None:
+        for mode in MODES:
+            with self.subTest(mode=mode):
+                command = f"--mode {mode} --verify --json --pair {options}"
+                outcome = self.start_testpmd(command, *eal).finish()
+                self.assert_succeeded(outcome)
+                errors = {record["size"]: record["errors"] for record in outcome.records()}
+                self.assertLessEqual({8, 256, 1024, 4096, 2**20}, errors.keys())
+                self.assertEqual(set(errors.values()), {0})
+
+    def test_the_figures_agree_with_each_other(self) -> None:
+        for mode in MODES:
+            with self.subTest(mode=mode):
+                record = self.measure(f"--mode {mode} --size 2K --count 50")
+                expected = {"mode": mode, "driver": "shm", "size": 2048, "count": 50}
+                self.assertEqual(record, record | expected)
+                self.assertAlmostEqual(record["usec"] * record["mmsg_per_s"], 1, places=3)
+                self.assertAlmostEqual(record["gb_per_s"] / record["mmsg_per_s"], 2.048, places=3)
+
+    def test_a_pingpong_burst_is_one_trip(self) -> None:
+        record = self.measure("--mode pingpong --size 8 --burst 4 --count 40")
+        self.assertAlmostEqual(record["usec"] * record["mmsg_per_s"], 4, places=3)
+
+    def test_without_a_count_it_chooses_one(self) -> None:
+        self.assertGreater(self.measure("--mode stream --size 8")["count"], 0)
+
+    def test_every_size_of_the_sweep_arrives_intact(self) -> None:
+        self.sweep("--count 7")
+
+    def test_bursts_from_the_pool_arrive_intact(self) -> None:
+        self.sweep("--count 8 --burst 3 --pool")
+
+    def test_without_cross_process_copies(self) -> None:
+        self.sweep("--count 3", "--vdev=weft_shm0,cma=0")
+
+    def test_with_other_thresholds(self) -> None:
+        self.sweep("--count 3", "--vdev=weft_shm0,eager=256,rendezvous=32K")
+
+    def test_a_stream_far_longer_than_its_window_and_ring(self) -> None:
+        for options in ("--size 13", "--size 13 --burst 32", "--size 300 --burst 1K"):
+            with self.subTest(options):
+                record = self.measure(f"--mode stream --count 50001 --verify {options}")
+                self.assertEqual(record["count"], 50001)
+
+    def test_options_reach_the_record(self) -> None:
+        cases: dict[str, dict[str, object]] = {
+            "--mode stream --size 0 --verify": {"size": 0, "gb_per_s": 0, "verify": True},
+            "--mode=pingpong --size=1k --depth=10000": {"size": 1024, "depth": 10000},
+            "--mode stream --size 1m --touch --pool": {"size": 2**20, "touch": True, "pool": True},
+        }
+        for options, expected in cases.items():
+            with self.subTest(options):
+                record = self.measure(f"{options} --count 20")
+                self.assertEqual(record, record | expected)
+
+    def test_separate_buffers_for_a_huge_burst_are_bounded(self) -> None:
+        record = self.measure("--mode stream --size 65M --burst 1K --count 1 --verify")
+        self.assertEqual(record["burst"], 1)
+
+    def test_the_table(self) -> None:
+        outcome = self.start_testpmd("--mode pingpong --size 4096 --count 5 --pair").finish()
+        self.assert_succeeded(outcome)
+        title, columns, row = outcome.stdout.splitlines()
+        self.assertIn("pingpong over shm", title)
+        self.assertEqual(columns.split(), ["size", "usec", "Mmsg/s", "GB/s", "errors"])
+        self.assertRegex(row, r"^ +4K( +\d+\.\d{3}){3} +0$")
+
+    def test_a_listener_takes_its_parameters_from_the_connector(self) -> None:
+        listener, address = self.start_listener()
+        options = f"--mode stream --size 70000 --count 30 --verify --json --connect {address}"
+        self.assertEqual(self.assert_measured(self.start_testpmd(options).finish())["size"], 70000)
+        served = listener.finish()
+        self.assert_succeeded(served)
+        self.assertEqual(served.stdout, "")
+
+    def test_help(self) -> None:
+        for arguments in (["--help"], ["-h"], ["--no-such-eal-option", "--", "--help"]):
+            with self.subTest(arguments):
+                outcome = self.execute(TESTPMD, *arguments)
+                self.assert_succeeded(outcome)
+                self.assertIn("--mode pingpong|stream", outcome.stdout)
