@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 test_main = declare_dependency(
-    link_with: static_library('test-main', 'support/main.cpp', 'support/process.cpp',
+    link_with: static_library('test-main', 'support/main.cpp', 'support/process.cpp', 'conformance/bed.cpp', 'conformance/node.cpp',
         include_directories: ['.', core_includes],
         dependencies: dependency('cunit'),
     ),
@@ -8,7 +8,14 @@ test_main = declare_dependency(
 )
 
 # One program for each entry, with the library's insides in view. Folders add theirs.
-unit_tests = {}
+unit_tests = {
+    'match': files('match/model.cpp'),
+    'runtime': files('runtime/memory.cpp', 'runtime/options.cpp'),
+    'proto': files('proto/bad_frames.cpp'),
+    'endpoint': files('endpoint/api.cpp', 'endpoint/limits.cpp', 'endpoint/peer_table.cpp'),
+    'shm': files('shm/host.cpp', 'shm/ring.cpp'),
+    'shm-costs': files('shm/costs.cpp'),
+}
 # Further beds for the conformance suite, and the files that define them.
 beds = []
 bed_sources = []
@@ -22,3 +29,8 @@ endforeach
 
 subdir('conformance')
 subdir('system')
+
+microbenchmarks = executable('bench-parts', 'perf/parts.cpp',
+    dependencies: [core_dep, dependency('benchmark')],
+)
+benchmark('parts', microbenchmarks, timeout: 120)

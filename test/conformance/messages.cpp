@@ -2,6 +2,7 @@
 // Messages of every size and shape arrive whole.
 #include "conformance/node.hpp"
 
+#include <memory>
 #include <numeric>
 #include <random>
 #include <set>

@@ -1,0 +1,181 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Wrong use of the API is refused, and changes nothing.
+#include "conformance/node.hpp"
+#include "support/eal.hpp"
+#include "support/process.hpp"
+
+#include <rte_eal.h>
+#include <sched.h>
+
+#include <filesystem>
+
+using namespace weft;
+using namespace weft::test;
+
+TEST(wrong_operations_are_refused)
+{
+    Pair pair;
+    Endpoint &endpoint = pair.a.endpoint;
+    const auto refusal = [](Posted posted, Status status) {
+        CHECK_EQ(posted.status, status);
+        return posted.error().message;
+    };
+    std::vector<std::byte> bytes(WEFT_MAX_INJECT + 1);
+    const std::vector<Segment> nine(9, {bytes.data(), 1});
+    const std::vector<Segment> endless(2, {bytes.data(), SIZE_MAX});
+    const std::span<std::byte> null(static_cast<std::byte *>(nullptr), 1);
+
+    for (int connected = 0; connected < 2; ++connected) {
+        CHECK_CONTAINS(refusal(endpoint.send(pair.to_b, std::span(nine)), WEFT_ERR_LIMIT),
+                       "8 segments");
+        CHECK_CONTAINS(refusal(endpoint.recv(std::span(nine)), WEFT_ERR_LIMIT), "8 segments");
+        CHECK_CONTAINS(refusal(endpoint.send(pair.to_b, std::span(bytes), {.flags = WEFT_INJECT}),
+                               WEFT_ERR_LIMIT),
+                       "4096");
+        refusal(endpoint.send(pair.to_b, std::span(endless)), WEFT_ERR_INVALID);
+        refusal(endpoint.send(pair.to_b, null), WEFT_ERR_INVALID);
+        refusal(endpoint.recv(null), WEFT_ERR_INVALID);
+        refusal(endpoint.recv(std::span(bytes), {.flags = WEFT_INJECT}), WEFT_ERR_INVALID);
+        refusal(endpoint.send(Peer::any, std::span(bytes)), WEFT_ERR_INVALID);
+        for (const weft_peer stray : {weft_peer{77}, weft_peer(pair.to_b) + (weft_peer{1} << 32)}) {
+            CHECK_CONTAINS(refusal(endpoint.send(Peer{stray}, std::span(bytes)), WEFT_ERR_INVALID),
+                           "weft_peer_add");
+            refusal(endpoint.recv(std::span(bytes), {.from = Peer{stray}}), WEFT_ERR_INVALID);
+        }
+        pair.shake_hands();
+        CHECK(pair.a.completions.empty() && pair.b.completions.empty());
+    }
+}
+
+TEST(wrong_addresses_are_refused)
+{
+    Node node(0);
+    Runtime &runtime = node.runtime;
+    must_fail(runtime.add_peer(Address{}), WEFT_ERR_INVALID);
+    CHECK_CONTAINS(must_fail(runtime.add_peer("127.0.0.1:0"), WEFT_ERR_INVALID), "port 0");
+    CHECK_CONTAINS(
+        must_fail(runtime.open_endpoint({.listen = node.text()}), WEFT_ERR_ADDRESS_IN_USE),
+        node.port());
+    CHECK_CONTAINS(must_fail(runtime.open_endpoint({.listen = "198.51.100.7:0"}), WEFT_ERR_INVALID),
+                   "no address of this host");
+
+    // Only shared memory is named, so nothing is sent.
+    const Posted far =
+        node.endpoint.send(must(runtime.add_peer("198.51.100.7:1")), std::span<char>());
+    CHECK_EQ(far.status, WEFT_ERR_UNREACHABLE);
+    CHECK_CONTAINS(far.error().message, "198.51.100.7:1; shm: it is on another host");
+}
+
+TEST(every_name_of_a_local_endpoint_is_one_peer)
+{
+    Pair pair;
+    for (const char *host : {"127.0.0.1:", "localhost:", "127.0.0.9:", "[::1]:"})
+        CHECK_EQ(must(pair.a.runtime.add_peer(host + pair.b.port())), pair.to_b);
+}
+
+TEST(wrong_devices_are_refused)
+{
+    need_eal();
+    const auto refusal = [](const std::vector<std::string> &devices) {
+        return must_fail(Runtime::attach(devices), WEFT_ERR_INVALID);
+    };
+    CHECK_CONTAINS(refusal({"weft_smh0"}), "weft_engine0, weft_shm0");
+    CHECK_CONTAINS(refusal({"weft_shm0,eagre=1"}), "eager, rendezvous, grant, ring, cma");
+    CHECK_CONTAINS(refusal({"weft_shm0,ring=100K"}), "power of two");
+    CHECK_CONTAINS(refusal({"weft_engine0,budget=1"}), "from 64K");
+    CHECK_CONTAINS(refusal({"weft_shm0", "weft_shm0,cma=0"}), "twice");
+}
+
+TEST(what_is_in_use_stays_open)
+{
+    need_eal();
+    Runtime runtime = must(Runtime::attach());
+    Worker worker = must(runtime.open_worker());
+    CompletionQueue queue = must(worker.open_queue());
+    must_fail(runtime.open_endpoint({.send_queue = &queue}), WEFT_ERR_INVALID);
+    Endpoint endpoint = must(runtime.open_endpoint({.worker = &worker, .send_queue = &queue}));
+    CHECK_EQ(weft_runtime_close(runtime.handle()), WEFT_ERR_BUSY);
+    CHECK_EQ(weft_worker_close(worker.handle()), WEFT_ERR_BUSY);
+    CHECK_EQ(weft_cq_close(queue.handle()), WEFT_ERR_BUSY);
+    CHECK_EQ(weft_cq_close(weft_endpoint_cq(endpoint.handle())), WEFT_ERR_BUSY);
+    must_fail(runtime.set_job_key("late"), WEFT_ERR_BUSY);
+    CHECK_EQ(weft_cq_open(nullptr, nullptr), WEFT_ERR_INVALID);
+}
+
+TEST(options_from_an_older_or_newer_header_work_as_far_as_they_can)
+{
+    need_eal();
+    const Runtime runtime = must(Runtime::attach());
+    struct {
+        weft_worker_options known;
+        std::uint64_t newer;
+    } options{};
+    const auto open_with = [&](std::size_t size) {
+        options.known.size = size;
+        weft_worker *worker = nullptr;
+        const Status status = weft_worker_open(runtime.handle(), &options.known, &worker);
+        weft_worker_close(worker);
+        return status;
+    };
+    CHECK_EQ(open_with(sizeof options), WEFT_OK);
+    CHECK_EQ(open_with(0), WEFT_ERR_INVALID);
+    options.newer = 1;
+    CHECK_EQ(open_with(sizeof options), WEFT_ERR_INVALID);
+    options.known.listen = "beyond the size, so never read";
+    CHECK_EQ(open_with(sizeof options.known.size), WEFT_OK);
+}
+
+ROLE(start_as_a_guest)
+{
+    const auto threads = [] {
+        return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
+    };
+    cpu_set_t before{};
+    cpu_set_t after{};
+    sched_getaffinity(0, sizeof before, &before);
+    CHECK_CONTAINS(must_fail(Runtime::attach(), WEFT_ERR_INVALID), "no EAL");
+
+    std::string words[] = {"program", "--vdev=weft_shm0,cma=9", "--", "own"};
+    char *line[] = {words[0].data(), words[1].data(), words[2].data(), words[3].data(), nullptr};
+    int argc = 4;
+    char **argv = line;
+    must_fail(Runtime::start(argc, argv), WEFT_ERR_INVALID);
+    words[1].back() = '1';
+    const Runtime runtime = must(Runtime::start(argc, argv));
+    CHECK(argc == 2 && argv[0] == words[0] && argv[1] == words[3] && !argv[2]);
+    CHECK_CONTAINS(must_fail(Runtime::start(argc, argv), WEFT_ERR_INVALID), "weft_runtime_attach");
+
+    sched_getaffinity(0, sizeof after, &after);
+    CHECK(CPU_EQUAL(&before, &after));
+    CHECK_EQ(threads(), 2); // EAL always has one for interrupts.
+}
+
+TEST(starting_takes_its_arguments_and_leaves_the_process_alone)
+{
+    Process("start_as_a_guest").join();
+}
+
+ROLE(own_eal)
+{
+    Arguments words = {"program",  "--no-huge",      "--no-shconf",
+                       "--no-pci", "--no-telemetry", "--log-level=error"};
+    std::vector<char *> argv;
+    for (std::string &word : words)
+        argv.push_back(word.data());
+    CHECK(rte_eal_init(static_cast<int>(argv.size()), argv.data()) >= 0);
+
+    Runtime runtime = must(Runtime::attach());
+    Endpoint endpoint = must(runtime.open_endpoint());
+    const std::vector<std::byte> out = payload(100, 1);
+    CHECK(endpoint.send(must(runtime.add_peer(arguments.at(0))), std::span(out)));
+    must(endpoint.close());
+}
+
+TEST(weft_attaches_to_the_applications_eal)
+{
+    Node node(0);
+    Process("own_eal", {node.text()}).join();
+    Inbox in(100);
+    node.recv(in.room());
+    CHECK(node.expect().ok() && in.has(100, 1));
+}

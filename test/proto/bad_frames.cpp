@@ -1,0 +1,189 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A peer's frames are input. These come from a channel that writes whatever the test likes.
+#include "endpoint/abi.hpp"
+#include "proto/dispatch.hpp"
+#include "runtime/eal.hpp"
+#include "support/payload.hpp"
+#include "support/test.hpp"
+#include "wire/frame.hpp"
+
+#include <random>
+
+using namespace weft;
+using namespace weft::test;
+using namespace weft::wire;
+
+namespace {
+
+using Packet = std::vector<std::byte>;
+
+template <typename Frame>
+Packet frame(const Frame &fields, std::size_t tail = 0, const Label *label = nullptr)
+{
+    Packet bytes(head_size<Frame>(label) + tail);
+    write_head(bytes.data(), label, fields, tail);
+    return bytes;
+}
+
+Packet operator+(Packet first, const Packet &second)
+{
+    first.insert(first.end(), second.begin(), second.end());
+    return first;
+}
+
+core::Runtime &runtime()
+{
+    static core::Runtime started = [] {
+        must(start_eal("weft-test", must(EalOptions::from({}))));
+        const std::string devices[] = {"weft_engine0,linger=1ms"};
+        return core::Runtime(must(core::Configuration::from(devices)));
+    }();
+    return started;
+}
+
+/// Takes all that the engine writes, and drops it.
+class Sink final : public link::Channel {
+public:
+    Sink() : Channel(4096) {}
+    bool open_packet(std::size_t) override
+    {
+        cursor_ = bytes_.data();
+        limit_ = cursor_ + bytes_.size();
+        return true;
+    }
+    void flush() override {}
+    bool delivered() const override { return true; }
+    void shut_down() override {}
+    void release() override {}
+
+private:
+    std::array<std::byte, 4096> bytes_{};
+};
+
+constexpr std::size_t message_size = 1000;
+constexpr Label label{.tag = 1, .data = 0, .flags = 0};
+constexpr TransferId ours{0};
+constexpr TransferId theirs{5};
+
+/// An endpoint with one send announced, one receive posted, and one waiting for its peer to fail.
+struct Victim {
+    Victim()
+    {
+        const Address address{.host = {}, .ip = Ip::v4(0xc6120001), .port = 1};
+        endpoint->accept({link::ChannelPtr(&channel), &device}, address);
+        const auto peer = static_cast<weft_peer>(runtime().peers.add(address));
+        weft_send_op send{};
+        send.buffer = out.data();
+        send.length = out.size();
+        send.peer = peer;
+        CHECK_EQ(endpoint->send(send), WEFT_QUEUED);
+        for (const std::uint64_t tag : {label.tag, ~std::uint64_t{0}}) {
+            weft_recv_op recv{};
+            recv.buffer = in.room().data();
+            recv.length = message_size;
+            recv.peer = peer;
+            recv.tag = tag;
+            CHECK_EQ(endpoint->recv(recv), WEFT_QUEUED);
+        }
+    }
+    ~Victim() { (void)endpoint->close(); }
+
+    /// Returns whether the connection failed over the packet.
+    bool fails_on(const Packet &packet)
+    {
+        const link::Packet burst[] = {{&channel, packet}};
+        proto::dispatch(burst);
+        const bool failed = proto::Connection::of(channel).failed();
+        endpoint->worker.progress();
+        CHECK(in.is_blank_from(message_size));
+        if (failed) {
+            std::array<weft_completion, 4> done{};
+            CHECK_EQ(endpoint->own_queue.read(done), 3U);
+            CHECK(std::ranges::count(done, WEFT_ERR_PROTOCOL, &weft_completion::status) > 0);
+        }
+        return failed;
+    }
+
+    Sink channel;
+    core::ConfiguredDevice device{"test", {100, 500, 4096}, false, nullptr};
+    Packet out = payload(message_size, 1);
+    Inbox in{message_size};
+    std::unique_ptr<core::Endpoint> endpoint = must(core::Endpoint::open(runtime(), {}));
+};
+
+const std::vector<Packet> sound = {
+    frame(Eager{}, 2000, &label),
+    frame(FirstSegment{1500}, 700, &label) + frame(NextSegment{}, 800),
+    frame(Announce{2000, theirs}, 16, &label),
+    frame(Invite{ours}, 32),
+    frame(Grant{ours, 10, message_size}),
+    frame(Finish{ours, 0}),
+    frame(Credit{100, Currency::bytes, 0}),
+    frame(CreditRequest{100, Currency::announcements, 0}),
+};
+
+} // namespace
+
+TEST(sound_frames_are_accepted_and_no_part_of_one_is)
+{
+    for (const Packet &packet : sound) {
+        CHECK(!Victim().fails_on(packet));
+        for (const std::size_t length : {std::size_t{1}, std::size_t{5}, packet.size() - 1})
+            CHECK(Victim().fails_on(
+                Packet(packet.begin(), packet.begin() + static_cast<long>(length))));
+    }
+}
+
+TEST(frames_that_break_the_protocol_fail_the_peer)
+{
+    const std::vector<Packet> broken = {
+        Packet(4),
+        frame(Eager{}, 7),
+        frame(NextSegment{}, 1),
+        frame(FirstSegment{10}, 11, &label),
+        frame(FirstSegment{~0ULL}, 1, &label),
+        frame(FirstSegment{10}, 5, &label) + frame(FirstSegment{10}, 5, &label),
+        frame(FirstSegment{10}, 5, &label) + frame(NextSegment{}, 6),
+        frame(FirstSegment{128 << 10}, 1, &label),
+        frame(Announce{10, theirs}, link::max_description + 1, &label),
+        frame(Data{theirs, 0}, 1),
+        frame(Invite{theirs}),
+        frame(Grant{ours, message_size + 1, message_size + 1}),
+        frame(Grant{ours, 20, 10}),
+        frame(Grant{ours, 20, 100}) + frame(Grant{ours, 10, 100}),
+        frame(Finish{ours, 0}) + frame(Finish{ours, 0}),
+        frame(Credit{1, Currency{2}, 0}),
+        frame(CreditRequest{1, Currency{9}, 0}),
+    };
+    for (const Packet &packet : broken)
+        CHECK(Victim().fails_on(packet));
+}
+
+TEST(data_outside_its_grant_fails_the_peer)
+{
+    for (const Packet &packet :
+         {frame(Data{theirs, 0}, message_size + 1), frame(Data{theirs, 1}, 1),
+          frame(Data{theirs, ~0ULL}, 2), frame(Data{theirs, 0}, 0)}) {
+        Victim victim;
+        CHECK(!victim.fails_on(frame(Announce{2000, theirs}, 0, &label)));
+        CHECK(victim.fails_on(packet));
+    }
+}
+
+TEST(randomly_damaged_frames_never_write_outside_a_buffer)
+{
+    std::mt19937_64 random(seed());
+    std::vector<Packet> samples = sound;
+    samples.push_back(frame(Data{theirs, 0}, 500));
+    for (int round = 0; round < 1000; ++round) {
+        Victim victim;
+        for (int count = 0; count < 6; ++count) {
+            Packet packet = samples[random() % samples.size()];
+            if (random() % 2 == 0)
+                packet[random() % std::min<std::size_t>(packet.size(), 28)] ^= std::byte{1}
+                                                                               << random() % 8;
+            if (victim.fails_on(packet))
+                break;
+        }
+    }
+}

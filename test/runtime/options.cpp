@@ -1,0 +1,107 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "runtime/address.hpp"
+#include "runtime/devargs.hpp"
+#include "runtime/eal_options.hpp"
+#include "runtime/text.hpp"
+#include "support/test.hpp"
+
+#include <algorithm>
+
+using namespace weft;
+using namespace weft::test;
+using namespace std::chrono_literals;
+
+namespace {
+
+Result<EalOptions> eal_options(std::vector<std::string> given)
+{
+    std::vector<char *> pointers;
+    pointers.reserve(given.size());
+    for (std::string &option : given)
+        pointers.push_back(option.data());
+    return EalOptions::from(pointers);
+}
+
+bool has(const EalOptions &options, std::string_view start)
+{
+    return std::ranges::any_of(options.arguments,
+                               [&](auto &given) { return given.starts_with(start); });
+}
+
+} // namespace
+
+TEST(devargs_take_sizes_times_and_flags)
+{
+    Devargs args = must(Devargs::parse("weft_mlx50,a=3k,b=2G,c=250ms,d=7s,e=0"));
+    CHECK_EQ(args.driver(), "mlx5");
+    CHECK_EQ(args.size("a", 0, 0, SIZE_MAX), 3072U);
+    CHECK_EQ(args.size("b", 0, 0, SIZE_MAX), std::size_t{2} << 30);
+    CHECK_EQ(args.size("absent", 5, 0, SIZE_MAX), 5U);
+    CHECK(args.duration("c", 1s) == 250ms && args.duration("d", 1s) == 7s && !args.flag("e", true));
+    must(args.finish());
+}
+
+TEST(a_wrong_value_is_named_with_what_would_do)
+{
+    for (const char *value :
+         {"", "K", "-1", "1.5K", "12x", "3", "101", "18014398509481984K", " 50"}) {
+        Devargs args = must(Devargs::parse(concat("weft_shm0,size=", value)));
+        CHECK_EQ(args.size("size", 7, 4, 100), 7U);
+        CHECK_CONTAINS(must_fail(args.finish(), WEFT_ERR_INVALID), "from 4 to 100");
+    }
+    for (const char *value : {"5", "0s", "s", "ms", "1m", "99999999999s"}) {
+        Devargs args = must(Devargs::parse(concat("weft_shm0,wait=", value)));
+        args.duration("wait", 1s);
+        CHECK_CONTAINS(must_fail(args.finish(), WEFT_ERR_INVALID), "such as 5s");
+    }
+}
+
+TEST(unknown_and_repeated_keys_are_refused)
+{
+    Devargs args = must(Devargs::parse("weft_shm0,rnig\n=1"));
+    args.flag("cma", true);
+    args.size("ring", 0, 0, 1);
+    CHECK_EQ(must_fail(args.finish(), WEFT_ERR_INVALID),
+             "weft_shm0: unknown key 'rnig\\x0a'; the valid keys are cma, ring");
+    CHECK_CONTAINS(must_fail(Devargs::parse("weft_shm0,a=1,a=2"), WEFT_ERR_INVALID), "twice");
+    CHECK_CONTAINS(must_fail(Devargs::parse("net_tap0"), WEFT_ERR_INVALID), "weft_DRIVER0");
+}
+
+TEST(addresses_read_back_as_they_were_written)
+{
+    for (const char *text :
+         {"127.0.0.1:7400", "198.51.100.7:1/3", "[::1]:65535", "[2001:db8::5]:9/65535"})
+        CHECK_EQ(to_string(must(resolve_address(text))), text);
+    CHECK(must(resolve_address("localhost:1")).host == HostId::current());
+    CHECK(!must(resolve_address("198.51.100.7:1")).host.known());
+    for (const char *text : {"", "7400", ":7400", "127.0.0.1:", "127.0.0.1:65536", "127.0.0.1:-1",
+                             "127.0.0.1:74 00", "::1:7400", "[::1]", "127.0.0.1:1/x"})
+        CHECK_CONTAINS(must_fail(resolve_address(text), WEFT_ERR_INVALID), "write HOST:PORT");
+}
+
+TEST(wefts_devices_are_taken_out_of_eals_options)
+{
+    const EalOptions options =
+        must(eal_options({"--vdev", "weft_shm0,cma=0", "--vdev=net_null0", "--vdev=weft_udp0"}));
+    CHECK(options.devices == std::vector<std::string>{"weft_shm0,cma=0", "weft_udp0"});
+    CHECK(has(options, "--vdev=net_null0") && !has(options, "--vdev=weft"));
+}
+
+TEST(defaults_give_way_to_the_users_options)
+{
+    const EalOptions plain = must(eal_options({}));
+    CHECK(has(plain, "--no-huge") && has(plain, "--no-pci") && has(plain, "--lcores=0@("));
+    CHECK(plain.hugepages && !plain.customised);
+    CHECK(!must(eal_options({"--no-huge"})).hugepages);
+
+    const EalOptions card = must(eal_options({"-a", "0000:03:00.0", "--lcores", "0@0"}));
+    CHECK(has(card, "--in-memory"));
+    CHECK(!has(card, "--no-huge") && !has(card, "--no-pci") && !has(card, "--lcores=0@("));
+}
+
+TEST(options_that_would_end_the_process_are_refused)
+{
+    for (const char *help : {"-h", "--help", "--hel"})
+        CHECK_CONTAINS(must_fail(eal_options({help}), WEFT_ERR_INVALID), "after `--`");
+    CHECK_CONTAINS(must_fail(eal_options({"-l", "1020-1021"}), WEFT_ERR_INVALID), "core 1020");
+}

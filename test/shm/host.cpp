@@ -1,0 +1,230 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The driver on hosts that make things hard, and with peers that misbehave.
+#include "conformance/node.hpp"
+#include "support/process.hpp"
+
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <fstream>
+#include <list>
+#include <random>
+
+using namespace weft;
+using namespace weft::test;
+using namespace std::chrono_literals;
+
+namespace {
+
+constexpr std::size_t large = (4 << 20) + 3;
+
+void deny(std::uint32_t call)
+{
+    sock_filter program[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    const sock_fprog filter{std::size(program), program};
+    CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+    CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0);
+}
+
+/// Sends large messages to a process that sends each back, and returns how the path carried them.
+Path echo_through(const std::string &hindrance, const Arguments &launcher = {})
+{
+    Node node(0);
+    Process echo("echo", {hindrance}, launcher);
+    const Peer peer = must(node.runtime.add_peer(echo.hear()));
+    const Buffer pooled = must(node.runtime.allocate(large));
+    std::vector<std::byte> plain(large);
+    for (std::uint64_t id = 0; id < 4; ++id) {
+        const std::span<std::byte> out = id == 3 ? pooled.bytes() : plain;
+        fill(out, id);
+        Inbox in(large);
+        node.recv(in.room(), {.from = peer});
+        node.send(peer, out);
+        node.expect_many(2);
+        CHECK(in.has(large, id));
+    }
+    return must(node.endpoint.path(peer));
+}
+
+/// This process's mappings of rings.
+std::vector<std::span<std::byte>> mapped_rings()
+{
+    std::vector<std::span<std::byte>> rings;
+    std::ifstream maps("/proc/self/maps");
+    for (std::string line; std::getline(maps, line);) {
+        char *rest = nullptr;
+        auto *start = reinterpret_cast<std::byte *>(std::strtoull(line.c_str(), &rest, 16));
+        if (line.find("weft-ring") != std::string::npos)
+            rings.emplace_back(start,
+                               reinterpret_cast<std::byte *>(std::strtoull(rest + 1, nullptr, 16)));
+    }
+    return rings;
+}
+
+} // namespace
+
+ROLE(echo)
+{
+    const std::string &hindrance = arguments.at(0);
+    if (hindrance == "no reads")
+        deny(SYS_process_vm_readv);
+    if (hindrance == "no writes")
+        deny(SYS_process_vm_writev);
+    Bed::current();
+    if (hindrance == "another user")
+        CHECK(setuid(65534) == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0);
+    Node node(1);
+    tell_parent(node.text());
+    std::vector<std::byte> bytes(large);
+    for (int count = 0;; ++count) {
+        node.recv(bytes);
+        const Peer sender = node.expect().other();
+        if (hindrance == "later none" && count == 0)
+            deny(SYS_process_vm_readv), deny(SYS_process_vm_writev);
+        node.send(sender, bytes);
+        node.expect();
+    }
+}
+
+TEST(large_messages_arrive_where_kernel_copies_are_denied)
+{
+    // Pool buffers are read even so.
+    const Path denied = echo_through("no reads");
+    CHECK(denied.sent_granted == 3 && denied.sent_read == 1);
+    const Path later = echo_through("later none");
+    CHECK(later.sent_granted >= 2 && later.sent_read >= 1);
+    CHECK(echo_through("no writes").sent_read >= 1);
+}
+
+TEST(a_peer_of_another_user_gets_no_memory_but_the_rings)
+{
+    if (geteuid() != 0)
+        skip("changing user needs root");
+    CHECK_EQ(echo_through("another user").sent_granted, 4U);
+}
+
+TEST(a_peer_in_another_pid_namespace_gets_large_messages)
+{
+    if (geteuid() != 0 || std::system("unshare --pid --fork true") != 0)
+        skip("making a PID namespace needs root");
+    // It cannot name our process, so only the pool can be read.
+    CHECK_EQ(echo_through("", {"unshare", "--pid", "--fork", "--kill-child"}).sent_granted, 3U);
+}
+
+TEST(a_damaged_ring_fails_that_peer_and_no_other)
+{
+    std::mt19937_64 random(seed());
+    const std::vector<std::byte> out = payload(large, 1);
+    Inbox in(large);
+    for (int round = 0; round < 12; ++round) {
+        Pair pair;
+        pair.shake_hands();
+        const std::vector<std::span<std::byte>> rings = mapped_rings();
+        CHECK_EQ(rings.size(), 4U);
+        Node bystander(0);
+        const Peer to_b = bystander.add(pair.b);
+
+        pair.a.recv({}, {.from = pair.to_b, .tag = 9});
+        pair.b.recv({}, {.from = pair.to_a, .tag = 9});
+        pair.b.recv(in.room(), {.from = pair.to_a, .flags = WEFT_QUIET});
+        pair.a.send(pair.to_b, out, {.flags = WEFT_QUIET});
+        poll_until([left = round % 3]() mutable { return left-- == 0; });
+        for (const std::span<std::byte> ring : rings)
+            fill(ring, random());
+
+        for (Node *node : {&pair.a, &pair.b}) {
+            poll_until(
+                [&] { return std::ranges::count(node->completions, 9U, &Completion::tag) != 0; });
+            for (const Completion &done : node->completions)
+                CHECK(done.status == WEFT_ERR_PROTOCOL || done.status == WEFT_ERR_PEER_GONE);
+        }
+        poll_until([] { return mapped_rings().empty(); });
+        pair.b.completions.clear();
+        CHECK(in.is_blank_from(large));
+        bystander.send(to_b, {});
+        pair.b.recv({});
+        pair.b.expect();
+    }
+}
+
+TEST(three_hundred_peers_are_heard_after_their_rings_were_parked)
+{
+    rlimit limit{};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+    if (limit.rlim_cur < 2048)
+        skip("it needs 2048 descriptors");
+
+    constexpr std::uint64_t count = 300;
+    Node server(1);
+    Node clients(0);
+    Worker worker = must(clients.runtime.open_worker());
+    const Peer to_server = clients.add(server);
+    std::list<Endpoint> endpoints;
+    for (std::uint64_t at = 0; at < count; ++at)
+        endpoints.push_back(must(clients.runtime.open_endpoint({.worker = &worker})));
+
+    for (int round = 0; round < 3; ++round) {
+        for (std::uint64_t tag = 0; Endpoint & endpoint : endpoints)
+            CHECK(endpoint.send(to_server, std::span<char>(), {.tag = tag++, .flags = WEFT_QUIET}));
+        for (std::uint64_t tag = 0; tag < count; ++tag)
+            server.recv({}, {.tag = tag});
+        // Once they are connected, a few polls do: the doorbell works without the slow sweep.
+        for (int polls = 0; polls < 12; ++polls)
+            server.poll();
+        CHECK(round == 0 || server.completions.size() == count);
+        server.expect_many(count);
+        for (int ticks = 0; ticks < 30; ++ticks) {
+            poll_for(1ms);
+            for (int polls = 0; polls < 40; ++polls)
+                endpoints.front().poll({});
+        }
+    }
+}
+
+TEST(a_send_is_not_read_after_its_endpoint_has_closed)
+{
+    Pair pair;
+    pair.shake_hands();
+    std::vector<std::byte> out = payload(large, 1);
+    Inbox in(large);
+    pair.a.send(pair.to_b, out);
+    pair.settle();
+    pair.b.paused = true;
+    must_fail(pair.a.close(), WEFT_ERR_UNDELIVERED);
+    fill(out, 2);
+
+    pair.b.recv(in.room());
+    pair.b.paused = false;
+    pair.b.expect(WEFT_ERR_PEER_GONE);
+}
+
+TEST(a_receive_is_not_written_after_its_endpoint_has_closed)
+{
+    Pair pair;
+    pair.shake_hands();
+    const std::vector<std::byte> out = payload(large, 1);
+    std::vector<std::byte> in(large);
+    pair.a.paused = true;
+    pair.a.send(pair.to_b, out);
+    pair.b.recv(in);
+    pair.b.poll();
+    must(pair.b.close());
+    fill(in, 2);
+
+    pair.a.paused = false;
+    pair.a.expect(WEFT_ERR_PEER_GONE);
+    CHECK(holds(in, 2));
+}

@@ -1,0 +1,121 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "shm/ring.hpp"
+
+#include "support/payload.hpp"
+#include "support/test.hpp"
+
+#include <random>
+#include <thread>
+
+using namespace weft;
+using namespace weft::shm;
+using namespace weft::test;
+
+namespace {
+
+struct BothEnds {
+    /// False if there is no room.
+    bool write(std::size_t length, auto &&fill_in)
+    {
+        writer.refresh();
+        if (writer.room().size() < length)
+            return false;
+        fill_in(writer.room().first(length));
+        writer.publish(length);
+        return true;
+    }
+
+    Mapping memory = must(Mapping::anonymous(outbox_size(min_ring), {}));
+    RingWriter writer{memory.bytes()};
+    RingReader reader{memory.bytes()};
+};
+
+std::size_t length_of(std::uint64_t id)
+{
+    return 1 + id * 0x9e3779b1 % (id % 3 == 0 ? max_packet : 200);
+}
+
+} // namespace
+
+TEST(packets_cross_between_threads_whole_and_in_order)
+{
+    constexpr std::uint64_t count = 30'000;
+    BothEnds ring;
+    const std::jthread producer([&](const std::stop_token &stop) {
+        for (std::uint64_t id = 0; id < count; ++id)
+            while (!ring.write(length_of(id), [id](Room room) { fill(room, id); }) &&
+                   !stop.stop_requested())
+                std::this_thread::yield();
+    });
+    for (std::uint64_t id = 0; id < count; std::this_thread::yield()) {
+        for (Bytes packet = ring.reader.next(); !packet.empty();
+             packet = ring.reader.next(), ++id) {
+            CHECK(packet.size() == length_of(id) && holds(packet, id));
+            ring.reader.release();
+        }
+    }
+    CHECK(!ring.reader.is_damaged() && !ring.writer.is_damaged());
+}
+
+TEST(stale_payload_never_passes_for_a_header)
+{
+    // Every word of every payload looks like a header of the next lap.
+    BothEnds ring;
+    std::mt19937_64 random(seed());
+    for (int count = 0; count < 20'000; ++count) {
+        const auto lap = static_cast<std::uint32_t>(ring.reader.position() / min_ring);
+        const std::size_t words = 1 + random() % 300;
+        CHECK(ring.write(words * 4, [&](Room room) {
+            std::fill_n(reinterpret_cast<std::uint32_t *>(room.data()), words, (lap + 2) << 16 | 8);
+        }));
+        CHECK_EQ(ring.reader.next().size(), words * 4);
+        CHECK(ring.reader.next().empty());
+        ring.reader.release();
+    }
+}
+
+TEST(the_lap_stamp_may_wrap)
+{
+    BothEnds ring;
+    std::size_t wrong = 0;
+    for (std::uint64_t id = 0; ring.reader.position() / min_ring < 66'000; ++id) {
+        const std::size_t length = max_packet - id % 64 * cache_line;
+        wrong += !ring.write(length, [](Room) {}) || ring.reader.next().size() != length ||
+                 !ring.reader.next().empty();
+        ring.reader.release();
+    }
+    CHECK_EQ(wrong, 0U);
+}
+
+TEST(a_full_ring_overwrites_nothing)
+{
+    BothEnds ring;
+    std::uint64_t written = 0;
+    for (std::uint64_t read = 0; read < 5000; ++read) {
+        ring.reader.release();
+        const Bytes held = ring.reader.next();
+        while (ring.write(length_of(written), [&](Room room) { fill(room, written); }))
+            ++written;
+        const Bytes packet = held.empty() ? ring.reader.next() : held;
+        CHECK(packet.size() == length_of(read) && holds(packet, read));
+    }
+}
+
+TEST(damage_is_noticed_on_both_sides)
+{
+    for (const std::uint32_t header : {0U, 0x10000U, 0x1ffffU, 0xdeadbeefU}) {
+        BothEnds ring;
+        ring.write(8, [](Room) {});
+        std::memcpy(&ring.memory.bytes()[ring_offset], &header, sizeof header);
+        CHECK(ring.reader.next().empty());
+        ring.reader.audit();
+        CHECK(ring.reader.is_damaged());
+    }
+    for (const std::uint64_t consumed : {3ULL, 128ULL, ~63ULL}) {
+        BothEnds ring;
+        ring.write(8, [](Room) {});
+        ring.writer.control().consumed = consumed;
+        ring.writer.refresh();
+        CHECK(ring.writer.is_damaged() && ring.writer.room().size() <= max_packet);
+    }
+}
