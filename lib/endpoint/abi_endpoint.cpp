@@ -29,6 +29,11 @@ weft_status weft_worker_close(weft_worker *worker)
     });
 }
 
+size_t weft_worker_input(weft_worker *worker, rte_mbuf **packets, size_t count)
+{
+    return unwrap(worker).input({packets, count});
+}
+
 weft_status weft_cq_open(weft_worker *worker, weft_cq **cq)
 {
     return guarded({worker, cq}, [&] {

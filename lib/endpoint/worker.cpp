@@ -34,6 +34,13 @@ void Worker::progress()
     courtesy_.polled(found_work);
 }
 
+std::size_t Worker::input(std::span<rte_mbuf *> packets)
+{
+    for (const std::unique_ptr<OpenLink> &open : links_)
+        packets = packets.first(open->link->input(packets));
+    return packets.size();
+}
+
 void Worker::look_at_clock()
 {
     constexpr Duration review_period = std::chrono::milliseconds(100);

@@ -45,6 +45,9 @@ public:
     /// Runs every stage once, to completion.
     void progress();
 
+    /// Offers the packets to each link. Returns how many are left, at their start.
+    std::size_t input(std::span<rte_mbuf *> packets);
+
     /// For closing: polls until `done`, or the linger time is over. Returns `done`'s last answer.
     bool linger_until(auto &&done)
     {

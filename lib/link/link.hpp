@@ -55,6 +55,10 @@ public:
     /// stay valid until the next receive() or tick().
     virtual std::size_t receive(std::span<Packet> burst) = 0;
 
+    /// Takes its own from packets that the application has read, for the next receive(). Moves the
+    /// others to the start, and returns how many they are.
+    virtual std::size_t input(std::span<rte_mbuf *> packets) { return packets.size(); }
+
     /// Called about once a millisecond while the worker polls: set-up and liveness go here.
     virtual void tick(Instant now) = 0;
 

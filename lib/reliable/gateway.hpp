@@ -15,6 +15,7 @@ public:
     const Port::Traits &traits() const { return traits_; }
     Result<std::size_t> route(const Ip &remote);
     void tick(Instant now) { port_->tick(now); }
+    std::size_t input(std::span<rte_mbuf *> packets) { return port_->input(packets); }
     bool has_looped() const { return !looped_.empty(); }
 
     std::size_t receive(std::span<Arrival> burst)

@@ -37,6 +37,10 @@ public:
     }
 
     std::size_t receive(std::span<link::Packet> burst) override;
+    std::size_t input(std::span<rte_mbuf *> packets) override
+    {
+        return hub_.gateway.input(packets);
+    }
     void tick(Instant now) override;
     Instant next_deadline() const override;
 

@@ -76,6 +76,9 @@ public:
     /// of it. The bytes stay valid until the next receive(), also across send() and tick().
     virtual std::size_t receive(std::span<Arrival> burst) = 0;
 
+    /// As link::Link::input.
+    virtual std::size_t input(std::span<rte_mbuf *> packets) { return packets.size(); }
+
     /// Puts datagrams on their way, in order, and keeps no pointer to them. Returns how many it
     /// took; the rest are offered again at a later poll. One that cannot be sent at all, for want
     /// of a route or a neighbour's address, counts as taken and lost.

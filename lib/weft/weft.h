@@ -132,6 +132,15 @@ WEFT_API weft_status weft_worker_open(weft_runtime *runtime, const weft_worker_o
 /** Busy while one of its endpoints or queues is open. */
 WEFT_API weft_status weft_worker_close(weft_worker *worker);
 
+struct rte_mbuf;
+
+/**
+ * Offers the worker packets that the application has read from a port of its own (a `weft_ethdev`
+ * with `attached=1`). It takes those addressed to it, for its next poll. The others stay the
+ * caller's, in order at the start of `packets`. Returns how many those are.
+ */
+WEFT_API size_t weft_worker_input(weft_worker *worker, struct rte_mbuf **packets, size_t count);
+
 WEFT_API weft_status weft_cq_open(weft_worker *worker, weft_cq **cq);
 /** Drops unread completions. Busy while an endpoint is bound to it. */
 WEFT_API weft_status weft_cq_close(weft_cq *cq);

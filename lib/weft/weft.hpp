@@ -206,6 +206,12 @@ public:
         return CompletionQueue(cq);
     }
 
+    /// Returns the packets that are not the worker's.
+    std::span<rte_mbuf *> input(std::span<rte_mbuf *> packets)
+    {
+        return packets.first(weft_worker_input(handle(), packets.data(), packets.size()));
+    }
+
     weft_worker *handle() const { return handle_.get(); }
 
 private:
