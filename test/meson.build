@@ -21,6 +21,7 @@ beds = []
 bed_sources = []
 subdir('reliable')
 subdir('udp')
+subdir('ethdev')
 
 foreach name, sources : unit_tests
     program = executable('test-' + name, sources, dependencies: [test_main, core_dep])

@@ -1,0 +1,67 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Arrivals on their way to the reliable layer, with the mbufs that hold their bytes.
+#pragma once
+
+#include "reliable/port.hpp"
+
+#include <rte_mbuf.h>
+
+namespace weft::ethdev {
+
+class Backlog {
+public:
+    static constexpr std::size_t capacity = 1024;
+
+    Backlog() = default;
+    Backlog(const Backlog &) = delete;
+    Backlog &operator=(const Backlog &) = delete;
+    ~Backlog()
+    {
+        lent_ = end_;
+        free_lent();
+    }
+
+    std::size_t size() const { return end_ - lent_; }
+
+    /// Takes the mbuf, which may be null, unless it is full.
+    bool push(const reliable::Arrival &arrival, rte_mbuf *packet)
+    {
+        if (end_ - freed_ == capacity) [[unlikely]]
+            return false;
+        entries_[end_++ % capacity] = {arrival, packet};
+        return true;
+    }
+
+    /// Fills the start of `burst`. The bytes stay valid until free_lent().
+    std::size_t lend(std::span<reliable::Arrival> burst)
+    {
+        const std::size_t count = std::min(burst.size(), size());
+        for (reliable::Arrival &arrival : burst.first(count))
+            arrival = entries_[lent_++ % capacity].arrival;
+        return count;
+    }
+
+    void free_lent()
+    {
+        if (freed_ == lent_)
+            return;
+        while (freed_ != lent_)
+            rte_pktmbuf_free(entries_[freed_++ % capacity].packet);
+        // Starting over keeps to the entries that are in the cache.
+        if (size() == 0)
+            freed_ = lent_ = end_ = 0;
+    }
+
+private:
+    struct Entry {
+        reliable::Arrival arrival;
+        rte_mbuf *packet = nullptr;
+    };
+
+    std::size_t freed_ = 0;
+    std::size_t lent_ = 0;
+    std::size_t end_ = 0;
+    std::array<Entry, capacity> entries_;
+};
+
+} // namespace weft::ethdev

@@ -1,0 +1,24 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// What --vdev=weft_ethdev0,key=value sets. doc/ethdev.md describes each key.
+#pragma once
+
+#include "ethdev/subnet.hpp"
+#include "runtime/devargs.hpp"
+
+#include <string>
+
+namespace weft::ethdev {
+
+struct Config {
+    static Config read(Devargs &args);
+
+    std::string port;
+    Subnet subnet;
+    std::optional<std::uint16_t> mtu;
+    bool checksum = false; ///< A CRC-32C on top of UDP's own checksum.
+    bool attached = false; ///< The application runs the port, and hands over what it receives.
+    std::uint16_t first_queue = 0;
+    std::uint16_t queues = 1;
+};
+
+} // namespace weft::ethdev

@@ -1,0 +1,300 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "ethdev/frame.hpp"
+
+#include <rte_arp.h>
+#include <rte_icmp.h>
+#include <rte_ip.h>
+#include <rte_udp.h>
+
+#include <bit>
+
+namespace weft::ethdev {
+namespace {
+
+using reliable::Arrival;
+using Kind = Arrival::Kind;
+
+static_assert(ethernet_header_size == sizeof(rte_ether_hdr) &&
+              ip_header_size == sizeof(rte_ipv4_hdr) && udp_header_size == sizeof(rte_udp_hdr));
+
+constexpr std::size_t ip_payload_offset = ethernet_header_size + ip_header_size;
+constexpr std::uint8_t icmp_unreachable = 3;
+constexpr std::uint8_t icmp_time_exceeded = 11;
+constexpr std::uint8_t code_port_unreachable = 3;
+constexpr std::uint8_t code_too_big = 4;
+
+/// The caller has checked the length.
+template <typename Header>
+Header load(Bytes bytes)
+{
+    Header header;
+    std::memcpy(&header, bytes.data(), sizeof header);
+    return header;
+}
+
+void store(std::byte *out, const auto &header) { std::memcpy(out, &header, sizeof header); }
+
+Mac mac_of(rte_ether_addr address) { return std::bit_cast<Mac>(address); }
+rte_ether_addr address_of(const Mac &mac) { return std::bit_cast<rte_ether_addr>(mac); }
+
+/// The ones' complement sum, which is 0xffff over bytes whose checksum holds.
+std::uint16_t sum_of(Bytes bytes, std::uint32_t start = 0)
+{
+    std::uint32_t sum = start + rte_raw_cksum(bytes.data(), bytes.size());
+    sum = (sum & 0xffff) + (sum >> 16);
+    return static_cast<std::uint16_t>(sum + (sum >> 16));
+}
+
+std::uint16_t checksum_of(Bytes bytes, std::uint32_t start = 0)
+{
+    return static_cast<std::uint16_t>(~sum_of(bytes, start));
+}
+
+struct IpPacket {
+    /// Empty unless the bytes start with a whole IPv4 header.
+    static std::optional<IpPacket> from(Bytes bytes)
+    {
+        if (bytes.size() < ip_header_size)
+            return std::nullopt;
+        const auto header = load<rte_ipv4_hdr>(bytes);
+        const std::size_t header_size = rte_ipv4_hdr_len(&header);
+        const std::size_t present = std::min<std::size_t>(ntohs(header.total_length), bytes.size());
+        if (header.version_ihl >> 4 != 4 || header_size < ip_header_size || header_size > present)
+            return std::nullopt;
+        return IpPacket{header, bytes.first(present), bytes.first(present).subspan(header_size)};
+    }
+
+    Ipv4 source() const { return ntohl(header.src_addr); }
+    Ipv4 destination() const { return ntohl(header.dst_addr); }
+    std::size_t length() const { return ntohs(header.total_length); }
+    bool has_more_fragments() const { return ntohs(header.fragment_offset) & RTE_IPV4_HDR_MF_FLAG; }
+    bool is_later_fragment() const
+    {
+        return ntohs(header.fragment_offset) & RTE_IPV4_HDR_OFFSET_MASK;
+    }
+    bool is_intact() const
+    {
+        return bytes.size() == length() &&
+               checksum_of(bytes.first(bytes.size() - payload.size())) == 0;
+    }
+
+    rte_ipv4_hdr header;
+    Bytes bytes; ///< As much as is there, without Ethernet's padding.
+    Bytes payload;
+};
+
+bool udp_holds(const IpPacket &ip, const Received &frame, const Station &station)
+{
+    const auto udp = load<rte_udp_hdr>(ip.payload);
+    if (ntohs(udp.dgram_len) != ip.payload.size())
+        return false;
+    if (frame.udp_verified || udp.dgram_cksum == 0)
+        return true;
+    // A kernel that counts on an offload puts in the sum of the pseudo-header alone.
+    const std::uint16_t unfinished = rte_ipv4_phdr_cksum(&ip.header, 0);
+    return (station.relies_on_crc && udp.dgram_cksum == unfinished) ||
+           checksum_of(ip.payload, unfinished) == 0;
+}
+
+Verdict classify_udp(const IpPacket &ip, const Received &frame, const Station &station,
+                     Arrival &arrival)
+{
+    if (ip.payload.size() < udp_header_size)
+        return Verdict::malformed;
+    const auto udp = load<rte_udp_hdr>(ip.payload);
+    Kind kind = Kind::datagram;
+    if (ip.length() > station.mtu || ip.has_more_fragments() || frame.continues) [[unlikely]]
+        kind = Kind::oversized;
+    else if (!ip.is_intact() || !udp_holds(ip, frame, station)) [[unlikely]]
+        kind = Kind::corrupt;
+    if (ntohs(udp.dst_port) != station.port) [[unlikely]]
+        return kind == Kind::datagram ? Verdict::closed_port : Verdict::foreign;
+
+    arrival = {.bytes = ip.payload.subspan(udp_header_size),
+               .path = {.remote = Ip::v4(ip.source()), .local = {}, .port = ntohs(udp.src_port)},
+               .kind = kind};
+    return Verdict::arrival;
+}
+
+Verdict classify_bounce(const rte_icmp_hdr &icmp, Bytes quote, const Station &station,
+                        Arrival &arrival)
+{
+    const std::optional<IpPacket> sent = IpPacket::from(quote);
+    if (!sent || sent->payload.size() < udp_header_size)
+        return Verdict::malformed;
+    const auto udp = load<rte_udp_hdr>(sent->payload);
+    if (sent->header.next_proto_id != IPPROTO_UDP || sent->source() != station.subnet.own ||
+        sent->is_later_fragment() || ntohs(udp.src_port) != station.port)
+        return Verdict::foreign;
+
+    arrival = {
+        .bytes = sent->payload.subspan(udp_header_size),
+        .path = {.remote = Ip::v4(sent->destination()), .local = {}, .port = ntohs(udp.dst_port)},
+        .kind = Kind::host_unreachable};
+    if (icmp.icmp_type == icmp_unreachable && icmp.icmp_code == code_port_unreachable) {
+        arrival.kind = Kind::port_unreachable;
+    } else if (icmp.icmp_type == icmp_unreachable && icmp.icmp_code == code_too_big) {
+        // The next hop's MTU stands where an echo has its sequence number (RFC 1191).
+        constexpr std::size_t overhead = ip_header_size + udp_header_size;
+        const std::size_t mtu = std::max<std::size_t>(ntohs(icmp.icmp_seq_nb), overhead);
+        arrival.kind = Kind::too_big;
+        arrival.fits = static_cast<std::uint16_t>(mtu - overhead);
+    }
+    return Verdict::arrival;
+}
+
+Verdict classify_icmp(const IpPacket &ip, const Station &station, Arrival &arrival)
+{
+    if (ip.length() > station.mtu || ip.has_more_fragments())
+        return Verdict::foreign;
+    if (ip.payload.size() < sizeof(rte_icmp_hdr) || !ip.is_intact() || checksum_of(ip.payload) != 0)
+        return Verdict::malformed;
+    const auto icmp = load<rte_icmp_hdr>(ip.payload);
+    if (icmp.icmp_type == icmp_unreachable || icmp.icmp_type == icmp_time_exceeded)
+        return classify_bounce(icmp, ip.payload.subspan(sizeof icmp), station, arrival);
+    return icmp.icmp_type == RTE_IP_ICMP_ECHO_REQUEST ? Verdict::ping : Verdict::foreign;
+}
+
+Verdict classify_arp(Bytes body)
+{
+    if (body.size() < sizeof(rte_arp_hdr))
+        return Verdict::malformed;
+    const auto arp = load<rte_arp_hdr>(body);
+    const std::uint16_t operation = ntohs(arp.arp_opcode);
+    const bool understood = ntohs(arp.arp_hardware) == RTE_ARP_HRD_ETHER &&
+                            ntohs(arp.arp_protocol) == RTE_ETHER_TYPE_IPV4 &&
+                            arp.arp_hlen == sizeof(Mac) && arp.arp_plen == sizeof(Ipv4) &&
+                            (operation == RTE_ARP_OP_REQUEST || operation == RTE_ARP_OP_REPLY);
+    return understood && is_unicast(mac_of(arp.arp_data.arp_sha)) ? Verdict::arp
+                                                                  : Verdict::malformed;
+}
+
+void write_ethernet(std::byte *out, const Mac &from, const Mac &to, std::uint16_t type)
+{
+    store(out, rte_ether_hdr{address_of(to), address_of(from), htons(type)});
+}
+
+/// Writes the Ethernet and IPv4 headers, and returns the latter.
+rte_ipv4_hdr write_ip(std::byte *out, const Station &from, const Mac &next_hop, Ipv4 to,
+                      std::uint8_t protocol, std::size_t payload_size, Checksums checksums)
+{
+    rte_ipv4_hdr ip{};
+    ip.version_ihl = RTE_IPV4_VHL_DEF;
+    ip.total_length = htons(static_cast<std::uint16_t>(ip_header_size + payload_size));
+    // What is never fragmented needs no id (RFC 6864).
+    ip.fragment_offset = htons(RTE_IPV4_HDR_DF_FLAG);
+    ip.time_to_live = IPDEFTTL;
+    ip.next_proto_id = protocol;
+    ip.src_addr = htonl(from.subnet.own);
+    ip.dst_addr = htonl(to);
+    if (checksums == Checksums::software)
+        ip.hdr_checksum = checksum_of(std::as_bytes(std::span(&ip, 1)));
+    write_ethernet(out, from.mac, next_hop, RTE_ETHER_TYPE_IPV4);
+    store(out + ethernet_header_size, ip);
+    return ip;
+}
+
+/// It goes back the way that `cause` came, so that a stranger needs no entry in the ARP cache.
+std::size_t write_icmp(std::byte *out, const Station &from, Bytes cause, rte_icmp_hdr icmp,
+                       Bytes body)
+{
+    const Mac next_hop = mac_of(load<rte_ether_hdr>(cause).src_addr);
+    const Ipv4 to = ntohl(load<rte_ipv4_hdr>(cause.subspan(ethernet_header_size)).src_addr);
+    write_ip(out, from, next_hop, to, IPPROTO_ICMP, sizeof icmp + body.size(), Checksums::software);
+    icmp.icmp_cksum = 0;
+    icmp.icmp_cksum = checksum_of(std::as_bytes(std::span(&icmp, 1)), sum_of(body));
+    store(out + ip_payload_offset, icmp);
+    copy_bytes(out + ip_payload_offset + sizeof icmp, body.data(), body.size());
+    return ip_payload_offset + sizeof icmp + body.size();
+}
+
+} // namespace
+
+Verdict classify(const Received &frame, const Station &station, Arrival &arrival)
+{
+    if (frame.bytes.size() < ethernet_header_size) [[unlikely]]
+        return Verdict::malformed;
+    const auto ethernet = load<rte_ether_hdr>(frame.bytes);
+    const Bytes body = frame.bytes.subspan(ethernet_header_size);
+    const Mac to = mac_of(ethernet.dst_addr);
+    if (ntohs(ethernet.ether_type) == RTE_ETHER_TYPE_ARP) [[unlikely]]
+        return to == station.mac || to == broadcast_mac ? classify_arp(body) : Verdict::foreign;
+    if (ntohs(ethernet.ether_type) != RTE_ETHER_TYPE_IPV4 || to != station.mac) [[unlikely]]
+        return Verdict::foreign;
+
+    const std::optional<IpPacket> ip = IpPacket::from(body);
+    if (!ip || !is_unicast(mac_of(ethernet.src_addr))) [[unlikely]]
+        return Verdict::malformed;
+    if (ip->destination() != station.subnet.own || !station.subnet.names_a_host(ip->source()) ||
+        ip->is_later_fragment()) [[unlikely]]
+        return Verdict::foreign;
+    if (ip->header.next_proto_id == IPPROTO_UDP) [[likely]]
+        return classify_udp(*ip, frame, station, arrival);
+    return ip->header.next_proto_id == IPPROTO_ICMP ? classify_icmp(*ip, station, arrival)
+                                                    : Verdict::foreign;
+}
+
+Arp read_arp(Bytes frame)
+{
+    const auto arp = load<rte_arp_hdr>(frame.subspan(ethernet_header_size));
+    return {.is_request = ntohs(arp.arp_opcode) == RTE_ARP_OP_REQUEST,
+            .sender_mac = mac_of(arp.arp_data.arp_sha),
+            .sender = ntohl(arp.arp_data.arp_sip),
+            .target_mac = mac_of(arp.arp_data.arp_tha),
+            .target = ntohl(arp.arp_data.arp_tip)};
+}
+
+std::size_t write_arp(std::byte *out, const Arp &arp)
+{
+    write_ethernet(out, arp.sender_mac, arp.is_request ? broadcast_mac : arp.target_mac,
+                   RTE_ETHER_TYPE_ARP);
+    store(out + ethernet_header_size,
+          rte_arp_hdr{.arp_hardware = htons(RTE_ARP_HRD_ETHER),
+                      .arp_protocol = htons(RTE_ETHER_TYPE_IPV4),
+                      .arp_hlen = sizeof(Mac),
+                      .arp_plen = sizeof(Ipv4),
+                      .arp_opcode = htons(arp.is_request ? RTE_ARP_OP_REQUEST : RTE_ARP_OP_REPLY),
+                      .arp_data = {address_of(arp.sender_mac), htonl(arp.sender),
+                                   address_of(arp.target_mac), htonl(arp.target)}});
+    return ethernet_header_size + sizeof(rte_arp_hdr);
+}
+
+std::size_t write_datagram(std::byte *out, const Station &from, const Mac &next_hop,
+                           const reliable::Path &to, Bytes payload, Checksums checksums)
+{
+    const auto length = static_cast<std::uint16_t>(udp_header_size + payload.size());
+    const rte_ipv4_hdr ip =
+        write_ip(out, from, next_hop, to.remote.as_v4(), IPPROTO_UDP, length, checksums);
+    // An offload starts from the sum of the pseudo-header, too.
+    rte_udp_hdr udp{htons(from.port), htons(to.port), htons(length), rte_ipv4_phdr_cksum(&ip, 0)};
+    if (checksums == Checksums::software) {
+        const std::uint16_t sum = checksum_of(std::as_bytes(std::span(&udp, 1)), sum_of(payload));
+        udp.dgram_cksum = sum == 0 ? 0xffff : sum; // 0 would mean "none".
+    }
+    store(out + ip_payload_offset, udp);
+    copy_bytes(out + ip_payload_offset + udp_header_size, payload.data(), payload.size());
+    return ip_payload_offset + length;
+}
+
+std::size_t write_echo_reply(std::byte *out, const Station &from, Bytes ping)
+{
+    const std::optional<IpPacket> ip = IpPacket::from(ping.subspan(ethernet_header_size));
+    if (!ip)
+        return 0;
+    auto icmp = load<rte_icmp_hdr>(ip->payload);
+    icmp.icmp_type = RTE_IP_ICMP_ECHO_REPLY;
+    return write_icmp(out, from, ping, icmp, ip->payload.subspan(sizeof icmp));
+}
+
+std::size_t write_port_unreachable(std::byte *out, const Station &from, Bytes frame)
+{
+    constexpr std::size_t own_headers = ip_header_size + sizeof(rte_icmp_hdr);
+    constexpr std::size_t longest_error = 576;
+    const std::optional<IpPacket> ip = IpPacket::from(frame.subspan(ethernet_header_size));
+    if (!ip || ip->payload.size() < udp_header_size + own_headers)
+        return 0;
+    return write_icmp(out, from, frame, {icmp_unreachable, code_port_unreachable, 0, 0, 0},
+                      ip->bytes.first(std::min(ip->length(), longest_error) - own_headers));
+}
+
+} // namespace weft::ethdev

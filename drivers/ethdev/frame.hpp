@@ -1,0 +1,66 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Ethernet frames with ARP, IPv4, ICMP and UDP: a checked decoder and the builders. No state.
+#pragma once
+
+#include "ethdev/subnet.hpp"
+#include "reliable/port.hpp"
+
+namespace weft::ethdev {
+
+inline constexpr std::size_t ethernet_header_size = 14;
+inline constexpr std::size_t ip_header_size = 20;
+inline constexpr std::size_t udp_header_size = 8;
+
+/// One worker's place on the network.
+struct Station {
+    Mac mac;
+    Subnet subnet;
+    std::uint16_t port;
+    std::uint16_t mtu;
+    /// Every datagram has a CRC-32C, so one whose UDP checksum was left to an offload may pass.
+    bool relies_on_crc = false;
+
+    std::size_t longest_datagram() const { return mtu - ip_header_size - udp_header_size; }
+};
+
+struct Received {
+    Bytes bytes;
+    bool udp_verified = false; ///< The port found its UDP checksum good.
+    bool continues = false;    ///< It did not fit one buffer, and `bytes` is its start.
+};
+
+enum class Verdict : std::uint8_t {
+    arrival,     ///< Addressed to the station's UDP port, or news of what it sent.
+    arp,         ///< For read_arp().
+    ping,        ///< For write_echo_reply().
+    closed_port, ///< For write_port_unreachable().
+    foreign,
+    malformed,
+};
+
+/// Fills in `arrival` if that is the verdict.
+Verdict classify(const Received &frame, const Station &station, reliable::Arrival &arrival);
+
+struct Arp {
+    bool is_request;
+    Mac sender_mac;
+    Ipv4 sender;
+    Mac target_mac;
+    Ipv4 target;
+};
+
+Arp read_arp(Bytes frame);
+
+/// Who fills in the IPv4 and UDP checksums.
+enum class Checksums : bool { software, offloaded };
+
+// The builders return the frame's length. `out` has room for a frame of the station's MTU.
+
+std::size_t write_arp(std::byte *out, const Arp &arp);
+std::size_t write_datagram(std::byte *out, const Station &from, const Mac &next_hop,
+                           const reliable::Path &to, Bytes payload, Checksums checksums);
+std::size_t write_echo_reply(std::byte *out, const Station &from, Bytes ping);
+/// No longer than the frame that it answers; 0 if that leaves no room to quote its headers.
+std::size_t write_port_unreachable(std::byte *out, const Station &from, Bytes frame);
+
+} // namespace weft::ethdev

@@ -1,0 +1,11 @@
+# SPDX-License-Identifier: BSD-3-Clause
+weft_sources += files(
+    'config.cpp',
+    'driver.cpp',
+    'frame.cpp',
+    'kernel.cpp',
+    'memif.cpp',
+    'neighbours.cpp',
+    'port.cpp',
+    'queue_pair.cpp',
+)

@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "ethdev/neighbours.hpp"
+
+namespace weft::ethdev {
+namespace {
+
+// The wait doubles with each request, up to 1.28 s.
+constexpr Duration first_wait = std::chrono::milliseconds(10);
+constexpr std::uint8_t silent_after = 3;
+constexpr std::uint8_t forgotten_after = 7;
+
+} // namespace
+
+Neighbours::Entry &Neighbours::place_of(Ipv4 ip)
+{
+    auto &set = entries_[ip % sets];
+    if (const auto found = std::ranges::find(set, ip, &Entry::ip); found != set.end())
+        return *found;
+    return *std::ranges::min_element(
+        set, {}, [](const Entry &entry) { return std::pair(entry.ip != 0, entry.worth()); });
+}
+
+Neighbours::Lookup Neighbours::look_up(Ipv4 ip, Instant now)
+{
+    Entry &entry = place_of(ip);
+    if (entry.ip != ip) [[unlikely]]
+        entry = {.ip = ip};
+    entry.used_at = now;
+    const bool silent = entry.unanswered >= silent_after;
+    if (now < entry.ask_at) [[likely]]
+        return {.mac = entry.mac, .silent = silent};
+
+    entry.ask_at = now + first_wait * (1 << entry.unanswered);
+    if (entry.unanswered == forgotten_after)
+        entry.mac.reset();
+    else
+        ++entry.unanswered;
+    return {.mac = entry.mac, .ask = true, .silent = silent};
+}
+
+void Neighbours::learn(Ipv4 ip, const Mac &mac, bool addressed_us, Instant now)
+{
+    Entry &entry = place_of(ip);
+    const bool cached = entry.ip == ip;
+    if (cached || (addressed_us && entry.worth() + lifetime <= now))
+        entry = {.ip = ip,
+                 .mac = mac,
+                 .ask_at = now + lifetime,
+                 .used_at = cached ? entry.used_at : Instant::min()};
+}
+
+void HeldDatagrams::hold(Ipv4 next_hop, const reliable::Path &path, Bytes datagram, Instant now)
+{
+    if (datagram.size() > reliable::min_datagram)
+        return;
+    Slot &slot = *std::ranges::min_element(slots_, {}, [&](const Slot &held) {
+        const bool other_path = held.path.remote != path.remote || held.path.port != path.port;
+        return std::pair(other_path, held.expires_at);
+    });
+    slot = {next_hop, path, now + lifetime, datagram.size()};
+    std::ranges::copy(datagram, slot.bytes.begin());
+}
+
+} // namespace weft::ethdev

@@ -1,0 +1,77 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The ARP cache, and the datagrams that wait for it. Of fixed size, with no I/O and no timer: the
+// reliable layer's retransmissions are what repeats a request.
+#pragma once
+
+#include "ethdev/subnet.hpp"
+#include "reliable/port.hpp"
+
+namespace weft::ethdev {
+
+class Neighbours {
+public:
+    static constexpr std::size_t sets = 1024;
+    static constexpr std::size_t ways = 4;
+    /// After this long an address is asked for again, and used meanwhile.
+    static constexpr Duration lifetime = std::chrono::seconds(30);
+
+    struct Lookup {
+        std::optional<Mac> mac;
+        bool ask = false;    ///< Send a request now.
+        bool silent = false; ///< Several requests have gone unanswered.
+    };
+
+    /// For a host that we are about to send to.
+    Lookup look_up(Ipv4 ip, Instant now);
+
+    /// From an ARP packet. A host that is not cached gets an entry only if it addressed us, and
+    /// never in place of one that is in use.
+    void learn(Ipv4 ip, const Mac &mac, bool addressed_us, Instant now);
+
+private:
+    struct Entry {
+        /// Of two entries, the one for which this is earlier is given up first.
+        Instant worth() const { return mac ? used_at : Instant::min(); }
+
+        Ipv4 ip = 0;
+        std::optional<Mac> mac = {};
+        std::uint8_t unanswered = 0;
+        Instant ask_at = Instant::min();
+        Instant used_at = Instant::min();
+    };
+
+    /// The host's entry, or else the one to give up for it.
+    Entry &place_of(Ipv4 ip);
+
+    std::array<std::array<Entry, ways>, sets> entries_;
+};
+
+/// The latest datagram on each path whose next hop is being asked for. Handshakes fit.
+class HeldDatagrams {
+public:
+    static constexpr std::size_t capacity = 64;
+    static constexpr Duration lifetime = std::chrono::seconds(1);
+
+    void hold(Ipv4 next_hop, const reliable::Path &path, Bytes datagram, Instant now);
+
+    /// Calls `send(path, datagram)` for those that waited for this host, and forgets them.
+    void release(Ipv4 next_hop, Instant now, auto &&send)
+    {
+        for (Slot &slot : slots_)
+            if (slot.next_hop == next_hop && now < std::exchange(slot.expires_at, Instant::min()))
+                send(slot.path, Bytes(slot.bytes).first(slot.length));
+    }
+
+private:
+    struct Slot {
+        Ipv4 next_hop = 0;
+        reliable::Path path;
+        Instant expires_at = Instant::min();
+        std::size_t length = 0;
+        std::array<std::byte, reliable::min_datagram> bytes{};
+    };
+
+    std::array<Slot, capacity> slots_;
+};
+
+} // namespace weft::ethdev

@@ -1,0 +1,318 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "ethdev/port.hpp"
+
+#include "ethdev/backlog.hpp"
+#include "ethdev/kernel.hpp"
+#include "ethdev/neighbours.hpp"
+#include "ethdev/queue_pair.hpp"
+#include "runtime/log.hpp"
+
+#include <rte_ethdev.h>
+
+#include <bit>
+
+namespace weft::ethdev {
+namespace {
+
+using reliable::Arrival;
+using reliable::Path;
+
+const Log log("ethdev");
+
+constexpr std::uint16_t burst_size = 32;
+constexpr std::size_t longest_send = 64;
+// The shortest receive ring among the drivers: net_af_packet's.
+constexpr std::size_t queue_depth = 512;
+constexpr unsigned icmp_per_tick = 4;
+constexpr Duration review_period = std::chrono::milliseconds(100);
+
+Received view_of(const rte_mbuf &packet)
+{
+    const std::uint64_t udp = packet.ol_flags & RTE_MBUF_F_RX_L4_CKSUM_MASK;
+    return {.bytes = {rte_pktmbuf_mtod(&packet, const std::byte *), packet.data_len},
+            .udp_verified =
+                udp == RTE_MBUF_F_RX_L4_CKSUM_GOOD || udp == RTE_MBUF_F_RX_L4_CKSUM_NONE,
+            .continues = packet.nb_segs > 1};
+}
+
+std::byte *start_of(rte_mbuf &packet) { return rte_pktmbuf_mtod(&packet, std::byte *); }
+
+void set_length(rte_mbuf &packet, std::size_t length)
+{
+    packet.pkt_len = packet.data_len = static_cast<std::uint16_t>(length);
+}
+
+class EthernetPort final : public Port {
+public:
+    EthernetPort(const Config &config, const link::Setup &setup, std::unique_ptr<QueuePair> pair,
+                 Descriptor reservation)
+        : pair_(std::move(pair)), facts_(pair_->facts()),
+          station_{facts_.mac, config.subnet, setup.address.port, facts_.mtu,
+                   config.checksum || facts_.sees_unfinished_checksums},
+          name_(config.port), attached_(config.attached), reservation_(std::move(reservation)),
+          now_(setup.clock.now()), review_at_(now_ + review_period)
+    {
+    }
+
+    ~EthernetPort() override
+    {
+        log.info(name_, " dropped ", drops_.malformed, " malformed, ", drops_.foreign,
+                 " foreign and ", drops_.overrun, " overrunning frames");
+    }
+
+    Traits traits() const override
+    {
+        return {Ip::v4(station_.subnet.own), station_.port, queue_depth, !station_.relies_on_crc};
+    }
+    const Drops &drops() const override { return drops_; }
+
+    Result<std::size_t> route(const Ip &remote) override;
+    std::size_t receive(std::span<Arrival> burst) override;
+    std::size_t input(std::span<rte_mbuf *> packets) override;
+    std::size_t send(const Path &path, std::span<const Bytes> datagrams) override;
+    void tick(Instant now) override;
+
+private:
+    void read_port();
+    Verdict examine(rte_mbuf &packet);
+    void dispose_of(rte_mbuf &packet, Verdict verdict);
+    void on_arp(const Arp &arp);
+    bool ask_for(Ipv4 ip);
+    void report_failure(const Path &path, bool neighbour_is_silent);
+    std::size_t send_datagrams(const Mac &next_hop, const Path &path,
+                               std::span<const Bytes> datagrams);
+    bool send_frame(auto &&write);
+    std::size_t transmit(std::span<rte_mbuf *> packets);
+
+    std::unique_ptr<QueuePair> pair_;
+    QueuePair::Facts facts_;
+    Station station_;
+    std::string name_;
+    bool attached_;
+    Descriptor reservation_;
+
+    Instant now_; ///< As of the last tick.
+    Instant review_at_;
+    bool announced_ = false;
+    bool doubts_link_ = false; ///< Something failed since the last review.
+    bool link_was_down_ = false;
+    unsigned icmp_allowance_ = icmp_per_tick;
+    Drops drops_;
+
+    Backlog backlog_;
+    Neighbours neighbours_;
+    HeldDatagrams held_;
+};
+
+Result<std::size_t> EthernetPort::route(const Ip &remote)
+{
+    const Subnet &subnet = station_.subnet;
+    if (!remote.is_v4() || !subnet.names_a_host(remote.as_v4()))
+        return make_error(WEFT_ERR_UNREACHABLE, "port ", name_, " reaches only other IPv4 hosts; ",
+                          "give such an address, or add --vdev=weft_shm0 or --vdev=weft_udp0");
+    if (!subnet.next_hop(remote.as_v4()))
+        return make_error(WEFT_ERR_UNREACHABLE, "it is outside the subnet ",
+                          to_string(Ip::v4(subnet.own & subnet.mask)), "/",
+                          std::popcount(subnet.mask), " of port ", name_, "; give gateway=IP");
+    link_was_down_ = !pair_->link_is_up();
+    return station_.longest_datagram();
+}
+
+std::size_t EthernetPort::receive(std::span<Arrival> burst)
+{
+    backlog_.free_lent();
+    if (!attached_ && backlog_.size() < burst_size && pair_->started())
+        read_port();
+    return backlog_.lend(burst);
+}
+
+// Always a whole burst: vectorised drivers return nothing when they are asked for only a few.
+void EthernetPort::read_port()
+{
+    std::array<rte_mbuf *, burst_size> packets;
+    const std::size_t count =
+        rte_eth_rx_burst(facts_.port_id, facts_.queue, packets.data(), burst_size);
+    for (rte_mbuf *packet : std::span(packets).first(count))
+        if (const Verdict verdict = examine(*packet); verdict != Verdict::arrival) [[unlikely]]
+            dispose_of(*packet, verdict);
+}
+
+std::size_t EthernetPort::input(std::span<rte_mbuf *> packets)
+{
+    if (!attached_)
+        return packets.size();
+    std::size_t left = 0;
+    for (rte_mbuf *packet : packets)
+        if (examine(*packet) != Verdict::arrival)
+            packets[left++] = packet;
+    return left;
+}
+
+/// Takes the packet if it is an arrival. ARP is only read: others on the port need it too.
+Verdict EthernetPort::examine(rte_mbuf &packet)
+{
+    const Received frame = view_of(packet);
+    Arrival arrival;
+    const Verdict verdict = classify(frame, station_, arrival);
+    if (verdict == Verdict::arp) [[unlikely]] {
+        on_arp(read_arp(frame.bytes));
+    } else if (verdict == Verdict::arrival && !backlog_.push(arrival, &packet)) [[unlikely]] {
+        ++drops_.overrun;
+        rte_pktmbuf_free(&packet);
+    }
+    return verdict;
+}
+
+void EthernetPort::dispose_of(rte_mbuf &packet, Verdict verdict)
+{
+    drops_.malformed += verdict == Verdict::malformed ? 1 : 0;
+    drops_.foreign += verdict == Verdict::foreign || verdict == Verdict::closed_port ? 1 : 0;
+    const bool wants_answer = verdict == Verdict::ping || verdict == Verdict::closed_port;
+    // A kernel that shares the address answers these itself, and has ports of its own.
+    if (wants_answer && !reservation_ && icmp_allowance_ > 0) {
+        --icmp_allowance_;
+        const auto write = verdict == Verdict::ping ? write_echo_reply : write_port_unreachable;
+        send_frame([&](std::byte *out) { return write(out, station_, view_of(packet).bytes); });
+    }
+    rte_pktmbuf_free(&packet);
+}
+
+void EthernetPort::on_arp(const Arp &arp)
+{
+    const Ipv4 own = station_.subnet.own;
+    if (arp.is_request && arp.target == own && arp.sender_mac != station_.mac)
+        send_frame([&](std::byte *out) {
+            return write_arp(out, {false, station_.mac, own, arp.sender_mac, arp.sender});
+        });
+    if (!station_.subnet.is_neighbour(arp.sender))
+        return;
+    neighbours_.learn(arp.sender, arp.sender_mac, arp.target == own, now_);
+    held_.release(arp.sender, now_, [&](const Path &path, Bytes datagram) {
+        send_datagrams(arp.sender_mac, path, {&datagram, 1});
+    });
+}
+
+bool EthernetPort::ask_for(Ipv4 ip)
+{
+    return send_frame([&](std::byte *out) {
+        return write_arp(out, {true, station_.mac, station_.subnet.own, {}, ip});
+    });
+}
+
+std::size_t EthernetPort::send(const Path &path, std::span<const Bytes> datagrams)
+{
+    const std::optional<Ipv4> next_hop = station_.subnet.next_hop(path.remote.as_v4());
+    if (!next_hop || datagrams.empty()) [[unlikely]]
+        return datagrams.size();
+    const Neighbours::Lookup neighbour = neighbours_.look_up(*next_hop, now_);
+    if (neighbour.ask) [[unlikely]]
+        ask_for(*next_hop);
+    if (!neighbour.mac) [[unlikely]] {
+        held_.hold(*next_hop, path, datagrams.back(), now_);
+        report_failure(path, neighbour.silent);
+        return datagrams.size();
+    }
+    const std::size_t taken = send_datagrams(*neighbour.mac, path, datagrams);
+    if (taken == 0 || neighbour.silent) [[unlikely]]
+        report_failure(path, neighbour.silent);
+    return taken;
+}
+
+void EthernetPort::report_failure(const Path &path, bool neighbour_is_silent)
+{
+    doubts_link_ = true;
+    if (link_was_down_ || neighbour_is_silent)
+        backlog_.push(
+            {.bytes = {},
+             .path = path,
+             .kind = link_was_down_ ? Arrival::Kind::link_down : Arrival::Kind::host_unreachable},
+            nullptr);
+}
+
+std::size_t EthernetPort::send_datagrams(const Mac &next_hop, const Path &path,
+                                         std::span<const Bytes> datagrams)
+{
+    const auto too_long = [this](Bytes one) { return one.size() > station_.longest_datagram(); };
+    if (too_long(datagrams.front())) [[unlikely]]
+        return 1;
+    datagrams = datagrams.first(std::min(datagrams.size(), longest_send));
+    datagrams = {datagrams.begin(), std::ranges::find_if(datagrams, too_long)};
+
+    std::array<rte_mbuf *, longest_send> packets;
+    const auto count = static_cast<unsigned>(datagrams.size());
+    if (rte_pktmbuf_alloc_bulk(facts_.pool, packets.data(), count) != 0) [[unlikely]]
+        return 0;
+    for (unsigned i = 0; i < count; ++i) {
+        rte_mbuf &packet = *packets[i];
+        set_length(packet, write_datagram(start_of(packet), station_, next_hop, path, datagrams[i],
+                                          facts_.checksums));
+        if (facts_.checksums == Checksums::offloaded) {
+            packet.ol_flags = RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_IP_CKSUM | RTE_MBUF_F_TX_UDP_CKSUM;
+            packet.l2_len = ethernet_header_size;
+            packet.l3_len = ip_header_size;
+        }
+    }
+    return transmit(std::span(packets).first(count));
+}
+
+bool EthernetPort::send_frame(auto &&write)
+{
+    rte_mbuf *packet = rte_pktmbuf_alloc(facts_.pool);
+    if (!packet)
+        return false;
+    set_length(*packet, write(start_of(*packet)));
+    if (packet->data_len != 0)
+        return transmit({&packet, 1}) == 1;
+    rte_pktmbuf_free(packet);
+    return false;
+}
+
+/// Frees those that the port does not take.
+std::size_t EthernetPort::transmit(std::span<rte_mbuf *> packets)
+{
+    const auto count = static_cast<std::uint16_t>(packets.size());
+    const std::size_t sent =
+        pair_->started() ? rte_eth_tx_burst(facts_.port_id, facts_.queue, packets.data(), count)
+                         : 0;
+    for (rte_mbuf *packet : packets.subspan(sent))
+        rte_pktmbuf_free(packet);
+    return sent;
+}
+
+void EthernetPort::tick(Instant now)
+{
+    now_ = now;
+    icmp_allowance_ = icmp_per_tick;
+    // Neighbours may have cached the MAC address of this address's last run (RFC 5227).
+    if (!announced_)
+        announced_ = ask_for(station_.subnet.own);
+    if (now < review_at_)
+        return;
+    review_at_ = now + review_period;
+    pair_->redial_if_down();
+    if (std::exchange(doubts_link_, false) || link_was_down_)
+        link_was_down_ = !pair_->link_is_up();
+}
+
+} // namespace
+
+Result<std::unique_ptr<Port>> open_port(const Config &config, const link::Setup &setup)
+{
+    const Ip own = Ip::v4(config.subnet.own);
+    if (!setup.address.ip.is_any() && setup.address.ip != own)
+        return make_error(WEFT_ERR_INVALID, "cannot listen on ", to_string(setup.address.ip),
+                          ": port ", config.port, " has the address ", to_string(own),
+                          "; use that, or 0.0.0.0");
+    Result<std::unique_ptr<QueuePair>> pair = QueuePair::claim(config, setup.placement);
+    if (!pair)
+        return pair.error();
+    Result<Descriptor> reservation = (*pair)->facts().kernel_interface != 0
+                                         ? reserve_udp_port(config.subnet.own, setup.address.port)
+                                         : Descriptor();
+    if (!reservation)
+        return reservation.error();
+    return std::unique_ptr<Port>(
+        std::make_unique<EthernetPort>(config, setup, std::move(*pair), std::move(*reservation)));
+}
+
+} // namespace weft::ethdev

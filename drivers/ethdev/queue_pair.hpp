@@ -1,0 +1,52 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A worker's hold on one queue pair of a DPDK port. The first claim starts the port, unless it is
+// the application's. It then runs until the process exits: some drivers cannot start twice.
+#pragma once
+
+#include "ethdev/config.hpp"
+#include "ethdev/frame.hpp"
+#include "runtime/mapping.hpp"
+
+#include <memory>
+
+struct rte_mempool;
+
+namespace weft::ethdev {
+
+class QueuePair {
+public:
+    struct Facts {
+        std::uint16_t port_id;
+        std::uint16_t queue;
+        rte_mempool *pool;
+        Mac mac;
+        std::uint16_t mtu;
+        Checksums checksums;
+        unsigned kernel_interface; ///< Its index, or 0.
+        /// It taps a kernel interface, and cannot tell which checksums the kernel vouches for.
+        bool sees_unfinished_checksums;
+        bool dials; ///< A memif client that Weft runs.
+    };
+
+    /// Takes the lowest of the configured queues that is free in this process.
+    static Result<std::unique_ptr<QueuePair>> claim(const Config &config, Placement placement);
+    QueuePair(const QueuePair &) = delete;
+    QueuePair &operator=(const QueuePair &) = delete;
+    ~QueuePair();
+
+    const Facts &facts() const { return facts_; }
+    /// No burst may be called while this is false.
+    bool started() const { return started_; }
+
+    /// These two may make system calls.
+    bool link_is_up() const;
+    void redial_if_down();
+
+private:
+    explicit QueuePair(const Facts &facts) : facts_(facts), started_(!facts.dials) {}
+
+    Facts facts_;
+    bool started_;
+};
+
+} // namespace weft::ethdev
