@@ -16,8 +16,8 @@ HostOptions with_key(const char *key)
 std::string await_failure(Network &network, const Stream &stream, Status status)
 {
     network.run_until([&] { return stream.failure.has_value(); }, 11s);
-    CHECK_EQ(stream.failure->status, status);
-    return stream.failure->message;
+    CHECK_EQ(stream.error().status, status);
+    return stream.error().message;
 }
 
 void record_into(Network &network, std::vector<Datagram> &seen)

@@ -33,6 +33,7 @@ struct Stream {
         backlog.insert(backlog.end(), count, length);
     }
     bool finished() const { return backlog.empty() && channel->delivered(); }
+    Error error() const { return failure.value_or(Error{WEFT_OK, "it has not failed"}); }
 
     void write_backlog();
     void check(Bytes packet);

@@ -13,8 +13,8 @@ struct Connected {
     void await_failure(const Stream &stream, Duration limit, std::string_view cause)
     {
         network.run_until([&] { return stream.failure.has_value(); }, limit);
-        CHECK_EQ(stream.failure->status, WEFT_ERR_PEER_GONE);
-        CHECK_CONTAINS(stream.failure->message, cause);
+        CHECK_EQ(stream.error().status, WEFT_ERR_PEER_GONE);
+        CHECK_CONTAINS(stream.error().message, cause);
     }
 
     Network network;

@@ -129,7 +129,7 @@ TEST(a_closed_port_ends_its_connection_and_no_other)
     orphan.send(100, Stream::full);
     loopback.exchange(sender, staying);
     loopback.run_until([&] { return orphan.failure.has_value(); });
-    CHECK_CONTAINS(orphan.failure->message, "port is closed");
+    CHECK_CONTAINS(orphan.error().message, "port is closed");
 }
 
 TEST(datagrams_go_one_by_one_if_the_kernel_refuses_trains)
