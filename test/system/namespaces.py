@@ -32,7 +32,8 @@ class Namespace:
         enter = ["nsenter", f"--target={self.pid}", "--net"]
         if os.geteuid() != 0:
             # EAL takes the user for root in there, and would try to write to /var/run.
-            enter += ["--user", "--preserve-credentials", "env", f"RUNTIME_DIRECTORY={self.scratch}"]
+            enter += ["--user", "--preserve-credentials"]
+            enter += ["env", f"RUNTIME_DIRECTORY={self.scratch}"]
         return [*enter, *map(str, words)]
 
     def run(self, script: str) -> str:
