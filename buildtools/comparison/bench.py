@@ -45,14 +45,18 @@ def install_peers() -> None:
 
 
 def build_weft() -> None:
-    script = 'source "$0"; need_packages "${BUILD_PACKAGES[@]}"; build_release weft-testpmd'
+    packages = '"${BUILD_PACKAGES[@]}" libfabric-dev iproute2 nftables ethtool'
+    script = f'source "$0"; need_packages {packages}; build_release weft-testpmd'
     run_aloud(["bash", "-c", script, ROOT / "buildtools" / "common.sh"], "build Weft")
 
 
 def build_own_programs(bench: Bench) -> None:
     libraries = bench.peers / "lib"
     ucx = [f"-isystem{bench.peers / 'include'}", f"-L{libraries}", f"-Wl,-rpath,{libraries}"]
-    for name, options in {"floor": [], "ucx_touch": [*ucx, "-lucp", "-lucs"]}.items():
+    # conda-forge's libfabric has no headers: build on the system's, and run on the peer's library.
+    fabric = ["-lfabric", f"-Wl,-rpath,{libraries}"]
+    programs = {"floor": [], "ucx_touch": [*ucx, "-lucp", "-lucs"], "fabric_peer": fabric}
+    for name, options in programs.items():
         program = bench.own_program(name)
         program.parent.mkdir(exist_ok=True)
         compiler = ["cc", "-O3", "-Wall", "-Wextra", "-D_GNU_SOURCE"]

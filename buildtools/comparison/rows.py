@@ -2,6 +2,7 @@
 """What is compared, and the targets."""
 
 from .method import AtLeast, AtMost, Row
+from .network import Faster, Libfabric, WeftUdp, Wire
 from .probes import OwnProgram, UcxPerftest, Unit, Weft
 
 # UCX's counts make a run about as long as weft-testpmd's.
@@ -26,6 +27,54 @@ def bandwidth(name: str, options: str, target: AtLeast | None = None) -> Row:
     return Row(f"1 MiB bandwidth, {name}", Unit.gb_per_s, weft, ucx, target)
 
 
+PLAIN, LOSSY, OFFLOADING = Wire(), Wire(loss_percent=1), Wire(offloads=True)
+PINGPONG = "--mode pingpong --size 8"
+BULK = "--mode stream --size 1M"
+RXD = "udp;ofi_rxd"
+
+
+def faster_provider(mode: str) -> Faster:
+    return Faster(Libfabric("tcp", mode, 8, PLAIN), Libfabric(RXD, mode, 8, PLAIN))
+
+
+def udp_bandwidth(name: str, wire: Wire, target: AtLeast | None = None) -> Row:
+    tcp = Libfabric("tcp", "stream", 2**20, wire)
+    return Row(f"udp, 1 MiB bandwidth{name}", Unit.gb_per_s, WeftUdp(BULK, wire), tcp, target)
+
+
+UDP_ROWS = (
+    Row(
+        "udp, 8 B latency",
+        Unit.usec,
+        WeftUdp(PINGPONG, PLAIN),
+        faster_provider("pingpong"),
+        AtMost(1),
+    ),
+    Row(
+        "udp, 8 B rate, bursts of 32",
+        Unit.mmsg_per_s,
+        WeftUdp("--mode stream --size 8 --burst 32", PLAIN),
+        faster_provider("stream"),
+        AtLeast(10),
+    ),
+    udp_bandwidth("", PLAIN, AtLeast(1)),
+    udp_bandwidth(", offloads on", OFFLOADING),
+    Row(
+        "udp at 1% loss, 8 B latency",
+        Unit.usec,
+        WeftUdp(PINGPONG, LOSSY),
+        Libfabric(RXD, "pingpong", 8, LOSSY),
+        AtMost(1),
+    ),
+    Row(
+        "udp at 1% loss, 1 MiB bandwidth",
+        Unit.gb_per_s,
+        WeftUdp(BULK, LOSSY),
+        WeftUdp(BULK, PLAIN, label="no loss"),
+        AtLeast(0.7),
+    ),
+)
+
 ROWS = (
     latency("8 B", 8, 400_000, AtMost(0.85, or_of_floor=1.15)),
     latency("256 B", 256, 200_000, AtMost(0.7)),
@@ -44,4 +93,5 @@ ROWS = (
         Weft("--mode pingpong --size 8", label="depth 0"),
         AtMost(1.5),
     ),
+    *UDP_ROWS,
 )

@@ -30,9 +30,10 @@ def ucx_version(bench: Bench) -> str:
 
 def heading(bench: Bench, pairs: int) -> str:
     first, second = bench.cores
+    libfabric = output_of([bench.own_program("fabric_peer"), "--version"]).strip()
     return (
-        f"**{processor()}**, cores {first} and {second}; UCX {ucx_version(bench)}. "
-        f"Medians of alternating runs, {pairs} of each.\n\n"
+        f"**{processor()}**, cores {first} and {second}; UCX {ucx_version(bench)}, "
+        f"libfabric {libfabric}. Medians of alternating runs, {pairs} of each.\n\n"
         f"{line(COLUMNS)}\n{line('---' for _ in COLUMNS)}"
     )
 
