@@ -72,13 +72,24 @@ bool Receiver::refill()
         used.msg_hdr.msg_namelen = sizeof(SocketAddress);
         used.msg_hdr.msg_controllen = sizeof(ControlSpace);
     }
-    const int received = recvmmsg(socket_.descriptor(), messages_.data(), slots, 0, nullptr);
+    // A lone datagram should not wait while the kernel looks for a second.
+    const int received = filled_ == 0
+                             ? read_one()
+                             : recvmmsg(socket_.descriptor(), messages_.data(), slots, 0, nullptr);
     const bool empty = received < 0 && errno == EAGAIN;
     filled_ = static_cast<std::size_t>(std::max(received, 0));
     next_ = 0;
     if (received < 0 && !empty)
         bounces_.expect();
     return !empty;
+}
+
+// Returns what recvmmsg would.
+int Receiver::read_one()
+{
+    const ssize_t length = recvmsg(socket_.descriptor(), &messages_[0].msg_hdr, 0);
+    messages_[0].msg_len = static_cast<unsigned>(length);
+    return length < 0 ? -1 : 1;
 }
 
 void Receiver::take_message()

@@ -21,6 +21,7 @@ public:
 
 private:
     bool refill();
+    int read_one();
     void take_message();
 
     const Socket &socket_;

@@ -93,6 +93,8 @@ void Sender::add_source(msghdr &message, const Ip &local) const
 
 int Sender::transmit(std::span<mmsghdr> messages) const
 {
+    if (messages.size() == 1)
+        return sendmsg(socket_.descriptor(), &messages[0].msg_hdr, 0) < 0 ? -1 : 1;
     return sendmmsg(socket_.descriptor(), messages.data(), static_cast<unsigned>(messages.size()),
                     0);
 }
