@@ -1,4 +1,2 @@
 # SPDX-License-Identifier: BSD-3-Clause
 unit_tests += {'udp': files('../reliable/host.cpp', 'port.cpp')}
-beds += 'udp'
-bed_sources += files('bed.cpp')
