@@ -27,6 +27,8 @@ core_includes = include_directories('lib', 'drivers')
 core_archive = static_library('weft-core', weft_sources,
     include_directories: core_includes,
     dependencies: weft_deps,
+    # Pairing two fields in one wide load stalls when they were just stored one by one.
+    cpp_args: cpp.get_supported_arguments('-fno-tree-slp-vectorize'),
     gnu_symbol_visibility: 'inlineshidden',
     pic: true,
 )

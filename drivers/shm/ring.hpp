@@ -99,9 +99,33 @@ public:
         ready.store(word, std::memory_order_release);
         // Pairs with the acquire in RingReader::audit().
         control_->produced.store(position_, std::memory_order_release);
+        claim_lines_ahead(length);
     }
 
 private:
+    /// The reader still caches the lines of the last lap, and stores would wait for each in turn.
+    /// The next header's line is left alone, since the reader is about to spin on it.
+    void claim_lines_ahead(std::size_t length) const
+    {
+        constexpr std::size_t lead = 8 * cache_line;
+        if (length <= cache_line)
+            prefetch_to_write(base_ + ((position_ + lead) & (size_ - 1)));
+        else
+            for (std::size_t at = cache_line; at < length + cache_line && at < max_record;
+                 at += cache_line)
+                prefetch_to_write(base_ + offset() + at);
+    }
+
+    static void prefetch_to_write(const std::byte *at)
+    {
+#ifdef __x86_64__
+        // The builtin gives a plain prefetch at DPDK's baseline -march.
+        asm volatile("prefetchw (%0)" : : "r"(at));
+#else
+        __builtin_prefetch(at, 1);
+#endif
+    }
+
     std::uint64_t consumed_ = 0;
 };
 
@@ -127,6 +151,9 @@ public:
             return {};
         }
         const Bytes found(packet(), length);
+        // All its lines then travel at once, while the first frame is being matched.
+        for (std::size_t at = cache_line - record_header; at < length; at += cache_line)
+            __builtin_prefetch(&found[at]);
         advance(length);
         return found;
     }

@@ -58,12 +58,7 @@ weft_status weft_cq_close(weft_cq *cq)
 
 size_t weft_poll(weft_cq *cq, weft_completion *completions, size_t capacity)
 {
-    // Only set-up allocates. If that fails, the peer is not accepted and the rest goes on.
-    guarded([&] {
-        unwrap(cq).worker.progress();
-        return WEFT_OK;
-    });
-    return unwrap(cq).read({completions, capacity});
+    return unwrap(cq).poll({completions, capacity});
 }
 
 weft_status weft_endpoint_open(weft_runtime *runtime, const weft_endpoint_options *options,

@@ -25,6 +25,16 @@ public:
             worker.engine.blocks.give_back(&operation);
     }
 
+    std::size_t poll(std::span<weft_completion> room)
+    {
+        completions.direct = room.data();
+        completions.direct_end = room.data() + (completions.count == 0 ? room.size() : 0);
+        worker.progress();
+        completions.direct_end = completions.direct;
+        const auto filled = static_cast<std::size_t>(completions.direct - room.data());
+        return completions.count == 0 ? filled : filled + read(room.subspan(filled));
+    }
+
     std::size_t read(std::span<weft_completion> room)
     {
         const std::size_t count = std::min(room.size(), completions.count);

@@ -159,9 +159,7 @@ Result<weft_path> Endpoint::path(PeerId peer)
         return Error{WEFT_ERR_UNREACHABLE, "the endpoint is not connected to that peer; it "
                                            "connects on the first send or directed receive"};
     const Connection &connection = *route->connection;
-    const wire::Label longest{.tag = 0, .data = 0, .flags = wire::Label::has_data};
-    const std::size_t fits =
-        connection.channel->packet_size() - wire::head_size<wire::Eager>(&longest);
+    const std::size_t fits = connection.channel->packet_size() - wire::longest_eager_head;
     return weft_path{.size = sizeof(weft_path),
                      .driver = connection.driver,
                      .eager_limit = std::min(connection.thresholds.eager_limit, fits),

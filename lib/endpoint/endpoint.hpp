@@ -70,9 +70,12 @@ private:
     void note_undelivered(const proto::Connection &connection, const Error &cause);
     void forget(proto::Connection &connection) override;
 
-    /// Leaves the connection in `used` and unflushed, if the send is accepted.
-    Status post_send(const weft_send_op &op, proto::Connection *&used);
-    Status post_send_slowly(const weft_send_op &op, proto::Connection *&used);
+    struct Posted {
+        Status status;
+        proto::Connection *unflushed = nullptr; ///< Null unless the send was accepted.
+    };
+    Posted post_send(const weft_send_op &op);
+    Posted post_send_slowly(const weft_send_op &op);
     Status post_recv(const weft_recv_op &op);
 
     void fail_posted(Status status, PeerId only);

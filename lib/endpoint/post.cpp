@@ -68,25 +68,11 @@ Result<Segments> checked_segments(const auto &op, std::uint32_t valid_flags,
     return segments;
 }
 
-/// False if memory is short.
-bool assign(proto::UserBuffer &buffer, Segments segments, proto::Engine &engine)
-{
-    buffer.whole = {segments.front().base, total_length(segments)};
-    if (segments.size() == 1)
-        return true;
-    buffer.vector = static_cast<weft_segment *>(engine.blocks.take());
-    if (!buffer.vector)
-        return false;
-    buffer.count = static_cast<std::uint8_t>(segments.size());
-    std::ranges::copy(segments, buffer.vector);
-    return true;
-}
-
 /// Undoes a post that was not accepted.
 [[gnu::cold]] Status abandon(proto::Engine &engine, proto::Operation *operation, Status status)
 {
-    if (operation && operation->buffer.vector)
-        engine.blocks.give_back(operation->buffer.vector);
+    if (operation && operation->buffer.vector())
+        engine.blocks.give_back(operation->buffer.vector());
     if (operation)
         engine.blocks.give_back(operation);
     return status == WEFT_ERR_RESOURCE ? refuse(engine.shortage()) : status;
@@ -99,7 +85,7 @@ bool assign(proto::UserBuffer &buffer, Segments segments, proto::Engine &engine)
     const Result<Segments> segments = checked_segments(op, recv_flags, whole);
     if (!segments)
         return refuse(segments.error());
-    return assign(buffer, *segments, engine) ? WEFT_OK : WEFT_ERR_RESOURCE;
+    return engine.assign(buffer, *segments) ? WEFT_OK : WEFT_ERR_RESOURCE;
 }
 
 void ring_doorbell(Connection &connection, const weft_send_op &last)
@@ -112,71 +98,78 @@ void ring_doorbell(Connection &connection, const weft_send_op &last)
 
 } // namespace
 
-[[gnu::always_inline]] inline Status Endpoint::post_send(const weft_send_op &op, Connection *&used)
+[[gnu::always_inline]] inline Endpoint::Posted Endpoint::post_send(const weft_send_op &op)
 {
     const proto::Route *route = route_to(PeerId{op.peer});
     if (!route || !is_plain(op, send_flags)) [[unlikely]]
-        return post_send_slowly(op, used);
+        return post_send_slowly(op);
     Connection &connection = *route->connection;
     const wire::Label label = label_of(op);
     if (!proto::fits_eagerly(connection, label, op.length) || !connection.backlog.empty() ||
         connection.balance(wire::Currency::bytes).available < wire::cost_in_bytes(op.length) ||
         (op.length > WEFT_MAX_INJECT && (op.flags & WEFT_INJECT) != 0)) [[unlikely]]
-        return post_send_slowly(op, used);
+        return post_send_slowly(op);
 
     proto::Send *send = nullptr;
     if ((op.flags & WEFT_QUIET) == 0) {
         send = sent.count < CompletionQueue::max_unread ? engine.create<proto::Send>() : nullptr;
         if (!send) [[unlikely]]
-            return post_send_slowly(op, used);
+            return post_send_slowly(op);
     }
-    std::byte *payload = proto::write_eager(connection, label, op.length);
-    if (!payload) [[unlikely]] {
+    const auto fill = [from = static_cast<const std::byte *>(op.buffer)](Room room,
+                                                                         std::size_t offset) {
+        copy_bytes(room.data(), from + offset, room.size());
+    };
+    if (!proto::write_eager(connection, label, op.length, fill)) [[unlikely]] {
         abandon(engine, send, WEFT_AGAIN);
-        return post_send_slowly(op, used);
+        return post_send_slowly(op);
     }
-    copy_bytes(payload, op.buffer, op.length);
-    used = &connection;
     if (!send)
-        return WEFT_OK;
+        return {WEFT_OK, &connection};
     describe(*send, op, label, op.length);
     report(*send, sent);
-    return WEFT_QUEUED;
+    return {WEFT_QUEUED, &connection};
 }
 
-Status Endpoint::post_send_slowly(const weft_send_op &op, Connection *&used)
+[[gnu::noinline]] Endpoint::Posted Endpoint::post_send_slowly(const weft_send_op &op)
 {
     const weft_segment whole{const_cast<void *>(op.buffer), op.length};
     const Result<Segments> segments = checked_segments(op, send_flags, whole);
     if (!segments)
-        return refuse(segments.error());
+        return {refuse(segments.error())};
     const std::size_t length = total_length(*segments);
     const bool inject = (op.flags & WEFT_INJECT) != 0;
     if (inject && length > WEFT_MAX_INJECT)
-        return refuse(make_error(WEFT_ERR_LIMIT, "an inject has ", int{WEFT_MAX_INJECT},
-                                 " bytes at most, not ", length, "; send it without WEFT_INJECT"));
+        return {
+            refuse(make_error(WEFT_ERR_LIMIT, "an inject has ", int{WEFT_MAX_INJECT},
+                              " bytes at most, not ", length, "; send it without WEFT_INJECT"))};
     const PeerId peer{op.peer};
     if (const Status connected = route_to(peer) ? WEFT_OK : connect(peer); connected < 0)
-        return connected;
+        return {connected};
     if ((op.flags & WEFT_QUIET) == 0 && sent.count >= CompletionQueue::max_unread)
-        return WEFT_AGAIN;
+        return {WEFT_AGAIN};
+
+    // Copying injects for a link that is merely full would only slow a sender that is ahead. One
+    // that has taken nothing yet may never: then the send must be queued, to fail.
+    Connection &connection = *routes[slot_of(peer)].connection;
+    if (inject && connection.sent.unanswered() != 0 &&
+        !connection.make_room(
+            std::min(length + wire::longest_eager_head, connection.channel->packet_size())))
+        return {WEFT_AGAIN};
 
     auto *send = engine.create<proto::Send>();
-    if (!send || !assign(send->buffer, *segments, engine))
-        return abandon(engine, send, WEFT_ERR_RESOURCE);
+    if (!send || !engine.assign(send->buffer, *segments))
+        return {abandon(engine, send, WEFT_ERR_RESOURCE)};
     describe(*send, op, label_of(op), length);
-    Connection &connection = *routes[slot_of(peer)].connection;
     const Status status = proto::queue_send(connection, *send, inject);
     if (status < 0)
-        return abandon(engine, send, status);
-    used = &connection;
-    return status;
+        return {abandon(engine, send, status)};
+    return {status, &connection};
 }
 
 Status Endpoint::send(const weft_send_op &op)
 {
-    Connection *used = nullptr;
-    const Status status = post_send(op, used);
+    const auto [status, used] = post_send(op);
     if (used) [[likely]]
         ring_doorbell(*used, op);
     return status;
@@ -187,17 +180,18 @@ Status Endpoint::send_burst(std::span<const weft_send_op> ops, std::size_t &acce
     Status status = WEFT_OK;
     Connection *open = nullptr;
     for (accepted = 0; accepted < ops.size(); ++accepted) {
-        Connection *used = nullptr;
-        status = post_send(ops[accepted], used);
-        if (!used) [[unlikely]]
+        const auto [outcome, used] = post_send(ops[accepted]);
+        if (!used) [[unlikely]] {
+            status = outcome;
             break;
+        }
         if (used != open && open)
             ring_doorbell(*open, ops[accepted - 1]);
         open = used;
     }
     if (open)
         ring_doorbell(*open, ops[accepted - 1]);
-    return accepted == ops.size() ? WEFT_OK : status;
+    return status;
 }
 
 [[gnu::always_inline]] inline Status Endpoint::post_recv(const weft_recv_op &op)
@@ -208,19 +202,20 @@ Status Endpoint::send_burst(std::span<const weft_send_op> ops, std::size_t &acce
     if (!receive) [[unlikely]]
         return abandon(engine, receive, WEFT_ERR_RESOURCE);
     if (is_plain(op, recv_flags)) [[likely]]
-        receive->buffer.whole = {op.buffer, op.length};
+        receive->buffer.set(op.buffer, op.length);
     else if (const Status status = assign_checked(receive->buffer, op, engine); status < 0)
         return abandon(engine, receive, status);
 
     const PeerId source{op.peer};
     const bool tagged = (op.flags & WEFT_UNTAGGED) == 0;
     receive->pattern = {{tagged ? op.tag : 0, source}, tagged ? op.ignore : 0};
-    receive->result.context = op.context;
+    receive->context = op.context;
     receive->quiet = (op.flags & WEFT_QUIET) != 0;
 
     proto::Matcher &queues = matcher(op.flags);
     if (auto *message = static_cast<proto::Message *>(queues.unexpected.find(receive->pattern))) {
         ++receives_pending;
+        engine.catching_up = true;
         proto::take(*message);
         proto::deliver(*message, *receive);
         return WEFT_QUEUED;

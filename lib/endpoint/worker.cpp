@@ -11,27 +11,49 @@
 
 namespace weft::core {
 
-void Worker::progress()
+inline bool Worker::receive(OpenLink &open)
 {
+    if (open.unmatched.empty()) [[likely]] {
+        const std::size_t count = open.link->receive(open.burst);
+        if (count == 0)
+            return false;
+        open.unmatched = std::span(open.burst).first(count);
+    }
+    open.unmatched = proto::dispatch(open.unmatched, engine.catching_up
+                                                         ? proto::OnShortage::pause
+                                                         : proto::OnShortage::pause_after_a_match);
+    return true;
+}
+
+[[gnu::noinline]] void Worker::finish_bursts()
+{
+    for (const std::unique_ptr<OpenLink> &open : links_)
+        open->unmatched = proto::dispatch(open->unmatched, proto::OnShortage::keep);
+    proto::run_reassembly(engine);
+}
+
+void Worker::progress() noexcept
+try {
     if (ticker_.worth_a_look()) [[unlikely]]
         look_at_clock();
 
     bool found_work = false;
-    for (const std::unique_ptr<OpenLink> &open : links_) {
-        if (const std::size_t count = open->link->receive(burst_)) {
-            proto::dispatch(std::span(burst_).first(count));
-            found_work = true;
-        }
-    }
+    for (const std::unique_ptr<OpenLink> &open : links_)
+        found_work |= receive(*open);
+    engine.catching_up = false;
     if (!engine.reassembly.idle())
         proto::run_reassembly(engine);
     if (!engine.rendezvous.idle())
         proto::run_rendezvous(engine);
     if (!engine.transmitting.empty())
         proto::run_transmit(engine);
-    if (!engine.ending.empty()) [[unlikely]]
+    if (!engine.ending.empty()) [[unlikely]] {
+        finish_bursts();
         proto::wind_up_failed(engine);
+    }
     courtesy_.polled(found_work);
+} catch (const std::exception &) { // NOLINT(bugprone-empty-catch)
+    // Only set-up allocates. If that fails the peer is not accepted, and all else goes on.
 }
 
 std::size_t Worker::input(std::span<rte_mbuf *> packets)
@@ -41,12 +63,13 @@ std::size_t Worker::input(std::span<rte_mbuf *> packets)
     return packets.size();
 }
 
-void Worker::look_at_clock()
+[[gnu::noinline]] void Worker::look_at_clock()
 {
     constexpr Duration review_period = std::chrono::milliseconds(100);
     const std::optional<Instant> now = ticker_.due();
     if (!now)
         return;
+    finish_bursts();
     if (*now >= next_review_) {
         next_review_ = *now + review_period;
         for (const auto &[context, endpoint] : endpoints_)

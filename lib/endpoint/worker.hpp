@@ -27,6 +27,8 @@ struct OpenLink final : link::Events {
     bool listens = true;
     std::optional<link::Setup> setup;
     std::unique_ptr<link::Link> link;
+    std::span<link::Packet> unmatched; ///< What a pause has left of the last burst.
+    std::array<link::Packet, 32> burst{};
 };
 
 struct OpenChannel {
@@ -43,7 +45,7 @@ public:
     ~Worker();
 
     /// Runs every stage once, to completion.
-    void progress();
+    void progress() noexcept;
 
     /// Offers the packets to each link. Returns how many are left, at their start.
     std::size_t input(std::span<rte_mbuf *> packets);
@@ -85,12 +87,15 @@ private:
     Result<> open_links(const Address &wanted, bool other_hosts);
     Result<OpenLink *> open_link(const ConfiguredDevice &device, const Address &at, bool listens);
     Result<OpenLink *> link_on_demand(const ConfiguredDevice &device);
+    /// Whether anything came.
+    bool receive(OpenLink &open);
+    /// A tick, or the end of a channel, takes the links' packets away.
+    void finish_bursts();
     void look_at_clock();
 
     std::vector<std::unique_ptr<OpenLink>> links_;
     Ticker ticker_;
     Courtesy courtesy_;
-    std::array<link::Packet, 32> burst_{};
     Instant next_review_{};
     Placement placement_;
     Address address_;

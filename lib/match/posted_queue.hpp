@@ -11,14 +11,16 @@ namespace weft::match {
 
 struct Posted : ListNode<Posted> {
     Pattern pattern;
-    IndexLinks<Posted> links; ///< Free for another index while the receive is not queued.
 
 private:
     friend class PostedQueue;
     static constexpr std::uint8_t not_indexed = 0xff;
 
-    std::uint64_t order_;
     std::uint8_t table_ = not_indexed;
+    std::uint64_t order_;
+
+public:
+    IndexLinks<Posted> links; ///< Free for another index while the receive is not queued.
 };
 
 /// A receive is hashed only once a message has passed it by, so traffic that arrives in the order

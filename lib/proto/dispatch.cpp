@@ -65,31 +65,38 @@ void with(wire::Reader &in, auto &&handle)
     return in.ok();
 }
 
-bool dispatch_frame(Connection &to, wire::FrameHeader header, Bytes body)
-{
-    if (header.type != FrameType::eager) [[unlikely]]
-        return dispatch_other(to, header, body);
-    wire::Reader in(body);
-    const auto label = wire::Label::read(in, header);
-    if (in.ok()) [[likely]]
-        on_eager(to, label, in.rest());
-    return in.ok();
-}
-
 } // namespace
 
-void dispatch(std::span<const link::Packet> burst)
+std::span<link::Packet> dispatch(std::span<link::Packet> burst, OnShortage on_shortage)
 {
-    for (const link::Packet &packet : burst) {
-        Connection &connection = Connection::of(*packet.channel);
-        wire::Reader in(packet.bytes);
-        while (!in.rest().empty() && !connection.failed()) {
-            const auto header = std::bit_cast<wire::FrameHeader>(in.get<std::uint32_t>());
-            const Bytes body = in.take(header.length);
-            if (!in.ok() || !dispatch_frame(connection, header, body)) [[unlikely]]
+    bool may_pause = on_shortage == OnShortage::pause;
+    for (; !burst.empty(); burst = burst.subspan(1)) {
+        Connection &connection = Connection::of(*burst.front().channel);
+        for (wire::Reader packet(burst.front().bytes);
+             !packet.rest().empty() && !connection.failed();) {
+            const Bytes rest = packet.rest();
+            const auto header = std::bit_cast<wire::FrameHeader>(packet.get<std::uint32_t>());
+            wire::Reader body(packet.take(header.length));
+            if (!packet.ok() || header.type != FrameType::eager) [[unlikely]] {
+                if (!packet.ok() || !dispatch_other(connection, header, body.rest()))
+                    violation(connection, "a malformed frame");
+                continue;
+            }
+
+            const auto label = wire::Label::read(body, header);
+            if (!body.ok()) [[unlikely]] {
                 violation(connection, "a malformed frame");
+            } else if (deliver_eager(connection, label, body.rest())) [[likely]] {
+                may_pause = on_shortage != OnShortage::keep;
+            } else if (may_pause) {
+                burst.front().bytes = rest;
+                return burst;
+            } else {
+                keep_eager(connection, label, body.rest());
+            }
         }
     }
+    return {};
 }
 
 } // namespace weft::proto

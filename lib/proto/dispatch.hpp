@@ -8,6 +8,12 @@
 
 namespace weft::proto {
 
-void dispatch(std::span<const link::Packet> burst);
+/// What to do at a small message that finds no receive. An application that has receives to reap
+/// is about to post more, and until then the message is better left in the link than copied out:
+/// copying would put a receiver that is a little behind further behind, until its budget is gone.
+enum class OnShortage { keep, pause_after_a_match, pause };
+
+/// Returns what is left of the burst after a pause, with the first packet cut to its rest.
+std::span<link::Packet> dispatch(std::span<link::Packet> burst, OnShortage on_shortage);
 
 } // namespace weft::proto

@@ -12,31 +12,67 @@ inline bool fits_eagerly(const Connection &connection, const wire::Label &label,
            wire::head_size<wire::Eager>(&label) + length <= connection.channel->packet_size();
 }
 
-/// Begins a message that fits eagerly, and returns where its payload goes. Null if the link has no
-/// room. The caller has checked the credit.
-inline std::byte *write_eager(Connection &connection, const wire::Label &label, std::size_t length)
+/// Writes a message that fits eagerly; `fill(room, offset)` copies a part of the payload.
+/// False if the link has no room. The caller has checked the credit.
+[[gnu::always_inline]] inline bool write_eager(Connection &connection, const wire::Label &label,
+                                               std::size_t length, auto &&fill)
 {
-    if (!connection.make_room(wire::head_size<wire::Eager>(&label) + length)) [[unlikely]]
-        return nullptr;
+    const std::size_t head = wire::head_size<wire::Eager>(&label);
+    if (!connection.make_room(head + length)) [[unlikely]]
+        return false;
+    const Room frame = connection.channel->room().first(head + length);
+    connection.channel->commit(frame.size());
     connection.balance(wire::Currency::bytes).available -= wire::cost_in_bytes(length);
     ++connection.sent.eager;
-    return connection.append(&label, wire::Eager{}, length).data();
+
+    // A receiver may be spinning on the first cache line. Written last, that changes hands once.
+    const std::size_t front = std::min(length, cache_line);
+    if (length > front)
+        fill(frame.subspan(head + front), front);
+    wire::write_head(frame.data(), &label, wire::Eager{}, length);
+    fill(frame.subspan(head, front), 0);
+    return true;
 }
 
-inline void on_eager(Connection &connection, const wire::Label &label, Bytes payload)
+[[gnu::noinline]] inline void complete_eager(Connection &connection, Receive &receive,
+                                             wire::Label label, Bytes payload)
 {
-    if (!connection.charge(wire::Currency::bytes, wire::cost_in_bytes(payload.size()))) [[unlikely]]
-        return;
+    describe_match(receive.result, receive, label, connection.peer, payload.size());
+    scatter(receive.buffer.segments(), 0, payload);
+    connection.scope.complete(receive);
+}
 
-    if (Receive *receive = connection.scope.match(label, connection.peer)) [[likely]] {
-        describe_match(*receive, label, connection.peer, payload.size());
-        if (receive->buffer.vector) [[unlikely]]
-            scatter(receive->buffer.segments(), 0, payload);
-        else
-            copy_bytes(receive->buffer.whole.base, payload.data(), receive->result.length);
-        connection.scope.complete(*receive);
-    } else if (Message *message = create_message(connection, Message::Kind::carried, label,
-                                                 payload.size(), payload.size())) {
+/// False, with nothing changed, if no receive matches.
+[[gnu::always_inline]] inline bool deliver_eager(Connection &connection, const wire::Label &label,
+                                                 Bytes payload)
+{
+    Scope &scope = connection.scope;
+    Receive *receive = scope.match(label, connection.peer);
+    if (!receive) [[unlikely]]
+        return false;
+
+    // In the usual case the completion goes straight to the caller of poll.
+    Completions &to = scope.received;
+    if (to.direct != to.direct_end && !receive->quiet && !receive->buffer.vector()) [[likely]] {
+        weft_completion &outcome = *to.direct++;
+        describe_match(outcome, *receive, label, connection.peer, payload.size());
+        --scope.receives_pending;
+        scope.engine.blocks.give_back(receive);
+        copy_bytes(outcome.buffer, payload.data(), outcome.length);
+    } else {
+        complete_eager(connection, *receive, label, payload);
+    }
+    connection.charge(wire::Currency::bytes, wire::cost_in_bytes(payload.size()));
+    return true;
+}
+
+[[gnu::noinline]] inline void keep_eager(Connection &connection, wire::Label label, Bytes payload)
+{
+    const std::size_t length = payload.size();
+    if (!connection.charge(wire::Currency::bytes, wire::cost_in_bytes(length)))
+        return;
+    if (Message *message =
+            create_message(connection, Message::Kind::carried, label, length, length)) {
         message->stash.append(payload);
         keep(*message);
     }

@@ -60,6 +60,22 @@ struct Engine {
         return block ? new (block) Record : nullptr;
     }
 
+    /// Points the buffer at these segments instead. False, with it unchanged, if memory is short.
+    bool assign(UserBuffer &buffer, Segments segments)
+    {
+        weft_segment *block = buffer.vector();
+        if (segments.size() == 1) {
+            if (block)
+                blocks.give_back(block);
+            buffer.set(segments[0].base, segments[0].length);
+            return true;
+        }
+        block = block ? block : static_cast<weft_segment *>(blocks.take());
+        if (block)
+            buffer.set_vector({block, std::ranges::copy(segments, block).out});
+        return block != nullptr;
+    }
+
     const Error &shortage() const
     {
         return (blocks.shortage().status != WEFT_OK ? blocks : chunks).shortage();
@@ -70,6 +86,7 @@ struct Engine {
     Transmitting transmitting; ///< Connections with something to write or flush.
     Ending ending;             ///< Failed connections that may be ready for their next step.
     Refused refused;           ///< Connections whose peers were refused credit.
+    bool catching_up = false;  ///< A receive has taken an unexpected message since the last poll.
     Pool blocks;
     Pool chunks;
     std::int64_t copy_room; ///< What is left of the budget for copies of injects.

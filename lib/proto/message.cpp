@@ -73,7 +73,7 @@ void take(Message &message)
 void deliver(Message &message, Receive &receive)
 {
     Connection &connection = *message.connection;
-    describe_match(receive, message.label(), connection.peer, message.length);
+    describe_match(receive.result, receive, message.label(), connection.peer, message.length);
     const bool carried = message.kind == Message::Kind::carried;
     const bool whole = carried && connection.assembling != &message;
 

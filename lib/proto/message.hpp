@@ -7,19 +7,20 @@
 
 namespace weft::proto {
 
-/// Fills in what a receive's completion says about the message that it matched.
-inline void describe_match(Receive &receive, const wire::Label &label, PeerId source,
-                           std::size_t length)
+/// Fills in the completion of a receive that takes this message.
+inline void describe_match(weft_completion &result, const Receive &receive,
+                           const wire::Label &label, PeerId source, std::size_t length)
 {
-    weft_completion &result = receive.result;
-    result.buffer = receive.buffer.whole.base;
-    result.length = std::min(length, receive.buffer.size());
-    result.lost = length - result.length;
+    const std::size_t stored = std::min(length, receive.buffer.size());
+    result.buffer = receive.buffer.start();
+    result.context = receive.context;
+    result.length = stored;
+    result.lost = length - stored;
     result.tag = label.tag;
     result.data = label.data;
     result.peer = static_cast<weft_peer>(source);
     result.flags = WEFT_RECV | label.flags;
-    result.status = result.lost == 0 ? WEFT_OK : WEFT_ERR_TRUNCATED;
+    result.status = stored == length ? WEFT_OK : WEFT_ERR_TRUNCATED;
 }
 
 /// A record with room for `stashed` bytes. Null, with the connection failed, if memory is short:

@@ -14,18 +14,45 @@ struct Connection;
 struct Message;
 
 /// A user's buffer. The segments of a vector are copied into a block of their own.
-struct UserBuffer {
-    weft_segment whole; ///< For a vector: where it starts, and the sum of its lengths.
-    weft_segment *vector = nullptr;
-    std::uint8_t count = 0;
+class UserBuffer {
+public:
+    void set(void *base, std::size_t length)
+    {
+        whole_ = {base, length};
+        count_ = 0;
+    }
 
-    std::size_t size() const { return whole.length; }
-    Segments segments() const { return vector ? Segments(vector, count) : Segments(&whole, 1); }
+    /// `block` holds two segments or more.
+    void set_vector(std::span<weft_segment> block)
+    {
+        whole_ = {block.data(), total_length(block)};
+        count_ = static_cast<std::uint8_t>(block.size());
+    }
+
+    /// The block, or null.
+    weft_segment *vector() const
+    {
+        return count_ != 0 ? static_cast<weft_segment *>(whole_.base) : nullptr;
+    }
+    void *start() const { return count_ != 0 ? vector()->base : whole_.base; }
+    std::size_t size() const { return whole_.length; }
+    Segments segments() const
+    {
+        return count_ != 0 ? Segments(vector(), count_) : Segments(&whole_, 1);
+    }
+
+private:
+    weft_segment whole_;
+    std::uint8_t count_ = 0;
 };
 
-/// It becomes its own completion, which is why a completion queue cannot overflow.
+/// It can become its own completion, which is why a completion queue cannot overflow. What a small
+/// message needs of a receive lies together, from `context` on.
 struct Operation : ListNode<Operation> {
+    Operation() : ListNode(unset) {}
+
     weft_completion result;
+    void *context;
     [[no_unique_address]] UserBuffer buffer;
     bool quiet = false;
     std::uint16_t jobs = 0; ///< Stage jobs that use the buffer.

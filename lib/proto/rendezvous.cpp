@@ -44,7 +44,10 @@ bool write_announcement(Connection &connection, Send &send)
     std::array<std::byte, link::max_description> description;
     if (!connection.make_room(wire::head_size<wire::Announce>(&label) + description.size()))
         return false;
-    const std::size_t described = connection.channel->describe(send.buffer.segments(), description);
+    // One that is announced only for lack of credit is cheaper to grant than to read.
+    const bool worth_reading = send.buffer.size() >= connection.thresholds.rendezvous_from;
+    const std::size_t described =
+        worth_reading ? connection.channel->describe(send.buffer.segments(), description) : 0;
     send.id = wire::TransferId{connection.next_transfer++};
     connection.write(wire::Announce{send.buffer.size(), send.id},
                      Bytes(description).first(described), &label);

@@ -13,6 +13,10 @@ namespace weft::proto {
 struct Completions {
     List<Operation, Operation> ready;
     std::size_t count = 0;
+
+    /// During a poll, and while nothing older is ready: what is left of the caller's array.
+    weft_completion *direct = nullptr;
+    weft_completion *direct_end = nullptr;
 };
 
 struct Matcher {
@@ -52,14 +56,15 @@ public:
     /// Reports an operation whose result is filled in. It must be on no list.
     void report(Operation &operation, Completions &to)
     {
-        if (operation.buffer.vector) [[unlikely]]
-            engine.blocks.give_back(operation.buffer.vector);
+        if (weft_segment *block = operation.buffer.vector()) [[unlikely]]
+            engine.blocks.give_back(block);
         if (operation.quiet && operation.result.status == WEFT_OK) {
             engine.blocks.give_back(&operation);
             return;
         }
         to.ready.push_back(operation);
         ++to.count;
+        to.direct_end = to.direct;
     }
 
     void complete(Receive &receive)
@@ -78,7 +83,8 @@ public:
     /// Ends a receive that was withdrawn without a message.
     void fail_unmatched(const Matcher &from, Receive &receive, Status status)
     {
-        receive.result.buffer = receive.buffer.whole.base;
+        receive.result.context = receive.context;
+        receive.result.buffer = receive.buffer.start();
         receive.result.tag = receive.pattern.wanted.tag;
         receive.result.data = 0;
         receive.result.peer = static_cast<weft_peer>(receive.pattern.wanted.source);

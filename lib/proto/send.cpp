@@ -25,27 +25,20 @@ Status copy_inject(Engine &engine, Send &send)
     UserBuffer &buffer = send.buffer;
     if (copy_cost(buffer.size()) > engine.copy_room)
         return WEFT_AGAIN;
-    if (!buffer.vector) {
-        buffer.vector = static_cast<weft_segment *>(engine.blocks.take());
-        if (!buffer.vector)
-            return WEFT_ERR_RESOURCE;
-        buffer.vector[0] = buffer.whole;
-        buffer.count = 1;
-    }
     if (!send.copy.reserve(engine.chunks, buffer.size()))
         return WEFT_ERR_RESOURCE;
-    engine.copy_room -= copy_cost(buffer.size());
-
     for_each_piece(buffer.segments(), 0, buffer.size(),
                    [&](Bytes piece) { send.copy.append(piece); });
-    buffer.count = 0;
-    send.copy.for_each_piece([&](std::size_t, Room piece) {
-        buffer.vector[buffer.count++] = {piece.data(), piece.size()};
-    });
-    if (buffer.count == 1) {
-        buffer.whole = buffer.vector[0];
-        engine.blocks.give_back(std::exchange(buffer.vector, nullptr));
+
+    std::array<weft_segment, WEFT_MAX_SEGMENTS> pieces;
+    std::size_t count = 0;
+    send.copy.for_each_piece(
+        [&](std::size_t, Room piece) { pieces[count++] = {piece.data(), piece.size()}; });
+    if (!engine.assign(buffer, std::span(pieces).first(count))) {
+        send.copy.release(engine.chunks);
+        return WEFT_ERR_RESOURCE;
     }
+    engine.copy_room -= copy_cost(buffer.size());
     return WEFT_OK;
 }
 
@@ -59,10 +52,11 @@ Step write_carried(Connection &connection, Send &send)
     const std::size_t length = send.buffer.size();
     const wire::Label label = send.label();
     if (send.phase == Send::Phase::unsent && fits_eagerly(connection, label, length)) {
-        std::byte *payload = write_eager(connection, label, length);
-        if (!payload)
+        const auto fill = [&](Room room, std::size_t offset) {
+            gather(room, send.buffer.segments(), offset);
+        };
+        if (!write_eager(connection, label, length, fill))
             return Step::no_room;
-        gather({payload, length}, send.buffer.segments(), 0);
     } else if (!write_segments(connection, send)) {
         return Step::no_room;
     }

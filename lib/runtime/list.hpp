@@ -7,8 +7,14 @@ namespace weft {
 /// Derive from it once for each list that an item can be on at the same time, with distinct tags.
 template <typename Tag = void>
 struct ListNode {
-    ListNode *prev = nullptr;
-    ListNode *next = nullptr;
+    enum Unset { unset };
+
+    ListNode(ListNode *before = nullptr, ListNode *after = nullptr) : prev(before), next(after) {}
+    /// Leaves the memory untouched, for items that are never asked whether they are listed.
+    explicit ListNode(Unset) {}
+
+    ListNode *prev;
+    ListNode *next;
 };
 
 /// Does not own its items, and cannot move: they point back at it.

@@ -15,6 +15,20 @@ using Bytes = std::span<const std::byte>;
 using Room = std::span<std::byte>;
 using Segments = std::span<const weft_segment>;
 
+inline constexpr std::size_t copy_stride = 2048;
+
+/// For a few KiB, glibc turns to `rep movsb`, which is slow on lines that another core holds.
+[[gnu::noinline]] inline void copy_in_strides(std::byte *to, const std::byte *from,
+                                              std::size_t length)
+{
+    for (std::size_t at = 0, stride = 0; at < length; at += stride) {
+        stride = std::min(length - at, copy_stride);
+        asm(""
+            : "+r"(stride)); // Knowing the bound, the compiler would use that instruction itself.
+        std::memcpy(to + at, from + at, stride);
+    }
+}
+
 /// memcpy that takes null with length 0, and makes no call for the shortest messages.
 inline void copy_bytes(void *to, const void *from, std::size_t length)
 {
@@ -23,6 +37,8 @@ inline void copy_bytes(void *to, const void *from, std::size_t length)
     if (length - 8 <= 8) { // 8 to 16 bytes, as two words that may overlap
         std::memcpy(out, in, 8);
         std::memcpy(out + length - 8, in + length - 8, 8);
+    } else if (length > copy_stride && length <= 8 * copy_stride) {
+        copy_in_strides(out, in, length);
     } else if (length != 0) {
         std::memcpy(out, in, length);
     }

@@ -67,6 +67,8 @@ struct Eager {
     static constexpr FrameType type = FrameType::eager;
 };
 
+inline constexpr std::size_t longest_eager_head = sizeof(FrameHeader) + 2 * sizeof(std::uint64_t);
+
 /// Label and fields; tail: the start of the message. Its other segments follow before any other
 /// message does.
 struct FirstSegment {

@@ -170,7 +170,7 @@ TEST(pool_buffers_work_on_either_side)
 
 TEST(an_inject_leaves_its_buffer_free_even_if_it_has_to_wait)
 {
-    // Enough to outrun the ring and the credit of a receiver that is not polling.
+    // Enough to outrun the receiver's credit.
     constexpr std::uint64_t count = 3000;
     const auto size_of = [](std::uint64_t id) { return id * 37 % (WEFT_MAX_INJECT + 1); };
     for (const char *link : {"", ",eager=64", ",rendezvous=0"}) {

@@ -91,8 +91,8 @@ struct Victim {
     /// Returns whether the connection failed over the packet.
     bool fails_on(const Packet &packet)
     {
-        const link::Packet burst[] = {{&channel, packet}};
-        proto::dispatch(burst);
+        link::Packet burst[] = {{&channel, packet}};
+        proto::dispatch(burst, proto::OnShortage::keep);
         const bool failed = proto::Connection::of(channel).failed();
         endpoint->worker.progress();
         CHECK(in.is_blank_from(message_size));
