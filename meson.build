@@ -12,6 +12,10 @@ if cpp.get_id() == 'gcc' and cpp.version().version_compare('< 13')
     # g++ 12 raises this falsely for "text" + std::string.
     add_project_arguments('-Wno-restrict', language: 'cpp')
 endif
+if cpp.get_id() == 'gcc' and get_option('b_sanitize') != 'none'
+    # Under sanitizers g++ raises this falsely for an empty std::optional. Other builds keep it.
+    add_project_arguments('-Wno-maybe-uninitialized', language: 'cpp')
+endif
 
 # As system headers: DPDK's are C, and C++20 warns about them.
 dpdk = dependency('libdpdk', version: '>= 22.11', include_type: 'system')
