@@ -46,10 +46,10 @@ weft::Result<> listen(weft::Result<weft::Runtime> runtime, const std::string &ad
     return serve(*session);
 }
 
-weft::Result<> connect(weft::Result<weft::Runtime> runtime, const std::string &address,
-                       const Options &options)
+weft::Result<> connect(const Options &options)
 {
-    return runtime ? conduct(*runtime, address, options) : runtime.error();
+    weft::Result<weft::Runtime> runtime = start_runtime(options);
+    return runtime ? conduct(*runtime, options.address, options) : runtime.error();
 }
 
 weft::Result<> run_pair(const Options &options)
@@ -60,10 +60,11 @@ weft::Result<> run_pair(const Options &options)
     });
     if (!child)
         return child.error();
-    const weft::Result<std::string> address = child->hear();
+    weft::Result<weft::Runtime> runtime = start_pinned(options, cores, 0);
+    const weft::Result<std::string> address = runtime ? child->hear() : runtime.error();
     if (!address)
         return address.error();
-    const weft::Result<> conducted = connect(start_pinned(options, cores, 0), *address, options);
+    const weft::Result<> conducted = conduct(*runtime, *address, options);
     return conducted ? child->wait() : conducted;
 }
 
@@ -77,7 +78,7 @@ weft::Result<> run(const Options &options)
             std::fprintf(stderr, "weft-testpmd: listening on %s\n", address.c_str());
         });
     case Role::connect:
-        return connect(start_runtime(options), options.address, options);
+        return connect(options);
     case Role::none:
     case Role::help:
         print_usage();

@@ -7,8 +7,6 @@ foreach name : ['testpmd', 'bad_input', 'processes', 'examples', 'compare', 'udp
         env: {'WEFT_BUILD': meson.project_build_root(), 'PYTHONDONTWRITEBYTECODE': '1'},
         depends: [testpmd, examples, scripted_peer],
         suite: 'system',
-        # Each keeps two cores spinning.
-        is_parallel: false,
         timeout: 240,
     )
 endforeach
