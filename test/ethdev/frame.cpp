@@ -1,0 +1,201 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The decoder and the builders, with no port.
+#include "ethdev/frame.hpp"
+
+#include "ethdev/frames.hpp"
+#include "support/payload.hpp"
+#include "support/test.hpp"
+
+#include <random>
+
+namespace weft::test {
+namespace {
+
+using namespace ethdev;
+using reliable::Arrival;
+using Kind = Arrival::Kind;
+
+const Party us{{2, 0, 0, 0, 0, 1}, 0x0a4d0001, 7400};
+const Party them{{2, 0, 0, 0, 0, 2}, 0x0a4d0002, 7500};
+const Station station{us.mac, {us.ip, 0xffffff00}, us.port, 1500};
+const reliable::Path to_them{Ip::v4(them.ip), {}, them.port};
+
+Verdict verdict_on(const Frame &frame)
+{
+    Arrival ignored;
+    return classify({frame}, station, ignored);
+}
+
+Arrival arrival_of(const Received &frame, const Station &at = station)
+{
+    Arrival arrival;
+    CHECK_EQ(classify(frame, at, arrival), Verdict::arrival);
+    return arrival;
+}
+
+Frame built(auto &&write)
+{
+    Frame frame(ethernet_header_size + station.mtu);
+    frame.resize(write(frame.data()));
+    return frame;
+}
+
+Frame datagram(Bytes bytes, Checksums checksums = Checksums::software)
+{
+    return built([&](std::byte *out) {
+        return write_datagram(out, station, them.mac, to_them, bytes, checksums);
+    });
+}
+
+Frame bounce(std::uint8_t type, std::uint8_t code, std::uint32_t rest, const Party &sender = us)
+{
+    const Party router{{2, 0, 0, 0, 0, 9}, 0x0a4d00fe, 0};
+    const Frame sent = udp_frame(sender, them, payload(1000, 1));
+    return icmp_frame(router, us, type, code, rest, Bytes(sent).subspan(ip_at, 28 + 40));
+}
+
+} // namespace
+
+TEST(datagrams_of_every_length_are_written_and_read_as_the_rfcs_say)
+{
+    for (std::size_t length = 0; length <= station.longest_datagram(); ++length) {
+        const Frame bytes = payload(length, length);
+        CHECK(datagram(bytes) == udp_frame(us, them, bytes));
+        Frame padded = udp_frame(them, us, bytes);
+        padded.resize(std::max<std::size_t>(padded.size(), 60), std::byte{0xee});
+        const Arrival arrival = arrival_of({padded});
+        CHECK(arrival.kind == Kind::datagram && std::ranges::equal(arrival.bytes, bytes));
+        CHECK(arrival.path.remote == to_them.remote && arrival.path.port == them.port);
+    }
+}
+
+TEST(a_checksum_that_comes_to_zero_is_sent_as_all_ones)
+{
+    const Frame plain = datagram(Frame(2));
+    const Frame cancelling = datagram(Bytes(plain).subspan(udp_checksum_at, 2));
+    CHECK(cancelling == with_field(cancelling, udp_checksum_at, 0xffff));
+}
+
+TEST(an_offload_is_left_the_sum_of_the_pseudo_header)
+{
+    const Frame bytes = payload(99, 1);
+    CHECK(datagram(bytes, Checksums::offloaded) ==
+          with_field(with_unfinished_checksum(udp_frame(us, them, bytes)), ip_at + 10, 0));
+}
+
+TEST(ip_options_and_an_absent_checksum_are_allowed)
+{
+    const Frame bytes = payload(50, 1);
+    for (const Frame &frame : {udp_frame(them, us, bytes, Frame(8, std::byte{1})),
+                               with_field(udp_frame(them, us, bytes), udp_checksum_at, 0)}) {
+        const Arrival arrival = arrival_of({frame});
+        CHECK(arrival.kind == Kind::datagram && std::ranges::equal(arrival.bytes, bytes));
+    }
+}
+
+TEST(an_unfinished_checksum_passes_only_under_a_crc_or_on_the_word_of_the_port)
+{
+    const Frame whole = udp_frame(them, us, payload(50, 1));
+    const Frame unfinished = with_unfinished_checksum(whole);
+    Station with_crc = station;
+    with_crc.relies_on_crc = true;
+    CHECK_EQ(arrival_of({unfinished}).kind, Kind::corrupt);
+    CHECK_EQ(arrival_of({unfinished}, with_crc).kind, Kind::datagram);
+    CHECK_EQ(arrival_of({.bytes = unfinished, .udp_verified = true}).kind, Kind::datagram);
+    CHECK_EQ(arrival_of({with_field(whole, udp_checksum_at, 1)}, with_crc).kind, Kind::corrupt);
+}
+
+TEST(no_cut_or_flipped_frame_passes_for_a_datagram)
+{
+    const Frame whole = udp_frame(them, us, payload(51, 1));
+    const auto passes = [](const Frame &frame) {
+        Arrival arrival;
+        return classify({frame}, station, arrival) == Verdict::arrival &&
+               arrival.kind == Kind::datagram;
+    };
+    CHECK(passes(whole));
+    for (auto end = whole.begin(); end != whole.end(); ++end)
+        CHECK(!passes(Frame(whole.begin(), end)));
+    for (std::size_t bit = 8 * (ip_at - 2); bit < 8 * whole.size(); ++bit) {
+        Frame flipped = whole;
+        flipped[bit / 8] ^= std::byte{1} << bit % 8;
+        CHECK(!passes(flipped));
+    }
+}
+
+TEST(what_exceeds_the_mtu_or_one_buffer_is_oversized)
+{
+    const Frame small = udp_frame(them, us, payload(100, 1));
+    CHECK_EQ(arrival_of({udp_frame(them, us, payload(1473, 1))}).kind, Kind::oversized);
+    CHECK_EQ(arrival_of({with_ip_field(small, 6, 0x2000)}).kind, Kind::oversized);
+    CHECK_EQ(arrival_of({.bytes = small, .continues = true}).kind, Kind::oversized);
+}
+
+TEST(frames_for_others_and_from_no_host_are_foreign)
+{
+    const Frame bytes = payload(40, 1);
+    const Frame ours = udp_frame(them, us, bytes);
+    for (const Frame &frame : {
+             udp_frame(them, {them.mac, us.ip, us.port}, bytes),
+             udp_frame(them, {broadcast_mac, us.ip, us.port}, bytes),
+             udp_frame(them, {us.mac, us.ip + 8, us.port}, bytes),
+             udp_frame({them.mac, 0x0a4d00ff, 1}, us, bytes),
+             udp_frame({them.mac, 0xe0000001, 1}, us, bytes),
+             udp_frame({them.mac, 0x7f000001, 1}, us, bytes),
+             ip_frame(them, us, 6, bytes),
+             with_field(ours, 12, 0x86dd),
+             with_ip_field(ours, 6, 100), // A later fragment.
+             arp_reply(them, {{2, 0, 0, 0, 0, 7}, us.ip, 0}),
+         })
+        CHECK_EQ(verdict_on(frame), Verdict::foreign);
+}
+
+TEST(icmp_errors_tell_where_a_datagram_was_going_and_why_it_stopped)
+{
+    const Frame closed = bounce(3, 3, 0);
+    const Arrival arrival = arrival_of({closed});
+    CHECK(arrival.kind == Kind::port_unreachable &&
+          std::ranges::equal(arrival.bytes, payload(40, 1)));
+    CHECK(arrival.path.remote == to_them.remote && arrival.path.port == them.port);
+    CHECK_EQ(arrival_of({bounce(3, 1, 0)}).kind, Kind::host_unreachable);
+    CHECK_EQ(arrival_of({bounce(11, 3, 0)}).kind, Kind::host_unreachable);
+    CHECK_EQ(arrival_of({bounce(3, 4, 900)}).kind, Kind::too_big);
+    CHECK_EQ(arrival_of({bounce(3, 4, 900)}).fits, 872);
+    CHECK_EQ(arrival_of({bounce(3, 4, 0)}).fits, 0);
+
+    CHECK_EQ(verdict_on(bounce(3, 3, 0, {us.mac, us.ip, 53})), Verdict::foreign);
+    CHECK_EQ(verdict_on(with_field(closed, udp_at + 2, 1)), Verdict::malformed);
+    CHECK_EQ(verdict_on(icmp_frame(them, us, 3, 3, 0, Frame(10))), Verdict::malformed);
+}
+
+TEST(no_answer_is_longer_than_its_question)
+{
+    for (std::size_t length = 0; length <= station.longest_datagram(); ++length) {
+        const Frame stray = udp_frame(them, {us.mac, us.ip, 9}, payload(length, 1));
+        CHECK_EQ(verdict_on(stray), Verdict::closed_port);
+        const Frame error =
+            built([&](std::byte *out) { return write_port_unreachable(out, station, stray); });
+        const Bytes quote = Bytes(stray).subspan(ip_at, std::min<std::size_t>(length, 548));
+        CHECK(error == (length < 28 ? Frame() : icmp_frame(us, them, 3, 3, 0, quote)));
+        CHECK(error.size() <= stray.size());
+    }
+}
+
+// Each is in a buffer of its exact size, so that a sanitizer sees a read past the end.
+TEST(an_arrival_from_a_mangled_frame_lies_within_it)
+{
+    std::mt19937_64 random(seed());
+    const Frame samples[] = {udp_frame(them, us, payload(20, 1)), bounce(3, 3, 0),
+                             arp_request(them, us.ip), icmp_frame(them, us, 8, 0, 1, Frame(8))};
+    for (int round = 0; round < 100'000; ++round) {
+        const Bytes sample = samples[random() % std::size(samples)];
+        const Bytes kept = random() % 2 ? sample : sample.first(1 + random() % sample.size());
+        Frame frame(kept.begin(), kept.end());
+        frame[random() % frame.size()] = static_cast<std::byte>(random());
+        if (Arrival arrival; classify({frame}, station, arrival) == Verdict::arrival)
+            CHECK(arrival.bytes.data() > frame.data() &&
+                  arrival.bytes.data() + arrival.bytes.size() <= frame.data() + frame.size());
+    }
+}
+
+} // namespace weft::test
