@@ -34,6 +34,12 @@ size_t weft_worker_input(weft_worker *worker, rte_mbuf **packets, size_t count)
     return unwrap(worker).input({packets, count});
 }
 
+void weft_worker_set_feeder(weft_worker *worker, weft_feeder *feeder, void *context)
+{
+    unwrap(worker).feeder = feeder;
+    unwrap(worker).feeder_context = context;
+}
+
 weft_status weft_cq_open(weft_worker *worker, weft_cq **cq)
 {
     return guarded({worker, cq}, [&] {

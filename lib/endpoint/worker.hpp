@@ -57,6 +57,8 @@ public:
         for (unsigned polls = 0; !done(); ++polls) {
             if (runtime.clock->now() >= deadline)
                 return false;
+            if (feeder)
+                feeder(reinterpret_cast<weft_worker *>(this), feeder_context);
             progress();
             runtime.clock->pause(polls);
         }
@@ -78,6 +80,8 @@ public:
     Runtime &runtime;
     proto::Engine engine;
     std::size_t queues = 0; ///< Those that the user opened.
+    weft_feeder *feeder = nullptr;
+    void *feeder_context = nullptr;
 
 private:
     Worker(Runtime &owner, Placement placement, proto::Stage<proto::ReassemblyJob> reassembly,

@@ -141,6 +141,16 @@ struct rte_mbuf;
  */
 WEFT_API size_t weft_worker_input(weft_worker *worker, struct rte_mbuf **packets, size_t count);
 
+/** Reads the application's port once, and calls weft_worker_input. It calls nothing else of Weft's.
+ */
+typedef void weft_feeder(weft_worker *worker, void *context);
+
+/**
+ * The close calls wait for peers' answers. They call `feeder` between their polls, so that those
+ * get through a port that the application owns. NULL removes it.
+ */
+WEFT_API void weft_worker_set_feeder(weft_worker *worker, weft_feeder *feeder, void *context);
+
 WEFT_API weft_status weft_cq_open(weft_worker *worker, weft_cq **cq);
 /** Drops unread completions. Busy while an endpoint is bound to it. */
 WEFT_API weft_status weft_cq_close(weft_cq *cq);

@@ -212,6 +212,11 @@ public:
         return packets.first(weft_worker_input(handle(), packets.data(), packets.size()));
     }
 
+    void set_feeder(weft_feeder *feeder, void *context)
+    {
+        weft_worker_set_feeder(handle(), feeder, context);
+    }
+
     weft_worker *handle() const { return handle_.get(); }
 
 private:

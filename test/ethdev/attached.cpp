@@ -22,10 +22,10 @@ const OwnPort &own_port(int host)
     return ends[host - 2];
 }
 
-Result<Runtime> attach(const std::string &keys)
+Result<Runtime> attach(const std::string &keys, const std::string &linger = "5ms")
 {
     need_cables();
-    return Runtime::attach({"weft_engine0,linger=5ms", "weft_ethdev0," + keys});
+    return Runtime::attach({"weft_engine0,linger=" + linger, "weft_ethdev0," + keys});
 }
 
 struct Guest {
@@ -41,10 +41,11 @@ struct Guest {
 };
 
 struct Application {
-    Application(int host, int workers)
+    Application(int host, int workers, const std::string &linger = "5ms")
         : port(own_port(host)),
           runtime(must(attach(concat("port=net_memif", host, ",ip=10.77.0.", host,
-                                     "/24,attached=1,queue=1,queues=", workers))))
+                                     "/24,attached=1,queue=1,queues=", workers),
+                              linger)))
     {
         for (int n = 0; n < workers; ++n)
             guests.emplace_back(runtime, concat("0.0.0.0:", 7400 + n));
@@ -132,6 +133,33 @@ TEST(an_attached_worker_takes_its_packets_and_leaves_the_rest_alone)
     repeat_until(
         [&] { return app.guests[0].endpoint.poll(room).empty() && app.port.mbufs_in_use() == 0; });
     CHECK(std::ranges::count(frames_of(app.port.receive()), ours) == 1);
+}
+
+TEST(a_feeder_brings_the_answers_that_close_waits_for)
+{
+    struct Both {
+        Application sender{2, 1, "30s"};
+        Application receiver{3, 1};
+    } both;
+    Guest &guest = both.sender.guests[0];
+    guest.worker.set_feeder(
+        [](weft_worker *worker, void *context) {
+            auto &[sender, receiver] = *static_cast<Both *>(context);
+            std::vector<rte_mbuf *> packets = sender.port.receive(1);
+            const std::size_t left = weft_worker_input(worker, packets.data(), packets.size());
+            frames_of(std::span(packets).first(left));
+            receiver.poll();
+        },
+        &both);
+    const std::vector<std::byte> out = payload(300'000, 1);
+    Inbox in(out.size());
+    CHECK(both.receiver.guests[0].endpoint.recv(in.room()));
+    CHECK(
+        guest.endpoint.send(must(both.sender.runtime.add_peer("10.77.0.3:7400")), std::span(out)));
+    must(guest.endpoint.close());
+    CHECK(in.has(out.size(), 1));
+    // The worker waits, too, and the feeder needs the receiver for that.
+    const Worker closing = std::move(guest.worker);
 }
 
 TEST(a_worker_that_is_not_polled_keeps_a_bounded_number_of_packets)
