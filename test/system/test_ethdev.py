@@ -1,0 +1,178 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Real processes on two hosts, over DPDK's software ports."""
+
+import os
+import re
+from dataclasses import replace
+from typing import Any
+
+from harness import IMPATIENT, Outcome, Process, read_line
+from namespaces import Host
+from test_udp import ENDLESS, QUICK, UDP, TwoHosts
+
+# Small packets, segments and a rendezvous.
+RUNS = (
+    "--mode stream --size 100 --burst 32 --count 5K",
+    "--mode pingpong --size 30K --count 10",
+    "--mode stream --size 1M --count 2",
+)
+
+# What DPDK's drivers and their libraries print at every start.
+CHATTER = re.compile(r"^(libbpf|libxdp|\w+\(\)): .*\n", re.MULTILINE)
+
+
+def without_chatter(outcome: Outcome) -> Outcome:
+    return replace(outcome, stderr=CHATTER.sub("", outcome.stderr))
+
+
+def on_port(device: str, ip: str, keys: str = "") -> tuple[str, ...]:
+    name = device.partition(",")[0]
+    return (f"--vdev={device}", f"--vdev=weft_ethdev0,port={name},ip={ip}/24{keys}")
+
+
+def af_packet(ip: str, keys: str = "") -> tuple[str, ...]:
+    return on_port("net_af_packet0,iface=eth0", ip, keys)
+
+
+class Ports(TwoHosts):
+    def listen(self, *eal: str, ip: str = "", **settings: Any) -> Process:
+        self.address = f"{ip or self.b.ip}:7400"
+        listener = self.start_on(self.b, f"--listen {self.address}", *eal, **settings)
+        while CHATTER.match(line := read_line(listener.stderr)):
+            pass
+        self.assertIn(f"listening on {self.address}", line)
+        return listener
+
+    def assert_succeeded(self, outcome: Outcome) -> None:
+        super().assert_succeeded(without_chatter(outcome))
+
+    def assert_failed(self, outcome: Outcome, *words: str) -> None:
+        super().assert_failed(without_chatter(outcome), *words)
+
+    def need_root(self, reason: str) -> None:
+        if os.geteuid() != 0:
+            self.assertNotEqual(os.environ.get("CI"), "true", reason)
+            self.skipTest(reason)
+
+    def assert_runs_pass(
+        self, on_a: tuple[str, ...], on_b: tuple[str, ...], runs: tuple[str, ...] = RUNS
+    ) -> None:
+        for options in runs:
+            with self.subTest(options):
+                self.assert_passes(self.listen(*on_b), self.connect(options, *on_a))
+
+
+class Memif(Ports):
+    def setUp(self) -> None:
+        super().setUp()
+        self.socket = self.scratch_directory() / "memif"
+
+    def memif(self, role: str, host: Host) -> tuple[str, ...]:
+        device = f"net_memif0,role={role},socket={self.socket},socket-abstract=no"
+        return on_port(device, host.ip)
+
+    def test_transfers_leave_no_socket_file(self) -> None:
+        self.assert_runs_pass(self.memif("client", self.a), self.memif("server", self.b))
+        self.assertFalse(self.socket.exists())
+
+    def test_the_client_may_start_first(self) -> None:
+        self.assert_runs_pass(self.memif("server", self.a), self.memif("client", self.b), (QUICK,))
+
+    def test_a_client_with_no_server(self) -> None:
+        outcome = self.connect(QUICK, IMPATIENT, *self.memif("client", self.a)).finish()
+        self.assert_failed(outcome, self.b.ip, "link is down")
+
+
+class AfPacket(Ports):
+    def test_transfers_beside_a_kernel_that_has_the_same_address(self) -> None:
+        self.assert_runs_pass(af_packet(self.a.ip), af_packet(self.b.ip))
+
+    def test_transfers_at_5_percent_loss_on_addresses_of_its_own(self) -> None:
+        self.network.lose(5)
+        for host in (self.a, self.b):
+            host.run("ip address flush dev eth0")
+        self.assert_runs_pass(af_packet(self.a.ip), af_packet(self.b.ip), RUNS[-1:])
+        self.assertGreater(self.network.dropped(), 0)
+
+    def test_a_port_talks_to_a_socket(self) -> None:
+        self.a.run("ip address flush dev eth0")
+        self.assert_runs_pass(af_packet(self.a.ip), (UDP,), RUNS[1:2])
+
+    def test_a_socket_that_leaves_its_checksums_unfinished_talks_to_a_port(self) -> None:
+        self.make_hosts(offloads=True)
+        self.assert_runs_pass((f"{UDP},offload=0",), af_packet(self.b.ip), RUNS[-1:])
+
+    def test_datagrams_that_the_kernel_never_cut_apart_do_no_harm(self) -> None:
+        self.make_hosts(offloads=True)
+        self.assert_runs_pass((UDP,), af_packet(self.b.ip), RUNS[1:2])
+
+    def test_through_a_gateway_with_a_narrow_link(self) -> None:
+        self.network.switch.run(f"""
+            echo 1 > /proc/sys/net/ipv4/ip_forward
+            ip link delete br0
+            ip address add 10.78.0.254/24 dev {self.a.switch_port}
+            ip address add 10.77.0.254/24 dev {self.b.switch_port}
+            ip route add {self.b.ip} dev {self.b.switch_port} mtu 900""")
+        on_a = af_packet("10.78.0.1", ",gateway=10.78.0.254")
+        self.assert_runs_pass(on_a, af_packet(self.b.ip, ",gateway=10.77.0.254"), RUNS[-1:])
+
+    def test_a_killed_peer_is_known_by_its_closed_port(self) -> None:
+        listener = self.listen(UDP)
+        connector = self.connect(ENDLESS, *af_packet(self.a.ip))
+        self.await_traffic()
+        listener.kill()
+        self.assert_failed(connector.finish(), self.address, "port is closed")
+
+
+class AfXdp(Ports):
+    def test_transfers_leave_no_program_attached(self) -> None:
+        self.need_root("net_af_xdp needs root, to load its program")
+        on_a, on_b = (on_port("net_af_xdp0,iface=eth0", host.ip) for host in (self.a, self.b))
+        self.assert_runs_pass(on_a, on_b)
+        self.assertNotIn("xdp", self.a.run("ip link show eth0"))
+
+
+class Tap(Ports):
+    def setUp(self) -> None:
+        self.need_root("net_tap needs root, to open /dev/net/tun")
+        super().setUp()
+
+    def bridged_tap(self, host: Host) -> tuple[str, ...]:
+        """The tap is made first, so that it is on the bridge from the port's start."""
+        host.run("""
+            ip address flush dev eth0
+            ip tuntap add dtap0 mode tap multi_queue
+            ip link add br0 up type bridge
+            ip link set eth0 master br0
+            ip link set dtap0 master br0""")
+        return on_port("net_tap0,iface=dtap0", host.ip)
+
+    def test_transfers(self) -> None:
+        self.assert_runs_pass(self.bridged_tap(self.a), self.bridged_tap(self.b))
+
+    def test_a_socket_accepts_its_offloaded_checksums(self) -> None:
+        self.assert_runs_pass(self.bridged_tap(self.a), (UDP,), (QUICK,))
+
+
+class BadInput(Ports):
+    def try_to_reach(self, ip: str = "") -> Outcome:
+        return self.connect(QUICK, IMPATIENT, *af_packet(self.a.ip), ip=ip).finish()
+
+    def test_an_unknown_port(self) -> None:
+        outcome = self.connect(QUICK, f"--vdev=weft_ethdev0,port=eth0,ip={self.a.ip}/24").finish()
+        self.assert_refused(outcome, "no DPDK port", "eth0", "there are none", "--vdev=net_")
+
+    def test_a_link_that_is_down(self) -> None:
+        self.a.run("ip link set eth0 down")
+        self.assert_failed(self.try_to_reach(), "link is down")
+
+    def test_an_address_that_no_host_has(self) -> None:
+        self.assert_failed(self.try_to_reach("10.77.0.9"), "10.77.0.9", "host is unreachable")
+
+    def test_another_subnet_and_no_gateway(self) -> None:
+        self.assert_failed(self.try_to_reach("192.0.2.1"), "192.0.2.1", "give gateway=IP")
+
+    def test_a_udp_port_that_the_kernel_has_given_away(self) -> None:
+        self.listen(UDP)
+        second = self.start_on(self.b, f"--listen {self.address}", *af_packet(self.b.ip))
+        self.assert_refused(second.finish(), "7400", "in use")
