@@ -45,7 +45,7 @@ def install_peers() -> None:
 
 
 def build_weft() -> None:
-    packages = '"${BUILD_PACKAGES[@]}" libfabric-dev iproute2 nftables ethtool'
+    packages = '"${BUILD_PACKAGES[@]}" libfabric-dev dpdk-dev iproute2 nftables ethtool'
     script = f'source "$0"; need_packages {packages}; build_release weft-testpmd'
     run_aloud(["bash", "-c", script, ROOT / "buildtools" / "common.sh"], "build Weft")
 

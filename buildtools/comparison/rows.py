@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """What is compared, and the targets."""
 
+from .ethdev import ETHDEV_ROWS
 from .method import AtLeast, AtMost, Row
 from .network import Faster, Libfabric, WeftUdp, Wire
 from .probes import OwnProgram, UcxPerftest, Unit, Weft
@@ -94,4 +95,5 @@ ROWS = (
         AtMost(1.5),
     ),
     *UDP_ROWS,
+    *ETHDEV_ROWS,
 )
