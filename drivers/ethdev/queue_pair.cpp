@@ -108,7 +108,7 @@ Result<std::uint16_t> choose_queue(const Nic &nic, const Config &config)
     if (!config.attached && !ours && nic.is_configured())
         return make_error(WEFT_ERR_BUSY, "the application has set up port ", nic.name,
                           "; give attached=1 and a queue=N that it does not transmit on");
-    const unsigned end = config.first_queue + config.queues;
+    const auto end = static_cast<std::uint16_t>(config.first_queue + config.queues);
     if (config.attached && end > nic.info.nb_tx_queues)
         return make_error(WEFT_ERR_INVALID, "port ", nic.name, " has no transmit queue ", end - 1,
                           "; set one up, or choose from the ", nic.info.nb_tx_queues, " it has");

@@ -13,6 +13,7 @@ namespace weft::test {
 inline std::vector<std::string> memif_cables(int count)
 {
     std::vector<std::string> options;
+    options.reserve(2 * static_cast<std::size_t>(count));
     for (int port = 0; port < 2 * count; ++port)
         options.push_back(concat("--vdev=net_memif", port, ",role=", port % 2 ? "client" : "server",
                                  ",socket=weft-test-", getpid(), "-", port / 2));

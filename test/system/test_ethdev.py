@@ -5,6 +5,7 @@ import os
 import re
 from dataclasses import replace
 from typing import Any
+from unittest import mock
 
 from harness import IMPATIENT, Outcome, Process, read_line
 from namespaces import Host
@@ -127,6 +128,11 @@ class AfPacket(Ports):
 class AfXdp(Ports):
     def test_transfers_leave_no_program_attached(self) -> None:
         self.need_root("net_af_xdp needs root, to load its program")
+        # Closing the port does not free this record of libxdp's.
+        known = self.scratch_directory() / "leaks"
+        known.write_text("leak:xsk_umem__create\n")
+        options = f"suppressions={known}:print_suppressions=0"
+        self.enterContext(mock.patch.dict(os.environ, LSAN_OPTIONS=options))
         on_a, on_b = (on_port("net_af_xdp0,iface=eth0", host.ip) for host in (self.a, self.b))
         self.assert_runs_pass(on_a, on_b)
         self.assertNotIn("xdp", self.a.run("ip link show eth0"))
