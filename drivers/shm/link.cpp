@@ -18,10 +18,9 @@ using Connections = List<Connection, Connection>;
 
 Error closed_or_exited() { return {WEFT_ERR_PEER_GONE, "it has closed its endpoint, or exited"}; }
 
-bool has_left(const Connection &connection)
+bool has_left(const Descriptor &socket, const Descriptor &process)
 {
-    pollfd asked[] = {{connection.socket.get(), POLLRDHUP, 0},
-                      {connection.process.get(), POLLIN, 0}};
+    pollfd asked[] = {{socket.get(), POLLRDHUP, 0}, {process.get(), POLLIN, 0}};
     return poll(asked, std::size(asked), 0) > 0;
 }
 
@@ -148,9 +147,10 @@ void Link::tick(Instant now)
     const std::span events(room.data(), static_cast<std::size_t>(std::max(count, 0)));
 
     // Callers come first: a peer may have dialled us, sent and left while we were dialling it.
+    bool callers_left = false;
     if (!events.empty())
         for (const auto &[context, listener] : listeners_)
-            accept_callers(context, listener);
+            callers_left |= accept_callers(context, listener);
     std::erase_if(callers_, [this](Caller &caller) { return hear(caller); });
     for (const epoll_event &event : events)
         if (const auto found = watched_.find(event.data.fd); found != watched_.end())
@@ -164,10 +164,11 @@ void Link::tick(Instant now)
         end(static_cast<Connection &>(channel), channel.is_damaged() ? damage : closed_or_exited());
     });
     for (Connection &connection : ending_)
-        report_if_drained(connection);
+        if (connection.is_established() || !callers_left)
+            report_if_drained(connection);
 }
 
-void Link::accept_callers(ContextId local, const Descriptor &listener)
+bool Link::accept_callers(ContextId local, const Descriptor &listener)
 {
     // Few at a time, so that a crowd of callers does not use up the descriptors.
     constexpr std::size_t most_at_once = 64;
@@ -176,13 +177,14 @@ void Link::accept_callers(ContextId local, const Descriptor &listener)
         if (!socket) {
             if (errno != EAGAIN && errno != ECONNABORTED)
                 warn(system_error("accept a local peer", errno));
-            return;
+            return false;
         }
         if (Caller caller{std::move(socket), local}; !hear(caller)) {
             callers_.push_back(std::move(caller));
-            return;
+            break;
         }
     }
+    return true;
 }
 
 bool Link::hear(Caller &caller)
@@ -217,6 +219,11 @@ Result<> Link::admit(Caller &caller, Greeting greeting)
     Connection *connection = found == connections_.end() ? nullptr : found->second;
     if (connection && connection->has_greeted())
         examine(*connection);
+    // If the one that we dialled is there and the caller is not, the caller was its last run.
+    const bool superseded = connection && connection->has_greeted() && connection->outcome &&
+                            has_left(caller.socket, greeting.process);
+    if (superseded)
+        connection = nullptr;
     if (connection && connection->is_established()) {
         // The peer has started again. Its last run is drained and reported before this one starts.
         end(*connection, closed_or_exited());
@@ -243,7 +250,8 @@ Result<> Link::admit(Caller &caller, Greeting greeting)
     connection->establish(std::move(greeting));
     poller_.activate(connection->polled);
     link::ChannelPtr channel(created.release());
-    connections_[pair(caller.local, remote)] = connection;
+    if (!superseded)
+        connections_[pair(caller.local, remote)] = connection;
     watch(*connection);
     if (channel)
         identity_.setup.events.accepted(std::move(channel), caller.local, remote);
@@ -272,7 +280,7 @@ void Link::redial(Connection &connection, Instant now)
 
 void Link::examine(Connection &connection)
 {
-    const bool left = has_left(connection);
+    const bool left = has_left(connection.socket, connection.process);
     if (connection.is_established() || connection.is_shut_down)
         drop_parcel(connection.socket); // There should be none; it would wake us for ever.
     else if (connection.outcome)

@@ -45,7 +45,8 @@ private:
     Result<std::unique_ptr<Connection>> create(ContextId local, const Address &remote);
     void add_to_epoll(const Descriptor &descriptor);
     void watch(Connection &connection);
-    void accept_callers(ContextId local, const Descriptor &listener);
+    /// True if more may be waiting.
+    bool accept_callers(ContextId local, const Descriptor &listener);
     /// False if the caller has to wait for a later tick.
     bool hear(Caller &caller);
     Result<> admit(Caller &caller, Greeting greeting);

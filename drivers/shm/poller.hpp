@@ -38,8 +38,8 @@ public:
                 burst[count++] = {ring.channel, packet};
                 if (count == burst.size()) {
                     // The rings behind this one go first next time.
-                    Rings::remove(ring);
-                    active_.push_back(ring);
+                    while (active_.back() != &ring)
+                        active_.push_back(*active_.pop_front());
                     return count;
                 }
                 if (reader.is_due())

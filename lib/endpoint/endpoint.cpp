@@ -99,12 +99,16 @@ void Endpoint::adopt(OpenChannel opened, PeerId peer)
 
 void Endpoint::disconnected(Connection &connection, const Error &error)
 {
-    PeerTable &peers = worker.runtime.peers;
-    log.info(to_string(*peers.address_of(connection.peer)), ": ", error.message);
-    peers.note_failure(connection.peer, error);
-    // Sends that fail report that themselves, unless no one is left to read it.
-    if (!proto::confirm_delivery(connection) || (closing_ && has_unfinished_sends(connection)))
-        note_undelivered(connection, error);
+    try {
+        PeerTable &peers = worker.runtime.peers;
+        log.info(to_string(*peers.address_of(connection.peer)), ": ", error.message);
+        peers.note_failure(connection.peer, error);
+        // Sends that fail report that themselves, unless no one is left to read it.
+        if (!proto::confirm_delivery(connection) || (closing_ && has_unfinished_sends(connection)))
+            note_undelivered(connection, error);
+    } catch (const std::bad_alloc &) { // NOLINT(bugprone-empty-catch)
+        // The words are lost. The operations must still end.
+    }
 
     proto::Route &route = routes[slot_of(connection.peer)];
     if (route.connection != &connection)
@@ -130,10 +134,12 @@ void Endpoint::refused_by(Connection &connection)
 
 void Endpoint::note_undelivered(const Connection &connection, const Error &cause)
 {
-    if (undelivered_)
-        undelivered_ = make_error(WEFT_ERR_UNDELIVERED, "messages to ",
-                                  to_string(*worker.runtime.peers.address_of(connection.peer)),
-                                  " may not have arrived: ", cause.message);
+    if (!undelivered_)
+        return;
+    undelivered_ = Error{WEFT_ERR_UNDELIVERED, {}}; // This much holds even if memory is short.
+    undelivered_ = make_error(WEFT_ERR_UNDELIVERED, "messages to ",
+                              to_string(*worker.runtime.peers.address_of(connection.peer)),
+                              " may not have arrived: ", cause.message);
 }
 
 void Endpoint::forget(Connection &connection)
@@ -205,8 +211,8 @@ bool Endpoint::has_sends_under_way()
 
 Result<> Endpoint::close()
 {
+    fail_posted(WEFT_ERR_CANCELED, PeerId::any);
     if (!std::exchange(closing_, true)) {
-        fail_posted(WEFT_ERR_CANCELED, PeerId::any);
         // Refusing what arrives frees a peer that is closing too, and waits for us in its turn.
         worker.linger_until([this] {
             refuse_unexpected();

@@ -53,7 +53,7 @@ try {
     }
     courtesy_.polled(found_work);
 } catch (const std::exception &) { // NOLINT(bugprone-empty-catch)
-    // Only set-up allocates. If that fails the peer is not accepted, and all else goes on.
+    // A link's set-up ran out of memory. That peer is not accepted, and all else goes on.
 }
 
 std::size_t Worker::input(std::span<rte_mbuf *> packets)

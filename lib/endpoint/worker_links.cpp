@@ -47,7 +47,7 @@ Result<std::unique_ptr<Worker>> Worker::open(Runtime &runtime, const char *liste
     const Result<Address> wanted = listen ? resolve_address(listen) : Address{};
     if (!wanted)
         return wanted.error();
-    if (wanted->context != ContextId{})
+    if (listen && wanted->context != ContextId{})
         return make_error(WEFT_ERR_INVALID, "cannot listen on ", quote(listen),
                           ": endpoints get their numbers as they open; leave out the slash");
 

@@ -63,10 +63,14 @@ public:
     {
         std::size_t count = 0;
         for (LoopChannel &channel : channels_) {
-            if (count == burst.size())
-                break;
             if (const Bytes packet = channel.take_packet(); !packet.empty())
                 burst[count++] = {&channel, packet};
+            if (count == burst.size()) {
+                // Those behind it go first next time.
+                while (channels_.back() != &channel)
+                    channels_.push_back(*channels_.pop_front());
+                break;
+            }
         }
         return count;
     }

@@ -65,38 +65,51 @@ void with(wire::Reader &in, auto &&handle)
     return in.ok();
 }
 
+/// Returns what a pause leaves of the packet.
+Bytes dispatch_packet(Connection &to, Bytes bytes, OnShortage &on_shortage)
+{
+    for (wire::Reader packet(bytes); !packet.rest().empty() && !to.failed();) {
+        const Bytes rest = packet.rest();
+        const auto header = std::bit_cast<wire::FrameHeader>(packet.get<std::uint32_t>());
+        wire::Reader body(packet.take(header.length));
+        if (!packet.ok() || header.type != FrameType::eager) [[unlikely]] {
+            if (!packet.ok() || !dispatch_other(to, header, body.rest()))
+                violation(to, "a malformed frame");
+            continue;
+        }
+
+        const auto label = wire::Label::read(body, header);
+        if (!body.ok()) [[unlikely]]
+            violation(to, "a malformed frame");
+        else if (deliver_eager(to, label, body.rest())) [[likely]]
+            on_shortage = on_shortage == OnShortage::keep ? OnShortage::keep : OnShortage::pause;
+        else if (on_shortage == OnShortage::pause)
+            return rest;
+        else
+            keep_eager(to, label, body.rest());
+    }
+    return {};
+}
+
 } // namespace
 
 std::span<link::Packet> dispatch(std::span<link::Packet> burst, OnShortage on_shortage)
 {
-    bool may_pause = on_shortage == OnShortage::pause;
     for (; !burst.empty(); burst = burst.subspan(1)) {
-        Connection &connection = Connection::of(*burst.front().channel);
-        for (wire::Reader packet(burst.front().bytes);
-             !packet.rest().empty() && !connection.failed();) {
-            const Bytes rest = packet.rest();
-            const auto header = std::bit_cast<wire::FrameHeader>(packet.get<std::uint32_t>());
-            wire::Reader body(packet.take(header.length));
-            if (!packet.ok() || header.type != FrameType::eager) [[unlikely]] {
-                if (!packet.ok() || !dispatch_other(connection, header, body.rest()))
-                    violation(connection, "a malformed frame");
-                continue;
+        link::Packet &packet = burst.front();
+        Connection &connection = Connection::of(*packet.channel);
+        try {
+            if (const Bytes rest = dispatch_packet(connection, packet.bytes, on_shortage);
+                !rest.empty()) {
+                packet.bytes = rest;
+                break;
             }
-
-            const auto label = wire::Label::read(body, header);
-            if (!body.ok()) [[unlikely]] {
-                violation(connection, "a malformed frame");
-            } else if (deliver_eager(connection, label, body.rest())) [[likely]] {
-                may_pause = on_shortage != OnShortage::keep;
-            } else if (may_pause) {
-                burst.front().bytes = rest;
-                return burst;
-            } else {
-                keep_eager(connection, label, body.rest());
-            }
+        } catch (const std::bad_alloc &) {
+            // Only the words for a failure take memory, so the connection was failing anyway.
+            fail(connection, {WEFT_ERR_RESOURCE, {}});
         }
     }
-    return {};
+    return burst;
 }
 
 } // namespace weft::proto

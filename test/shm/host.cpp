@@ -228,3 +228,51 @@ TEST(a_receive_is_not_written_after_its_endpoint_has_closed)
     pair.a.expect(WEFT_ERR_PEER_GONE);
     CHECK(holds(in, 2));
 }
+
+ROLE(send_once_and_vanish)
+{
+    Node node(1);
+    node.send(must(node.runtime.add_peer(arguments.at(0))), {}, {.tag = 1});
+    tell_parent(node.port());
+    hear_parent();
+}
+
+TEST(a_call_from_a_peers_last_run_is_not_taken_for_its_next)
+{
+    Node node(0);
+    node.paused = true;
+    Process last_run("send_once_and_vanish", {node.text()});
+    const std::string port = last_run.hear();
+    last_run.kill();
+
+    Node next_run(1, {.port = port});
+    node.recv({}, {.from = node.add(next_run), .tag = 2});
+    node.recv({}, {.tag = 1});
+    next_run.paused = true;
+    node.paused = false;
+    CHECK_EQ(node.expect().tag, 1U);
+
+    next_run.paused = false;
+    next_run.send(next_run.add(node), {}, {.tag = 2});
+    CHECK_EQ(node.expect().tag, 2U);
+}
+
+TEST(a_departed_peer_is_heard_even_behind_a_crowd_of_callers)
+{
+    Node server(1);
+    server.paused = true;
+    Node crowd(0);
+    Worker worker = must(crowd.runtime.open_worker());
+    std::list<Endpoint> callers;
+    for (int count = 0; count < 100; ++count)
+        CHECK(callers.emplace_back(must(crowd.runtime.open_endpoint({.worker = &worker})))
+                  .send(crowd.add(server), std::span<char>()));
+
+    Node brief(0);
+    server.recv({}, {.from = server.add(brief), .tag = 1});
+    brief.paused = true;
+    brief.send(brief.add(server), {}, {.tag = 1});
+    must(brief.close());
+    server.paused = false;
+    server.expect();
+}
