@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 unit_tests += {
     'reliable': files(
+        '../support/fabric.cpp',
         '../wire/packet.cpp',
         'bad_input.cpp',
         'congestion.cpp',

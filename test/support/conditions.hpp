@@ -1,0 +1,28 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// What a fabric does to the datagrams that it carries.
+#pragma once
+
+#include "runtime/clock.hpp"
+
+namespace weft::test {
+
+using namespace std::chrono_literals;
+
+struct Conditions {
+    static constexpr std::size_t full_datagram = 1472;
+
+    Duration delay = 20us;
+    Duration jitter{};
+    double loss = 0;
+    double repeats = 0;
+    double corruption = 0;
+    bool ports_full = false;
+
+    /// In front of each IP, if the time is not 0.
+    struct Bottleneck {
+        Duration per_full_datagram{};
+        int queue = 0;
+    } bottleneck;
+};
+
+} // namespace weft::test
