@@ -20,6 +20,7 @@ unit_tests = {
 beds = []
 bed_sources = []
 subdir('reliable')
+subdir('sim')
 subdir('udp')
 subdir('ethdev')
 

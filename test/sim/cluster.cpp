@@ -1,0 +1,87 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "sim/cluster.hpp"
+
+#include "support/test.hpp"
+
+namespace weft::sim {
+
+Machine &Cluster::add(const RuntimeOptions &options, std::size_t endpoints)
+{
+    Machine &machine = machines.emplace_back(simulation, static_cast<HostNumber>(machines.size()),
+                                             options, endpoints);
+    for (Node &node : machine.nodes)
+        nodes.push_back(&node);
+    return machine;
+}
+
+bool Cluster::poll(Machine &machine)
+{
+    Completion room[64];
+    const std::span<Completion> burst = machine.queue->poll(room);
+    for (const Completion &completion : burst) {
+        traffic.check(machine, completion);
+        simulation.trace(static_cast<const Operation *>(completion.context)->message.id);
+    }
+    return !burst.empty();
+}
+
+void Cluster::run_round()
+{
+    traffic.post_due(simulation.now());
+    for (Machine &machine : machines)
+        if (machine.queue && simulation.now() >= machine.asleep_until)
+            poll(machine);
+    if (closing_all_)
+        for (Node *node : nodes)
+            if (!node->closed && traffic.may_close(*node))
+                traffic.check_close(*node, close(*node));
+}
+
+void Cluster::run_until(const std::function<bool()> &done, Duration limit,
+                        std::source_location where)
+{
+    const Instant end = simulation.now() + limit;
+    while (!done() && simulation.now() < end) {
+        run_round();
+        simulation.advance();
+    }
+    test::require(done(), done() ? "" : "it hangs: " + traffic.describe_unfinished(), where);
+}
+
+void Cluster::run_to(Instant end)
+{
+    run_until([&] { return simulation.now() >= end; }, end - simulation.now());
+}
+
+void Cluster::finish_traffic(std::source_location where)
+{
+    run_until([this] { return traffic.finished(); }, 60s, where);
+}
+
+Result<> Cluster::close(Node &node)
+{
+    const auto beside = [this](const std::function<void()> &call) {
+        simulation.wait_beside(call, [this] { run_round(); });
+    };
+    node.closed = true;
+    Result<> outcome;
+    beside([&] { outcome = node.endpoint.close(); });
+
+    Machine &machine = node.machine;
+    if (--machine.open_endpoints == 0) {
+        while (poll(machine)) {
+        }
+        machine.queue.reset();
+        beside([&] { machine.worker.reset(); });
+    }
+    return outcome;
+}
+
+void Cluster::close_all()
+{
+    closing_all_ = true;
+    run_until([this] { return std::ranges::all_of(nodes, &Node::closed); });
+    test::require(traffic.finished(), traffic.describe_unfinished());
+}
+
+} // namespace weft::sim

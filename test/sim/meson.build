@@ -1,0 +1,17 @@
+# SPDX-License-Identifier: BSD-3-Clause
+simulation_sources = files('../support/fabric.cpp', 'simulation.cpp')
+
+unit_tests += {
+    'sim': simulation_sources + files(
+        'cluster.cpp',
+        'faults.cpp',
+        'machine.cpp',
+        'scale.cpp',
+        'scenario.cpp',
+        'seeds.cpp',
+        'traffic.cpp',
+    ),
+}
+
+beds += 'sim'
+bed_sources += simulation_sources + files('bed.cpp')

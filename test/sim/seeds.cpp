@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "sim/seeds.hpp"
+
+#include "runtime/text.hpp"
+#include "support/test.hpp"
+
+#include <CUnit/CUnit.h>
+#include <CUnit/TestRun.h>
+#include <unistd.h>
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/common_interface_defs.h>
+#endif
+
+#include <cerrno>
+#include <csignal>
+#include <cstdlib>
+
+namespace weft::sim {
+namespace {
+
+/// Composed beforehand, since a signal handler prints it too.
+std::string replay_advice;
+
+void print_replay_advice()
+{
+    [[maybe_unused]] const ssize_t written =
+        write(STDERR_FILENO, replay_advice.data(), replay_advice.size());
+}
+
+void advise_on_crashes()
+{
+    const auto advise_and_die = [](int number) {
+        print_replay_advice();
+        std::signal(number, SIG_DFL);
+        std::raise(number);
+    };
+    // SIGTERM is how Meson ends a test that spins.
+    for (const int number : {SIGABRT, SIGTERM})
+        std::signal(number, advise_and_die);
+#ifdef __SANITIZE_ADDRESS__
+    __sanitizer_set_death_callback(print_replay_advice);
+#else
+    std::signal(SIGSEGV, advise_and_die);
+#endif
+}
+
+} // namespace
+
+void for_each_seed(std::uint64_t usual_count, const std::function<void(std::uint64_t)> &run)
+{
+    advise_on_crashes();
+    const char *asked = std::getenv("WEFT_SIM_SEEDS");
+    const std::uint64_t count = asked ? std::strtoull(asked, nullptr, 10) : usual_count;
+    for (std::uint64_t seed = test::seed(); seed - test::seed() < count; ++seed) {
+        replay_advice = concat("\nSeed ", seed, " failed. Replay it with: WEFT_TEST_SEED=", seed,
+                               " WEFT_SIM_SEEDS=1 ", program_invocation_name, " ",
+                               CU_get_current_test()->pName, "\n");
+        try {
+            run(seed);
+        } catch (...) {
+            print_replay_advice();
+            replay_advice.clear();
+            throw;
+        }
+    }
+    replay_advice.clear();
+}
+
+} // namespace weft::sim

@@ -1,0 +1,140 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "sim/simulation.hpp"
+
+#include "endpoint/abi.hpp"
+#include "reliable/link.hpp"
+#include "support/fabric.hpp"
+
+#include <algorithm>
+
+namespace weft::sim {
+namespace {
+
+struct Device final : link::Device {
+    Result<std::unique_ptr<link::Link>> open(const link::Setup &setup) override
+    {
+        return opener(setup);
+    }
+    std::function<Result<std::unique_ptr<link::Link>>(const link::Setup &)> opener;
+};
+
+const link::Registration registration({
+    .name = "sim",
+    .by_default = link::Driver::Default::never,
+    .rank = 100,
+    .thresholds = reliable::default_thresholds,
+    .configure = [](Devargs &) -> std::unique_ptr<link::Device> {
+        return std::make_unique<Device>();
+    },
+});
+
+Ip ip_of(HostNumber host)
+{
+    constexpr std::uint32_t first = 198U << 24 | 18U << 16 | 1U;
+    return Ip::v4(first + static_cast<std::uint32_t>(host));
+}
+
+} // namespace
+
+class Simulation::Network final : public test::Fabric {
+public:
+    Network(Simulation &owner, std::uint64_t seed) : Fabric(seed), owner_(owner)
+    {
+        filter = [this](const test::Datagram &datagram) { return lets_pass(datagram); };
+    }
+
+    void pause(unsigned /*polls*/) const override { owner_.let_others_run(); }
+
+    // Strides grow with the silence: a timeout costs little, and a timer is a quarter late at most.
+    void advance(Duration least)
+    {
+        const Duration stride = std::min<Duration>((now_ - last_activity_) / 4, 1ms);
+        now_ += stride <= least ? least : std::clamp(next_arrival() - now_, least, stride);
+    }
+
+    Result<std::unique_ptr<link::Link>> open_link(const link::Setup &setup,
+                                                  const PortOptions &options)
+    {
+        const Address at{.host = {}, .ip = setup.address.ip, .port = setup.address.port};
+        if (is_open(at))
+            return Error{WEFT_ERR_ADDRESS_IN_USE, to_string(at) + " is taken"};
+        return std::unique_ptr<link::Link>(reliable::make_link(
+            open_port(at, options.mtu, corruption == 0), setup,
+            {.random = [this] { return random_(); }, .first_sequence = options.first_sequence}));
+    }
+
+private:
+    bool lets_pass(const test::Datagram &datagram)
+    {
+        owner_.trace(datagram.to.ip.as_v4());
+        owner_.trace(std::hash<std::string_view>()(
+            {reinterpret_cast<const char *>(datagram.bytes.data()), datagram.bytes.size()}));
+
+        const auto stops_it = [&](const Partition &cut) {
+            return cut.from <= now_ && now_ < cut.until &&
+                   ((cut.inbound && ip_of(cut.host) == datagram.to.ip) ||
+                    (cut.outbound && ip_of(cut.host) == datagram.from.ip));
+        };
+        if (std::ranges::any_of(owner_.partitions, stops_it))
+            return false;
+        if (owner_.bounces && !is_open(datagram.to))
+            bounce(datagram, reliable::Arrival::Kind::port_unreachable);
+        if (happens(owner_.stragglers))
+            inject(datagram, delay + 50us * static_cast<int>(random_() % 1000));
+        return true;
+    }
+
+    Simulation &owner_;
+};
+
+Simulation::Simulation(std::uint64_t seed)
+    : network_(std::make_unique<Network>(*this, seed)), conditions(*network_)
+{
+}
+
+Simulation::~Simulation() = default;
+
+std::string Simulation::ip(HostNumber host) { return to_string(ip_of(host)); }
+
+void Simulation::adopt(weft_runtime *runtime, const PortOptions &options)
+{
+    core::Runtime &inside = core::unwrap(runtime);
+    inside.clock = network_.get();
+    // Thousands of pools would each take a whole hugepage.
+    inside.settings.hugepages = false;
+    dynamic_cast<Device &>(*inside.devices.front().device).opener =
+        [this, options](const link::Setup &setup) { return network_->open_link(setup, options); };
+}
+
+Instant Simulation::now() const { return network_->now(); }
+
+void Simulation::advance() { network_->advance(grain); }
+
+void Simulation::trace(std::uint64_t event)
+{
+    for (const auto word : {event, static_cast<std::uint64_t>(now().time_since_epoch().count())})
+        trace_hash_ = std::rotl(trace_hash_ ^ word, 29) * 0x9e3779b97f4a7c15;
+}
+
+void Simulation::wait_beside(const std::function<void()> &call, const std::function<void()> &poll)
+{
+    auto outer = std::exchange(poll_others_, poll);
+    call();
+    poll_others_ = std::move(outer);
+    if (failure_beside_)
+        std::rethrow_exception(std::exchange(failure_beside_, nullptr));
+}
+
+void Simulation::let_others_run()
+{
+    // A copy, since `poll` may begin another wait. A failed check must not unwind the C ABI.
+    try {
+        if (const auto poll = poll_others_; poll && !failure_beside_)
+            poll();
+    } catch (...) {
+        failure_beside_ = std::current_exception();
+    }
+    advance();
+}
+
+} // namespace weft::sim
