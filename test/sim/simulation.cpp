@@ -6,6 +6,9 @@
 #include "support/fabric.hpp"
 
 #include <algorithm>
+#include <cinttypes>
+#include <cstdio>
+#include <cstdlib>
 
 namespace weft::sim {
 namespace {
@@ -27,6 +30,23 @@ const link::Registration registration({
         return std::make_unique<Device>();
     },
 });
+
+void print(const test::Datagram &datagram, Instant now)
+{
+    std::printf("%.6f %s > %s type %02x, %zu bytes",
+                std::chrono::duration<double>(now.time_since_epoch()).count(),
+                to_string(datagram.from).c_str(), to_string(datagram.to).c_str(),
+                static_cast<unsigned>(datagram.type()), datagram.bytes.size());
+    if (const auto greeting = wire::decode_greeting(datagram.bytes))
+        std::printf(", to %" PRIx64 ", from %" PRIx64,
+                    static_cast<std::uint64_t>(greeting->connection),
+                    static_cast<std::uint64_t>(greeting->offer.connection));
+    else if (const auto header = wire::decode_header(datagram.bytes))
+        std::printf(", to %" PRIx64 ", number %u, next %u",
+                    static_cast<std::uint64_t>(header->connection), header->number,
+                    header->receipt.next);
+    std::puts("");
+}
 
 Ip ip_of(HostNumber host)
 {
@@ -70,6 +90,9 @@ private:
         owner_.trace(std::hash<std::string_view>()(
             {reinterpret_cast<const char *>(datagram.bytes.data()), datagram.bytes.size()}));
 
+        if (prints_)
+            print(datagram, now_);
+
         const auto stops_it = [&](const Partition &cut) {
             return cut.from <= now_ && now_ < cut.until &&
                    ((cut.inbound && ip_of(cut.host) == datagram.to.ip) ||
@@ -85,6 +108,7 @@ private:
     }
 
     Simulation &owner_;
+    const bool prints_ = std::getenv("WEFT_SIM_PRINT") != nullptr;
 };
 
 Simulation::Simulation(std::uint64_t seed)
