@@ -167,8 +167,13 @@ void Connection::on_too_big(std::size_t fits)
 void Connection::on_untimely_packet(const PacketHeader &header)
 {
     ++hub_.counters.dropped.stale;
-    if (state_ == State::connecting)
-        return; // It overtook the welcome, and will come again.
+    if (state_ == State::connecting) {
+        // Data overtook the welcome, and will come again. But a peer that probes is counting our
+        // silence, and may give up before our next repeat.
+        if (header.type == PacketType::probe)
+            hub_.gateway.send(path_, greeting_);
+        return;
+    }
     if (state_ != State::closing)
         return hub_.gateway.send_reset(path_, offer_.connection);
     hub_.gateway.send(path_, make_header(PacketType::close));

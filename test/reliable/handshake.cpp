@@ -236,5 +236,22 @@ TEST(a_thousand_peers_connect_at_once)
     network.run_until([&] { return server.streams.size() == 1000; });
 }
 
+TEST(a_connector_that_lacks_its_welcome_is_not_taken_for_dead)
+{
+    // The timeout falls between two of its repeats, which have backed off by then.
+    Network network;
+    HostOptions impatient;
+    impatient.settings.peer_timeout = 110ms;
+    Host &listener = network.add(2, impatient);
+    network.filter = [&, until = network.now() + 85ms](const Datagram &sent) {
+        return sent.type() != wire::PacketType::welcome || network.now() >= until;
+    };
+    const Stream &near = network.add(1).connect(listener.address);
+    network.run_until([&] { return !listener.streams.empty(); });
+    listener.streams.front().send(1);
+    network.run_for(300ms);
+    CHECK(!listener.streams.front().failure && near.read == 1);
+}
+
 } // namespace
 } // namespace weft::test
