@@ -64,6 +64,10 @@ public:
     /// Whether all that was flushed will arrive even if this process exits now.
     virtual bool delivered() const = 0;
 
+    /// The same for what had been committed at the last mark(), whatever has followed it.
+    virtual bool delivered_to_mark() const { return delivered(); }
+    virtual void mark() {}
+
     /// Ends the channel from this side: no more packets or events, and the peer may no longer read
     /// described buffers. Its transfers end as soon as that is safe.
     virtual void shut_down() = 0;

@@ -113,7 +113,7 @@ struct Connection : ListNode<Engine::TransmittingTag>,
     List<Send, Operation> awaiting;  ///< Announced; the receiver moves next.
     List<Send, Operation> streaming; ///< With granted bytes to write.
     std::uint64_t next_transfer = 0;
-    std::uint64_t confirmed = 0; ///< sent.unanswered() when the channel last had delivered all.
+    std::uint64_t marked = 0; ///< sent.unanswered() when the channel was last marked.
 
     std::size_t segments_due = 0;             ///< Bytes still to come of a segmented message.
     Message *assembling = nullptr;            ///< That message, unless it was discarded.

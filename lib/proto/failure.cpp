@@ -62,11 +62,17 @@ void wind_up_failed(Engine &engine)
     }
 }
 
+void mark_messages(Connection &connection)
+{
+    const std::uint64_t messages = connection.sent.unanswered();
+    if (std::exchange(connection.marked, messages) != messages)
+        connection.channel->mark();
+}
+
 bool confirm_delivery(Connection &connection)
 {
-    if (connection.confirmed != connection.sent.unanswered() && connection.channel->delivered())
-        connection.confirmed = connection.sent.unanswered();
-    return connection.confirmed == connection.sent.unanswered();
+    mark_messages(connection);
+    return connection.channel->delivered_to_mark();
 }
 
 } // namespace weft::proto

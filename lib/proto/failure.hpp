@@ -18,7 +18,10 @@ void fail(Connection &connection, const Error &error);
 /// Takes each failed connection as far towards its end as it can go now.
 void wind_up_failed(Engine &engine);
 
-/// Notes that the messages sent so far have arrived, if they have, and says so.
+/// Marks the channel behind the last message, unless that has been done.
+void mark_messages(Connection &connection);
+
+/// Whether the messages sent so far have arrived. Answers that followed them need not have.
 bool confirm_delivery(Connection &connection);
 
 } // namespace weft::proto

@@ -101,7 +101,7 @@ bool write_backlog(Connection &connection)
 bool transmit(Connection &connection)
 {
     // Before answers join them: only messages count as lost if the peer goes.
-    confirm_delivery(connection);
+    mark_messages(connection);
     const bool reads_started = start_reads(connection);
     const bool all_written = write_due_credit(connection) && write_replies(connection) &&
                              write_backlog(connection) && write_granted(connection);

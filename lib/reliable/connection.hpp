@@ -40,6 +40,8 @@ public:
     bool open_packet(std::size_t length) override;
     void flush() override;
     bool delivered() const override { return send_.empty() && open_length() == 0; }
+    bool delivered_to_mark() const override { return !marked_; }
+    void mark() override;
     void shut_down() override;
     void release() override;
 
@@ -130,6 +132,8 @@ private:
     SendWindow send_;
     /// The last packet that the peer was asked to acknowledge at once, until it has.
     std::optional<std::uint32_t> insisted_;
+    /// The last packet before the mark, until it is acknowledged.
+    std::optional<std::uint32_t> marked_;
     PathMtu mtu_;
 
     ReceiveWindow receive_;

@@ -49,6 +49,8 @@ void Connection::on_receipt(const PacketHeader &header, Bytes payload, Instant n
     adopt_mtu();
     if (insisted_ && send_.is_acked(*insisted_))
         insisted_.reset();
+    if (marked_ && send_.is_acked(*marked_))
+        marked_.reset();
     retries_ = 0;
     detect_losses(now);
     if (send_.in_flight() > 0)

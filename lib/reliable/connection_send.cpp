@@ -59,6 +59,12 @@ void Connection::flush()
         transmit(hub_.clock.now());
 }
 
+void Connection::mark()
+{
+    if (!delivered())
+        marked_ = send_.next_sequence() - (open_length() == 0 ? 1 : 0);
+}
+
 void Connection::seal()
 {
     if (!open_)

@@ -32,6 +32,7 @@ public:
     }
 
     bool empty() const { return acked_ == next_sequence_; }
+    std::uint32_t next_sequence() const { return next_sequence_; }
     bool is_acked(std::uint32_t sequence) const { return wire::precedes(sequence, acked_); }
     bool has_waiting() const { return !fresh_.empty() || !lost_.empty(); }
     std::uint32_t never_sent() const { return next_sequence_ - next_fresh_; }

@@ -168,5 +168,21 @@ TEST(a_stopped_peer_holds_few_buffers_and_slows_no_other)
     network.run_until([&] { return blocked.finished(); }, 20ms);
 }
 
+TEST(what_follows_the_mark_does_not_hold_it_back)
+{
+    Network network;
+    Host &sender = network.add(1);
+    Stream &near = network.join(sender, network.add(2)).first;
+    near.send(1);
+    near.write_backlog();
+    near.channel->mark();
+    CHECK(!near.channel->delivered_to_mark());
+
+    network.filter = [](const Datagram &sent) { return sent.type() != wire::PacketType::data; };
+    near.send(1);
+    network.run_until([&] { return near.channel->delivered_to_mark(); });
+    CHECK(!near.channel->delivered());
+}
+
 } // namespace
 } // namespace weft::test
