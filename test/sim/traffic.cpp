@@ -150,7 +150,9 @@ void Traffic::check(const Machine &machine, const Completion &completion)
     require(operation.state == State::accepted, operation, "completed twice");
     require(&owner(operation).machine == &machine && completion.is_send() == is_send(operation),
             operation, "completed as another operation");
-    require(completion.other() == owner(operation).peer(other(operation)), operation,
+    // By address: a sender that was never added, and has left, would get a new handle.
+    const Address named = test::must(machine.runtime.address_of(completion.other()));
+    require(to_string(named) == to_string(other(operation).address), operation,
             "names the wrong peer");
 
     const bool succeeded = completion.ok() || completion.status == WEFT_ERR_TRUNCATED;
