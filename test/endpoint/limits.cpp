@@ -18,9 +18,9 @@ TEST(a_message_beyond_4_gib_arrives_whole)
     const auto out = std::make_unique_for_overwrite<std::byte[]>(piece + WEFT_MAX_SEGMENTS);
     const auto in = std::make_unique_for_overwrite<std::byte[]>(piece + (1 << 20));
     fill({out.get(), piece + WEFT_MAX_SEGMENTS}, 1);
-    std::vector<Segment> from;
+    std::vector<Segment> from(WEFT_MAX_SEGMENTS);
     for (std::size_t at = 0; at < WEFT_MAX_SEGMENTS; ++at)
-        from.push_back({out.get() + at, piece});
+        from[at] = {out.get() + at, piece};
     // The last MiB lies astride 4 GiB, and gets a place of its own.
     std::vector<Segment> to(WEFT_MAX_SEGMENTS - 1, {in.get(), piece});
     to.push_back({in.get() + (1 << 20), piece});

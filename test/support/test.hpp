@@ -52,6 +52,7 @@ void require_contains(std::string_view text, std::string_view part,
 
 /// The result's value. An error fails the test with its message.
 template <typename T>
+// NOLINTNEXTLINE(performance-unnecessary-value-param): moved from, unless it is void
 T must(Result<T> result, std::source_location where = std::source_location::current())
 {
     require(bool(result), result ? "" : result.error().message, where);
