@@ -53,9 +53,11 @@ public:
     /// For closing: polls until `done`, or the linger time is over. Returns `done`'s last answer.
     bool linger_until(auto &&done)
     {
+        // Some steps take a few polls, however little time a busy host has left us for them.
+        constexpr unsigned fewest_polls = 8;
         const Instant deadline = runtime.clock->now() + runtime.settings.linger;
         for (unsigned polls = 0; !done(); ++polls) {
-            if (runtime.clock->now() >= deadline)
+            if (polls >= fewest_polls && runtime.clock->now() >= deadline)
                 return false;
             if (feeder)
                 feeder(reinterpret_cast<weft_worker *>(this), feeder_context);

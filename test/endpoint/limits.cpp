@@ -41,6 +41,7 @@ TEST(a_message_beyond_4_gib_arrives_whole)
 TEST(past_a_million_announcements_the_sender_waits_and_others_go_on)
 {
     Pair pair({.link = ",rendezvous=0"});
+    pair.shake_hands();
     std::uint64_t accepted = 0;
     int refusals = 0;
     poll_until([&] {
