@@ -179,3 +179,34 @@ TEST(weft_attaches_to_the_applications_eal)
     node.recv(in.room());
     CHECK(node.expect().ok() && in.has(100, 1));
 }
+
+TEST(one_endpoint_matches_local_and_network_peers_in_one_order)
+{
+    need_eal();
+    const auto attach = [](std::vector<std::string> links) {
+        links.emplace_back("weft_engine0,linger=5ms");
+        return must(Runtime::attach(links));
+    };
+    Runtime both = attach({"weft_udp0", "weft_shm0"});
+    Runtime runtimes[] = {attach({"weft_shm0"}), attach({"weft_udp0"})};
+    const EndpointOptions on_loopback = {.listen = "127.0.0.1:0"};
+    Endpoint server = must(both.open_endpoint(on_loopback));
+    Endpoint clients[] = {must(runtimes[0].open_endpoint(on_loopback)),
+                          must(runtimes[1].open_endpoint(on_loopback))};
+
+    std::array<std::uint64_t, 20> in{};
+    for (std::uint64_t &number : in)
+        CHECK(server.recv(std::span(&number, 1)));
+    for (std::uint64_t number = 0; number < in.size(); ++number) {
+        const std::size_t from = number % 3 % 2;
+        const Peer to = must(runtimes[from].add_peer(server.address()));
+        CHECK(clients[from].send(to, std::span(&number, 1), {.flags = WEFT_QUIET}));
+        Completion done{};
+        poll_until([&] {
+            clients[from].poll({});
+            return !server.poll({&done, 1}).empty();
+        });
+        CHECK(done.ok() && done.buffer == &in[number] && in[number] == number);
+        CHECK_EQ(std::string(must(server.path(done.other())).driver), from == 0 ? "shm" : "udp");
+    }
+}
