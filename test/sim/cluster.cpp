@@ -17,6 +17,8 @@ Machine &Cluster::add(const RuntimeOptions &options, std::size_t endpoints)
 bool Cluster::poll(Machine &machine)
 {
     Completion room[64];
+    if (!machine.queue)
+        return false;
     const std::span<Completion> burst = machine.queue->poll(room);
     for (const Completion &completion : burst) {
         traffic.check(machine, completion);

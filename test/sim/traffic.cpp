@@ -194,7 +194,7 @@ void Traffic::check_arrival(Message &message, const Completion &completion)
     require(completion.length == stored && completion.lost == message.length - stored &&
                 completion.ok() == (stored == message.length),
             recv, "has the wrong length");
-    require(message.in->has(stored, message.id), recv, "has the wrong bytes");
+    require(message.in && message.in->has(stored, message.id), recv, "has the wrong bytes");
     on_arrival(message);
 }
 
