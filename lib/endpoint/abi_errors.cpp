@@ -64,6 +64,16 @@ const char *weft_status_text(weft_status status)
         return "protocol violation by the peer";
     case WEFT_ERR_UNDELIVERED:
         return "messages undelivered";
+    case WEFT_ERR_NOT_FOUND:
+        return "no such message or operation";
+    case WEFT_ERR_KEY:
+        return "wrong region key";
+    case WEFT_ERR_RANGE:
+        return "outside the region";
+    case WEFT_ERR_RIGHTS:
+        return "not allowed by the region";
+    case WEFT_ERR_ALIGNMENT:
+        return "misaligned atomic";
     }
     return "unknown status";
 }

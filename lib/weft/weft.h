@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /**
  * @file
- * Weft's C ABI: reliable, ordered, tagged messages in poll mode.
+ * Weft's C ABI: reliable, ordered, tagged messages, remote memory and atomics in poll mode.
  *
- * A worker, with its endpoints and completion queues, is used by one thread at a time. Calls that
+ * A worker, with all that was opened on it, is used by one thread at a time. Calls that
  * take a runtime may come from any thread. Only the close calls and name resolution block.
  *
  * A structure that starts with `size` may grow in later releases: set `size` to its `sizeof` and
@@ -24,15 +24,21 @@ extern "C" {
 typedef struct weft_runtime weft_runtime;   /**< EAL, configuration, peers and the shared pool. */
 typedef struct weft_worker weft_worker;     /**< Links and pools; the unit of polling. */
 typedef struct weft_cq weft_cq;             /**< A completion queue. It cannot overflow. */
+typedef struct weft_counter weft_counter;   /**< Counts operations as they end. */
 typedef struct weft_endpoint weft_endpoint; /**< One address and one matching scope. */
 
 /** Another endpoint, or this one. A handle holds for every endpoint of its runtime. */
 typedef uint64_t weft_peer;
 
+/** A message that was claimed, until it is received or discarded. */
+typedef uint64_t weft_message;
+
 enum {
     WEFT_ANY_PEER = 0,      /**< As the source of a receive: whoever sends. */
-    WEFT_MAX_SEGMENTS = 8,  /**< Segments in one send or receive. */
-    WEFT_MAX_INJECT = 4096, /**< Bytes in a send with WEFT_INJECT. */
+    WEFT_MAX_SEGMENTS = 8,  /**< Segments in one operation. */
+    WEFT_MAX_INJECT = 4096, /**< Bytes in a send or write with WEFT_INJECT. */
+    WEFT_MAX_ATOMIC = 2048, /**< Bytes that one atomic operation covers. */
+    WEFT_MAX_LENT = 65536,  /**< The largest `lend_limit`. */
     WEFT_ADDRESS_TEXT = 64, /**< Bytes that hold any address as text, with its NUL. */
 };
 
@@ -55,6 +61,11 @@ typedef enum weft_status {
     WEFT_ERR_REJECTED = -11,      /**< The peer has another job key or wire version. */
     WEFT_ERR_PROTOCOL = -12,      /**< The peer sent what the protocol does not allow. */
     WEFT_ERR_UNDELIVERED = -13,   /**< Closed, although accepted sends had not arrived. */
+    WEFT_ERR_NOT_FOUND = -14,     /**< Nothing to peek at, or to cancel. */
+    WEFT_ERR_KEY = -15,           /**< No region has that key; when opening one, another has it. */
+    WEFT_ERR_RANGE = -16,         /**< The bytes are not all within the region. */
+    WEFT_ERR_RIGHTS = -17,        /**< The region does not allow that access. */
+    WEFT_ERR_ALIGNMENT = -18,     /**< The target of an atomic is not aligned for its type. */
 } weft_status;
 
 /** A few fixed words for a status. */
@@ -115,7 +126,13 @@ WEFT_API weft_status weft_peer_add(weft_runtime *runtime, const weft_address *ad
 WEFT_API weft_status weft_peer_address(weft_runtime *runtime, weft_peer peer,
                                        weft_address *address);
 
-/* Workers and completion queues */
+/**
+ * Posts that name the peer are refused from now on, unless it is added again. What was accepted
+ * goes on, and the peer may still send: a connection lasts until one side closes.
+ */
+WEFT_API weft_status weft_peer_remove(weft_runtime *runtime, weft_peer peer);
+
+/* Workers, completion queues and counters */
 
 typedef struct weft_worker_options {
     size_t size;
@@ -129,7 +146,7 @@ typedef struct weft_worker_options {
 /** Call it on the thread that will poll: pools lie on that thread's NUMA node. */
 WEFT_API weft_status weft_worker_open(weft_runtime *runtime, const weft_worker_options *options,
                                       weft_worker **worker);
-/** Busy while one of its endpoints or queues is open. */
+/** Busy while anything that was opened on it is open. */
 WEFT_API weft_status weft_worker_close(weft_worker *worker);
 
 struct rte_mbuf;
@@ -155,24 +172,40 @@ WEFT_API weft_status weft_cq_open(weft_worker *worker, weft_cq **cq);
 /** Drops unread completions. Busy while an endpoint is bound to it. */
 WEFT_API weft_status weft_cq_close(weft_cq *cq);
 
-/* Flags: options of a send or receive, and facts in its completion. */
-#define WEFT_SEND (1U << 0)     /**< Completion: of a send. */
-#define WEFT_RECV (1U << 1)     /**< Completion: of a receive. */
-#define WEFT_UNTAGGED (1U << 2) /**< Matches in arrival order, and never a tagged operation. */
-#define WEFT_DATA (1U << 3)     /**< `data` travels with the message. */
-#define WEFT_INJECT (1U << 4)   /**< Send: the buffer is free when the call returns. */
-#define WEFT_QUIET (1U << 5)    /**< No completion unless the operation fails. */
-#define WEFT_MORE (1U << 6)     /**< Send: may wait for the next send to this peer, or a poll. */
+/* Flags: options of an operation, and facts in its completion. */
+#define WEFT_SEND (1U << 0)      /**< Completion: of a send. */
+#define WEFT_RECV (1U << 1)      /**< Completion: of a receive. */
+#define WEFT_UNTAGGED (1U << 2)  /**< Matches in arrival order, and never a tagged operation. */
+#define WEFT_DATA (1U << 3)      /**< `data` travels with the operation. */
+#define WEFT_INJECT (1U << 4)    /**< Send, write: the buffer is free when the call returns. */
+#define WEFT_QUIET (1U << 5)     /**< No completion unless the operation fails. */
+#define WEFT_MORE (1U << 6)      /**< May wait for the next operation to this peer, or a poll. */
+#define WEFT_FENCE (1U << 7)     /**< Starts once all earlier ones to this peer have completed. */
+#define WEFT_ARRIVED (1U << 8)   /**< Send: completes once the peer has taken it off the link. */
+#define WEFT_DELIVERED (1U << 9) /**< Send: completes once it is in a receive's buffer. */
+#define WEFT_READ (1U << 10)   /**< Completion: of a read or a fetching atomic. Region: a right. */
+#define WEFT_WRITE (1U << 11)  /**< Completion: of a write or a plain atomic. Region: a right. */
+#define WEFT_ATOMIC (1U << 12) /**< Completion: of an atomic. */
+#define WEFT_REMOTE (1U << 13) /**< Completion: of a peer's write or atomic with WEFT_DATA. */
+#define WEFT_MULTI (1U << 14)  /**< Completion: of one message in a multi-receive buffer. */
+#define WEFT_RELEASED (1U << 15) /**< Completion: a multi-receive buffer is yours again. */
+#define WEFT_CLAIM (1U << 16)    /**< Peek: hide it from all else. Completion: `message` is set. */
+#define WEFT_PEER_EVENT (1U << 17) /**< Completion: `peer` has failed. Endpoint: report that. */
+#define WEFT_OWN_KEY (1U << 18)    /**< Region: use the given key. */
+#define WEFT_BY_ADDRESS (1U << 19) /**< Region: peers' offsets are addresses in this process. */
 
 typedef struct weft_completion {
-    void *context;  /**< As posted. */
-    void *buffer;   /**< Receive: where the message starts. */
+    union {
+        void *context;        /**< As posted. Null with WEFT_REMOTE and WEFT_PEER_EVENT. */
+        weft_message message; /**< With WEFT_CLAIM. */
+    };
+    void *buffer;   /**< Receive, WEFT_REMOTE: where the bytes start. */
     size_t length;  /**< Bytes sent, or stored. */
     size_t lost;    /**< Receive: bytes that did not fit. */
-    uint64_t tag;   /**< The message's tag. */
-    uint64_t data;  /**< With WEFT_DATA: the message's immediate data. */
+    uint64_t tag;   /**< The message's tag, or the region's key. */
+    uint64_t data;  /**< With WEFT_DATA: the immediate data. */
     weft_peer peer; /**< The destination, or the sender (who need not have been added). */
-    uint32_t flags; /**< WEFT_SEND or WEFT_RECV, with WEFT_UNTAGGED and WEFT_DATA. */
+    uint32_t flags; /**< Those marked "Completion", with WEFT_UNTAGGED and WEFT_DATA. */
     weft_status status;
 } weft_completion;
 
@@ -185,14 +218,44 @@ WEFT_API size_t weft_poll(weft_cq *cq, weft_completion *completions, size_t capa
 /** One line that says how an operation ended, and names the peer. Lasts as weft_last_error's. */
 WEFT_API const char *weft_explain(weft_runtime *runtime, const weft_completion *completion);
 
+typedef struct weft_counts {
+    uint64_t done;
+    uint64_t failed;
+} weft_counts;
+
+WEFT_API weft_status weft_counter_open(weft_worker *worker, weft_counter **counter);
+/** Busy while an endpoint is bound to it. */
+WEFT_API weft_status weft_counter_close(weft_counter *counter);
+/** Runs the counter's worker once. Quiet operations count too. */
+WEFT_API weft_counts weft_counter_poll(weft_counter *counter);
+
 /* Endpoints */
+
+/** Counters of the endpoint's worker. Any may be NULL, and one may stand in several places. */
+typedef struct weft_counters {
+    weft_counter *send;
+    weft_counter *recv;
+    weft_counter *read;        /**< With fetching atomics. */
+    weft_counter *write;       /**< With plain atomics. */
+    weft_counter *remote_read; /**< What peers do through this endpoint. */
+    weft_counter *remote_write;
+} weft_counters;
 
 typedef struct weft_endpoint_options {
     size_t size;
     const char *listen;  /**< For the endpoint's own worker; see weft_worker_options. */
     weft_worker *worker; /**< NULL: a worker of its own. */
     weft_cq *send_cq;    /**< A queue of `worker`. NULL: the endpoint's own. */
-    weft_cq *recv_cq;    /**< Likewise. */
+    weft_cq *recv_cq;    /**< Likewise. It also gets WEFT_REMOTE and WEFT_PEER_EVENT. */
+    weft_counters counters;
+    /**
+     * Not 0: buffered receive. The endpoint takes no receives. Each message completes with
+     * WEFT_CLAIM, and with its bytes lent in `buffer` until weft_claim or weft_discard. Of one that
+     * is longer than this, the first `lend_minimum` bytes are lent and `lost` tells the rest.
+     */
+    size_t lend_limit;
+    size_t lend_minimum;
+    uint64_t flags; /**< WEFT_PEER_EVENT. */
 } weft_endpoint_options;
 
 /** With NULL options the endpoint gets its own worker and one queue for both directions. */
@@ -202,7 +265,8 @@ WEFT_API weft_status weft_endpoint_open(weft_runtime *runtime, const weft_endpoi
 /**
  * Cancels posted receives, waits for accepted sends to arrive, and frees the endpoint. After that
  * no side touches its buffers. WEFT_ERR_UNDELIVERED: it is closed, but sends had not arrived.
- * WEFT_ERR_BUSY: a stopped peer is in the middle of a copy; keep the buffers and call again.
+ * WEFT_ERR_BUSY: a stopped peer is in the middle of a copy; keep the buffers and call again. It is
+ * also busy while something else is open on a worker of its own.
  */
 WEFT_API weft_status weft_endpoint_close(weft_endpoint *endpoint);
 
@@ -210,6 +274,16 @@ WEFT_API void weft_endpoint_address(const weft_endpoint *endpoint, weft_address 
 
 /** The endpoint's own queue. It gets the directions that were not bound to another one. */
 WEFT_API weft_cq *weft_endpoint_cq(weft_endpoint *endpoint);
+WEFT_API weft_worker *weft_endpoint_worker(weft_endpoint *endpoint);
+
+/** How many more posts would be accepted before the next poll. Injects may find less room. */
+typedef struct weft_room {
+    size_t sends; /**< With reads, writes and atomics. */
+    size_t receives;
+} weft_room;
+
+/** For posts to `peer`; with WEFT_ANY_PEER, to whichever peers. */
+WEFT_API weft_room weft_endpoint_room(weft_endpoint *endpoint, weft_peer peer);
 
 /** How an endpoint reaches a peer, and what it has sent there since it connected. */
 typedef struct weft_path {
@@ -233,7 +307,10 @@ typedef struct weft_segment {
     size_t length;
 } weft_segment;
 
-/** A send. The buffers stay in use until it completes; this record and `segments` do not. */
+/**
+ * A send. The buffers stay in use until it completes; this record and `segments` do not. Without
+ * WEFT_ARRIVED or WEFT_DELIVERED it completes as soon as they are free.
+ */
 typedef struct weft_send_op {
     const void *buffer;
     size_t length;
@@ -243,7 +320,7 @@ typedef struct weft_send_op {
     void *context;
     const weft_segment *segments; /**< Instead of `buffer` and `length`, if `segment_count` > 0. */
     uint32_t segment_count;
-    uint32_t flags; /**< WEFT_UNTAGGED, WEFT_DATA, WEFT_INJECT, WEFT_QUIET, WEFT_MORE. */
+    uint32_t flags; /**< WEFT_UNTAGGED to WEFT_DELIVERED. */
 } weft_send_op;
 
 /** A receive. It takes the oldest message from `peer` whose tag equals `tag` outside `ignore`. */
@@ -272,6 +349,147 @@ WEFT_API weft_status weft_send_burst(weft_endpoint *endpoint, const weft_send_op
                                      size_t *accepted);
 WEFT_API weft_status weft_recv_burst(weft_endpoint *endpoint, const weft_recv_op *ops, size_t count,
                                      size_t *accepted);
+
+/**
+ * Posts one buffer for many messages, which are stored end to end. Each completes with WEFT_MULTI.
+ * The buffer is withdrawn when fewer than `min_free` bytes are left, when the next message does not
+ * fit behind the others, or by weft_cancel. After its last message it completes, even if it is
+ * quiet, with WEFT_RELEASED and the bytes used.
+ */
+WEFT_API weft_status weft_recv_multi(weft_endpoint *endpoint, const weft_recv_op *op,
+                                     size_t min_free);
+
+/**
+ * Describes the waiting message that `op` would take, with its full length, or returns
+ * WEFT_ERR_NOT_FOUND. It does not poll. `op` has no buffer; its flags are WEFT_UNTAGGED,
+ * WEFT_CLAIM.
+ */
+WEFT_API weft_status weft_peek(weft_endpoint *endpoint, const weft_recv_op *op,
+                               weft_completion *found);
+/** Receives a claimed message into the buffers of `op`, whose peer and tag play no part. */
+WEFT_API weft_status weft_claim(weft_endpoint *endpoint, weft_message message,
+                                const weft_recv_op *op);
+/** Drops a claimed message. For its sender that is a delivery. */
+WEFT_API weft_status weft_discard(weft_endpoint *endpoint, weft_message message);
+
+/**
+ * Withdraws an operation with this context: a receive that no message has matched, or one to a peer
+ * that has not begun to leave. It completes with WEFT_ERR_CANCELED. WEFT_ERR_NOT_FOUND: there is
+ * none, or it is too late and it ends as it would have.
+ */
+WEFT_API weft_status weft_cancel(weft_endpoint *endpoint, const void *context);
+
+/* Remote memory */
+
+typedef struct weft_region_options {
+    size_t size;
+    void *memory; /**< If it is in the shared pool, local peers reach it without this side. */
+    size_t length;
+    uint64_t key;   /**< With WEFT_OWN_KEY. Otherwise Weft draws one that cannot be guessed. */
+    uint64_t flags; /**< WEFT_READ, WEFT_WRITE, WEFT_OWN_KEY, WEFT_BY_ADDRESS. */
+} weft_region_options;
+
+/** Lets peers that know `*key` reach the memory, through any endpoint of the worker. */
+WEFT_API weft_status weft_region_open(weft_worker *worker, const weft_region_options *options,
+                                      uint64_t *key);
+
+/**
+ * After this no peer touches the memory, and operations under way on it fail. WEFT_ERR_BUSY: a
+ * stopped peer is in the middle of a copy; keep the memory and call again.
+ */
+WEFT_API weft_status weft_region_close(weft_worker *worker, uint64_t key);
+
+/**
+ * A read or a write. It completes once the bytes are in place. Without WEFT_FENCE it is in no
+ * order with other operations. With WEFT_DATA the target gets a completion, after the bytes.
+ */
+typedef struct weft_rma_op {
+    void *buffer;
+    size_t length;
+    weft_peer peer;
+    uint64_t key;
+    uint64_t offset; /**< In the region. */
+    uint64_t data;
+    void *context;
+    const weft_segment *segments; /**< Instead of `buffer` and `length`, if `segment_count` > 0. */
+    uint32_t segment_count;
+    uint32_t flags; /**< WEFT_QUIET, WEFT_MORE, WEFT_FENCE; to write, WEFT_DATA and WEFT_INJECT. */
+} weft_rma_op;
+
+/** Each returns WEFT_QUEUED, WEFT_AGAIN or a refusal; WEFT_OK only for a quiet one that is done. */
+WEFT_API weft_status weft_write(weft_endpoint *endpoint, const weft_rma_op *op);
+WEFT_API weft_status weft_read(weft_endpoint *endpoint, const weft_rma_op *op);
+
+/* Atomics */
+
+typedef enum weft_type {
+    WEFT_INT8,
+    WEFT_UINT8,
+    WEFT_INT16,
+    WEFT_UINT16,
+    WEFT_INT32,
+    WEFT_UINT32,
+    WEFT_INT64,
+    WEFT_UINT64,
+    WEFT_INT128,
+    WEFT_UINT128,
+    WEFT_FLOAT,
+    WEFT_DOUBLE,
+    WEFT_LONG_DOUBLE, /**< In the target's own format. */
+    WEFT_FLOAT_COMPLEX,
+    WEFT_DOUBLE_COMPLEX,
+    WEFT_LONG_DOUBLE_COMPLEX,
+} weft_type;
+
+/** What becomes of each target element t, with its operand a and its compare value c. */
+typedef enum weft_operator {
+    WEFT_OP_MIN,         /**< Not for complex types. */
+    WEFT_OP_MAX,         /**< Not for complex types. */
+    WEFT_OP_SUM,         /**< t + a; integers wrap. */
+    WEFT_OP_DIFFERENCE,  /**< t - a */
+    WEFT_OP_PRODUCT,     /**< t * a */
+    WEFT_OP_LOGICAL_OR,  /**< 0 or 1 */
+    WEFT_OP_LOGICAL_AND, /**< 0 or 1 */
+    WEFT_OP_LOGICAL_XOR, /**< 0 or 1 */
+    WEFT_OP_OR,          /**< t | a, for integers */
+    WEFT_OP_AND,         /**< t & a, for integers */
+    WEFT_OP_XOR,         /**< t ^ a, for integers */
+    WEFT_OP_LOAD,        /**< t; it needs `result` and no operand. */
+    WEFT_OP_STORE,       /**< a */
+    WEFT_OP_SWAP_IF_EQ,  /**< a, if c == t */
+    WEFT_OP_SWAP_IF_NE,  /**< a, if c != t */
+    WEFT_OP_SWAP_IF_LE,  /**< a, if c <= t; this and the next three not for complex types */
+    WEFT_OP_SWAP_IF_LT,  /**< a, if c < t */
+    WEFT_OP_SWAP_IF_GE,  /**< a, if c >= t */
+    WEFT_OP_SWAP_IF_GT,  /**< a, if c > t */
+    WEFT_OP_MASKED_SWAP, /**< (a & c) | (t & ~c), for integers */
+    WEFT_OP_AND_XOR,     /**< (t & a) ^ c, for integers */
+} weft_operator;
+
+/**
+ * Each element is changed atomically against other atomics of its type, from any peer and link.
+ * Atomics to one peer are applied in order. `operand` and `compare` are free when the call returns.
+ */
+typedef struct weft_atomic_op {
+    const void *operand;
+    const void *compare; /**< From WEFT_OP_SWAP_IF_EQ on. */
+    void *result;        /**< Gets the old values, which takes WEFT_READ. NULL: a plain atomic. */
+    size_t count;        /**< Elements. */
+    weft_peer peer;
+    uint64_t key;
+    uint64_t offset;
+    uint64_t data;
+    void *context;
+    uint16_t op;    /**< A weft_operator. */
+    uint16_t type;  /**< A weft_type. */
+    uint32_t flags; /**< WEFT_DATA, WEFT_QUIET, WEFT_MORE, WEFT_FENCE. */
+} weft_atomic_op;
+
+/** Returns as weft_write does. */
+WEFT_API weft_status weft_atomic(weft_endpoint *endpoint, const weft_atomic_op *op);
+
+/** The bytes of one element, or 0 if the type does not have that operator. */
+WEFT_API size_t weft_atomic_size(weft_operator op, weft_type type);
 
 #ifdef __cplusplus
 }

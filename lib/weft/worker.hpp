@@ -1,0 +1,152 @@
+// SPDX-License-Identifier: BSD-3-Clause
+/// @file
+/// A worker, and what is opened on one: completion queues, counters and regions.
+#pragma once
+
+#include <weft/operations.hpp>
+
+#include <memory>
+
+namespace weft {
+namespace detail {
+
+inline Result<> checked(Status status)
+{
+    return status < 0 ? Result<>(last_error(status)) : Result<>();
+}
+
+template <auto Close>
+struct Closer {
+    void operator()(auto *handle) const { Close(handle); }
+};
+
+template <typename T, auto Close>
+using Handle = std::unique_ptr<T, Closer<Close>>;
+
+inline std::span<Completion> poll(weft_cq *cq, std::span<Completion> room)
+{
+    return room.first(weft_poll(cq, room.data(), room.size()));
+}
+
+} // namespace detail
+
+class CompletionQueue {
+public:
+    /// Makes progress, and returns the part of `room` that it filled.
+    std::span<Completion> poll(std::span<Completion> room) { return detail::poll(handle(), room); }
+    weft_cq *handle() const { return handle_.get(); }
+
+private:
+    friend class Worker;
+    explicit CompletionQueue(weft_cq *cq) : handle_(cq) {}
+    detail::Handle<weft_cq, weft_cq_close> handle_;
+};
+
+class Counter {
+public:
+    /// Makes progress, and returns the counts so far.
+    Counts poll() { return weft_counter_poll(handle()); }
+    weft_counter *handle() const { return handle_.get(); }
+
+private:
+    friend class Worker;
+    explicit Counter(weft_counter *counter) : handle_(counter) {}
+    detail::Handle<weft_counter, weft_counter_close> handle_;
+};
+
+struct RegionOptions {
+    std::uint32_t flags = WEFT_READ | WEFT_WRITE; ///< And WEFT_BY_ADDRESS.
+    std::optional<Key> key = {};
+};
+
+/// Memory that peers may reach. Destroy it before that memory.
+class Region {
+public:
+    Key key() const { return worker_.get_deleter().key; }
+
+    /// What the destructor does, with the outcome. It can be called again after WEFT_ERR_BUSY.
+    Result<> close()
+    {
+        weft_worker *worker = worker_.release();
+        const Status status = worker ? weft_region_close(worker, std::uint64_t(key())) : WEFT_OK;
+        if (status == WEFT_ERR_BUSY)
+            worker_.reset(worker);
+        return detail::checked(status);
+    }
+
+private:
+    friend class Worker;
+    friend class Endpoint;
+    struct Close {
+        Key key;
+        void operator()(weft_worker *worker) const
+        {
+            weft_region_close(worker, std::uint64_t(key));
+        }
+    };
+
+    Region(weft_worker *worker, Key key) : worker_(worker, Close{key}) {}
+
+    static Result<Region> open(weft_worker *worker, std::span<std::byte> memory,
+                               const RegionOptions &options)
+    {
+        const weft_region_options plain = {sizeof plain, memory.data(), memory.size(),
+                                           std::uint64_t(options.key.value_or(Key{})),
+                                           options.flags | (options.key ? WEFT_OWN_KEY : 0)};
+        std::uint64_t key = 0;
+        if (const Status status = weft_region_open(worker, &plain, &key); status < 0)
+            return detail::last_error(status);
+        return Region(worker, Key{key});
+    }
+
+    std::unique_ptr<weft_worker, Close> worker_;
+};
+
+struct WorkerOptions {
+    std::optional<std::string> listen = {};
+};
+
+class Worker {
+public:
+    Result<CompletionQueue> open_queue()
+    {
+        weft_cq *cq = nullptr;
+        if (const Status status = weft_cq_open(handle(), &cq); status < 0)
+            return detail::last_error(status);
+        return CompletionQueue(cq);
+    }
+
+    Result<Counter> open_counter()
+    {
+        weft_counter *counter = nullptr;
+        if (const Status status = weft_counter_open(handle(), &counter); status < 0)
+            return detail::last_error(status);
+        return Counter(counter);
+    }
+
+    template <detail::Payload T, std::size_t N>
+    Result<Region> open_region(std::span<T, N> memory, const RegionOptions &options = {})
+    {
+        return Region::open(handle(), std::as_writable_bytes(memory), options);
+    }
+
+    /// Returns the packets that are not the worker's.
+    std::span<rte_mbuf *> input(std::span<rte_mbuf *> packets)
+    {
+        return packets.first(weft_worker_input(handle(), packets.data(), packets.size()));
+    }
+
+    void set_feeder(weft_feeder *feeder, void *context)
+    {
+        weft_worker_set_feeder(handle(), feeder, context);
+    }
+
+    weft_worker *handle() const { return handle_.get(); }
+
+private:
+    friend class Runtime;
+    explicit Worker(weft_worker *worker) : handle_(worker) {}
+    detail::Handle<weft_worker, weft_worker_close> handle_;
+};
+
+} // namespace weft
