@@ -3,6 +3,7 @@ weft_sources += files(
     'config.cpp',
     'driver.cpp',
     'frame.cpp',
+    'interrupts.cpp',
     'kernel.cpp',
     'memif.cpp',
     'neighbours.cpp',

@@ -218,6 +218,8 @@ Result<std::unique_ptr<QueuePair>> QueuePair::claim(const Config &config, Placem
     Result<Nic> nic = find_nic(config.port);
     if (!nic)
         return nic.error();
+    if (memif::role_of(nic->info) != memif::Role::none)
+        memif::guard_servers();
     const Result<std::uint16_t> queue = choose_queue(*nic, config);
     if (!queue)
         return queue.error();

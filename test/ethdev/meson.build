@@ -5,6 +5,7 @@ unit_tests += {'ethdev': files(
     'attached.cpp',
     'frame.cpp',
     'frames.cpp',
+    'memif.cpp',
     'neighbours.cpp',
     'own_port.cpp',
     'port.cpp',

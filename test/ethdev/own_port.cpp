@@ -13,6 +13,11 @@ namespace weft::test {
 
 void need_cables() { need_eal(memif_cables(3)); }
 
+void need_cable_end(const std::string &role, const std::string &socket)
+{
+    need_eal({concat("--vdev=net_memif0,role=", role, ",socket=", socket)});
+}
+
 OwnPort::OwnPort(int number, std::uint16_t queues)
 {
     need_cables();

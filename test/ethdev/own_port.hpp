@@ -6,6 +6,7 @@
 
 #include <functional>
 #include <source_location>
+#include <string>
 
 struct rte_mempool;
 
@@ -30,6 +31,8 @@ private:
 };
 
 void need_cables();
+/// Instead of the cables: net_memif0 alone, for another process to join.
+void need_cable_end(const std::string &role, const std::string &socket);
 
 /// Frees them.
 std::vector<Frame> frames_of(std::span<rte_mbuf *const> packets);
