@@ -20,6 +20,9 @@ endif
 # As system headers: DPDK's are C, and C++20 warns about them.
 dpdk = dependency('libdpdk', version: '>= 22.11', include_type: 'system')
 
+# As `cpp_pch`, it halves the time that a file takes. It pays from about four files on.
+precompiled = meson.project_source_root() / 'buildtools/precompiled.hpp'
+
 # lib/ and drivers/ add to these.
 weft_sources = []
 weft_deps = [dpdk, dependency('numa'), dependency('libcrypto'), dependency('threads')]
@@ -33,6 +36,7 @@ core_archive = static_library('weft-core', weft_sources,
     dependencies: weft_deps,
     # Pairing two fields in one wide load stalls when they were just stored one by one.
     cpp_args: cpp.get_supported_arguments('-fno-tree-slp-vectorize'),
+    cpp_pch: precompiled,
     gnu_symbol_visibility: 'inlineshidden',
     pic: true,
 )
@@ -51,7 +55,10 @@ weft_dep = declare_dependency(link_with: libweft, include_directories: 'lib')
 
 subdir('app/testpmd')
 # Declared here, so that it lands at the top of the build tree. It asks DPDK for EAL's lcores.
-testpmd = executable('weft-testpmd', testpmd_sources, dependencies: [weft_dep, dpdk])
+testpmd = executable('weft-testpmd', testpmd_sources,
+    cpp_pch: precompiled,
+    dependencies: [weft_dep, dpdk],
+)
 subdir('examples')
 alias_target('weft-programs', testpmd, examples)
 

@@ -5,6 +5,11 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 BUILD_PACKAGES=(g++ meson pkg-config libdpdk-dev libnuma-dev libssl-dev libcunit1-dev
     libbenchmark-dev)
+LINT_PACKAGES=(clang-format-19 clang-tidy-22 clang-22)
+TEST_PACKAGES=(dpdk iproute2 nftables ethtool)
+
+# Without this, ccache passes on every file that has a precompiled header.
+export CCACHE_SLOPPINESS=pch_defines,time_macros
 
 # need_packages NAME...: installs those that are missing. Only that step needs root.
 need_packages() {

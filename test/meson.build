@@ -1,11 +1,12 @@
 # SPDX-License-Identifier: BSD-3-Clause
-test_main = declare_dependency(
-    link_with: static_library('test-main', 'support/main.cpp', 'support/process.cpp', 'conformance/bed.cpp', 'conformance/node.cpp',
-        include_directories: ['.', core_includes],
-        dependencies: dependency('cunit'),
-    ),
-    include_directories: '.',
+support_sources = files(
+    'conformance/bed.cpp',
+    'conformance/node.cpp',
+    'support/main.cpp',
+    'support/process.cpp',
 )
+# Used by several folders.
+fabric_sources = files('support/fabric.cpp')
 
 # One program for each entry, with the library's insides in view. Folders add theirs.
 unit_tests = {
@@ -16,20 +17,63 @@ unit_tests = {
     'shm': files('shm/host.cpp', 'shm/ring.cpp'),
     'shm-costs': files('shm/costs.cpp'),
 }
-# Further beds for the conformance suite, and the files that define them.
-beds = []
+# The beds of the conformance suite, and the files that define further ones.
+beds = ['shm', 'shm-no-cma', 'udp']
 bed_sources = []
 subdir('reliable')
 subdir('sim')
 subdir('udp')
 subdir('ethdev')
+subdir('conformance')
 
+# One target compiles them all, so that they share a precompiled header and none is compiled twice.
+test_sources = support_sources + conformance_sources
 foreach name, sources : unit_tests
-    program = executable('test-' + name, sources, dependencies: [test_main, core_dep])
-    test(name, program, suite: 'unit', timeout: 240)
+    foreach source : sources
+        if source not in test_sources
+            test_sources += source
+        endif
+    endforeach
+endforeach
+test_objects = static_library('tests', test_sources,
+    build_by_default: false,
+    # The library keeps the build's own level. Tests take longer to optimise than to run.
+    cpp_args: get_option('optimization') in ['2', '3'] ? ['-O1'] : [],
+    cpp_pch: precompiled,
+    dependencies: [weft_deps, dependency('cunit')],
+    include_directories: core_includes,
+    pic: false,
+)
+test_main = declare_dependency(
+    dependencies: dependency('cunit'),
+    include_directories: '.',
+    link_with: static_library('test-main', objects: test_objects.extract_objects(support_sources),
+        pic: false,
+    ),
+)
+
+# Long ones start first.
+priorities = {'sim': 2, 'reliable': 1}
+foreach name, sources : unit_tests
+    program = executable('test-' + name,
+        dependencies: [test_main, core_dep],
+        objects: test_objects.extract_objects(sources),
+    )
+    test(name, program, priority: priorities.get(name, 0), suite: 'unit', timeout: 240)
 endforeach
 
-subdir('conformance')
+conformance = executable('test-conformance',
+    dependencies: [test_main, core_dep],
+    objects: test_objects.extract_objects(conformance_sources),
+)
+foreach bed : beds
+    test('conformance-' + bed, conformance,
+        env: {'WEFT_TEST_BED': bed},
+        suite: 'conformance',
+        timeout: 400,
+    )
+endforeach
+
 subdir('system')
 
 microbenchmarks = executable('bench-parts', 'perf/parts.cpp',

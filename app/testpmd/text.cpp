@@ -61,7 +61,7 @@ std::string amount_text(std::uint64_t amount)
 std::string quote(std::string_view text)
 {
     constexpr std::size_t longest = 80;
-    return "'" + std::string(text.substr(0, longest)) + (text.size() > longest ? "...'" : "'");
+    return '\'' + std::string(text.substr(0, longest)) + (text.size() > longest ? "...'" : "'");
 }
 
 std::string printable(std::string_view text) { return escape(text, "\\x"); }

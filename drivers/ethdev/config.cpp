@@ -31,7 +31,8 @@ std::optional<Subnet> parse_subnet(const std::string &text)
 
 Subnet read_subnet(Devargs &args)
 {
-    const std::optional<Subnet> parsed = parse_subnet(args.text("ip").value_or(""));
+    const std::optional<std::string> text = args.text("ip");
+    const std::optional<Subnet> parsed = text ? parse_subnet(*text) : std::nullopt;
     if (!parsed)
         args.refuse("ip", "a host's IPv4 address and its prefix length, such as 10.77.0.1/24");
     Subnet subnet = parsed.value_or(Subnet{});

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-simulation_sources = files('../support/fabric.cpp', 'simulation.cpp')
+simulation_sources = fabric_sources + files('simulation.cpp')
 
 unit_tests += {
     'sim': simulation_sources + files(
