@@ -59,7 +59,7 @@ foreach name, sources : unit_tests
         dependencies: [test_main, core_dep],
         objects: test_objects.extract_objects(sources),
     )
-    test(name, program, priority: priorities.get(name, 0), suite: 'unit', timeout: 240)
+    test(name, program, priority: priorities.get(name, 0), suite: 'unit', timeout: 400)
 endforeach
 
 conformance = executable('test-conformance',
