@@ -2,6 +2,7 @@
 support_sources = files(
     'conformance/bed.cpp',
     'conformance/node.cpp',
+    'support/insides.cpp',
     'support/main.cpp',
     'support/process.cpp',
 )

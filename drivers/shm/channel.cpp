@@ -25,6 +25,20 @@ Copier &Channel::establish(Mapping inbox, Mapping doorbell, unsigned doorbell_bi
     return copier_.emplace(writer_.control(), reader.control());
 }
 
+void Channel::open_window(link::Directory &ours, Mapping theirs, Room their_pool)
+{
+    ours.watch(window);
+    window.visitor = &reader.control().visiting;
+    writer_.control().admitted.store(1, std::memory_order_relaxed);
+    if (theirs.bytes().size() < sizeof(link::Listings))
+        return;
+    listings_ = std::move(theirs);
+    window.listings = reinterpret_cast<const link::Listings *>(listings_.bytes().data());
+    window.pool = their_pool;
+    window.admitted = &reader.control().admitted;
+    window.visiting = &writer_.control().visiting;
+}
+
 bool Channel::is_damaged() const
 {
     return writer_.is_damaged() || reader.is_damaged() || (copier_ && copier_->damaged);
@@ -70,6 +84,8 @@ void Channel::shut_down()
 {
     // Pairs with the fence in Copy::read_some().
     writer_.control().closed.store(1, std::memory_order_seq_cst);
+    // Pairs with the store and the load in link::Window::enter().
+    writer_.control().admitted.store(0, std::memory_order_seq_cst);
     if (copier_)
         copier_->aborted = true;
 }

@@ -38,6 +38,9 @@ protected:
     /// Takes the peer's side of the shared memory. Both mappings have been checked for size.
     Copier &establish(Mapping inbox, Mapping doorbell, unsigned doorbell_bit);
 
+    /// Lets the peer visit the regions in `ours`, and us those in `theirs`, if it is not empty.
+    void open_window(link::Directory &ours, Mapping theirs, Room their_pool);
+
     std::optional<Copier> copier_;
 
 private:
@@ -53,6 +56,7 @@ private:
     Mapping outbox_;
     Mapping inbox_;
     Mapping doorbell_page_;
+    Mapping listings_;
 };
 
 } // namespace weft::shm

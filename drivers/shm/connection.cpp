@@ -45,7 +45,7 @@ Result<std::optional<Greeting>> Greeting::peek(const Descriptor &socket, const l
         return std::optional(std::move(greeting));
 
     std::vector<Descriptor> &files = parcel->descriptors;
-    if (files.size() != std::size_t{2} + hello->has_process + hello->has_pool)
+    if (files.size() != std::size_t{hello->has_pool ? 4U : 2U} + hello->has_process)
         return bad_greeting();
     Result<Mapping> inbox = Mapping::shared(files[0]);
     Result<Mapping> doorbell = Mapping::shared(files[1]);
@@ -59,9 +59,12 @@ Result<std::optional<Greeting>> Greeting::peek(const Descriptor &socket, const l
     if (hello->has_process)
         greeting.process = std::move(files[2]);
     // Without the pool, its buffers are copied like any others.
-    if (hello->has_pool && is_trusted(greeting.sender))
-        if (Result<Mapping> pool = Mapping::shared(files.back()))
+    if (hello->has_pool && is_trusted(greeting.sender)) {
+        if (Result<Mapping> pool = Mapping::shared(files.end()[-2]))
             greeting.pool = std::move(*pool);
+        if (Result<Mapping> listings = Mapping::shared(files.back()))
+            greeting.listings = std::move(*listings);
+    }
     return std::optional(std::move(greeting));
 }
 
@@ -138,7 +141,7 @@ int Connection::greet(const Descriptor &over) const
     if (hello.has_process)
         files.push_back(identity_.own_process.get());
     if (hello.has_pool)
-        files.push_back(setup.shared_pool.file().get());
+        files.insert(files.end(), {setup.shared_pool.file().get(), setup.directory->file().get()});
     return send_parcel(over, encode(hello, setup.settings.job_key, geteuid()), files);
 }
 
@@ -191,6 +194,9 @@ void Connection::establish(Greeting greeting)
     PeerMemory &memory = Channel::establish(std::move(greeting.inbox), std::move(greeting.doorbell),
                                             hello.doorbell_bit)
                              .memory;
+    if (trusted)
+        open_window(*identity_.setup.directory, std::move(greeting.listings),
+                    greeting.pool.bytes());
     memory.set_pool(std::move(greeting.pool), hello.pool_address);
     memory.watch(socket.get(), process.get());
     if (trusted && identity_.options.kernel_copies && hello.probe_address != 0)
@@ -204,6 +210,8 @@ void Connection::peer_left()
 {
     if (copier_)
         copier_->peer_left = true;
+    window.visitor = nullptr;
+    window.listings = nullptr;
 }
 
 } // namespace weft::shm

@@ -33,6 +33,7 @@ struct Greeting {
     Mapping inbox;
     Mapping doorbell;
     Mapping pool;
+    Mapping listings;
     Descriptor process;
 
     /// Empty if none has come. It stays queued until drop_parcel(). WEFT_ERR_RESOURCE may pass.

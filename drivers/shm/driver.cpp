@@ -15,6 +15,8 @@ public:
 
     Result<std::unique_ptr<link::Link>> open(const link::Setup &setup) override
     {
+        if (const Result<> shared = setup.directory->share(); !shared)
+            return shared.error();
         return Link::open(setup, options_);
     }
 

@@ -5,8 +5,9 @@
 //   has process (1)  has pool (1)  features (8)  incarnation (8)  its address (8)  pool address (8)
 //   IP (16)  port (2)  context (2)  proof of the job key (16)
 //
-// With it come the descriptors: outbox, doorbell, and if it says so a pidfd and the shared pool.
-// A refusal has none. The fields up to the verdict stay the same in every version.
+// With it come the descriptors: outbox, doorbell, and if it says so a pidfd, and the shared pool
+// with the directory of its regions. A refusal has none. The fields up to the verdict stay the same
+// in every version.
 #pragma once
 
 #include "runtime/address.hpp"

@@ -42,6 +42,9 @@ struct Control {
     /// The owner has ended the connection: what is read from its buffers from now on is void.
     std::atomic<std::uint32_t> closed;
     std::array<CopySlot, copy_slots> slots;
+    /// For link::Window: the other side may visit the owner's regions; the owner is in one of its.
+    alignas(apart) std::atomic<std::uint32_t> admitted;
+    alignas(apart) std::atomic<std::uint64_t> visiting;
 };
 
 inline constexpr std::size_t ring_offset = 4096;

@@ -16,6 +16,7 @@ inline CompletionQueue &unwrap(weft_cq *handle)
 {
     return *reinterpret_cast<CompletionQueue *>(handle);
 }
+inline Counter &unwrap(weft_counter *handle) { return *reinterpret_cast<Counter *>(handle); }
 inline Endpoint &unwrap(weft_endpoint *handle) { return *reinterpret_cast<Endpoint *>(handle); }
 
 inline Status status_of(Status status) { return status; }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The C ABI: workers, completion queues, endpoints and messages.
+// The C ABI: workers, completion queues, counters and endpoints.
 #include "endpoint/abi.hpp"
+#include "runtime/text.hpp"
 #include "wire/address.hpp"
 
 using namespace weft;
@@ -22,8 +23,9 @@ weft_status weft_worker_close(weft_worker *worker)
         return WEFT_OK;
     return guarded([&]() -> Result<> {
         if (unwrap(worker).in_use())
-            return Error{WEFT_ERR_BUSY,
-                         "the worker has endpoints or queues open; close them first"};
+            return Error{
+                WEFT_ERR_BUSY,
+                "the worker has endpoints, queues, counters or regions open; close them first"};
         delete &unwrap(worker);
         return {};
     });
@@ -44,7 +46,7 @@ weft_status weft_cq_open(weft_worker *worker, weft_cq **cq)
 {
     return guarded({worker, cq}, [&] {
         *cq = reinterpret_cast<weft_cq *>(new CompletionQueue(unwrap(worker), false));
-        ++unwrap(worker).queues;
+        ++unwrap(worker).dependants;
         return Result<>();
     });
 }
@@ -56,7 +58,7 @@ weft_status weft_cq_close(weft_cq *cq)
     return guarded([&]() -> Result<> {
         if (unwrap(cq).bindings != 0 || unwrap(cq).is_an_endpoints)
             return Error{WEFT_ERR_BUSY, "an endpoint uses the queue; close the endpoint first"};
-        --unwrap(cq).worker.queues;
+        --unwrap(cq).worker.dependants;
         delete &unwrap(cq);
         return {};
     });
@@ -67,6 +69,34 @@ size_t weft_poll(weft_cq *cq, weft_completion *completions, size_t capacity)
     return unwrap(cq).poll({completions, capacity});
 }
 
+weft_status weft_counter_open(weft_worker *worker, weft_counter **counter)
+{
+    return guarded({worker, counter}, [&] {
+        *counter = reinterpret_cast<weft_counter *>(new Counter{unwrap(worker)});
+        ++unwrap(worker).dependants;
+        return Result<>();
+    });
+}
+
+weft_status weft_counter_close(weft_counter *counter)
+{
+    if (!counter || unwrap(counter).worker.runtime.is_inherited())
+        return WEFT_OK;
+    return guarded([&]() -> Result<> {
+        if (unwrap(counter).bindings != 0)
+            return Error{WEFT_ERR_BUSY, "an endpoint uses the counter; close the endpoint first"};
+        --unwrap(counter).worker.dependants;
+        delete &unwrap(counter);
+        return {};
+    });
+}
+
+weft_counts weft_counter_poll(weft_counter *counter)
+{
+    unwrap(counter).worker.progress();
+    return unwrap(counter).counts;
+}
+
 weft_status weft_endpoint_open(weft_runtime *runtime, const weft_endpoint_options *options,
                                weft_endpoint **endpoint)
 {
@@ -74,11 +104,18 @@ weft_status weft_endpoint_open(weft_runtime *runtime, const weft_endpoint_option
         const Result<weft_endpoint_options> given = read_options(options);
         if (!given)
             return given.error();
+        if (const std::uint64_t odd = given->flags & ~std::uint64_t{WEFT_PEER_EVENT})
+            return make_error(WEFT_ERR_INVALID, "the flags with value ", odd,
+                              " do not apply to an endpoint; weft.h lists those that do");
         const Endpoint::Options chosen = {
             .listen = given->listen,
             .worker = reinterpret_cast<Worker *>(given->worker),
             .send_queue = reinterpret_cast<CompletionQueue *>(given->send_cq),
             .recv_queue = reinterpret_cast<CompletionQueue *>(given->recv_cq),
+            .counters = std::bit_cast<decltype(Endpoint::Options::counters)>(given->counters),
+            .lend_limit = given->lend_limit,
+            .lend_minimum = given->lend_minimum,
+            .peer_events = (given->flags & WEFT_PEER_EVENT) != 0,
         };
         return hand_over(Endpoint::open(unwrap(runtime), chosen), endpoint);
     });
@@ -106,6 +143,16 @@ weft_cq *weft_endpoint_cq(weft_endpoint *endpoint)
     return reinterpret_cast<weft_cq *>(&unwrap(endpoint).own_queue);
 }
 
+weft_worker *weft_endpoint_worker(weft_endpoint *endpoint)
+{
+    return reinterpret_cast<weft_worker *>(&unwrap(endpoint).worker);
+}
+
+weft_room weft_endpoint_room(weft_endpoint *endpoint, weft_peer peer)
+{
+    return unwrap(endpoint).room(PeerId{peer});
+}
+
 weft_status weft_endpoint_path(weft_endpoint *endpoint, weft_peer peer, weft_path *path)
 {
     return guarded({endpoint, path}, [&]() -> Result<> {
@@ -118,26 +165,4 @@ weft_status weft_endpoint_path(weft_endpoint *endpoint, weft_peer peer, weft_pat
         std::memcpy(path, &*found, found->size);
         return {};
     });
-}
-
-weft_status weft_send(weft_endpoint *endpoint, const weft_send_op *op)
-{
-    return guarded([&] { return unwrap(endpoint).send(*op); });
-}
-
-weft_status weft_recv(weft_endpoint *endpoint, const weft_recv_op *op)
-{
-    return guarded([&] { return unwrap(endpoint).recv(*op); });
-}
-
-weft_status weft_send_burst(weft_endpoint *endpoint, const weft_send_op *ops, size_t count,
-                            size_t *accepted)
-{
-    return guarded([&] { return unwrap(endpoint).send_burst({ops, count}, *accepted); });
-}
-
-weft_status weft_recv_burst(weft_endpoint *endpoint, const weft_recv_op *ops, size_t count,
-                            size_t *accepted)
-{
-    return guarded([&] { return unwrap(endpoint).recv_burst({ops, count}, *accepted); });
 }

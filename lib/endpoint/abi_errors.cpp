@@ -15,18 +15,41 @@ std::string outcome(const Runtime &runtime, const weft_completion &completion)
     if (completion.status == WEFT_ERR_TRUNCATED)
         return concat("the message has ", completion.length + completion.lost,
                       " bytes and the buffer only ", completion.length, "; post a larger one");
+    if (completion.status == WEFT_ERR_KEY)
+        return concat("it has no region with the key ", completion.tag,
+                      ", or has just closed it; get the key from its weft_region_open");
+    if (completion.status == WEFT_ERR_RANGE)
+        return "the bytes are not all within its region; check the offset and the length, and "
+               "whether the region was opened with WEFT_BY_ADDRESS";
+    if (completion.status == WEFT_ERR_RIGHTS)
+        return "its region does not allow that; it needs WEFT_READ to read or fetch, and "
+               "WEFT_WRITE to change";
+    if (completion.status == WEFT_ERR_ALIGNMENT)
+        return "the target address is not aligned for the type; align the region and the offset";
     const Error failure = runtime.peers.last_failure(PeerId{completion.peer});
     const bool explains =
         failure.status == completion.status && failure.status != WEFT_ERR_CANCELED;
     return explains ? failure.message : weft_status_text(completion.status);
 }
 
+const char *action(std::uint32_t flags)
+{
+    constexpr std::pair<std::uint32_t, const char *> actions[] = {
+        {WEFT_PEER_EVENT, "connection to "}, {WEFT_REMOTE, "access by "},
+        {WEFT_ATOMIC, "atomic on "},         {WEFT_READ, "read from "},
+        {WEFT_WRITE, "write to "},           {WEFT_SEND, "send to "}};
+    for (const auto &[flag, words] : actions)
+        if ((flags & flag) != 0)
+            return words;
+    return "receive from ";
+}
+
 std::string explain(const Runtime &runtime, const weft_completion &completion)
 {
     const Result<Address> address = runtime.peers.address_of(PeerId{completion.peer});
     const char *unnamed = completion.peer == WEFT_ANY_PEER ? "any peer" : "a peer that has gone";
-    return concat((completion.flags & WEFT_SEND) != 0 ? "send to " : "receive from ",
-                  address ? to_string(*address) : unnamed, ": ", outcome(runtime, completion));
+    return concat(action(completion.flags), address ? to_string(*address) : unnamed, ": ",
+                  outcome(runtime, completion));
 }
 
 } // namespace

@@ -156,10 +156,15 @@ weft_status weft_peer_add(weft_runtime *runtime, const weft_address *address, we
     });
 }
 
+weft_status weft_peer_remove(weft_runtime *runtime, weft_peer peer)
+{
+    return guarded({runtime}, [&] { return unwrap(runtime).peers.remove(PeerId{peer}); });
+}
+
 weft_status weft_peer_address(weft_runtime *runtime, weft_peer peer, weft_address *address)
 {
     return guarded({runtime, address}, [&] {
-        return hand_over(unwrap(runtime).peers.address_of(PeerId{peer}), address,
+        return hand_over(unwrap(runtime).peers.look_up(PeerId{peer}), address,
                          [](const Address &found) { return wire::encode(found); });
     });
 }

@@ -10,9 +10,6 @@ namespace weft::core {
 
 class CompletionQueue {
 public:
-    /// With this many completions unread, sends that would add to them try again.
-    static constexpr std::size_t max_unread = std::size_t{1} << 18;
-
     CompletionQueue(Worker &owner, bool of_endpoint) : worker(owner), is_an_endpoints(of_endpoint)
     {
     }

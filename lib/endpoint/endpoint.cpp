@@ -1,10 +1,14 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// An endpoint's life and its connections. post.cpp has its data path.
+// An endpoint's life and its connections. post_*.cpp have its data path.
 #include "endpoint/endpoint.hpp"
 
 #include "endpoint/last_error.hpp"
+#include "proto/claim.hpp"
 #include "proto/failure.hpp"
+#include "proto/lending.hpp"
 #include "proto/message.hpp"
+#include "proto/receive.hpp"
+#include "proto/send.hpp"
 #include "runtime/log.hpp"
 
 namespace weft::core {
@@ -16,8 +20,43 @@ const Log log("endpoint");
 
 bool has_unfinished_sends(const Connection &connection)
 {
-    return !connection.backlog.empty() || !connection.awaiting.empty() ||
-           !connection.streaming.empty();
+    return !connection.backlog.empty() || connection.has_outstanding();
+}
+
+Result<> check(const Runtime &runtime, const Endpoint::Options &options)
+{
+    if (options.worker && (options.listen || &options.worker->runtime != &runtime))
+        return Error{WEFT_ERR_INVALID, "an endpoint on a given worker has that worker's runtime "
+                                       "and address; give `listen` when opening the worker"};
+    for (const CompletionQueue *queue : {options.send_queue, options.recv_queue})
+        if (queue && (&queue->worker != options.worker || queue->is_an_endpoints))
+            return Error{WEFT_ERR_INVALID, "the completion queue is not one of the endpoint's "
+                                           "worker; open it on that worker, and give both"};
+    for (const Counter *counter : options.counters)
+        if (counter && &counter->worker != options.worker)
+            return Error{WEFT_ERR_INVALID, "the counter is not one of the endpoint's worker; open "
+                                           "it on that worker, and give both"};
+    if (options.lend_limit > WEFT_MAX_LENT)
+        return make_error(WEFT_ERR_LIMIT, "`lend_limit` is ", int{WEFT_MAX_LENT}, " at most, not ",
+                          options.lend_limit, "; claim longer messages");
+    if (options.lend_minimum > options.lend_limit)
+        return Error{WEFT_ERR_INVALID, "`lend_minimum` is above `lend_limit`; lower it"};
+    return {};
+}
+
+/// A quarter as much again as the budget, however small that is.
+std::unique_ptr<proto::Library> make_library(const Settings &settings,
+                                             const Endpoint::Options &options)
+{
+    constexpr std::size_t fewest_lent = 64;
+    if (options.lend_limit == 0)
+        return nullptr;
+    const std::size_t size = round_up(options.lend_limit, cache_line);
+    return std::unique_ptr<proto::Library>(new proto::Library{
+        .buffers = Pool(size, Placement::here(settings.hugepages)),
+        .limit = options.lend_limit,
+        .minimum = options.lend_minimum,
+        .most_lent = std::max(settings.budget / 4 / (size + 2 * proto::block_size), fewest_lent)});
 }
 
 } // namespace
@@ -27,28 +66,39 @@ Endpoint::Endpoint(std::unique_ptr<Worker> created, Worker &used, const Options 
       Scope(used.engine, (options.send_queue ? *options.send_queue : own_queue).completions,
             (options.recv_queue ? *options.recv_queue : own_queue).completions),
       worker(used), send_queue_(options.send_queue ? *options.send_queue : own_queue),
-      recv_queue_(options.recv_queue ? *options.recv_queue : own_queue)
+      recv_queue_(options.recv_queue ? *options.recv_queue : own_queue),
+      receive_limit_(options.lend_limit == 0 ? max_receives : 0), counters_(options.counters),
+      peer_events_(options.peer_events)
 {
-    ++send_queue_.bindings;
-    ++recv_queue_.bindings;
+    library = make_library(worker.runtime.settings, options);
+    const auto counts = [this](std::size_t at) {
+        return counters_[at] ? &counters_[at]->counts : nullptr;
+    };
+    counters = {counts(0), counts(1), counts(2), counts(3), counts(4), counts(5)};
+    usual_role_ = counters.recv ? proto::Receive::Role::single : proto::Receive::Role::plain;
+    bind(+1);
 }
 
-Endpoint::~Endpoint()
+Endpoint::~Endpoint() { bind(-1); }
+
+void Endpoint::bind(int change)
 {
-    --send_queue_.bindings;
-    --recv_queue_.bindings;
+    const auto step = static_cast<std::size_t>(change);
+    send_queue_.bindings += step;
+    recv_queue_.bindings += step;
+    for (Counter *counter : counters_)
+        if (counter)
+            counter->bindings += step;
+    if (!own_worker)
+        worker.dependants += step;
+    if (counters.remote_read || counters.remote_write)
+        engine.regions.directory.add_counting_endpoints(change);
 }
 
 Result<std::unique_ptr<Endpoint>> Endpoint::open(Runtime &runtime, const Options &options)
 {
-    if (options.worker && (options.listen || &options.worker->runtime != &runtime))
-        return Error{WEFT_ERR_INVALID, "an endpoint on a given worker has that worker's runtime "
-                                       "and address; give `listen` when opening the worker"};
-    for (const CompletionQueue *queue : {options.send_queue, options.recv_queue})
-        if (queue && (&queue->worker != options.worker || queue->is_an_endpoints))
-            return Error{WEFT_ERR_INVALID, "the completion queue is not one of the endpoint's "
-                                           "worker; open it on that worker, and give both"};
-
+    if (const Result<> valid = check(runtime, options); !valid)
+        return valid.error();
     Result<std::unique_ptr<Worker>> created =
         options.worker ? std::unique_ptr<Worker>() : Worker::open(runtime, options.listen);
     if (!created)
@@ -64,12 +114,16 @@ Result<std::unique_ptr<Endpoint>> Endpoint::open(Runtime &runtime, const Options
 
 Status Endpoint::connect(PeerId peer)
 {
-    if (closing_)
+    if (closing)
         return refuse({WEFT_ERR_INVALID, "the endpoint is being closed; open another"});
     PeerTable &peers = worker.runtime.peers;
     const Result<Address> remote = peers.hold(peer);
     if (!remote)
         return refuse(remote.error());
+    if (route_to(peer)) { // Another thread has just added it again.
+        peers.release(peer);
+        return WEFT_OK;
+    }
     Result<OpenChannel> opened = worker.connect(context_, *remote);
     if (!opened) {
         peers.release(peer);
@@ -94,7 +148,7 @@ void Endpoint::adopt(OpenChannel opened, PeerId peer)
     connections_.push_back(*connection);
     // A peer that chose another link to reach us has two connections. Each side sends on one.
     if (proto::Route &route = routes[slot_of(peer)]; !route.connection)
-        route = {peer, connection};
+        route = {&worker.runtime.peers.usable(peer), connection, 0, route.reported};
 }
 
 void Endpoint::disconnected(Connection &connection, const Error &error)
@@ -104,7 +158,7 @@ void Endpoint::disconnected(Connection &connection, const Error &error)
         log.info(to_string(*peers.address_of(connection.peer)), ": ", error.message);
         peers.note_failure(connection.peer, error);
         // Sends that fail report that themselves, unless no one is left to read it.
-        if (!proto::confirm_delivery(connection) || (closing_ && has_unfinished_sends(connection)))
+        if (!proto::confirm_delivery(connection) || (closing && has_unfinished_sends(connection)))
             note_undelivered(connection, error);
     } catch (const std::bad_alloc &) { // NOLINT(bugprone-empty-catch)
         // The words are lost. The operations must still end.
@@ -121,14 +175,17 @@ void Endpoint::disconnected(Connection &connection, const Error &error)
     }
     if (route.directed != 0)
         fail_posted(error.status, connection.peer);
-    route = {};
+    // Failing to reach a peer that is known to be gone is no news.
+    const bool known = route.reported == connection.peer && error.status == WEFT_ERR_UNREACHABLE;
+    connection.owes_event = peer_events_ && !closing && !known;
+    route = {.reported = connection.peer};
 }
 
 void Endpoint::refused_by(Connection &connection)
 {
     const Error cause{WEFT_ERR_PEER_GONE, "it closed without receiving the message"};
     worker.runtime.peers.note_failure(connection.peer, cause);
-    if (closing_)
+    if (closing)
         note_undelivered(connection, cause);
 }
 
@@ -153,9 +210,10 @@ void Endpoint::mark_awaited_peers()
 {
     for (Connection &connection : connections_)
         if (!connection.failed())
-            connection.channel->awaited = has_unfinished_sends(connection) ||
-                                          !connection.receiving.empty() ||
-                                          routes[slot_of(connection.peer)].directed != 0;
+            connection.channel->awaited =
+                std::exchange(connection.held_back, false) || has_unfinished_sends(connection) ||
+                !connection.receiving.empty() || !connection.served.empty() ||
+                routes[slot_of(connection.peer)].directed != 0;
 }
 
 Result<weft_path> Endpoint::path(PeerId peer)
@@ -176,15 +234,55 @@ Result<weft_path> Endpoint::path(PeerId peer)
                      .sent_granted = connection.sent.granted};
 }
 
+weft_room Endpoint::room(PeerId peer)
+{
+    std::size_t backlog = 0;
+    if (const proto::Route *route = route_to(peer))
+        backlog = route->connection->backlog_length;
+    else if (peer == PeerId::any)
+        for (const Connection &connection : connections_)
+            backlog = std::max(backlog, connection.backlog_length);
+    const auto left = [](std::size_t limit, std::size_t used) {
+        return limit - std::min(limit, used);
+    };
+    return {.sends = std::min(left(proto::max_backlog, backlog),
+                              left(proto::Completions::max_unread, sent.count)),
+            .receives = left(receive_limit_, receives_pending + received.count)};
+}
+
+Status Endpoint::cancel(const void *context)
+{
+    for (proto::Matcher &queues : matchers) {
+        const auto is_it = [context](const match::Posted &posted) {
+            return static_cast<const proto::Receive &>(posted).context == context;
+        };
+        if (match::Posted *posted = queues.posted.find_if(is_it)) {
+            proto::fail_posted(*this, queues, static_cast<proto::Receive &>(*posted),
+                               WEFT_ERR_CANCELED);
+            return WEFT_OK;
+        }
+    }
+    for (Connection &connection : connections_) {
+        for (proto::Outgoing &queued : connection.backlog) {
+            if (queued.result.context == context &&
+                queued.phase == proto::Outgoing::Phase::unsent) {
+                proto::complete(connection, queued, WEFT_ERR_CANCELED);
+                connection.wake();
+                return WEFT_OK;
+            }
+        }
+    }
+    return refuse(
+        {WEFT_ERR_NOT_FOUND,
+         "nothing with that context can be withdrawn; if it is pending, wait for its completion"});
+}
+
 void Endpoint::fail_posted(Status status, PeerId only)
 {
     for (proto::Matcher &queues : matchers) {
         queues.posted.for_each([&](match::Posted &posted) {
-            if (only != PeerId::any && posted.pattern.wanted.source != only)
-                return;
-            auto &receive = static_cast<proto::Receive &>(posted);
-            withdraw(queues, receive);
-            fail_unmatched(queues, receive, status);
+            if (only == PeerId::any || posted.pattern.wanted.source == only)
+                proto::fail_posted(*this, queues, static_cast<proto::Receive &>(posted), status);
         });
     }
 }
@@ -197,6 +295,10 @@ void Endpoint::refuse_unexpected()
             proto::discard(*message, true);
         }
     }
+    proto::refuse_claimed(*this);
+    if (library)
+        for (Connection &connection : connections_)
+            proto::refuse_unlent(connection);
 }
 
 bool Endpoint::has_sends_under_way()
@@ -211,8 +313,12 @@ bool Endpoint::has_sends_under_way()
 
 Result<> Endpoint::close()
 {
+    if (own_worker && worker.dependants != 0)
+        return Error{
+            WEFT_ERR_BUSY,
+            "regions or other objects are open on the endpoint's own worker; close them first"};
     fail_posted(WEFT_ERR_CANCELED, PeerId::any);
-    if (!std::exchange(closing_, true)) {
+    if (!std::exchange(closing, true)) {
         // Refusing what arrives frees a peer that is closing too, and waits for us in its turn.
         worker.linger_until([this] {
             refuse_unexpected();
@@ -225,12 +331,14 @@ Result<> Endpoint::close()
             " at most; wait for sends to complete, or raise --vdev=weft_engine0,linger=TIME");
         for (Connection &connection : connections_)
             proto::fail(connection, closed);
-        refuse_unexpected();
     }
-    if (!worker.linger_until([this] { return connections_.empty(); }))
+    if (!worker.linger_until([this] {
+            refuse_unexpected();
+            return connections_.empty();
+        }))
         return Error{WEFT_ERR_BUSY,
                      "a stopped peer is in the middle of a copy into a receive "
-                     "buffer; keep the buffers, and close again when it runs or exits"};
+                     "buffer or a region; keep the buffers, and close again when it runs or exits"};
     worker.detach(context_);
     return undelivered_;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "endpoint/completion_queue.hpp"
+#include "endpoint/counter.hpp"
 #include "proto/connection.hpp"
 
 #include <memory>
@@ -30,6 +31,10 @@ public:
         Worker *worker = nullptr;
         CompletionQueue *send_queue = nullptr;
         CompletionQueue *recv_queue = nullptr;
+        std::array<Counter *, 6> counters{}; ///< In the order of weft_counters.
+        std::size_t lend_limit = 0;
+        std::size_t lend_minimum = 0;
+        bool peer_events = false;
     };
 
     static Result<std::unique_ptr<Endpoint>> open(Runtime &runtime, const Options &options);
@@ -41,11 +46,23 @@ public:
     Address address() const { return worker.address(context_); }
     Result<weft_path> path(PeerId peer);
 
-    // In post.cpp. Errors leave their text in last_error.
+    weft_room room(PeerId peer);
+    Status cancel(const void *context);
+
+    // The data path, in post_*.cpp. Errors leave their text in last_error.
     Status send(const weft_send_op &op);
-    Status recv(const weft_recv_op &op);
     Status send_burst(std::span<const weft_send_op> ops, std::size_t &accepted);
+
+    Status recv(const weft_recv_op &op);
     Status recv_burst(std::span<const weft_recv_op> ops, std::size_t &accepted);
+    Status recv_multi(const weft_recv_op &op, std::size_t min_free);
+    Status peek(const weft_recv_op &op, weft_completion &found);
+    Status claim(weft_message handle, const weft_recv_op &op);
+    Status discard(weft_message handle);
+
+    Status write(const weft_rma_op &op);
+    Status read(const weft_rma_op &op);
+    Status atomic(const weft_atomic_op &op);
 
     // For the worker.
     void accept(OpenChannel opened, const Address &sender);
@@ -59,10 +76,12 @@ private:
     proto::Route *route_to(PeerId peer)
     {
         const std::uint32_t slot = slot_of(peer);
-        const bool known = slot < routes.size() && routes[slot].peer == peer && peer != PeerId::any;
+        const bool known =
+            slot < routes.size() && routes[slot].usable->load(std::memory_order_relaxed) == peer;
         return known ? &routes[slot] : nullptr;
     }
 
+    Status reach(PeerId peer) { return route_to(peer) ? WEFT_OK : connect(peer); }
     Status connect(PeerId peer);
     void adopt(OpenChannel opened, PeerId peer);
     void disconnected(proto::Connection &connection, const Error &error) override;
@@ -76,8 +95,26 @@ private:
     };
     Posted post_send(const weft_send_op &op);
     Posted post_send_slowly(const weft_send_op &op);
-    Status post_recv(const weft_recv_op &op);
+    /// Queues a send or an access, once `describe` has filled in its record.
+    template <typename Record>
+    Posted post_outgoing(PeerId peer, Segments segments, std::uint32_t flags, auto &&describe);
 
+    Status post_recv(const weft_recv_op &op);
+    template <typename Record>
+    Status prepare_receive(const weft_recv_op &op, Record *&receive);
+    Status refuse_receive();
+    Status check_source(PeerId source);
+    Status await_message(proto::Matcher &queues, proto::Receive &receive);
+
+    Status post_rma(const weft_rma_op &op, wire::Access::Kind kind);
+    Status post_rma_slowly(const weft_rma_op &op, wire::Access::Kind kind);
+    Status post_atomic_slowly(const weft_atomic_op &op);
+    Status post_access(const auto &op, const wire::Access &request, Segments segments,
+                       std::uint32_t flags, void *old_values);
+    /// Does a small access within the call, if `touch(target)` agrees. WEFT_AGAIN if it did not.
+    Status post_directly(const auto &op, const wire::Access &request, auto &&touch);
+
+    void bind(int change);
     void fail_posted(Status status, PeerId only);
     void refuse_unexpected();
     bool has_sends_under_way();
@@ -85,7 +122,10 @@ private:
     CompletionQueue &send_queue_;
     CompletionQueue &recv_queue_;
     ContextId context_{};
-    bool closing_ = false;
+    std::size_t receive_limit_; ///< 0 for a buffered receive, which spares posts a second test.
+    proto::Receive::Role usual_role_;
+    std::array<Counter *, 6> counters_;
+    bool peer_events_;
     Result<> undelivered_; ///< The first peer that accepted sends did not reach.
     List<proto::Connection, proto::Scope> connections_;
 };

@@ -38,8 +38,11 @@ std::uint32_t PeerTable::slot_for(const Address &address)
     slots_.emplace(key(address), slot);
     departed_.pop_front();
     // Generation 0 would make slot 0 look like WEFT_ANY_PEER.
-    entries_[slot] = {.address = address,
-                      .generation = std::max(entries_[slot].generation + 1, 1U)};
+    Entry &entry = entries_[slot];
+    entry.generation = std::max(entry.generation + 1, 1U);
+    entry.address = address;
+    entry.failure = {WEFT_OK, {}};
+    entry.usable = make_peer_id(slot, entry.generation);
     return slot;
 }
 
@@ -55,7 +58,50 @@ PeerId PeerTable::add(const Address &address)
     const std::uint32_t slot = slot_for(address);
     if (!std::exchange(entries_[slot].added, true))
         entries_[slot].address = address;
-    return make_peer_id(slot, entries_[slot].generation);
+    return entries_[slot].usable = make_peer_id(slot, entries_[slot].generation);
+}
+
+Result<> PeerTable::remove(PeerId peer)
+{
+    const std::scoped_lock lock(mutex_);
+    if (Result<> usable = check_locked(peer); !usable)
+        return usable;
+    Entry &entry = entries_[slot_of(peer)];
+    entry.usable = no_peer.load();
+    if (std::exchange(entry.added, false))
+        drop_if_departed(slot_of(peer));
+    return {};
+}
+
+Result<> PeerTable::check_locked(PeerId peer) const
+{
+    if (!is_current(peer))
+        return unknown(peer);
+    if (const Entry &entry = entries_[slot_of(peer)]; entry.usable != peer)
+        return make_error(WEFT_ERR_INVALID, "the peer ", to_string(entry.address),
+                          " was removed; add it again, and use the handle that gives");
+    return {};
+}
+
+Result<> PeerTable::check(PeerId peer) const
+{
+    const std::scoped_lock lock(mutex_);
+    return check_locked(peer);
+}
+
+Result<Address> PeerTable::look_up(PeerId peer) const
+{
+    const std::scoped_lock lock(mutex_);
+    if (const Result<> usable = check_locked(peer);
+        !usable && (!is_current(peer) || entries_[slot_of(peer)].departed()))
+        return usable.error();
+    return entries_[slot_of(peer)].address;
+}
+
+const std::atomic<PeerId> &PeerTable::usable(PeerId peer) const
+{
+    const std::scoped_lock lock(mutex_);
+    return entries_[slot_of(peer)].usable;
 }
 
 Result<Address> PeerTable::address_of(PeerId peer) const
@@ -77,8 +123,8 @@ PeerId PeerTable::hold(const Address &sender)
 Result<Address> PeerTable::hold(PeerId peer)
 {
     const std::scoped_lock lock(mutex_);
-    if (!is_current(peer))
-        return unknown(peer);
+    if (const Result<> usable = check_locked(peer); !usable)
+        return usable.error();
     Entry &entry = entries_[slot_of(peer)];
     if (entry.departed())
         return make_error(WEFT_ERR_PEER_GONE, to_string(entry.address), ": ",
@@ -90,11 +136,15 @@ Result<Address> PeerTable::hold(PeerId peer)
 void PeerTable::release(PeerId peer)
 {
     const std::scoped_lock lock(mutex_);
-    Entry &entry = entries_[slot_of(peer)];
-    --entry.holders;
-    if (entry.departed()) {
-        slots_.erase(key(entry.address));
-        departed_.push_back(slot_of(peer));
+    --entries_[slot_of(peer)].holders;
+    drop_if_departed(slot_of(peer));
+}
+
+void PeerTable::drop_if_departed(std::uint32_t slot)
+{
+    if (entries_[slot].departed()) {
+        slots_.erase(key(entries_[slot].address));
+        departed_.push_back(slot);
     }
 }
 

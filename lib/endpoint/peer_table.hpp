@@ -24,12 +24,21 @@ public:
     bool same(const Address &one, const Address &other) const { return key(one) == key(other); }
 
     PeerId add(const Address &address);
+    Result<> remove(PeerId peer);
+    /// Also for one that has gone or was removed, as long as its handle is kept.
     Result<Address> address_of(PeerId peer) const;
+    /// The same, unless the peer was removed and nothing connects to it any more.
+    Result<Address> look_up(PeerId peer) const;
+    /// Refuses a handle that is stale or was removed.
+    Result<> check(PeerId peer) const;
 
     /// A connection holds its peer in the table, from one of these until release().
     PeerId hold(const Address &sender);
     Result<Address> hold(PeerId peer);
     void release(PeerId peer);
+
+    /// For a holder: a word that equals the handle unless the peer is removed.
+    const std::atomic<PeerId> &usable(PeerId peer) const;
 
     /// Why a connection to the peer last failed.
     void note_failure(PeerId peer, const Error &error);
@@ -42,6 +51,7 @@ private:
         std::uint32_t holders = 0;
         bool added = false;
         Error failure{WEFT_OK, {}};
+        std::atomic<PeerId> usable{}; ///< Workers read it without the lock.
 
         bool departed() const { return !added && holders == 0; }
     };
@@ -49,6 +59,8 @@ private:
     Address key(Address address) const;
     std::uint32_t slot_for(const Address &address);
     bool is_current(PeerId peer) const;
+    Result<> check_locked(PeerId peer) const;
+    void drop_if_departed(std::uint32_t slot);
 
     const HostId own_host_;
     mutable std::mutex mutex_;

@@ -5,6 +5,7 @@
 #include "endpoint/endpoint.hpp"
 #include "proto/dispatch.hpp"
 #include "proto/failure.hpp"
+#include "proto/lending.hpp"
 #include "proto/reassembly.hpp"
 #include "proto/rendezvous.hpp"
 #include "proto/send.hpp"
@@ -45,6 +46,8 @@ try {
         proto::run_reassembly(engine);
     if (!engine.rendezvous.idle())
         proto::run_rendezvous(engine);
+    if (!engine.lending.empty()) [[unlikely]]
+        proto::run_lending(engine);
     if (!engine.transmitting.empty())
         proto::run_transmit(engine);
     if (!engine.ending.empty()) [[unlikely]] {

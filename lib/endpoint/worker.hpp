@@ -72,7 +72,7 @@ public:
     void stop_listening(ContextId context);
     void detach(ContextId context) { endpoints_.erase(context); }
     Endpoint *endpoint(ContextId context) const;
-    bool in_use() const { return !endpoints_.empty() || queues != 0; }
+    bool in_use() const { return !endpoints_.empty() || dependants != 0; }
 
     Address address(ContextId context) const;
 
@@ -81,7 +81,7 @@ public:
 
     Runtime &runtime;
     proto::Engine engine;
-    std::size_t queues = 0; ///< Those that the user opened.
+    std::size_t dependants = 0; ///< What the user has opened on it.
     weft_feeder *feeder = nullptr;
     void *feeder_context = nullptr;
 

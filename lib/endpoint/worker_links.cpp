@@ -23,8 +23,8 @@ std::uint16_t random_port()
 
 Worker::Worker(Runtime &owner, Placement placement, proto::Stage<proto::ReassemblyJob> reassembly,
                proto::Stage<proto::RendezvousJob> rendezvous)
-    : runtime(owner),
-      engine(owner.settings, placement, std::move(reassembly), std::move(rendezvous)),
+    : runtime(owner), engine(owner.settings, owner.shared_pool.bytes(), placement,
+                             std::move(reassembly), std::move(rendezvous)),
       ticker_(*owner.clock), courtesy_(owner.settings.yield), placement_(placement),
       loopback_{std::string(link::loopback.name), link::loopback.thresholds, true, nullptr}
 {
@@ -122,7 +122,8 @@ Result<OpenLink *> Worker::open_link(const ConfiguredDevice &device, const Addre
                                         .settings = runtime.settings,
                                         .clock = *runtime.clock,
                                         .placement = placement_,
-                                        .shared_pool = runtime.shared_pool});
+                                        .shared_pool = runtime.shared_pool,
+                                        .directory = &engine.regions.directory});
     Result<std::unique_ptr<link::Link>> link = device.device->open(setup);
     if (!link)
         return link.error();

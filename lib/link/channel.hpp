@@ -2,6 +2,7 @@
 // One connection as a driver presents it: a reliable, ordered stream of packets each way.
 #pragma once
 
+#include "link/directory.hpp"
 #include "runtime/segments.hpp"
 
 #include <cstddef>
@@ -102,6 +103,10 @@ protected:
     std::byte *cursor_ = nullptr;
     std::byte *limit_ = nullptr;
     std::size_t packet_size_;
+
+public:
+    /// Left empty unless the peer's pool is mapped here. shut_down() stops admitting the peer.
+    Window window;
 };
 
 using ChannelPtr = std::unique_ptr<Channel, Release>;

@@ -35,6 +35,7 @@ struct Setup {
     const Clock &clock;
     Placement placement;
     const SharedPool &shared_pool;
+    Directory *directory = nullptr;
 };
 
 /// One --vdev of one runtime. Workers on any thread open their links from it.

@@ -56,6 +56,22 @@ public:
                 visit(receive);
     }
 
+    /// From both ends at once, since receives tend to be canceled in order or in reverse.
+    Posted *find_if(auto &&is_it)
+    {
+        for (Receives *list : {&hashed_, &odd_, &fresh_}) {
+            Posted *newer = list->back();
+            for (Posted &older : *list) {
+                if (is_it(older))
+                    return &older;
+                if (is_it(*newer))
+                    return newer;
+                newer = list->before(*newer);
+            }
+        }
+        return nullptr;
+    }
+
 private:
     struct Access {
         Shape shape;

@@ -17,9 +17,21 @@ struct SentCounts {
     std::uint64_t unanswered() const { return eager + segmented + granted; }
 };
 
+/// Each number is a SentCounts::unanswered().
+struct Confirmations {
+    std::uint64_t wanted = 0;
+    std::uint64_t asked = 0;
+    std::uint64_t answered = 0;
+    std::optional<std::uint64_t> owed; ///< To the peer.
+};
+
+/// A receiver that keeps up would otherwise hold the sender in one poll for a whole transfer.
+inline constexpr std::size_t max_bytes_per_poll = std::size_t{256} << 10;
+
 struct Connection : ListNode<Engine::TransmittingTag>,
                     ListNode<Engine::RefusedTag>,
                     ListNode<Engine::EndingTag>,
+                    ListNode<Engine::LendingTag>,
                     ListNode<Scope> {
     Connection(Scope &owner, PeerId remote, link::ChannelPtr opened, const char *driver_name,
                const link::Thresholds &limits)
@@ -39,6 +51,13 @@ struct Connection : ListNode<Engine::TransmittingTag>,
     }
 
     bool failed() const { return status != WEFT_OK; }
+
+    /// Whether an operation that has left the backlog is yet to complete.
+    bool has_outstanding() const
+    {
+        return !awaiting.empty() || !streaming.empty() || !confirming.empty() || !accessing.empty();
+    }
+
     Balance &balance(wire::Currency currency) { return balances[std::size_t(currency)]; }
     Loan &loan(wire::Currency currency) { return loans[std::size_t(currency)]; }
 
@@ -81,20 +100,20 @@ struct Connection : ListNode<Engine::TransmittingTag>,
         return true;
     }
 
-    /// Writes a frame with as much of the send's next bytes, up to `end`, as fills a packet.
+    /// Writes a frame with as much of the bytes from `offset` to `end` as fills a packet.
     template <typename Frame>
-    bool write_payload(const wire::Label *label, const Frame &frame, Send &send,
-                       std::size_t end) const
+    bool write_payload(const wire::Label *label, const Frame &frame, Segments from,
+                       std::size_t &offset, std::size_t end) const
     {
         // A full packet is worth waiting for; the rest of an open one is worth using.
         const std::size_t head = wire::head_size<Frame>(label);
-        const std::size_t left = end - send.sent;
+        const std::size_t left = end - offset;
         if (!make_room(std::min(head + left, channel->packet_size() / 2)))
             return false;
         const std::size_t room = std::min(channel->room().size(), wire::max_frame_size);
         const std::size_t length = std::min(left, room - head);
-        gather(append(label, frame, length), send.buffer.segments(), send.sent);
-        send.sent += length;
+        gather(append(label, frame, length), from, offset);
+        offset += length;
         return true;
     }
 
@@ -108,10 +127,13 @@ struct Connection : ListNode<Engine::TransmittingTag>,
     std::array<Loan, wire::currencies> loans{};
     SentCounts sent;
 
-    List<Send, Operation> backlog; ///< Not yet begun, in order; the first may be in segments.
+    List<Outgoing, Operation> backlog; ///< Not yet begun, in order; the first may be in segments.
     std::size_t backlog_length = 0;
-    List<Send, Operation> awaiting;  ///< Announced; the receiver moves next.
-    List<Send, Operation> streaming; ///< With granted bytes to write.
+    List<Send, Operation> awaiting;   ///< Announced; the receiver moves next.
+    List<Send, Operation> streaming;  ///< With granted bytes to write.
+    List<Send, Operation> confirming; ///< All sent, and waiting for word of that.
+    Confirmations confirmations;
+    bool held_back = false; ///< An inject found the link full since the last review.
     std::uint64_t next_transfer = 0;
     std::uint64_t marked = 0; ///< sent.unanswered() when the channel was last marked.
 
@@ -121,6 +143,17 @@ struct Connection : ListNode<Engine::TransmittingTag>,
     List<Message, match::Unexpected> unread;  ///< Matched, and waiting for the driver to read them.
     List<Message, match::Unexpected> replies; ///< With a Grant or Finish to write.
 
+    List<Message, match::Unexpected> unlent; ///< For a buffered receive, in order.
+    bool sampling = false;                   ///< The one before those is being fetched.
+
+    List<Access, Operation> accessing; ///< Ours, until they are answered, in order.
+    std::int64_t accessing_cost = 0;
+    std::size_t atomics_out = 0;   ///< Those of them that the peer is to apply.
+    Service *serving = nullptr;    ///< The peer's access whose bytes are coming.
+    List<Service, Service> served; ///< Those before it, until they are answered.
+    std::int64_t served_cost = 0;
+
+    bool owes_event = false;
     std::size_t jobs = 0;     ///< In the stages.
     std::size_t messages = 0; ///< Records that point here. Unexpected ones outlive the channel.
     link::Thresholds thresholds;

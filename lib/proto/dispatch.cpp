@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "proto/dispatch.hpp"
 
+#include "proto/access.hpp"
+#include "proto/confirm.hpp"
 #include "proto/eager.hpp"
 #include "proto/failure.hpp"
 #include "proto/grant.hpp"
 #include "proto/rendezvous.hpp"
 #include "proto/segment.hpp"
+#include "proto/service.hpp"
 
 namespace weft::proto {
 namespace {
@@ -58,6 +61,24 @@ void with(wire::Reader &in, auto &&handle)
         break;
     case FrameType::credit_request:
         with<wire::CreditRequest>(in, [&](auto request) { on_credit_request(to, request); });
+        break;
+    case FrameType::confirm:
+        with<wire::Confirm>(in, [&](auto confirm) { on_confirm(to, confirm); });
+        break;
+    case FrameType::confirmed:
+        with<wire::Confirmed>(in, [&](auto confirmed) { on_confirmed(to, confirmed); });
+        break;
+    case FrameType::access:
+        with<wire::Access>(in, [&](auto request) { on_access(to, request, in.rest()); });
+        break;
+    case FrameType::access_data:
+        on_access_data(to, body);
+        break;
+    case FrameType::fetched:
+        on_fetched(to, body);
+        break;
+    case FrameType::answer:
+        with<wire::Answer>(in, [&](auto answer) { on_answer(to, answer); });
         break;
     default:
         return false;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "proto/message.hpp"
+#include "proto/receive.hpp"
 
 namespace weft::proto {
 
@@ -34,33 +35,39 @@ inline bool fits_eagerly(const Connection &connection, const wire::Label &label,
     return true;
 }
 
-[[gnu::noinline]] inline void complete_eager(Connection &connection, Receive &receive,
-                                             wire::Label label, Bytes payload)
+[[gnu::noinline]] inline bool deliver_eager_slowly(Connection &connection, wire::Label label,
+                                                   Bytes payload)
 {
-    describe_match(receive.result, receive, label, connection.peer, payload.size());
-    scatter(receive.buffer.segments(), 0, payload);
-    connection.scope.complete(receive);
+    Receive *receive = take_receive(connection.scope, label, connection.peer, payload.size());
+    if (!receive)
+        return false;
+    describe_match(receive->result, *receive, label, connection.peer, payload.size());
+    scatter(receive->buffer.segments(), 0, payload);
+    complete(connection.scope, *receive);
+    return true;
 }
 
-/// False, with nothing changed, if no receive matches.
+/// False if no receive takes it.
 [[gnu::always_inline]] inline bool deliver_eager(Connection &connection, const wire::Label &label,
                                                  Bytes payload)
 {
     Scope &scope = connection.scope;
-    Receive *receive = scope.match(label, connection.peer);
+    Matcher &queues = scope.matcher(label.flags);
+    auto *receive = static_cast<Receive *>(queues.posted.find({label.tag, connection.peer}));
     if (!receive) [[unlikely]]
         return false;
 
     // In the usual case the completion goes straight to the caller of poll.
     Completions &to = scope.received;
-    if (to.direct != to.direct_end && !receive->quiet && !receive->buffer.vector()) [[likely]] {
+    if (to.direct != to.direct_end && receive->role == Receive::Role::plain) [[likely]] {
+        scope.withdraw(queues, *receive);
         weft_completion &outcome = *to.direct++;
         describe_match(outcome, *receive, label, connection.peer, payload.size());
         --scope.receives_pending;
         scope.engine.blocks.give_back(receive);
         copy_bytes(outcome.buffer, payload.data(), outcome.length);
-    } else {
-        complete_eager(connection, *receive, label, payload);
+    } else if (!deliver_eager_slowly(connection, label, payload)) {
+        return false;
     }
     connection.charge(wire::Currency::bytes, wire::cost_in_bytes(payload.size()));
     return true;

@@ -4,7 +4,9 @@
 
 #include "proto/credit.hpp"
 #include "proto/operation.hpp"
+#include "proto/regions.hpp"
 #include "proto/stage.hpp"
+#include "runtime/random.hpp"
 #include "runtime/settings.hpp"
 
 #include <new>
@@ -18,9 +20,11 @@ struct Engine {
     struct TransmittingTag;
     struct RefusedTag;
     struct EndingTag;
+    struct LendingTag;
     using Transmitting = List<Connection, TransmittingTag>;
     using Refused = List<Connection, RefusedTag>;
     using Ending = List<Connection, EndingTag>;
+    using Lending = List<Connection, LendingTag>;
 
     static match::Key transfer_key(const Connection *connection, wire::TransferId id)
     {
@@ -41,13 +45,14 @@ struct Engine {
         static auto &links(match::Posted &receive) { return receive.links; }
     };
 
-    Engine(const Settings &settings, Placement placement, Stage<ReassemblyJob> reassembly_stage,
-           Stage<RendezvousJob> rendezvous_stage)
+    Engine(const Settings &settings, Bytes shared_pool, Placement placement,
+           Stage<ReassemblyJob> reassembly_stage, Stage<RendezvousJob> rendezvous_stage)
         : blocks(block_size, placement), chunks(sizeof(Chunk), placement),
           copy_room(static_cast<std::int64_t>(settings.budget)),
           lenders{Lender(static_cast<std::int64_t>(settings.budget), std::int64_t{8} << 20),
                   Lender(max_announcements * 4 / 3 + 1, std::int64_t{8} << 10)},
-          reassembly(std::move(reassembly_stage)), rendezvous(std::move(rendezvous_stage))
+          reassembly(std::move(reassembly_stage)), rendezvous(std::move(rendezvous_stage)),
+          regions(blocks, shared_pool)
     {
     }
 
@@ -76,6 +81,14 @@ struct Engine {
         return block != nullptr;
     }
 
+    /// Gives back an operation that will not complete.
+    void destroy(Operation &operation)
+    {
+        if (weft_segment *block = operation.buffer.vector())
+            blocks.give_back(block);
+        blocks.give_back(&operation);
+    }
+
     const Error &shortage() const
     {
         return (blocks.shortage().status != WEFT_OK ? blocks : chunks).shortage();
@@ -85,6 +98,7 @@ struct Engine {
 
     Transmitting transmitting; ///< Connections with something to write or flush.
     Ending ending;             ///< Failed connections that may be ready for their next step.
+    Lending lending;           ///< Connections with messages for a buffered receive.
     Refused refused;           ///< Connections whose peers were refused credit.
     bool catching_up = false;  ///< A receive has taken an unexpected message since the last poll.
     Pool blocks;
@@ -95,6 +109,8 @@ struct Engine {
     match::KeyIndex<match::Posted, ReceiveById> granted;
     Stage<ReassemblyJob> reassembly;
     Stage<RendezvousJob> rendezvous;
+    Regions regions;
+    weft_message next_claim = random_id(); ///< So that another worker's handle is unknown here.
 };
 
 } // namespace weft::proto

@@ -2,27 +2,52 @@
 #include "proto/failure.hpp"
 
 #include "proto/message.hpp"
+#include "proto/rendezvous.hpp"
 #include "proto/send.hpp"
+#include "proto/service.hpp"
 #include "runtime/text.hpp"
 
 namespace weft::proto {
 namespace {
 
-void fail_sends(Connection &connection)
+/// An operation whose buffer a stage job still uses is left for a later call.
+void fail_operations(Connection &connection)
 {
-    for (auto *list : {&connection.awaiting, &connection.streaming, &connection.backlog})
-        for (Send &send : *list)
-            complete_send(connection, send, connection.status);
-}
+    const auto fail_all = [&](auto &list) {
+        for (Outgoing &operation : list)
+            if (operation.jobs == 0)
+                complete(connection, operation, connection.status);
+    };
+    fail_all(connection.confirming);
+    fail_all(connection.accessing);
+    fail_all(connection.awaiting);
+    fail_all(connection.streaming);
+    fail_all(connection.backlog);
 
-void fail_receives(Connection &connection)
-{
     for (Receive &receive : connection.receiving) {
-        receive.result.status = connection.status;
-        release(end_transfer(receive));
+        if (receive.jobs == 0) {
+            receive.result.status = connection.status;
+            conclude_transfer(receive);
+        }
     }
     for (Message &finished : connection.replies)
-        release(finished);
+        if (!finished.receive)
+            release(finished);
+    drop_services(connection);
+}
+
+/// False if memory is short.
+bool report_event(Connection &connection)
+{
+    auto *event = connection.engine.create<Operation>();
+    if (!event)
+        return false;
+    event->result = {};
+    event->result.peer = static_cast<weft_peer>(connection.peer);
+    event->result.flags = WEFT_PEER_EVENT;
+    event->result.status = connection.status;
+    connection.scope.received.push(*event);
+    return true;
 }
 
 } // namespace
@@ -48,14 +73,15 @@ bool violation(Connection &connection, std::string_view what)
 
 void wind_up_failed(Engine &engine)
 {
+    // A copy that was cut short needs a second step to end, and its operation precedes the event.
+    run_rendezvous(engine);
     for (Connection &connection : engine.ending) {
-        if (connection.jobs != 0)
+        fail_operations(connection);
+        connection.owes_event = connection.owes_event && !report_event(connection);
+        if (connection.jobs != 0 || connection.owes_event ||
+            (connection.channel && connection.channel->window.is_visited()))
             continue;
-        if (connection.channel) {
-            fail_sends(connection);
-            fail_receives(connection);
-            connection.channel.reset();
-        }
+        connection.channel.reset();
         Engine::Ending::remove(connection);
         if (connection.messages == 0)
             connection.scope.forget(connection);

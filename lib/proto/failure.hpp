@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The end of a connection. It fails at once; it is wound up when no stage job is left; and it is
+// The end of a connection. It fails at once; it is wound up when no copy is under way; and it is
 // forgotten when the last of its unexpected messages has gone.
 #pragma once
 

@@ -7,12 +7,6 @@
 #include "proto/send.hpp"
 
 namespace weft::proto {
-namespace {
-
-/// A receiver that keeps up would otherwise hold the sender in one poll for a whole message.
-constexpr std::size_t max_bytes_per_poll = std::size_t{256} << 10;
-
-} // namespace
 
 void queue_grant(Receive &receive)
 {
@@ -27,7 +21,8 @@ bool write_grant(Receive &receive)
     const std::size_t wanted = receive.result.length;
     const std::size_t limit =
         receive.arrived + std::min(wanted - receive.arrived, connection.thresholds.grant_window);
-    if (!connection.write(wire::Grant{receive.message->id, limit, wanted}))
+    if (!connection.write(
+            wire::Grant{receive.message->id, limit, wanted, receive.role == Receive::Role::sample}))
         return false;
     if (std::exchange(receive.granted, limit) == 0)
         connection.engine.granted.insert(receive);
@@ -61,6 +56,7 @@ void on_grant(Connection &connection, const wire::Grant &grant)
     }
     send->granted = grant.limit;
     send->wanted = grant.wanted;
+    send->sampled = grant.sample != 0;
     if (std::exchange(send->phase, Send::Phase::streaming) == Send::Phase::announced) {
         connection.awaiting.remove(*send);
         connection.streaming.push_back(*send);
@@ -74,13 +70,16 @@ bool write_granted(Connection &connection)
     while (Send *send = connection.streaming.front()) {
         const std::size_t before = send->sent;
         if (written >= max_bytes_per_poll ||
-            !connection.write_payload(nullptr, wire::Data{send->id, before}, *send, send->granted))
+            !connection.write_payload(nullptr, wire::Data{send->id, before},
+                                      send->buffer.segments(), send->sent, send->granted))
             return false;
         written += send->sent - before;
-        if (send->sent == send->wanted) {
+        if (send->sent == send->wanted && !send->sampled) {
             ++connection.sent.granted;
             finish_announced(*send, WEFT_OK);
         } else if (send->sent == send->granted) {
+            if (send->sent == send->wanted)
+                send->sent = send->granted = 0;
             send->phase = Send::Phase::announced;
             connection.awaiting.push_back(*connection.streaming.pop_front());
         }

@@ -1,13 +1,21 @@
 # SPDX-License-Identifier: BSD-3-Clause
 weft_sources += files(
+    'access.cpp',
+    'atomic.cpp',
+    'claim.cpp',
+    'confirm.cpp',
     'credit.cpp',
     'dispatch.cpp',
     'failure.cpp',
     'grant.cpp',
+    'lending.cpp',
     'message.cpp',
     'reassembly.cpp',
+    'receive.cpp',
+    'regions.cpp',
     'rendezvous.cpp',
     'segment.cpp',
     'send.cpp',
+    'service.cpp',
     'stash.cpp',
 )

@@ -2,10 +2,10 @@
 #include "proto/message.hpp"
 
 #include "proto/failure.hpp"
+#include "proto/receive.hpp"
 #include "proto/rendezvous.hpp"
 
 namespace weft::proto {
-namespace {
 
 void account(const Message &message, std::int64_t sign)
 {
@@ -15,8 +15,6 @@ void account(const Message &message, std::int64_t sign)
     else
         hold(*message.connection, wire::Currency::announcements, sign);
 }
-
-} // namespace
 
 Message *create_message(Connection &connection, Message::Kind kind, const wire::Label &label,
                         std::size_t length, std::size_t stashed)
@@ -51,8 +49,8 @@ void release(Message &message)
 
 void arrive(Message &message)
 {
-    if (Receive *receive =
-            message.connection->scope.match(message.label(), message.envelope.source))
+    if (Receive *receive = take_receive(message.connection->scope, message.label(),
+                                        message.envelope.source, message.length))
         deliver(message, *receive);
     else
         keep(message);
@@ -60,14 +58,30 @@ void arrive(Message &message)
 
 void keep(Message &message)
 {
+    Connection &connection = *message.connection;
     account(message, +1);
-    message.connection->scope.matcher(message.flags).unexpected.push(message);
+    if (connection.scope.library) {
+        connection.unlent.push_back(message);
+        connection.engine.lending.include(connection);
+    } else {
+        connection.scope.matcher(message.flags).unexpected.push(message);
+    }
 }
 
 void take(Message &message)
 {
     account(message, -1);
     message.connection->scope.matcher(message.flags).unexpected.remove(message);
+}
+
+std::size_t unstash(Message &message, const Receive &receive)
+{
+    std::size_t stashed = 0;
+    message.stash.for_each_piece([&](std::size_t offset, Bytes piece) {
+        scatter(receive.buffer.segments(), offset, piece);
+        stashed += piece.size();
+    });
+    return stashed;
 }
 
 void deliver(Message &message, Receive &receive)
@@ -79,7 +93,7 @@ void deliver(Message &message, Receive &receive)
 
     // Its sender went before it was all here. Skipping it would hide the loss.
     if (!whole && connection.failed()) {
-        connection.scope.fail(receive, connection.status);
+        fail(connection.scope, receive, connection.status);
         release(message);
         return;
     }
@@ -88,13 +102,9 @@ void deliver(Message &message, Receive &receive)
         return;
     }
 
-    std::size_t stashed = 0;
-    message.stash.for_each_piece([&](std::size_t offset, Bytes piece) {
-        scatter(receive.buffer.segments(), offset, piece);
-        stashed += piece.size();
-    });
+    const std::size_t stashed = unstash(message, receive);
     if (whole) {
-        connection.scope.complete(receive);
+        complete(connection.scope, receive);
         release(message);
         return;
     }
@@ -135,10 +145,18 @@ Message &end_transfer(Receive &receive)
 
     const Status status = receive.result.status;
     if (status == WEFT_OK || status == WEFT_ERR_TRUNCATED)
-        connection.scope.complete(receive);
+        complete(connection.scope, receive);
     else
-        connection.scope.fail(receive, status);
+        fail(connection.scope, receive, status);
     return message;
+}
+
+void conclude_transfer(Receive &receive)
+{
+    // A sample leaves its message to the claim.
+    const bool used_up = receive.role != Receive::Role::sample;
+    if (Message &message = end_transfer(receive); used_up)
+        release(message);
 }
 
 } // namespace weft::proto

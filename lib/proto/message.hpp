@@ -32,11 +32,17 @@ void release(Message &message);
 /// Delivers a new message if a receive matches it, and keeps it if not.
 void arrive(Message &message);
 
-/// Puts it on the unexpected queue, against the budget.
+/// Counts a waiting message against the budget, or with a `sign` of -1 no longer.
+void account(const Message &message, std::int64_t sign);
+
+/// Has it wait, against the budget, for a receive or to be lent.
 void keep(Message &message);
 
-/// Takes it off that queue again.
+/// Takes it off the unexpected queue, and out of the budget.
 void take(Message &message);
+
+/// Copies what has come of a carried message, and returns how many bytes have.
+std::size_t unstash(Message &message, const Receive &receive);
 
 /// Gives a message to the receive that matched it.
 void deliver(Message &message, Receive &receive);
@@ -48,5 +54,8 @@ void begin_transfer(Message &message, Receive &receive);
 
 /// Completes the receive with the status in its result, and returns the message that it had.
 Message &end_transfer(Receive &receive);
+
+/// The same for a transfer whose sender awaits no word of its end.
+void conclude_transfer(Receive &receive);
 
 } // namespace weft::proto

@@ -10,8 +10,10 @@
 
 namespace weft::proto {
 
+struct Claim;
 struct Connection;
 struct Message;
+struct MultiReceive;
 
 /// A user's buffer. The segments of a vector are copied into a block of their own.
 class UserBuffer {
@@ -49,6 +51,15 @@ private:
 /// It can become its own completion, which is why a completion queue cannot overflow. What a small
 /// message needs of a receive lies together, from `context` on.
 struct Operation : ListNode<Operation> {
+    /// Of a receive.
+    enum class Role : std::uint8_t {
+        plain,  ///< Single, and not quiet, counted or in segments.
+        single, ///< Takes one message.
+        multi,
+        slice,  ///< One message's part of a multi-receive buffer.
+        sample, ///< Takes the start of a message, to lend it.
+    };
+
     Operation() : ListNode(unset) {}
 
     weft_completion result;
@@ -56,17 +67,41 @@ struct Operation : ListNode<Operation> {
     [[no_unique_address]] UserBuffer buffer;
     bool quiet = false;
     std::uint16_t jobs = 0; ///< Stage jobs that use the buffer.
+    Role role;
 };
 
-struct Send : Operation {
-    enum class Phase : std::uint8_t { unsent, segmenting, announced, streaming, finished };
+/// What goes through a connection's backlog: a send, or an access to a region.
+struct Outgoing : Operation {
+    enum class Phase : std::uint8_t {
+        // In the backlog.
+        unsent,
+        copying, ///< An access, through shared memory.
+        segmenting,
+        // A rendezvous.
+        announced,
+        streaming,
+        finished,
+        /// All of it has left, and the peer is yet to say so.
+        unanswered,
+    };
+
+    enum class Level : std::uint8_t { reusable, arrived, delivered };
 
     Phase phase = Phase::unsent;
-    Stash copy; ///< Of an inject; `buffer` then points into it.
+    Level level = Level::reusable; ///< Of a send.
+    bool fenced : 1 = false;
+    bool sampled : 1 = false; ///< A send whose grant is for a sample.
+    Stash copy;       ///< Of an inject, or of an atomic's operands; `buffer` then points into it.
+    std::size_t sent; ///< Bytes; of a send that is unanswered, the Confirm that will end it.
+
+    bool is_send() const { return (result.flags & WEFT_SEND) != 0; }
+    bool is_in_backlog() const { return phase <= Phase::segmenting; }
+};
+
+struct Send : Outgoing {
     Connection *connection;
     wire::TransferId id;
     match::IndexLinks<Send> by_id;
-    std::size_t sent;
     std::size_t granted;
     std::size_t wanted;
 
@@ -77,10 +112,26 @@ struct Send : Operation {
     }
 };
 
+struct Access : Outgoing {
+    wire::Access request;
+    void *old_values; ///< Of a fetching atomic.
+    std::size_t fetched;
+};
+
 struct Receive : Operation, match::Posted {
     Message *message; ///< While the bytes of a matched message are on their way.
     std::size_t arrived;
     std::size_t granted;
+    union {
+        MultiReceive *whole; ///< Of a slice.
+        Claim *claim;        ///< Of a sample.
+    };
+};
+
+/// Its `buffer` is the part that is still free, and its `result` counts the bytes used.
+struct MultiReceive : Receive {
+    std::uint32_t min_free;
+    std::uint32_t holders; ///< Its unfinished slices, and one more while it takes messages.
 };
 
 /// A message that could not be delivered the moment its first frame came.
@@ -100,10 +151,30 @@ struct Message : match::Unexpected {
     wire::Label label() const { return {envelope.tag, data, flags}; }
 };
 
+/// A message that is hidden from receives, until the user names it by this handle.
+struct Claim : ListNode<Claim> {
+    weft_message handle;
+    Message *message;
+    void *lent = nullptr;
+    match::IndexLinks<Claim> by_handle;
+};
+
+/// A peer's access to a region, from its first frame until it is answered.
+struct Service : ListNode<Service> {
+    wire::Access request;
+    std::uint64_t region; ///< Its serial number: the key may be closed and opened again meanwhile.
+    Status status;
+    std::uint32_t count = 1; ///< With the later ones that need only the same answer.
+    std::int64_t cost;
+    std::size_t moved = 0; ///< Bytes taken in; after that, bytes sent back.
+    Stash stash;           ///< An atomic's operands; after that, the old values.
+};
+
 inline constexpr std::size_t block_size = 256 - Pool::overhead;
 
 static_assert(wire::Label::untagged == WEFT_UNTAGGED && wire::Label::has_data == WEFT_DATA);
 static_assert(WEFT_MAX_INJECT <= WEFT_MAX_SEGMENTS * Chunk::capacity);
+static_assert(2 * WEFT_MAX_ATOMIC <= WEFT_MAX_INJECT);
 static_assert(wire::cost_in_bytes(Stash::inline_capacity) == block_size + Pool::overhead);
 static_assert(wire::cost_in_bytes(Chunk::capacity) ==
               block_size + sizeof(Chunk) + 2 * Pool::overhead);

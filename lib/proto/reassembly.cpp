@@ -35,7 +35,7 @@ void run_reassembly(Engine &engine)
         Receive &receive = *job.receive;
         --receive.message->connection->jobs;
         if (--receive.jobs == 0 && receive.arrived == bytes_expected(receive))
-            release(end_transfer(receive));
+            conclude_transfer(receive);
     });
 }
 

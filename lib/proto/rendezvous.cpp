@@ -23,7 +23,7 @@ void assistance_ended(Send &send)
     Connection &connection = *send.connection;
     --connection.jobs;
     if (send.jobs == 0 && send.phase == Send::Phase::finished)
-        complete_send(connection, send, send.result.status);
+        complete(connection, send, send.result.status);
 }
 
 void read_ended(Receive &receive, link::Transfer::State state)
@@ -87,6 +87,7 @@ void on_finish(Connection &connection, const wire::Finish &finish)
         ++connection.sent.read;
     else
         connection.scope.refused_by(connection);
+    send->level = Send::Level::reusable; // This is the word that the others wait for.
     finish_announced(*send, finish.refused != 0 ? WEFT_ERR_PEER_GONE : WEFT_OK);
 }
 

@@ -5,12 +5,25 @@
 #include "proto/engine.hpp"
 
 #include <array>
+#include <memory>
 #include <vector>
 
 namespace weft::proto {
 
 /// Finished operations, until the user reads them.
 struct Completions {
+    /// With this many unread, what would add to them is held back, unless it was accepted already.
+    static constexpr std::size_t max_unread = std::size_t{1} << 18;
+
+    bool is_crowded() const { return count >= max_unread; }
+
+    void push(Operation &operation)
+    {
+        ready.push_back(operation);
+        ++count;
+        direct_end = direct;
+    }
+
     List<Operation, Operation> ready;
     std::size_t count = 0;
 
@@ -19,6 +32,30 @@ struct Completions {
     weft_completion *direct_end = nullptr;
 };
 
+/// Each may be null.
+struct Counters {
+    weft_counts *send;
+    weft_counts *recv;
+    weft_counts *read;
+    weft_counts *write;
+    weft_counts *remote_read;
+    weft_counts *remote_write;
+
+    /// For what this side started, by the flags of its completion.
+    weft_counts *of(std::uint32_t flags) const
+    {
+        if ((flags & WEFT_SEND) != 0)
+            return send;
+        return (flags & WEFT_READ) != 0 ? read : write;
+    }
+};
+
+inline void count(weft_counts *counter, Status status)
+{
+    if (counter) [[unlikely]]
+        ++(status == WEFT_OK ? counter->done : counter->failed);
+}
+
 struct Matcher {
     match::PostedQueue posted;
     match::UnexpectedQueue unexpected;
@@ -26,13 +63,28 @@ struct Matcher {
 
 /// Kept for each peer in use, at its slot.
 struct Route {
-    PeerId peer = PeerId::any;
-    Connection *connection = nullptr; ///< Null exactly if `peer` is any.
-    std::size_t directed = 0;         ///< Posted receives that name the peer.
+    /// The peer's handle while there is a connection and posts may name it. The table owns it.
+    const std::atomic<PeerId> *usable = &no_peer;
+    Connection *connection = nullptr;
+    std::size_t directed = 0;      ///< Posted receives that name the peer.
+    PeerId reported = PeerId::any; ///< The last one here whose failure was an event.
+};
+
+/// The buffers and limits of a buffered receive.
+struct Library {
+    Pool buffers;
+    std::size_t limit;
+    std::size_t minimum;
+    std::size_t most_lent;
 };
 
 class Scope {
 public:
+    struct ClaimByHandle {
+        static match::Key key(const Claim &claim) { return {claim.handle, 0}; }
+        static auto &links(Claim &claim) { return claim.by_handle; }
+    };
+
     Matcher &matcher(std::uint32_t flags) { return matchers[(flags & WEFT_UNTAGGED) != 0 ? 1 : 0]; }
 
     /// Takes a receive off the posted queue.
@@ -43,54 +95,16 @@ public:
             --routes[slot_of(source)].directed;
     }
 
-    /// Takes the oldest receive that matches, if any does.
-    Receive *match(const wire::Label &label, PeerId source)
-    {
-        Matcher &queues = matcher(label.flags);
-        auto *receive = static_cast<Receive *>(queues.posted.find({label.tag, source}));
-        if (receive)
-            withdraw(queues, *receive);
-        return receive;
-    }
-
     /// Reports an operation whose result is filled in. It must be on no list.
-    void report(Operation &operation, Completions &to)
+    void report(Operation &operation, Completions &to, weft_counts *counter)
     {
+        count(counter, operation.result.status);
         if (weft_segment *block = operation.buffer.vector()) [[unlikely]]
             engine.blocks.give_back(block);
-        if (operation.quiet && operation.result.status == WEFT_OK) {
+        if (operation.quiet && operation.result.status == WEFT_OK)
             engine.blocks.give_back(&operation);
-            return;
-        }
-        to.ready.push_back(operation);
-        ++to.count;
-        to.direct_end = to.direct;
-    }
-
-    void complete(Receive &receive)
-    {
-        --receives_pending;
-        report(receive, received);
-    }
-
-    void fail(Receive &receive, Status status)
-    {
-        receive.result.length = receive.result.lost = 0;
-        receive.result.status = status;
-        complete(receive);
-    }
-
-    /// Ends a receive that was withdrawn without a message.
-    void fail_unmatched(const Matcher &from, Receive &receive, Status status)
-    {
-        receive.result.context = receive.context;
-        receive.result.buffer = receive.buffer.start();
-        receive.result.tag = receive.pattern.wanted.tag;
-        receive.result.data = 0;
-        receive.result.peer = static_cast<weft_peer>(receive.pattern.wanted.source);
-        receive.result.flags =
-            &from == &matcher(WEFT_UNTAGGED) ? WEFT_RECV | WEFT_UNTAGGED : WEFT_RECV;
-        fail(receive, status);
+        else
+            to.push(operation);
     }
 
     /// A peer that is closing turned down a message which no receive had taken.
@@ -107,7 +121,12 @@ public:
     Completions &received;
     std::vector<Route> routes;
     std::size_t receives_pending = 0;
+    Counters counters{};
+    bool closing = false;
     std::array<Matcher, 2> matchers;
+    List<Claim, Claim> claims;
+    match::KeyIndex<Claim, ClaimByHandle> claims_by_handle;
+    std::unique_ptr<Library> library; ///< Only for a buffered receive.
 
 protected:
     Scope(Engine &worker_engine, Completions &sent_to, Completions &received_to)

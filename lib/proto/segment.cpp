@@ -4,6 +4,7 @@
 #include "proto/failure.hpp"
 #include "proto/message.hpp"
 #include "proto/reassembly.hpp"
+#include "proto/receive.hpp"
 
 namespace weft::proto {
 
@@ -13,13 +14,15 @@ bool write_segments(Connection &connection, Send &send)
     if (send.phase == Send::Phase::unsent) {
         const wire::Label label = send.label();
         send.sent = 0;
-        if (!connection.write_payload(&label, wire::FirstSegment{length}, send, length))
+        if (!connection.write_payload(&label, wire::FirstSegment{length}, send.buffer.segments(),
+                                      send.sent, length))
             return false;
         connection.balance(wire::Currency::bytes).available -= wire::cost_in_bytes(length);
         send.phase = Send::Phase::segmenting;
     }
     while (send.sent < length)
-        if (!connection.write_payload(nullptr, wire::NextSegment{}, send, length))
+        if (!connection.write_payload(nullptr, wire::NextSegment{}, send.buffer.segments(),
+                                      send.sent, length))
             return false;
     ++connection.sent.segmented;
     return true;
@@ -36,16 +39,22 @@ void on_first_segment(Connection &connection, const wire::Label &label,
     if (!connection.charge(wire::Currency::bytes, wire::cost_in_bytes(first.length)))
         return;
 
-    // Matching comes second: a receive must not be taken for a message that cannot be kept.
-    const bool expected =
-        connection.scope.matcher(label.flags).posted.find({label.tag, connection.peer}) != nullptr;
-    Message *message = create_message(connection, Message::Kind::carried, label, first.length,
-                                      expected ? 0 : first.length);
+    // Matching comes second: a receive must not be taken for a message that has no record.
+    Message *message = create_message(connection, Message::Kind::carried, label, first.length, 0);
     if (!message)
         return;
+    Receive *receive = take_receive(connection.scope, label, connection.peer, first.length);
+    if (!receive && !message->stash.reserve(connection.engine.chunks, first.length)) {
+        release(*message);
+        fail(connection, connection.engine.shortage());
+        return;
+    }
     connection.assembling = message;
     connection.segments_due = first.length;
-    arrive(*message);
+    if (receive)
+        deliver(*message, *receive);
+    else
+        keep(*message);
     on_next_segment(connection, piece);
 }
 

@@ -1,26 +1,27 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "proto/send.hpp"
 
+#include "proto/access.hpp"
+#include "proto/confirm.hpp"
 #include "proto/eager.hpp"
 #include "proto/failure.hpp"
 #include "proto/grant.hpp"
 #include "proto/rendezvous.hpp"
 #include "proto/segment.hpp"
+#include "proto/service.hpp"
 
 namespace weft::proto {
 namespace {
 
 using wire::Currency;
 
-enum class Step { written, no_room, no_credit };
-
 std::int64_t copy_cost(std::size_t length)
 {
     return wire::cost_in_bytes(length) - wire::cost_in_bytes(0);
 }
 
-/// Points the send at a copy of its bytes.
-Status copy_inject(Engine &engine, Send &send)
+/// Points it at a copy of its bytes.
+Status copy_inject(Engine &engine, Outgoing &send)
 {
     UserBuffer &buffer = send.buffer;
     if (copy_cost(buffer.size()) > engine.copy_room)
@@ -44,7 +45,7 @@ Status copy_inject(Engine &engine, Send &send)
 
 Step wait_for_credit(Connection &connection, Currency currency, std::int64_t needed)
 {
-    return request_credit(connection, currency, needed) ? Step::no_credit : Step::no_room;
+    return request_credit(connection, currency, needed) ? Step::awaits_peer : Step::next_poll;
 }
 
 Step write_carried(Connection &connection, Send &send)
@@ -56,21 +57,22 @@ Step write_carried(Connection &connection, Send &send)
             gather(room, send.buffer.segments(), offset);
         };
         if (!write_eager(connection, label, length, fill))
-            return Step::no_room;
+            return Step::next_poll;
     } else if (!write_segments(connection, send)) {
-        return Step::no_room;
+        return Step::next_poll;
     }
-    complete_send(connection, send, WEFT_OK);
+    complete(connection, send, WEFT_OK);
     return Step::written;
 }
 
 /// The protocol is chosen as late as this, when the credit is known.
-Step write_next(Connection &connection, Send &send)
+Step write_send(Connection &connection, Send &send)
 {
     if (send.phase == Send::Phase::segmenting)
         return write_carried(connection, send);
 
-    if (send.buffer.size() < connection.thresholds.rendezvous_from) {
+    if (send.buffer.size() < connection.thresholds.rendezvous_from &&
+        send.level != Send::Level::delivered) {
         const Balance &bytes = connection.balance(Currency::bytes);
         const std::int64_t cost = wire::cost_in_bytes(send.buffer.size());
         if (bytes.available >= cost)
@@ -82,19 +84,28 @@ Step write_next(Connection &connection, Send &send)
     if (connection.balance(Currency::announcements).available == 0)
         return wait_for_credit(connection, Currency::announcements, 1);
     if (!write_announcement(connection, send))
-        return Step::no_room;
+        return Step::next_poll;
     --connection.backlog_length;
     connection.awaiting.push_back(*connection.backlog.pop_front());
     return Step::written;
 }
 
-/// False if the link ran out of room. Credit, when it comes, wakes the connection by itself.
+Step write_next(Connection &connection, Outgoing &oldest)
+{
+    if (oldest.fenced && (connection.has_outstanding() || !confirm_all(connection)))
+        return Step::awaits_peer;
+    oldest.fenced = false;
+    return oldest.is_send() ? write_send(connection, static_cast<Send &>(oldest))
+                            : write_access(connection, static_cast<Access &>(oldest));
+}
+
+/// False if something is left for the next poll.
 bool write_backlog(Connection &connection)
 {
     Step step = Step::written;
     while (step == Step::written && !connection.backlog.empty())
         step = write_next(connection, *connection.backlog.front());
-    return step != Step::no_room;
+    return step != Step::next_poll;
 }
 
 /// False if something is left for the next poll.
@@ -103,51 +114,69 @@ bool transmit(Connection &connection)
     // Before answers join them: only messages count as lost if the peer goes.
     mark_messages(connection);
     const bool reads_started = start_reads(connection);
-    const bool all_written = write_due_credit(connection) && write_replies(connection) &&
-                             write_backlog(connection) && write_granted(connection);
+    // Each of these may have more than a poll's work, which must not keep the others waiting.
+    bool all_written = write_due_credit(connection) && write_replies(connection);
+    all_written &= write_answers(connection);
+    all_written &= write_granted(connection); // Before the backlog: a fence may be waiting for it.
+    all_written &= write_backlog(connection);
+    all_written &= write_confirmations(connection);
     connection.channel->flush();
     return reads_started && all_written;
 }
 
 } // namespace
 
-Status queue_send(Connection &connection, Send &send, bool inject)
+Status enqueue(Connection &connection, Outgoing &operation, bool inject)
 {
     if (connection.backlog_length >= max_backlog)
         return WEFT_AGAIN;
-    if (const Status copied = inject ? copy_inject(connection.engine, send) : WEFT_OK; copied < 0)
+    if (const Status copied = inject ? copy_inject(connection.engine, operation) : WEFT_OK;
+        copied < 0)
         return copied;
 
     const bool first = connection.backlog.empty();
-    connection.backlog.push_back(send);
+    connection.backlog.push_back(operation);
     ++connection.backlog_length;
-    if (first && !write_backlog(connection))
+    if (first && !(write_backlog(connection) && write_confirmations(connection)))
         connection.wake();
     return WEFT_QUEUED;
 }
 
-void complete_send(Connection &connection, Send &send, Status status)
+void dequeue(Connection &connection, Outgoing &operation)
 {
     Engine &engine = connection.engine;
-    if (send.phase == Send::Phase::unsent || send.phase == Send::Phase::segmenting)
+    if (operation.is_in_backlog())
         --connection.backlog_length;
-    else
-        engine.announced.remove(send);
-    decltype(connection.backlog)::remove(send);
-    engine.copy_room += copy_cost(send.copy.reserved());
-    send.copy.release(engine.chunks);
+    else if (operation.phase != Outgoing::Phase::unanswered)
+        engine.announced.remove(static_cast<Send &>(operation));
+    decltype(connection.backlog)::remove(operation);
+    engine.copy_room += copy_cost(operation.copy.reserved());
+    operation.copy.release(engine.chunks);
+}
 
-    send.result.status = status;
+void complete(Connection &connection, Outgoing &operation, Status status)
+{
+    dequeue(connection, operation);
+    // The backlog may have been waiting for it, behind a fence or for room in the access window.
+    if (!operation.is_in_backlog() && !connection.backlog.empty())
+        connection.wake();
+    if (status == WEFT_OK &&
+        std::exchange(operation.level, Send::Level::reusable) != Send::Level::reusable) {
+        await_confirmation(connection, static_cast<Send &>(operation));
+        return;
+    }
+    operation.result.status = status;
     if (status != WEFT_OK)
-        send.result.length = 0;
-    connection.scope.report(send, connection.scope.sent);
+        operation.result.length = 0;
+    Scope &scope = connection.scope;
+    scope.report(operation, scope.sent, scope.counters.of(operation.result.flags));
 }
 
 void finish_announced(Send &send, Status status)
 {
     Connection &connection = *send.connection;
     if (send.jobs == 0) {
-        complete_send(connection, send, status);
+        complete(connection, send, status);
         return;
     }
     send.phase = Send::Phase::finished;

@@ -1,20 +1,26 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The sending side: the choice of protocol, the backlog, and the transmit stage.
+// The sending side: the backlog, the choice of protocol, and the transmit stage.
 #pragma once
 
 #include "proto/connection.hpp"
 
 namespace weft::proto {
 
-/// Sends that one connection holds back for lack of room or credit. Past it, posts try again.
+/// Operations that one connection holds back for lack of room or credit. Past it, posts try again.
 inline constexpr std::size_t max_backlog = std::size_t{1} << 16;
 
-/// Appends a send to the backlog, and writes what the link takes of it now, without flushing.
-/// An inject that has to wait is copied. On WEFT_AGAIN or an error the send was not accepted.
-Status queue_send(Connection &connection, Send &send, bool inject);
+/// How far the oldest of the backlog got. What ends a wait for the peer wakes the connection.
+enum class Step { written, next_poll, awaits_peer };
 
-/// Takes it off its list, and reports it.
-void complete_send(Connection &connection, Send &send, Status status);
+/// Appends to the backlog, and writes what the link takes of it now, without flushing.
+/// An inject is copied. On WEFT_AGAIN or an error the operation was not accepted.
+Status enqueue(Connection &connection, Outgoing &operation, bool inject);
+
+/// Takes it off its list, and frees its copy.
+void dequeue(Connection &connection, Outgoing &operation);
+
+/// The same, and reports it; or, if its level asks for that, has it wait for the peer's word.
+void complete(Connection &connection, Outgoing &operation, Status status);
 
 /// Completes an announced send, once no stage job reads its buffer.
 void finish_announced(Send &send, Status status);

@@ -22,6 +22,12 @@ enum class FrameType : std::uint8_t {
     finish,
     credit,
     credit_request,
+    confirm,
+    confirmed,
+    access,
+    access_data,
+    fetched,
+    answer,
 };
 
 struct FrameHeader {
@@ -100,6 +106,7 @@ struct Grant {
     TransferId id;
     std::uint64_t limit;
     std::uint64_t wanted;
+    std::uint64_t sample; ///< Not 0: after that, wait as if nothing had been granted.
 };
 
 /// Tail: granted bytes.
@@ -143,6 +150,65 @@ constexpr std::int64_t cost_in_bytes(std::size_t length)
 {
     return static_cast<std::int64_t>(length <= 48 ? 256 : 256 + (length + 511) / 512 * 544);
 }
+
+/// From a sender: answer once you have dealt with all that came before this.
+struct Confirm {
+    static constexpr FrameType type = FrameType::confirm;
+    std::uint64_t number;
+};
+
+/// It stands for the lower numbers too.
+struct Confirmed {
+    static constexpr FrameType type = FrameType::confirmed;
+    std::uint64_t number;
+};
+
+/// Asks for something to be done to a region. Tail: the start of the bytes to write, or of the
+/// operands and then the compare values. Accesses are done, and answered, in order.
+struct Access {
+    static constexpr FrameType type = FrameType::access;
+    enum class Kind : std::uint8_t { write, read, atomic, fetching_atomic };
+    static constexpr std::uint8_t has_data = 1 << 0;
+    /// The initiator has done it through shared memory, and only tells the target.
+    static constexpr std::uint8_t done = 1 << 1;
+
+    std::uint64_t key;
+    std::uint64_t offset;
+    std::uint64_t length; ///< In the region.
+    std::uint64_t data;
+    Kind kind;
+    std::uint8_t flags;
+    std::uint16_t op;      ///< Of an atomic: a weft_operator.
+    std::uint32_t element; ///< Of an atomic: a weft_type.
+
+    bool is_atomic() const { return kind == Kind::atomic || kind == Kind::fetching_atomic; }
+    bool fetches() const { return kind == Kind::read || kind == Kind::fetching_atomic; }
+    /// The bytes that come back.
+    std::uint64_t fetched_length() const { return fetches() && (flags & done) == 0 ? length : 0; }
+
+    /// No less than the memory that the target needs for it.
+    std::int64_t cost() const { return cost_in_bytes(is_atomic() ? length : 0); }
+};
+
+/// What the accesses that are not yet answered may cost together.
+inline constexpr std::int64_t access_window = std::int64_t{256} << 10;
+
+/// Tail: more of the last access's bytes.
+struct AccessData {
+    static constexpr FrameType type = FrameType::access_data;
+};
+
+/// From the target. Tail: the next bytes for the oldest access that is not yet answered.
+struct Fetched {
+    static constexpr FrameType type = FrameType::fetched;
+};
+
+/// From the target: the oldest `count` accesses have ended like this.
+struct Answer {
+    static constexpr FrameType type = FrameType::answer;
+    std::uint32_t count;
+    std::int32_t status; ///< WEFT_OK, or WEFT_ERR_KEY to WEFT_ERR_ALIGNMENT.
+};
 
 template <typename Frame>
 inline constexpr std::size_t fields_size = std::is_empty_v<Frame> ? 0 : sizeof(Frame);

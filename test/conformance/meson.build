@@ -1,8 +1,14 @@
 # SPDX-License-Identifier: BSD-3-Clause
 conformance_sources = bed_sources + files(
+    'atomics.cpp',
+    'buffered.cpp',
+    'completion.cpp',
+    'failure.cpp',
     'flow.cpp',
     'matching.cpp',
+    'memory.cpp',
     'messages.cpp',
     'peers.cpp',
     'processes.cpp',
+    'receives.cpp',
 )

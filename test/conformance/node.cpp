@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "conformance/node.hpp"
 
+#include "support/insides.hpp"
+
 namespace weft::test {
 namespace {
 
@@ -27,12 +29,52 @@ Runtime attach(int host, const NodeOptions &options)
     return runtime;
 }
 
+Endpoint open_endpoint(Node &node, int host, const NodeOptions &options)
+{
+    EndpointOptions chosen = options.endpoint;
+    const std::string listen = Bed::current().ip(host) + ":" + options.port;
+    if (options.counts) {
+        chosen.worker = &node.worker.emplace(must(node.runtime.open_worker({.listen = listen})));
+        const auto next = [&] {
+            return node.counters.emplace_back(must(chosen.worker->open_counter())).handle();
+        };
+        chosen.counters = {next(), next(), next(), next(), next(), next()};
+    } else {
+        chosen.listen = listen;
+    }
+    return must(node.runtime.open_endpoint(chosen));
+}
+
+constexpr std::size_t guard = 64;
+
+std::span<std::byte> allocate(Node &owner, Exposed::In where, std::size_t length,
+                              decltype(Exposed::memory) &memory)
+{
+    const std::span<std::byte> all =
+        where == Exposed::In::pool
+            ? memory.emplace<Buffer>(must(owner.runtime.allocate(length + guard))).bytes()
+            : memory.emplace<std::vector<std::byte>>(length + guard);
+    fill(all, 0);
+    return all.first(length);
+}
+
 } // namespace
 
+Exposed::Exposed(Node &owner, In where, std::size_t length, const RegionOptions &options)
+    : bytes(allocate(owner, where, length, memory)),
+      region(must(owner.endpoint.open_region(bytes, options)))
+{
+}
+
+bool Exposed::has_only(std::size_t offset, std::size_t length, std::uint64_t id) const
+{
+    std::vector<std::byte> expected = payload(bytes.size() + guard, 0);
+    fill(std::span(expected).subspan(offset, length), id);
+    return std::memcmp(expected.data(), bytes.data(), expected.size()) == 0;
+}
+
 Node::Node(int host, const NodeOptions &options)
-    : runtime(attach(host, options)),
-      endpoint(
-          must(runtime.open_endpoint({.listen = Bed::current().ip(host) + ":" + options.port}))),
+    : runtime(attach(host, options)), endpoint(open_endpoint(*this, host, options)),
       address(endpoint.address())
 {
     nodes.push_back(this);
@@ -77,6 +119,12 @@ void Node::expect_many(std::size_t count, std::source_location where)
 {
     for (; count > 0; --count)
         expect(WEFT_OK, where);
+}
+
+void Node::expect_idle(std::size_t regions, std::source_location where)
+{
+    poll_until([&] { return blocks_in_use(endpoint.handle()) == regions; }, where);
+    require(completions.empty(), "a completion is left over", where);
 }
 
 Result<> Node::close()

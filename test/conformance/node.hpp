@@ -8,6 +8,7 @@
 
 #include <deque>
 #include <functional>
+#include <variant>
 
 namespace weft::test {
 
@@ -16,6 +17,8 @@ struct NodeOptions {
     std::string link = {};
     std::string port = "0";
     std::string job_key = {};
+    EndpointOptions endpoint = {}; ///< The node sets its address, worker and counters.
+    bool counts = false;
 };
 
 class Node {
@@ -47,7 +50,13 @@ public:
     /// Closes the endpoint while the other nodes go on polling, where the bed lets them.
     Result<> close();
 
+    /// Polls until the worker holds no record but those of so many regions, and nothing is unread.
+    void expect_idle(std::size_t regions = 0,
+                     std::source_location where = std::source_location::current());
+
     Runtime runtime;
+    std::optional<Worker> worker;  ///< Only if it counts.
+    std::vector<Counter> counters; ///< In the order of weft_counters.
     Endpoint endpoint;
     Address address;
     std::deque<Completion> completions;
@@ -65,7 +74,8 @@ void post(const std::function<Posted()> &attempt,
 
 /// Two nodes that know each other, and have not talked yet.
 struct Pair {
-    explicit Pair(const NodeOptions &options = {}) : a(0, options), b(1, options) {}
+    explicit Pair(const NodeOptions &options = {}) : Pair(options, options) {}
+    Pair(const NodeOptions &of_a, const NodeOptions &of_b) : a(0, of_a), b(1, of_b) {}
 
     /// Sends a message each way, so that both are connected.
     void shake_hands();
@@ -77,6 +87,23 @@ struct Pair {
     Node b;
     Peer to_b = a.add(b);
     Peer to_a = b.add(a);
+};
+
+/// Memory that a node exposes. Only that of the shared pool can be reached without its help.
+struct Exposed {
+    enum class In { heap, pool };
+    static constexpr In both[] = {In::heap, In::pool};
+
+    /// It holds payload 0, and so does a guard zone behind it.
+    Exposed(Node &owner, In where, std::size_t length, const RegionOptions &options = {});
+
+    /// Whether only `length` bytes at `offset` have changed, to those of that payload.
+    bool has_only(std::size_t offset, std::size_t length, std::uint64_t id) const;
+    bool is_unchanged() const { return has_only(0, 0, 0); }
+
+    std::variant<std::vector<std::byte>, Buffer> memory;
+    std::span<std::byte> bytes;
+    Region region;
 };
 
 /// Thresholds that put the sizes below in three different protocols, on every link.

@@ -65,7 +65,19 @@ constexpr Label label{.tag = 1, .data = 0, .flags = 0};
 constexpr TransferId ours{0};
 constexpr TransferId theirs{5};
 
-/// An endpoint with one send announced, one receive posted, and one waiting for its peer to fail.
+constexpr std::size_t fetch_size = 50;
+constexpr std::size_t region_size = 200;
+constexpr std::uint64_t region_key = 9;
+
+Access access(Access::Kind kind, std::uint64_t length, std::uint16_t op = WEFT_OP_SUM)
+{
+    return {region_key, 0, length, 0, kind, 0, op, WEFT_UINT64};
+}
+
+Access write_of(std::uint64_t length) { return access(Access::Kind::write, length); }
+
+/// An endpoint with a region, one send announced, one read out, one receive posted, and one waiting
+/// for its peer to fail.
 struct Victim {
     Victim()
     {
@@ -77,6 +89,13 @@ struct Victim {
         send.length = out.size();
         send.peer = peer;
         CHECK_EQ(endpoint->send(send), WEFT_QUEUED);
+        weft_rma_op read{};
+        read.buffer = fetched.room().data();
+        read.length = fetch_size;
+        read.peer = peer;
+        CHECK_EQ(endpoint->read(read), WEFT_QUEUED);
+        must(regions.open({sizeof(weft_region_options), exposed.room().data(), region_size,
+                           region_key, WEFT_READ | WEFT_WRITE | WEFT_OWN_KEY}));
         for (const std::uint64_t tag : {label.tag, ~std::uint64_t{0}}) {
             weft_recv_op recv{};
             recv.buffer = in.room().data();
@@ -95,10 +114,15 @@ struct Victim {
         proto::dispatch(burst, proto::OnShortage::keep);
         const bool failed = proto::Connection::of(channel).failed();
         endpoint->worker.progress();
-        CHECK(in.is_blank_from(message_size));
+        CHECK(in.is_blank_from(message_size) && fetched.is_blank_from(fetch_size) &&
+              exposed.is_blank_from(region_size));
         if (failed) {
-            std::array<weft_completion, 4> done{};
-            CHECK_EQ(endpoint->own_queue.read(done), 3U);
+            std::array<weft_completion, 16> room{};
+            const std::span done = std::span(room).first(endpoint->own_queue.read(room));
+            CHECK_EQ(std::ranges::count_if(
+                         done,
+                         [](const weft_completion &one) { return (one.flags & WEFT_REMOTE) == 0; }),
+                     4);
             CHECK(std::ranges::count(done, WEFT_ERR_PROTOCOL, &weft_completion::status) > 0);
         }
         return failed;
@@ -108,7 +132,10 @@ struct Victim {
     core::ConfiguredDevice device{"test", {100, 500, 4096}, false, nullptr};
     Packet out = payload(message_size, 1);
     Inbox in{message_size};
+    Inbox fetched{fetch_size};
+    Inbox exposed{region_size};
     std::unique_ptr<core::Endpoint> endpoint = must(core::Endpoint::open(runtime(), {}));
+    proto::Regions &regions = endpoint->worker.engine.regions;
 };
 
 const std::vector<Packet> sound = {
@@ -116,7 +143,15 @@ const std::vector<Packet> sound = {
     frame(FirstSegment{1500}, 700, &label) + frame(NextSegment{}, 800),
     frame(Announce{2000, theirs}, 16, &label),
     frame(Invite{ours}, 32),
-    frame(Grant{ours, 10, message_size}),
+    frame(Grant{ours, 10, message_size, 0}),
+    frame(Grant{ours, 10, 10, 1}),
+    frame(Confirm{7}),
+    frame(write_of(100), 60) + frame(AccessData{}, 40),
+    frame(write_of(region_size + 1), region_size + 1),
+    frame(access(Access::Kind::read, region_size)),
+    frame(access(Access::Kind::fetching_atomic, 64, WEFT_OP_AND_XOR), 1) + frame(AccessData{}, 127),
+    frame(Fetched{}, fetch_size) + frame(Answer{1, WEFT_OK}),
+    frame(Answer{1, WEFT_ERR_RANGE}),
     frame(Finish{ours, 0}),
     frame(Credit{100, Currency::bytes, 0}),
     frame(CreditRequest{100, Currency::announcements, 0}),
@@ -148,9 +183,24 @@ TEST(frames_that_break_the_protocol_fail_the_peer)
         frame(Announce{10, theirs}, link::max_description + 1, &label),
         frame(Data{theirs, 0}, 1),
         frame(Invite{theirs}),
-        frame(Grant{ours, message_size + 1, message_size + 1}),
-        frame(Grant{ours, 20, 10}),
-        frame(Grant{ours, 20, 100}) + frame(Grant{ours, 10, 100}),
+        frame(Grant{ours, message_size + 1, message_size + 1, 0}),
+        frame(Grant{ours, 20, 10, 0}),
+        frame(Grant{ours, 20, 100, 0}) + frame(Grant{ours, 10, 100, 0}),
+        frame(Confirmed{1}),
+        frame(AccessData{}, 1),
+        frame(write_of(10), 11),
+        frame(write_of(10), 5) + frame(AccessData{}, 6),
+        frame(write_of(10), 5) + frame(write_of(10), 10),
+        frame(access(Access::Kind{4}, 0)),
+        frame(access(Access::Kind::read, 8), 8),
+        frame(access(Access::Kind::atomic, 7), 7),
+        frame(access(Access::Kind::atomic, 8, WEFT_OP_LOAD)),
+        frame(access(Access::Kind::atomic, 8, 200), 8),
+        frame(access(Access::Kind::fetching_atomic, WEFT_MAX_ATOMIC + 8, WEFT_OP_LOAD)),
+        frame(Fetched{}, fetch_size + 1),
+        frame(Fetched{}, fetch_size - 1) + frame(Answer{1, WEFT_OK}),
+        frame(Answer{2, WEFT_ERR_KEY}),
+        frame(Answer{1, WEFT_QUEUED}),
         frame(Finish{ours, 0}) + frame(Finish{ours, 0}),
         frame(Credit{1, Currency{2}, 0}),
         frame(CreditRequest{1, Currency{9}, 0}),
@@ -170,6 +220,16 @@ TEST(data_outside_its_grant_fails_the_peer)
     }
 }
 
+TEST(more_accesses_than_the_window_holds_fail_the_peer)
+{
+    const Packet one = frame(access(Access::Kind::read, 1));
+    Packet many;
+    for (std::int64_t cost = 0; cost < access_window; cost += cost_in_bytes(0))
+        many.insert(many.end(), one.begin(), one.end());
+    CHECK(!Victim().fails_on(many));
+    CHECK(Victim().fails_on(many + one));
+}
+
 TEST(randomly_damaged_frames_never_write_outside_a_buffer)
 {
     std::mt19937_64 random(seed());
@@ -180,7 +240,7 @@ TEST(randomly_damaged_frames_never_write_outside_a_buffer)
         for (int count = 0; count < 6; ++count) {
             Packet packet = samples[random() % samples.size()];
             if (random() % 2 == 0)
-                packet[random() % std::min<std::size_t>(packet.size(), 28)] ^= std::byte{1}
+                packet[random() % std::min<std::size_t>(packet.size(), 44)] ^= std::byte{1}
                                                                                << random() % 8;
             if (victim.fails_on(packet))
                 break;

@@ -1,0 +1,148 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Remote memory by loads and stores. A worker lists its regions that lie in the shared pool in a
+// directory, which local peers map. A peer names the region that it is about to touch in a word of
+// its own, and then checks that it is still listed; the owner strikes a region off, and then waits
+// until no such word names it.
+#pragma once
+
+#include "runtime/list.hpp"
+#include "runtime/mapping.hpp"
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+namespace weft::link {
+
+/// What is needed to check an access.
+struct Bounds {
+    std::uint64_t base; ///< The offset by which peers name the first byte.
+    std::uint64_t length;
+    std::uint32_t rights;
+
+    bool allows(std::uint32_t needed) const { return (needed & ~rights) == 0; }
+    bool holds(std::uint64_t offset, std::uint64_t bytes) const
+    {
+        return offset >= base && offset - base <= length && bytes <= length - (offset - base);
+    }
+};
+
+/// The shared memory. A region that finds no place here is reached by messages.
+struct Listings {
+    static constexpr unsigned hash_bits = 12;
+    static constexpr std::size_t places = 4;
+
+    struct alignas(cache_line) Entry {
+        std::atomic<std::uint64_t> name; ///< The rest does not change while a peer holds this name.
+        std::uint64_t pool_offset;
+        Bounds bounds;
+    };
+
+    /// 0 is no name, so the one key that would have it is never listed.
+    static std::uint64_t name_of(std::uint64_t key) { return key + 1; }
+    static std::size_t first_place(std::uint64_t key)
+    {
+        return key * 0x9e3779b97f4a7c15 >> (64 - hash_bits);
+    }
+
+    /// How many of the owner's endpoints count accesses, and so must be told of each.
+    std::atomic<std::uint32_t> counting;
+    std::array<Entry, (std::size_t{1} << hash_bits) + places - 1> entries;
+};
+
+/// One channel's view of the peer's regions, and of the peer's visits to ours. A driver that can
+/// map the peer's pool fills it in.
+struct Window : ListNode<Window> {
+    Window() = default;
+    Window(const Window &) = delete;
+    Window &operator=(const Window &) = delete;
+    ~Window() { List<Window, Window>::exclude(*this); }
+
+    /// Where the bytes lie here, until leave(). Null if they cannot be reached, for any reason.
+    std::byte *enter(std::uint64_t key, std::uint64_t offset, std::uint64_t length,
+                     std::uint32_t rights) const
+    {
+        const std::uint64_t name = Listings::name_of(key);
+        const Listings::Entry *entry = listings && name != 0 ? find(key) : nullptr;
+        if (!entry)
+            return nullptr;
+        // These pair with the store in Directory::strike() or the driver's, and with is_visited().
+        visiting->store(name, std::memory_order_seq_cst);
+        if (entry->name.load(std::memory_order_seq_cst) == name &&
+            admitted->load(std::memory_order_seq_cst) != 0) [[likely]] {
+            std::uint64_t start = entry->pool_offset;
+            const Bounds bounds = entry->bounds;
+            start += offset - bounds.base;
+            asm("" : "+r"(start)); // The value that is checked is the one that is used.
+            if (bounds.allows(rights) && bounds.holds(offset, length) && start <= pool.size() &&
+                length <= pool.size() - start) [[likely]]
+                return pool.data() + start;
+        }
+        leave();
+        return nullptr;
+    }
+
+    /// Pairs with the load in is_visited().
+    void leave() const { visiting->store(0, std::memory_order_release); }
+
+    bool peer_counts() const
+    {
+        return listings && listings->counting.load(std::memory_order_relaxed) != 0;
+    }
+
+    /// Whether the peer is in that region of ours now; with no key, in any.
+    bool is_visited(std::optional<std::uint64_t> key = {}) const
+    {
+        const std::uint64_t name = visitor ? visitor->load(std::memory_order_seq_cst) : 0;
+        return name != 0 && (!key || name == Listings::name_of(*key));
+    }
+
+    const Listings *listings = nullptr;                   ///< The peer's.
+    Room pool;                                            ///< The peer's.
+    const std::atomic<std::uint32_t> *admitted = nullptr; ///< The peer is watching `visiting`.
+    std::atomic<std::uint64_t> *visiting = nullptr;
+    const std::atomic<std::uint64_t> *visitor = nullptr; ///< The peer's, until it has left.
+
+private:
+    const Listings::Entry *find(std::uint64_t key) const
+    {
+        for (const auto &entry :
+             std::span(listings->entries).subspan(Listings::first_place(key), Listings::places))
+            if (entry.name.load(std::memory_order_relaxed) == Listings::name_of(key))
+                return &entry;
+        return nullptr;
+    }
+};
+
+/// The owner's side.
+class Directory {
+public:
+    using Place = std::optional<std::size_t>;
+
+    explicit Directory(Bytes shared_pool) : pool_(shared_pool) {}
+
+    /// For a driver, as its link opens. Until then nothing is listed.
+    Result<> share();
+    const Descriptor &file() const { return file_; }
+    void watch(Window &window) { windows_.push_back(window); }
+
+    Place list(std::uint64_t key, Bytes memory, const Bounds &bounds);
+    /// No visit starts after this. The place is kept until vacate().
+    void strike(Place place);
+    bool is_visited(std::uint64_t key);
+    void vacate(Place place);
+
+    void add_counting_endpoints(int count);
+
+private:
+    Bytes pool_;
+    Descriptor file_;
+    Mapping mapping_;
+    Listings *listings_ = nullptr;
+    std::vector<bool> taken_;
+    List<Window, Window> windows_;
+};
+
+} // namespace weft::link

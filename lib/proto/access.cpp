@@ -1,0 +1,149 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "proto/access.hpp"
+
+#include "proto/failure.hpp"
+
+namespace weft::proto {
+namespace {
+
+using Phase = Access::Phase;
+
+/// Of one access in one poll. It is also the longest that closing a region waits for us.
+constexpr std::size_t max_direct_bytes = std::size_t{1} << 20;
+
+enum class Direct { done, unfinished, waits_its_turn, impossible };
+
+bool is_left_to_peer(const wire::Access &request)
+{
+    return request.is_atomic() && (request.flags & wire::Access::done) == 0;
+}
+
+Direct apply_directly(const Connection &connection, const Access &access, Room target)
+{
+    const wire::Access &request = access.request;
+    const AtomicType &type = atomic_types[request.element];
+    if (!type.lock_free || !type.is_aligned(target.data()))
+        return Direct::impossible;
+    if (connection.atomics_out != 0)
+        return Direct::waits_its_turn;
+    std::array<std::byte, std::size_t{2} * WEFT_MAX_ATOMIC> room;
+    const Room payload = Room(room).first(access.buffer.size());
+    gather(payload, access.buffer.segments(), 0);
+    type.apply(weft_operator(request.op), arrays_in(payload, target, access.old_values));
+    return Direct::done;
+}
+
+Direct copy_directly(Access &access, Room target)
+{
+    const Room piece =
+        target.subspan(access.sent, std::min(target.size() - access.sent, max_direct_bytes));
+    if (access.request.fetches())
+        scatter(access.buffer.segments(), access.sent, piece);
+    else
+        gather(piece, access.buffer.segments(), access.sent);
+    access.sent += piece.size();
+    return access.sent == target.size() ? Direct::done : Direct::unfinished;
+}
+
+Direct go_directly(const Connection &connection, Access &access)
+{
+    const wire::Access &request = access.request;
+    const link::Window &window = connection.channel->window;
+    std::byte *start =
+        window.enter(request.key, request.offset, request.length, rights_for(request));
+    if (!start)
+        return Direct::impossible;
+    const Room target(start, request.length);
+    const Direct outcome = request.is_atomic() ? apply_directly(connection, access, target)
+                                               : copy_directly(access, target);
+    window.leave();
+    return outcome;
+}
+
+Step write_request(Connection &connection, Access &access)
+{
+    const wire::Access &request = access.request;
+    const Segments payload = access.buffer.segments();
+    const std::size_t length = payload_length(request);
+    if (access.phase != Phase::segmenting) {
+        if (connection.accessing_cost + request.cost() > wire::access_window)
+            return Step::awaits_peer;
+        access.sent = 0;
+        if (!connection.write_payload(nullptr, request, payload, access.sent, length))
+            return Step::next_poll;
+        access.phase = Phase::segmenting;
+    }
+    for (const std::size_t before = access.sent; access.sent < length;)
+        if (access.sent - before >= max_bytes_per_poll ||
+            !connection.write_payload(nullptr, wire::AccessData{}, payload, access.sent, length))
+            return Step::next_poll;
+
+    dequeue(connection, access);
+    access.phase = Phase::unanswered;
+    access.fetched = 0;
+    connection.accessing.push_back(access);
+    connection.accessing_cost += request.cost();
+    connection.atomics_out += is_left_to_peer(request) ? 1U : 0U;
+    return Step::written;
+}
+
+} // namespace
+
+Step write_access(Connection &connection, Access &access)
+{
+    wire::Access &request = access.request;
+    if (access.phase == Phase::segmenting || (request.flags & wire::Access::done) != 0)
+        return write_request(connection, access);
+
+    switch (go_directly(connection, access)) {
+    case Direct::impossible:
+        // Also if the region was closed half-way: the target then says so.
+        return write_request(connection, access);
+    case Direct::waits_its_turn:
+        return Step::awaits_peer;
+    case Direct::unfinished:
+        access.phase = Phase::copying;
+        return Step::next_poll;
+    case Direct::done:
+        break;
+    }
+    if ((request.flags & wire::Access::has_data) != 0 || connection.channel->window.peer_counts()) {
+        access.phase = Phase::copying;
+        request.flags |= wire::Access::done;
+        return write_request(connection, access);
+    }
+    complete(connection, access, WEFT_OK);
+    return Step::written;
+}
+
+void on_fetched(Connection &connection, Bytes piece)
+{
+    Access *access = connection.accessing.front();
+    if (!access || piece.empty() ||
+        piece.size() > access->request.fetched_length() - access->fetched) {
+        violation(connection, "bytes that no read had asked for");
+        return;
+    }
+    const weft_segment old_values{access->old_values, access->request.length};
+    scatter(access->request.is_atomic() ? Segments(&old_values, 1) : access->buffer.segments(),
+            access->fetched, piece);
+    access->fetched += piece.size();
+}
+
+void on_answer(Connection &connection, const wire::Answer &answer)
+{
+    const bool refused = answer.status <= WEFT_ERR_KEY && answer.status >= WEFT_ERR_ALIGNMENT;
+    for (std::uint32_t left = answer.count; left != 0; --left) {
+        Access *access = connection.accessing.front();
+        if (!access || !(refused || (answer.status == WEFT_OK &&
+                                     access->fetched == access->request.fetched_length()))) {
+            violation(connection, "an answer that fits no access");
+            return;
+        }
+        connection.accessing_cost -= access->request.cost();
+        connection.atomics_out -= is_left_to_peer(access->request) ? 1U : 0U;
+        complete(connection, *access, static_cast<Status>(answer.status));
+    }
+}
+
+} // namespace weft::proto

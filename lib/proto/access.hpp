@@ -1,0 +1,32 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Reads, writes and atomics at their initiator. Each is done through the channel's window if that
+// leads to the bytes, and otherwise sent to the target (service.hpp), which also names every error.
+#pragma once
+
+#include "proto/atomic.hpp"
+#include "proto/send.hpp"
+
+namespace weft::proto {
+
+/// The bytes that travel with the request.
+inline std::uint64_t payload_length(const wire::Access &access)
+{
+    if (access.kind == wire::Access::Kind::read || (access.flags & wire::Access::done) != 0)
+        return 0;
+    return access.is_atomic() ? access.length * arrays_taken(access.op) : access.length;
+}
+
+/// The flags of its completion, at either end.
+inline std::uint32_t completion_flags(const wire::Access &access)
+{
+    return (access.fetches() ? WEFT_READ : WEFT_WRITE) | (access.is_atomic() ? WEFT_ATOMIC : 0) |
+           ((access.flags & wire::Access::has_data) != 0 ? WEFT_DATA : 0);
+}
+
+/// For the oldest of the backlog.
+Step write_access(Connection &connection, Access &access);
+
+void on_fetched(Connection &connection, Bytes piece);
+void on_answer(Connection &connection, const wire::Answer &answer);
+
+} // namespace weft::proto

@@ -1,0 +1,60 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "proto/regions.hpp"
+
+#include "proto/operation.hpp"
+#include "runtime/random.hpp"
+#include "runtime/text.hpp"
+
+namespace weft::proto {
+
+Result<std::uint64_t> Regions::open(const weft_region_options &options)
+{
+    constexpr std::uint32_t rights = WEFT_READ | WEFT_WRITE;
+    if (const std::uint64_t odd =
+            options.flags & ~std::uint64_t{rights | WEFT_OWN_KEY | WEFT_BY_ADDRESS})
+        return make_error(WEFT_ERR_INVALID, "the flags with value ", odd,
+                          " do not apply to a region; weft.h lists those that do");
+    const auto address = reinterpret_cast<std::uintptr_t>(options.memory);
+    if ((address == 0 && options.length != 0) || address + options.length < address)
+        return Error{
+            WEFT_ERR_INVALID,
+            "the region is null, or longer than memory; null goes only with a length of 0"};
+
+    const bool own_key = (options.flags & WEFT_OWN_KEY) != 0;
+    std::uint64_t key = own_key ? options.key : random_id();
+    for (; find(key); key = random_id())
+        if (own_key)
+            return make_error(WEFT_ERR_KEY, "another region of this worker has the key ", key,
+                              "; close that one, or choose another key");
+
+    static_assert(sizeof(Region) <= block_size);
+    void *block = blocks_.take();
+    if (!block)
+        return blocks_.shortage();
+    const link::Bounds bounds = {.base = (options.flags & WEFT_BY_ADDRESS) != 0 ? address : 0,
+                                 .length = options.length,
+                                 .rights = static_cast<std::uint32_t>(options.flags & rights)};
+    auto *memory = static_cast<std::byte *>(options.memory);
+    index_.insert(*new (block)
+                      Region{.key = key,
+                             .serial = next_serial_++,
+                             .memory = memory,
+                             .bounds = bounds,
+                             .place = directory.list(key, {memory, options.length}, bounds)});
+    return key;
+}
+
+void Regions::revoke(Region &region)
+{
+    region.revoked = true;
+    directory.strike(region.place);
+}
+
+void Regions::forget(Region &region)
+{
+    directory.vacate(region.place);
+    index_.remove(region);
+    blocks_.give_back(&region);
+}
+
+} // namespace weft::proto

@@ -1,0 +1,62 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The memory that one worker lets its peers reach.
+#pragma once
+
+#include "link/directory.hpp"
+#include "match/key_index.hpp"
+#include "runtime/pool.hpp"
+#include "wire/frame.hpp"
+
+namespace weft::proto {
+
+struct Region {
+    std::uint64_t key;
+    std::uint64_t serial;
+    std::byte *memory;
+    link::Bounds bounds;
+    link::Directory::Place place;
+    bool revoked = false;
+    match::IndexLinks<Region> by_key{};
+
+    std::byte *at(std::uint64_t offset) const { return memory + (offset - bounds.base); }
+};
+
+inline std::uint32_t rights_for(const wire::Access &access)
+{
+    const bool only_reads = access.kind == wire::Access::Kind::read ||
+                            (access.is_atomic() && access.op == WEFT_OP_LOAD);
+    return (access.fetches() ? WEFT_READ : 0) | (only_reads ? 0 : WEFT_WRITE);
+}
+
+class Regions {
+public:
+    Regions(Pool &blocks, Bytes shared_pool) : directory(shared_pool), blocks_(blocks) {}
+
+    /// Returns the key.
+    Result<std::uint64_t> open(const weft_region_options &options);
+
+    /// Also one that is revoked and not yet forgotten.
+    Region *find(std::uint64_t key) { return index_.oldest({key, 0}); }
+
+    /// No access starts or goes on after this, but a local peer may be in the middle of a copy.
+    void revoke(Region &region);
+    bool is_visited(const Region &region)
+    {
+        return region.place && directory.is_visited(region.key);
+    }
+    void forget(Region &region);
+
+    link::Directory directory;
+
+private:
+    struct ByKey {
+        static match::Key key(const Region &region) { return {region.key, 0}; }
+        static auto &links(Region &region) { return region.by_key; }
+    };
+
+    Pool &blocks_;
+    match::KeyIndex<Region, ByKey> index_;
+    std::uint64_t next_serial_ = 0;
+};
+
+} // namespace weft::proto
