@@ -134,6 +134,7 @@ struct Connection : ListNode<Engine::TransmittingTag>,
     List<Send, Operation> confirming; ///< All sent, and waiting for word of that.
     Confirmations confirmations;
     bool held_back = false; ///< An inject found the link full since the last review.
+    std::size_t turn = 0;   ///< Of the transmit stage's writers.
     std::uint64_t next_transfer = 0;
     std::uint64_t marked = 0; ///< sent.unanswered() when the channel was last marked.
 

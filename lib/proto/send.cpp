@@ -114,12 +114,13 @@ bool transmit(Connection &connection)
     // Before answers join them: only messages count as lost if the peer goes.
     mark_messages(connection);
     const bool reads_started = start_reads(connection);
-    // Each of these may have more than a poll's work, which must not keep the others waiting.
-    bool all_written = write_due_credit(connection) && write_replies(connection);
-    all_written &= write_answers(connection);
-    all_written &= write_granted(connection); // Before the backlog: a fence may be waiting for it.
-    all_written &= write_backlog(connection);
-    all_written &= write_confirmations(connection);
+    bool all_written = write_due_credit(connection) && write_replies(connection) &&
+                       write_confirmations(connection);
+    // Each of these can keep a link full for ever, so they take turns to go first.
+    constexpr std::array bulk_writers = {write_backlog, write_answers, write_granted};
+    const std::size_t first = connection.turn++;
+    for (std::size_t at = 0; at < bulk_writers.size(); ++at)
+        all_written &= bulk_writers[(first + at) % bulk_writers.size()](connection);
     connection.channel->flush();
     return reads_started && all_written;
 }
@@ -187,9 +188,13 @@ void finish_announced(Send &send, Status status)
 
 void run_transmit(Engine &engine)
 {
-    for (Connection &connection : engine.transmitting)
-        if (transmit(connection))
-            Engine::Transmitting::remove(connection);
+    // Taken off the list first, since one writer may wake the connection for another.
+    const Connection *last = engine.transmitting.back();
+    for (Connection *connection = nullptr; connection != last;) {
+        connection = engine.transmitting.pop_front();
+        if (!transmit(*connection))
+            connection->wake();
+    }
 }
 
 } // namespace weft::proto

@@ -166,6 +166,31 @@ TEST(thousands_of_accesses_each_way_at_once_all_complete)
     pair.b.expect_idle(1);
 }
 
+TEST(endless_reads_or_granted_data_do_not_keep_a_target_from_sending)
+{
+    Pair pair;
+    Exposed target(pair.b, Exposed::In::heap, large);
+    std::vector<std::byte> in(large);
+    for (const bool reading : {true, false}) {
+        const auto pull = [&] {
+            if (reading) {
+                CHECK(pair.a.endpoint.read({pair.to_b, target.region.key()}, std::span(in)));
+                return;
+            }
+            pair.a.recv(in);
+            pair.b.send(pair.to_a, target.bytes, {.flags = WEFT_QUIET});
+        };
+        for (int ahead = 0; ahead < 4; ++ahead)
+            pull();
+        pair.a.expect();
+        pair.a.recv({}, {.tag = 1});
+        pair.b.send(pair.to_a, {}, {.tag = 1, .flags = WEFT_QUIET | WEFT_ARRIVED});
+        for (int pulls = 0; pull(), pair.a.expect().tag != 1; ++pulls)
+            CHECK(pulls < 4);
+        pair.a.expect_many(4);
+    }
+}
+
 TEST(a_wrong_key_or_range_fails_that_access_alone_and_changes_nothing)
 {
     constexpr std::uint64_t length = 100'000;
