@@ -28,7 +28,7 @@ weft::Result<> conduct(weft::Runtime &runtime, const std::string &address, const
 
     if (weft::Result<> dismissed = session->send_control(encode_order({})); !dismissed)
         return dismissed;
-    return errors > 0 ? judge_payloads(errors) : session->endpoint().close();
+    return errors > 0 ? judge_payloads(errors) : session->close();
 }
 
 } // namespace testpmd

@@ -2,8 +2,8 @@
 // A message is a row of 64-bit big-endian numbers, and then text:
 //
 //     version  finish
-//     version  round    size burst depth pool handling count  "mode"
-//     version  done     errors
+//     version  round    size burst depth pool handling count op key  "mode"
+//     version  done     number
 //     version  refusal  "reason"
 #include "control.hpp"
 
@@ -65,7 +65,8 @@ std::string encode_order(const Order &order)
         return encode({version, finish});
     const Test &test = order->test;
     return encode({version, round, test.size, test.burst, test.depth, test.pool,
-                   static_cast<std::uint64_t>(test.handling), order->count},
+                   static_cast<std::uint64_t>(test.handling), order->count,
+                   static_cast<std::uint64_t>(test.op), static_cast<std::uint64_t>(order->key)},
                   test.mode->name);
 }
 
@@ -83,6 +84,8 @@ weft::Result<Order> decode_order(std::string_view bytes)
     next.test.handling =
         static_cast<Handling>(reader.number({0, static_cast<std::uint64_t>(Handling::verify)}));
     next.count = reader.number(count_range);
+    next.test.op = static_cast<Op>(reader.number({0, std::size(op_names) - 1}));
+    next.key = weft::Key{reader.number()};
     next.test.mode = find_mode(reader.text());
     if (!reader.good() || !next.test.mode)
         return not_understood("the connecting side's parameters");
@@ -100,8 +103,8 @@ Answer decode_answer(std::string_view bytes)
     Reader reader(bytes);
     if (reader.number({done, refusal}) == refusal)
         return weft::Error{WEFT_ERR_REJECTED, "the listener says: " + std::string(reader.text())};
-    const std::uint64_t errors = reader.number();
-    return reader.good() ? Answer(errors) : not_understood("the listener's answer");
+    const std::uint64_t number = reader.number();
+    return reader.good() ? Answer(number) : not_understood("the listener's answer");
 }
 
 } // namespace testpmd

@@ -5,6 +5,8 @@
 
 #include "test.hpp"
 
+#include <weft/weft.hpp>
+
 #include <optional>
 #include <string>
 #include <string_view>
@@ -16,12 +18,14 @@ constexpr std::size_t longest_control_message = 1024;
 struct Round {
     Test test;
     std::uint64_t count = 0;
+    weft::Key key{}; ///< Of the connector's region.
 };
 
 /// Empty: the run is over.
 using Order = std::optional<Round>;
 
-/// How many messages arrived wrong since the last answer, or why the listener gives up.
+/// Before a round the key of the listener's region, and after it how many operations brought wrong
+/// bytes; or why the listener gives up.
 using Answer = weft::Result<std::uint64_t>;
 
 std::string encode_order(const Order &order);

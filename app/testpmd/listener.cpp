@@ -2,9 +2,8 @@
 #include "listener.hpp"
 
 #include "control.hpp"
-#include "mode.hpp"
+#include "exercise.hpp"
 #include "payload.hpp"
-#include "traffic.hpp"
 
 namespace testpmd {
 namespace {
@@ -24,7 +23,7 @@ public:
                 return refuse(decoded.error());
             const Order &order = *decoded;
             if (!order)
-                return errors_ > 0 ? judge_payloads(errors_) : session_.endpoint().close();
+                return errors_ > 0 ? judge_payloads(errors_) : session_.close();
             if (weft::Result<> followed = follow(*order); !followed)
                 return followed;
         }
@@ -33,20 +32,22 @@ public:
 private:
     weft::Result<> follow(const Round &round)
     {
-        if (!traffic_ || round.test != test_) {
-            weft::Result<Traffic> traffic = Traffic::prepare(session_, round.test, Side::listener);
-            if (!traffic)
-                return refuse(traffic.error());
-            traffic_ = std::move(*traffic);
+        if (!exercise_ || round.test != test_) {
+            weft::Result<Exercise> exercise =
+                Exercise::prepare(session_, round.test, Side::listener);
+            if (!exercise)
+                return refuse(exercise.error());
+            exercise_ = std::move(*exercise);
             test_ = round.test;
         }
-        Traffic &traffic = *traffic_;
-        if (weft::Result<> ready = session_.send_control(encode_answer(0)); !ready)
+        Exercise &exercise = *exercise_;
+        if (auto ready = session_.send_control(encode_answer(std::uint64_t(exercise.key())));
+            !ready)
             return ready;
-        if (!test_.mode->follow(traffic, round.count))
-            return traffic.failure();
-        const std::uint64_t errors = traffic.take_errors();
-        errors_ += errors;
+        const weft::Result<std::uint64_t> errors = exercise.run(round.count, round.key);
+        if (!errors)
+            return errors.error();
+        errors_ += *errors;
         return session_.send_control(encode_answer(errors));
     }
 
@@ -59,7 +60,7 @@ private:
 
     Session &session_;
     Test test_;
-    std::optional<Traffic> traffic_; ///< For `test_`.
+    std::optional<Exercise> exercise_; ///< For `test_`.
     std::uint64_t errors_ = 0;
 };
 

@@ -2,7 +2,7 @@
 #include "measurement.hpp"
 
 #include "control.hpp"
-#include "traffic.hpp"
+#include "exercise.hpp"
 
 namespace testpmd {
 namespace {
@@ -13,10 +13,10 @@ constexpr Seconds measuring_time{0.2};
 
 class Leader {
 public:
-    Leader(Session &session, Traffic &traffic, const Test &test)
-        : session_(session), traffic_(traffic), test_(test), total_{.test = test}
+    Leader(Session &session, Exercise &exercise, const Test &test)
+        : session_(session), exercise_(exercise), test_(test), total_{.test = test}
     {
-        total_.test.burst = traffic.burst();
+        total_.test.burst = exercise.burst();
     }
 
     weft::Result<> run_for_count(std::uint64_t count)
@@ -29,7 +29,7 @@ public:
     weft::Result<> run_for_time()
     {
         // Finding how many messages make a round is the warm-up.
-        std::uint64_t count = traffic_.burst();
+        std::uint64_t count = exercise_.burst();
         for (;; count *= 2) {
             const weft::Result<Seconds> elapsed = run_round(count);
             if (!elapsed)
@@ -56,7 +56,7 @@ private:
         const weft::Result<Seconds> elapsed = run_round(count);
         if (!elapsed)
             return elapsed.error();
-        const Work work = test_.mode->work(count, traffic_.burst());
+        const Work work = test_.mode->work(total_.test, count);
         total_.count += count;
         total_.work.messages += work.messages;
         total_.work.steps += work.steps;
@@ -66,34 +66,32 @@ private:
 
     weft::Result<Seconds> run_round(std::uint64_t count)
     {
-        if (auto sent = session_.send_control(encode_order(Round{test_, count})); !sent)
+        if (auto sent = session_.send_control(encode_order(Round{test_, count, exercise_.key()}));
+            !sent)
             return sent.error();
-        if (const weft::Result<> ready = await_answer(); !ready)
-            return ready.error();
+        const Answer key = await_answer();
+        if (!key)
+            return key.error();
 
         const auto start = std::chrono::steady_clock::now();
-        if (!test_.mode->lead(traffic_, count))
-            return traffic_.failure();
+        const weft::Result<std::uint64_t> ours = exercise_.run(count, weft::Key{*key});
         const Seconds elapsed = std::chrono::steady_clock::now() - start;
 
-        total_.errors += traffic_.take_errors();
-        if (const weft::Result<> done = await_answer(); !done)
-            return done.error();
+        const Answer theirs = ours ? await_answer() : ours.error();
+        if (!theirs)
+            return theirs.error();
+        total_.errors += *ours + *theirs;
         return elapsed;
     }
 
-    weft::Result<> await_answer()
+    Answer await_answer()
     {
         const weft::Result<std::string_view> message = session_.receive_control();
-        const Answer errors = message ? decode_answer(*message) : message.error();
-        if (!errors)
-            return errors.error();
-        total_.errors += *errors;
-        return {};
+        return message ? decode_answer(*message) : message.error();
     }
 
     Session &session_;
-    Traffic &traffic_;
+    Exercise &exercise_;
     Test test_;
     Measurement total_;
 };
@@ -103,10 +101,10 @@ private:
 weft::Result<Measurement> measure(Session &session, const Test &test,
                                   std::optional<std::uint64_t> count)
 {
-    weft::Result<Traffic> traffic = Traffic::prepare(session, test, Side::connector);
-    if (!traffic)
-        return traffic.error();
-    Leader leader(session, *traffic, test);
+    weft::Result<Exercise> exercise = Exercise::prepare(session, test, Side::connector);
+    if (!exercise)
+        return exercise.error();
+    Leader leader(session, *exercise, test);
     if (auto ran = count ? leader.run_for_count(*count) : leader.run_for_time(); !ran)
         return ran.error();
 

@@ -1,9 +1,11 @@
 # SPDX-License-Identifier: BSD-3-Clause
 testpmd_sources = files(
+    'accesses.cpp',
     'child.cpp',
     'connector.cpp',
     'control.cpp',
     'cores.cpp',
+    'exercise.cpp',
     'listener.cpp',
     'main.cpp',
     'measurement.cpp',

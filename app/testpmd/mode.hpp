@@ -8,7 +8,9 @@
 
 namespace testpmd {
 
+class Accesses;
 class Traffic;
+struct Test;
 
 /// What a round amounts to, for turning its time into figures.
 struct Work {
@@ -16,15 +18,21 @@ struct Work {
     std::uint64_t steps = 0;    ///< `usec` is the mean time of one.
 };
 
+/// The two sides of a round in which the connector posts `count` operations. They leave nothing
+/// pending, or return false; then the operations know why.
+template <typename Operations>
+struct Parts {
+    bool (*lead)(Operations &operations, std::uint64_t count);
+    bool (*follow)(Operations &operations, std::uint64_t count);
+};
+
 struct Mode {
     std::string_view name;
-    std::string_view step; ///< What `usec` is the time of.
-    bool echoes;           ///< The listener's messages have the test's size; if not, are empty.
-    /// The two sides of a round in which the connector sends `count` messages. They leave nothing
-    /// pending, or return false; then the traffic knows why.
-    bool (*lead)(Traffic &traffic, std::uint64_t count);
-    bool (*follow)(Traffic &traffic, std::uint64_t count);
-    Work (*work)(std::uint64_t count, std::uint64_t burst);
+    bool echoes; ///< The listener answers a send or write with one of the test's size.
+    Parts<Traffic> messages;
+    Parts<Accesses> accesses;
+    Work (*work)(const Test &test, std::uint64_t count);
+    std::string_view (*step)(const Test &test); ///< What `usec` is the time of.
 };
 
 extern const Mode pingpong_mode;

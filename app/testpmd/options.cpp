@@ -40,6 +40,16 @@ Outcome set_mode(Options &options, const Given &given)
     return {};
 }
 
+Outcome set_op(Options &options, const Given &given)
+{
+    const auto *const found = std::ranges::find(op_names, given.value);
+    if (found == std::end(op_names))
+        return invalid("there is no operation " + quote(given.value) +
+                       "; give --op send|write|read|fadd");
+    options.test.op = static_cast<Op>(found - op_names);
+    return {};
+}
+
 Outcome set_amount(std::uint64_t &amount, Range range, const Given &given)
 {
     const std::optional<std::uint64_t> parsed = parse_amount(given.value);
@@ -105,6 +115,7 @@ Outcome set_role(Options &options, const Given &given)
 
 constexpr Option known_options[] = {
     {"--mode", "MODE", "what to measure", set_mode},
+    {"--op", "OP", "send (the default), write, read or fadd", set_op},
     {"--size", "N", "bytes in a message (default: a sweep from 8 to 4M)", set_size},
     {"--burst", "N", "messages posted in one call (default: 1)", set_burst},
     {"--pool", "", "take buffers from the shared pool", set_pool},
@@ -175,6 +186,8 @@ weft::Result<Options> parse_options(std::span<char *> arguments)
                        "HOST:PORT, or see --help");
     if (!options.test.mode && (options.role == Role::pair || options.role == Role::connect))
         return invalid("there is nothing to measure; give --mode " + mode_names());
+    if (options.test.op == Op::fadd && options.sizes.size() > 1)
+        options.sizes = {sizeof(std::uint64_t)};
     return options;
 }
 

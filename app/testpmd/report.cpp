@@ -31,8 +31,8 @@ void print_json(const Measurement &measurement)
 {
     const Test &test = measurement.test;
     const Figures figures = figures_of(measurement);
-    std::printf(R"({"mode": %s, "driver": %s, )", json_string(test.mode->name).c_str(),
-                json_string(measurement.driver).c_str());
+    std::printf(R"({"mode": %s, "op": %s, "driver": %s, )", json_string(test.mode->name).c_str(),
+                json_string(name_of(test.op)).c_str(), json_string(measurement.driver).c_str());
     std::printf(R"("size": %)" PRIu64 R"(, "burst": %)" PRIu64 R"(, "depth": %)" PRIu64 ", ",
                 test.size, test.burst, test.depth);
     std::printf(R"("pool": %s, "touch": %s, "verify": %s, )", json_flag(test.pool),
@@ -46,8 +46,9 @@ void print_json(const Measurement &measurement)
 void print_heading(const Measurement &measurement)
 {
     const Mode &mode = *measurement.test.mode;
-    std::printf("%s over %s (usec: %s)\n", std::string(mode.name).c_str(),
-                printable(measurement.driver).c_str(), std::string(mode.step).c_str());
+    std::printf("%s %s over %s (usec: %s)\n", std::string(name_of(measurement.test.op)).c_str(),
+                std::string(mode.name).c_str(), printable(measurement.driver).c_str(),
+                std::string(mode.step(measurement.test)).c_str());
     std::printf("%10s %12s %10s %10s %8s\n", "size", "usec", "Mmsg/s", "GB/s", "errors");
 }
 

@@ -81,12 +81,27 @@ weft::Result<> Session::deepen(std::uint64_t depth)
 
 weft::Result<std::span<std::byte>> Session::allocate(std::size_t length, bool pool)
 {
+    region_.reset();
     memory_ = {};
     weft::Result<Memory> memory = Memory::allocate(*runtime_, length, pool);
     if (!memory)
         return memory.error();
     memory_ = std::move(*memory);
     return memory_.bytes();
+}
+
+weft::Result<weft::Key> Session::expose(std::span<std::byte> memory)
+{
+    weft::Result<weft::Region> region = endpoint_.open_region(memory);
+    if (!region)
+        return region.error();
+    return region_.emplace(std::move(*region)).key();
+}
+
+weft::Result<> Session::close()
+{
+    region_.reset();
+    return endpoint_.close();
 }
 
 weft::Error Session::failure_of(const weft::Completion &completion) const

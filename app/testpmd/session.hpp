@@ -30,6 +30,10 @@ public:
     /// and from them until the endpoint is closed.
     weft::Result<std::span<std::byte>> allocate(std::size_t length, bool pool);
 
+    /// Opens a region on a part of those buffers, for as long as they last.
+    weft::Result<weft::Key> expose(std::span<std::byte> memory);
+    weft::Result<> close();
+
     weft::Error failure_of(const weft::Completion &completion) const;
     weft::Endpoint &endpoint() { return endpoint_; }
     weft::Peer peer() const { return peer_; }
@@ -45,7 +49,8 @@ private:
     std::uint64_t depth_ = 0;
     std::vector<char> inbox_;
     Memory memory_;
-    weft::Endpoint endpoint_; ///< Last, so that it is closed before its buffers are freed.
+    weft::Endpoint endpoint_; ///< After them, so that it is closed before its buffers are freed.
+    std::optional<weft::Region> region_;
 };
 
 } // namespace testpmd

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Rate and bandwidth: the connector sends as fast as it can into a sliding window of receives.
 // The round ends with the listener's word that it has completed them all.
+#include "accesses.hpp"
 #include "mode.hpp"
 #include "traffic.hpp"
 
@@ -26,20 +27,47 @@ bool follow(Traffic &traffic, std::uint64_t count)
     return traffic.settle() && traffic.send(1) && traffic.settle();
 }
 
-Work work(std::uint64_t count, std::uint64_t /*burst*/)
+/// Writes that the listener looks at go a lap of the slots at a time, each ended by its word.
+std::uint64_t take_lap(const Accesses &accesses, std::uint64_t &count)
 {
-    return {.messages = count, .steps = count};
+    const std::uint64_t taken =
+        accesses.is_watched() ? std::min<std::uint64_t>(count, accesses.slots()) : count;
+    count -= taken;
+    return taken;
+}
+
+bool lead(Accesses &accesses, std::uint64_t count)
+{
+    while (count > 0) {
+        if (!accesses.expect_signal())
+            return false;
+        for (std::uint64_t lap = take_lap(accesses, count); lap > 0;)
+            if (!(accesses.can_post() ? accesses.post(accesses.take_burst(lap)) : accesses.poll()))
+                return false;
+        if (!accesses.signal() || !accesses.settle() || !accesses.await_signal())
+            return false;
+    }
+    return true;
+}
+
+bool follow(Accesses &accesses, std::uint64_t count)
+{
+    while (take_lap(accesses, count) > 0)
+        if (!accesses.expect_signal() || !accesses.await_signal() || !accesses.signal())
+            return false;
+    return true;
 }
 
 } // namespace
 
 const Mode stream_mode = {
     .name = "stream",
-    .step = "one message",
     .echoes = false,
-    .lead = lead,
-    .follow = follow,
-    .work = work,
+    .messages = {lead, follow},
+    .accesses = {lead, follow},
+    .work = [](const Test &,
+               std::uint64_t count) { return Work{.messages = count, .steps = count}; },
+    .step = [](const Test &) -> std::string_view { return "one operation"; },
 };
 
 } // namespace testpmd

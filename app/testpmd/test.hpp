@@ -5,6 +5,7 @@
 #include "text.hpp"
 
 #include <cstdint>
+#include <string_view>
 
 namespace testpmd {
 
@@ -13,8 +14,16 @@ struct Mode;
 /// What happens to a message's bytes. The values travel in orders.
 enum class Handling : std::uint8_t { none = 0, touch = 1, verify = 2 };
 
+/// The values travel in orders, too.
+enum class Op : std::uint8_t { send = 0, write = 1, read = 2, fadd = 3 };
+constexpr std::string_view op_names[] = {"send", "write", "read", "fadd"};
+constexpr std::string_view name_of(Op op) { return op_names[static_cast<std::size_t>(op)]; }
+
+enum class Side : std::uint8_t { connector, listener };
+
 struct Test {
     const Mode *mode = nullptr;
+    Op op = Op::send;
     std::uint64_t size = 0;
     std::uint64_t burst = 1;
     std::uint64_t depth = 0;
@@ -22,6 +31,9 @@ struct Test {
     Handling handling = Handling::none;
 
     bool operator==(const Test &) const = default;
+
+    /// Whether the listener has nothing to do for it but poll.
+    bool fetches() const { return op == Op::read || op == Op::fadd; }
 };
 
 /// The values that a parameter may take, whether a user or a peer gives it.

@@ -7,38 +7,11 @@
 #include <type_traits>
 
 namespace testpmd {
-namespace {
-
-constexpr std::size_t largest_inject = 256;
-constexpr std::size_t widest_window = 256;
-/// A window's worth of bytes. At 1 MiB it is ucx_perftest's 32 messages.
-constexpr std::size_t untouched_window_bytes = 32 * mebi;
-/// Less when each message has its own buffer, so that they stay in the cache.
-constexpr std::size_t handled_window_bytes = 4 * mebi;
-/// The separate buffers of one direction, unless a single message is longer.
-constexpr std::size_t slot_budget = 128 * mebi;
-
-std::size_t round_up(std::size_t length, std::size_t unit)
-{
-    return (length + unit - 1) / unit * unit;
-}
-
-std::size_t slot_stride(std::size_t size) { return round_up(size, cache_line); }
-
-} // namespace
 
 Traffic::Traffic(Session &session, const Test &test)
-    : session_(&session), endpoint_(&session.endpoint()), handle_(endpoint_->handle()),
-      handling_(test.handling), burst_(test.burst)
+    : Window(test, test.handling != Handling::none), session_(&session),
+      endpoint_(&session.endpoint()), handle_(endpoint_->handle()), handling_(test.handling)
 {
-    const bool handled = handling_ != Handling::none;
-    const std::size_t size = std::max<std::size_t>(test.size, 1);
-    const std::size_t window_bytes = handled ? handled_window_bytes : untouched_window_bytes;
-    window_ = std::max(std::min(window_bytes / size, widest_window), 2 * burst_);
-    if (handled) {
-        window_ = std::clamp<std::size_t>(slot_budget / size, 1, window_);
-        burst_ = std::min(burst_, window_);
-    }
     // Room for all: a poll that left some behind would leave the window short of receives.
     completions_.resize(2 * window_);
 }

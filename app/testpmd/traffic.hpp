@@ -5,30 +5,16 @@
 #pragma once
 
 #include "session.hpp"
-#include "test.hpp"
+#include "window.hpp"
 
-#include <algorithm>
 #include <utility>
 #include <vector>
 
 namespace testpmd {
 
-enum class Side : std::uint8_t { connector, listener };
-
-class Traffic {
+class Traffic : public Window {
 public:
     static weft::Result<Traffic> prepare(Session &session, const Test &test, Side side);
-
-    /// Below the test's if that many separate buffers would take too much memory.
-    std::size_t burst() const { return burst_; }
-
-    /// Takes the next burst's messages off `count`.
-    std::size_t take_burst(std::uint64_t &count) const
-    {
-        const std::size_t taken = std::min<std::uint64_t>(count, burst_);
-        count -= taken;
-        return taken;
-    }
 
     /// Whether the window has room for a burst.
     bool can_send() const { return out_.pending + burst_ <= window_; }
@@ -132,8 +118,6 @@ private:
     weft_endpoint *handle_;
     Handling handling_;
     bool quiet_ = false;
-    std::size_t burst_;
-    std::size_t window_; ///< Pending operations in each direction.
     Direction<weft::SendOp> out_;
     Direction<weft::RecvOp> in_;
     std::vector<weft::Completion> completions_;

@@ -28,6 +28,14 @@ def bandwidth(name: str, options: str, target: AtLeast | None = None) -> Row:
     return Row(f"1 MiB bandwidth, {name}", Unit.gb_per_s, weft, ucx, target)
 
 
+def one_sided(name: str, op: str, ucx: UcxPerftest) -> Row:
+    streams = ucx.size > 8
+    weft = Weft(f"--op {op} --mode {'stream' if streams else 'pingpong'} --size {ucx.size} --pool")
+    if streams:
+        return Row(name, Unit.gb_per_s, weft, ucx, AtLeast(1))
+    return Row(name, Unit.usec, weft, ucx, AtMost(1))
+
+
 PLAIN, LOSSY, OFFLOADING = Wire(), Wire(loss_percent=1), Wire(offloads=True)
 PINGPONG = "--mode pingpong --size 8"
 BULK = "--mode stream --size 1M"
@@ -94,6 +102,9 @@ ROWS = (
         Weft("--mode pingpong --size 8", label="depth 0"),
         AtMost(1.5),
     ),
+    one_sided("8 B write latency", "write", UcxPerftest("ucp_put_lat", 8, 1_000_000)),
+    one_sided("8 B fetch-and-add", "fadd", UcxPerftest("ucp_fadd", 8, 4_000_000)),
+    one_sided("1 MiB write bandwidth", "write", UcxPerftest("ucp_put_bw", 2**20, 5_000)),
     *UDP_ROWS,
     *ETHDEV_ROWS,
 )

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """weft-testpmd's modes, options and output."""
 
+from itertools import product
 from typing import Any
 
 from harness import TESTPMD, SystemTest
@@ -46,6 +47,22 @@ class Measuring(SystemTest):
 
     def test_without_cross_process_copies(self) -> None:
         self.sweep("--count 3", "--vdev=weft_shm0,cma=0")
+
+    def test_writes_and_reads_of_every_size_bring_the_right_bytes(self) -> None:
+        self.sweep("--op write --count 7 --burst 3 --pool")
+        self.sweep("--op read --count 5")
+
+    def test_each_operation_runs_far_past_its_window(self) -> None:
+        ways = (("--pool",), ("--verify", "--vdev=weft_udp0"), ("--burst 5 --verify --pool",))
+        for op, mode, (options, *eal) in product(("write", "read", "fadd"), MODES, ways):
+            with self.subTest(op=op, mode=mode, options=options):
+                record = self.measure(f"--op {op} --mode {mode} --size 8 --count 700 {options}", *eal)
+                self.assertEqual((record["op"], record["count"]), (op, 700))
+
+    def test_fadd_takes_one_word(self) -> None:
+        self.assertEqual(self.measure("--op fadd --mode pingpong --count 9 --verify")["size"], 8)
+        self.assert_refused(self.start_testpmd("--op fadd --mode stream --size 9 --pair").finish(), "--size 8")
+        self.assert_refused(self.start_testpmd("--op put --mode stream --pair").finish(), "send|write")
 
     def test_with_other_thresholds(self) -> None:
         self.sweep("--count 3", "--vdev=weft_shm0,eager=256,rendezvous=32K")

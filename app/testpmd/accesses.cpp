@@ -1,0 +1,118 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "accesses.hpp"
+
+#include "mode.hpp"
+
+#include <cstring>
+
+namespace testpmd {
+
+Accesses::Accesses(Session &session, const Test &test, bool separate)
+    : Window(test, separate), session_(&session), endpoint_(&session.endpoint()),
+      peer_(session.peer()), test_(test),
+      quiet_(test.op == Op::write && test.size <= largest_inject),
+      stamped_(test.op == Op::write && test.mode->echoes), slots_(separate ? window_ : 1),
+      completions_(2 * window_)
+{
+}
+
+weft::Result<Accesses> Accesses::prepare(Session &session, const Test &test)
+{
+    const bool stamped = test.op == Op::write && test.mode->echoes;
+    if (test.op == Op::fadd && test.size != 4 && test.size != 8)
+        return invalid("fadd adds to one word; give --size 4 or --size 8");
+    if (stamped && test.size == 0)
+        return invalid("a write of nothing cannot be seen; give --size 1 or more");
+
+    Accesses accesses(session, test,
+                      test.handling != Handling::none || (stamped && test.burst > 1));
+    const std::size_t length = round_up(accesses.slots_ * slot_stride(test.size), page_size);
+    const auto memory = session.allocate(2 * length, test.pool);
+    if (!memory)
+        return memory.error();
+    accesses.local_ = memory->first(length);
+    accesses.region_ = memory->subspan(length);
+    std::ranges::fill(accesses.region_, std::byte{});
+    if (test.op == Op::read)
+        for (std::size_t slot = 0; slot < accesses.slots_; ++slot)
+            write_payload(test.handling, accesses.slot_of(accesses.region_, slot), slot);
+
+    const weft::Result<weft::Key> key = session.expose(accesses.region_);
+    if (!key)
+        return key.error();
+    accesses.key_ = *key;
+    if (const weft::Result<> posted = session.deepen(test.depth); !posted)
+        return posted.error();
+    return accesses;
+}
+
+bool Accesses::signal()
+{
+    const weft::SendOptions options = {.tag = measured_tag, .flags = WEFT_FENCE | WEFT_QUIET};
+    for (;;)
+        if (const weft::Posted posted = endpoint_->send(peer_, std::span<char>(), options);
+            posted || !recover(posted))
+            return bool(posted);
+}
+
+bool Accesses::expect_signal()
+{
+    const weft::RecvOptions options = {.from = peer_, .tag = measured_tag};
+    for (;;)
+        if (const weft::Posted posted = endpoint_->recv(std::span<char>(), options);
+            posted || !recover(posted))
+            return bool(posted);
+}
+
+bool Accesses::await_signal()
+{
+    while (!std::exchange(signalled_, false))
+        if (!poll())
+            return false;
+    return true;
+}
+
+bool Accesses::handle(const weft::Completion &done)
+{
+    if (!done.ok()) {
+        failure_ = session_->failure_of(done);
+        return false;
+    }
+    if (done.is_recv()) {
+        signalled_ = true;
+        return true;
+    }
+    pending_ -= done.is(WEFT_REMOTE) ? 0U : 1U;
+    if (done.is(WEFT_REMOTE | WEFT_READ)) {
+        errors_ += brought_right_bytes(done) ? 0U : 1U;
+        checked_.step(slots_);
+    }
+    return true;
+}
+
+// All of a test's accesses take the same way, and so end in order.
+bool Accesses::brought_right_bytes(const weft::Completion &done)
+{
+    if (done.is(WEFT_REMOTE))
+        return done.data == checked_.serial &&
+               payload_holds(test_.handling, slot_of(region_, checked_.slot), done.data);
+
+    const std::span<std::byte> local = slot_of(local_, checked_.slot);
+    const bool right = test_.op == Op::read
+                           ? payload_holds(test_.handling, local, checked_.slot)
+                           : std::memcmp(local.data(), &checked_.serial, local.size()) == 0;
+    // Or the next lap would pass without a byte having moved.
+    if (test_.handling == Handling::verify)
+        std::ranges::fill(local, std::byte{0xff});
+    return right;
+}
+
+bool Accesses::recover(weft::Posted posted)
+{
+    if (posted.again())
+        return poll();
+    failure_ = posted.error();
+    return false;
+}
+
+} // namespace testpmd

@@ -1,0 +1,180 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The measured reads, writes or atomics of one test: what Traffic is for messages. Each side has a
+// region and a local buffer, both cut into slots, and operation n joins the slots n % slots.
+#pragma once
+
+#include "session.hpp"
+#include "window.hpp"
+
+#include <atomic>
+#include <utility>
+#include <vector>
+
+namespace testpmd {
+
+class Accesses : public Window {
+public:
+    static weft::Result<Accesses> prepare(Session &session, const Test &test);
+
+    weft::Key key() const { return key_; }
+    void aim(weft::Key peers) { peers_key_ = peers; }
+
+    bool fetches() const { return test_.fetches(); }
+    /// Whether the target looks at each write, so that its slot must not be written again before.
+    bool is_watched() const { return test_.op == Op::write && test_.handling != Handling::none; }
+    std::size_t slots() const { return slots_; }
+    bool can_post() const { return pending_ + burst_ <= window_; }
+
+    /// Posts up to a burst, and polls only if it has to.
+    [[nodiscard]] bool post(std::size_t count)
+    {
+        while (count > 0) {
+            const weft::Posted posted{post_one(count > 1 ? WEFT_MORE : 0)};
+            if (posted) [[likely]] {
+                out_.step(slots_);
+                ++pending_;
+                --count;
+            } else if (!recover(posted)) {
+                return false;
+            }
+        }
+        return true;
+    }
+
+    [[nodiscard]] bool poll()
+    {
+        // Quiet writes never complete. They count until a poll, so that a writer polls at times.
+        if (quiet_)
+            pending_ = 0;
+        for (const weft::Completion &done : endpoint_->poll(completions_)) {
+            if (done.ok() && test_.handling == Handling::none && !done.is(WEFT_SEND | WEFT_RECV))
+                [[likely]]
+                --pending_;
+            else if (!handle(done))
+                return false;
+        }
+        return true;
+    }
+
+    /// Polls until nothing of ours is pending.
+    [[nodiscard]] bool settle()
+    {
+        while (pending_ > 0)
+            if (!poll())
+                return false;
+        return true;
+    }
+
+    /// Polls until the peer has made so many more writes.
+    [[nodiscard]] bool await_writes(std::size_t count)
+    {
+        for (; count > 0; --count) {
+            while (!has_come())
+                if (!poll())
+                    return false;
+            in_.step(slots_);
+        }
+        return true;
+    }
+
+    /// A message that follows all that was posted. Expect the peer's before it is due: that receive
+    /// is also what tells of the peer's death.
+    [[nodiscard]] bool signal();
+    [[nodiscard]] bool expect_signal();
+    [[nodiscard]] bool await_signal();
+
+    /// Why a verb returned false.
+    const weft::Error &failure() const { return failure_; }
+    /// How many operations brought wrong bytes since the last call.
+    std::uint64_t take_errors() { return std::exchange(errors_, 0); }
+
+private:
+    struct Position {
+        std::uint64_t serial = 0;
+        std::size_t slot = 0;
+        std::uint8_t lap = 1; ///< The last byte of a write, unless the data is handled.
+
+        void step(std::size_t slots)
+        {
+            ++serial;
+            if (++slot == slots) {
+                slot = 0;
+                ++lap;
+            }
+        }
+    };
+
+    Accesses(Session &session, const Test &test, bool separate);
+
+    std::span<std::byte> slot_of(std::span<std::byte> memory, std::size_t slot) const
+    {
+        return memory.subspan(slot * slot_stride(test_.size), test_.size);
+    }
+
+    weft::Status post_one(std::uint32_t flags)
+    {
+        const std::span<std::byte> local = slot_of(local_, out_.slot);
+        const weft::Remote at{peer_, peers_key_,
+                              test_.op == Op::fadd ? 0 : out_.slot * slot_stride(test_.size)};
+        if (test_.op == Op::fadd)
+            return test_.size == 4 ? add_one<std::uint32_t>(at, local, flags)
+                                   : add_one<std::uint64_t>(at, local, flags);
+        if (test_.op == Op::read)
+            return endpoint_->read(at, local, {.flags = flags}).status;
+
+        flags |= quiet_ ? WEFT_INJECT | WEFT_QUIET : 0;
+        if (is_watched()) [[unlikely]] {
+            write_payload(test_.handling, local, out_.serial);
+            return endpoint_->write(at, local, {.data = out_.serial, .flags = flags}).status;
+        }
+        if (stamped_)
+            local.back() = std::byte{out_.lap};
+        return endpoint_->write(at, local, {.flags = flags}).status;
+    }
+
+    template <typename Word>
+    weft::Status add_one(const weft::Remote &at, std::span<std::byte> old, std::uint32_t flags)
+    {
+        const Word one = 1;
+        return endpoint_
+            ->atomic<Word>(at, WEFT_OP_SUM,
+                           {.operand = &one, .result = reinterpret_cast<Word *>(old.data())},
+                           {.flags = flags})
+            .status;
+    }
+
+    bool has_come() const
+    {
+        if (is_watched()) [[unlikely]]
+            return checked_.serial > in_.serial;
+        return std::atomic_ref(slot_of(region_, in_.slot).back()).load(std::memory_order_acquire) ==
+               std::byte{in_.lap};
+    }
+
+    bool handle(const weft::Completion &done);
+    bool brought_right_bytes(const weft::Completion &done);
+    /// After a post that was not accepted: whether to try again.
+    bool recover(weft::Posted posted);
+
+    Session *session_;
+    weft::Endpoint *endpoint_;
+    weft::Peer peer_;
+    Test test_;
+    bool quiet_;
+    bool stamped_; ///< The peer learns of a write by watching its last byte.
+    std::size_t slots_;
+    std::span<std::byte> local_;
+    std::span<std::byte> region_;
+    weft::Key key_{};
+    weft::Key peers_key_{};
+    Position out_;
+    Position in_;
+    Position checked_;
+    std::size_t pending_ = 0;
+    bool signalled_ = false;
+    std::vector<weft::Completion> completions_;
+    std::uint64_t errors_ = 0;
+    weft::Error failure_{};
+};
+
+} // namespace testpmd

@@ -1,0 +1,42 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "exercise.hpp"
+
+namespace testpmd {
+
+weft::Result<Exercise> Exercise::prepare(Session &session, const Test &test, Side side)
+{
+    const auto wrap = [&](auto prepared) -> weft::Result<Exercise> {
+        if (!prepared)
+            return prepared.error();
+        return Exercise(std::move(*prepared), *test.mode, side);
+    };
+    return test.op == Op::send ? wrap(Traffic::prepare(session, test, side))
+                               : wrap(Accesses::prepare(session, test));
+}
+
+std::size_t Exercise::burst() const
+{
+    return std::visit([](const Window &window) { return window.burst(); }, operations_);
+}
+
+weft::Key Exercise::key() const
+{
+    const auto *accesses = std::get_if<Accesses>(&operations_);
+    return accesses ? accesses->key() : weft::Key{};
+}
+
+weft::Result<std::uint64_t> Exercise::run(std::uint64_t count, weft::Key peers_key)
+{
+    const auto play = [&](const auto &parts, auto &operations) -> weft::Result<std::uint64_t> {
+        if (!(side_ == Side::connector ? parts.lead : parts.follow)(operations, count))
+            return operations.failure();
+        return operations.take_errors();
+    };
+    auto *accesses = std::get_if<Accesses>(&operations_);
+    if (!accesses)
+        return play(mode_->messages, std::get<Traffic>(operations_));
+    accesses->aim(peers_key);
+    return play(mode_->accesses, *accesses);
+}
+
+} // namespace testpmd

@@ -1,0 +1,37 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// One side of one test: its operations, of either kind, and its part in the mode.
+#pragma once
+
+#include "accesses.hpp"
+#include "mode.hpp"
+#include "traffic.hpp"
+
+#include <variant>
+
+namespace testpmd {
+
+class Exercise {
+public:
+    static weft::Result<Exercise> prepare(Session &session, const Test &test, Side side);
+
+    std::size_t burst() const;
+    /// Of this side's region, if it has one.
+    weft::Key key() const;
+
+    /// Plays one round. Returns how many operations brought wrong bytes.
+    weft::Result<std::uint64_t> run(std::uint64_t count, weft::Key peers_key);
+
+private:
+    using Operations = std::variant<Traffic, Accesses>;
+
+    Exercise(Operations operations, const Mode &mode, Side side)
+        : operations_(std::move(operations)), mode_(&mode), side_(side)
+    {
+    }
+
+    Operations operations_;
+    const Mode *mode_;
+    Side side_;
+};
+
+} // namespace testpmd

@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// How many operations a test keeps pending, and where their buffers lie.
+#pragma once
+
+#include "memory.hpp"
+#include "payload.hpp"
+
+#include <algorithm>
+
+namespace testpmd {
+
+/// Up to this size a send or write is injected, and quiet.
+constexpr std::size_t largest_inject = 256;
+
+constexpr std::size_t round_up(std::size_t length, std::size_t unit)
+{
+    return (length + unit - 1) / unit * unit;
+}
+
+constexpr std::size_t slot_stride(std::size_t size) { return round_up(size, cache_line); }
+
+class Window {
+public:
+    /// `separate`: each pending operation has a buffer of its own.
+    Window(const Test &test, bool separate) : burst_(test.burst)
+    {
+        const std::size_t size = std::max<std::size_t>(test.size, 1);
+        const std::size_t bytes = test.handling != Handling::none ? handled_bytes : untouched_bytes;
+        window_ = std::max(std::min(bytes / size, widest), 2 * burst_);
+        if (separate) {
+            window_ = std::clamp<std::size_t>(slot_budget / size, 1, window_);
+            burst_ = std::min(burst_, window_);
+        }
+    }
+
+    /// Below the test's if that many separate buffers would take too much memory.
+    std::size_t burst() const { return burst_; }
+
+    /// Takes the next burst's operations off `count`.
+    std::size_t take_burst(std::uint64_t &count) const
+    {
+        const std::size_t taken = std::min<std::uint64_t>(count, burst_);
+        count -= taken;
+        return taken;
+    }
+
+protected:
+    std::size_t burst_;
+    std::size_t window_; ///< Pending operations in each direction.
+
+private:
+    static constexpr std::size_t widest = 256;
+    /// A window's worth. At 1 MiB it is ucx_perftest's 32 messages.
+    static constexpr std::size_t untouched_bytes = 32 * mebi;
+    /// Less when the data is handled, so that it stays in the cache.
+    static constexpr std::size_t handled_bytes = 4 * mebi;
+    /// The separate buffers of one direction, unless a single one is longer.
+    static constexpr std::size_t slot_budget = 128 * mebi;
+};
+
+} // namespace testpmd
