@@ -47,8 +47,7 @@ int main(int argc, char **argv)
     }
 
     weft_completion done;
-    while (weft_poll(weft_endpoint_cq(endpoint), &done, 1) == 0) // Weft works only while polled.
-        continue;
+    weft_wait(weft_endpoint_cq(endpoint), &done, 1, -1); // weft_poll would return at once.
     if (done.status != WEFT_OK)
         fail(weft_explain(runtime, &done));
     if (listening)

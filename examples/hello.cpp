@@ -40,8 +40,7 @@ int main(int argc, char **argv)
     }
 
     weft::Completion done[1];
-    while (endpoint->poll(done).empty()) // Weft works only while it is polled.
-        continue;
+    endpoint->wait(done); // poll() would return at once.
     if (!done->ok())
         return fail(runtime->explain(*done));
     if (listening)

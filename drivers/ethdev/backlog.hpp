@@ -22,6 +22,8 @@ public:
     }
 
     std::size_t size() const { return end_ - lent_; }
+    /// Whether the last burst was empty, and nothing has come since.
+    bool is_idle() const { return end_ == freed_; }
 
     /// Takes the mbuf, which may be null, unless it is full.
     bool push(const reliable::Arrival &arrival, rte_mbuf *packet)

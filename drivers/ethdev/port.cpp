@@ -62,9 +62,14 @@ public:
 
     Traits traits() const override
     {
-        return {Ip::v4(station_.subnet.own), station_.port, queue_depth, !station_.relies_on_crc};
+        return {.ip = Ip::v4(station_.subnet.own),
+                .port = station_.port,
+                .queue_depth = queue_depth,
+                .detects_corruption = !station_.relies_on_crc,
+                .is_fed = attached_};
     }
     const Drops &drops() const override { return drops_; }
+    bool is_drained() const override { return backlog_.is_idle(); }
 
     Result<std::size_t> route(const Ip &remote) override;
     std::size_t receive(std::span<Arrival> burst) override;

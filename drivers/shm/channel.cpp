@@ -54,10 +54,36 @@ inline void Channel::open()
 inline void Channel::seal()
 {
     writer_.publish(static_cast<std::size_t>(cursor_ - packet_));
-    // No fence: the reader goes on polling for a while after it parks, and sweeps parked rings.
-    // The release pairs with the acquire in Poller::answer_doorbell().
-    if (writer_.control().parked.load(std::memory_order_relaxed) != 0 && doorbell_) [[unlikely]]
-        doorbell_->fetch_or(doorbell_mask_, std::memory_order_release);
+    // No fence: the reader looks again for a while after it parks, even if it sleeps in between.
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    if (writer_.control().parked.load(std::memory_order_relaxed) != 0) [[unlikely]]
+        ring_doorbell();
+}
+
+[[gnu::noinline]] void Channel::ring_doorbell()
+{
+    if (doorbell_) {
+        // Pairs with the exchange in Poller::answer_doorbell().
+        doorbell_->rung.fetch_or(doorbell_mask_, std::memory_order_release);
+        wake_peer();
+    } else if (writer_.control().parked.exchange(0, std::memory_order_relaxed) != 0) {
+        nudge(); // We have not read its hello yet, so it parks only to sleep.
+    }
+}
+
+void Channel::wake_peer()
+{
+    // Pairs with the fence in Poller::arm(). Only the owner clears the word: a peer that did so and
+    // was then stopped would keep the others from waking it.
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    const std::uint32_t nap = doorbell_->nap.load(std::memory_order_relaxed);
+    if (nap != 0 && std::exchange(nudged_nap_, nap) != nap)
+        nudge();
+}
+
+std::uint64_t Channel::sign_of_life() const
+{
+    return doorbell_ ? 1 + reader.position() + doorbell_->pulse.load(std::memory_order_relaxed) : 0;
 }
 
 void Channel::flush()

@@ -28,9 +28,21 @@ public:
     bool is_established() const { return copier_.has_value(); }
     bool is_damaged() const;
 
+    /// Has the peer look at this ring at its next poll, and wakes it if it sleeps.
+    void ring_doorbell();
+    /// For room that the reader has given back.
+    void wake_peer();
+
+    /// It changes while the peer polls, sleeps or sends.
+    std::uint64_t sign_of_life() const;
+    void tell_of_giving_up() { writer_.control().gave_up.store(1, std::memory_order_relaxed); }
+
 protected:
     explicit Channel(Mapping outbox);
     ~Channel() = default;
+
+    /// Makes the peer's descriptor readable.
+    virtual void nudge() = 0;
 
     /// Lets the engine write, which it may before the peer has answered.
     void allow_sending(bool may_share_memory);
@@ -51,6 +63,7 @@ private:
     std::byte *packet_ = nullptr; ///< The start of the open packet.
     Doorbell *doorbell_ = nullptr;
     std::uint64_t doorbell_mask_ = 0;
+    std::uint32_t nudged_nap_ = 0;
     bool may_send_ = false;
     bool may_share_memory_ = false;
     Mapping outbox_;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "link/driver.hpp"
+#include "link/silence.hpp"
 #include "shm/hello.hpp"
 #include "shm/poller.hpp"
 
@@ -77,12 +78,16 @@ public:
     Result<> outcome; ///< Once it is an error, that is reported when the ring is empty.
     Instant next_dial{};
     Instant dialling_since{};
+    link::Silence silence;
+    std::uint64_t last_sign_of_life = 0;
 
 private:
     Connection(Link &link, const Identity &identity, ContextId local_context,
                const Address &remote_address, Descriptor outbox_file, Mapping outbox);
 
     int greet(const Descriptor &over) const;
+    /// Behind our hello, so that the peer cannot take it for one.
+    void nudge() override { send_nudge(socket); }
 
     Link &link_;
     const Identity &identity_;

@@ -79,7 +79,7 @@ Copy::State Copy::read_some()
     const bool helper_done = !copier_->damaged && slot_->helped.load(std::memory_order_acquire) ==
                                                       std::uint32_t{units_} - claimed_;
     if (!helper_done)
-        return peer_left ? State::failed : State::running;
+        return peer_left ? State::failed : State::waiting;
 
     // Pairs with the store in Channel::shut_down(): if our copies read anything that the sender
     // wrote after closing, we see that it closed.

@@ -39,6 +39,8 @@ struct Control {
     alignas(apart) std::atomic<std::uint32_t> parked;
     /// The writer has the reader's doorbell, so the reader may park.
     std::atomic<std::uint32_t> can_ring;
+    /// The owner has taken the other side for dead.
+    std::atomic<std::uint32_t> gave_up;
     /// The owner has ended the connection: what is read from its buffers from now on is void.
     std::atomic<std::uint32_t> closed;
     std::array<CopySlot, copy_slots> slots;
@@ -53,8 +55,16 @@ static_assert(sizeof(Control) <= ring_offset && std::atomic<std::uint64_t>::is_a
 /// The last record of a lap runs on past the ring's end, so that no packet is in two pieces.
 constexpr std::size_t outbox_size(std::size_t ring) { return ring_offset + ring + max_record; }
 
-/// One for each link, mapped by all its peers. Each bit stands for a group of parked rings.
-using Doorbell = std::atomic<std::uint64_t>;
+/// One for each link, mapped by all its peers.
+struct Doorbell {
+    /// Each bit stands for a group of parked rings.
+    alignas(apart) std::atomic<std::uint64_t> rung;
+    /// While the owner sleeps, a number that no recent sleep had: wake it through the socket.
+    std::atomic<std::uint32_t> nap;
+    /// The owner changes it at each tick, and when the bell was rung.
+    alignas(apart) std::atomic<std::uint32_t> pulse;
+};
+
 inline constexpr unsigned doorbell_bits = 64;
 
 } // namespace weft::shm

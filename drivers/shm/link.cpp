@@ -4,9 +4,6 @@
 #include "runtime/log.hpp"
 #include "runtime/random.hpp"
 
-#include <poll.h>
-#include <sys/epoll.h>
-
 #include <cerrno>
 
 namespace weft::shm {
@@ -16,12 +13,18 @@ const Log log("shm");
 
 using Connections = List<Connection, Connection>;
 
-Error closed_or_exited() { return {WEFT_ERR_PEER_GONE, "it has closed its endpoint, or exited"}; }
-
-bool has_left(const Descriptor &socket, const Descriptor &process)
+Error departure_of(const Connection &connection)
 {
-    pollfd asked[] = {{socket.get(), POLLRDHUP, 0}, {process.get(), POLLIN, 0}};
-    return poll(asked, std::size(asked), 0) > 0;
+    if (connection.is_established() &&
+        connection.reader.control().gave_up.load(std::memory_order_relaxed) != 0)
+        return {WEFT_ERR_PEER_GONE,
+                "it took this side for dead because it did not poll within peer_timeout"};
+    return {WEFT_ERR_PEER_GONE, "it has closed its endpoint, or exited"};
+}
+
+auto descriptors_of(const Connection &connection)
+{
+    return std::array{&connection.socket, &connection.crossed, &connection.process};
 }
 
 } // namespace
@@ -29,7 +32,8 @@ bool has_left(const Descriptor &socket, const Descriptor &process)
 Link::Link(Identity identity, Descriptor port, Descriptor epoll, Mapping doorbell)
     : poller_(*reinterpret_cast<Doorbell *>(doorbell.bytes().data())),
       identity_(std::move(identity)), port_(std::move(port)), epoll_(std::move(epoll)),
-      doorbell_(std::move(doorbell))
+      doorbell_(std::move(doorbell)),
+      silence_timer_(identity_.setup.settings, identity_.setup.clock.now())
 {
 }
 
@@ -69,7 +73,8 @@ Result<> Link::listen(ContextId context)
         return listener.error();
     if (::listen(listener->get(), SOMAXCONN) != 0)
         return system_error("listen for local peers", errno);
-    add_to_epoll(*listener);
+    // A caller that cannot be accepted yet must not keep a sleeper awake.
+    add_to_epoll(*listener, EPOLLIN | EPOLLET);
     listeners_[context] = std::move(*listener);
     return {};
 }
@@ -83,23 +88,23 @@ void Link::stop_listening(ContextId context)
     std::erase_if(callers_, [context](const Caller &caller) { return caller.local == context; });
 }
 
-void Link::add_to_epoll(const Descriptor &descriptor)
+void Link::add_to_epoll(const Descriptor &descriptor, std::uint32_t events)
 {
-    epoll_event wanted{.events = EPOLLIN | EPOLLRDHUP, .data = {.fd = descriptor.get()}};
+    epoll_event wanted{.events = events, .data = {.fd = descriptor.get()}};
     if (epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, descriptor.get(), &wanted) != 0)
         warn(system_error("watch a local peer", errno));
 }
 
 void Link::watch(Connection &connection)
 {
-    for (const Descriptor *descriptor : {&connection.socket, &connection.process})
+    for (const Descriptor *descriptor : descriptors_of(connection))
         if (*descriptor && watched_.emplace(descriptor->get(), &connection).second)
-            add_to_epoll(*descriptor);
+            add_to_epoll(*descriptor, EPOLLIN | EPOLLRDHUP);
 }
 
 void Link::unwatch(Connection &connection)
 {
-    for (const Descriptor *descriptor : {&connection.socket, &connection.process})
+    for (const Descriptor *descriptor : descriptors_of(connection))
         if (watched_.erase(descriptor->get()) != 0)
             epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, descriptor->get(), nullptr);
 }
@@ -142,30 +147,69 @@ Result<link::ChannelPtr> Link::connect(ContextId local, const Address &remote)
 
 void Link::tick(Instant now)
 {
+    const bool callers_left = serve_sockets();
+    for (Connection &connection : dialling_)
+        redial(connection, now);
+
+    poller_.tick(now, [this](Channel &channel) {
+        const Error damage{WEFT_ERR_PROTOCOL, "the memory shared with it is damaged; check both "
+                                              "processes for stray writes"};
+        auto &connection = static_cast<Connection &>(channel);
+        end(connection, channel.is_damaged() ? damage : departure_of(connection));
+    });
+    if (const std::optional<Duration> polled = silence_timer_.due(now))
+        for (const auto &[ends, connection] : connections_)
+            check_silence(*connection, *polled);
+    report_endings(callers_left);
+}
+
+link::Rest Link::arm(Instant now)
+{
+    report_endings(serve_sockets());
+    link::Rest rest = poller_.arm(now);
+    if (accept_again_ || !callers_.empty())
+        rest.poll_by = std::min(rest.poll_by, caller_naps_.next(now, calls_));
+    for (const Connection &connection : dialling_)
+        rest.tick_by = std::min(rest.tick_by, connection.next_dial);
+    if (!connections_.empty())
+        rest.tick_by = std::min(rest.tick_by, silence_timer_.next());
+    return rest;
+}
+
+bool Link::serve_sockets()
+{
     std::array<epoll_event, 64> room;
     const int count = epoll_wait(epoll_.get(), room.data(), room.size(), 0);
-    const std::span events(room.data(), static_cast<std::size_t>(std::max(count, 0)));
+    const auto last =
+        std::remove_if(room.begin(), room.begin() + std::max(count, 0),
+                       [this](const epoll_event &event) { return take_nudge(event); });
+    const std::span events(room.begin(), last);
 
     // Callers come first: a peer may have dialled us, sent and left while we were dialling it.
     bool callers_left = false;
-    if (!events.empty())
+    if (std::exchange(accept_again_, false) || !events.empty())
         for (const auto &[context, listener] : listeners_)
             callers_left |= accept_callers(context, listener);
+    accept_again_ |= callers_left;
     std::erase_if(callers_, [this](Caller &caller) { return hear(caller); });
     for (const epoll_event &event : events)
         if (const auto found = watched_.find(event.data.fd); found != watched_.end())
             examine(*found->second);
-    for (Connection &connection : dialling_)
-        redial(connection, now);
+    return callers_left;
+}
 
-    poller_.tick([this](Channel &channel) {
-        const Error damage{WEFT_ERR_PROTOCOL, "the memory shared with it is damaged; check both "
-                                              "processes for stray writes"};
-        end(static_cast<Connection &>(channel), channel.is_damaged() ? damage : closed_or_exited());
-    });
-    for (Connection &connection : ending_)
-        if (connection.is_established() || !callers_left)
-            report_if_drained(connection);
+bool Link::take_nudge(const epoll_event &event)
+{
+    const auto found = watched_.find(event.data.fd);
+    if (found == watched_.end() || event.events != EPOLLIN || !found->second->is_established())
+        return false;
+    for (const Descriptor *socket : {&found->second->socket, &found->second->crossed}) {
+        if (socket->get() == event.data.fd) {
+            drop_parcel(*socket);
+            return true;
+        }
+    }
+    return false;
 }
 
 bool Link::accept_callers(ContextId local, const Descriptor &listener)
@@ -175,10 +219,12 @@ bool Link::accept_callers(ContextId local, const Descriptor &listener)
     for (std::size_t count = 0; count < most_at_once; ++count) {
         Descriptor socket(accept4(listener.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
         if (!socket) {
+            accept_again_ |= errno != EAGAIN;
             if (errno != EAGAIN && errno != ECONNABORTED)
                 warn(system_error("accept a local peer", errno));
             return false;
         }
+        ++calls_;
         if (Caller caller{std::move(socket), local}; !hear(caller)) {
             callers_.push_back(std::move(caller));
             break;
@@ -190,7 +236,7 @@ bool Link::accept_callers(ContextId local, const Descriptor &listener)
 bool Link::hear(Caller &caller)
 {
     // Asked first: a hello that was sent before hanging up is then sure to be there.
-    const bool hung_up = has_hung_up(caller.socket);
+    const bool hung_up = has_left(caller.socket.get());
     Result<std::optional<Greeting>> peeked = Greeting::peek(caller.socket, identity_.setup);
     Result<> heard;
     if (!peeked)
@@ -221,12 +267,12 @@ Result<> Link::admit(Caller &caller, Greeting greeting)
         examine(*connection);
     // If the one that we dialled is there and the caller is not, the caller was its last run.
     const bool superseded = connection && connection->has_greeted() && connection->outcome &&
-                            has_left(caller.socket, greeting.process);
+                            has_left(caller.socket.get(), greeting.process.get());
     if (superseded)
         connection = nullptr;
     if (connection && connection->is_established()) {
         // The peer has started again. Its last run is drained and reported before this one starts.
-        end(*connection, closed_or_exited());
+        end(*connection, departure_of(*connection));
         report_if_drained(*connection);
         if (!connection->is_shut_down)
             return Error{WEFT_AGAIN, {}};
@@ -280,16 +326,17 @@ void Link::redial(Connection &connection, Instant now)
 
 void Link::examine(Connection &connection)
 {
-    const bool left = has_left(connection.socket, connection.process);
+    const bool left = has_left(connection.socket.get(), connection.process.get()) ||
+                      (connection.crossed && has_left(connection.crossed.get()));
     if (connection.is_established() || connection.is_shut_down)
-        drop_parcel(connection.socket); // There should be none; it would wake us for ever.
+        drop_parcel(connection.socket); // A nudge or a late hello would wake us for ever.
     else if (connection.outcome)
         hear_answer(connection);
     if (!left)
         return;
     connection.peer_left();
     unwatch(connection);
-    end(connection, closed_or_exited());
+    end(connection, departure_of(connection));
 }
 
 void Link::hear_answer(Connection &connection)
@@ -321,6 +368,30 @@ void Link::end(Connection &connection, const Error &error)
     ending_.push_back(connection);
     if (connection.is_established())
         poller_.activate(connection.polled);
+}
+
+void Link::check_silence(Connection &connection, Duration polled)
+{
+    const std::uint64_t sign = connection.sign_of_life();
+    if (std::exchange(connection.last_sign_of_life, sign) != sign || !connection.awaited ||
+        !connection.has_greeted())
+        return connection.silence.reset();
+
+    const Settings &settings = identity_.setup.settings;
+    const link::Silence::Verdict verdict = connection.silence.extend(polled, settings.peer_timeout);
+    if (verdict == link::Silence::Verdict::probe) {
+        connection.ring_doorbell();
+    } else if (verdict == link::Silence::Verdict::death) {
+        connection.tell_of_giving_up();
+        end(connection, link::fell_silent(settings, "stopped or not polling"));
+    }
+}
+
+void Link::report_endings(bool callers_left)
+{
+    for (Connection &connection : ending_)
+        if (connection.is_established() || !callers_left)
+            report_if_drained(connection);
 }
 
 void Link::report_if_drained(Connection &connection)

@@ -4,6 +4,8 @@
 
 #include "shm/connection.hpp"
 
+#include <sys/epoll.h>
+
 #include <map>
 #include <tuple>
 
@@ -20,6 +22,8 @@ public:
     Result<link::ChannelPtr> connect(ContextId local, const Address &remote) override;
     std::size_t receive(std::span<link::Packet> burst) override { return poller_.receive(burst); }
     void tick(Instant now) override;
+    int descriptor() const override { return epoll_.get(); }
+    link::Rest arm(Instant now) override;
 
     /// The connection has ended; another may take its place.
     void retire(Connection &connection);
@@ -43,10 +47,13 @@ private:
     Link(Identity identity, Descriptor port, Descriptor epoll, Mapping doorbell);
 
     Result<std::unique_ptr<Connection>> create(ContextId local, const Address &remote);
-    void add_to_epoll(const Descriptor &descriptor);
+    void add_to_epoll(const Descriptor &descriptor, std::uint32_t events);
     void watch(Connection &connection);
-    /// True if more may be waiting.
+    /// Each is true if more callers may be waiting.
+    bool serve_sockets();
     bool accept_callers(ContextId local, const Descriptor &listener);
+    /// Reads it, if the event is no more than a peer's nudge.
+    bool take_nudge(const epoll_event &event);
     /// False if the caller has to wait for a later tick.
     bool hear(Caller &caller);
     Result<> admit(Caller &caller, Greeting greeting);
@@ -54,6 +61,8 @@ private:
     void examine(Connection &connection);
     void hear_answer(Connection &connection);
     void end(Connection &connection, const Error &error);
+    void check_silence(Connection &connection, Duration polled);
+    void report_endings(bool callers_left);
     void report_if_drained(Connection &connection);
     void warn(const Error &error);
 
@@ -65,6 +74,10 @@ private:
     unsigned next_doorbell_bit_ = 0;
     std::map<ContextId, Descriptor> listeners_;
     std::vector<Caller> callers_;
+    bool accept_again_ = false; ///< A listener reports each call once, and some were left.
+    std::uint64_t calls_ = 0;
+    Backoff caller_naps_;
+    link::SilenceTimer silence_timer_;
     std::map<Pair, Connection *> connections_;
     std::map<int, Connection *> watched_;
     List<Connection, Connection> dialling_;

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "shm/peer_memory.hpp"
 
-#include <poll.h>
+#include "shm/socket.hpp"
+
 #include <sys/uio.h>
 
 #include <cerrno>
@@ -62,15 +63,8 @@ bool PeerMemory::is_in_pool(const RemoteBuffer &buffer) const
     });
 }
 
-bool PeerMemory::is_same_process() const
-{
-    // The pidfd shows an exit, after which the pid may be reused; the socket shows an exec.
-    pollfd asked[] = {{watched_[0], POLLRDHUP, 0}, {watched_[1], POLLIN, 0}};
-    int found = 0;
-    while ((found = poll(asked, std::size(asked), 0)) < 0 && errno == EINTR) {
-    }
-    return found == 0;
-}
+// After an exit the pid may be reused, and after an exec the addresses.
+bool PeerMemory::is_same_process() const { return !has_left(watched_[0], watched_[1]); }
 
 bool PeerMemory::kernel_copy(Direction direction, Segments local, std::size_t offset, Room remote)
 {

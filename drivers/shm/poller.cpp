@@ -6,9 +6,27 @@
 namespace weft::shm {
 namespace {
 
-/// After this many quiet ticks the writer is told to ring. A ring is polled for one tick more,
-/// which covers a packet that was published as the writer was being told.
+/// After this many quiet ticks the writer is told to ring.
 constexpr unsigned ticks_before_parking = 4;
+/// The ring is then polled for a whole tick more, which covers a packet that was published as the
+/// writer was being told.
+constexpr unsigned ticks_of_grace = 2;
+
+std::atomic<std::uint32_t> &parked(Polled &ring) { return ring.channel->reader.control().parked; }
+bool is_told(Polled &ring) { return parked(ring).load(std::memory_order_relaxed) != 0; }
+
+void tell_to_ring(Polled &ring)
+{
+    ring.ticks_since_told = 0;
+    parked(ring).store(1, std::memory_order_seq_cst);
+}
+
+void note_use(Polled &ring)
+{
+    ring.quiet_ticks = 0;
+    if (is_told(ring))
+        parked(ring).store(0, std::memory_order_relaxed);
+}
 
 bool is_suspect(Channel &channel)
 {
@@ -23,27 +41,63 @@ void Poller::activate(Polled &ring)
 {
     Rings::exclude(ring);
     active_.push_back(ring);
-    ring.quiet_ticks = 0;
-    ring.channel->reader.control().parked.store(0, std::memory_order_relaxed);
+    note_use(ring);
 }
 
 void Poller::answer_doorbell()
 {
-    // Pairs with the release in Channel::seal().
-    std::uint64_t rung = doorbell_.exchange(0, std::memory_order_acquire);
+    // Pairs with the release in Channel::ring_doorbell().
+    std::uint64_t rung = doorbell_.rung.exchange(0, std::memory_order_acquire);
+    show_awake();
+    for (Polled &ring : active_)
+        if (ring.channel->reader.has_packet())
+            note_use(ring);
     for (; rung != 0; rung &= rung - 1)
         for (Polled &ring : parked_[static_cast<std::size_t>(std::countr_zero(rung))])
             if (ring.channel->reader.has_packet())
                 activate(ring);
 }
 
-/// Every peer can write to the doorbell, so it is only a hint: each group is looked at in turn.
-void Poller::sweep()
+void Poller::show_awake()
 {
-    next_swept_ = (next_swept_ + 1) % doorbell_bits;
-    for (Polled &ring : parked_[next_swept_])
-        if (ring.channel->reader.has_packet() || is_suspect(*ring.channel))
-            activate(ring);
+    doorbell_.nap.store(0, std::memory_order_relaxed);
+    doorbell_.pulse.store(++pulse_, std::memory_order_relaxed);
+}
+
+link::Rest Poller::arm(Instant now)
+{
+    link::Rest rest;
+    for (Polled &ring : active_) {
+        if (!is_told(ring))
+            tell_to_ring(ring);
+        if (ring.ticks_since_told < ticks_of_grace)
+            rest.tick_by = now;
+    }
+    naps_ = std::max(naps_ + 1, 1U);
+    doorbell_.nap.store(naps_, std::memory_order_relaxed);
+    // Pairs with the fence in Channel::wake_peer().
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+
+    if (doorbell_.rung.load(std::memory_order_relaxed) != 0)
+        rest.poll_by = now;
+    // Room that is due to a writer is given back by a poll.
+    for (Polled &ring : active_)
+        if (ring.channel->reader.has_packet() || ring.channel->reader.is_due())
+            rest.poll_by = now;
+    return rest;
+}
+
+/// Every peer can write to the doorbell, so it is only a hint: each group is looked at in turn,
+/// one a millisecond.
+void Poller::sweep(Instant now)
+{
+    const auto elapsed = (now - std::exchange(swept_at_, now)) / std::chrono::milliseconds(1);
+    for (auto left = std::min<Duration::rep>(elapsed, doorbell_bits); left > 0; --left) {
+        next_swept_ = (next_swept_ + 1) % doorbell_bits;
+        for (Polled &ring : parked_[next_swept_])
+            if (ring.channel->reader.has_packet() || is_suspect(*ring.channel))
+                activate(ring);
+    }
 }
 
 bool Poller::review(Polled &ring)
@@ -51,16 +105,14 @@ bool Poller::review(Polled &ring)
     RingReader &reader = ring.channel->reader;
     if (is_suspect(*ring.channel))
         return false;
-    std::atomic<std::uint32_t> &parked = reader.control().parked;
+    const bool can_ring = reader.control().can_ring.load(std::memory_order_acquire) != 0;
     if (std::exchange(ring.position_at_tick, reader.position()) != reader.position() ||
         reader.has_packet()) {
-        if (std::exchange(ring.quiet_ticks, 0) >= ticks_before_parking)
-            parked.store(0, std::memory_order_relaxed);
-    } else if (reader.control().can_ring.load(std::memory_order_relaxed) == 0) {
-        return true;
-    } else if (++ring.quiet_ticks == ticks_before_parking) {
-        parked.store(1, std::memory_order_seq_cst);
-    } else if (ring.quiet_ticks > ticks_before_parking) {
+        note_use(ring);
+    } else if (!is_told(ring)) {
+        if (can_ring && ++ring.quiet_ticks >= ticks_before_parking)
+            tell_to_ring(ring);
+    } else if (++ring.ticks_since_told >= ticks_of_grace && can_ring) {
         Rings::remove(ring);
         parked_[ring.doorbell_bit].push_back(ring);
     }

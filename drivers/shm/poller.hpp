@@ -15,6 +15,7 @@ struct Polled : ListNode<Polled> {
     Channel *channel = nullptr;
     unsigned doorbell_bit = 0;
     unsigned quiet_ticks = 0;
+    unsigned ticks_since_told = 0; ///< To ring the doorbell.
     std::uint64_t position_at_tick = 0;
 };
 
@@ -28,12 +29,13 @@ public:
 
     std::size_t receive(std::span<link::Packet> burst)
     {
-        if (doorbell_.load(std::memory_order_relaxed) != 0) [[unlikely]]
+        if (doorbell_.rung.load(std::memory_order_relaxed) != 0) [[unlikely]]
             answer_doorbell();
         std::size_t count = 0;
         for (Polled &ring : active_) {
             RingReader &reader = ring.channel->reader;
-            reader.release();
+            if (reader.release()) [[unlikely]]
+                ring.channel->wake_peer();
             for (Bytes packet = reader.next(); !packet.empty(); packet = reader.next()) {
                 burst[count++] = {ring.channel, packet};
                 if (count == burst.size()) {
@@ -50,25 +52,33 @@ public:
     }
 
     /// Parks quiet rings, and calls `suspect` for each that is damaged or was closed by its writer.
-    void tick(auto &&suspect)
+    void tick(Instant now, auto &&suspect)
     {
-        sweep();
+        show_awake();
+        sweep(now);
         for (Polled &ring : active_)
             if (!review(ring))
                 suspect(*ring.channel);
     }
 
+    /// Has every writer wake us, until the next poll.
+    link::Rest arm(Instant now);
+
 private:
     using Rings = List<Polled, Polled>;
 
     void answer_doorbell();
-    void sweep();
+    void show_awake();
+    void sweep(Instant now);
     bool review(Polled &ring);
 
     Doorbell &doorbell_;
     Rings active_;
     std::array<Rings, doorbell_bits> parked_;
     unsigned next_swept_ = 0;
+    Instant swept_at_{};
+    std::uint32_t naps_ = 0;
+    std::uint32_t pulse_ = 0;
 };
 
 } // namespace weft::shm

@@ -161,14 +161,15 @@ public:
     /// Whether enough has been read that the writer should be given it back before more is.
     bool is_due() const { return position_ - released_ >= size_ / 4; }
 
-    /// Gives back all packets so far, if that is worth a cache line.
-    void release()
+    /// Gives back all packets so far, if that is worth a cache line. Says whether it was.
+    bool release()
     {
         if (!is_due()) [[likely]]
-            return;
+            return false;
         released_ = position_;
         // Pairs with the acquire in RingWriter::refresh().
         control_->consumed.store(position_, std::memory_order_release);
+        return true;
     }
 
     /// A header that was overwritten looks like one that is still to come, unless we ask.

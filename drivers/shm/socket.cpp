@@ -69,11 +69,16 @@ Descriptor watch_process(pid_t process)
     return Descriptor(static_cast<int>(syscall(SYS_pidfd_open, process, 0)));
 }
 
-bool has_hung_up(const Descriptor &socket)
+bool has_left(int socket, int process)
 {
-    pollfd asked{socket.get(), POLLRDHUP, 0};
-    return poll(&asked, 1, 0) > 0;
+    pollfd asked[] = {{socket, POLLRDHUP, 0}, {process, POLLIN, 0}};
+    int found = 0;
+    while ((found = poll(asked, std::size(asked), 0)) < 0 && errno == EINTR) {
+    }
+    return found != 0;
 }
+
+void send_nudge(const Descriptor &socket) { send(socket.get(), "", 1, MSG_NOSIGNAL); }
 
 int send_parcel(const Descriptor &socket, Bytes bytes, std::span<const int> descriptors)
 {

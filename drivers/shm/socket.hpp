@@ -26,8 +26,12 @@ ucred credentials_of(const Descriptor &socket);
 /// Readable once the process has ended. Holds no descriptor if it cannot be had; errno says why.
 Descriptor watch_process(pid_t process);
 
-/// Whether the other end has closed the socket.
-bool has_hung_up(const Descriptor &socket);
+/// Whether the other end has closed the socket, as it does on exec too, or the process that is
+/// being watched has ended. Either may be -1.
+bool has_left(int socket, int process = -1);
+
+/// Sends one byte, unless the other end has plenty to read already.
+void send_nudge(const Descriptor &socket);
 
 /// Returns 0 or an errno value.
 int send_parcel(const Descriptor &socket, Bytes bytes, std::span<const int> descriptors);

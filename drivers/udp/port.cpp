@@ -28,7 +28,8 @@ public:
                 .port = socket_.bound().port(),
                 // The kernel frees a quarter of the buffer at a time.
                 .queue_depth = granted / bytes_per_datagram * 3 / 4,
-                .detects_corruption = !checksum_};
+                .detects_corruption = !checksum_,
+                .descriptor = socket_.descriptor()};
     }
 
     Result<std::size_t> route(const Ip &remote) override
@@ -40,6 +41,8 @@ public:
     {
         return receiver_.receive(burst);
     }
+
+    bool is_drained() const override { return receiver_.is_drained(); }
 
     std::size_t send(const reliable::Path &path, std::span<const Bytes> datagrams) override
     {

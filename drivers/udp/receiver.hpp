@@ -18,6 +18,10 @@ public:
 
     /// As Port::receive.
     std::size_t receive(std::span<reliable::Arrival> burst);
+    bool is_drained() const
+    {
+        return train_.empty() && next_ == filled_ && !bounce_ && !bounces_.pending();
+    }
 
 private:
     bool refill();

@@ -3,9 +3,7 @@
 #include "progress_bar.hpp"
 #include "transfer.hpp"
 
-#include <chrono>
 #include <cstdio>
-#include <thread>
 
 namespace {
 
@@ -15,8 +13,6 @@ weft::Result<> await_first_chunk(Transfer &transfer)
     Slot &first = transfer.chunk(0);
     if (auto posted = transfer.receive(first, weft::Peer::any, chunk_tag); !posted)
         return posted;
-    for (transfer.poll(); first.busy; transfer.poll())
-        std::this_thread::sleep_for(std::chrono::milliseconds(1)); // It may be hours.
     return transfer.await(first);
 }
 

@@ -47,21 +47,11 @@ public:
         return post(slot, [&] { return endpoint_.recv(std::span(slot.bytes), options); });
     }
 
-    void poll()
-    {
-        std::array<weft::Completion, chunks_in_flight + 1> room;
-        for (const weft::Completion &done : endpoint_.poll(room)) {
-            Slot &slot = *static_cast<Slot *>(done.context);
-            slot.last = done;
-            slot.busy = false;
-        }
-    }
-
-    /// Polls until the slot is free, and says how its last operation ended.
+    /// Waits until the slot is free, and says how its last operation ended.
     weft::Result<> await(const Slot &slot)
     {
         while (slot.busy)
-            poll();
+            collect({});
         if (!slot.last.ok())
             return weft::Error{slot.last.status, runtime_.explain(slot.last)};
         return {};
@@ -70,11 +60,21 @@ public:
     weft::Result<> close() { return endpoint_.close(); }
 
 private:
+    void collect(weft::Timeout timeout)
+    {
+        std::array<weft::Completion, chunks_in_flight + 1> room;
+        for (const weft::Completion &done : endpoint_.wait(room, timeout)) {
+            Slot &slot = *static_cast<Slot *>(done.context);
+            slot.last = done;
+            slot.busy = false;
+        }
+    }
+
     weft::Result<> post(Slot &slot, auto attempt)
     {
         weft::Posted posted = attempt();
         for (; posted.again(); posted = attempt())
-            poll();
+            collect(std::chrono::milliseconds(0));
         if (!posted)
             return posted.error();
         slot.busy = true;

@@ -7,13 +7,44 @@
 using namespace weft;
 using namespace weft::core;
 
+namespace {
+
+Result<std::unique_ptr<Worker>> open_worker(Runtime &runtime, const weft_worker_options &options)
+{
+    Result<std::unique_ptr<Worker>> opened = Worker::open(runtime, options.listen);
+    if (const Result<> shared = opened ? (*opened)->share(options.flags) : Result<>(); !shared)
+        return shared.error();
+    return opened;
+}
+
+Result<std::unique_ptr<Endpoint>> open_endpoint(Runtime &runtime, const Endpoint::Options &options,
+                                                std::uint64_t worker_flags)
+{
+    if (options.worker) {
+        if (worker_flags != 0)
+            return Error{WEFT_ERR_INVALID, "WEFT_BACKGROUND and WEFT_THREAD_SAFE are for a whole "
+                                           "worker; give them when opening that"};
+        const Call call(*options.worker);
+        return Endpoint::open(runtime, options);
+    }
+    Result<std::unique_ptr<Endpoint>> opened = Endpoint::open(runtime, options);
+    if (const Result<> shared = opened ? (*opened)->worker.share(worker_flags) : Result<>();
+        !shared) {
+        const Call call((*opened)->worker);
+        static_cast<void>((*opened)->close());
+        return shared.error();
+    }
+    return opened;
+}
+
+} // namespace
+
 weft_status weft_worker_open(weft_runtime *runtime, const weft_worker_options *options,
                              weft_worker **worker)
 {
     return guarded({runtime, worker}, [&] {
         const Result<weft_worker_options> given = read_options(options);
-        return given ? hand_over(Worker::open(unwrap(runtime), given->listen), worker)
-                     : given.error();
+        return given ? hand_over(open_worker(unwrap(runtime), *given), worker) : given.error();
     });
 }
 
@@ -22,7 +53,7 @@ weft_status weft_worker_close(weft_worker *worker)
     if (!worker || unwrap(worker).runtime.is_inherited())
         return WEFT_OK;
     return guarded([&]() -> Result<> {
-        if (unwrap(worker).in_use())
+        if (const Call call(unwrap(worker)); unwrap(worker).in_use())
             return Error{
                 WEFT_ERR_BUSY,
                 "the worker has endpoints, queues, counters or regions open; close them first"};
@@ -33,11 +64,13 @@ weft_status weft_worker_close(weft_worker *worker)
 
 size_t weft_worker_input(weft_worker *worker, rte_mbuf **packets, size_t count)
 {
+    const Call call(unwrap(worker));
     return unwrap(worker).input({packets, count});
 }
 
 void weft_worker_set_feeder(weft_worker *worker, weft_feeder *feeder, void *context)
 {
+    const Call call(unwrap(worker));
     unwrap(worker).feeder = feeder;
     unwrap(worker).feeder_context = context;
 }
@@ -45,6 +78,7 @@ void weft_worker_set_feeder(weft_worker *worker, weft_feeder *feeder, void *cont
 weft_status weft_cq_open(weft_worker *worker, weft_cq **cq)
 {
     return guarded({worker, cq}, [&] {
+        const Call call(unwrap(worker));
         *cq = reinterpret_cast<weft_cq *>(new CompletionQueue(unwrap(worker), false));
         ++unwrap(worker).dependants;
         return Result<>();
@@ -56,6 +90,7 @@ weft_status weft_cq_close(weft_cq *cq)
     if (!cq || unwrap(cq).worker.runtime.is_inherited())
         return WEFT_OK;
     return guarded([&]() -> Result<> {
+        const Call call(unwrap(cq).worker);
         if (unwrap(cq).bindings != 0 || unwrap(cq).is_an_endpoints)
             return Error{WEFT_ERR_BUSY, "an endpoint uses the queue; close the endpoint first"};
         --unwrap(cq).worker.dependants;
@@ -66,13 +101,17 @@ weft_status weft_cq_close(weft_cq *cq)
 
 size_t weft_poll(weft_cq *cq, weft_completion *completions, size_t capacity)
 {
+    const Call call(unwrap(cq).worker);
     return unwrap(cq).poll({completions, capacity});
 }
 
 weft_status weft_counter_open(weft_worker *worker, weft_counter **counter)
 {
     return guarded({worker, counter}, [&] {
-        *counter = reinterpret_cast<weft_counter *>(new Counter{unwrap(worker)});
+        const Call call(unwrap(worker));
+        auto opened = std::make_unique<Counter>(Counter{unwrap(worker)});
+        unwrap(worker).all_counts.push_back(&opened->counts);
+        *counter = reinterpret_cast<weft_counter *>(opened.release());
         ++unwrap(worker).dependants;
         return Result<>();
     });
@@ -83,9 +122,11 @@ weft_status weft_counter_close(weft_counter *counter)
     if (!counter || unwrap(counter).worker.runtime.is_inherited())
         return WEFT_OK;
     return guarded([&]() -> Result<> {
+        const Call call(unwrap(counter).worker);
         if (unwrap(counter).bindings != 0)
             return Error{WEFT_ERR_BUSY, "an endpoint uses the counter; close the endpoint first"};
         --unwrap(counter).worker.dependants;
+        std::erase(unwrap(counter).worker.all_counts, &unwrap(counter).counts);
         delete &unwrap(counter);
         return {};
     });
@@ -93,6 +134,7 @@ weft_status weft_counter_close(weft_counter *counter)
 
 weft_counts weft_counter_poll(weft_counter *counter)
 {
+    const Call call(unwrap(counter).worker);
     unwrap(counter).worker.progress();
     return unwrap(counter).counts;
 }
@@ -104,7 +146,7 @@ weft_status weft_endpoint_open(weft_runtime *runtime, const weft_endpoint_option
         const Result<weft_endpoint_options> given = read_options(options);
         if (!given)
             return given.error();
-        if (const std::uint64_t odd = given->flags & ~std::uint64_t{WEFT_PEER_EVENT})
+        if (const std::uint64_t odd = given->flags & ~(WEFT_PEER_EVENT | Worker::sharing_flags))
             return make_error(WEFT_ERR_INVALID, "the flags with value ", odd,
                               " do not apply to an endpoint; weft.h lists those that do");
         const Endpoint::Options chosen = {
@@ -117,7 +159,8 @@ weft_status weft_endpoint_open(weft_runtime *runtime, const weft_endpoint_option
             .lend_minimum = given->lend_minimum,
             .peer_events = (given->flags & WEFT_PEER_EVENT) != 0,
         };
-        return hand_over(Endpoint::open(unwrap(runtime), chosen), endpoint);
+        return hand_over(
+            open_endpoint(unwrap(runtime), chosen, given->flags & Worker::sharing_flags), endpoint);
     });
 }
 
@@ -126,9 +169,13 @@ weft_status weft_endpoint_close(weft_endpoint *endpoint)
     if (!endpoint || unwrap(endpoint).worker.runtime.is_inherited())
         return WEFT_OK;
     return guarded([&] {
+        std::unique_ptr<Worker> own_worker; // It has to outlast the call.
+        const Call call(unwrap(endpoint).worker);
         Result<> closed = unwrap(endpoint).close();
-        if (closed.error().status != WEFT_ERR_BUSY)
+        if (closed.error().status != WEFT_ERR_BUSY) {
+            own_worker = std::move(unwrap(endpoint).own_worker);
             delete &unwrap(endpoint);
+        }
         return closed;
     });
 }
@@ -150,6 +197,7 @@ weft_worker *weft_endpoint_worker(weft_endpoint *endpoint)
 
 weft_room weft_endpoint_room(weft_endpoint *endpoint, weft_peer peer)
 {
+    const Call call(unwrap(endpoint).worker);
     return unwrap(endpoint).room(PeerId{peer});
 }
 
@@ -158,6 +206,7 @@ weft_status weft_endpoint_path(weft_endpoint *endpoint, weft_peer peer, weft_pat
     return guarded({endpoint, path}, [&]() -> Result<> {
         if (path->size < sizeof path->size)
             return Error{WEFT_ERR_INVALID, "the path's `size` is wrong; set it to its sizeof"};
+        const Call call(unwrap(endpoint).worker);
         Result<weft_path> found = unwrap(endpoint).path(PeerId{peer});
         if (!found)
             return found.error();

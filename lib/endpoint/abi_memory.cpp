@@ -11,6 +11,7 @@ namespace {
 
 Result<> close_region(Worker &worker, std::uint64_t key)
 {
+    const Call call(worker);
     proto::Regions &regions = worker.engine.regions;
     proto::Region *region = regions.find(key);
     if (!region)
@@ -33,6 +34,7 @@ weft_status weft_region_open(weft_worker *worker, const weft_region_options *opt
         const Result<weft_region_options> given = read_options(options);
         if (!given)
             return given.error();
+        const Call call(unwrap(worker));
         return hand_over(unwrap(worker).engine.regions.open(*given), key,
                          [&](std::uint64_t opened) {
                              ++unwrap(worker).dependants;
@@ -51,16 +53,19 @@ weft_status weft_region_close(weft_worker *worker, uint64_t key)
 
 weft_status weft_write(weft_endpoint *endpoint, const weft_rma_op *op)
 {
+    const Call call(unwrap(endpoint).worker);
     return guarded([&] { return unwrap(endpoint).write(*op); });
 }
 
 weft_status weft_read(weft_endpoint *endpoint, const weft_rma_op *op)
 {
+    const Call call(unwrap(endpoint).worker);
     return guarded([&] { return unwrap(endpoint).read(*op); });
 }
 
 weft_status weft_atomic(weft_endpoint *endpoint, const weft_atomic_op *op)
 {
+    const Call call(unwrap(endpoint).worker);
     return guarded([&] { return unwrap(endpoint).atomic(*op); });
 }
 

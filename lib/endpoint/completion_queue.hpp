@@ -8,16 +8,18 @@
 
 namespace weft::core {
 
-class CompletionQueue {
+class CompletionQueue : public ListNode<CompletionQueue> {
 public:
     CompletionQueue(Worker &owner, bool of_endpoint) : worker(owner), is_an_endpoints(of_endpoint)
     {
+        worker.all_queues.push_back(*this);
     }
     CompletionQueue(const CompletionQueue &) = delete;
     CompletionQueue &operator=(const CompletionQueue &) = delete;
 
     ~CompletionQueue()
     {
+        worker.all_queues.remove(*this);
         for (proto::Operation &operation : completions.ready)
             worker.engine.blocks.give_back(&operation);
     }
@@ -48,6 +50,7 @@ public:
     proto::Completions completions;
     const bool is_an_endpoints; ///< It closes with its endpoint, and serves no other.
     std::size_t bindings = 0;
+    std::size_t waiters = 0; ///< Threads in weft_wait.
 };
 
 } // namespace weft::core

@@ -208,12 +208,15 @@ void Endpoint::forget(Connection &connection)
 
 void Endpoint::mark_awaited_peers()
 {
-    for (Connection &connection : connections_)
-        if (!connection.failed())
-            connection.channel->awaited =
-                std::exchange(connection.held_back, false) || has_unfinished_sends(connection) ||
-                !connection.receiving.empty() || !connection.served.empty() ||
-                routes[slot_of(connection.peer)].directed != 0;
+    for (Connection &connection : connections_) {
+        if (connection.failed())
+            continue;
+        proto::mark_messages(connection);
+        connection.channel->awaited = std::exchange(connection.held_back, false) ||
+                                      has_unfinished_sends(connection) ||
+                                      !connection.receiving.empty() || !connection.served.empty() ||
+                                      routes[slot_of(connection.peer)].directed != 0;
+    }
 }
 
 Result<weft_path> Endpoint::path(PeerId peer)

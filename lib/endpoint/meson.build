@@ -5,8 +5,12 @@ weft_sources += files(
     'abi_memory.cpp',
     'abi_messages.cpp',
     'abi_runtime.cpp',
+    'abi_waiting.cpp',
+    'alarm.cpp',
     'configuration.cpp',
     'endpoint.cpp',
+    'gate.cpp',
+    'helper.cpp',
     'pacer.cpp',
     'peer_table.cpp',
     'post_access.cpp',
@@ -14,4 +18,5 @@ weft_sources += files(
     'post_send.cpp',
     'worker.cpp',
     'worker_links.cpp',
+    'worker_waiting.cpp',
 )

@@ -9,17 +9,16 @@
 
 namespace weft::core {
 
-std::optional<Instant> Ticker::due()
+bool Ticker::is_due(Instant now)
 {
     // A program that stops spinning and polls rarely waits this many polls for its next tick, once.
     constexpr unsigned longest_stride = 32;
-    const Instant now = clock_.now();
     const bool spinning = now - std::exchange(last_look_, now) < period / 4;
     countdown_ = stride_ = spinning ? std::min(stride_ * 2, longest_stride) : 1;
     if (now < next_tick_)
-        return std::nullopt;
+        return false;
     next_tick_ = now + period;
-    return now;
+    return true;
 }
 
 void Courtesy::yield()

@@ -4,8 +4,6 @@
 
 #include "runtime/clock.hpp"
 
-#include <optional>
-
 namespace weft::core {
 
 /// Says when a millisecond has passed, without reading the clock at every poll.
@@ -13,14 +11,15 @@ class Ticker {
 public:
     static constexpr Duration period = std::chrono::milliseconds(1);
 
-    explicit Ticker(const Clock &clock) : clock_(clock) {}
-
-    /// Call it once a poll. If it is true, ask due().
+    /// Call it once a poll. If it is true, ask is_due().
     bool worth_a_look() { return --countdown_ == 0; }
-    std::optional<Instant> due();
+    bool is_due(Instant now);
+
+    /// For a worker that may sleep before it.
+    void look_at_next_poll() { countdown_ = 1; }
+    Instant next_tick() const { return next_tick_; }
 
 private:
-    const Clock &clock_;
     unsigned countdown_ = 1;
     unsigned stride_ = 1;
     Instant last_look_{};
@@ -41,6 +40,8 @@ public:
     }
 
     void tick();
+    /// Sleeping gives the core away too.
+    void rest() { idle_polls_ = 0; }
 
 private:
     static constexpr unsigned endless = ~0U;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The worker's loop. worker_links.cpp has its set-up.
+// The worker's loop. worker_links.cpp has its set-up, and worker_waiting.cpp its sleep.
 #include "endpoint/worker.hpp"
 
 #include "endpoint/endpoint.hpp"
@@ -20,6 +20,7 @@ inline bool Worker::receive(OpenLink &open)
             return false;
         open.unmatched = std::span(open.burst).first(count);
     }
+    ++events;
     open.unmatched = proto::dispatch(open.unmatched, engine.catching_up
                                                          ? proto::OnShortage::pause
                                                          : proto::OnShortage::pause_after_a_match);
@@ -28,8 +29,10 @@ inline bool Worker::receive(OpenLink &open)
 
 [[gnu::noinline]] void Worker::finish_bursts()
 {
-    for (const std::unique_ptr<OpenLink> &open : links_)
+    for (const std::unique_ptr<OpenLink> &open : links_) {
+        events += open->unmatched.size();
         open->unmatched = proto::dispatch(open->unmatched, proto::OnShortage::keep);
+    }
     proto::run_reassembly(engine);
 }
 
@@ -69,17 +72,18 @@ std::size_t Worker::input(std::span<rte_mbuf *> packets)
 [[gnu::noinline]] void Worker::look_at_clock()
 {
     constexpr Duration review_period = std::chrono::milliseconds(100);
-    const std::optional<Instant> now = ticker_.due();
-    if (!now)
+    const Instant now = runtime.clock->now();
+    attended_until_.store(now, std::memory_order_relaxed);
+    if (!ticker_.is_due(now))
         return;
     finish_bursts();
-    if (*now >= next_review_) {
-        next_review_ = *now + review_period;
+    if (now >= next_review_) {
+        next_review_ = now + review_period;
         for (const auto &[context, endpoint] : endpoints_)
             endpoint->mark_awaited_peers();
     }
     for (const std::unique_ptr<OpenLink> &open : links_)
-        open->link->tick(*now);
+        open->link->tick(now);
     proto::revisit_refusals(engine);
     courtesy_.tick();
 }
@@ -95,6 +99,7 @@ void OpenLink::accepted(link::ChannelPtr channel, ContextId local, const Address
 
 void OpenLink::failed(link::Channel &channel, const Error &error)
 {
+    ++worker.events;
     proto::fail(proto::Connection::of(channel), error);
 }
 

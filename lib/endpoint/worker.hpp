@@ -4,6 +4,7 @@
 
 #include "endpoint/pacer.hpp"
 #include "endpoint/runtime.hpp"
+#include "endpoint/sleepers.hpp"
 #include "proto/engine.hpp"
 
 #include <map>
@@ -12,7 +13,9 @@
 
 namespace weft::core {
 
+class CompletionQueue;
 class Endpoint;
+class Helper;
 class Worker;
 
 /// A link, and what its connections need to know of the device that it came from.
@@ -50,22 +53,67 @@ public:
     /// Offers the packets to each link. Returns how many are left, at their start.
     std::size_t input(std::span<rte_mbuf *> packets);
 
+    // Waiting. Each is for a Call, and lets other threads in meanwhile if the worker is
+    // thread-safe.
+
+    /// Repeats `poll`, which makes progress, until it is true or the time is up. It sleeps when
+    /// nothing has happened for a while; with `naps`, only briefly. Returns the last answer.
+    bool wait_until(auto &&poll, Instant deadline, Backoff *naps = nullptr)
+    {
+        const Clock &clock = *runtime.clock;
+        Instant spin_until = clock.now() + clock.spin_time();
+        for (;;) {
+            let_others_in();
+            const std::uint64_t before = events;
+            if (poll())
+                return true;
+            const Instant now = clock.now();
+            if (now >= deadline)
+                return false;
+            const auto limit = [&] { return naps ? naps->next(now, events) : deadline; };
+            if (events != before || (now >= spin_until && sleep(now, std::min(deadline, limit()))))
+                spin_until = clock.now() + clock.spin_time();
+        }
+    }
+
     /// For closing: polls until `done`, or the linger time is over. Returns `done`'s last answer.
     bool linger_until(auto &&done)
     {
-        // Some steps take a few polls, however little time a busy host has left us for them.
-        constexpr unsigned fewest_polls = 8;
-        const Instant deadline = runtime.clock->now() + runtime.settings.linger;
-        for (unsigned polls = 0; !done(); ++polls) {
-            if (polls >= fewest_polls && runtime.clock->now() >= deadline)
-                return false;
-            if (feeder)
-                feeder(reinterpret_cast<weft_worker *>(this), feeder_context);
+        const auto poll = [&] {
             progress();
-            runtime.clock->pause(polls);
-        }
-        return true;
+            return done();
+        };
+        Backoff naps; // Not all that closing waits for wakes a sleeper.
+        if (done() || wait_until(poll, runtime.clock->now() + runtime.settings.linger, &naps))
+            return true;
+        // Some steps take a few polls, however little time a busy host has left us for them.
+        for (unsigned polls_left = 8; polls_left > 0; --polls_left)
+            if (poll())
+                return true;
+        return false;
     }
+
+    /// For a user's own sleep. It is made on first use: being watched slows a socket.
+    Result<int> descriptor();
+    /// False if the user has to poll first.
+    Result<bool> arm();
+
+    // Threads.
+
+    static constexpr std::uint64_t sharing_flags = WEFT_BACKGROUND | WEFT_THREAD_SAFE;
+    /// Once, before any Call.
+    Result<> share(std::uint64_t flags);
+    void end_locked_call();
+
+    /// When it was last polled, or when the thread that sleeps on it wakes.
+    Instant attended_until() const { return attended_until_.load(std::memory_order_relaxed); }
+
+    struct Sleep {
+        std::vector<pollfd> descriptors; ///< The bell's is last. Empty: poll again first.
+        Instant until;
+    };
+    /// Straight after a poll.
+    Sleep prepare_sleep(Instant now, const Bell *bell) noexcept;
 
     /// Gives the endpoint the lowest free context, and listens for it.
     Result<ContextId> attach(Endpoint &endpoint);
@@ -79,9 +127,13 @@ public:
     /// On the first link that leads there.
     Result<OpenChannel> connect(ContextId local, const Address &remote);
 
+    Gate gate;
     Runtime &runtime;
     proto::Engine engine;
     std::size_t dependants = 0; ///< What the user has opened on it.
+    List<CompletionQueue, CompletionQueue> all_queues;
+    std::vector<const weft_counts *> all_counts;
+    std::uint64_t events = 0; ///< Changes when packets come, and when a link fails a channel.
     weft_feeder *feeder = nullptr;
     void *feeder_context = nullptr;
 
@@ -98,6 +150,14 @@ private:
     /// A tick, or the end of a channel, takes the links' packets away.
     void finish_bursts();
     void look_at_clock();
+    /// Arms the links after a poll, and returns when the next one is due if they stay quiet.
+    Instant rest(Instant now);
+    /// True if there is work, and false if only time has passed.
+    bool sleep(Instant now, Instant limit);
+    /// Changes with all that a user may be waiting for.
+    std::uint64_t news();
+    /// Other threads, and the feeder.
+    void let_others_in();
 
     std::vector<std::unique_ptr<OpenLink>> links_;
     Ticker ticker_;
@@ -107,6 +167,33 @@ private:
     Address address_;
     ConfiguredDevice loopback_;
     std::map<ContextId, Endpoint *> endpoints_;
+
+    std::optional<Alarm> alarm_;
+    std::uint64_t news_at_arming_ = 0;
+    Backoff naps_;
+    std::atomic<Instant> attended_until_{};
+    std::unique_ptr<Sleepers> sleepers_; ///< If the gate is a mutex.
+    std::unique_ptr<Helper> helper_;
+};
+
+/// Each call of the ABI holds one while it uses a worker, or anything that was opened on it. They
+/// do not nest, and a forked child must not take one.
+class Call {
+public:
+    explicit Call(Worker &worker) : worker_(worker) { worker.gate.enter(); }
+    Call(const Call &) = delete;
+    Call &operator=(const Call &) = delete;
+
+    ~Call()
+    {
+        if (worker_.gate.is_mutex()) [[unlikely]]
+            worker_.end_locked_call();
+        else
+            worker_.gate.leave();
+    }
+
+private:
+    Worker &worker_;
 };
 
 } // namespace weft::core

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // A worker's set-up: its address, its links, and the choice of one for each peer.
+#include "endpoint/helper.hpp"
 #include "endpoint/worker.hpp"
 #include "link/loopback.hpp"
 #include "runtime/log.hpp"
@@ -25,7 +26,7 @@ Worker::Worker(Runtime &owner, Placement placement, proto::Stage<proto::Reassemb
                proto::Stage<proto::RendezvousJob> rendezvous)
     : runtime(owner), engine(owner.settings, owner.shared_pool.bytes(), placement,
                              std::move(reassembly), std::move(rendezvous)),
-      ticker_(*owner.clock), courtesy_(owner.settings.yield), placement_(placement),
+      courtesy_(owner.settings.yield), placement_(placement),
       loopback_{std::string(link::loopback.name), link::loopback.thresholds, true, nullptr}
 {
     Devargs none;
@@ -35,6 +36,8 @@ Worker::Worker(Runtime &owner, Placement placement, proto::Stage<proto::Reassemb
 
 Worker::~Worker()
 {
+    helper_.reset();
+    const Call call(*this);
     linger_until([this] {
         return std::ranges::all_of(links_, [](const auto &open) { return open->link->settled(); });
     });
@@ -128,6 +131,9 @@ Result<OpenLink *> Worker::open_link(const ConfiguredDevice &device, const Addre
     if (!link)
         return link.error();
     open->link = std::move(*link);
+    if (const Result<> watched = alarm_ ? alarm_->watch(open->link->descriptor()) : Result<>();
+        !watched)
+        return watched.error();
     return links_.emplace_back(std::move(open)).get();
 }
 

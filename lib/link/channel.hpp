@@ -23,7 +23,8 @@ struct Release {
 /// A copy between a local buffer and a peer's. It is self-contained: any one lcore may advance it.
 class Transfer {
 public:
-    enum class State { running, done, failed };
+    /// Waiting is a kind of running: all that is left is the peer's to do.
+    enum class State { running, waiting, done, failed };
 
     /// Does a bounded piece of the work. Once it is not running, no side touches the local buffer.
     virtual State advance() = 0;

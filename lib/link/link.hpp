@@ -18,8 +18,14 @@ struct Packet {
     Bytes bytes;
 };
 
-/// The worker, as a link sees it. A link calls it only from receive() and tick(), and from there it
-/// only shuts down the channel that failed, or releases one that it cannot accept.
+/// How long a worker may sleep if the link's descriptor shows nothing. A past time forbids it.
+struct Rest {
+    Instant poll_by = Instant::max();
+    Instant tick_by = Instant::max(); ///< Or at the first tick after that.
+};
+
+/// The worker, as a link sees it. A link calls it only from receive(), tick() and arm(), and from
+/// there it only shuts down the channel that failed, or releases one that it cannot accept.
 class Events {
 public:
     /// A peer connected to a context that is listening. If an established channel between the two
@@ -52,15 +58,27 @@ public:
     virtual Result<ChannelPtr> connect(ContextId local, const Address &remote) = 0;
 
     /// Called at every poll. Fills the start of `burst` and returns how much of it. The packets
-    /// stay valid until the next receive() or tick().
+    /// stay valid until the next receive(), tick() or arm().
     virtual std::size_t receive(std::span<Packet> burst) = 0;
 
     /// Takes its own from packets that the application has read, for the next receive(). Moves the
     /// others to the start, and returns how many they are.
     virtual std::size_t input(std::span<rte_mbuf *> packets) { return packets.size(); }
 
-    /// Called about once a millisecond while the worker polls: set-up and liveness go here.
+    /// Whether nothing arrives except through input().
+    virtual bool is_fed() const { return false; }
+
+    /// Called about once a millisecond while the worker polls, and ten times a second at least
+    /// while it sleeps: set-up and liveness go here.
     virtual void tick(Instant now) = 0;
+
+    /// What a sleeping worker waits on, or -1. It never changes.
+    virtual int descriptor() const { return -1; }
+
+    /// The worker is about to sleep. Until its next poll, the descriptor must become readable when
+    /// something arrives, or when a channel that had no room has some. A link that cannot do that
+    /// asks to be polled soon.
+    virtual Rest arm(Instant now) = 0;
 
     /// False while released channels still owe their peers something. Closing polls until then.
     virtual bool settled() const { return true; }

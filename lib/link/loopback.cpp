@@ -23,6 +23,8 @@ public:
         return written;
     }
 
+    bool has_packet() const { return cursor_ != buffers_[writing_].data(); }
+
     bool open_packet(std::size_t length) override { return room().size() >= length; }
     void flush() override {}
     bool delivered() const override { return true; }
@@ -51,6 +53,14 @@ public:
     Result<> listen(ContextId) override { return {}; }
     void stop_listening(ContextId) override {}
     void tick(Instant) override {}
+
+    Rest arm(Instant now) override
+    {
+        for (const LoopChannel &channel : channels_)
+            if (channel.has_packet())
+                return {.poll_by = now};
+        return {};
+    }
 
     Result<ChannelPtr> connect(ContextId, const Address &) override
     {

@@ -66,6 +66,13 @@ public:
         active_count_ = kept;
     }
 
+    /// Whether run() has nothing to do until a peer moves. For a worker that runs the stage itself.
+    bool is_waiting() const
+    {
+        return outstanding_ == active_count_ &&
+               std::ranges::all_of(std::span(active_).first(active_count_), &Job::is_waiting);
+    }
+
 private:
     Stage(JobRing<Job> jobs, JobRing<Job> results)
         : jobs_(std::move(jobs)), results_(std::move(results)), active_(capacity)
@@ -104,8 +111,10 @@ struct RendezvousJob {
     bool step()
     {
         state = transfer->advance();
-        return state != link::Transfer::State::running;
+        return state != link::Transfer::State::running && !is_waiting();
     }
+
+    bool is_waiting() const { return state == link::Transfer::State::waiting; }
 };
 
 } // namespace weft::proto

@@ -3,6 +3,7 @@
 // connection_life.cpp takes it from state to state.
 #pragma once
 
+#include "link/silence.hpp"
 #include "reliable/hub.hpp"
 #include "reliable/path_mtu.hpp"
 #include "reliable/receive_window.hpp"
@@ -72,6 +73,11 @@ public:
 
     /// Sends what is due after a burst of arrivals.
     void serve(Instant now);
+    /// Whether serving it again now would send nothing.
+    bool is_held_up(Instant now) const
+    {
+        return port_full_ || (now < send_.resting_until() && !ack_now_);
+    }
     void on_deadline(Instant now);
     Instant deadline() const { return std::min({ack_at_, loss_at_, resume_at_, retry_at_}); }
     /// Called several times a second. `polled` is how much of that time the worker was polling.
@@ -134,6 +140,8 @@ private:
     std::optional<std::uint32_t> insisted_;
     /// The last packet before the mark, until it is acknowledged.
     std::optional<std::uint32_t> marked_;
+    /// As insisted_, but leaving out what followed the mark.
+    std::optional<std::uint32_t> insisted_to_mark_;
     PathMtu mtu_;
 
     ReceiveWindow receive_;
@@ -149,7 +157,7 @@ private:
     Instant retry_at_ = Instant::max(); ///< Of a greeting, a tail probe or a close.
     unsigned retries_ = 0;
 
-    std::optional<Duration> silence_; ///< Empty if it was broken since the last check.
+    link::Silence silence_;
     Duration since_upkeep_{};
     std::string_view suspicion_;
 

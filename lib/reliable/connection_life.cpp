@@ -106,11 +106,12 @@ void Connection::on_deadline(Instant now)
         send_tail_probe(now);
 }
 
+// Only messages count, and the engine marks those: no operation waits for a credit frame to arrive.
 // A few packets that did not insist on their ack may be with a peer that has stopped polling.
 bool Connection::expects_answer() const
 {
-    return awaited || insisted_ || send_.has_waiting() || flush_owed_ ||
-           send_.in_flight() >= ack_every;
+    return awaited || (marked_ && (insisted_to_mark_ || send_.has_waiting() || flush_owed_ ||
+                                   send_.in_flight() >= ack_every));
 }
 
 void Connection::check_liveness(Duration polled)
@@ -127,12 +128,12 @@ void Connection::check_liveness(Duration polled)
     if (!connecting && !expects_answer())
         return silence_.reset();
 
-    silence_ = silence_ ? *silence_ + polled : Duration{};
     const Duration timeout =
         connecting ? hub_.settings.connect_timeout : hub_.settings.peer_timeout;
-    if (*silence_ >= timeout)
+    const link::Silence::Verdict verdict = silence_.extend(polled, timeout);
+    if (verdict == link::Silence::Verdict::death)
         give_up();
-    else if (!connecting && *silence_ >= timeout / 10)
+    else if (!connecting && verdict == link::Silence::Verdict::probe)
         send_probe(header_size);
 }
 
@@ -144,10 +145,9 @@ void Connection::give_up()
             ": ",
             suspicion_.empty() ? "nothing answers; check the address, and that firewalls pass UDP"
                                : suspicion_));
-    fail(make_error(WEFT_ERR_PEER_GONE, "silent for ", to_string(hub_.settings.peer_timeout), ": ",
-                    suspicion_.empty() ? "it is dead, cut off or not polling; if it is only slow, "
-                                         "raise peer_timeout in --vdev=weft_engine0"
-                                       : suspicion_));
+    fail(suspicion_.empty() ? link::fell_silent(hub_.settings, "dead, cut off or not polling")
+                            : make_error(WEFT_ERR_PEER_GONE, "silent for ",
+                                         to_string(hub_.settings.peer_timeout), ": ", suspicion_));
 }
 
 void Connection::on_gone(std::string_view evidence)

@@ -47,10 +47,9 @@ void Connection::on_receipt(const PacketHeader &header, Bytes payload, Instant n
         return;
     mtu_.on_arrived(send_.arrived());
     adopt_mtu();
-    if (insisted_ && send_.is_acked(*insisted_))
-        insisted_.reset();
-    if (marked_ && send_.is_acked(*marked_))
-        marked_.reset();
+    for (std::optional<std::uint32_t> *awaited_ack : {&insisted_, &marked_, &insisted_to_mark_})
+        if (*awaited_ack && send_.is_acked(**awaited_ack))
+            awaited_ack->reset();
     retries_ = 0;
     detect_losses(now);
     if (send_.in_flight() > 0)
@@ -121,8 +120,10 @@ void Connection::send_ack()
         header.flags ^= PacketHeader::bitmap_cut;
         length = receive_.continue_bitmap(more);
     }
-    if (!hub_.gateway.send(path_, header, Bytes(more).first(length))) [[unlikely]]
+    if (!hub_.gateway.send(path_, header, Bytes(more).first(length))) [[unlikely]] {
+        port_full_ = true;
         return hub_.due.include(*this);
+    }
     ++hub_.counters.pure_acks;
     note_ack_sent();
 }

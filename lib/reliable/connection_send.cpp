@@ -61,8 +61,10 @@ void Connection::flush()
 
 void Connection::mark()
 {
-    if (!delivered())
-        marked_ = send_.next_sequence() - (open_length() == 0 ? 1 : 0);
+    if (delivered())
+        return;
+    marked_ = send_.next_sequence() - (open_length() == 0 ? 1 : 0);
+    insisted_to_mark_ = insisted_;
 }
 
 void Connection::seal()
@@ -130,8 +132,11 @@ std::size_t Connection::send_batch(std::span<Buffer *> batch, Instant &now)
         now = hub_.clock.now();
     for (Buffer *packet : batch.first(sent))
         note_sent(*packet, now);
-    if (prompt && sent == batch.size())
+    if (prompt && sent == batch.size()) {
         insisted_ = header.number;
+        if (marked_ && !wire::precedes(*marked_, batch.front()->sequence))
+            insisted_to_mark_ = insisted_;
+    }
     if (sent > 0 && !(header.flags & PacketHeader::bitmap_cut) && longest_probe_ == 0)
         note_ack_sent();
     return sent;

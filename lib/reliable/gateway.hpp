@@ -16,7 +16,7 @@ public:
     Result<std::size_t> route(const Ip &remote);
     void tick(Instant now) { port_->tick(now); }
     std::size_t input(std::span<rte_mbuf *> packets) { return port_->input(packets); }
-    bool has_looped() const { return !looped_.empty(); }
+    bool is_drained() const { return !has_looped() && port_->is_drained(); }
 
     std::size_t receive(std::span<Arrival> burst)
     {
@@ -45,6 +45,7 @@ public:
     void send_reset(const Path &path, wire::ConnectionId ours);
 
 private:
+    bool has_looped() const { return !looped_.empty(); }
     std::size_t loop(std::span<const Bytes> datagrams);
     std::size_t receive_looped(std::span<Arrival> burst);
 

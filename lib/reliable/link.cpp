@@ -6,21 +6,17 @@
 namespace weft::reliable {
 namespace {
 
-using namespace std::chrono_literals;
-
 class PortLink final : public Link {
 public:
     PortLink(std::unique_ptr<Port> port, const link::Setup &setup, Options options)
         : hub_(std::move(port), setup, std::move(options)), events_(setup.events),
-          handshake_(hub_, directory_, setup),
-          check_interval_(std::clamp<Duration>(
-              std::min(setup.settings.peer_timeout, setup.settings.connect_timeout) / 20, 1ms,
-              100ms)),
-          checked_at_(setup.clock.now())
+          handshake_(hub_, directory_, setup), silence_timer_(setup.settings, setup.clock.now())
     {
     }
 
     std::optional<Ip> ip() const override { return hub_.gateway.traits().ip; }
+    int descriptor() const override { return hub_.gateway.traits().descriptor; }
+    bool is_fed() const override { return hub_.gateway.traits().is_fed; }
     const Counters &counters() const override { return hub_.counters; }
     bool settled() const override { return hub_.closing == 0; }
 
@@ -42,7 +38,7 @@ public:
         return hub_.gateway.input(packets);
     }
     void tick(Instant now) override;
-    Instant next_deadline() const override;
+    link::Rest arm(Instant now) override;
 
 private:
     void on_arrival(const Arrival &arrival, Instant now);
@@ -58,8 +54,8 @@ private:
     link::Events &events_;
     Directory directory_{hub_};
     Handshake handshake_;
-    Duration check_interval_;
-    Instant checked_at_;
+    link::SilenceTimer silence_timer_;
+    Backoff naps_;
     std::array<Arrival, 64> arrivals_;
 };
 
@@ -210,21 +206,27 @@ void PortLink::settle_endings()
 void PortLink::tick(Instant now)
 {
     hub_.gateway.tick(now);
-    if (now < checked_at_ + check_interval_)
-        return;
-    // A longer gap means that we were away, and an answer may be waiting in the port.
-    const Duration polled = std::min(now - std::exchange(checked_at_, now), 2 * check_interval_);
-    for (Connection &connection : directory_.all())
-        connection.check_liveness(polled);
+    if (const std::optional<Duration> polled = silence_timer_.due(now))
+        for (Connection &connection : directory_.all())
+            connection.check_liveness(*polled);
 }
 
-Instant PortLink::next_deadline() const
+link::Rest PortLink::arm(Instant now)
 {
-    if (!hub_.due.empty() || !hub_.failed.empty() || !hub_.finished.empty() ||
-        !hub_.inbox.is_drained() || hub_.gateway.has_looped())
-        return checked_at_;
-    return directory_.empty() ? Instant::max()
-                              : std::min(hub_.earliest, checked_at_ + check_interval_);
+    if (!hub_.failed.empty() || !hub_.finished.empty() || !hub_.inbox.is_drained() ||
+        !hub_.gateway.is_drained())
+        return {.poll_by = now};
+    for (const Connection &connection : hub_.due)
+        if (!connection.is_held_up(now))
+            return {.poll_by = now};
+
+    link::Rest rest{.poll_by = hub_.timed.empty() ? Instant::max() : hub_.earliest,
+                    .tick_by = directory_.empty() ? Instant::max() : silence_timer_.next()};
+    // Nothing tells us when a full port has room again.
+    if (descriptor() < 0 || !hub_.due.empty())
+        rest.poll_by =
+            std::min(rest.poll_by, naps_.next(now, hub_.counters.sent + hub_.counters.received));
+    return rest;
 }
 
 } // namespace

@@ -53,10 +53,6 @@ struct Counters {
 class Link : public link::Link {
 public:
     virtual const Counters &counters() const = 0;
-
-    /// Unless something arrives or is sent, receive() and tick() have nothing to do before then.
-    /// It may be early or already past, and is Instant::max() for a link with no connection.
-    virtual Instant next_deadline() const = 0;
 };
 
 /// Packet buffers come from a weft::Pool, so EAL must be running before the first is sent.

@@ -60,6 +60,9 @@ public:
         /// False if damaged bytes can get past the port, as when it does not verify UDP checksums.
         /// Both ends of its connections then put a CRC-32C in every packet.
         bool detects_corruption;
+        /// Readable while something waits for receive(). Without one, a sleeper looks now and then.
+        int descriptor = -1;
+        bool is_fed = false; ///< As link::Link::is_fed.
     };
 
     virtual ~Port() = default;
@@ -76,6 +79,9 @@ public:
     /// of it. The bytes stay valid until the next receive(), also across send() and tick().
     virtual std::size_t receive(std::span<Arrival> burst) = 0;
 
+    /// False if receive() may have more, although the descriptor does not show it.
+    virtual bool is_drained() const { return true; }
+
     /// As link::Link::input.
     virtual std::size_t input(std::span<rte_mbuf *> packets) { return packets.size(); }
 
@@ -84,7 +90,7 @@ public:
     /// of a route or a neighbour's address, counts as taken and lost.
     virtual std::size_t send(const Path &path, std::span<const Bytes> datagrams) = 0;
 
-    /// Called about once a millisecond while the worker polls.
+    /// As link::Link::tick.
     virtual void tick(Instant /*now*/) {}
 };
 

@@ -2,9 +2,15 @@
 // Time, passed in so that a simulator can stand in for it.
 #pragma once
 
+#include <poll.h>
+
+#include <algorithm>
 #include <chrono>
+#include <cstdint>
+#include <optional>
+#include <span>
 #include <string>
-#include <thread>
+#include <utility>
 
 namespace weft {
 
@@ -16,15 +22,35 @@ public:
     virtual ~Clock() = default;
     virtual Instant now() const { return std::chrono::steady_clock::now(); }
 
-    /// Lets others run, between the polls of a call that waits. `polls` is how many it has made.
-    virtual void pause(unsigned polls) const
+    /// How long a call that waits goes on polling before it sleeps: about what a wake-up costs.
+    virtual Duration spin_time() const { return std::chrono::microseconds(50); }
+
+    /// Returns when a descriptor is ready, at `until`, or sooner.
+    virtual void sleep(std::span<pollfd> descriptors, Instant until) const
     {
-        constexpr unsigned spins = 1000;
-        if (polls < spins)
-            std::this_thread::yield();
-        else
-            std::this_thread::sleep_for(std::chrono::microseconds(20));
+        const Duration::rep left = std::max(until - now(), Duration{}).count();
+        const timespec timeout{left / std::nano::den, left % std::nano::den};
+        ppoll(descriptors.data(), descriptors.size(), &timeout, nullptr);
     }
+};
+
+/// When to look again for something that no descriptor shows: soon after activity, then less often.
+class Backoff {
+public:
+    static constexpr Duration shortest = std::chrono::microseconds(50);
+    static constexpr Duration longest = std::chrono::milliseconds(8);
+
+    /// `activity` is any count that changes with it.
+    Instant next(Instant now, std::uint64_t activity)
+    {
+        if (std::exchange(seen_, activity) != activity)
+            active_at_ = now;
+        return now + std::clamp((now - active_at_) / 4, shortest, longest);
+    }
+
+private:
+    std::optional<std::uint64_t> seen_;
+    Instant active_at_;
 };
 
 /// "5s" or "250ms", as options take it.

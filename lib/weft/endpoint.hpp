@@ -15,7 +15,7 @@ struct EndpointOptions {
     weft_counters counters = {}; ///< Each is a Counter's handle().
     std::size_t lend_limit = 0;
     std::size_t lend_minimum = 0;
-    std::uint32_t flags = 0; ///< WEFT_PEER_EVENT.
+    std::uint32_t flags = 0; ///< WEFT_PEER_EVENT, and the flags for a worker of its own.
 };
 
 class Endpoint {
@@ -129,6 +129,16 @@ public:
 
     /// Polls the endpoint's own queue, and returns the part of `room` that it filled.
     std::span<Completion> poll(std::span<Completion> room) { return detail::poll(cq_, room); }
+
+    /// The same, but sleeps until there is a completion.
+    std::span<Completion> wait(std::span<Completion> room, Timeout timeout = {})
+    {
+        return detail::wait(cq_, room, timeout);
+    }
+
+    /// As those of its Worker.
+    Result<int> descriptor() { return detail::descriptor(weft_endpoint_worker(handle())); }
+    bool arm() { return weft_worker_arm(weft_endpoint_worker(handle())) == WEFT_OK; }
 
     weft_address address() const
     {

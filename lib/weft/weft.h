@@ -3,8 +3,9 @@
  * @file
  * Weft's C ABI: reliable, ordered, tagged messages, remote memory and atomics in poll mode.
  *
- * A worker, with all that was opened on it, is used by one thread at a time. Calls that
- * take a runtime may come from any thread. Only the close calls and name resolution block.
+ * A worker, with all that was opened on it, is used by one thread at a time, unless it is
+ * WEFT_THREAD_SAFE. Calls that take a runtime may come from any thread. Only weft_wait, the close
+ * calls and name resolution block.
  *
  * A structure that starts with `size` may grow in later releases: set `size` to its `sizeof` and
  * zero the members that you do not use.
@@ -141,6 +142,7 @@ typedef struct weft_worker_options {
      * if a network link was named with `--vdev`.
      */
     const char *listen;
+    uint64_t flags; /**< WEFT_BACKGROUND, WEFT_THREAD_SAFE. */
 } weft_worker_options;
 
 /** Call it on the thread that will poll: pools lie on that thread's NUMA node. */
@@ -148,6 +150,16 @@ WEFT_API weft_status weft_worker_open(weft_runtime *runtime, const weft_worker_o
                                       weft_worker **worker);
 /** Busy while anything that was opened on it is open. */
 WEFT_API weft_status weft_worker_close(weft_worker *worker);
+
+/** A descriptor for poll or epoll, which the worker owns. Do not read it. */
+WEFT_API weft_status weft_worker_descriptor(weft_worker *worker, int *fd);
+
+/**
+ * WEFT_OK: sleep until the descriptor is readable, then poll; make no other call on the worker in
+ * between. WEFT_AGAIN: there is work, or an unread completion, or something has happened since the
+ * last call of this: poll, look at what you wait for, and arm again. Not for a post's WEFT_AGAIN.
+ */
+WEFT_API weft_status weft_worker_arm(weft_worker *worker);
 
 struct rte_mbuf;
 
@@ -163,8 +175,8 @@ WEFT_API size_t weft_worker_input(weft_worker *worker, struct rte_mbuf **packets
 typedef void weft_feeder(weft_worker *worker, void *context);
 
 /**
- * The close calls wait for peers' answers. They call `feeder` between their polls, so that those
- * get through a port that the application owns. NULL removes it.
+ * weft_wait and the close calls wait for peers. They call `feeder` between their polls, so that
+ * answers get through a port that the application owns. NULL removes it.
  */
 WEFT_API void weft_worker_set_feeder(weft_worker *worker, weft_feeder *feeder, void *context);
 
@@ -190,9 +202,11 @@ WEFT_API weft_status weft_cq_close(weft_cq *cq);
 #define WEFT_MULTI (1U << 14)  /**< Completion: of one message in a multi-receive buffer. */
 #define WEFT_RELEASED (1U << 15) /**< Completion: a multi-receive buffer is yours again. */
 #define WEFT_CLAIM (1U << 16)    /**< Peek: hide it from all else. Completion: `message` is set. */
-#define WEFT_PEER_EVENT (1U << 17) /**< Completion: `peer` has failed. Endpoint: report that. */
-#define WEFT_OWN_KEY (1U << 18)    /**< Region: use the given key. */
-#define WEFT_BY_ADDRESS (1U << 19) /**< Region: peers' offsets are addresses in this process. */
+#define WEFT_PEER_EVENT (1U << 17)  /**< Completion: `peer` has failed. Endpoint: report that. */
+#define WEFT_OWN_KEY (1U << 18)     /**< Region: use the given key. */
+#define WEFT_BY_ADDRESS (1U << 19)  /**< Region: peers' offsets are addresses in this process. */
+#define WEFT_BACKGROUND (1U << 20)  /**< Worker: a thread runs it while it is not being polled. */
+#define WEFT_THREAD_SAFE (1U << 21) /**< Worker: any threads may use it at once. */
 
 typedef struct weft_completion {
     union {
@@ -214,6 +228,13 @@ typedef struct weft_completion {
  * Returns how many. A capacity of 0 only makes progress.
  */
 WEFT_API size_t weft_poll(weft_cq *cq, weft_completion *completions, size_t capacity);
+
+/**
+ * As weft_poll, but spins briefly and then sleeps until the queue has a completion. Returns 0 after
+ * `timeout_ms`, or never if that is -1. A signal does not end it.
+ */
+WEFT_API size_t weft_wait(weft_cq *cq, weft_completion *completions, size_t capacity,
+                          int timeout_ms);
 
 /** One line that says how an operation ended, and names the peer. Lasts as weft_last_error's. */
 WEFT_API const char *weft_explain(weft_runtime *runtime, const weft_completion *completion);
@@ -255,7 +276,7 @@ typedef struct weft_endpoint_options {
      */
     size_t lend_limit;
     size_t lend_minimum;
-    uint64_t flags; /**< WEFT_PEER_EVENT. */
+    uint64_t flags; /**< WEFT_PEER_EVENT, and the flags for a worker of its own. */
 } weft_endpoint_options;
 
 /** With NULL options the endpoint gets its own worker and one queue for both directions. */

@@ -80,6 +80,7 @@ public:
         weft_worker_options plain{};
         plain.size = sizeof plain;
         plain.listen = options.listen ? options.listen->c_str() : nullptr;
+        plain.flags = options.flags;
         weft_worker *worker = nullptr;
         if (const Status status = weft_worker_open(handle(), &plain, &worker); status < 0)
             return detail::last_error(status);

@@ -5,9 +5,16 @@
 
 #include <weft/operations.hpp>
 
+#include <algorithm>
+#include <chrono>
+#include <limits>
 #include <memory>
 
 namespace weft {
+
+/// Empty is for ever.
+using Timeout = std::optional<std::chrono::milliseconds>;
+
 namespace detail {
 
 inline Result<> checked(Status status)
@@ -28,12 +35,32 @@ inline std::span<Completion> poll(weft_cq *cq, std::span<Completion> room)
     return room.first(weft_poll(cq, room.data(), room.size()));
 }
 
+inline std::span<Completion> wait(weft_cq *cq, std::span<Completion> room, Timeout timeout)
+{
+    const auto milliseconds = timeout ? std::clamp<std::chrono::milliseconds::rep>(
+                                            timeout->count(), 0, std::numeric_limits<int>::max())
+                                      : -1;
+    return room.first(weft_wait(cq, room.data(), room.size(), static_cast<int>(milliseconds)));
+}
+
+inline Result<int> descriptor(weft_worker *worker)
+{
+    int fd = -1;
+    const Status status = weft_worker_descriptor(worker, &fd);
+    return status < 0 ? Result<int>(last_error(status)) : fd;
+}
+
 } // namespace detail
 
 class CompletionQueue {
 public:
     /// Makes progress, and returns the part of `room` that it filled.
     std::span<Completion> poll(std::span<Completion> room) { return detail::poll(handle(), room); }
+    /// The same, but sleeps until there is a completion.
+    std::span<Completion> wait(std::span<Completion> room, Timeout timeout = {})
+    {
+        return detail::wait(handle(), room, timeout);
+    }
     weft_cq *handle() const { return handle_.get(); }
 
 private:
@@ -104,6 +131,7 @@ private:
 
 struct WorkerOptions {
     std::optional<std::string> listen = {};
+    std::uint32_t flags = 0; ///< WEFT_BACKGROUND, WEFT_THREAD_SAFE.
 };
 
 class Worker {
@@ -129,6 +157,10 @@ public:
     {
         return Region::open(handle(), std::as_writable_bytes(memory), options);
     }
+
+    Result<int> descriptor() { return detail::descriptor(handle()); }
+    /// True: sleep until the descriptor is readable. False: poll first.
+    bool arm() { return weft_worker_arm(handle()) == WEFT_OK; }
 
     /// Returns the packets that are not the worker's.
     std::span<rte_mbuf *> input(std::span<rte_mbuf *> packets)

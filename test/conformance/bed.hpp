@@ -32,18 +32,22 @@ public:
         return std::chrono::steady_clock::now().time_since_epoch();
     }
     virtual void between_polls() {}
+    virtual bool runs_in_real_time() const { return true; }
 
     /// Makes a call that blocks, and polls the other nodes until it returns.
     virtual void wait_beside(const std::function<void()> &call, const std::function<void()> &poll);
 
     /// Whether nodes may run in other processes, and be killed.
     virtual bool spans_processes() const { return true; }
+    /// Whether an arrival makes a descriptor readable. If not, a sleeper looks now and then.
+    virtual bool signals_arrivals() const { return true; }
     /// Whether it drops packets on purpose.
     virtual bool is_lossy() const { return false; }
     /// How many nodes with a worker of their own one host can have at once.
     virtual std::size_t workers_per_host() const { return 1000; }
 
     const std::string &name() const { return name_; }
+    bool is_local() const { return device_.starts_with("weft_shm"); }
     /// Whether its receivers read large messages, so that grants are not needed.
     bool reads() const { return name_ == "shm"; }
 

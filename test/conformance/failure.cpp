@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // A peer that goes at any point of any protocol, its event, and the address table.
-#include "conformance/node.hpp"
-#include "support/process.hpp"
+#include "conformance/processes.hpp"
 
 #include <sys/time.h>
 
@@ -211,8 +210,7 @@ ROLE(work_and_die)
 
 TEST(a_peer_killed_at_seeded_points_of_each_protocol_leaves_no_hang_leak_or_wrong_byte)
 {
-    if (!Bed::current().spans_processes())
-        skip("this bed lies within one process");
+    need_processes();
     std::mt19937_64 random(seed());
     Node node(0, watchful);
     const std::size_t descriptors = open_descriptors();

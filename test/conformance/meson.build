@@ -5,10 +5,13 @@ conformance_sources = bed_sources + files(
     'completion.cpp',
     'failure.cpp',
     'flow.cpp',
+    'liveness.cpp',
     'matching.cpp',
     'memory.cpp',
     'messages.cpp',
     'peers.cpp',
     'processes.cpp',
     'receives.cpp',
+    'threads.cpp',
+    'waiting.cpp',
 )

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Peers in processes of their own, which exit, fork and get killed.
-#include "conformance/node.hpp"
-#include "support/process.hpp"
+#include "conformance/processes.hpp"
 
 #include <sys/wait.h>
 #include <unistd.h>
@@ -23,12 +22,6 @@ const NodeOptions watchful = {.engine = ",peer_timeout=2s,connect_timeout=2s",
                               .link = small_thresholds.link};
 
 std::size_t size_of(std::uint64_t id) { return size_of_each_protocol[id % 3]; }
-
-void need_processes()
-{
-    if (!Bed::current().spans_processes())
-        skip("this bed lies within one process");
-}
 
 /// Keeps a few messages of each protocol going each way, and checks those that come.
 class Exchange {
@@ -91,18 +84,6 @@ private:
     std::uint64_t next_out_ = 0;
     std::size_t pending_ = 0;
 };
-
-Peer meet(Node &node, const Process &process)
-{
-    process.tell(node.text());
-    return must(node.runtime.add_peer(process.hear()));
-}
-
-Peer meet_parent(Node &node)
-{
-    tell_parent(node.text());
-    return must(node.runtime.add_peer(hear_parent()));
-}
 
 } // namespace
 

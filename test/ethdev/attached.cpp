@@ -162,6 +162,16 @@ TEST(a_feeder_brings_the_answers_that_close_waits_for)
     const Worker closing = std::move(guest.worker);
 }
 
+TEST(a_helper_thread_is_refused_an_applications_port)
+{
+    Application app(2, 1);
+    app.guests.clear();
+    CHECK_CONTAINS(
+        must_fail(app.runtime.open_endpoint({.flags = WEFT_BACKGROUND}), WEFT_ERR_INVALID),
+        "attached=1");
+    CHECK(app.runtime.open_endpoint({.flags = WEFT_THREAD_SAFE}));
+}
+
 TEST(a_worker_that_is_not_polled_keeps_a_bounded_number_of_packets)
 {
     Application app(2, 1);

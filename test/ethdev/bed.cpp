@@ -20,6 +20,7 @@ public:
     std::vector<std::string> eal_options() const override { return memif_cables(1); }
     std::string ip(int host) const override { return concat("10.77.0.", host + 1); }
     bool spans_processes() const override { return false; }
+    bool signals_arrivals() const override { return false; }
     std::size_t workers_per_host() const override { return 1; }
 } bed;
 

@@ -116,7 +116,7 @@ TEST(a_stranger_makes_no_state_and_draws_no_larger_reply)
         replies += test.seen.size();
     }
     CHECK(replies > 1000);
-    CHECK(listener.streams.empty() && listener.link->next_deadline() == Instant::max());
+    CHECK(listener.streams.empty() && listener.link->arm({}).tick_by == Instant::max());
 }
 
 TEST(a_datagram_with_a_false_source_starts_no_loop)

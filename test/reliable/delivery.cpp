@@ -175,7 +175,7 @@ TEST(what_follows_the_mark_does_not_hold_it_back)
     Stream &near = network.join(sender, network.add(2)).first;
     near.send(1);
     near.write_backlog();
-    near.channel->mark();
+    near.marks = false;
     CHECK(!near.channel->delivered_to_mark());
 
     network.filter = [](const Datagram &sent) { return sent.type() != wire::PacketType::data; };

@@ -47,6 +47,8 @@ void Stream::write_backlog()
         for (std::size_t at = shortest; at < length; ++at)
             record[at] = filler(written, at);
         channel->commit(length);
+        if (marks)
+            channel->mark();
     }
     channel->flush();
 }

@@ -22,6 +22,7 @@ struct Stream {
     std::size_t packets_read = 0;
     std::size_t longest_packet = 0;
     bool echoes = false; ///< Answers each record with a short one.
+    bool marks = true;   ///< Its records stand for messages, not for the engine's own frames.
     std::optional<Error> failure;
 
     static constexpr std::size_t shortest = 8;

@@ -57,6 +57,20 @@ TEST(an_awaited_peer_that_polls_or_stops_briefly_lives)
     CHECK(!both.near.failure);
 }
 
+TEST(silence_does_not_count_while_only_the_engines_own_frames_are_unacknowledged)
+{
+    Connected both;
+    both.network.run_for(1s);
+    both.b.polling = false;
+    both.near.marks = false;
+    both.near.send(1);
+    both.network.run_for(20s);
+    CHECK(!both.near.failure && !both.near.channel->delivered());
+    both.near.marks = true;
+    both.near.send(1);
+    both.await_failure(both.near, 6s, "silent for 5s");
+}
+
 TEST(time_spent_not_polling_is_not_silence)
 {
     Connected both;
@@ -93,7 +107,8 @@ TEST(an_idle_connection_sends_nothing_and_needs_no_timer)
     const std::uint64_t sent = both.a.counters().sent;
     both.network.run_for(10s);
     CHECK_EQ(both.a.counters().sent, sent);
-    CHECK(both.a.link->next_deadline() > both.network.now());
+    const link::Rest rest = both.a.link->arm(both.network.now());
+    CHECK(std::min(rest.poll_by, rest.tick_by) > both.network.now());
 }
 
 TEST(a_closed_port_is_death_but_a_bounce_of_something_else_is_not)
@@ -160,7 +175,7 @@ TEST(closing_towards_a_silent_peer_ends_soon_and_leaves_nothing)
     both.near.channel.reset();
     both.network.run_until([&] { return both.a.link->settled(); }, 100ms);
     both.network.run_for(1ms);
-    CHECK(both.a.link->next_deadline() == Instant::max());
+    CHECK(both.a.link->arm(both.network.now()).tick_by == Instant::max());
 }
 
 TEST(both_sides_may_close_at_once)

@@ -34,7 +34,7 @@ void deny(std::uint32_t call)
     };
     const sock_fprog filter{std::size(program), program};
     CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
-    CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0);
+    CHECK(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &filter) == 0);
 }
 
 /// Sends large messages to a process that sends each back, and returns how the path carried them.
@@ -275,4 +275,32 @@ TEST(a_departed_peer_is_heard_even_behind_a_crowd_of_callers)
     must(brief.close());
     server.paused = false;
     server.expect();
+}
+
+ROLE(compute_without_membarrier)
+{
+    const bool from_the_start = arguments.at(0) == "from the start";
+    if (from_the_start)
+        deny(SYS_membarrier);
+    Node node(1, {.endpoint = {.flags = WEFT_BACKGROUND}});
+    if (!from_the_start)
+        deny(SYS_membarrier);
+    Inbox in(large);
+    node.recv(in.room());
+    tell_parent(node.text());
+    hear_parent();
+    CHECK(node.expect().ok() && in.has(large, 1));
+}
+
+TEST(the_helper_works_where_membarrier_is_denied)
+{
+    const std::vector<std::byte> out = payload(large, 1);
+    for (const char *when : {"from the start", "later"}) {
+        Node node(0);
+        Process process("compute_without_membarrier", {when});
+        node.send(must(node.runtime.add_peer(process.hear())), out);
+        node.expect();
+        process.tell("done");
+        process.join();
+    }
 }

@@ -38,6 +38,8 @@ public:
     }
 
     bool spans_processes() const override { return false; }
+    bool runs_in_real_time() const override { return false; }
+    bool signals_arrivals() const override { return false; }
     bool is_lossy() const override { return true; }
 
 private:

@@ -63,7 +63,12 @@ public:
         filter = [this](const test::Datagram &datagram) { return lets_pass(datagram); };
     }
 
-    void pause(unsigned /*polls*/) const override { owner_.let_others_run(); }
+    Duration spin_time() const override { return {}; }
+    void sleep(std::span<pollfd> /*descriptors*/, Instant until) const override
+    {
+        while (now_ < until)
+            owner_.let_others_run();
+    }
 
     // Strides grow with the silence: a timeout costs little, and a timer is a quarter late at most.
     void advance(Duration least)

@@ -52,7 +52,7 @@ public:
     /// Moves the clock on. Call it after each round of polls.
     void advance();
 
-    /// Makes a call that waits, such as a close, and runs `poll` each time that it pauses.
+    /// Makes a call that waits, such as a close, and runs `poll` while it sleeps.
     void wait_beside(const std::function<void()> &call, const std::function<void()> &poll);
 
     /// Adds to the trace, which has every datagram and its time.

@@ -1,0 +1,73 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "endpoint/alarm.hpp"
+
+#include "runtime/text.hpp"
+
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/timerfd.h>
+
+#include <cerrno>
+
+namespace weft::core {
+namespace {
+
+Error refusal() { return system_error("make a descriptor to sleep on", errno); }
+
+} // namespace
+
+Result<Bell> Bell::open()
+{
+    Bell bell;
+    bell.event_ = Descriptor(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+    if (!bell.event_)
+        return refusal();
+    return bell;
+}
+
+void Bell::ring() const { eventfd_write(event_.get(), 1); }
+
+void Bell::clear() const
+{
+    eventfd_t ignored = 0;
+    eventfd_read(event_.get(), &ignored);
+}
+
+Result<Alarm> Alarm::open()
+{
+    Alarm alarm;
+    alarm.epoll_ = Descriptor(epoll_create1(EPOLL_CLOEXEC));
+    if (alarm.epoll_)
+        alarm.timer_ = Descriptor(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
+    if (!alarm.timer_)
+        return refusal();
+    if (const Result<> watched = alarm.watch(alarm.timer_.get()); !watched)
+        return watched.error();
+    return alarm;
+}
+
+Result<> Alarm::watch(int descriptor) const
+{
+    epoll_event wanted{.events = EPOLLIN, .data = {}};
+    if (descriptor >= 0 && epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, descriptor, &wanted) != 0)
+        return refusal();
+    return {};
+}
+
+void Alarm::set(Instant now, Instant when)
+{
+    // Waking early once is cheaper than moving the timer for each message.
+    if (set_for_ <= now || set_for_ > when)
+        set_timer(when);
+}
+
+void Alarm::set_timer(Instant when)
+{
+    const Duration::rep at = when.time_since_epoch().count();
+    const itimerspec once{.it_interval = {},
+                          .it_value = {at / std::nano::den, at % std::nano::den}};
+    timerfd_settime(timer_.get(), TFD_TIMER_ABSTIME, &once, nullptr);
+    set_for_ = when;
+}
+
+} // namespace weft::core

@@ -1,0 +1,66 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Keeps the threads that use one worker apart. A sole owner passes with plain loads and stores: the
+// helper, which comes rarely, pays for both sides' ordering with membarrier(2). With several users,
+// or where that call is denied, it is a mutex.
+#pragma once
+
+#include "endpoint/alarm.hpp"
+
+#include <atomic>
+#include <condition_variable>
+#include <mutex>
+
+namespace weft::core {
+
+class Gate {
+public:
+    static bool can_be_asymmetric();
+
+    /// Before a second thread knows of it.
+    void make_mutex() { shut_ = is_mutex_ = true; }
+    bool is_mutex() const { return is_mutex_; }
+
+    // The users' side.
+
+    void enter()
+    {
+        wanted_.store(true, std::memory_order_relaxed);
+        // These pair with the barrier in borrow().
+        std::atomic_signal_fence(std::memory_order_seq_cst);
+        if (shut_.load(std::memory_order_acquire)) [[unlikely]]
+            enter_slowly();
+    }
+
+    void leave()
+    {
+        if (is_mutex_)
+            mutex_.unlock();
+        else
+            wanted_.store(false, std::memory_order_release); // Pairs with the load in is_wanted().
+    }
+
+    /// Leaves the mutex until `signal` is notified, or for `most`.
+    void await(std::condition_variable &signal, Duration most);
+
+    // The helper's side. It never blocks here, so it can always be stopped.
+
+    /// True if it holds the worker now. The next user to enter takes it back, and rings `recall`.
+    bool borrow(const Bell &recall);
+    bool is_wanted() const { return wanted_.load(std::memory_order_acquire); }
+    void put_down() { mutex_.unlock(); }
+    /// False if it has been taken back meanwhile.
+    bool pick_up();
+
+private:
+    void enter_slowly();
+    void take_back();
+
+    /// The sole owner is in a call. With a mutex: a user has come since borrow().
+    std::atomic<bool> wanted_ = false;
+    std::atomic<bool> shut_ = false;
+    bool is_mutex_ = false;
+    std::mutex mutex_;
+    const Bell *recall_ = nullptr; ///< While it is borrowed.
+};
+
+} // namespace weft::core

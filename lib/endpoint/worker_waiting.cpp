@@ -1,0 +1,191 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A worker's sleep, and its sharing among threads. doc/waiting.md has the rules.
+#include "endpoint/completion_queue.hpp"
+#include "endpoint/helper.hpp"
+#include "proto/connection.hpp"
+#include "runtime/text.hpp"
+
+namespace weft::core {
+namespace {
+
+/// Whether it may be listed for transmission only to await the end of a read, or the user's
+/// reading of completions.
+bool is_stalled_here(const proto::Connection &connection)
+{
+    return !connection.unread.empty() ||
+           (!connection.served.empty() && connection.scope.received.is_crowded());
+}
+
+bool can_transmit(const proto::Connection &connection)
+{
+    const proto::Outgoing *oldest = connection.backlog.front();
+    if (oldest && oldest->phase == proto::Outgoing::Phase::copying)
+        return true;
+    return !is_stalled_here(connection) && connection.make_room(connection.channel->packet_size());
+}
+
+} // namespace
+
+Result<> Worker::share(std::uint64_t flags)
+{
+    if ((flags & ~sharing_flags) != 0)
+        return make_error(WEFT_ERR_INVALID, "the flags with value ", flags & ~sharing_flags,
+                          " do not apply to a worker; weft.h lists those that do");
+    const bool background = (flags & WEFT_BACKGROUND) != 0;
+    if (background && std::ranges::any_of(links_, [](auto &open) { return open->link->is_fed(); }))
+        return Error{WEFT_ERR_INVALID, "WEFT_BACKGROUND cannot read a port that the application "
+                                       "runs; leave it out, or leave out attached=1"};
+    if ((flags & WEFT_THREAD_SAFE) != 0 || (background && !Gate::can_be_asymmetric())) {
+        Result<Bell> bell = Bell::open();
+        if (!bell)
+            return bell.error();
+        sleepers_ = std::make_unique<Sleepers>(gate, alarm_, std::move(*bell));
+        gate.make_mutex();
+    }
+    if (!background)
+        return {};
+    Result<std::unique_ptr<Helper>> started = Helper::start(*this);
+    if (!started)
+        return started.error();
+    helper_ = std::move(*started);
+    return {};
+}
+
+std::uint64_t Worker::news()
+{
+    // Posts complete and count without telling anyone, so that they cost no more.
+    for (const CompletionQueue &queue : all_queues)
+        events += queue.waiters != 0 && queue.completions.count != 0 ? 1 : 0;
+    std::uint64_t sum = events;
+    for (const weft_counts *counts : all_counts)
+        sum += counts->done + counts->failed;
+    return sum;
+}
+
+void Worker::end_locked_call()
+{
+    sleepers_->end_call(news());
+    gate.leave();
+}
+
+Instant Worker::rest(Instant now)
+{
+    ticker_.look_at_next_poll();
+    const auto has_packets = [](const auto &open) { return !open->unmatched.empty(); };
+    if (!engine.reassembly.idle() || !engine.rendezvous.is_waiting() ||
+        std::ranges::any_of(links_, has_packets))
+        return now;
+
+    const std::uint64_t before = events;
+    Instant poll_by = Instant::max();
+    Instant tick_by = next_review_;
+    for (const std::unique_ptr<OpenLink> &open : links_) {
+        const link::Rest asked = open->link->arm(now);
+        poll_by = std::min(poll_by, asked.poll_by);
+        tick_by = std::min(tick_by, asked.tick_by);
+    }
+    if (poll_by <= now || events != before)
+        return now;
+
+    // Only now, so that room which comes after this look wakes us.
+    proto::revisit_refusals(engine);
+    // A peer says nothing when it ends its part of a copy.
+    bool naps = !engine.rendezvous.idle() || !engine.ending.empty();
+    for (const proto::Connection &connection : engine.transmitting) {
+        if (can_transmit(connection))
+            return now;
+        naps |= is_stalled_here(connection);
+    }
+    if (naps)
+        poll_by = std::min(poll_by, naps_.next(now, events));
+    courtesy_.rest();
+    return std::min(poll_by, std::max(tick_by, ticker_.next_tick()));
+}
+
+Worker::Sleep Worker::prepare_sleep(Instant now, const Bell *bell) noexcept
+try {
+    Sleep sleep{.descriptors = {}, .until = rest(now)};
+    if (sleep.until <= now)
+        return {};
+    sleep.descriptors.reserve(links_.size() + 1);
+    for (const std::unique_ptr<OpenLink> &open : links_)
+        sleep.descriptors.push_back({open->link->descriptor(), POLLIN, 0});
+    sleep.descriptors.push_back({bell ? bell->descriptor() : -1, POLLIN, 0});
+    return sleep;
+} catch (const std::exception &) {
+    return {}; // Polling needs no memory.
+}
+
+bool Worker::sleep(Instant now, Instant limit)
+{
+    if (sleepers_) {
+        sleepers_->pass_on(news());
+        if (sleepers_->has_leader()) {
+            sleepers_->follow(std::min<Duration>(limit - now, std::chrono::hours(1)));
+            return false;
+        }
+    }
+    Sleep prepared = prepare_sleep(now, sleepers_ ? &sleepers_->bell() : nullptr);
+    if (prepared.descriptors.empty())
+        return true;
+    const Instant until = std::min(prepared.until, limit);
+    attended_until_.store(until, std::memory_order_relaxed);
+    const auto sleep = [&] { runtime.clock->sleep(prepared.descriptors, until); };
+    sleepers_ ? sleepers_->lead(sleep) : sleep();
+    prepared.descriptors.pop_back();
+    return std::ranges::any_of(prepared.descriptors, &pollfd::revents);
+}
+
+void Worker::let_others_in()
+{
+    if (!sleepers_ && !feeder)
+        return;
+    if (sleepers_)
+        sleepers_->pass_on(news());
+    weft_feeder *const feed = feeder;
+    void *const context = feeder_context;
+    gate.leave();
+    if (feed)
+        feed(reinterpret_cast<weft_worker *>(this), context);
+    gate.enter();
+}
+
+Result<int> Worker::descriptor()
+{
+    if (alarm_)
+        return alarm_->descriptor();
+    Result<Alarm> alarm = Alarm::open();
+    if (!alarm)
+        return alarm.error();
+    for (const std::unique_ptr<OpenLink> &open : links_)
+        if (const Result<> watched = alarm->watch(open->link->descriptor()); !watched)
+            return watched.error();
+    return alarm_.emplace(std::move(*alarm)).descriptor();
+}
+
+Result<bool> Worker::arm()
+{
+    if (!alarm_)
+        return Error{WEFT_ERR_INVALID,
+                     "the worker has no descriptor to arm; call weft_worker_descriptor first"};
+    Alarm &alarm = *alarm_;
+    progress();
+    // The user may not have seen it: this poll, another counter's or the helper's came later.
+    if (const std::uint64_t latest = news(); std::exchange(news_at_arming_, latest) != latest)
+        return false;
+    for (const CompletionQueue &queue : all_queues)
+        if (queue.completions.count != 0)
+            return false;
+
+    const Instant now = runtime.clock->now();
+    const Instant until = rest(now);
+    if (until <= now)
+        return false;
+    alarm.set(now, until);
+    attended_until_.store(until, std::memory_order_relaxed);
+    if (sleepers_)
+        sleepers_->note_arming();
+    return true;
+}
+
+} // namespace weft::core

@@ -1,0 +1,65 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Telling a dead peer by its silence, in the same way on every link.
+#pragma once
+
+#include "runtime/settings.hpp"
+#include "runtime/text.hpp"
+
+namespace weft::link {
+
+/// Says when a link should look at its peers' silence, and how much of the time counts.
+class SilenceTimer {
+public:
+    SilenceTimer(const Settings &settings, Instant now)
+        : interval_(
+              std::clamp<Duration>(std::min(settings.peer_timeout, settings.connect_timeout) / 20,
+                                   std::chrono::milliseconds(1), std::chrono::milliseconds(100))),
+          checked_at_(now)
+    {
+    }
+
+    Instant next() const { return checked_at_ + interval_; }
+
+    /// If it is time: how long the worker has been polling or sleeping since the last.
+    std::optional<Duration> due(Instant now)
+    {
+        if (now < next())
+            return std::nullopt;
+        // A longer gap means that we were away, and an answer may be waiting.
+        return std::min(now - std::exchange(checked_at_, now), 2 * interval_);
+    }
+
+private:
+    Duration interval_;
+    Instant checked_at_;
+};
+
+/// One peer's.
+class Silence {
+public:
+    enum class Verdict { patience, probe, death };
+
+    /// It was heard from, or nothing is expected of it.
+    void reset() { lasted_.reset(); }
+
+    Verdict extend(Duration polled, Duration timeout)
+    {
+        lasted_ = lasted_ ? *lasted_ + polled : Duration{};
+        if (*lasted_ >= timeout)
+            return Verdict::death;
+        return *lasted_ >= timeout / 10 ? Verdict::probe : Verdict::patience;
+    }
+
+private:
+    std::optional<Duration> lasted_; ///< Empty if it was broken since the last check.
+};
+
+/// `state` guesses at the peer's, such as "stopped or not polling".
+inline Error fell_silent(const Settings &settings, std::string_view state)
+{
+    return make_error(WEFT_ERR_PEER_GONE, "silent for ", to_string(settings.peer_timeout),
+                      ": it is ", state,
+                      "; if it is only slow, raise peer_timeout in --vdev=weft_engine0");
+}
+
+} // namespace weft::link
