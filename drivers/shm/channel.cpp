@@ -112,6 +112,8 @@ void Channel::shut_down()
     writer_.control().closed.store(1, std::memory_order_seq_cst);
     // Pairs with the store and the load in link::Window::enter().
     writer_.control().admitted.store(0, std::memory_order_seq_cst);
+    // If a stray write has set both sides' words, each would wait for the other to leave.
+    writer_.control().visiting.store(0, std::memory_order_release);
     if (copier_)
         copier_->aborted = true;
 }
