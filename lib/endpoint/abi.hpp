@@ -48,6 +48,20 @@ Status guarded(std::initializer_list<const void *> required, auto &&body) noexce
     });
 }
 
+[[gnu::noinline]] Status guarded_in_call(auto body, Worker &worker) noexcept
+{
+    const Call call(worker);
+    return guarded(body);
+}
+
+/// A post: guarded, and within a Call. A worker with one thread pays only a test for the latter,
+/// if `body` captures by value.
+[[gnu::always_inline]] inline Status guarded(weft_endpoint *endpoint, auto body) noexcept
+{
+    Worker &worker = unwrap(endpoint).worker;
+    return worker.gate.is_shared() ? guarded_in_call(body, worker) : guarded(body);
+}
+
 /// Stores a call's value for the caller, or passes its error on.
 template <typename T, typename Out>
 Result<> hand_over(Result<T> result, Out *out, auto &&convert)

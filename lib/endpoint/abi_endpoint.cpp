@@ -101,8 +101,11 @@ weft_status weft_cq_close(weft_cq *cq)
 
 size_t weft_poll(weft_cq *cq, weft_completion *completions, size_t capacity)
 {
-    const Call call(unwrap(cq).worker);
-    return unwrap(cq).poll({completions, capacity});
+    CompletionQueue &queue = unwrap(cq);
+    if (!queue.worker.gate.is_shared())
+        return queue.poll({completions, capacity});
+    const Call call(queue.worker);
+    return queue.poll({completions, capacity});
 }
 
 weft_status weft_counter_open(weft_worker *worker, weft_counter **counter)

@@ -53,20 +53,17 @@ weft_status weft_region_close(weft_worker *worker, uint64_t key)
 
 weft_status weft_write(weft_endpoint *endpoint, const weft_rma_op *op)
 {
-    const Call call(unwrap(endpoint).worker);
-    return guarded([&] { return unwrap(endpoint).write(*op); });
+    return guarded(endpoint, [=] { return unwrap(endpoint).write(*op); });
 }
 
 weft_status weft_read(weft_endpoint *endpoint, const weft_rma_op *op)
 {
-    const Call call(unwrap(endpoint).worker);
-    return guarded([&] { return unwrap(endpoint).read(*op); });
+    return guarded(endpoint, [=] { return unwrap(endpoint).read(*op); });
 }
 
 weft_status weft_atomic(weft_endpoint *endpoint, const weft_atomic_op *op)
 {
-    const Call call(unwrap(endpoint).worker);
-    return guarded([&] { return unwrap(endpoint).atomic(*op); });
+    return guarded(endpoint, [=] { return unwrap(endpoint).atomic(*op); });
 }
 
 size_t weft_atomic_size(weft_operator op, weft_type type)

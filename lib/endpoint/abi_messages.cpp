@@ -7,56 +7,47 @@ using namespace weft::core;
 
 weft_status weft_send(weft_endpoint *endpoint, const weft_send_op *op)
 {
-    const Call call(unwrap(endpoint).worker);
-    return guarded([&] { return unwrap(endpoint).send(*op); });
+    return guarded(endpoint, [=] { return unwrap(endpoint).send(*op); });
 }
 
 weft_status weft_recv(weft_endpoint *endpoint, const weft_recv_op *op)
 {
-    const Call call(unwrap(endpoint).worker);
-    return guarded([&] { return unwrap(endpoint).recv(*op); });
+    return guarded(endpoint, [=] { return unwrap(endpoint).recv(*op); });
 }
 
 weft_status weft_send_burst(weft_endpoint *endpoint, const weft_send_op *ops, size_t count,
                             size_t *accepted)
 {
-    const Call call(unwrap(endpoint).worker);
-    return guarded([&] { return unwrap(endpoint).send_burst({ops, count}, *accepted); });
+    return guarded(endpoint, [=] { return unwrap(endpoint).send_burst({ops, count}, *accepted); });
 }
 
 weft_status weft_recv_burst(weft_endpoint *endpoint, const weft_recv_op *ops, size_t count,
                             size_t *accepted)
 {
-    const Call call(unwrap(endpoint).worker);
-    return guarded([&] { return unwrap(endpoint).recv_burst({ops, count}, *accepted); });
+    return guarded(endpoint, [=] { return unwrap(endpoint).recv_burst({ops, count}, *accepted); });
 }
 
 weft_status weft_recv_multi(weft_endpoint *endpoint, const weft_recv_op *op, size_t min_free)
 {
-    const Call call(unwrap(endpoint).worker);
-    return guarded([&] { return unwrap(endpoint).recv_multi(*op, min_free); });
+    return guarded(endpoint, [=] { return unwrap(endpoint).recv_multi(*op, min_free); });
 }
 
 weft_status weft_peek(weft_endpoint *endpoint, const weft_recv_op *op, weft_completion *found)
 {
-    const Call call(unwrap(endpoint).worker);
-    return guarded([&] { return unwrap(endpoint).peek(*op, *found); });
+    return guarded(endpoint, [=] { return unwrap(endpoint).peek(*op, *found); });
 }
 
 weft_status weft_claim(weft_endpoint *endpoint, weft_message message, const weft_recv_op *op)
 {
-    const Call call(unwrap(endpoint).worker);
-    return guarded([&] { return unwrap(endpoint).claim(message, *op); });
+    return guarded(endpoint, [=] { return unwrap(endpoint).claim(message, *op); });
 }
 
 weft_status weft_discard(weft_endpoint *endpoint, weft_message message)
 {
-    const Call call(unwrap(endpoint).worker);
-    return guarded([&] { return unwrap(endpoint).discard(message); });
+    return guarded(endpoint, [=] { return unwrap(endpoint).discard(message); });
 }
 
 weft_status weft_cancel(weft_endpoint *endpoint, const void *context)
 {
-    const Call call(unwrap(endpoint).worker);
-    return guarded([&] { return unwrap(endpoint).cancel(context); });
+    return guarded(endpoint, [=] { return unwrap(endpoint).cancel(context); });
 }

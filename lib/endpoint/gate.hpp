@@ -16,8 +16,11 @@ class Gate {
 public:
     static bool can_be_asymmetric();
 
-    /// Before a second thread knows of it.
+    // Before a second thread knows of it.
+    void share() { is_shared_ = true; }
     void make_mutex() { shut_ = is_mutex_ = true; }
+
+    bool is_shared() const { return is_shared_; }
     bool is_mutex() const { return is_mutex_; }
 
     // The users' side.
@@ -58,6 +61,7 @@ private:
     /// The sole owner is in a call. With a mutex: a user has come since borrow().
     std::atomic<bool> wanted_ = false;
     std::atomic<bool> shut_ = false;
+    bool is_shared_ = false;
     bool is_mutex_ = false;
     std::mutex mutex_;
     const Bell *recall_ = nullptr; ///< While it is borrowed.

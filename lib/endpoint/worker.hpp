@@ -176,8 +176,8 @@ private:
     std::unique_ptr<Helper> helper_;
 };
 
-/// Each call of the ABI holds one while it uses a worker, or anything that was opened on it. They
-/// do not nest, and a forked child must not take one.
+/// Each call of the ABI holds one while it uses a worker, or anything that was opened on it; the
+/// data path only if the gate is shared. They do not nest, and a forked child must not take one.
 class Call {
 public:
     explicit Call(Worker &worker) : worker_(worker) { worker.gate.enter(); }

@@ -35,6 +35,8 @@ Result<> Worker::share(std::uint64_t flags)
     if (background && std::ranges::any_of(links_, [](auto &open) { return open->link->is_fed(); }))
         return Error{WEFT_ERR_INVALID, "WEFT_BACKGROUND cannot read a port that the application "
                                        "runs; leave it out, or leave out attached=1"};
+    if (flags != 0)
+        gate.share();
     if ((flags & WEFT_THREAD_SAFE) != 0 || (background && !Gate::can_be_asymmetric())) {
         Result<Bell> bell = Bell::open();
         if (!bell)

@@ -38,7 +38,7 @@ public:
 class Backoff {
 public:
     static constexpr Duration shortest = std::chrono::microseconds(50);
-    static constexpr Duration longest = std::chrono::milliseconds(8);
+    static constexpr Duration longest = std::chrono::milliseconds(16);
 
     /// `activity` is any count that changes with it.
     Instant next(Instant now, std::uint64_t activity)
