@@ -15,7 +15,7 @@ unit_tests = {
     'runtime': files('runtime/memory.cpp', 'runtime/options.cpp'),
     'proto': files('proto/bad_frames.cpp'),
     'endpoint': files('endpoint/api.cpp', 'endpoint/limits.cpp', 'endpoint/peer_table.cpp'),
-    'shm': files('shm/host.cpp', 'shm/ring.cpp'),
+    'shm': files('shm/host.cpp', 'shm/ring.cpp', 'shm/window.cpp'),
     'shm-costs': files('shm/costs.cpp'),
 }
 # The beds of the conformance suite, and the files that define further ones.

@@ -12,6 +12,7 @@ conformance_sources = bed_sources + files(
     'peers.cpp',
     'processes.cpp',
     'receives.cpp',
+    'scale.cpp',
     'threads.cpp',
     'waiting.cpp',
 )

@@ -33,14 +33,15 @@ Endpoint open_endpoint(Node &node, int host, const NodeOptions &options)
 {
     EndpointOptions chosen = options.endpoint;
     const std::string listen = Bed::current().ip(host) + ":" + options.port;
-    if (options.counts) {
+    if (options.shares_worker || options.counts)
         chosen.worker = &node.worker.emplace(must(node.runtime.open_worker({.listen = listen})));
+    else
+        chosen.listen = listen;
+    if (options.counts) {
         const auto next = [&] {
             return node.counters.emplace_back(must(chosen.worker->open_counter())).handle();
         };
         chosen.counters = {next(), next(), next(), next(), next(), next()};
-    } else {
-        chosen.listen = listen;
     }
     return must(node.runtime.open_endpoint(chosen));
 }

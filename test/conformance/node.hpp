@@ -18,7 +18,8 @@ struct NodeOptions {
     std::string port = "0";
     std::string job_key = {};
     EndpointOptions endpoint = {}; ///< The node sets its address, worker and counters.
-    bool counts = false;
+    bool shares_worker = false;    ///< Its worker is opened by itself, and takes further endpoints.
+    bool counts = false;           ///< That, and it has all six counters.
 };
 
 class Node {
@@ -55,7 +56,7 @@ public:
                      std::source_location where = std::source_location::current());
 
     Runtime runtime;
-    std::optional<Worker> worker;  ///< Only if it counts.
+    std::optional<Worker> worker;
     std::vector<Counter> counters; ///< In the order of weft_counters.
     Endpoint endpoint;
     Address address;

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Connecting, closing, and peers that come and go, within one process.
 #include "conformance/node.hpp"
-#include "support/process.hpp"
 
 #include <optional>
 
@@ -133,26 +132,6 @@ TEST(a_restarted_peer_is_reachable_and_gets_nothing_of_its_last_run)
         sender.expect(WEFT_ERR_PEER_GONE);
         sender.expect(WEFT_ERR_PEER_GONE);
     }
-}
-
-TEST(clients_that_come_and_go_leave_nothing_behind)
-{
-    Node server(1);
-    const auto serve = [&](int clients) {
-        for (; clients > 0; --clients) {
-            Node client(0);
-            client.send(client.add(server), {});
-            server.recv({});
-            server.recv({}, {.from = server.expect().other()});
-            (void)client.close();
-            server.expect(WEFT_ERR_PEER_GONE);
-        }
-        poll_for(50ms);
-    };
-    serve(1);
-    const std::size_t descriptors = open_descriptors();
-    serve(100);
-    CHECK_EQ(open_descriptors(), descriptors);
 }
 
 TEST(job_keys_must_be_equal)

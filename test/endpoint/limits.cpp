@@ -5,38 +5,9 @@
 
 #include <sys/resource.h>
 
-#include <memory>
-
 using namespace weft;
 using namespace weft::test;
 using namespace std::chrono_literals;
-
-TEST(a_message_beyond_4_gib_arrives_whole)
-{
-    // Both sides use one piece of memory many times over, so that it takes 1 GiB and not 8.
-    constexpr std::size_t piece = (std::size_t{512} << 20) + 1;
-    const auto out = std::make_unique_for_overwrite<std::byte[]>(piece + WEFT_MAX_SEGMENTS);
-    const auto in = std::make_unique_for_overwrite<std::byte[]>(piece + (1 << 20));
-    fill({out.get(), piece + WEFT_MAX_SEGMENTS}, 1);
-    std::vector<Segment> from(WEFT_MAX_SEGMENTS);
-    for (std::size_t at = 0; at < WEFT_MAX_SEGMENTS; ++at)
-        from[at] = {out.get() + at, piece};
-    // The last MiB lies astride 4 GiB, and gets a place of its own.
-    std::vector<Segment> to(WEFT_MAX_SEGMENTS - 1, {in.get(), piece});
-    to.push_back({in.get() + (1 << 20), piece});
-
-    for (const char *link : {"", ",cma=0"}) {
-        Pair pair({.link = link});
-        const std::span<std::byte> tail(in.get() + piece, 1 << 20);
-        std::ranges::fill(tail, std::byte{});
-        CHECK(pair.b.endpoint.recv(std::span(to)));
-        CHECK(pair.a.endpoint.send(pair.to_b, std::span(from)));
-        CHECK_EQ(pair.b.expect().length, WEFT_MAX_SEGMENTS * piece);
-        CHECK_EQ(pair.a.expect().length, WEFT_MAX_SEGMENTS * piece);
-        CHECK(std::ranges::equal(
-            tail, std::span(out.get() + WEFT_MAX_SEGMENTS - 1, piece).last(tail.size())));
-    }
-}
 
 TEST(past_a_million_announcements_the_sender_waits_and_others_go_on)
 {

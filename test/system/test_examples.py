@@ -12,6 +12,7 @@ from harness import ANY_PORT, BUILD, IMPATIENT, Outcome, Process, SystemTest
 EXAMPLES = BUILD / "examples"
 HELLOS = {"C++": EXAMPLES / "weft-hello", "C": EXAMPLES / "weft-hello-c"}
 COPY = EXAMPLES / "weft-copy"
+KV = EXAMPLES / "weft-kv"
 CHUNK = 2**20
 
 
@@ -32,6 +33,29 @@ class Hello(SystemTest):
                 self.assert_refused(self.execute(hello, "listen", "7400"), "HOST:PORT")
                 unheard = self.execute(hello, IMPATIENT, "--", "connect", address)
                 self.assert_refused(unheard, address)
+
+
+class KeyValueStore(SystemTest):
+    def test_clients_at_once_over_both_links_lose_no_record(self) -> None:
+        server = self.start(KV, "--vdev=weft_shm0", "--vdev=weft_udp0", "--", "serve", ANY_PORT)
+        address = server.listening_address()
+        links = [(f"--vdev=weft_{link}0", "--") for link in ("shm", "udp")]
+        # These names share a bucket.
+        names = ["AaAa", "AaBB", "BBAa", "BBBB"]
+        writers = [self.start(KV, *links[at % 2], "put", address, name, at) for at, name in enumerate(names)]
+        for writer in writers:
+            self.assert_succeeded(writer.finish())
+        self.assert_succeeded(self.execute(KV, "put", address, names[1], "new value"))
+        for at, (name, value) in enumerate(zip(names, ["0", "new value", "2", "3"], strict=True)):
+            outcome = self.execute(KV, *links[at // 2], "get", address, name)
+            self.assertEqual(outcome, Outcome(0, f"{value}\n", ""))
+        self.assert_refused(self.execute(KV, "get", address, "other"), "no such name")
+        self.assert_refused(self.execute(KV, "put", address, "n" * 56, "v"), "55 bytes")
+
+    def test_bad_input(self) -> None:
+        address = self.abandoned_address()
+        self.assert_refused(self.execute(KV, "put", address), "usage")
+        self.assert_refused(self.execute(KV, IMPATIENT, "--", "get", address, "name"), address)
 
 
 class Copy(SystemTest):

@@ -1,0 +1,152 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Remote memory by loads and stores, and taking it back from a peer that is in the middle of one.
+#include "conformance/node.hpp"
+#include "support/eal.hpp"
+#include "support/process.hpp"
+
+using namespace weft;
+using namespace weft::test;
+using namespace std::chrono_literals;
+
+namespace {
+
+constexpr std::size_t megabyte = 1 << 20;
+constexpr Key key{1};
+
+bool is_blank(std::span<const std::byte> bytes)
+{
+    return std::ranges::count(bytes, std::byte{}) == std::ssize(bytes);
+}
+
+/// Returns once the writer's copies need no help.
+void await_writer(const Process &writer)
+{
+    poll_until([&] { return writer.has_spoken(); });
+    writer.hear();
+}
+
+} // namespace
+
+TEST(pool_memory_is_reached_while_its_owner_does_not_poll_and_other_memory_is_not)
+{
+    for (const Exposed::In where : Exposed::both) {
+        Pair pair;
+        pair.shake_hands();
+        Exposed target(pair.b, where, 3 * megabyte);
+        pair.b.paused = true;
+        const Remote at{pair.to_b, target.region.key()};
+        const std::vector<std::byte> out = payload(3 * megabyte, 1);
+        std::uint64_t word = 0;
+        const Status at_once = where == Exposed::In::pool ? WEFT_OK : WEFT_QUEUED;
+        CHECK_EQ(pair.a.endpoint.write(at, std::span(out).first(8), {.flags = WEFT_QUIET}).status,
+                 at_once);
+        CHECK_EQ(
+            pair.a.endpoint
+                .atomic<std::uint64_t>(at, WEFT_OP_LOAD, {.result = &word}, {.flags = WEFT_QUIET})
+                .status,
+            at_once);
+        CHECK(pair.a.endpoint.write(at, std::span(out)));
+        if (where == Exposed::In::heap) {
+            poll_for(5ms);
+            CHECK(pair.a.completions.empty() && target.is_unchanged());
+            pair.b.paused = false;
+        }
+        pair.a.expect();
+        CHECK(target.has_only(0, out.size(), 1) && holds(std::as_bytes(std::span(&word, 1)), 1));
+    }
+}
+
+ROLE(write_until_refused)
+{
+    Node node(1, {.engine = ",peer_timeout=60s"});
+    const Remote at{must(node.runtime.add_peer(arguments.at(0))), key};
+    const std::vector<std::byte> out = payload(megabyte, 1);
+    for (int count = 0; node.endpoint.write(at, std::span(out)) && node.next().ok(); ++count)
+        if (count == 2)
+            tell_parent("writing");
+}
+
+TEST(closing_is_busy_while_a_stopped_peer_is_inside_and_no_byte_changes_after_it)
+{
+    enum class Way { region, endpoint, kill };
+    for (const Way way : {Way::region, Way::endpoint, Way::kill}) {
+        // Nearly all of the writer's time is in the copy, so a few tries stop it there.
+        for (int tries = 0, busy = 0; busy == 0; ++tries) {
+            CHECK(tries < 50);
+            Node node(0, {.shares_worker = true});
+            Exposed target(node, Exposed::In::pool, megabyte, {.key = key});
+            Process writer("write_until_refused", {node.text()});
+            await_writer(writer);
+            poll_for(2ms);
+            writer.stop();
+            node.paused = true;
+            const auto close = [&] {
+                return way == Way::endpoint ? node.endpoint.close() : target.region.close();
+            };
+            for (; close().error().status == WEFT_ERR_BUSY; ++busy) {
+                CHECK(busy < 10'000);
+                if (busy == 0)
+                    way == Way::kill ? writer.kill() : writer.resume();
+            }
+            std::ranges::fill(target.bytes, std::byte{});
+            node.paused = way == Way::endpoint;
+            if (busy == 0)
+                writer.resume();
+            poll_until([&] { return writer.has_exited(); });
+            CHECK(is_blank(target.bytes));
+        }
+    }
+}
+
+// It adds 1 to an integer and to a wide number, until it is told to stop.
+ROLE(add_up)
+{
+    need_eal();
+    Runtime runtime = must(Runtime::attach({"weft_" + arguments.at(1) + "0"}));
+    Endpoint endpoint = must(runtime.open_endpoint());
+    const Remote at{must(runtime.add_peer(arguments.at(0))), key};
+    const std::uint64_t one = 1;
+    const long double wide_one = 1;
+    std::uint64_t rounds = 0;
+    for (; rounds < 100 || !parent_has_spoken(); ++rounds) {
+        for (int count = 0; count < 100; ++count)
+            CHECK(endpoint.atomic<std::uint64_t>(at, WEFT_OP_SUM, {.operand = &one},
+                                                 {.flags = WEFT_QUIET | WEFT_MORE}));
+        CHECK(endpoint.atomic<long double>(at + 16, WEFT_OP_SUM, {.operand = &wide_one}));
+        Completion done[1];
+        CHECK(endpoint.wait(done).front().ok());
+        if (rounds == 99)
+            tell_parent(must(endpoint.path(at.peer)).driver);
+    }
+    tell_parent(show(rounds));
+}
+
+TEST(atomics_from_a_local_and_a_remote_peer_on_one_word_add_up_exactly)
+{
+    need_eal();
+    Runtime runtime = must(Runtime::attach({"weft_engine0,linger=5ms", "weft_shm0", "weft_udp0"}));
+    Endpoint endpoint = must(runtime.open_endpoint({.listen = "127.0.0.1:0"}));
+    const Buffer memory = must(runtime.allocate(32));
+    struct Sums {
+        std::uint64_t narrow;
+        long double wide;
+    } &sums = *new (memory.bytes().data()) Sums{};
+    const Region region = must(endpoint.open_region(memory.bytes(), {.key = key}));
+
+    const std::string address = to_string(endpoint.address());
+    Process adders[] = {{"add_up", {address, "shm"}}, {"add_up", {address, "udp"}}};
+    const auto hear = [&](const Process &adder) {
+        poll_until([&] { return endpoint.poll({}).empty() && adder.has_spoken(); });
+        return adder.hear();
+    };
+    CHECK(hear(adders[0]) == "shm" && hear(adders[1]) == "udp");
+    const auto end = std::chrono::steady_clock::now() + 200ms;
+    poll_until([&] { return endpoint.poll({}).empty() && std::chrono::steady_clock::now() > end; });
+    std::uint64_t rounds = 0;
+    for (const Process &adder : adders) {
+        adder.tell("stop");
+        rounds += std::stoull(hear(adder));
+    }
+    CHECK_EQ(sums.narrow, 100 * rounds);
+    CHECK_EQ(sums.wide, static_cast<long double>(rounds));
+}
