@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "shm/channel.hpp"
 
+#include "runtime/random.hpp"
+
 namespace weft::shm {
 
 Channel::Channel(Mapping outbox)
     : link::Channel(max_packet), writer_(outbox.bytes()), outbox_(std::move(outbox))
 {
+    writer_.control().name = random_id();
 }
 
 void Channel::allow_sending(bool may_share_memory)
@@ -21,6 +24,7 @@ Copier &Channel::establish(Mapping inbox, Mapping doorbell, unsigned doorbell_bi
     doorbell_page_ = std::move(doorbell);
     doorbell_ = reinterpret_cast<Doorbell *>(doorbell_page_.bytes().data());
     doorbell_mask_ = std::uint64_t{1} << doorbell_bit;
+    writer_.control().partner.store(reader.control().name, std::memory_order_relaxed);
     writer_.control().can_ring.store(1, std::memory_order_relaxed);
     return copier_.emplace(writer_.control(), reader.control());
 }
@@ -42,6 +46,12 @@ void Channel::open_window(link::Directory &ours, Mapping theirs, Room their_pool
 bool Channel::is_damaged() const
 {
     return writer_.is_damaged() || reader.is_damaged() || (copier_ && copier_->damaged);
+}
+
+bool Channel::is_partner(const Mapping &inbox) const
+{
+    return Ring(inbox.bytes()).control().partner.load(std::memory_order_relaxed) ==
+           writer_.control().name;
 }
 
 inline void Channel::open()

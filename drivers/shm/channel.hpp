@@ -27,6 +27,8 @@ public:
 
     bool is_established() const { return copier_.has_value(); }
     bool is_damaged() const;
+    /// Whether the writer of that outbox reads ours, and so may have answered what we sent.
+    bool is_partner(const Mapping &inbox) const;
 
     /// Has the peer look at this ring at its next poll, and wakes it if it sleeps.
     void ring_doorbell();

@@ -39,6 +39,9 @@ struct Control {
     alignas(apart) std::atomic<std::uint32_t> parked;
     /// The writer has the reader's doorbell, so the reader may park.
     std::atomic<std::uint32_t> can_ring;
+    /// A random name for this outbox, and that of the one which its owner reads.
+    std::uint64_t name;
+    std::atomic<std::uint64_t> partner;
     /// The owner has taken the other side for dead.
     std::atomic<std::uint32_t> gave_up;
     /// The owner has ended the connection: what is read from its buffers from now on is void.

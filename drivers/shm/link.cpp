@@ -265,9 +265,14 @@ Result<> Link::admit(Caller &caller, Greeting greeting)
     Connection *connection = found == connections_.end() ? nullptr : found->second;
     if (connection && connection->has_greeted())
         examine(*connection);
+    // A caller that has taken our hello belongs to this connection, even if it has left since.
+    // Asked after whether it has left, for until then it may still take it.
+    const auto is_ours = [&] {
+        return !connection->is_established() && connection->is_partner(greeting.inbox);
+    };
     // If the one that we dialled is there and the caller is not, the caller was its last run.
     const bool superseded = connection && connection->has_greeted() && connection->outcome &&
-                            has_left(caller.socket.get(), greeting.process.get());
+                            has_left(caller.socket.get(), greeting.process.get()) && !is_ours();
     if (superseded)
         connection = nullptr;
     if (connection && connection->is_established()) {
@@ -279,7 +284,7 @@ Result<> Link::admit(Caller &caller, Greeting greeting)
     }
 
     std::unique_ptr<Connection> created;
-    if (!connection || !connection->outcome) {
+    if (!connection || (!connection->outcome && !is_ours())) {
         Result<std::unique_ptr<Connection>> fresh = create(caller.local, remote);
         if (!fresh)
             return fresh.error();
@@ -292,8 +297,9 @@ Result<> Link::admit(Caller &caller, Greeting greeting)
         return answered;
     drop_parcel(connection->crossed ? connection->crossed : connection->socket);
 
-    Connections::exclude(*connection);
     connection->establish(std::move(greeting));
+    if (connection->outcome)
+        Connections::exclude(*connection);
     poller_.activate(connection->polled);
     link::ChannelPtr channel(created.release());
     if (!superseded)
