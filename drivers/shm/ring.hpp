@@ -25,7 +25,7 @@ public:
     Ring() = default;
     explicit Ring(Room outbox)
         : control_(reinterpret_cast<Control *>(outbox.data())), base_(outbox.data() + ring_offset),
-          size_(outbox.size() - outbox_size(0))
+          size_(outbox.size() - outbox_size(0)), record_(base_), end_(base_ + size_)
     {
     }
 
@@ -33,30 +33,34 @@ public:
     bool is_damaged() const { return damaged_; }
 
 protected:
-    std::size_t offset() const { return position_ & (size_ - 1); }
-    std::byte *packet() const { return base_ + offset() + record_header; }
-    std::atomic_ref<std::uint32_t> header() const
-    {
-        return std::atomic_ref(*reinterpret_cast<std::uint32_t *>(base_ + offset()));
-    }
+    static constexpr std::uint32_t one_lap = 1 << 16;
 
-    /// Steps over a record, and on to the next lap if it reached the end.
-    void advance(std::size_t length)
+    static std::atomic_ref<std::uint32_t> header_of(std::byte *record)
+    {
+        return std::atomic_ref(*reinterpret_cast<std::uint32_t *>(record));
+    }
+    bool is_of_this_lap(std::uint32_t header) const { return (header ^ stamp_) < one_lap; }
+
+    /// Steps over a record, and on to the next lap if it reached the end. Returns the next record.
+    std::byte *advance(std::size_t length)
     {
         const std::size_t record = round_up(record_header + length, cache_line);
-        if (const std::size_t left = size_ - offset(); record < left) [[likely]] {
+        if (record_ + record < end_) [[likely]] {
             position_ += record;
-        } else {
-            position_ += left;
-            ++stamp_;
+            return record_ += record;
         }
+        position_ += static_cast<std::size_t>(end_ - record_);
+        stamp_ += one_lap;
+        return record_ = base_;
     }
 
     Control *control_ = nullptr;
     std::byte *base_ = nullptr;
     std::size_t size_ = 0;
+    std::byte *record_ = nullptr; ///< The one at `position_`.
+    std::byte *end_ = nullptr;
     std::uint64_t position_ = 0;
-    std::uint16_t stamp_ = 1; ///< Fresh memory is all zero.
+    std::uint32_t stamp_ = one_lap; ///< Fresh memory is all zero.
     bool damaged_ = false;
 };
 
@@ -69,9 +73,9 @@ public:
     {
         // The line after the record must be ours too: publish() may have to write there.
         const std::size_t free = consumed_ + size_ - position_ - cache_line;
-        const std::size_t record =
-            free >= size_ - offset() ? max_record : std::min(free, max_record);
-        return {packet(), record == 0 ? 0 : record - record_header};
+        if (free >= max_record || free >= static_cast<std::size_t>(end_ - record_)) [[likely]]
+            return {record_ + record_header, max_packet};
+        return {record_ + record_header, free == 0 ? 0 : free - record_header};
     }
 
     /// Looks how far the reader has come. That moves a cache line, so it is for when room is short.
@@ -88,32 +92,32 @@ public:
     /// Hands over the first `length` > 0 bytes of room().
     void publish(std::size_t length)
     {
-        const std::atomic_ref<std::uint32_t> ready = header();
-        const std::uint32_t word = std::uint32_t{stamp_} << 16 | static_cast<std::uint32_t>(length);
-        advance(length);
+        const std::atomic_ref<std::uint32_t> ready = header_of(record_);
+        const std::uint32_t word = stamp_ | static_cast<std::uint32_t>(length);
+        std::byte *next = advance(length);
         // The reader looks at the next header at once, and an earlier lap's payload lies there.
         // Reading it is cheaper than taking the line away from the reader to clear it.
-        if (header().load(std::memory_order_relaxed) >> 16 == stamp_) [[unlikely]]
-            header().store(~(std::uint32_t{stamp_} << 16), std::memory_order_relaxed);
+        if (is_of_this_lap(header_of(next).load(std::memory_order_relaxed))) [[unlikely]]
+            header_of(next).store(~stamp_, std::memory_order_relaxed);
         // Pairs with the acquire in RingReader::next().
         ready.store(word, std::memory_order_release);
         // Pairs with the acquire in RingReader::audit().
         control_->produced.store(position_, std::memory_order_release);
-        claim_lines_ahead(length);
+        claim_lines_ahead(next, length);
     }
 
 private:
     /// The reader still caches the lines of the last lap, and stores would wait for each in turn.
     /// The next header's line is left alone, since the reader is about to spin on it.
-    void claim_lines_ahead(std::size_t length) const
+    static void claim_lines_ahead(const std::byte *next, std::size_t length)
     {
         constexpr std::size_t lead = 8 * cache_line;
         if (length <= cache_line)
-            prefetch_to_write(base_ + ((position_ + lead) & (size_ - 1)));
+            prefetch_to_write(next + lead);
         else
             for (std::size_t at = cache_line; at < length + cache_line && at < max_record;
                  at += cache_line)
-                prefetch_to_write(base_ + offset() + at);
+                prefetch_to_write(next + at);
     }
 
     static void prefetch_to_write(const std::byte *at)
@@ -135,22 +139,20 @@ public:
 
     bool has_packet() const
     {
-        return !damaged_ && header().load(std::memory_order_relaxed) >> 16 == stamp_;
+        return !damaged_ && is_of_this_lap(header_of(record_).load(std::memory_order_relaxed));
     }
 
     /// The next packet, or nothing. It stays in place until release().
     Bytes next()
     {
         // Pairs with the release in RingWriter::publish().
-        const std::uint32_t word = header().load(std::memory_order_acquire);
-        if (word >> 16 != stamp_)
-            return {};
-        const std::size_t length = word & 0xffff;
-        if (length - 1 >= max_packet) [[unlikely]] {
-            damaged_ = true;
+        const std::uint32_t length = header_of(record_).load(std::memory_order_acquire) ^ stamp_;
+        if (length - 1 >= max_packet) {
+            if (length < one_lap) [[unlikely]]
+                damaged_ = true;
             return {};
         }
-        const Bytes found(packet(), length);
+        const Bytes found(record_ + record_header, length);
         // All its lines then travel at once, while the first frame is being matched.
         for (std::size_t at = cache_line - record_header; at < length; at += cache_line)
             __builtin_prefetch(&found[at]);
@@ -159,14 +161,14 @@ public:
     }
 
     /// Whether enough has been read that the writer should be given it back before more is.
-    bool is_due() const { return position_ - released_ >= size_ / 4; }
+    bool is_due() const { return position_ >= due_at_; }
 
     /// Gives back all packets so far, if that is worth a cache line. Says whether it was.
     bool release()
     {
         if (!is_due()) [[likely]]
             return false;
-        released_ = position_;
+        due_at_ = position_ + size_ / 4;
         // Pairs with the acquire in RingWriter::refresh().
         control_->consumed.store(position_, std::memory_order_release);
         return true;
@@ -183,7 +185,7 @@ public:
     std::uint64_t position() const { return position_; }
 
 private:
-    std::uint64_t released_ = 0;
+    std::uint64_t due_at_ = size_ / 4;
 };
 
 } // namespace weft::shm

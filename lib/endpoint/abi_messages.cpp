@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The C ABI: messages.
 #include "endpoint/abi.hpp"
+#include "endpoint/post_short.hpp"
 
 using namespace weft;
 using namespace weft::core;

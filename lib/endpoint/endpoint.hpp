@@ -49,11 +49,11 @@ public:
     weft_room room(PeerId peer);
     Status cancel(const void *context);
 
-    // The data path, in post_*.cpp. Errors leave their text in last_error.
-    Status send(const weft_send_op &op);
+    // The data path, in post_*. Errors leave their text in last_error.
+    inline Status send(const weft_send_op &op);
     Status send_burst(std::span<const weft_send_op> ops, std::size_t &accepted);
 
-    Status recv(const weft_recv_op &op);
+    inline Status recv(const weft_recv_op &op);
     Status recv_burst(std::span<const weft_recv_op> ops, std::size_t &accepted);
     Status recv_multi(const weft_recv_op &op, std::size_t min_free);
     Status peek(const weft_recv_op &op, weft_completion &found);
@@ -93,13 +93,17 @@ private:
         Status status;
         proto::Connection *unflushed = nullptr; ///< Null unless the send was accepted.
     };
+    /// Null unless the send is done but for the flush.
+    proto::Connection *send_short(const weft_send_op &op);
+    Status send_any(const weft_send_op &op);
     Posted post_send(const weft_send_op &op);
     Posted post_send_slowly(const weft_send_op &op);
     /// Queues a send or an access, once `describe` has filled in its record.
     template <typename Record>
     Posted post_outgoing(PeerId peer, Segments segments, std::uint32_t flags, auto &&describe);
 
-    Status post_recv(const weft_recv_op &op);
+    bool queue_receive(const weft_recv_op &op);
+    Status recv_any(const weft_recv_op &op);
     template <typename Record>
     Status prepare_receive(const weft_recv_op &op, Record *&receive);
     Status refuse_receive();

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Posting receives, and taking messages that wait.
-#include "endpoint/post.hpp"
+#include "endpoint/post_short.hpp"
 #include "proto/claim.hpp"
 #include "proto/message.hpp"
 #include "proto/receive.hpp"
@@ -90,7 +90,7 @@ template <typename Record>
     return WEFT_QUEUED;
 }
 
-[[gnu::always_inline]] inline Status Endpoint::post_recv(const weft_recv_op &op)
+[[gnu::noinline]] Status Endpoint::recv_any(const weft_recv_op &op)
 {
     if (receives_pending + received.count >= receive_limit_) [[unlikely]]
         return refuse_receive();
@@ -115,12 +115,10 @@ template <typename Record>
     return WEFT_QUEUED;
 }
 
-Status Endpoint::recv(const weft_recv_op &op) { return post_recv(op); }
-
 Status Endpoint::recv_burst(std::span<const weft_recv_op> ops, std::size_t &accepted)
 {
     for (accepted = 0; accepted < ops.size(); ++accepted)
-        if (const Status status = post_recv(ops[accepted]); status < 0) [[unlikely]]
+        if (const Status status = recv(ops[accepted]); status < 0) [[unlikely]]
             return status;
     return WEFT_OK;
 }

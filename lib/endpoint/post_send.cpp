@@ -1,23 +1,13 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Posting sends.
-#include "endpoint/post.hpp"
-#include "proto/eager.hpp"
+#include "endpoint/post_short.hpp"
 
 namespace weft::core {
 namespace {
 
 using proto::Connection;
 
-constexpr std::uint32_t label_flags = WEFT_UNTAGGED | WEFT_DATA;
-constexpr std::uint32_t plain_send_flags = label_flags | WEFT_INJECT | WEFT_QUIET | WEFT_MORE;
 constexpr std::uint32_t send_flags = plain_send_flags | WEFT_FENCE | WEFT_ARRIVED | WEFT_DELIVERED;
-
-wire::Label label_of(const weft_send_op &op)
-{
-    return {.tag = (op.flags & WEFT_UNTAGGED) != 0 ? 0 : op.tag,
-            .data = (op.flags & WEFT_DATA) != 0 ? op.data : 0,
-            .flags = static_cast<std::uint8_t>(op.flags & label_flags)};
-}
 
 /// If it succeeds.
 weft_completion outcome_of(const weft_send_op &op, const wire::Label &label, std::size_t length)
@@ -46,7 +36,7 @@ bool holds_inject_back(Connection &connection, std::size_t length)
 
 } // namespace
 
-[[gnu::always_inline]] inline Endpoint::Posted Endpoint::post_send(const weft_send_op &op)
+Endpoint::Posted Endpoint::post_send(const weft_send_op &op)
 {
     const proto::Route *route = route_to(PeerId{op.peer});
     if (!route || !is_plain(op, plain_send_flags)) [[unlikely]]
@@ -101,7 +91,7 @@ bool holds_inject_back(Connection &connection, std::size_t length)
     });
 }
 
-Status Endpoint::send(const weft_send_op &op)
+Status Endpoint::send_any(const weft_send_op &op)
 {
     const auto [status, used] = post_send(op);
     if (used) [[likely]]
@@ -114,7 +104,8 @@ Status Endpoint::send_burst(std::span<const weft_send_op> ops, std::size_t &acce
     Status status = WEFT_OK;
     Connection *open = nullptr;
     for (accepted = 0; accepted < ops.size(); ++accepted) {
-        const auto [outcome, used] = post_send(ops[accepted]);
+        Connection *quick = send_short(ops[accepted]);
+        const auto [outcome, used] = quick ? Posted{WEFT_OK, quick} : post_send(ops[accepted]);
         if (!used) [[unlikely]] {
             status = outcome;
             break;

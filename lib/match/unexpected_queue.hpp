@@ -28,6 +28,7 @@ public:
     UnexpectedQueue();
 
     void push(Unexpected &message) { messages_.push_back(message); }
+    bool empty() const { return messages_.empty(); }
     Unexpected *front() const { return messages_.front(); }
 
     /// The oldest message that matches, or null.

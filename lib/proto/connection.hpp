@@ -36,7 +36,8 @@ struct Connection : ListNode<Engine::TransmittingTag>,
     Connection(Scope &owner, PeerId remote, link::ChannelPtr opened, const char *driver_name,
                const link::Thresholds &limits)
         : channel(std::move(opened)), scope(owner), engine(owner.engine), peer(remote),
-          eager_below(std::min(limits.eager_limit + 1, limits.rendezvous_from)), thresholds(limits),
+          eager_below(std::min(limits.eager_limit + 1, limits.rendezvous_from)),
+          short_below(std::min(eager_below, wire::longest_short + 1)), thresholds(limits),
           driver(driver_name)
     {
         channel->user = this;
@@ -122,6 +123,7 @@ struct Connection : ListNode<Engine::TransmittingTag>,
     Engine &engine;
     PeerId peer;
     std::size_t eager_below;
+    std::size_t short_below;
     Status status = WEFT_OK;
     std::array<Balance, wire::currencies> balances{};
     std::array<Loan, wire::currencies> loans{};

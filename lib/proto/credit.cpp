@@ -50,14 +50,17 @@ bool is_known(Connection &connection, Currency currency)
 
 } // namespace
 
-bool replenish(Connection &connection, Currency currency)
-{
+bool replenish(Connection &connection, Currency currency) noexcept
+try {
     const Loan &loan = connection.loan(currency);
     if (loan.outstanding < 0)
         return violation(connection, "more messages than it had credit for");
     if (may_lend(connection.engine.lender(currency), loan))
         top_up(connection, currency);
     return true;
+} catch (const std::bad_alloc &) {
+    fail(connection, {WEFT_ERR_PROTOCOL, {}}); // Without the words.
+    return false;
 }
 
 void hold(Connection &connection, Currency currency, std::int64_t cost)

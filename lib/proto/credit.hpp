@@ -44,7 +44,7 @@ struct Lender {
 };
 
 /// Lends more if the budget allows. False if the peer has overspent, which fails the connection.
-bool replenish(Connection &connection, wire::Currency currency);
+bool replenish(Connection &connection, wire::Currency currency) noexcept;
 
 /// Counts a message against the budget while it waits; a negative cost lets it go.
 void hold(Connection &connection, wire::Currency currency, std::int64_t cost);

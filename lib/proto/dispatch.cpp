@@ -15,6 +15,11 @@ namespace {
 
 using wire::FrameType;
 
+OnShortage after_a_match(OnShortage before)
+{
+    return before == OnShortage::keep ? OnShortage::keep : OnShortage::pause;
+}
+
 /// Reads a frame's fields, and calls its handler if they were all there.
 template <typename Frame>
 void with(wire::Reader &in, auto &&handle)
@@ -25,7 +30,7 @@ void with(wire::Reader &in, auto &&handle)
 }
 
 /// False if the frame is of no known type, or too short for its type.
-[[gnu::noinline]] bool dispatch_other(Connection &to, wire::FrameHeader header, Bytes body)
+bool dispatch_other(Connection &to, wire::FrameHeader header, Bytes body)
 {
     wire::Reader in(body);
     switch (header.type) {
@@ -86,51 +91,58 @@ void with(wire::Reader &in, auto &&handle)
     return in.ok();
 }
 
-/// Returns what a pause leaves of the packet.
-Bytes dispatch_packet(Connection &to, Bytes bytes, OnShortage &on_shortage)
-{
-    for (wire::Reader packet(bytes); !packet.rest().empty() && !to.failed();) {
-        const Bytes rest = packet.rest();
-        const auto header = std::bit_cast<wire::FrameHeader>(packet.get<std::uint32_t>());
-        wire::Reader body(packet.take(header.length));
-        if (!packet.ok() || header.type != FrameType::eager) [[unlikely]] {
-            if (!packet.ok() || !dispatch_other(to, header, body.rest()))
-                violation(to, "a malformed frame");
-            continue;
-        }
+/// Deals with the first frame of any kind, and returns its size; 0 for a pause before it.
+[[gnu::noinline]] std::size_t dispatch_frame(Connection &to, Bytes bytes,
+                                             OnShortage &on_shortage) noexcept
+try {
+    wire::Reader packet(bytes);
+    const auto header = std::bit_cast<wire::FrameHeader>(packet.get<std::uint32_t>());
+    wire::Reader body(packet.take(header.length));
+    const bool eager = header.type == FrameType::eager;
+    const auto label = eager ? wire::Label::read(body, header) : wire::Label{};
+    if (!packet.ok() || !body.ok() || (!eager && !dispatch_other(to, header, body.rest())))
+        violation(to, "a malformed frame");
+    else if (eager && deliver_eager(to, label, body.rest()))
+        on_shortage = after_a_match(on_shortage);
+    else if (eager && on_shortage == OnShortage::pause)
+        return 0;
+    else if (eager)
+        keep_eager(to, label, body.rest());
+    return bytes.size() - packet.rest().size();
+} catch (const std::bad_alloc &) {
+    // Only the words for a failure take memory, so the connection was failing anyway.
+    fail(to, {WEFT_ERR_RESOURCE, {}});
+    return bytes.size();
+}
 
-        const auto label = wire::Label::read(body, header);
-        if (!body.ok()) [[unlikely]]
-            violation(to, "a malformed frame");
-        else if (deliver_eager(to, label, body.rest())) [[likely]]
-            on_shortage = on_shortage == OnShortage::keep ? OnShortage::keep : OnShortage::pause;
-        else if (on_shortage == OnShortage::pause)
-            return rest;
-        else
-            keep_eager(to, label, body.rest());
-    }
-    return {};
+/// The same if it is a message that can be delivered directly; 0 if not.
+[[gnu::always_inline]] inline std::size_t dispatch_directly(Connection &to, Bytes bytes)
+{
+    const std::optional<wire::EagerFrame> frame = wire::EagerFrame::read(bytes);
+    if (!frame || !deliver_directly(to.scope, to.peer, frame->label, frame->payload)) [[unlikely]]
+        return 0;
+    to.charge(wire::Currency::bytes, wire::cost_in_bytes(frame->payload.size()));
+    return frame->size;
 }
 
 } // namespace
 
 std::span<link::Packet> dispatch(std::span<link::Packet> burst, OnShortage on_shortage)
 {
-    for (; !burst.empty(); burst = burst.subspan(1)) {
-        link::Packet &packet = burst.front();
-        Connection &connection = Connection::of(*packet.channel);
-        try {
-            if (const Bytes rest = dispatch_packet(connection, packet.bytes, on_shortage);
-                !rest.empty()) {
-                packet.bytes = rest;
-                break;
+    for (link::Packet &packet : burst) {
+        Connection &to = Connection::of(*packet.channel);
+        for (Bytes bytes = packet.bytes; !bytes.empty() && !to.failed();) {
+            std::size_t size = dispatch_directly(to, bytes);
+            if (size != 0) [[likely]] {
+                on_shortage = after_a_match(on_shortage);
+            } else if (size = dispatch_frame(to, bytes, on_shortage); size == 0) {
+                packet.bytes = bytes;
+                return {&packet, std::to_address(burst.end())};
             }
-        } catch (const std::bad_alloc &) {
-            // Only the words for a failure take memory, so the connection was failing anyway.
-            fail(connection, {WEFT_ERR_RESOURCE, {}});
+            bytes = bytes.subspan(size);
         }
     }
-    return burst;
+    return {};
 }
 
 } // namespace weft::proto

@@ -35,8 +35,26 @@ inline bool fits_eagerly(const Connection &connection, const wire::Label &label,
     return true;
 }
 
-[[gnu::noinline]] inline bool deliver_eager_slowly(Connection &connection, wire::Label label,
-                                                   Bytes payload)
+/// The same for a message of the lowest cost, if nothing stands in its way.
+[[gnu::always_inline]] inline bool write_short(Connection &connection, const wire::Label &label,
+                                               Bytes payload)
+{
+    std::int64_t &credit = connection.balance(wire::Currency::bytes).available;
+    const Room room = connection.channel->room();
+    if (payload.size() >= connection.short_below || credit < wire::cost_in_bytes(0) ||
+        !connection.backlog.empty() || room.size() < wire::longest_eager_head + wire::longest_short)
+        [[unlikely]]
+        return false;
+    credit -= wire::cost_in_bytes(0);
+    ++connection.sent.eager;
+    connection.channel->commit(wire::head_size<wire::Eager>(&label) + payload.size());
+    copy_short(wire::write_head(room.data(), &label, wire::Eager{}, payload.size()).data(),
+               payload.data(), payload.size());
+    return true;
+}
+
+/// False if no receive takes it.
+inline bool deliver_eager(Connection &connection, const wire::Label &label, Bytes payload)
 {
     Receive *receive = take_receive(connection.scope, label, connection.peer, payload.size());
     if (!receive)
@@ -44,36 +62,39 @@ inline bool fits_eagerly(const Connection &connection, const wire::Label &label,
     describe_match(receive->result, *receive, label, connection.peer, payload.size());
     scatter(receive->buffer.segments(), 0, payload);
     complete(connection.scope, *receive);
-    return true;
-}
-
-/// False if no receive takes it.
-[[gnu::always_inline]] inline bool deliver_eager(Connection &connection, const wire::Label &label,
-                                                 Bytes payload)
-{
-    Scope &scope = connection.scope;
-    Matcher &queues = scope.matcher(label.flags);
-    auto *receive = static_cast<Receive *>(queues.posted.find({label.tag, connection.peer}));
-    if (!receive) [[unlikely]]
-        return false;
-
-    // In the usual case the completion goes straight to the caller of poll.
-    Completions &to = scope.received;
-    if (to.direct != to.direct_end && receive->role == Receive::Role::plain) [[likely]] {
-        scope.withdraw(queues, *receive);
-        weft_completion &outcome = *to.direct++;
-        describe_match(outcome, *receive, label, connection.peer, payload.size());
-        --scope.receives_pending;
-        scope.engine.blocks.give_back(receive);
-        copy_bytes(outcome.buffer, payload.data(), outcome.length);
-    } else if (!deliver_eager_slowly(connection, label, payload)) {
-        return false;
-    }
     connection.charge(wire::Currency::bytes, wire::cost_in_bytes(payload.size()));
     return true;
 }
 
-[[gnu::noinline]] inline void keep_eager(Connection &connection, wire::Label label, Bytes payload)
+/// The usual case: a plain receive has room for the message, and its completion goes straight to
+/// the caller of poll. False, with nothing changed, in any other. The caller charges for it.
+[[gnu::always_inline]] inline bool deliver_directly(Scope &scope, PeerId source,
+                                                    const wire::Label &label, Bytes payload)
+{
+    Matcher &queues = scope.matcher(label.flags);
+    auto *receive = static_cast<Receive *>(queues.posted.find({label.tag, source}));
+    Completions &to = scope.received;
+    if (!receive || receive->role != Receive::Role::plain ||
+        receive->buffer.size() < payload.size() || to.direct == to.direct_end) [[unlikely]]
+        return false;
+    void *buffer = receive->buffer.contiguous();
+    *to.direct++ = {.context = receive->context,
+                    .buffer = buffer,
+                    .length = payload.size(),
+                    .lost = 0,
+                    .tag = label.tag,
+                    .data = label.data,
+                    .peer = static_cast<weft_peer>(source),
+                    .flags = WEFT_RECV | label.flags,
+                    .status = WEFT_OK};
+    scope.withdraw(queues, *receive);
+    --scope.receives_pending;
+    scope.engine.blocks.give_back(receive);
+    copy_bytes(buffer, payload.data(), payload.size());
+    return true;
+}
+
+inline void keep_eager(Connection &connection, const wire::Label &label, Bytes payload)
 {
     const std::size_t length = payload.size();
     if (!connection.charge(wire::Currency::bytes, wire::cost_in_bytes(length)))

@@ -36,6 +36,8 @@ public:
     {
         return count_ != 0 ? static_cast<weft_segment *>(whole_.base) : nullptr;
     }
+    /// For one that is no vector.
+    void *contiguous() const { return whole_.base; }
     void *start() const { return count_ != 0 ? vector()->base : whole_.base; }
     std::size_t size() const { return whole_.length; }
     Segments segments() const

@@ -29,8 +29,12 @@ public:
     {
         if (cached_ == 0 && !refill()) [[unlikely]]
             return nullptr;
-        return cache_[--cached_];
+        return take_at_hand();
     }
+
+    /// For a path that makes no call.
+    bool has_at_hand() const { return cached_ != 0; }
+    void *take_at_hand() { return cache_[--cached_]; }
 
     void give_back(void *block)
     {

@@ -29,19 +29,43 @@ inline constexpr std::size_t copy_stride = 2048;
     }
 }
 
+/// For `Size` to twice as many bytes, as two pieces that may overlap.
+template <std::size_t Size>
+void copy_ends(std::byte *to, const std::byte *from, std::size_t length)
+{
+    std::memcpy(to, from, Size);
+    std::memcpy(to + length - Size, from + length - Size, Size);
+}
+
+/// For up to 64 bytes. It makes no call.
+[[gnu::always_inline]] inline void copy_short(std::byte *to, const std::byte *from,
+                                              std::size_t length)
+{
+    if (length - 8 <= 8) [[likely]]
+        copy_ends<8>(to, from, length);
+    else if (length > 32)
+        copy_ends<32>(to, from, length);
+    else if (length > 16)
+        copy_ends<16>(to, from, length);
+    else if (length >= 4)
+        copy_ends<4>(to, from, length);
+    else if (length >= 2)
+        copy_ends<2>(to, from, length);
+    else if (length == 1)
+        *to = *from;
+}
+
 /// memcpy that takes null with length 0, and makes no call for the shortest messages.
 inline void copy_bytes(void *to, const void *from, std::size_t length)
 {
     auto *out = static_cast<std::byte *>(to);
     const auto *in = static_cast<const std::byte *>(from);
-    if (length - 8 <= 8) { // 8 to 16 bytes, as two words that may overlap
-        std::memcpy(out, in, 8);
-        std::memcpy(out + length - 8, in + length - 8, 8);
-    } else if (length > copy_stride && length <= 8 * copy_stride) {
+    if (length - 8 <= 8)
+        copy_ends<8>(out, in, length);
+    else if (length > copy_stride && length <= 8 * copy_stride)
         copy_in_strides(out, in, length);
-    } else if (length != 0) {
+    else if (length != 0)
         std::memcpy(out, in, length);
-    }
 }
 
 /// Calls `visit(piece)` for the bytes [offset, offset + length), as far as the segments reach.

@@ -44,6 +44,18 @@ private:
     std::byte *at_;
 };
 
+/// The caller has made sure that the bytes are there.
+template <Field T>
+T load_once(const std::byte *at)
+{
+    T value;
+    std::memcpy(&value, at, sizeof value);
+    // Keeps the compiler from loading the field a second time.
+    if constexpr (std::is_scalar_v<T>)
+        asm("" : "+r"(value));
+    return value;
+}
+
 /// Copies each field out once, so a peer that rewrites shared bytes cannot change a checked value.
 /// Reading past the end gives zeroes and clears ok().
 class Reader {
@@ -53,14 +65,8 @@ public:
     template <Field T>
     T get()
     {
-        T value{};
-        if (const Bytes field = take(sizeof value); !field.empty()) [[likely]] {
-            std::memcpy(&value, field.data(), sizeof value);
-            // Keeps the compiler from loading the field a second time.
-            if constexpr (std::is_scalar_v<T>)
-                asm("" : "+r"(value));
-        }
-        return value;
+        const Bytes field = take(sizeof(T));
+        return field.empty() ? T{} : load_once<T>(field.data());
     }
 
     Bytes take(std::size_t length)

@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <optional>
 
 namespace weft::wire {
 
@@ -48,7 +49,8 @@ struct Label {
     std::uint64_t data;
     std::uint8_t flags;
 
-    std::size_t size() const { return (flags & has_data) != 0 ? 16 : 8; }
+    static_assert(has_data == sizeof data, "so that the flag is also a length");
+    std::size_t size() const { return sizeof tag + (flags & has_data); }
 
     void write(Writer &out) const
     {
@@ -74,6 +76,33 @@ struct Eager {
 };
 
 inline constexpr std::size_t longest_eager_head = sizeof(FrameHeader) + 2 * sizeof(std::uint64_t);
+
+/// The commonest frame, read with the fewest checks.
+struct EagerFrame {
+    /// Empty unless the packet starts with one that is whole.
+    [[gnu::always_inline]] static std::optional<EagerFrame> read(Bytes packet)
+    {
+        constexpr std::size_t bare_head = sizeof(FrameHeader) + sizeof(Label::tag);
+        if (packet.size() < bare_head) [[unlikely]]
+            return {};
+        const auto header = std::bit_cast<FrameHeader>(load_once<std::uint32_t>(packet.data()));
+        const std::size_t size = sizeof header + header.length;
+        const std::size_t head = bare_head + (header.flags & Label::has_data);
+        if (header.type != FrameType::eager || size < head || size > packet.size()) [[unlikely]]
+            return {};
+        return EagerFrame{
+            {.tag = load_once<std::uint64_t>(&packet[sizeof header]),
+             .data = head == bare_head ? 0 : load_once<std::uint64_t>(&packet[bare_head]),
+             .flags =
+                 static_cast<std::uint8_t>(header.flags & (Label::untagged | Label::has_data))},
+            {packet.data() + head, size - head},
+            size};
+    }
+
+    Label label;
+    Bytes payload;
+    std::size_t size;
+};
 
 /// Label and fields; tail: the start of the message. Its other segments follow before any other
 /// message does.
@@ -145,10 +174,13 @@ struct CreditRequest {
 /// What each side may spend before it has heard from the other, by Currency.
 inline constexpr std::int64_t opening_credit[currencies] = {std::int64_t{128} << 10, 128};
 
+inline constexpr std::size_t longest_short = 48;
+
 /// What a message that carries its payload costs: no less than the memory that it takes to keep.
 constexpr std::int64_t cost_in_bytes(std::size_t length)
 {
-    return static_cast<std::int64_t>(length <= 48 ? 256 : 256 + (length + 511) / 512 * 544);
+    return static_cast<std::int64_t>(length <= longest_short ? 256
+                                                             : 256 + (length + 511) / 512 * 544);
 }
 
 /// From a sender: answer once you have dealt with all that came before this.

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // A peer's frames are input. These come from a channel that writes whatever the test likes.
 #include "endpoint/abi.hpp"
+#include "endpoint/post_short.hpp"
 #include "proto/dispatch.hpp"
 #include "runtime/eal.hpp"
 #include "support/payload.hpp"
