@@ -27,41 +27,47 @@ struct Store {
     Record records[1 << 16];
 };
 
-template <typename Outcome>
-Outcome check(Outcome outcome)
+template <typename T>
+T check(weft::Result<T> result)
 {
-    if (!outcome)
-        throw std::runtime_error(outcome.error().message);
-    return outcome;
+    if (!result)
+        throw std::runtime_error(result.error().message);
+    return std::move(*result);
+}
+
+void check(weft::Posted posted)
+{
+    if (!posted)
+        throw std::runtime_error(posted.error().message);
 }
 
 [[noreturn]] void serve(weft::Runtime &runtime, const std::string &address)
 {
     // Clients on this host reach the pool without our help. Others are served as we wait.
     const auto memory = check(runtime.allocate(sizeof(Store)));
-    std::memset(memory->bytes().data(), 0, offsetof(Store, records));
+    std::memset(memory.bytes().data(), 0, offsetof(Store, records));
     auto endpoint = check(runtime.open_endpoint({.listen = address}));
-    const auto region = check(endpoint->open_region(memory->bytes()));
-    const weft::Key key = region->key();
-    std::cerr << "listening on " << weft::to_string(endpoint->address()) << '\n';
+    const auto region = check(endpoint.open_region(memory.bytes()));
+    const weft::Key key = region.key();
+    std::cerr << "listening on " << weft::to_string(endpoint.address()) << '\n';
 
-    check(endpoint->recv(std::span<char>()));
+    check(endpoint.recv(std::span<char>()));
     for (weft::Completion room[1];;) {
-        const weft::Completion &done = endpoint->wait(room).front();
+        const weft::Completion &done = endpoint.wait(room).front();
         if (!done.is_recv())
             continue;
         // A client that has gone by now needs no answer.
-        (void)endpoint->send(done.other(), std::span(&key, 1));
-        check(endpoint->recv(std::span<char>()));
+        (void)endpoint.send(done.other(), std::span(&key, 1));
+        check(endpoint.recv(std::span<char>()));
     }
 }
 
 class Client {
 public:
     Client(weft::Runtime &runtime, const std::string &address)
-        : runtime_(runtime), endpoint_(std::move(*check(runtime.open_endpoint())))
+        : runtime_(runtime), endpoint_(check(runtime.open_endpoint()))
     {
-        store_.peer = *check(runtime.add_peer(address));
+        store_.peer = check(runtime.add_peer(address));
         finish(endpoint_.send(store_.peer, std::span<char>()));
         finish(endpoint_.recv(std::span(&store_.key, 1), {.from = store_.peer}));
     }
@@ -145,11 +151,11 @@ try {
     auto runtime = check(weft::Runtime::start(argc, argv));
     const std::string verb = argc > 1 ? argv[1] : "";
     if (verb == "serve" && argc == 3)
-        serve(*runtime, argv[2]);
+        serve(runtime, argv[2]);
     else if (verb == "put" && argc == 5)
-        Client(*runtime, argv[2]).put(argv[3], argv[4]);
+        Client(runtime, argv[2]).put(argv[3], argv[4]);
     else if (verb == "get" && argc == 4)
-        std::cout << Client(*runtime, argv[2]).get(argv[3]) << '\n';
+        std::cout << Client(runtime, argv[2]).get(argv[3]) << '\n';
     else
         throw std::runtime_error("usage: weft-kv [EAL options --] serve HOST:PORT | put HOST:PORT "
                                  "NAME VALUE | get HOST:PORT NAME");

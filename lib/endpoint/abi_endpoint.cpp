@@ -161,6 +161,7 @@ weft_status weft_endpoint_open(weft_runtime *runtime, const weft_endpoint_option
             .lend_limit = given->lend_limit,
             .lend_minimum = given->lend_minimum,
             .peer_events = (given->flags & WEFT_PEER_EVENT) != 0,
+            .context = given->context,
         };
         return hand_over(
             open_endpoint(unwrap(runtime), chosen, given->flags & Worker::sharing_flags), endpoint);

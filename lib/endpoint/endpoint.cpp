@@ -70,6 +70,7 @@ Endpoint::Endpoint(std::unique_ptr<Worker> created, Worker &used, const Options 
       receive_limit_(options.lend_limit == 0 ? max_receives : 0), counters_(options.counters),
       peer_events_(options.peer_events)
 {
+    context = options.context;
     library = make_library(worker.runtime.settings, options);
     const auto counts = [this](std::size_t at) {
         return counters_[at] ? &counters_[at]->counts : nullptr;
@@ -105,10 +106,10 @@ Result<std::unique_ptr<Endpoint>> Endpoint::open(Runtime &runtime, const Options
         return created.error();
     Worker &used = options.worker ? *options.worker : **created;
     std::unique_ptr<Endpoint> endpoint(new Endpoint(std::move(*created), used, options));
-    const Result<ContextId> context = used.attach(*endpoint);
-    if (!context)
-        return context.error();
-    endpoint->context_ = *context;
+    const Result<ContextId> number = used.attach(*endpoint);
+    if (!number)
+        return number.error();
+    endpoint->context_ = *number;
     return endpoint;
 }
 
@@ -253,11 +254,11 @@ weft_room Endpoint::room(PeerId peer)
             .receives = left(receive_limit_, receives_pending + received.count)};
 }
 
-Status Endpoint::cancel(const void *context)
+Status Endpoint::cancel(const void *wanted)
 {
     for (proto::Matcher &queues : matchers) {
-        const auto is_it = [context](const match::Posted &posted) {
-            return static_cast<const proto::Receive &>(posted).context == context;
+        const auto is_it = [wanted](const match::Posted &posted) {
+            return static_cast<const proto::Receive &>(posted).context == wanted;
         };
         if (match::Posted *posted = queues.posted.find_if(is_it)) {
             proto::fail_posted(*this, queues, static_cast<proto::Receive &>(*posted),
@@ -267,8 +268,7 @@ Status Endpoint::cancel(const void *context)
     }
     for (Connection &connection : connections_) {
         for (proto::Outgoing &queued : connection.backlog) {
-            if (queued.result.context == context &&
-                queued.phase == proto::Outgoing::Phase::unsent) {
+            if (queued.result.context == wanted && queued.phase == proto::Outgoing::Phase::unsent) {
                 proto::complete(connection, queued, WEFT_ERR_CANCELED);
                 connection.wake();
                 return WEFT_OK;

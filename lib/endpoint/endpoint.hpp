@@ -35,6 +35,7 @@ public:
         std::size_t lend_limit = 0;
         std::size_t lend_minimum = 0;
         bool peer_events = false;
+        void *context = nullptr;
     };
 
     static Result<std::unique_ptr<Endpoint>> open(Runtime &runtime, const Options &options);
@@ -47,7 +48,7 @@ public:
     Result<weft_path> path(PeerId peer);
 
     weft_room room(PeerId peer);
-    Status cancel(const void *context);
+    Status cancel(const void *wanted);
 
     // The data path, in post_*. Errors leave their text in last_error.
     inline Status send(const weft_send_op &op);
@@ -86,7 +87,7 @@ private:
     void adopt(OpenChannel opened, PeerId peer);
     void disconnected(proto::Connection &connection, const Error &error) override;
     void refused_by(proto::Connection &connection) override;
-    void note_undelivered(const proto::Connection &connection, const Error &cause);
+    void note_undelivered(const proto::Connection &connection, const Error &cause) override;
     void forget(proto::Connection &connection) override;
 
     struct Posted {

@@ -63,7 +63,7 @@ Endpoint::Posted Endpoint::post_outgoing(PeerId peer, Segments segments, std::ui
 {
     if (const Status reached = reach(peer); reached < 0)
         return {reached};
-    if ((flags & WEFT_QUIET) == 0 && sent.is_crowded())
+    if (sent.is_crowded()) // A quiet one may fail, and add to them.
         return {WEFT_AGAIN};
 
     proto::Connection &connection = *routes[slot_of(peer)].connection;

@@ -23,7 +23,8 @@ wire::Access request_for(const auto &op, Kind kind, std::size_t length)
             .kind = kind,
             .flags = has_data ? wire::Access::has_data : std::uint8_t{0},
             .op = 0,
-            .element = 0};
+            .element = 0,
+            .serial = 0};
 }
 
 wire::Access request_for(const weft_atomic_op &op, const proto::AtomicType &type)
@@ -31,8 +32,8 @@ wire::Access request_for(const weft_atomic_op &op, const proto::AtomicType &type
     wire::Access request =
         request_for(op, op.result || op.op == WEFT_OP_LOAD ? Kind::fetching_atomic : Kind::atomic,
                     op.count * type.size);
-    request.op = op.op;
-    request.element = op.type;
+    request.op = static_cast<std::uint8_t>(op.op);
+    request.element = static_cast<std::uint8_t>(op.type);
     return request;
 }
 
@@ -88,7 +89,7 @@ Endpoint::post_directly(const auto &op, const wire::Access &request, auto &&touc
         (request.is_atomic() && connection.atomics_out != 0)) [[unlikely]]
         return WEFT_AGAIN;
     std::byte *target =
-        window.enter(request.key, request.offset, request.length, proto::rights_for(request));
+        window.enter(request.key, request.offset, request.length, proto::rights_for(request)).start;
     if (!target)
         return WEFT_AGAIN;
 
@@ -101,6 +102,10 @@ Endpoint::post_directly(const auto &op, const wire::Access &request, auto &&touc
             engine.blocks.give_back(record);
         return WEFT_AGAIN;
     }
+    // Earlier posts with WEFT_MORE may be waiting for this one.
+    if (proto::Engine::Transmitting::is_listed(connection) && (op.flags & WEFT_MORE) == 0)
+        [[unlikely]]
+        connection.channel->flush();
     proto::count(request.fetches() ? counters.read : counters.write, WEFT_OK);
     if (!record)
         return WEFT_OK;
@@ -142,7 +147,11 @@ Status Endpoint::post_access(const auto &op, const wire::Access &request, Segmen
         [[likely]] {
         const Status status =
             post_directly(op, request_for(op, kind, op.length), [&](std::byte *target) {
-                copy_bytes(reading ? op.buffer : target, reading ? target : op.buffer, op.length);
+                if (reading)
+                    copy_bytes(op.buffer, target, op.length);
+                else
+                    proto::store_in_region(target,
+                                           {static_cast<const std::byte *>(op.buffer), op.length});
                 return true;
             });
         if (status != WEFT_AGAIN) [[likely]]

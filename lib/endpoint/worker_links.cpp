@@ -24,8 +24,8 @@ std::uint16_t random_port()
 
 Worker::Worker(Runtime &owner, Placement placement, proto::Stage<proto::ReassemblyJob> reassembly,
                proto::Stage<proto::RendezvousJob> rendezvous)
-    : runtime(owner), engine(owner.settings, owner.shared_pool.bytes(), placement,
-                             std::move(reassembly), std::move(rendezvous)),
+    : runtime(owner), engine(owner.settings, owner.shared_pool, placement, std::move(reassembly),
+                             std::move(rendezvous)),
       courtesy_(owner.settings.yield), placement_(placement),
       loopback_{std::string(link::loopback.name), link::loopback.thresholds, true, nullptr}
 {

@@ -5,7 +5,7 @@ namespace weft::link {
 
 Result<> Directory::share()
 {
-    if (listings_ || pool_.empty())
+    if (listings_ || pool_.bytes().empty())
         return {};
     Result<Descriptor> file = create_memory_file("weft-regions", sizeof(Listings));
     if (!file)
@@ -20,25 +20,33 @@ Result<> Directory::share()
     return {};
 }
 
+Directory::Place Directory::free_place(std::uint64_t key) const
+{
+    const std::size_t first = Listings::first_place(key);
+    for (std::size_t place = first; place < first + Listings::places; ++place)
+        if (!taken_[place])
+            return place;
+    return {};
+}
+
+bool Directory::is_crowded_out(std::uint64_t key, Bytes memory) const
+{
+    return listings_ && pool_.holds(memory) && !free_place(key);
+}
+
 Directory::Place Directory::list(std::uint64_t key, Bytes memory, const Bounds &bounds)
 {
-    const Bounds pool{reinterpret_cast<std::uintptr_t>(pool_.data()), pool_.size(), 0};
-    const auto address = reinterpret_cast<std::uintptr_t>(memory.data());
-    if (!listings_ || !pool.holds(address, memory.size()))
+    const Place place = listings_ && pool_.holds(memory) ? free_place(key) : Place();
+    if (!place)
         return {};
-    const std::size_t first = Listings::first_place(key);
-    for (std::size_t place = first; place < first + Listings::places; ++place) {
-        if (taken_[place])
-            continue;
-        taken_[place] = true;
-        Listings::Entry &entry = listings_->entries[place];
-        entry.pool_offset = address - pool.base;
-        entry.bounds = bounds;
-        // Pairs with the second load of it in Window::enter().
-        entry.name.store(Listings::name_of(key), std::memory_order_release);
-        return place;
-    }
-    return {};
+    pool_.pin(memory.data());
+    taken_[*place] = true;
+    Listings::Entry &entry = listings_->entries[*place];
+    entry.pool_offset = static_cast<std::uint64_t>(memory.data() - pool_.bytes().data());
+    entry.bounds = bounds;
+    // Pairs with the second load of it in Window::enter().
+    entry.name.store(Listings::name_of(key), std::memory_order_release);
+    return place;
 }
 
 void Directory::strike(Place place)
@@ -56,10 +64,12 @@ bool Directory::is_visited(std::uint64_t key)
     return false;
 }
 
-void Directory::vacate(Place place)
+void Directory::vacate(Place place, const void *memory)
 {
-    if (place)
-        taken_[*place] = false;
+    if (!place)
+        return;
+    taken_[*place] = false;
+    pool_.unpin(memory);
 }
 
 void Directory::add_counting_endpoints(int count)

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "runtime/list.hpp"
-#include "runtime/mapping.hpp"
+#include "runtime/shared_pool.hpp"
 
 #include <array>
 #include <atomic>
@@ -21,6 +21,7 @@ struct Bounds {
     std::uint64_t base; ///< The offset by which peers name the first byte.
     std::uint64_t length;
     std::uint32_t rights;
+    std::uint32_t serial; ///< Tells the region from a later one with its key.
 
     bool allows(std::uint32_t needed) const { return (needed & ~rights) == 0; }
     bool holds(std::uint64_t offset, std::uint64_t bytes) const
@@ -60,14 +61,19 @@ struct Window : ListNode<Window> {
     Window &operator=(const Window &) = delete;
     ~Window() { List<Window, Window>::exclude(*this); }
 
-    /// Where the bytes lie here, until leave(). Null if they cannot be reached, for any reason.
-    std::byte *enter(std::uint64_t key, std::uint64_t offset, std::uint64_t length,
-                     std::uint32_t rights) const
+    struct Visit {
+        std::byte *start = nullptr; ///< Null if the bytes cannot be reached, for any reason.
+        std::uint32_t serial = 0;
+    };
+
+    /// Where the bytes lie here, until leave().
+    Visit enter(std::uint64_t key, std::uint64_t offset, std::uint64_t length,
+                std::uint32_t rights) const
     {
         const std::uint64_t name = Listings::name_of(key);
         const Listings::Entry *entry = listings && name != 0 ? find(key) : nullptr;
         if (!entry)
-            return nullptr;
+            return {};
         // These pair with the store in Directory::strike() or the driver's, and with is_visited().
         visiting->store(name, std::memory_order_seq_cst);
         if (entry->name.load(std::memory_order_seq_cst) == name &&
@@ -78,10 +84,10 @@ struct Window : ListNode<Window> {
             asm("" : "+r"(start)); // The value that is checked is the one that is used.
             if (bounds.allows(rights) && bounds.holds(offset, length) && start <= pool.size() &&
                 length <= pool.size() - start) [[likely]]
-                return pool.data() + start;
+                return {pool.data() + start, bounds.serial};
         }
         leave();
-        return nullptr;
+        return {};
     }
 
     /// Pairs with the load in is_visited().
@@ -91,6 +97,9 @@ struct Window : ListNode<Window> {
     {
         return listings && listings->counting.load(std::memory_order_relaxed) != 0;
     }
+
+    bool is_open() const { return listings && admitted->load(std::memory_order_relaxed) != 0; }
+    bool admits_peer() const { return List<Window, Window>::is_listed(*this); }
 
     /// Whether the peer is in that region of ours now; with no key, in any.
     bool is_visited(std::optional<std::uint64_t> key = {}) const
@@ -121,23 +130,28 @@ class Directory {
 public:
     using Place = std::optional<std::size_t>;
 
-    explicit Directory(Bytes shared_pool) : pool_(shared_pool) {}
+    explicit Directory(SharedPool &shared_pool) : pool_(shared_pool) {}
 
     /// For a driver, as its link opens. Until then nothing is listed.
     Result<> share();
     const Descriptor &file() const { return file_; }
     void watch(Window &window) { windows_.push_back(window); }
 
+    /// Whether it would be listed, but for the key.
+    bool is_crowded_out(std::uint64_t key, Bytes memory) const;
+    /// The pool does not free a buffer while a region in it has a place.
     Place list(std::uint64_t key, Bytes memory, const Bounds &bounds);
     /// No visit starts after this. The place is kept until vacate().
     void strike(Place place);
     bool is_visited(std::uint64_t key);
-    void vacate(Place place);
+    void vacate(Place place, const void *memory);
 
     void add_counting_endpoints(int count);
 
 private:
-    Bytes pool_;
+    Place free_place(std::uint64_t key) const;
+
+    SharedPool &pool_;
     Descriptor file_;
     Mapping mapping_;
     Listings *listings_ = nullptr;

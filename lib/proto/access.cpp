@@ -8,14 +8,11 @@ namespace {
 
 using Phase = Access::Phase;
 
-/// Of one access in one poll. It is also the longest that closing a region waits for us.
-constexpr std::size_t max_direct_bytes = std::size_t{1} << 20;
-
 enum class Direct { done, unfinished, waits_its_turn, impossible };
 
 bool is_left_to_peer(const wire::Access &request)
 {
-    return request.is_atomic() && (request.flags & wire::Access::done) == 0;
+    return request.is_atomic() && !request.is_done();
 }
 
 Direct apply_directly(const Connection &connection, const Access &access, Room target)
@@ -37,25 +34,32 @@ Direct copy_directly(Access &access, Room target)
 {
     const Room piece =
         target.subspan(access.sent, std::min(target.size() - access.sent, max_direct_bytes));
-    if (access.request.fetches())
+    std::array<std::byte, sizeof(std::uint64_t)> word;
+    if (access.request.fetches()) {
         scatter(access.buffer.segments(), access.sent, piece);
-    else
+    } else if (piece.size() <= word.size()) {
+        gather(Room(word).first(piece.size()), access.buffer.segments(), access.sent);
+        store_in_region(piece.data(), Bytes(word).first(piece.size()));
+    } else {
         gather(piece, access.buffer.segments(), access.sent);
+    }
     access.sent += piece.size();
     return access.sent == target.size() ? Direct::done : Direct::unfinished;
 }
 
 Direct go_directly(const Connection &connection, Access &access)
 {
-    const wire::Access &request = access.request;
+    wire::Access &request = access.request;
     const link::Window &window = connection.channel->window;
-    std::byte *start =
+    const auto [start, serial] =
         window.enter(request.key, request.offset, request.length, rights_for(request));
     if (!start)
         return Direct::impossible;
     const Room target(start, request.length);
-    const Direct outcome = request.is_atomic() ? apply_directly(connection, access, target)
-                                               : copy_directly(access, target);
+    Direct outcome = Direct::impossible;
+    if (std::exchange(request.serial, serial) == serial || access.phase == Phase::unsent)
+        outcome = request.is_atomic() ? apply_directly(connection, access, target)
+                                      : copy_directly(access, target);
     window.leave();
     return outcome;
 }
@@ -92,13 +96,18 @@ Step write_request(Connection &connection, Access &access)
 Step write_access(Connection &connection, Access &access)
 {
     wire::Access &request = access.request;
-    if (access.phase == Phase::segmenting || (request.flags & wire::Access::done) != 0)
+    if (access.phase == Phase::segmenting || request.is_done())
         return write_request(connection, access);
 
     switch (go_directly(connection, access)) {
     case Direct::impossible:
-        // Also if the region was closed half-way: the target then says so.
-        return write_request(connection, access);
+        if (access.phase == Phase::unsent)
+            return write_request(connection, access);
+        // If it is the peer that has gone half-way, the link is about to say so.
+        if (!connection.channel->window.is_open())
+            return Step::awaits_peer;
+        complete(connection, access, WEFT_ERR_KEY);
+        return Step::written;
     case Direct::waits_its_turn:
         return Step::awaits_peer;
     case Direct::unfinished:
@@ -140,6 +149,10 @@ void on_answer(Connection &connection, const wire::Answer &answer)
             violation(connection, "an answer that fits no access");
             return;
         }
+        if (refused && connection.scope.closing)
+            connection.scope.note_undelivered(
+                connection,
+                {WEFT_ERR_KEY, "it refused an access; wait for completions to learn why"});
         connection.accessing_cost -= access->request.cost();
         connection.atomics_out -= is_left_to_peer(access->request) ? 1U : 0U;
         complete(connection, *access, static_cast<Status>(answer.status));

@@ -11,7 +11,7 @@ namespace weft::proto {
 /// The bytes that travel with the request.
 inline std::uint64_t payload_length(const wire::Access &access)
 {
-    if (access.kind == wire::Access::Kind::read || (access.flags & wire::Access::done) != 0)
+    if (access.kind == wire::Access::Kind::read || access.is_done())
         return 0;
     return access.is_atomic() ? access.length * arrays_taken(access.op) : access.length;
 }
@@ -22,6 +22,10 @@ inline std::uint32_t completion_flags(const wire::Access &access)
     return (access.fetches() ? WEFT_READ : WEFT_WRITE) | (access.is_atomic() ? WEFT_ATOMIC : 0) |
            ((access.flags & wire::Access::has_data) != 0 ? WEFT_DATA : 0);
 }
+
+/// What is copied through the window in one poll, or a little more. It is also the longest that
+/// closing a region waits for us.
+inline constexpr std::size_t max_direct_bytes = std::size_t{1} << 20;
 
 /// For the oldest of the backlog.
 Step write_access(Connection &connection, Access &access);

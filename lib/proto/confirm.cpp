@@ -20,7 +20,7 @@ bool confirm_all(Connection &connection)
 {
     Confirmations &numbers = connection.confirmations;
     numbers.wanted = connection.sent.unanswered();
-    if (numbers.asked != numbers.wanted)
+    if (!connection.failed() && !write_confirmations(connection))
         connection.wake();
     return numbers.answered == numbers.wanted;
 }

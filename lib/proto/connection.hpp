@@ -104,10 +104,10 @@ struct Connection : ListNode<Engine::TransmittingTag>,
     /// Writes a frame with as much of the bytes from `offset` to `end` as fills a packet.
     template <typename Frame>
     bool write_payload(const wire::Label *label, const Frame &frame, Segments from,
-                       std::size_t &offset, std::size_t end) const
+                       std::size_t &offset, std::size_t end, std::size_t trailer = 0) const
     {
         // A full packet is worth waiting for; the rest of an open one is worth using.
-        const std::size_t head = wire::head_size<Frame>(label);
+        const std::size_t head = wire::head_size<Frame>(label) + trailer;
         const std::size_t left = end - offset;
         if (!make_room(std::min(head + left, channel->packet_size() / 2)))
             return false;

@@ -45,7 +45,7 @@ struct Engine {
         static auto &links(match::Posted &receive) { return receive.links; }
     };
 
-    Engine(const Settings &settings, Bytes shared_pool, Placement placement,
+    Engine(const Settings &settings, SharedPool &shared_pool, Placement placement,
            Stage<ReassemblyJob> reassembly_stage, Stage<RendezvousJob> rendezvous_stage)
         : blocks(block_size, placement), chunks(sizeof(Chunk), placement),
           copy_room(static_cast<std::int64_t>(settings.budget)),

@@ -43,6 +43,7 @@ bool report_event(Connection &connection)
     if (!event)
         return false;
     event->result = {};
+    event->result.context = connection.scope.context;
     event->result.peer = static_cast<weft_peer>(connection.peer);
     event->result.flags = WEFT_PEER_EVENT;
     event->result.status = connection.status;

@@ -71,7 +71,8 @@ bool write_granted(Connection &connection)
         const std::size_t before = send->sent;
         if (written >= max_bytes_per_poll ||
             !connection.write_payload(nullptr, wire::Data{send->id, before},
-                                      send->buffer.segments(), send->sent, send->granted))
+                                      send->buffer.segments(), send->sent, send->granted,
+                                      send->trailer()))
             return false;
         written += send->sent - before;
         if (send->sent == send->wanted && !send->sampled) {

@@ -52,7 +52,7 @@ bool sample_oldest(Connection &connection)
         connection.sampling = true;
         begin_transfer(message, *sample);
         queue_grant(*sample);
-        return false;
+        return true;
     }
     lend(connection.scope, *sample);
     return true;
@@ -62,11 +62,15 @@ bool sample_oldest(Connection &connection)
 
 void run_lending(Engine &engine)
 {
-    for (Connection &connection : engine.lending) {
-        while (!connection.unlent.empty() && sample_oldest(connection)) {
-        }
-        if (connection.unlent.empty())
-            Engine::Lending::remove(connection);
+    // One message from each peer in turn, until all that are left have to wait.
+    for (const Connection *first_waiting = nullptr; engine.lending.front() != first_waiting;) {
+        Connection &connection = *engine.lending.pop_front();
+        if (sample_oldest(connection))
+            first_waiting = nullptr;
+        else if (!first_waiting)
+            first_waiting = &connection;
+        if (!connection.unlent.empty())
+            engine.lending.push_back(connection);
     }
 }
 
@@ -82,6 +86,7 @@ void lend(Scope &scope, Receive &sample)
         result.status = WEFT_OK;
     } else {
         release(give_up(scope, claim));
+        count(scope.counters.recv, result.status);
         result.buffer = nullptr;
         result.length = result.lost = 0;
     }

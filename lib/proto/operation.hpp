@@ -107,6 +107,13 @@ struct Send : Outgoing {
     std::size_t granted;
     std::size_t wanted;
 
+    /// The room to leave behind its last byte. In one packet with that, a Confirm is answered even
+    /// by a peer that closes as soon as it has the message.
+    std::size_t trailer() const
+    {
+        return level == Level::reusable ? 0 : wire::head_size<wire::Confirm>();
+    }
+
     wire::Label label() const
     {
         constexpr std::uint32_t travelling = WEFT_UNTAGGED | WEFT_DATA;
@@ -163,8 +170,7 @@ struct Claim : ListNode<Claim> {
 
 /// A peer's access to a region, from its first frame until it is answered.
 struct Service : ListNode<Service> {
-    wire::Access request;
-    std::uint64_t region; ///< Its serial number: the key may be closed and opened again meanwhile.
+    wire::Access request; ///< With its region's serial: the key may be opened again meanwhile.
     Status status;
     std::uint32_t count = 1; ///< With the later ones that need only the same answer.
     std::int64_t cost;

@@ -27,17 +27,24 @@ Result<std::uint64_t> Regions::open(const weft_region_options &options)
             return make_error(WEFT_ERR_KEY, "another region of this worker has the key ", key,
                               "; close that one, or choose another key");
 
+    auto *memory = static_cast<std::byte *>(options.memory);
+    constexpr int most_draws = 64;
+    for (int draws = 0;
+         !own_key && draws < most_draws && directory.is_crowded_out(key, {memory, options.length});
+         ++draws)
+        if (const std::uint64_t other = random_id(); !find(other))
+            key = other;
+
     static_assert(sizeof(Region) <= block_size);
     void *block = blocks_.take();
     if (!block)
         return blocks_.shortage();
     const link::Bounds bounds = {.base = (options.flags & WEFT_BY_ADDRESS) != 0 ? address : 0,
                                  .length = options.length,
-                                 .rights = static_cast<std::uint32_t>(options.flags & rights)};
-    auto *memory = static_cast<std::byte *>(options.memory);
+                                 .rights = static_cast<std::uint32_t>(options.flags & rights),
+                                 .serial = next_serial_++};
     index_.insert(*new (block)
                       Region{.key = key,
-                             .serial = next_serial_++,
                              .memory = memory,
                              .bounds = bounds,
                              .place = directory.list(key, {memory, options.length}, bounds)});
@@ -52,7 +59,7 @@ void Regions::revoke(Region &region)
 
 void Regions::forget(Region &region)
 {
-    directory.vacate(region.place);
+    directory.vacate(region.place, region.memory);
     index_.remove(region);
     blocks_.give_back(&region);
 }

@@ -11,7 +11,6 @@ namespace weft::proto {
 
 struct Region {
     std::uint64_t key;
-    std::uint64_t serial;
     std::byte *memory;
     link::Bounds bounds;
     link::Directory::Place place;
@@ -20,6 +19,21 @@ struct Region {
 
     std::byte *at(std::uint64_t offset) const { return memory + (offset - bounds.base); }
 };
+
+/// A word is stored just once, since its owner may be watching it, and change it at once.
+inline void store_in_region(std::byte *to, Bytes from)
+{
+    if (from.size() == 8) [[likely]]
+        std::memcpy(to, from.data(), 8);
+    else if (from.size() == 4)
+        std::memcpy(to, from.data(), 4);
+    else if (from.size() == 2)
+        std::memcpy(to, from.data(), 2);
+    else if (from.size() == 1)
+        *to = from.front();
+    else
+        copy_bytes(to, from.data(), from.size());
+}
 
 inline std::uint32_t rights_for(const wire::Access &access)
 {
@@ -30,7 +44,7 @@ inline std::uint32_t rights_for(const wire::Access &access)
 
 class Regions {
 public:
-    Regions(Pool &blocks, Bytes shared_pool) : directory(shared_pool), blocks_(blocks) {}
+    Regions(Pool &blocks, SharedPool &shared_pool) : directory(shared_pool), blocks_(blocks) {}
 
     /// Returns the key.
     Result<std::uint64_t> open(const weft_region_options &options);
@@ -56,7 +70,7 @@ private:
 
     Pool &blocks_;
     match::KeyIndex<Region, ByKey> index_;
-    std::uint64_t next_serial_ = 0;
+    std::uint32_t next_serial_ = 0;
 };
 
 } // namespace weft::proto

@@ -110,6 +110,9 @@ public:
     /// A peer that is closing turned down a message which no receive had taken.
     virtual void refused_by(Connection &connection) = 0;
 
+    /// Something that was accepted did not take effect there, and closing is to say so.
+    virtual void note_undelivered(const Connection &connection, const Error &cause) = 0;
+
     /// The connection has just failed, and takes no new operations from now on.
     virtual void disconnected(Connection &connection, const Error &error) = 0;
 
@@ -123,6 +126,7 @@ public:
     std::size_t receives_pending = 0;
     Counters counters{};
     bool closing = false;
+    void *context = nullptr; ///< For completions that answer no post.
     std::array<Matcher, 2> matchers;
     List<Claim, Claim> claims;
     match::KeyIndex<Claim, ClaimByHandle> claims_by_handle;

@@ -15,14 +15,14 @@ bool write_segments(Connection &connection, Send &send)
         const wire::Label label = send.label();
         send.sent = 0;
         if (!connection.write_payload(&label, wire::FirstSegment{length}, send.buffer.segments(),
-                                      send.sent, length))
+                                      send.sent, length, send.trailer()))
             return false;
         connection.balance(wire::Currency::bytes).available -= wire::cost_in_bytes(length);
         send.phase = Send::Phase::segmenting;
     }
     while (send.sent < length)
         if (!connection.write_payload(nullptr, wire::NextSegment{}, send.buffer.segments(),
-                                      send.sent, length))
+                                      send.sent, length, send.trailer()))
             return false;
     ++connection.sent.segmented;
     return true;

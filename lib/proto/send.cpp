@@ -52,11 +52,13 @@ Step write_carried(Connection &connection, Send &send)
 {
     const std::size_t length = send.buffer.size();
     const wire::Label label = send.label();
-    if (send.phase == Send::Phase::unsent && fits_eagerly(connection, label, length)) {
+    const std::size_t whole = wire::head_size<wire::Eager>(&label) + length + send.trailer();
+    if (send.phase == Send::Phase::unsent && length < connection.eager_below &&
+        whole <= connection.channel->packet_size()) {
         const auto fill = [&](Room room, std::size_t offset) {
             gather(room, send.buffer.segments(), offset);
         };
-        if (!write_eager(connection, label, length, fill))
+        if (!connection.make_room(whole) || !write_eager(connection, label, length, fill))
             return Step::next_poll;
     } else if (!write_segments(connection, send)) {
         return Step::next_poll;
@@ -103,8 +105,13 @@ Step write_next(Connection &connection, Outgoing &oldest)
 bool write_backlog(Connection &connection)
 {
     Step step = Step::written;
-    while (step == Step::written && !connection.backlog.empty())
-        step = write_next(connection, *connection.backlog.front());
+    for (std::size_t copied = 0; step == Step::written && !connection.backlog.empty();) {
+        if (copied >= max_direct_bytes)
+            return false;
+        Outgoing &oldest = *connection.backlog.front();
+        copied += oldest.is_send() ? 0 : oldest.buffer.size();
+        step = write_next(connection, oldest);
+    }
     return step != Step::next_poll;
 }
 
@@ -138,7 +145,7 @@ Status enqueue(Connection &connection, Outgoing &operation, bool inject)
     const bool first = connection.backlog.empty();
     connection.backlog.push_back(operation);
     ++connection.backlog_length;
-    if (first && !(write_backlog(connection) && write_confirmations(connection)))
+    if (first && !write_backlog(connection))
         connection.wake();
     return WEFT_QUEUED;
 }

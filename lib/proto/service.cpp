@@ -38,7 +38,7 @@ std::optional<Room> locate(Engine &engine, Service &service)
     if (service.status != WEFT_OK)
         return {};
     const Region *region = engine.regions.find(service.request.key);
-    if (region && !region->revoked && region->serial == service.region)
+    if (region && !region->revoked && region->bounds.serial == service.request.serial)
         return Room(region->at(service.request.offset), service.request.length);
     service.status = WEFT_ERR_KEY;
     return {};
@@ -74,12 +74,15 @@ bool apply_atomic(Engine &engine, Service &service, Room target, Bytes last_piec
 /// False if memory is short.
 bool report_data(Connection &connection, const wire::Access &request, Room target)
 {
+    // No one may be left to read them, and the answers must go out.
+    if (connection.scope.closing && connection.scope.received.is_crowded())
+        return true;
     auto *notice = connection.engine.create<Operation>();
     if (!notice)
         return false;
-    notice->result = {.context = nullptr,
+    notice->result = {.context = connection.scope.context,
                       .buffer = target.data(),
-                      .length = target.size(),
+                      .length = request.length,
                       .lost = 0,
                       .tag = request.key,
                       .data = request.data,
@@ -92,8 +95,8 @@ bool report_data(Connection &connection, const wire::Access &request, Room targe
 
 void count_service(const Scope &scope, const Service &service)
 {
-    const bool writes = (rights_for(service.request) & WEFT_WRITE) != 0;
-    count(writes ? scope.counters.remote_write : scope.counters.remote_read, service.status);
+    count(service.request.fetches() ? scope.counters.remote_read : scope.counters.remote_write,
+          service.status);
 }
 
 bool is_streamed(const Service &service)
@@ -130,16 +133,18 @@ bool take_piece(Connection &connection, Service &service, Bytes piece)
     if (service.stash.reserved() != 0)
         service.stash.append(piece);
     else if (target && request.kind == Kind::write)
-        copy_bytes(target->data() + service.moved, piece.data(), piece.size());
+        store_in_region(target->data() + service.moved, piece);
     service.moved += piece.size();
     if (service.moved < payload_length(request))
         return true;
 
-    if (target && request.is_atomic() && (request.flags & wire::Access::done) == 0 &&
-        !apply_atomic(connection.engine, service, *target, piece))
+    if (request.is_done()) // It stands, even if the region has been closed since.
+        service.status = WEFT_OK;
+    else if (target && request.is_atomic() &&
+             !apply_atomic(connection.engine, service, *target, piece))
         return false;
-    if (target && (request.flags & wire::Access::has_data) != 0 &&
-        !report_data(connection, request, *target))
+    if (service.status == WEFT_OK && (request.flags & wire::Access::has_data) != 0 &&
+        !report_data(connection, request, target.value_or(Room())))
         return false;
     queue_answer(connection, *std::exchange(connection.serving, nullptr));
     return true;
@@ -174,13 +179,17 @@ bool write_fetched(Connection &connection, Service &service, std::size_t &writte
 
 void on_access(Connection &connection, const wire::Access &request, Bytes piece)
 {
-    if (connection.serving || !is_well_formed(request) || piece.size() > payload_length(request) ||
+    if (connection.serving || !is_well_formed(request) ||
+        (request.is_done() && !connection.channel->window.admits_peer()) ||
+        piece.size() > payload_length(request) ||
         (connection.served_cost += request.cost()) > wire::access_window) {
         violation(connection, "an access that is malformed, out of turn, or one too many");
         return;
     }
     Engine &engine = connection.engine;
     Service *service = connection.serving = engine.create<Service>();
+    if (service)
+        service->request = request;
     const bool in_pieces = request.is_atomic() && piece.size() < payload_length(request);
     if (!service ||
         !service->stash.reserve(engine.chunks, in_pieces ? payload_length(request) : 0)) {
@@ -188,8 +197,8 @@ void on_access(Connection &connection, const wire::Access &request, Bytes piece)
         return;
     }
     const Region *region = engine.regions.find(request.key);
-    service->request = request;
-    service->region = region ? region->serial : 0;
+    if (region && !request.is_done())
+        service->request.serial = region->bounds.serial;
     service->status = check(region, request);
     service->cost = request.cost();
     if (!take_piece(connection, *service, piece))
@@ -227,10 +236,16 @@ bool write_answers(Connection &connection)
 
 void drop_services(Connection &connection)
 {
+    const auto drop = [&](Service &service, bool counted) {
+        service.status = connection.status;
+        if (!counted)
+            count_service(connection.scope, service);
+        destroy(connection.engine, service);
+    };
     if (Service *service = std::exchange(connection.serving, nullptr))
-        destroy(connection.engine, *service);
+        drop(*service, false);
     while (Service *service = connection.served.pop_front())
-        destroy(connection.engine, *service);
+        drop(*service, !is_streamed(*service));
 }
 
 } // namespace weft::proto

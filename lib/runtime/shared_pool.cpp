@@ -80,6 +80,25 @@ Result<void *> SharedPool::allocate(std::size_t length)
                       " bytes; free buffers, or raise --vdev=weft_engine0,pool=SIZE");
 }
 
+bool SharedPool::holds(Bytes memory) const
+{
+    const std::size_t offset = reinterpret_cast<std::uintptr_t>(memory.data()) -
+                               reinterpret_cast<std::uintptr_t>(bytes().data());
+    return offset < bytes().size() && memory.size() <= bytes().size() - offset;
+}
+
+void SharedPool::pin(const void *address)
+{
+    const std::scoped_lock lock(mutex_);
+    pinned_.insert(address);
+}
+
+void SharedPool::unpin(const void *address)
+{
+    const std::scoped_lock lock(mutex_);
+    pinned_.erase(pinned_.find(address));
+}
+
 Result<> SharedPool::free(void *buffer)
 {
     const std::scoped_lock lock(mutex_);
@@ -90,6 +109,10 @@ Result<> SharedPool::free(void *buffer)
                                        "already; pass what weft_buffer_alloc gave, once"};
 
     const std::size_t length = extent->second.length;
+    if (pinned_.lower_bound(buffer) !=
+        pinned_.lower_bound(static_cast<std::byte *>(buffer) + length))
+        return Error{WEFT_ERR_BUSY,
+                     "peers may still reach a region in the buffer; close that first"};
     if (length >= hugepage_size)
         madvise(buffer, length, MADV_REMOVE);
     const std::size_t after = absorb(std::next(extent));

@@ -19,6 +19,11 @@ public:
     Result<void *> allocate(std::size_t length);
     Result<> free(void *buffer);
 
+    bool holds(Bytes memory) const;
+    /// A buffer is not freed while an address in it is pinned.
+    void pin(const void *address);
+    void unpin(const void *address);
+
     /// Both are empty if there is no pool.
     const Descriptor &file() const { return file_; }
     Room bytes() const { return mapping_.bytes(); }
@@ -41,6 +46,7 @@ private:
 
     std::mutex mutex_;
     Extents extents_;
+    std::multiset<const void *> pinned_;
     std::set<std::pair<std::size_t, std::size_t>> free_by_length_; ///< Length, offset.
 };
 

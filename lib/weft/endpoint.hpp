@@ -16,6 +16,7 @@ struct EndpointOptions {
     std::size_t lend_limit = 0;
     std::size_t lend_minimum = 0;
     std::uint32_t flags = 0; ///< WEFT_PEER_EVENT, and the flags for a worker of its own.
+    void *context = nullptr;
 };
 
 class Endpoint {

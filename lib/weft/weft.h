@@ -105,6 +105,7 @@ WEFT_API weft_status weft_runtime_close(weft_runtime *runtime);
 
 /** Takes a buffer from the shared pool. Local peers copy to and from it without system calls. */
 WEFT_API weft_status weft_buffer_alloc(weft_runtime *runtime, size_t length, void **buffer);
+/** Busy while a region in it is open. */
 WEFT_API weft_status weft_buffer_free(weft_runtime *runtime, void *buffer);
 
 /* Addresses and peers */
@@ -210,7 +211,7 @@ WEFT_API weft_status weft_cq_close(weft_cq *cq);
 
 typedef struct weft_completion {
     union {
-        void *context;        /**< As posted. Null with WEFT_REMOTE and WEFT_PEER_EVENT. */
+        void *context; /**< As posted; with WEFT_REMOTE and WEFT_PEER_EVENT, the endpoint's. */
         weft_message message; /**< With WEFT_CLAIM. */
     };
     void *buffer;   /**< Receive, WEFT_REMOTE: where the bytes start. */
@@ -277,6 +278,7 @@ typedef struct weft_endpoint_options {
     size_t lend_limit;
     size_t lend_minimum;
     uint64_t flags; /**< WEFT_PEER_EVENT, and the flags for a worker of its own. */
+    void *context;  /**< For its completions with WEFT_REMOTE and WEFT_PEER_EVENT. */
 } weft_endpoint_options;
 
 /** With NULL options the endpoint gets its own worker and one queue for both directions. */
@@ -396,7 +398,8 @@ WEFT_API weft_status weft_discard(weft_endpoint *endpoint, weft_message message)
 /**
  * Withdraws an operation with this context: a receive that no message has matched, or one to a peer
  * that has not begun to leave. It completes with WEFT_ERR_CANCELED. WEFT_ERR_NOT_FOUND: there is
- * none, or it is too late and it ends as it would have.
+ * none, or it is too late and it ends as it would have. A multi-receive buffer stays in use until
+ * it is released.
  */
 WEFT_API weft_status weft_cancel(weft_endpoint *endpoint, const void *context);
 
@@ -404,13 +407,16 @@ WEFT_API weft_status weft_cancel(weft_endpoint *endpoint, const void *context);
 
 typedef struct weft_region_options {
     size_t size;
-    void *memory; /**< If it is in the shared pool, local peers reach it without this side. */
+    void *memory; /**< In the shared pool, local peers mostly reach it by loads and stores. */
     size_t length;
     uint64_t key;   /**< With WEFT_OWN_KEY. Otherwise Weft draws one that cannot be guessed. */
     uint64_t flags; /**< WEFT_READ, WEFT_WRITE, WEFT_OWN_KEY, WEFT_BY_ADDRESS. */
 } weft_region_options;
 
-/** Lets peers that know `*key` reach the memory, through any endpoint of the worker. */
+/**
+ * Lets peers that know `*key` reach the memory, through any endpoint of the worker, which must go
+ * on being polled.
+ */
 WEFT_API weft_status weft_region_open(weft_worker *worker, const weft_region_options *options,
                                       uint64_t *key);
 
@@ -423,6 +429,7 @@ WEFT_API weft_status weft_region_close(weft_worker *worker, uint64_t key);
 /**
  * A read or a write. It completes once the bytes are in place. Without WEFT_FENCE it is in no
  * order with other operations. With WEFT_DATA the target gets a completion, after the bytes.
+ * Unless it has 1, 2, 4 or 8 bytes, a write may store some of them twice.
  */
 typedef struct weft_rma_op {
     void *buffer;

@@ -96,6 +96,7 @@ public:
         plain.send_cq = options.send_queue ? options.send_queue->handle() : nullptr;
         plain.recv_cq = options.recv_queue ? options.recv_queue->handle() : nullptr;
         plain.counters = options.counters;
+        plain.context = options.context;
         plain.lend_limit = options.lend_limit;
         plain.lend_minimum = options.lend_minimum;
         plain.flags = options.flags;

@@ -210,13 +210,15 @@ struct Access {
     std::uint64_t data;
     Kind kind;
     std::uint8_t flags;
-    std::uint16_t op;      ///< Of an atomic: a weft_operator.
-    std::uint32_t element; ///< Of an atomic: a weft_type.
+    std::uint8_t op;      ///< Of an atomic: a weft_operator.
+    std::uint8_t element; ///< Of an atomic: a weft_type.
+    std::uint32_t serial; ///< If it is done: that of the region, in the target's directory.
 
     bool is_atomic() const { return kind == Kind::atomic || kind == Kind::fetching_atomic; }
     bool fetches() const { return kind == Kind::read || kind == Kind::fetching_atomic; }
+    bool is_done() const { return (flags & done) != 0; }
     /// The bytes that come back.
-    std::uint64_t fetched_length() const { return fetches() && (flags & done) == 0 ? length : 0; }
+    std::uint64_t fetched_length() const { return fetches() && !is_done() ? length : 0; }
 
     /// No less than the memory that the target needs for it.
     std::int64_t cost() const { return cost_in_bytes(is_atomic() ? length : 0); }

@@ -72,6 +72,21 @@ TEST(a_flood_waits_while_all_buffers_are_lent)
     pair.b.expect_idle();
 }
 
+TEST(peers_take_turns_at_the_buffers)
+{
+    Pair pair(small_thresholds, lending(4096, 0, ",budget=64K"));
+    for (int count = 0; count < 400; ++count)
+        pair.a.send(pair.to_b, {}, {.flags = WEFT_QUIET});
+    pair.a.send(pair.to_b, {}, {.flags = WEFT_ARRIVED});
+    pair.a.expect();
+    pair.b.send(pair.b.add(pair.b), {}, {.tag = 1, .flags = WEFT_QUIET});
+    poll_for(1ms);
+    int before = 0;
+    for (Completion done = pair.b.expect(); done.tag != 1; done = pair.b.expect(), ++before)
+        must(pair.b.endpoint.discard(done.claimed()));
+    CHECK(before <= 64 + 1);
+}
+
 TEST(what_a_closed_peer_left_is_lent_or_reported_lost)
 {
     Pair pair(small_thresholds, lending(1000, 100, ",budget=64K"));

@@ -62,6 +62,22 @@ TEST(a_large_send_with_a_level_completes_only_once_its_bytes_are_in_place)
     pair.a.expect_idle();
 }
 
+TEST(a_send_with_a_level_succeeds_although_its_receiver_closes_at_once)
+{
+    for (const std::uint32_t level : {WEFT_ARRIVED, WEFT_DELIVERED}) {
+        for (const std::size_t size : size_of_each_protocol) {
+            Pair pair(small_thresholds, {.engine = ",linger=30s", .link = small_thresholds.link});
+            const std::vector<std::byte> out = payload(size, 1);
+            Inbox in(size);
+            pair.b.recv(in.room());
+            pair.a.send(pair.to_b, out, {.flags = level});
+            pair.b.expect();
+            must(pair.b.close());
+            pair.a.expect();
+        }
+    }
+}
+
 TEST(counters_count_each_kind_and_its_errors_whether_quiet_or_not)
 {
     for (const Exposed::In where : Exposed::both) {
@@ -95,10 +111,10 @@ TEST(counters_count_each_kind_and_its_errors_whether_quiet_or_not)
         a.expect(WEFT_ERR_RANGE);
         a.expect(WEFT_ERR_RANGE);
 
-        // The handshake was a message each way. At the target, a fetch-and-add is a write.
+        // The handshake was a message each way.
         poll_until(
             [&] { return tally(a) == Tally{{4, 0}, {1, 0}, {4, 1}, {3, 1}, {0, 0}, {0, 0}}; });
-        CHECK(tally(pair.b) == Tally{{1, 0}, {3, 1}, {0, 0}, {0, 0}, {3, 1}, {4, 1}});
+        CHECK(tally(pair.b) == Tally{{1, 0}, {3, 1}, {0, 0}, {0, 0}, {4, 1}, {3, 1}});
         CHECK_EQ(weft_counter_close(a.counters[0].handle()), WEFT_ERR_BUSY);
         a.expect_idle();
     }

@@ -247,8 +247,9 @@ TEST(a_peer_that_closes_at_seeded_points_of_each_protocol_leaves_no_hang_leak_or
 
 TEST(the_event_follows_the_failed_operations_and_comes_once_for_each_run_of_the_peer)
 {
-    Node node(0, {.engine = ",connect_timeout=50ms", .endpoint = {.flags = WEFT_PEER_EVENT}});
     std::string port = "0";
+    Node node(0, {.engine = ",connect_timeout=50ms",
+                  .endpoint = {.flags = WEFT_PEER_EVENT, .context = &port}});
     for (int run = 0; run < 2; ++run) {
         Peer peer{};
         std::string name;
@@ -266,7 +267,7 @@ TEST(the_event_follows_the_failed_operations_and_comes_once_for_each_run_of_the_
         for (int left = 2; left > 0; --left)
             CHECK(!node.expect(WEFT_ERR_PEER_GONE).is(WEFT_PEER_EVENT));
         const Completion event = node.expect(WEFT_ERR_PEER_GONE);
-        CHECK(event.flags == WEFT_PEER_EVENT && event.other() == peer && !event.context);
+        CHECK(event.flags == WEFT_PEER_EVENT && event.other() == peer && event.context == &port);
         CHECK_CONTAINS(node.runtime.explain(event), name);
 
         node.send(peer, {}, {.flags = WEFT_ARRIVED});

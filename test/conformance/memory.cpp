@@ -293,7 +293,10 @@ TEST(a_closed_region_is_not_touched_even_by_an_access_under_way)
             poll_until([&] { return std::memcmp(local.data(), target.bytes.data(), 8) == 0; });
             must(target.region.close());
             fill(target.bytes, 2);
+            // Nor does it go on in another region that has the key now.
+            Exposed successor(pair.b, where, length, {.key = at.key});
             pair.a.expect(WEFT_ERR_KEY);
+            CHECK(successor.is_unchanged() && successor.region.close());
             CHECK(target.has_only(0, length, 2) &&
                   std::memcmp(&local[length - 8], &target.bytes[length - 8], 8) != 0);
             expect_refusals(pair, at, 8, WEFT_ERR_KEY, "closed");
@@ -304,6 +307,41 @@ TEST(a_closed_region_is_not_touched_even_by_an_access_under_way)
     }
     pair.a.expect_idle();
     pair.b.expect_idle();
+}
+
+TEST(an_access_either_takes_effect_or_fails_when_its_region_closes_at_that_moment)
+{
+    with_target(8, {}, [](Pair &pair, Exposed &lasting, const Remote &) {
+        Exposed target(pair.b, lasting.memory.index() == 0 ? Exposed::In::heap : Exposed::In::pool,
+                       8);
+        const std::uint64_t one = 1;
+        CHECK(pair.a.endpoint.atomic<std::uint64_t>({pair.to_b, target.region.key()}, WEFT_OP_SUM,
+                                                    {.operand = &one}, {.data = 5}));
+        must(target.region.close());
+        pair.a.expect(target.is_unchanged() ? WEFT_ERR_KEY : WEFT_OK);
+        CHECK(target.is_unchanged() || pair.b.expect().data == 5);
+    });
+}
+
+TEST(a_write_sends_what_waits_for_the_next_operation)
+{
+    if (Bed::current().is_lossy())
+        skip("a lost packet is sent again only at a poll");
+    with_target(8, {}, [](Pair &pair, Exposed &, const Remote &at) {
+        pair.a.paused = true;
+        pair.b.recv({});
+        pair.a.send(pair.to_b, {}, {.flags = WEFT_MORE | WEFT_QUIET});
+        CHECK(pair.a.endpoint.write(at, std::span<char>(), {.flags = WEFT_QUIET}));
+        pair.b.expect();
+        pair.a.paused = false;
+    });
+}
+
+TEST(close_reports_a_write_that_was_refused_meanwhile)
+{
+    Pair pair({.engine = ",linger=30s"});
+    CHECK(pair.a.endpoint.write({pair.to_b, Key{1}}, std::span<char>(), {.flags = WEFT_QUIET}));
+    CHECK_CONTAINS(must_fail(pair.a.close(), WEFT_ERR_UNDELIVERED), "refused");
 }
 
 TEST(close_waits_for_accepted_writes)

@@ -70,9 +70,9 @@ constexpr std::size_t fetch_size = 50;
 constexpr std::size_t region_size = 200;
 constexpr std::uint64_t region_key = 9;
 
-Access access(Access::Kind kind, std::uint64_t length, std::uint16_t op = WEFT_OP_SUM)
+Access access(Access::Kind kind, std::uint64_t length, std::uint8_t op = WEFT_OP_SUM)
 {
-    return {region_key, 0, length, 0, kind, 0, op, WEFT_UINT64};
+    return {region_key, 0, length, 0, kind, 0, op, WEFT_UINT64, 0};
 }
 
 Access write_of(std::uint64_t length) { return access(Access::Kind::write, length); }
@@ -188,6 +188,7 @@ TEST(frames_that_break_the_protocol_fail_the_peer)
         frame(Grant{ours, 20, 10, 0}),
         frame(Grant{ours, 20, 100, 0}) + frame(Grant{ours, 10, 100, 0}),
         frame(Confirmed{1}),
+        frame(Access{region_key, 0, 8, 0, Access::Kind::write, Access::done, 0, 0, 0}),
         frame(AccessData{}, 1),
         frame(write_of(10), 11),
         frame(write_of(10), 5) + frame(AccessData{}, 6),

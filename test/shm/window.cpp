@@ -56,6 +56,37 @@ TEST(pool_memory_is_reached_while_its_owner_does_not_poll_and_other_memory_is_no
     }
 }
 
+TEST(thousands_of_regions_are_all_reached_directly_and_keep_their_buffer)
+{
+    Pair pair;
+    pair.shake_hands();
+    const Buffer memory = must(pair.b.runtime.allocate(8));
+    std::vector<Region> regions;
+    while (regions.size() < 2000) {
+        const Key drawn =
+            regions.emplace_back(must(pair.b.endpoint.open_region(memory.bytes()))).key();
+        CHECK_EQ(pair.a.endpoint.write({pair.to_b, drawn}, std::span<char>(), {.flags = WEFT_QUIET})
+                     .status,
+                 WEFT_OK);
+    }
+    CHECK_EQ(weft_buffer_free(pair.b.runtime.handle(), memory.bytes().data()), WEFT_ERR_BUSY);
+}
+
+TEST(one_poll_copies_only_so_much)
+{
+    Pair pair;
+    Exposed target(pair.b, Exposed::In::pool, megabyte);
+    const std::vector<std::byte> out = payload(megabyte, 1);
+    pair.shake_hands();
+    pair.a.send(pair.to_b, {}, {.flags = WEFT_QUIET});
+    for (int count = 0; count < 20; ++count)
+        CHECK(pair.a.endpoint.write({pair.to_b, target.region.key()}, std::span(out),
+                                    {.flags = count == 0 ? WEFT_FENCE : 0}));
+    poll_until([&] { return !pair.a.completions.empty(); });
+    CHECK_EQ(pair.a.completions.size(), 1U);
+    pair.a.expect_many(20);
+}
+
 ROLE(write_until_refused)
 {
     Node node(1, {.engine = ",peer_timeout=60s"});
