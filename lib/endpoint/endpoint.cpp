@@ -44,21 +44,6 @@ Result<> check(const Runtime &runtime, const Endpoint::Options &options)
     return {};
 }
 
-/// A quarter as much again as the budget, however small that is.
-std::unique_ptr<proto::Library> make_library(const Settings &settings,
-                                             const Endpoint::Options &options)
-{
-    constexpr std::size_t fewest_lent = 64;
-    if (options.lend_limit == 0)
-        return nullptr;
-    const std::size_t size = round_up(options.lend_limit, cache_line);
-    return std::unique_ptr<proto::Library>(new proto::Library{
-        .buffers = Pool(size, Placement::here(settings.hugepages)),
-        .limit = options.lend_limit,
-        .minimum = options.lend_minimum,
-        .most_lent = std::max(settings.budget / 4 / (size + 2 * proto::block_size), fewest_lent)});
-}
-
 } // namespace
 
 Endpoint::Endpoint(std::unique_ptr<Worker> created, Worker &used, const Options &options)
@@ -71,7 +56,9 @@ Endpoint::Endpoint(std::unique_ptr<Worker> created, Worker &used, const Options 
       peer_events_(options.peer_events)
 {
     context = options.context;
-    library = make_library(worker.runtime.settings, options);
+    if (options.lend_limit != 0)
+        library = std::make_unique<proto::Library>(worker.runtime.settings, options.lend_limit,
+                                                   options.lend_minimum);
     const auto counts = [this](std::size_t at) {
         return counters_[at] ? &counters_[at]->counts : nullptr;
     };

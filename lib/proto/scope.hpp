@@ -72,6 +72,16 @@ struct Route {
 
 /// The buffers and limits of a buffered receive.
 struct Library {
+    /// They take a quarter as much again as the budget, with their records.
+    Library(const Settings &settings, std::size_t longest, std::size_t part)
+        : buffers(round_up(longest, cache_line), Placement::here(settings.hugepages)),
+          limit(longest), minimum(part),
+          most_lent(std::max(settings.budget / 4 / (longest + 2 * block_size), fewest_lent))
+    {
+    }
+
+    static constexpr std::size_t fewest_lent = 64;
+
     Pool buffers;
     std::size_t limit;
     std::size_t minimum;

@@ -97,7 +97,7 @@ FINISH = struct.pack(">2Q", VERSION, 0)
 def order(mode: bytes = b"stream", /, **changes: int) -> bytes:
     """The format of app/testpmd/control.cpp, written again so that a change to it shows."""
     fields = dict(version=VERSION, kind=1, size=9, burst=1, depth=0, pool=0, handling=2, count=1)
-    return struct.pack(">8Q", *(fields | changes).values()) + mode
+    return struct.pack(">10Q", *(fields | dict(op=0, key=0) | changes).values()) + mode
 
 
 class FromThePeer(SystemTest):
@@ -113,6 +113,7 @@ class FromThePeer(SystemTest):
 
     def test_parameters_are_checked(self) -> None:
         wrong = dict(version=VERSION + 1, kind=7, size=2**63, burst=0, depth=2**40, handling=3)
+        wrong["op"] = 4
         orders = [order(**{field: value}) for field, value in wrong.items()]
         for message in (*orders, order(b"other"), order()[:30], b""):
             with self.subTest(message):
