@@ -11,6 +11,8 @@ Accesses::Accesses(Session &session, const Test &test, bool separate)
     : Window(test, separate), session_(&session), endpoint_(&session.endpoint()),
       peer_(session.peer()), test_(test),
       quiet_(test.op == Op::write && test.size <= largest_inject),
+      flags_((quiet_ ? WEFT_INJECT | WEFT_QUIET : 0) |
+             (test.handling == Handling::none ? WEFT_AT_ONCE : 0)),
       stamped_(test.op == Op::write && test.mode->echoes), slots_(separate ? window_ : 1),
       completions_(2 * window_)
 {

@@ -29,11 +29,15 @@ public:
     [[nodiscard]] bool post(std::size_t count)
     {
         while (count > 0) {
-            const weft::Posted posted{post_one(count > 1 ? WEFT_MORE : 0)};
+            const weft::Posted posted{post_one(flags_ | (count > 1 ? WEFT_MORE : 0))};
             if (posted) [[likely]] {
                 out_.step(slots_);
-                ++pending_;
                 --count;
+                if (posted.status == WEFT_QUEUED && !quiet_)
+                    ++pending_;
+                // Others never complete, but a side that did not poll would be taken for dead.
+                else if (out_.serial % unpolled_posts == 0 && !poll())
+                    return false;
             } else if (!recover(posted)) {
                 return false;
             }
@@ -43,9 +47,6 @@ public:
 
     [[nodiscard]] bool poll()
     {
-        // Quiet writes never complete. They count until a poll, so that a writer polls at times.
-        if (quiet_)
-            pending_ = 0;
         for (const weft::Completion &done : endpoint_->poll(completions_)) {
             if (done.ok() && test_.handling == Handling::none && !done.is(WEFT_SEND | WEFT_RECV))
                 [[likely]]
@@ -89,6 +90,8 @@ public:
     std::uint64_t take_errors() { return std::exchange(errors_, 0); }
 
 private:
+    static constexpr std::uint64_t unpolled_posts = 256;
+
     struct Position {
         std::uint64_t serial = 0;
         std::size_t slot = 0;
@@ -122,7 +125,6 @@ private:
         if (test_.op == Op::read)
             return endpoint_->read(at, local, {.flags = flags}).status;
 
-        flags |= quiet_ ? WEFT_INJECT | WEFT_QUIET : 0;
         if (is_watched()) [[unlikely]] {
             write_payload(test_.handling, local, out_.serial);
             return endpoint_->write(at, local, {.data = out_.serial, .flags = flags}).status;
@@ -161,6 +163,7 @@ private:
     weft::Peer peer_;
     Test test_;
     bool quiet_;
+    std::uint32_t flags_;
     bool stamped_; ///< The peer learns of a write by watching its last byte.
     std::size_t slots_;
     std::span<std::byte> local_;

@@ -9,6 +9,9 @@
 
 namespace weft::core {
 
+/// With either, a post that is done within its call returns WEFT_OK and has no completion.
+inline constexpr std::uint32_t unreported_flags = WEFT_QUIET | WEFT_AT_ONCE;
+
 inline Result<> check_flags(std::uint32_t flags, std::uint32_t valid_flags)
 {
     if ((flags & ~valid_flags) != 0)

@@ -8,7 +8,7 @@ namespace {
 
 using Kind = wire::Access::Kind;
 
-constexpr std::uint32_t plain_flags = WEFT_QUIET | WEFT_MORE;
+constexpr std::uint32_t plain_flags = unreported_flags | WEFT_MORE;
 constexpr std::uint32_t read_flags = plain_flags | WEFT_FENCE;
 constexpr std::uint32_t atomic_flags = read_flags | WEFT_DATA;
 constexpr std::uint32_t write_flags = atomic_flags | WEFT_INJECT;
@@ -93,7 +93,7 @@ Endpoint::post_directly(const auto &op, const wire::Access &request, auto &&touc
     if (!target)
         return WEFT_AGAIN;
 
-    const bool quiet = (op.flags & WEFT_QUIET) != 0;
+    const bool quiet = (op.flags & unreported_flags) != 0;
     auto *record = quiet || sent.is_crowded() ? nullptr : engine.create<proto::Operation>();
     const bool done = (quiet || record) && touch(target);
     window.leave();

@@ -49,7 +49,7 @@ Endpoint::Posted Endpoint::post_send(const weft_send_op &op)
         return post_send_slowly(op);
 
     proto::Operation *send = nullptr;
-    if ((op.flags & WEFT_QUIET) == 0) {
+    if ((op.flags & unreported_flags) == 0) {
         send = sent.is_crowded() ? nullptr : engine.create<proto::Operation>();
         if (!send) [[unlikely]]
             return post_send_slowly(op);

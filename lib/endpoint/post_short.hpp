@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The commonest posts, inline in the C ABI: a short send that is quiet, and a receive that only has
-// to be queued. Any other case is passed on, with nothing changed.
+// The commonest posts, inline in the C ABI: a short send with no completion, and a receive that
+// only has to be queued. Any other case is passed on, with nothing changed.
 #pragma once
 
 #include "endpoint/post.hpp"
@@ -10,7 +10,7 @@ namespace weft::core {
 
 inline constexpr std::uint32_t label_flags = WEFT_UNTAGGED | WEFT_DATA;
 inline constexpr std::uint32_t plain_send_flags =
-    label_flags | WEFT_INJECT | WEFT_QUIET | WEFT_MORE;
+    label_flags | WEFT_INJECT | unreported_flags | WEFT_MORE;
 
 inline wire::Label label_of(const weft_send_op &op)
 {
@@ -22,8 +22,8 @@ inline wire::Label label_of(const weft_send_op &op)
 [[gnu::always_inline]] inline proto::Connection *Endpoint::send_short(const weft_send_op &op)
 {
     const proto::Route *route = route_to(PeerId{op.peer});
-    if (!route || !is_plain(op, plain_send_flags) || (op.flags & WEFT_QUIET) == 0 || counters.send)
-        [[unlikely]]
+    if (!route || !is_plain(op, plain_send_flags) || (op.flags & unreported_flags) == 0 ||
+        counters.send) [[unlikely]]
         return nullptr;
     proto::Connection &connection = *route->connection;
     return proto::write_short(connection, label_of(op),

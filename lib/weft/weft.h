@@ -208,6 +208,7 @@ WEFT_API weft_status weft_cq_close(weft_cq *cq);
 #define WEFT_BY_ADDRESS (1U << 19)  /**< Region: peers' offsets are addresses in this process. */
 #define WEFT_BACKGROUND (1U << 20)  /**< Worker: a thread runs it while it is not being polled. */
 #define WEFT_THREAD_SAFE (1U << 21) /**< Worker: any threads may use it at once. */
+#define WEFT_AT_ONCE (1U << 22) /**< If it is done within the call: WEFT_OK, and no completion. */
 
 typedef struct weft_completion {
     union {
@@ -343,7 +344,7 @@ typedef struct weft_send_op {
     void *context;
     const weft_segment *segments; /**< Instead of `buffer` and `length`, if `segment_count` > 0. */
     uint32_t segment_count;
-    uint32_t flags; /**< WEFT_UNTAGGED to WEFT_DELIVERED. */
+    uint32_t flags; /**< WEFT_UNTAGGED to WEFT_DELIVERED, and WEFT_AT_ONCE. */
 } weft_send_op;
 
 /** A receive. It takes the oldest message from `peer` whose tag equals `tag` outside `ignore`. */
@@ -359,7 +360,7 @@ typedef struct weft_recv_op {
     uint32_t flags; /**< WEFT_UNTAGGED, WEFT_QUIET. */
 } weft_recv_op;
 
-/** Returns WEFT_QUEUED, WEFT_AGAIN or a refusal; WEFT_OK only for a quiet send that has left. */
+/** Returns WEFT_QUEUED, WEFT_AGAIN or a refusal; WEFT_OK only with WEFT_QUIET or WEFT_AT_ONCE. */
 WEFT_API weft_status weft_send(weft_endpoint *endpoint, const weft_send_op *op);
 /** Returns WEFT_QUEUED, WEFT_AGAIN or a refusal. */
 WEFT_API weft_status weft_recv(weft_endpoint *endpoint, const weft_recv_op *op);
@@ -441,10 +442,11 @@ typedef struct weft_rma_op {
     void *context;
     const weft_segment *segments; /**< Instead of `buffer` and `length`, if `segment_count` > 0. */
     uint32_t segment_count;
-    uint32_t flags; /**< WEFT_QUIET, WEFT_MORE, WEFT_FENCE; to write, WEFT_DATA and WEFT_INJECT. */
+    uint32_t
+        flags; /**< WEFT_QUIET to WEFT_FENCE, WEFT_AT_ONCE; to write, WEFT_DATA, WEFT_INJECT. */
 } weft_rma_op;
 
-/** Each returns WEFT_QUEUED, WEFT_AGAIN or a refusal; WEFT_OK only for a quiet one that is done. */
+/** Each returns as weft_send does. */
 WEFT_API weft_status weft_write(weft_endpoint *endpoint, const weft_rma_op *op);
 WEFT_API weft_status weft_read(weft_endpoint *endpoint, const weft_rma_op *op);
 
@@ -510,10 +512,10 @@ typedef struct weft_atomic_op {
     void *context;
     uint16_t op;    /**< A weft_operator. */
     uint16_t type;  /**< A weft_type. */
-    uint32_t flags; /**< WEFT_DATA, WEFT_QUIET, WEFT_MORE, WEFT_FENCE. */
+    uint32_t flags; /**< WEFT_QUIET to WEFT_FENCE, WEFT_AT_ONCE, WEFT_DATA. */
 } weft_atomic_op;
 
-/** Returns as weft_write does. */
+/** Returns as weft_send does. */
 WEFT_API weft_status weft_atomic(weft_endpoint *endpoint, const weft_atomic_op *op);
 
 /** The bytes of one element, or 0 if the type does not have that operator. */

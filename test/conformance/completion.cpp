@@ -46,6 +46,31 @@ TEST(each_completion_level_waits_for_its_event_and_no_longer)
     }
 }
 
+TEST(at_once_gives_a_completion_exactly_when_the_post_was_only_queued)
+{
+    Pair pair(small_thresholds);
+    Exposed target(pair.b, Exposed::In::pool, 8);
+    const std::vector<std::byte> out = payload(1 << 20, 1);
+    std::vector<std::byte> in(out.size());
+    std::array<std::size_t, 2> outcomes{};
+    const auto note = [&](Posted posted) {
+        CHECK(posted);
+        ++outcomes[posted.status == WEFT_OK ? 0 : 1];
+        pair.a.expect_many(posted.status == WEFT_QUEUED ? 1 : 0);
+    };
+    for (const std::size_t size : {8U, 8U, 200U, 1U << 20}) {
+        pair.b.recv(in);
+        note(pair.a.endpoint.send(pair.to_b, std::span(out).first(size), {.flags = WEFT_AT_ONCE}));
+        CHECK(holds(pair.b.expect().bytes(), 1));
+        std::array<std::byte, 8> word{};
+        note(pair.a.endpoint.read({pair.to_b, target.region.key()}, std::span(word),
+                                  {.flags = WEFT_AT_ONCE}));
+        CHECK(holds(word, 0));
+    }
+    CHECK(outcomes[0] >= 2 && outcomes[1] >= 1);
+    pair.a.expect_idle();
+}
+
 TEST(a_large_send_with_a_level_completes_only_once_its_bytes_are_in_place)
 {
     Pair pair(small_thresholds);
