@@ -31,8 +31,7 @@ Status guarded(auto &&body) noexcept
     try {
         return status_of(body());
     } catch (const std::exception &) {
-        // Short enough to need no memory itself.
-        last_error = "out of memory";
+        last_error.set("out of memory");
         return WEFT_ERR_RESOURCE;
     }
 }

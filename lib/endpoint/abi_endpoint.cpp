@@ -64,8 +64,12 @@ weft_status weft_worker_close(weft_worker *worker)
 
 size_t weft_worker_input(weft_worker *worker, rte_mbuf **packets, size_t count)
 {
-    const Call call(unwrap(worker));
-    return unwrap(worker).input({packets, count});
+    Call call(unwrap(worker));
+    const std::size_t left = unwrap(worker).input({packets, count});
+    // Or two waiters would wake each other for ever, by feeding.
+    if (left == count)
+        call.wake_no_one();
+    return left;
 }
 
 void weft_worker_set_feeder(weft_worker *worker, weft_feeder *feeder, void *context)

@@ -106,7 +106,7 @@ const char *weft_last_error(void) { return last_error.c_str(); }
 const char *weft_explain(weft_runtime *runtime, const weft_completion *completion)
 {
     guarded({runtime, completion}, [&] {
-        last_error = explain(unwrap(runtime), *completion);
+        last_error.set(explain(unwrap(runtime), *completion));
         return Result<>();
     });
     return weft_last_error();

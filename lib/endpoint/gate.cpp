@@ -34,12 +34,22 @@ bool Gate::can_be_asymmetric()
 
 void Gate::enter_slowly()
 {
-    mutex_.lock();
+    if (!mutex_.try_lock()) {
+        ++queued_;
+        mutex_.lock();
+        ++admitted_;
+    }
     take_back();
     if (is_mutex_)
         return;
     shut_.store(false, std::memory_order_relaxed);
     mutex_.unlock();
+}
+
+void Gate::give_way() const
+{
+    for (const unsigned before = admitted_; queued_ != before && admitted_ == before;)
+        std::this_thread::yield();
 }
 
 void Gate::take_back()

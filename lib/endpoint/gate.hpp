@@ -42,6 +42,9 @@ public:
             wanted_.store(false, std::memory_order_release); // Pairs with the load in is_wanted().
     }
 
+    /// Between leave() and enter(): the mutex is not fair, so this lets in one who is waiting.
+    void give_way() const;
+
     /// Leaves the mutex until `signal` is notified, or for `most`.
     void await(std::condition_variable &signal, Duration most);
 
@@ -64,7 +67,9 @@ private:
     bool is_shared_ = false;
     bool is_mutex_ = false;
     std::mutex mutex_;
-    const Bell *recall_ = nullptr; ///< While it is borrowed.
+    std::atomic<unsigned> queued_ = 0;   ///< Users that have found it locked,
+    std::atomic<unsigned> admitted_ = 0; ///< and those of them that have got it since.
+    const Bell *recall_ = nullptr;       ///< While it is borrowed.
 };
 
 } // namespace weft::core

@@ -4,13 +4,26 @@
 
 #include <weft/result.hpp>
 
+#include <array>
+#include <string_view>
+
 namespace weft::core {
 
-inline thread_local std::string last_error;
+/// It has no destructor: a thread's own objects end before the static ones, whose closing may fail.
+class LastError {
+public:
+    void set(std::string_view text) { text_[text.copy(text_.data(), text_.size() - 1)] = '\0'; }
+    const char *c_str() const { return text_.data(); }
+
+private:
+    std::array<char, 1024> text_{};
+};
+
+inline constinit thread_local LastError last_error;
 
 [[gnu::cold]] inline Status refuse(const Error &error)
 {
-    last_error = error.message;
+    last_error.set(error.message);
     return error.status;
 }
 

@@ -165,7 +165,7 @@ Status Endpoint::peek(const weft_recv_op &op, weft_completion &found)
     match::UnexpectedQueue &waiting = matcher(op.flags).unexpected;
     auto *message = static_cast<Message *>(waiting.find(pattern_of(op)));
     if (!message) {
-        last_error = "no such message waits; poll, and peek again";
+        last_error.set("no such message waits; poll, and peek again");
         return WEFT_ERR_NOT_FOUND;
     }
     found = {.context = op.context,

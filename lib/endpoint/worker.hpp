@@ -186,14 +186,18 @@ public:
 
     ~Call()
     {
-        if (worker_.gate.is_mutex()) [[unlikely]]
+        if (worker_.gate.is_mutex() && wakes_) [[unlikely]]
             worker_.end_locked_call();
         else
             worker_.gate.leave();
     }
 
+    /// For a call that has changed nothing.
+    void wake_no_one() { wakes_ = false; }
+
 private:
     Worker &worker_;
+    bool wakes_ = true;
 };
 
 } // namespace weft::core

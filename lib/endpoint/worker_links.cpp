@@ -36,8 +36,8 @@ Worker::Worker(Runtime &owner, Placement placement, proto::Stage<proto::Reassemb
 
 Worker::~Worker()
 {
+    const Call call(*this); // First, so that the helper cannot borrow the worker again.
     helper_.reset();
-    const Call call(*this);
     linger_until([this] {
         return std::ranges::all_of(links_, [](const auto &open) { return open->link->settled(); });
     });

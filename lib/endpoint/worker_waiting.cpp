@@ -19,7 +19,8 @@ bool is_stalled_here(const proto::Connection &connection)
 bool can_transmit(const proto::Connection &connection)
 {
     const proto::Outgoing *oldest = connection.backlog.front();
-    if (oldest && oldest->phase == proto::Outgoing::Phase::copying)
+    if (oldest && oldest->phase == proto::Outgoing::Phase::copying &&
+        !static_cast<const proto::Access *>(oldest)->request.is_done())
         return true;
     return !is_stalled_here(connection) && connection.make_room(connection.channel->packet_size());
 }
@@ -149,6 +150,7 @@ void Worker::let_others_in()
     gate.leave();
     if (feed)
         feed(reinterpret_cast<weft_worker *>(this), context);
+    gate.give_way();
     gate.enter();
 }
 

@@ -39,7 +39,6 @@ Directory::Place Directory::list(std::uint64_t key, Bytes memory, const Bounds &
     const Place place = listings_ && pool_.holds(memory) ? free_place(key) : Place();
     if (!place)
         return {};
-    pool_.pin(memory.data());
     taken_[*place] = true;
     Listings::Entry &entry = listings_->entries[*place];
     entry.pool_offset = static_cast<std::uint64_t>(memory.data() - pool_.bytes().data());
@@ -64,12 +63,10 @@ bool Directory::is_visited(std::uint64_t key)
     return false;
 }
 
-void Directory::vacate(Place place, const void *memory)
+void Directory::vacate(Place place)
 {
-    if (!place)
-        return;
-    taken_[*place] = false;
-    pool_.unpin(memory);
+    if (place)
+        taken_[*place] = false;
 }
 
 void Directory::add_counting_endpoints(int count)

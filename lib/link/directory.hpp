@@ -130,7 +130,7 @@ class Directory {
 public:
     using Place = std::optional<std::size_t>;
 
-    explicit Directory(SharedPool &shared_pool) : pool_(shared_pool) {}
+    explicit Directory(const SharedPool &shared_pool) : pool_(shared_pool) {}
 
     /// For a driver, as its link opens. Until then nothing is listed.
     Result<> share();
@@ -139,19 +139,18 @@ public:
 
     /// Whether it would be listed, but for the key.
     bool is_crowded_out(std::uint64_t key, Bytes memory) const;
-    /// The pool does not free a buffer while a region in it has a place.
     Place list(std::uint64_t key, Bytes memory, const Bounds &bounds);
     /// No visit starts after this. The place is kept until vacate().
     void strike(Place place);
     bool is_visited(std::uint64_t key);
-    void vacate(Place place, const void *memory);
+    void vacate(Place place);
 
     void add_counting_endpoints(int count);
 
 private:
     Place free_place(std::uint64_t key) const;
 
-    SharedPool &pool_;
+    const SharedPool &pool_;
     Descriptor file_;
     Mapping mapping_;
     Listings *listings_ = nullptr;

@@ -36,9 +36,12 @@ Result<std::uint64_t> Regions::open(const weft_region_options &options)
             key = other;
 
     static_assert(sizeof(Region) <= block_size);
+    shared_pool_.pin(memory);
     void *block = blocks_.take();
-    if (!block)
+    if (!block) {
+        shared_pool_.unpin(memory);
         return blocks_.shortage();
+    }
     const link::Bounds bounds = {.base = (options.flags & WEFT_BY_ADDRESS) != 0 ? address : 0,
                                  .length = options.length,
                                  .rights = static_cast<std::uint32_t>(options.flags & rights),
@@ -59,7 +62,8 @@ void Regions::revoke(Region &region)
 
 void Regions::forget(Region &region)
 {
-    directory.vacate(region.place, region.memory);
+    directory.vacate(region.place);
+    shared_pool_.unpin(region.memory);
     index_.remove(region);
     blocks_.give_back(&region);
 }

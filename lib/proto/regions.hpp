@@ -44,7 +44,10 @@ inline std::uint32_t rights_for(const wire::Access &access)
 
 class Regions {
 public:
-    Regions(Pool &blocks, SharedPool &shared_pool) : directory(shared_pool), blocks_(blocks) {}
+    Regions(Pool &blocks, SharedPool &shared_pool)
+        : directory(shared_pool), blocks_(blocks), shared_pool_(shared_pool)
+    {
+    }
 
     /// Returns the key.
     Result<std::uint64_t> open(const weft_region_options &options);
@@ -69,6 +72,7 @@ private:
     };
 
     Pool &blocks_;
+    SharedPool &shared_pool_;
     match::KeyIndex<Region, ByKey> index_;
     std::uint32_t next_serial_ = 0;
 };

@@ -87,14 +87,18 @@ bool SharedPool::holds(Bytes memory) const
     return offset < bytes().size() && memory.size() <= bytes().size() - offset;
 }
 
-void SharedPool::pin(const void *address)
+void SharedPool::pin(const std::byte *address)
 {
+    if (!holds({address, address}))
+        return;
     const std::scoped_lock lock(mutex_);
     pinned_.insert(address);
 }
 
-void SharedPool::unpin(const void *address)
+void SharedPool::unpin(const std::byte *address)
 {
+    if (!holds({address, address}))
+        return;
     const std::scoped_lock lock(mutex_);
     pinned_.erase(pinned_.find(address));
 }

@@ -20,9 +20,9 @@ public:
     Result<> free(void *buffer);
 
     bool holds(Bytes memory) const;
-    /// A buffer is not freed while an address in it is pinned.
-    void pin(const void *address);
-    void unpin(const void *address);
+    /// A buffer is not freed while an address in it is pinned. Addresses elsewhere are ignored.
+    void pin(const std::byte *address);
+    void unpin(const std::byte *address);
 
     /// Both are empty if there is no pool.
     const Descriptor &file() const { return file_; }

@@ -276,6 +276,8 @@ TEST(ten_thousand_regions_have_keys_of_their_own_and_all_are_reached)
     pair.a.expect_many(count);
     CHECK(holds(memory.bytes(), 1) && varying == ~std::uint64_t{0});
     CHECK_CONTAINS(must_fail(pair.b.endpoint.close(), WEFT_ERR_BUSY), "regions");
+    regions.erase(regions.begin(), regions.end() - 1);
+    CHECK_EQ(weft_buffer_free(pair.b.runtime.handle(), memory.bytes().data()), WEFT_ERR_BUSY);
 }
 
 TEST(a_closed_region_is_not_touched_even_by_an_access_under_way)

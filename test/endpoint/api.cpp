@@ -180,6 +180,18 @@ TEST(weft_attaches_to_the_applications_eal)
     CHECK(node.expect().ok() && in.has(100, 1));
 }
 
+ROLE(fail_at_exit)
+{
+    std::atexit([] {
+        const Result<Address> refused = parse_address(std::string(100, 'x'));
+        _exit(refused.error().message.find("xxx") == std::string::npos ? EXIT_FAILURE
+                                                                       : EXIT_SUCCESS);
+    });
+    must_fail(parse_address("y"), WEFT_ERR_INVALID);
+}
+
+TEST(a_call_may_fail_after_its_threads_objects_have_ended) { Process("fail_at_exit").join(); }
+
 TEST(one_endpoint_matches_local_and_network_peers_in_one_order)
 {
     need_eal();

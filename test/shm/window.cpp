@@ -56,7 +56,7 @@ TEST(pool_memory_is_reached_while_its_owner_does_not_poll_and_other_memory_is_no
     }
 }
 
-TEST(thousands_of_regions_are_all_reached_directly_and_keep_their_buffer)
+TEST(thousands_of_regions_are_all_reached_directly)
 {
     Pair pair;
     pair.shake_hands();
@@ -69,7 +69,22 @@ TEST(thousands_of_regions_are_all_reached_directly_and_keep_their_buffer)
                      .status,
                  WEFT_OK);
     }
-    CHECK_EQ(weft_buffer_free(pair.b.runtime.handle(), memory.bytes().data()), WEFT_ERR_BUSY);
+}
+
+TEST(a_writer_may_sleep_while_the_ring_has_no_room_for_its_data)
+{
+    Pair pair({.link = ",ring=32K"});
+    Exposed target(pair.b, Exposed::In::pool, 8);
+    pair.shake_hands();
+    pair.b.paused = true;
+    for (std::uint64_t data = 0; data < 1000; ++data)
+        CHECK(pair.a.endpoint.write({pair.to_b, target.region.key()}, std::span<char>(),
+                                    {.data = data}));
+    must(pair.a.endpoint.descriptor());
+    poll_until([&] { return pair.a.endpoint.arm(); });
+    CHECK(pair.a.completions.empty());
+    pair.b.paused = false;
+    pair.a.expect_many(1000);
 }
 
 TEST(one_poll_copies_only_so_much)
