@@ -132,8 +132,9 @@ Status Endpoint::recv_multi(const weft_recv_op &op, std::size_t min_free)
     if (receives_pending + received.count >= receive_limit_)
         return refuse_receive();
     proto::MultiReceive *multi = nullptr;
-    Status status = check_source(PeerId{op.peer});
-    if (status < 0 || (status = prepare_receive(op, multi)) < 0)
+    if (const Status status = check_source(PeerId{op.peer}); status < 0)
+        return status;
+    if (const Status status = prepare_receive(op, multi); status < 0)
         return status;
     proto::open_multi(*multi, op.flags, static_cast<std::uint32_t>(min_free));
     ++receives_pending;
@@ -143,7 +144,7 @@ Status Endpoint::recv_multi(const weft_recv_op &op, std::size_t min_free)
         auto *message = static_cast<Message *>(queues.unexpected.find(multi->pattern));
         if (!message) {
             // It may hold messages by now, so a peer that cannot be reached is no refusal.
-            if ((status = await_message(queues, *multi)) < 0)
+            if (const Status status = await_message(queues, *multi); status < 0)
                 proto::close_multi(*this, *multi, status);
             break;
         }

@@ -144,8 +144,9 @@ void on_answer(Connection &connection, const wire::Answer &answer)
     const bool refused = answer.status <= WEFT_ERR_KEY && answer.status >= WEFT_ERR_ALIGNMENT;
     for (std::uint32_t left = answer.count; left != 0; --left) {
         Access *access = connection.accessing.front();
-        if (!access || !(refused || (answer.status == WEFT_OK &&
-                                     access->fetched == access->request.fetched_length()))) {
+        const bool whole = access && answer.status == WEFT_OK &&
+                           access->fetched == access->request.fetched_length();
+        if (!access || (!refused && !whole)) {
             violation(connection, "an answer that fits no access");
             return;
         }

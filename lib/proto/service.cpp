@@ -182,10 +182,11 @@ void on_access(Connection &connection, const wire::Access &request, Bytes piece)
     if (connection.serving || !is_well_formed(request) ||
         (request.is_done() && !connection.channel->window.admits_peer()) ||
         piece.size() > payload_length(request) ||
-        (connection.served_cost += request.cost()) > wire::access_window) {
+        connection.served_cost + request.cost() > wire::access_window) {
         violation(connection, "an access that is malformed, out of turn, or one too many");
         return;
     }
+    connection.served_cost += request.cost();
     Engine &engine = connection.engine;
     Service *service = connection.serving = engine.create<Service>();
     if (service)
