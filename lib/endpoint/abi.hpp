@@ -79,6 +79,19 @@ Result<> hand_over(Result<std::unique_ptr<Object>> result, Handle **out)
     });
 }
 
+/// Fills as much of a caller's size-tagged record as it has.
+template <typename Record>
+Result<> write_record(Result<Record> found, Record *out)
+{
+    if (out->size < sizeof out->size)
+        return Error{WEFT_ERR_INVALID, "the record's `size` is wrong; set it to its sizeof"};
+    if (!found)
+        return found.error();
+    found->size = std::min(out->size, sizeof *out);
+    std::memcpy(out, &*found, found->size);
+    return {};
+}
+
 /// A caller's size-tagged options, from an older or a newer header than ours.
 template <typename Options>
 Result<Options> read_options(const Options *given)

@@ -116,7 +116,7 @@ weft_status weft_counter_open(weft_worker *worker, weft_counter **counter)
 {
     return guarded({worker, counter}, [&] {
         const Call call(unwrap(worker));
-        auto opened = std::make_unique<Counter>(Counter{unwrap(worker)});
+        auto opened = std::make_unique<Counter>(Counter{{}, unwrap(worker)});
         unwrap(worker).all_counts.push_back(&opened->counts);
         *counter = reinterpret_cast<weft_counter *>(opened.release());
         ++unwrap(worker).dependants;
@@ -131,7 +131,8 @@ weft_status weft_counter_close(weft_counter *counter)
     return guarded([&]() -> Result<> {
         const Call call(unwrap(counter).worker);
         if (unwrap(counter).bindings != 0)
-            return Error{WEFT_ERR_BUSY, "an endpoint uses the counter; close the endpoint first"};
+            return Error{WEFT_ERR_BUSY,
+                         "an endpoint or a region uses the counter; close that first"};
         --unwrap(counter).worker.dependants;
         std::erase(unwrap(counter).worker.all_counts, &unwrap(counter).counts);
         delete &unwrap(counter);
@@ -211,15 +212,16 @@ weft_room weft_endpoint_room(weft_endpoint *endpoint, weft_peer peer)
 
 weft_status weft_endpoint_path(weft_endpoint *endpoint, weft_peer peer, weft_path *path)
 {
-    return guarded({endpoint, path}, [&]() -> Result<> {
-        if (path->size < sizeof path->size)
-            return Error{WEFT_ERR_INVALID, "the path's `size` is wrong; set it to its sizeof"};
+    return guarded({endpoint, path}, [&] {
         const Call call(unwrap(endpoint).worker);
-        Result<weft_path> found = unwrap(endpoint).path(PeerId{peer});
-        if (!found)
-            return found.error();
-        found->size = std::min(path->size, sizeof *path);
-        std::memcpy(path, &*found, found->size);
-        return {};
+        return write_record(unwrap(endpoint).path(PeerId{peer}), path);
+    });
+}
+
+weft_status weft_endpoint_traffic(weft_endpoint *endpoint, size_t index, weft_traffic *traffic)
+{
+    return guarded({endpoint, traffic}, [&] {
+        const Call call(unwrap(endpoint).worker);
+        return write_record(unwrap(endpoint).traffic(index), traffic);
     });
 }

@@ -34,8 +34,11 @@ weft_status weft_region_open(weft_worker *worker, const weft_region_options *opt
         const Result<weft_region_options> given = read_options(options);
         if (!given)
             return given.error();
+        auto *writes = reinterpret_cast<Counter *>(given->writes);
+        if (writes && &writes->worker != &unwrap(worker))
+            return Error{WEFT_ERR_INVALID, "the counter is another worker's; open it on this one"};
         const Call call(unwrap(worker));
-        return hand_over(unwrap(worker).engine.regions.open(*given), key,
+        return hand_over(unwrap(worker).engine.regions.open(*given, writes), key,
                          [&](std::uint64_t opened) {
                              ++unwrap(worker).dependants;
                              return opened;

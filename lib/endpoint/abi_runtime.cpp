@@ -5,6 +5,9 @@
 #include "runtime/text.hpp"
 #include "wire/address.hpp"
 
+#include <iterator>
+#include <sstream>
+
 using namespace weft;
 using namespace weft::core;
 
@@ -25,12 +28,9 @@ CommandLine split(std::span<char *> arguments)
     return all_eal ? CommandLine{arguments, before} : CommandLine{};
 }
 
-Result<std::unique_ptr<Runtime>> start(int &argc, char **&argv)
+Result<std::unique_ptr<Runtime>> configure(std::span<char *const> arguments, auto &&start_with)
 {
-    if (argc < 1 || !argv)
-        return Error{WEFT_ERR_INVALID, "the command line is empty; pass main's argc and argv"};
-    const CommandLine line = split({argv + 1, static_cast<std::size_t>(argc - 1)});
-    const Result<EalOptions> options = EalOptions::from(line.eal);
+    const Result<EalOptions> options = EalOptions::from(arguments);
     if (!options)
         return options.error();
     // Before EAL: a mistake here leaves the one start that EAL allows unspent.
@@ -38,14 +38,36 @@ Result<std::unique_ptr<Runtime>> start(int &argc, char **&argv)
     if (!configuration)
         return configuration.error();
     configuration->settings.hugepages = options->hugepages;
-    if (const Result<> started = start_eal(argv[0], *options); !started)
+    if (const Result<> started = start_with(*options); !started)
         return started.error();
+    return std::make_unique<Runtime>(std::move(*configuration));
+}
 
-    auto runtime = std::make_unique<Runtime>(std::move(*configuration));
+Result<std::unique_ptr<Runtime>> start(int &argc, char **&argv)
+{
+    if (argc < 1 || !argv)
+        return Error{WEFT_ERR_INVALID, "the command line is empty; pass main's argc and argv"};
+    const CommandLine line = split({argv + 1, static_cast<std::size_t>(argc - 1)});
+    Result<std::unique_ptr<Runtime>> runtime =
+        configure(line.eal, [&](const EalOptions &options) { return start_eal(argv[0], options); });
+    if (!runtime)
+        return runtime;
     argv[line.consumed] = argv[0];
     argv += line.consumed;
     argc -= static_cast<int>(line.consumed);
     return runtime;
+}
+
+Result<std::unique_ptr<Runtime>> open_as_guest(const char *options)
+{
+    std::istringstream text(options);
+    std::vector<std::string> words(std::istream_iterator<std::string>(text), {});
+    if (!words.empty() && !words.front().starts_with('-'))
+        return make_error(WEFT_ERR_INVALID, quote(words.front()),
+                          " is no option; write such as --vdev=weft_udp0");
+    std::vector<char *> arguments(words.size());
+    std::ranges::transform(words, arguments.begin(), [](std::string &word) { return word.data(); });
+    return configure(arguments, join_or_start_eal);
 }
 
 Result<std::unique_ptr<Runtime>> attach(std::span<const char *const> devices)
@@ -90,6 +112,11 @@ weft_status weft_runtime_attach(const char *const *devices, size_t count, weft_r
 {
     return guarded({runtime, count == 0 ? runtime : static_cast<const void *>(devices)},
                    [&] { return hand_over(attach({devices, count}), runtime); });
+}
+
+weft_status weft_runtime_open(const char *options, weft_runtime **runtime)
+{
+    return guarded({options, runtime}, [&] { return hand_over(open_as_guest(options), runtime); });
 }
 
 weft_status weft_runtime_set_job_key(weft_runtime *runtime, const void *key, size_t length)

@@ -5,10 +5,8 @@
 
 namespace weft::core {
 
-struct Counter {
+struct Counter : proto::Tally {
     Worker &worker;
-    weft_counts counts{};
-    std::size_t bindings = 0;
 };
 
 } // namespace weft::core

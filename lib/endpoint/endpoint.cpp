@@ -44,6 +44,14 @@ Result<> check(const Runtime &runtime, const Endpoint::Options &options)
     return {};
 }
 
+void add_traffic(weft_traffic &total, const Connection &connection)
+{
+    total.sent += connection.sent.unanswered() + connection.sent.read;
+    total.received += connection.received;
+    total.rma += connection.sent.rma;
+    total.atomics += connection.sent.atomics;
+}
+
 } // namespace
 
 Endpoint::Endpoint(std::unique_ptr<Worker> created, Worker &used, const Options &options)
@@ -131,6 +139,7 @@ void Endpoint::adopt(OpenChannel opened, PeerId peer)
 {
     if (slot_of(peer) >= routes.size())
         routes.resize(slot_of(peer) + 1);
+    past_traffic_.try_emplace(opened.device->driver);
     auto *connection = new Connection(*this, peer, std::move(opened.channel),
                                       opened.device->driver.c_str(), opened.device->thresholds);
     connections_.push_back(*connection);
@@ -191,6 +200,7 @@ void Endpoint::forget(Connection &connection)
 {
     const std::unique_ptr<Connection> owned(&connection);
     connections_.remove(connection);
+    add_traffic(past_traffic_[connection.driver], connection);
     worker.runtime.peers.release(connection.peer);
 }
 
@@ -205,6 +215,19 @@ void Endpoint::mark_awaited_peers()
                                       !connection.receiving.empty() || !connection.served.empty() ||
                                       routes[slot_of(connection.peer)].directed != 0;
     }
+}
+
+Result<weft_traffic> Endpoint::traffic(std::size_t index)
+{
+    if (index >= past_traffic_.size())
+        return make_error(WEFT_ERR_NOT_FOUND, "the endpoint has used ", past_traffic_.size(),
+                          " drivers; count from 0");
+    auto [driver, total] = *std::next(past_traffic_.begin(), static_cast<std::ptrdiff_t>(index));
+    total.driver = driver.data();
+    for (const Connection &connection : connections_)
+        if (connection.driver == driver)
+            add_traffic(total, connection);
+    return total;
 }
 
 Result<weft_path> Endpoint::path(PeerId peer)

@@ -6,6 +6,7 @@
 #include "endpoint/counter.hpp"
 #include "proto/connection.hpp"
 
+#include <map>
 #include <memory>
 
 namespace weft::core {
@@ -46,6 +47,7 @@ public:
 
     Address address() const { return worker.address(context_); }
     Result<weft_path> path(PeerId peer);
+    Result<weft_traffic> traffic(std::size_t index);
 
     weft_room room(PeerId peer);
     Status cancel(const void *wanted);
@@ -115,7 +117,7 @@ private:
     Status post_rma_slowly(const weft_rma_op &op, wire::Access::Kind kind);
     Status post_atomic_slowly(const weft_atomic_op &op);
     Status post_access(const auto &op, const wire::Access &request, Segments segments,
-                       std::uint32_t flags, void *old_values);
+                       std::uint32_t flags, const proto::UserBuffer &old_values);
     /// Does a small access within the call, if `touch(target)` agrees. WEFT_AGAIN if it did not.
     Status post_directly(const auto &op, const wire::Access &request, auto &&touch);
 
@@ -133,6 +135,7 @@ private:
     bool peer_events_;
     Result<> undelivered_; ///< The first peer that accepted sends did not reach.
     List<proto::Connection, proto::Scope> connections_;
+    std::map<std::string_view, weft_traffic> past_traffic_; ///< Has every driver that it has used.
 };
 
 } // namespace weft::core

@@ -27,10 +27,12 @@ wire::Access request_for(const auto &op, Kind kind, std::size_t length)
             .serial = 0};
 }
 
+bool fetches(const weft_atomic_op &op) { return op.result || op.result_count != 0; }
+
 wire::Access request_for(const weft_atomic_op &op, const proto::AtomicType &type)
 {
     wire::Access request =
-        request_for(op, op.result || op.op == WEFT_OP_LOAD ? Kind::fetching_atomic : Kind::atomic,
+        request_for(op, fetches(op) || op.op == WEFT_OP_LOAD ? Kind::fetching_atomic : Kind::atomic,
                     op.count * type.size);
     request.op = static_cast<std::uint8_t>(op.op);
     request.element = static_cast<std::uint8_t>(op.type);
@@ -54,7 +56,7 @@ weft_completion outcome_of(const auto &op, const wire::Access &request)
 bool has_its_arrays(const weft_atomic_op &op)
 {
     const std::size_t taken = proto::arrays_taken(op.op);
-    return taken == 0 ? op.result != nullptr : op.operand && (taken == 1 || op.compare);
+    return taken == 0 ? fetches(op) : op.operand && (taken == 1 || op.compare);
 }
 
 Result<const proto::AtomicType *> checked_type(const weft_atomic_op &op)
@@ -75,6 +77,32 @@ Result<const proto::AtomicType *> checked_type(const weft_atomic_op &op)
     return type;
 }
 
+Result<proto::UserBuffer> results_of(const weft_atomic_op &op, std::size_t length,
+                                     proto::Engine &engine)
+{
+    proto::UserBuffer results;
+    results.set(op.result, length);
+    if (op.result_count == 0)
+        return results;
+    weft_rma_op vector{};
+    vector.segments = op.results;
+    vector.segment_count = op.result_count;
+    const Result<Segments> segments = checked_segments(vector, 0, {});
+    if (!segments)
+        return segments.error();
+    if (total_length(*segments) != length)
+        return make_error(WEFT_ERR_INVALID, "`results` must hold the ", length,
+                          " bytes of the elements, and no more");
+    if (!engine.assign(results, *segments))
+        return engine.shortage();
+    return results;
+}
+
+void note_access(proto::Connection &connection, const wire::Access &request)
+{
+    ++(request.is_atomic() ? connection.sent.atomics : connection.sent.rma);
+}
+
 } // namespace
 
 [[gnu::always_inline]] inline Status
@@ -83,7 +111,7 @@ Endpoint::post_directly(const auto &op, const wire::Access &request, auto &&touc
     const proto::Route *route = route_to(PeerId{op.peer});
     if (!route) [[unlikely]]
         return WEFT_AGAIN;
-    const proto::Connection &connection = *route->connection;
+    proto::Connection &connection = *route->connection;
     const link::Window &window = connection.channel->window;
     if (!connection.backlog.empty() || window.peer_counts() ||
         (request.is_atomic() && connection.atomics_out != 0)) [[unlikely]]
@@ -106,6 +134,7 @@ Endpoint::post_directly(const auto &op, const wire::Access &request, auto &&touc
     if (proto::Engine::Transmitting::is_listed(connection) && (op.flags & WEFT_MORE) == 0)
         [[unlikely]]
         connection.channel->flush();
+    note_access(connection, request);
     proto::count(request.fetches() ? counters.read : counters.write, WEFT_OK);
     if (!record)
         return WEFT_OK;
@@ -115,17 +144,25 @@ Endpoint::post_directly(const auto &op, const wire::Access &request, auto &&touc
 }
 
 Status Endpoint::post_access(const auto &op, const wire::Access &request, Segments segments,
-                             std::uint32_t flags, void *old_values)
+                             std::uint32_t flags, const proto::UserBuffer &old_values)
 {
     const auto [status, used] =
         post_outgoing<proto::Access>(PeerId{op.peer}, segments, flags, [&](proto::Access &access) {
             access.result = outcome_of(op, request);
             access.request = request;
-            access.old_values = old_values;
+            access.old_values = old_values.start();
+            if (old_values.vector()) {
+                access.old_values = old_values.vector();
+                access.result_parts = old_values.segments().size() & 0xf;
+            }
             access.sent = 0;
         });
-    if (used)
+    if (used) {
+        note_access(*used, request);
         ring_doorbell(*used, flags);
+    } else if (old_values.vector()) {
+        engine.blocks.give_back(old_values.vector());
+    }
     return status;
 }
 
@@ -136,8 +173,7 @@ Status Endpoint::post_access(const auto &op, const wire::Access &request, Segmen
         checked_segments(op, kind == Kind::read ? read_flags : write_flags, whole);
     if (!segments)
         return refuse(segments.error());
-    return post_access(op, request_for(op, kind, total_length(*segments)), *segments, op.flags,
-                       nullptr);
+    return post_access(op, request_for(op, kind, total_length(*segments)), *segments, op.flags, {});
 }
 
 [[gnu::always_inline]] inline Status Endpoint::post_rma(const weft_rma_op &op, Kind kind)
@@ -173,15 +209,18 @@ Status Endpoint::read(const weft_rma_op &op) { return post_rma(op, Kind::read); 
     const weft_segment arrays[] = {
         {const_cast<void *>(op.operand), taken == 0 ? 0 : request.length},
         {const_cast<void *>(op.compare), request.length}};
+    const Result<proto::UserBuffer> results = results_of(op, request.length, engine);
+    if (!results)
+        return refuse(results.error());
     return post_access(op, request, {arrays, taken == 2 ? 2U : 1U}, op.flags | WEFT_INJECT,
-                       op.result);
+                       *results);
 }
 
 Status Endpoint::atomic(const weft_atomic_op &op)
 {
     const proto::AtomicType *type = proto::atomic_type(op.op, op.type);
-    if (type && type->lock_free && op.count == 1 && (op.flags & ~plain_flags) == 0 &&
-        has_its_arrays(op)) [[likely]] {
+    if (type && type->lock_free && op.count == 1 && op.result_count == 0 &&
+        (op.flags & ~plain_flags) == 0 && has_its_arrays(op)) [[likely]] {
         const Status status = post_directly(op, request_for(op, *type), [&](std::byte *target) {
             if (!type->is_aligned(target))
                 return false;

@@ -19,7 +19,7 @@ Direct apply_directly(const Connection &connection, const Access &access, Room t
 {
     const wire::Access &request = access.request;
     const AtomicType &type = atomic_types[request.element];
-    if (!type.lock_free || !type.is_aligned(target.data()))
+    if (!type.lock_free || !type.is_aligned(target.data()) || access.result_parts != 0)
         return Direct::impossible;
     if (connection.atomics_out != 0)
         return Direct::waits_its_turn;
@@ -133,9 +133,13 @@ void on_fetched(Connection &connection, Bytes piece)
         violation(connection, "bytes that no read had asked for");
         return;
     }
-    const weft_segment old_values{access->old_values, access->request.length};
-    scatter(access->request.is_atomic() ? Segments(&old_values, 1) : access->buffer.segments(),
-            access->fetched, piece);
+    const weft_segment whole{access->old_values, access->request.length};
+    const Segments old_values =
+        access->result_parts == 0
+            ? Segments(&whole, 1)
+            : Segments(static_cast<const weft_segment *>(whole.base), access->result_parts);
+    scatter(access->request.is_atomic() ? old_values : access->buffer.segments(), access->fetched,
+            piece);
     access->fetched += piece.size();
 }
 

@@ -12,6 +12,8 @@ struct SentCounts {
     std::uint64_t segmented = 0;
     std::uint64_t read = 0;
     std::uint64_t granted = 0;
+    std::uint64_t rma = 0;
+    std::uint64_t atomics = 0;
 
     /// Those that were reported complete without word from the receiver.
     std::uint64_t unanswered() const { return eager + segmented + granted; }
@@ -72,6 +74,7 @@ struct Connection : ListNode<Engine::TransmittingTag>,
     /// Notes what the peer spent on a message. False if the connection failed over it.
     bool charge(wire::Currency currency, std::int64_t cost)
     {
+        ++received;
         Loan &lent = loan(currency);
         lent.outstanding -= cost;
         return lent.outstanding * 2 >= lent.window || replenish(*this, currency);
@@ -128,6 +131,7 @@ struct Connection : ListNode<Engine::TransmittingTag>,
     std::array<Balance, wire::currencies> balances{};
     std::array<Loan, wire::currencies> loans{};
     SentCounts sent;
+    std::uint64_t received = 0;
 
     List<Outgoing, Operation> backlog; ///< Not yet begun, in order; the first may be in segments.
     std::size_t backlog_length = 0;

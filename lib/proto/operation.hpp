@@ -92,7 +92,8 @@ struct Outgoing : Operation {
     Phase phase = Phase::unsent;
     Level level = Level::reusable; ///< Of a send.
     bool fenced : 1 = false;
-    bool sampled : 1 = false; ///< A send whose grant is for a sample.
+    bool sampled : 1 = false;          ///< A send whose grant is for a sample.
+    std::uint8_t result_parts : 4 = 0; ///< Of an access: the segments at `old_values`, if several.
     Stash copy;       ///< Of an inject, or of an atomic's operands; `buffer` then points into it.
     std::size_t sent; ///< Bytes; of a send that is unanswered, the Confirm that will end it.
 
@@ -123,7 +124,7 @@ struct Send : Outgoing {
 
 struct Access : Outgoing {
     wire::Access request;
-    void *old_values; ///< Of a fetching atomic.
+    void *old_values; ///< Of a fetching atomic: its buffer, or a block with its segments.
     std::size_t fetched;
 };
 
@@ -171,6 +172,7 @@ struct Claim : ListNode<Claim> {
 /// A peer's access to a region, from its first frame until it is answered.
 struct Service : ListNode<Service> {
     wire::Access request; ///< With its region's serial: the key may be opened again meanwhile.
+    weft_counts *writes;  ///< The region's, while that is open.
     Status status;
     std::uint32_t count = 1; ///< With the later ones that need only the same answer.
     std::int64_t cost;

@@ -7,7 +7,7 @@
 
 namespace weft::proto {
 
-Result<std::uint64_t> Regions::open(const weft_region_options &options)
+Result<std::uint64_t> Regions::open(const weft_region_options &options, Tally *writes)
 {
     constexpr std::uint32_t rights = WEFT_READ | WEFT_WRITE;
     if (const std::uint64_t odd =
@@ -46,11 +46,13 @@ Result<std::uint64_t> Regions::open(const weft_region_options &options)
                                  .length = options.length,
                                  .rights = static_cast<std::uint32_t>(options.flags & rights),
                                  .serial = next_serial_++};
-    index_.insert(*new (block)
-                      Region{.key = key,
-                             .memory = memory,
-                             .bounds = bounds,
-                             .place = directory.list(key, {memory, options.length}, bounds)});
+    // A peer that came directly would go uncounted.
+    const link::Directory::Place place =
+        writes ? link::Directory::Place() : directory.list(key, {memory, options.length}, bounds);
+    if (writes)
+        ++writes->bindings;
+    index_.insert(*new (block) Region{
+        .key = key, .memory = memory, .bounds = bounds, .place = place, .writes = writes});
     return key;
 }
 
@@ -64,6 +66,8 @@ void Regions::forget(Region &region)
 {
     directory.vacate(region.place);
     shared_pool_.unpin(region.memory);
+    if (region.writes)
+        --region.writes->bindings;
     index_.remove(region);
     blocks_.give_back(&region);
 }

@@ -9,11 +9,18 @@
 
 namespace weft::proto {
 
+/// A counter, as far as the protocols need it.
+struct Tally {
+    weft_counts counts{};
+    std::size_t bindings = 0;
+};
+
 struct Region {
     std::uint64_t key;
     std::byte *memory;
     link::Bounds bounds;
     link::Directory::Place place;
+    Tally *writes;
     bool revoked = false;
     match::IndexLinks<Region> by_key{};
 
@@ -50,7 +57,7 @@ public:
     }
 
     /// Returns the key.
-    Result<std::uint64_t> open(const weft_region_options &options);
+    Result<std::uint64_t> open(const weft_region_options &options, Tally *writes);
 
     /// Also one that is revoked and not yet forgotten.
     Region *find(std::uint64_t key) { return index_.oldest({key, 0}); }

@@ -177,6 +177,8 @@ void complete(Connection &connection, Outgoing &operation, Status status)
     if (status != WEFT_OK)
         operation.result.length = 0;
     Scope &scope = connection.scope;
+    if (operation.result_parts != 0)
+        scope.engine.blocks.give_back(static_cast<Access &>(operation).old_values);
     scope.report(operation, scope.sent, scope.counters.of(operation.result.flags));
 }
 

@@ -146,6 +146,8 @@ bool take_piece(Connection &connection, Service &service, Bytes piece)
     if (service.status == WEFT_OK && (request.flags & wire::Access::has_data) != 0 &&
         !report_data(connection, request, target.value_or(Room())))
         return false;
+    if (target && (rights_for(request) & WEFT_WRITE) != 0)
+        count(service.writes, WEFT_OK);
     queue_answer(connection, *std::exchange(connection.serving, nullptr));
     return true;
 }
@@ -200,6 +202,7 @@ void on_access(Connection &connection, const wire::Access &request, Bytes piece)
     const Region *region = engine.regions.find(request.key);
     if (region && !request.is_done())
         service->request.serial = region->bounds.serial;
+    service->writes = region && region->writes ? &region->writes->counts : nullptr;
     service->status = check(region, request);
     service->cost = request.cost();
     if (!take_piece(connection, *service, piece))

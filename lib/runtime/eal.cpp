@@ -4,14 +4,19 @@
 #include "runtime/descriptor.hpp"
 #include "runtime/text.hpp"
 
+#include <dlfcn.h>
 #include <fcntl.h>
+#include <link.h>
 #include <rte_eal.h>
 #include <rte_errno.h>
 #include <rte_lcore.h>
 #include <sys/mman.h>
 
 #include <atomic>
+#include <csignal>
 #include <cstdio>
+#include <future>
+#include <mutex>
 #include <optional>
 #include <sstream>
 
@@ -70,6 +75,20 @@ std::string cause_in(const std::string &log, const char *program)
     return cause;
 }
 
+/// EAL loads all of DPDK's drivers, and fails if one does not load. Some need libraries of
+/// rdma-core, which fit only the libibverbs of their own release. If the process has brought its
+/// own, as an MPI from conda does, those beside it must be loaded before the system's can be.
+void load_matching_rdma_libraries()
+{
+    void *verbs = dlopen("libibverbs.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    link_map *loaded = nullptr;
+    if (!verbs || dlinfo(verbs, RTLD_DI_LINKMAP, static_cast<void *>(&loaded)) != 0)
+        return;
+    const std::string_view path = loaded->l_name;
+    for (const char *name : {"libmlx4.so.1", "libmlx5.so.1"})
+        dlopen(concat(path.substr(0, path.rfind('/') + 1), name).c_str(), RTLD_LAZY);
+}
+
 Error explain_failure(const std::string &cause, int code)
 {
     const bool about_hugepages = cause.find("ugepage") != std::string::npos;
@@ -77,7 +96,7 @@ Error explain_failure(const std::string &cause, int code)
                       "EAL did not start: ", cause.empty() ? rte_strerror(code) : quote(cause),
                       about_hugepages
                           ? "; reserve hugepages (sysctl vm.nr_hugepages=512), or give --no-huge"
-                          : "; check the options before `--` against dpdk-testpmd --help");
+                          : "; check EAL's options against dpdk-testpmd --help");
 }
 
 } // namespace
@@ -114,6 +133,7 @@ Result<> start_eal(const char *program, const EalOptions &options)
     const int argc = static_cast<int>(argv.size());
     argv.push_back(nullptr);
 
+    load_matching_rdma_libraries();
     // Weft's defaults alone draw no complaint, so the streams are then left alone.
     std::optional<Capture> out;
     std::optional<Capture> err;
@@ -137,6 +157,22 @@ Result<> start_eal(const char *program, const EalOptions &options)
         return make_error(WEFT_ERR_INVALID, quote(argv[stray]),
                           " is no option of EAL's; put `--` before the program's own arguments");
     return {};
+}
+
+Result<> join_or_start_eal(const EalOptions &options)
+{
+    static std::mutex starting;
+    const std::scoped_lock lock(starting);
+    if (rte_lcore_count() != 0 && !start_failed)
+        return check_eal_is_usable();
+    const auto start = [&] {
+        // EAL's threads inherit this, so that they take no signal that is the application's.
+        sigset_t all;
+        sigfillset(&all);
+        pthread_sigmask(SIG_BLOCK, &all, nullptr);
+        return start_eal(program_invocation_short_name, options);
+    };
+    return std::async(std::launch::async, start).get();
 }
 
 } // namespace weft

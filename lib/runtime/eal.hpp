@@ -9,6 +9,9 @@ namespace weft {
 /// EAL's own complaints, and its page of usage, come back as one line in the error.
 Result<> start_eal(const char *program, const EalOptions &options);
 
+/// Unless it is running, starts it on a thread of its own, which EAL may pin as it likes.
+Result<> join_or_start_eal(const EalOptions &options);
+
 /// Fails unless Weft or the application has started it, in this process.
 Result<> check_eal_is_usable();
 

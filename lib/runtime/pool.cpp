@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "runtime/pool.hpp"
 
+#include "runtime/random.hpp"
 #include "runtime/text.hpp"
 
 #include <rte_errno.h>
 #include <rte_mempool.h>
 
-#include <atomic>
 #include <limits>
 
 namespace weft {
@@ -70,9 +70,9 @@ Error eal_shortage(int code)
 
 Result<rte_mempool *> create_mempool(std::size_t block_size)
 {
-    static std::atomic<unsigned> serial;
+    // The provider has a copy of this library, so a count would not make the name unique.
     rte_mempool *pool = rte_mempool_create_empty(
-        concat("weft_pool_", serial++).c_str(), std::numeric_limits<int>::max(),
+        concat("weft_", random_id()).c_str(), std::numeric_limits<int>::max(),
         static_cast<unsigned>(block_size), 0, 0, SOCKET_ID_ANY,
         RTE_MEMPOOL_F_NO_CACHE_ALIGN | RTE_MEMPOOL_F_NO_SPREAD | RTE_MEMPOOL_F_NO_IOVA_CONTIG);
     if (!pool)

@@ -5,6 +5,8 @@
 
 #include <weft/worker.hpp>
 
+#include <vector>
+
 namespace weft {
 
 struct EndpointOptions {
@@ -154,6 +156,17 @@ public:
         found.size = sizeof found;
         const Status status = weft_endpoint_path(handle(), static_cast<weft_peer>(peer), &found);
         return status < 0 ? Result<Path>(detail::last_error(status)) : found;
+    }
+
+    /// One for each driver that it has used.
+    std::vector<Traffic> traffic() const
+    {
+        std::vector<Traffic> all;
+        Traffic each{};
+        each.size = sizeof each;
+        while (weft_endpoint_traffic(handle(), all.size(), &each) == WEFT_OK)
+            all.push_back(each);
+        return all;
     }
 
     /// What the destructor does, with the outcome. The endpoint stays open on WEFT_ERR_BUSY.

@@ -94,6 +94,13 @@ WEFT_API weft_status weft_runtime_attach(const char *const *devices, size_t coun
                                          weft_runtime **runtime);
 
 /**
+ * For a library in another's process. `options` are those of weft_runtime_start, separated by
+ * spaces. If EAL is running, only Weft's `--vdev` options count. Otherwise it is started on a
+ * thread that then ends, so the caller keeps its cores and its signals.
+ */
+WEFT_API weft_status weft_runtime_open(const char *options, weft_runtime **runtime);
+
+/**
  * Sets the job key in place of the environment's `WEFT_JOB_KEY`. Endpoints talk only if their keys
  * are equal. Busy once a worker is open.
  */
@@ -247,7 +254,7 @@ typedef struct weft_counts {
 } weft_counts;
 
 WEFT_API weft_status weft_counter_open(weft_worker *worker, weft_counter **counter);
-/** Busy while an endpoint is bound to it. */
+/** Busy while an endpoint or a region is bound to it. */
 WEFT_API weft_status weft_counter_close(weft_counter *counter);
 /** Runs the counter's worker once. Quiet operations count too. */
 WEFT_API weft_counts weft_counter_poll(weft_counter *counter);
@@ -323,6 +330,20 @@ typedef struct weft_path {
 
 /** WEFT_ERR_UNREACHABLE if the two are not connected. */
 WEFT_API weft_status weft_endpoint_path(weft_endpoint *endpoint, weft_peer peer, weft_path *path);
+
+/** What one driver has carried for an endpoint, over connections that have ended too. */
+typedef struct weft_traffic {
+    size_t size;
+    const char *driver; /**< As in weft_path. */
+    uint64_t sent;      /**< Messages. */
+    uint64_t received;
+    uint64_t rma; /**< Reads and writes that this side started. */
+    uint64_t atomics;
+} weft_traffic;
+
+/** Counts from 0 through the drivers that it has used; WEFT_ERR_NOT_FOUND after the last. */
+WEFT_API weft_status weft_endpoint_traffic(weft_endpoint *endpoint, size_t index,
+                                           weft_traffic *traffic);
 
 /* Messages */
 
@@ -412,6 +433,7 @@ typedef struct weft_region_options {
     size_t length;
     uint64_t key;   /**< With WEFT_OWN_KEY. Otherwise Weft draws one that cannot be guessed. */
     uint64_t flags; /**< WEFT_READ, WEFT_WRITE, WEFT_OWN_KEY, WEFT_BY_ADDRESS. */
+    weft_counter *writes; /**< Or NULL. Counts what peers change; all then go through this side. */
 } weft_region_options;
 
 /**
@@ -510,9 +532,11 @@ typedef struct weft_atomic_op {
     uint64_t offset;
     uint64_t data;
     void *context;
-    uint16_t op;    /**< A weft_operator. */
-    uint16_t type;  /**< A weft_type. */
-    uint32_t flags; /**< WEFT_QUIET to WEFT_FENCE, WEFT_AT_ONCE, WEFT_DATA. */
+    uint16_t op;                 /**< A weft_operator. */
+    uint16_t type;               /**< A weft_type. */
+    uint32_t flags;              /**< WEFT_QUIET to WEFT_FENCE, WEFT_AT_ONCE, WEFT_DATA. */
+    const weft_segment *results; /**< Instead of `result`, if `result_count` > 0. */
+    uint32_t result_count;
 } weft_atomic_op;
 
 /** Returns as weft_send does. */

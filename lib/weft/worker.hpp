@@ -84,6 +84,7 @@ private:
 struct RegionOptions {
     std::uint32_t flags = WEFT_READ | WEFT_WRITE; ///< And WEFT_BY_ADDRESS.
     std::optional<Key> key = {};
+    Counter *writes = nullptr;
 };
 
 /// Memory that peers may reach. Destroy it before that memory.
@@ -117,9 +118,12 @@ private:
     static Result<Region> open(weft_worker *worker, std::span<std::byte> memory,
                                const RegionOptions &options)
     {
-        const weft_region_options plain = {sizeof plain, memory.data(), memory.size(),
+        const weft_region_options plain = {sizeof plain,
+                                           memory.data(),
+                                           memory.size(),
                                            std::uint64_t(options.key.value_or(Key{})),
-                                           options.flags | (options.key ? WEFT_OWN_KEY : 0)};
+                                           options.flags | (options.key ? WEFT_OWN_KEY : 0),
+                                           options.writes ? options.writes->handle() : nullptr};
         std::uint64_t key = 0;
         if (const Status status = weft_region_open(worker, &plain, &key); status < 0)
             return detail::last_error(status);

@@ -252,3 +252,31 @@ TEST(a_misaligned_or_malformed_atomic_fails_and_changes_nothing)
         CHECK(target.is_unchanged());
     }
 }
+
+TEST(old_values_can_go_into_segments)
+{
+    Pair pair;
+    for (const Exposed::In where : Exposed::both) {
+        Exposed target(pair.b, where, 24);
+        std::array<std::byte, 24> old{};
+        weft_segment parts[] = {{&old[16], 8}, {old.data(), 16}};
+        weft_atomic_op op{};
+        detail::aim(op, {pair.to_b, target.region.key()}, {});
+        op.count = 3;
+        op.op = WEFT_OP_LOAD;
+        op.type = WEFT_UINT64;
+        op.results = parts;
+        op.result_count = 2;
+        CHECK_EQ(weft_atomic(pair.a.endpoint.handle(), &op), WEFT_QUEUED);
+        pair.a.expect();
+        std::ranges::rotate(old, &old[16]);
+        CHECK(holds(old, 0));
+
+        op.peer = 404;
+        CHECK_EQ(weft_atomic(pair.a.endpoint.handle(), &op), WEFT_ERR_INVALID);
+        op.peer = static_cast<weft_peer>(pair.to_b);
+        --parts[1].length;
+        CHECK_EQ(weft_atomic(pair.a.endpoint.handle(), &op), WEFT_ERR_INVALID);
+    }
+    pair.a.expect_idle();
+}

@@ -96,7 +96,8 @@ struct Victim {
         read.peer = peer;
         CHECK_EQ(endpoint->read(read), WEFT_QUEUED);
         must(regions.open({sizeof(weft_region_options), exposed.room().data(), region_size,
-                           region_key, WEFT_READ | WEFT_WRITE | WEFT_OWN_KEY}));
+                           region_key, WEFT_READ | WEFT_WRITE | WEFT_OWN_KEY, nullptr},
+                          nullptr));
         for (const std::uint64_t tag : {label.tag, ~std::uint64_t{0}}) {
             weft_recv_op recv{};
             recv.buffer = in.room().data();
