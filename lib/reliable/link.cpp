@@ -29,6 +29,7 @@ public:
 
     Result<link::ChannelPtr> connect(ContextId local, const Address &remote) override
     {
+        dozing_ = false;
         return handshake_.connect(local, remote);
     }
 
@@ -56,19 +57,25 @@ private:
     Handshake handshake_;
     link::SilenceTimer silence_timer_;
     Backoff naps_;
+    /// A socket that only listens is read once a tick: a system call would slow the other links.
+    bool dozing_ = false;
     std::array<Arrival, 64> arrivals_;
 };
 
 std::size_t PortLink::receive(std::span<link::Packet> burst)
 {
+    if (dozing_)
+        return 0;
     if (!hub_.failed.empty() || !hub_.finished.empty()) [[unlikely]]
         settle_endings();
     hub_.inbox.begin(burst);
 
     const std::size_t room = std::min(hub_.inbox.room(), arrivals_.size());
     const std::size_t count = room > 0 ? hub_.gateway.receive({arrivals_.data(), room}) : 0;
-    if (count == 0 && hub_.timed.empty() && hub_.due.empty())
+    if (count == 0 && hub_.timed.empty() && hub_.due.empty()) {
+        dozing_ = directory_.empty() && descriptor() >= 0 && hub_.gateway.is_drained();
         return hub_.inbox.filled();
+    }
 
     const Instant now = hub_.clock.now();
     for (const Arrival &arrival : std::span(arrivals_).first(count))
@@ -205,6 +212,7 @@ void PortLink::settle_endings()
 
 void PortLink::tick(Instant now)
 {
+    dozing_ = false;
     hub_.gateway.tick(now);
     if (const std::optional<Duration> polled = silence_timer_.due(now))
         for (Connection &connection : directory_.all())
@@ -213,6 +221,7 @@ void PortLink::tick(Instant now)
 
 link::Rest PortLink::arm(Instant now)
 {
+    dozing_ = false;
     if (!hub_.failed.empty() || !hub_.finished.empty() || !hub_.inbox.is_drained() ||
         !hub_.gateway.is_drained())
         return {.poll_by = now};
