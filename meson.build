@@ -53,6 +53,26 @@ libweft = shared_library('weft',
 )
 weft_dep = declare_dependency(link_with: libweft, include_directories: 'lib')
 
+# With a copy of the library inside: it is one file, and its calls cross into no other.
+libfabric = dependency('libfabric', version: '>= 1.17', include_type: 'system', required: false)
+summary('libfabric provider', libfabric.found() ? 'libweft-fi.so' : 'no: libfabric-dev is missing')
+if libfabric.found()
+    subdir('lib/ofi')
+    version = meson.project_version().split('.')
+    provider = shared_library('weft-fi', provider_sources,
+        cpp_args: ['-DWEFT_MAJOR_VERSION=' + version[0], '-DWEFT_MINOR_VERSION=' + version[1]]
+            + cpp.get_supported_arguments('-fno-tree-slp-vectorize'),
+        cpp_pch: precompiled,
+        dependencies: [weft_deps, libfabric],
+        gnu_symbol_visibility: 'inlineshidden',
+        include_directories: 'lib',
+        # EAL's threads outlive libfabric's dlclose.
+        link_args: ['-Wl,--version-script=' + provider_exports, '-Wl,-z,nodelete'],
+        link_depends: provider_exports,
+        link_whole: core_archive,
+    )
+endif
+
 subdir('app/testpmd')
 # Declared here, so that it lands at the top of the build tree. It asks DPDK for EAL's lcores.
 testpmd = executable('weft-testpmd', testpmd_sources,

@@ -4,9 +4,11 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 BUILD_PACKAGES=(g++ meson pkg-config libdpdk-dev libnuma-dev libssl-dev libcunit1-dev
-    libbenchmark-dev)
-LINT_PACKAGES=(clang-format-19 clang-tidy-22 clang-22)
-TEST_PACKAGES=(dpdk iproute2 nftables ethtool)
+    libbenchmark-dev libfabric-dev)
+LINT_PACKAGES=(clang-format-19 clang-tidy-22 clang-22 libopenmpi-dev)
+MPI_PACKAGES=(openmpi-bin libopenmpi-dev lammps lammps-examples)
+TEST_PACKAGES=(dpdk iproute2 nftables ethtool libfabric-bin "${MPI_PACKAGES[@]}" hpcc
+    netpipe-openmpi python3-mpi4py)
 
 # Without this, ccache passes on every file that has a precompiled header.
 export CCACHE_SLOPPINESS=pch_defines,time_macros

@@ -36,10 +36,11 @@ foreach name, sources : unit_tests
         endif
     endforeach
 endforeach
+# The library keeps the build's own level. Tests take longer to optimise than to run.
+test_optimisation = get_option('optimization') in ['2', '3'] ? ['-O1'] : []
 test_objects = static_library('tests', test_sources,
     build_by_default: false,
-    # The library keeps the build's own level. Tests take longer to optimise than to run.
-    cpp_args: get_option('optimization') in ['2', '3'] ? ['-O1'] : [],
+    cpp_args: test_optimisation,
     cpp_pch: precompiled,
     dependencies: [weft_deps, dependency('cunit')],
     include_directories: core_includes,
@@ -75,6 +76,9 @@ foreach bed : beds
     )
 endforeach
 
+if libfabric.found()
+    subdir('ofi')
+endif
 subdir('system')
 
 microbenchmarks = executable('bench-parts', 'perf/parts.cpp',

@@ -1,0 +1,26 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// libfabric's nodes and services as Weft's addresses, whose bytes are the provider's format.
+#pragma once
+
+#include <weft/weft.h>
+
+#include <optional>
+#include <string>
+
+namespace weft::ofi {
+
+/// A null service is any port. Empty, with the cause in the log, if they do not resolve.
+std::optional<weft_address> resolve(const char *node, const char *service);
+
+/// Where to listen when the application names no node: FI_WEFT_IFACE, or every interface.
+std::optional<weft_address> resolve_own(const char *service);
+
+/// Empty unless these bytes are an address.
+std::optional<weft_address> read_address(const void *bytes, std::size_t length);
+
+std::string to_text(const weft_address &address);
+
+/// Copies what fits, and sets `*length` to the whole size. False if not all of it did.
+bool copy_out(const void *from, std::size_t size, void *to, std::size_t *length);
+
+} // namespace weft::ofi

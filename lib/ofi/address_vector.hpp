@@ -1,0 +1,49 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Indices for peers. A map is a table too, since its values are the provider's to choose.
+#pragma once
+
+#include "ofi/domain.hpp"
+
+#include <optional>
+#include <set>
+
+namespace weft::ofi {
+
+class AddressVector : public fid_av, public Used {
+public:
+    using Handle = fid_av;
+    static fi_ops base_operations;
+
+    /// No runtime has this handle, so Weft refuses a post that names it.
+    static constexpr weft_peer no_peer = ~weft_peer{0};
+
+    static int open(fid_domain *domain, fi_av_attr *attributes, fid_av **vector, void *context);
+    AddressVector(Domain &owner, const fi_av_attr &attributes);
+    ~AddressVector();
+
+    weft_peer peer(fi_addr_t index) const
+    {
+        return index < peers_.size() ? peers_[index] : no_peer;
+    }
+
+    /// FI_ADDR_NOTAVAIL for a sender that is not in the table.
+    fi_addr_t index_of(weft_peer peer) const;
+
+    /// Returns how many went in. An empty address is one that did not resolve.
+    int insert(std::span<const std::optional<weft_address>> addresses, fi_addr_t *indices,
+               std::uint64_t flags, void *context);
+    bool remove(fi_addr_t index);
+
+    Use<Domain> domain;
+    Use<EventQueue> events;
+
+private:
+    fi_addr_t insert(const weft_address &address);
+
+    std::vector<weft_peer> peers_;
+    std::set<fi_addr_t> vacant_;
+    std::set<std::pair<weft_peer, fi_addr_t>> indices_;
+    bool reports_events_;
+};
+
+} // namespace weft::ofi

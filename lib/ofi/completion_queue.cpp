@@ -1,0 +1,285 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "ofi/completion_queue.hpp"
+
+#include "ofi/offer.hpp"
+
+#include <array>
+#include <cstdio>
+
+namespace weft::ofi {
+namespace {
+
+constexpr std::size_t burst = 64;
+
+constexpr std::uint64_t translate(std::uint32_t flags)
+{
+    const auto has = [flags](std::uint32_t flag) { return (flags & flag) != 0; };
+    if (has(WEFT_RELEASED))
+        return FI_MULTI_RECV;
+    const std::uint64_t data = has(WEFT_DATA) ? FI_REMOTE_CQ_DATA : 0;
+    const std::uint64_t memory = has(WEFT_ATOMIC) ? FI_ATOMIC : FI_RMA;
+    if (has(WEFT_REMOTE))
+        return memory | data | (has(WEFT_READ) ? FI_REMOTE_READ : FI_REMOTE_WRITE);
+    if (has(WEFT_READ | WEFT_WRITE))
+        return memory | (has(WEFT_READ) ? FI_READ : FI_WRITE);
+    return (has(WEFT_UNTAGGED) ? FI_MSG : FI_TAGGED) | (has(WEFT_SEND) ? FI_SEND : FI_RECV | data);
+}
+
+/// Those of plain messages are looked up.
+std::uint64_t flags_of(const weft_completion &completion)
+{
+    static constexpr auto of_messages = [] {
+        std::array<std::uint64_t, (WEFT_SEND | WEFT_RECV | WEFT_UNTAGGED | WEFT_DATA) + 1> table{};
+        for (std::uint32_t flags = 0; flags < table.size(); ++flags)
+            table[flags] = translate(flags);
+        return table;
+    }();
+    return completion.flags < of_messages.size() ? of_messages[completion.flags]
+                                                 : translate(completion.flags);
+}
+
+/// Each format adds members to the one before it.
+template <typename Entry>
+void describe(Entry &entry, const weft_completion &completion)
+{
+    entry.op_context = completion.context;
+    if constexpr (requires { entry.flags; }) {
+        entry.flags = flags_of(completion);
+        entry.len = (completion.flags & WEFT_RELEASED) == 0 ? completion.length : 0;
+    }
+    if constexpr (requires { entry.data; }) {
+        entry.buf = completion.buffer;
+        entry.data = completion.data;
+    }
+    if constexpr (requires { entry.tag; })
+        entry.tag = completion.tag;
+}
+
+template <typename Entry>
+ssize_t read_from(fid_cq *handle, void *entries, std::size_t count, fi_addr_t *sources)
+{
+    CompletionQueue &queue = as<CompletionQueue>(handle);
+    const Domain::Lock lock(*queue.domain);
+    return queue.read(std::span(static_cast<Entry *>(entries), count), sources);
+}
+
+template <typename Entry>
+[[gnu::flatten]] ssize_t read(fid_cq *queue, void *entries, std::size_t count)
+{
+    return read_from<Entry>(queue, entries, count, nullptr);
+}
+
+/// A threshold is a hint, which libfabric lets a provider ignore.
+ssize_t wait_and_read_from(fid_cq *handle, void *entries, std::size_t count, fi_addr_t *sources,
+                           const void *, int timeout)
+{
+    CompletionQueue &queue = as<CompletionQueue>(handle);
+    if (!queue.wait_object.can_block())
+        return -FI_EINVAL;
+    return guarded([&] {
+        for (const Deadline deadline(timeout);;) {
+            const ssize_t result = fi_cq_readfrom(handle, entries, count, sources);
+            if (result != -FI_EAGAIN || queue.signalled.exchange(false) ||
+                !queue.wait_object.wait(deadline))
+                return result;
+        }
+    });
+}
+
+ssize_t wait_and_read(fid_cq *queue, void *entries, std::size_t count, const void *condition,
+                      int timeout)
+{
+    return wait_and_read_from(queue, entries, count, nullptr, condition, timeout);
+}
+
+ssize_t read_error(fid_cq *handle, fi_cq_err_entry *entry, std::uint64_t)
+{
+    CompletionQueue &queue = as<CompletionQueue>(handle);
+    return queue.domain->locked([&] { return queue.read_error(*entry); });
+}
+
+int signal(fid_cq *handle)
+{
+    CompletionQueue &queue = as<CompletionQueue>(handle);
+    if (!queue.wait_object.can_block())
+        return -FI_EINVAL;
+    queue.signalled = true;
+    queue.wait_object.wake();
+    return 0;
+}
+
+const char *explain(fid_cq *, int number, const void *explanation, char *buffer, std::size_t length)
+{
+    const char *text = explanation ? static_cast<const char *>(explanation)
+                                   : weft_status_text(static_cast<weft_status>(-number));
+    if (!buffer || length == 0)
+        return text;
+    std::snprintf(buffer, length, "%s", text);
+    return buffer;
+}
+
+int control(fid *queue, int command, void *argument)
+{
+    return as<CompletionQueue>(queue).wait_object.control(command, argument);
+}
+
+template <typename Entry>
+fi_ops_cq operations = {
+    .size = sizeof(fi_ops_cq),
+    .read = read<Entry>,
+    .readfrom = read_from<Entry>,
+    .readerr = read_error,
+    .sread = wait_and_read,
+    .sreadfrom = wait_and_read_from,
+    .signal = signal,
+    .strerror = explain,
+};
+
+/// Null if there is no such format.
+fi_ops_cq *operations_for(fi_cq_format format)
+{
+    switch (format) {
+    case FI_CQ_FORMAT_UNSPEC:
+    case FI_CQ_FORMAT_CONTEXT:
+        return &operations<fi_cq_entry>;
+    case FI_CQ_FORMAT_MSG:
+        return &operations<fi_cq_msg_entry>;
+    case FI_CQ_FORMAT_DATA:
+        return &operations<fi_cq_data_entry>;
+    case FI_CQ_FORMAT_TAGGED:
+        return &operations<fi_cq_tagged_entry>;
+    }
+    return nullptr;
+}
+
+} // namespace
+
+fi_ops CompletionQueue::base_operations =
+    base_table(close_in_domain<CompletionQueue>, unsupported, control);
+
+CompletionQueue::CompletionQueue(Domain &owner, const fi_cq_attr &attributes)
+    : fid_cq{{}, operations_for(attributes.format)}, domain(owner),
+      wait_object(owner, attributes.wait_obj, [this] {
+          collect();
+          return !held.empty() || signalled;
+      })
+{
+}
+
+CompletionQueue::~CompletionQueue()
+{
+    std::erase(domain->sleepers.queues, this);
+    weft_cq_close(queue);
+}
+
+int CompletionQueue::open(fid_domain *handle, fi_cq_attr *attributes, fid_cq **queue, void *context)
+{
+    if (!attributes || (attributes->flags & ~FI_AFFINITY) != 0)
+        return -FI_EINVAL;
+    if (!operations_for(attributes->format) || !WaitObject::is_supported(attributes->wait_obj))
+        return -FI_ENOSYS;
+    if (attributes->format == FI_CQ_FORMAT_UNSPEC)
+        attributes->format = FI_CQ_FORMAT_CONTEXT;
+    Domain &domain = as<Domain>(handle);
+    return domain.locked([&] {
+        auto opened = std::make_unique<CompletionQueue>(domain, *attributes);
+        if (const weft_status status = weft_cq_open(domain.worker, &opened->queue))
+            return refusal(status);
+        domain.sleepers.queues.push_back(opened.get());
+        return hand_over(std::move(opened), FI_CLASS_CQ, context, queue);
+    });
+}
+
+template <typename Entry>
+ssize_t CompletionQueue::read(std::span<Entry> entries, fi_addr_t *sources)
+{
+    if (!held.empty()) [[unlikely]]
+        return read_held(entries, sources);
+    weft_completion done[burst];
+    const std::size_t count = weft_poll(queue, done, std::min(entries.size(), burst));
+    for (std::size_t at = 0; at < count; ++at) {
+        if (done[at].status != WEFT_OK) [[unlikely]] {
+            hold({done + at, count - at});
+            return at == 0 ? -FI_EAVAIL : static_cast<ssize_t>(at);
+        }
+        describe(entries[at], done[at]);
+        if (sources)
+            sources[at] = source_of(done[at]);
+    }
+    return count == 0 ? -FI_EAGAIN : static_cast<ssize_t>(count);
+}
+
+template <typename Entry>
+[[gnu::noinline]] ssize_t CompletionQueue::read_held(std::span<Entry> entries, fi_addr_t *sources)
+{
+    weft_poll(queue, nullptr, 0);
+    if (held.front().status != WEFT_OK)
+        return -FI_EAVAIL;
+    std::size_t count = 0;
+    for (; count < entries.size() && !held.empty() && held.front().status == WEFT_OK; ++count) {
+        describe(entries[count], held.front());
+        if (sources)
+            sources[count] = source_of(held.front());
+        held.pop_front();
+    }
+    return static_cast<ssize_t>(count);
+}
+
+ssize_t CompletionQueue::read_error(fi_cq_err_entry &entry)
+{
+    if (held.empty())
+        collect();
+    if (held.empty() || held.front().status == WEFT_OK)
+        return -FI_EAGAIN;
+    const weft_completion &failed = held.front();
+    describe(entry, failed);
+    entry.olen = failed.lost;
+    entry.err = error_number(failed.status);
+    entry.prov_errno = -failed.status;
+    if (entry.err == FI_ENOMSG || entry.err == FI_ECANCELED) {
+        // These are everyday answers, and some read them into an entry that they have not cleared.
+        entry.err_data = nullptr;
+        entry.err_data_size = 0;
+    } else {
+        add_explanation(entry, failed);
+    }
+    held.pop_front();
+    return 1;
+}
+
+void CompletionQueue::add_explanation(fi_cq_err_entry &entry, const weft_completion &failed)
+{
+    explanation_ = weft_explain(domain->runtime, &failed);
+    warn(explanation_);
+    const bool has_room = entry.err_data && entry.err_data_size != 0;
+    explanation_.resize(std::min(
+        explanation_.size(), (has_room ? entry.err_data_size : offer::longest_explanation) - 1));
+    entry.err_data_size = explanation_.size() + 1;
+    entry.err_data = has_room
+                         ? std::memcpy(entry.err_data, explanation_.data(), entry.err_data_size)
+                         : explanation_.data();
+}
+
+void CompletionQueue::collect() noexcept
+{
+    weft_completion done[burst];
+    for (std::size_t count = burst; count == burst;) {
+        count = weft_poll(queue, done, burst);
+        hold({done, count});
+    }
+}
+
+[[gnu::noinline]] void CompletionQueue::hold(std::span<const weft_completion> completions) noexcept
+try {
+    held.insert(held.end(), completions.begin(), completions.end());
+} catch (const std::bad_alloc &) {
+    warn("out of memory: completions are lost");
+}
+
+fi_addr_t CompletionQueue::source_of(const weft_completion &completion) const
+{
+    const bool incoming = (completion.flags & (WEFT_RECV | WEFT_REMOTE)) != 0;
+    return senders && incoming ? senders->index_of(completion.peer) : FI_ADDR_NOTAVAIL;
+}
+
+} // namespace weft::ofi

@@ -1,0 +1,52 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#pragma once
+
+#include "ofi/address_vector.hpp"
+#include "ofi/wait_object.hpp"
+
+#include <deque>
+
+namespace weft::ofi {
+
+class CompletionQueue : public fid_cq, public Used {
+public:
+    using Handle = fid_cq;
+    static fi_ops base_operations;
+
+    static int open(fid_domain *handle, fi_cq_attr *attributes, fid_cq **queue, void *context);
+    CompletionQueue(Domain &owner, const fi_cq_attr &attributes);
+    ~CompletionQueue();
+
+    int try_wait() { return signalled.exchange(false) ? -FI_EAGAIN : wait_object.try_wait(); }
+
+    // The domain is locked for these.
+    template <typename Entry>
+    ssize_t read(std::span<Entry> entries, fi_addr_t *sources);
+    ssize_t read_error(fi_cq_err_entry &entry);
+    /// Polls, and moves all that Weft's queue has to `held`.
+    void collect() noexcept;
+
+    Use<Domain> domain;
+    weft_cq *queue = nullptr;
+
+    /// Before Weft's own: those from a failure on, and those that the provider made.
+    std::deque<weft_completion> held;
+
+    /// Completions do not name their endpoint, so those with FI_SOURCE must agree on a vector.
+    const AddressVector *senders = nullptr;
+    std::size_t endpoints_with_source = 0;
+
+    std::atomic<bool> signalled = false;
+    WaitObject wait_object;
+
+private:
+    template <typename Entry>
+    ssize_t read_held(std::span<Entry> entries, fi_addr_t *sources);
+    fi_addr_t source_of(const weft_completion &completion) const;
+    void add_explanation(fi_cq_err_entry &entry, const weft_completion &failed);
+    void hold(std::span<const weft_completion> completions) noexcept;
+
+    std::string explanation_; ///< Of the last error entry.
+};
+
+} // namespace weft::ofi

@@ -1,0 +1,118 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "ofi/domain.hpp"
+
+#include "ofi/address.hpp"
+#include "ofi/endpoint.hpp"
+#include "ofi/offer.hpp"
+
+namespace weft::ofi {
+namespace {
+
+constexpr std::uint64_t report_registrations = std::uint64_t{1} << 59; // FI_REG_MR, until 2.0.
+
+int bind(fid *handle, fid *other, std::uint64_t flags)
+{
+    Domain &domain = as<Domain>(handle);
+    const Domain::Lock lock(domain);
+    if (!is<EventQueue>(other) || domain.events)
+        return -FI_EINVAL;
+    domain.events = Use(as<EventQueue>(other));
+    domain.reports_registrations = (flags & report_registrations) != 0;
+    return 0;
+}
+
+fi_ops_domain operations = {
+    .size = sizeof operations,
+    .av_open = AddressVector::open,
+    .cq_open = CompletionQueue::open,
+    .endpoint = Endpoint::open,
+    .scalable_ep = unsupported,
+    .cntr_open = Counter::open,
+    .poll_open = unsupported,
+    .stx_ctx = unsupported,
+    .srx_ctx = unsupported,
+    .query_atomic = query_atomic,
+    .query_collective = unsupported,
+    .endpoint2 =
+        [](fid_domain *domain, fi_info *info, fid_ep **endpoint, std::uint64_t flags,
+           void *context) {
+            return flags == 0 ? Endpoint::open(domain, info, endpoint, context) : -FI_EBADFLAGS;
+        },
+};
+
+} // namespace
+
+fi_ops Domain::base_operations = base_table(close_unless_used<Domain>, bind);
+
+Domain::Domain(Fabric &fabric, const fi_domain_attr &attributes)
+    : fid_domain{{}, &operations, &region_operations},
+      thread_safe(attributes.threading != FI_THREAD_DOMAIN), mr_mode(attributes.mr_mode),
+      fabric_(fabric)
+{
+}
+
+Domain::~Domain()
+{
+    weft_worker_close(worker);
+    weft_runtime_close(runtime);
+}
+
+int Domain::open(fid_fabric *fabric, fi_info *info, fid_domain **domain, void *context)
+{
+    return guarded([&] {
+        if (!info || !info->domain_attr)
+            return -FI_EINVAL;
+        if (const std::string objection = offer::objection_to(*info); !objection.empty()) {
+            warn("cannot open the domain: " + objection);
+            return -FI_EINVAL;
+        }
+        const std::optional<weft_address> source =
+            info->src_addr ? read_address(info->src_addr, info->src_addrlen) : resolve_own(nullptr);
+        if (!source)
+            return -FI_EADDRNOTAVAIL;
+        auto opened = std::make_unique<Domain>(as<Fabric>(fabric), *info->domain_attr);
+        if (const int result = opened->start(*source))
+            return result;
+        return hand_over(std::move(opened), FI_CLASS_DOMAIN, context, domain);
+    });
+}
+
+int Domain::start(const weft_address &source)
+{
+    weft_status status = weft_runtime_open(parameters.args.c_str(), &runtime);
+    if (status == WEFT_OK) {
+        listen = to_text(source);
+        const weft_worker_options options = {
+            .size = sizeof options, .listen = listen.c_str(), .flags = WEFT_BACKGROUND};
+        status = weft_worker_open(runtime, &options, &worker);
+    }
+    if (status == WEFT_OK)
+        status = sleepers.open(worker, thread_safe);
+    if (status != WEFT_OK && !parameters.args.empty())
+        complain("FI_WEFT_ARGS", weft_last_error());
+    return status == WEFT_OK ? 0 : refusal(status);
+}
+
+void Domain::unlock()
+{
+    sleepers.review();
+    mutex_.unlock();
+}
+
+weft_status Domain::add_peer(const weft_address &address, weft_peer &peer)
+{
+    const weft_status status = weft_peer_add(runtime, &address, &peer);
+    if (status == WEFT_OK)
+        ++insertions_[peer];
+    return status;
+}
+
+void Domain::remove_peer(weft_peer peer)
+{
+    if (--insertions_[peer] == 0) {
+        insertions_.erase(peer);
+        weft_peer_remove(runtime, peer);
+    }
+}
+
+} // namespace weft::ofi

@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A domain is one runtime and one worker.
+#pragma once
+
+#include "ofi/event_queue.hpp"
+#include "ofi/sleepers.hpp"
+
+#include <rdma/fi_domain.h>
+
+#include <mutex>
+#include <unordered_map>
+
+namespace weft::ofi {
+
+class Domain : public fid_domain, public Used {
+public:
+    using Handle = fid_domain;
+    static fi_ops base_operations;
+
+    /// Every call on the domain's objects holds one. Under FI_THREAD_DOMAIN it does nothing.
+    class Lock {
+    public:
+        explicit Lock(Domain &domain) : locked_(domain.thread_safe ? &domain : nullptr)
+        {
+            if (locked_) [[unlikely]]
+                locked_->mutex_.lock();
+        }
+        Lock(const Lock &) = delete;
+        Lock &operator=(const Lock &) = delete;
+        ~Lock()
+        {
+            if (locked_) [[unlikely]]
+                locked_->unlock();
+        }
+
+    private:
+        Domain *locked_;
+    };
+
+    static int open(fid_fabric *fabric, fi_info *info, fid_domain **domain, void *context);
+    Domain(Fabric &fabric, const fi_domain_attr &attributes);
+    ~Domain();
+
+    /// Runs the body of a call that is off the data path.
+    auto locked(auto &&body) noexcept
+    {
+        const Lock lock(*this);
+        return guarded(body);
+    }
+
+    /// A peer stays added while any address vector has it.
+    weft_status add_peer(const weft_address &address, weft_peer &peer);
+    void remove_peer(weft_peer peer);
+
+    const bool thread_safe;
+    const int mr_mode;
+    weft_runtime *runtime = nullptr;
+    weft_worker *worker = nullptr;
+    Sleepers sleepers;
+    Use<EventQueue> events;
+    bool reports_registrations = false;
+    std::string listen; ///< As it was asked for, so its port may be 0.
+    Parameters parameters = Parameters::read();
+
+private:
+    int start(const weft_address &source);
+    void unlock();
+
+    Use<Fabric> fabric_;
+    std::mutex mutex_;
+    std::unordered_map<weft_peer, std::size_t> insertions_;
+};
+
+/// For an object of a domain, which must not be closed during another thread's call.
+template <typename Object>
+int close_in_domain(fid *handle)
+{
+    const Domain::Lock lock(*as<Object>(handle).domain);
+    return close_unless_used<Object>(handle);
+}
+
+extern fi_ops_mr region_operations;
+
+} // namespace weft::ofi

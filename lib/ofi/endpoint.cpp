@@ -1,0 +1,259 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// An endpoint's life.
+#include "ofi/endpoint.hpp"
+
+#include "ofi/address.hpp"
+#include "ofi/offer.hpp"
+
+namespace weft::ofi {
+namespace {
+
+constexpr std::array<std::uint64_t, 6> counted = {FI_SEND,  FI_RECV,        FI_READ,
+                                                  FI_WRITE, FI_REMOTE_READ, FI_REMOTE_WRITE};
+
+int close(fid *handle)
+{
+    Endpoint &endpoint = as<Endpoint>(handle);
+    return endpoint.domain->locked([&] {
+        const int result = endpoint.close();
+        if (result == 0)
+            delete &endpoint;
+        return result;
+    });
+}
+
+int bind(fid *handle, fid *other, std::uint64_t flags)
+{
+    Endpoint &endpoint = as<Endpoint>(handle);
+    return endpoint.domain->locked([&] { return endpoint.bind(other, flags); });
+}
+
+int control(fid *handle, int command, void *argument)
+{
+    Endpoint &endpoint = as<Endpoint>(handle);
+    return endpoint.domain->locked([&] { return endpoint.control(command, argument); });
+}
+
+bool can_have_its_source(const Domain &domain, const fi_info &info)
+{
+    const std::optional<weft_address> source = read_address(info.src_addr, info.src_addrlen);
+    return source ? to_text(*source).ends_with(":0") || to_text(*source) == domain.listen
+                  : !info.src_addr;
+}
+
+/// Closing an endpoint cancels its receives, of which libfabric wants no word.
+class SilentCancellation {
+public:
+    SilentCancellation(std::initializer_list<CompletionQueue *> queues,
+                       std::span<const Use<Counter>> counters)
+    {
+        for (CompletionQueue *queue : queues) {
+            if (queue) {
+                queue->collect();
+                entries_before_[queue] = std::ssize(queue->held);
+            }
+        }
+        for (const Use<Counter> &counter : counters)
+            if (counter)
+                failures_before_[counter.get()] = counter->read().failed;
+    }
+
+    ~SilentCancellation()
+    {
+        for (const auto &[queue, before] : entries_before_) {
+            queue->collect();
+            const auto cancelled =
+                std::ranges::remove(queue->held.begin() + before, queue->held.end(),
+                                    WEFT_ERR_CANCELED, &weft_completion::status);
+            queue->held.erase(cancelled.begin(), cancelled.end());
+        }
+        for (const auto &[counter, before] : failures_before_)
+            counter->added.failed += before - counter->read().failed;
+    }
+
+private:
+    std::unordered_map<CompletionQueue *, std::ptrdiff_t> entries_before_;
+    std::unordered_map<Counter *, std::uint64_t> failures_before_;
+};
+
+} // namespace
+
+fi_ops Endpoint::base_operations = base_table(ofi::close, ofi::bind, ofi::control);
+
+Endpoint::Endpoint(Domain &owner, const fi_info &info)
+    : fid_ep{{},
+             &option_operations,
+             &name_operations,
+             &message_operations,
+             &rma_operations,
+             &tagged_operations,
+             &atomic_operations,
+             &collective_operations},
+      domain(owner), directed((info.caps & FI_DIRECTED_RECV) != 0), caps_(info.caps)
+{
+    transmit.op_flags = info.tx_attr ? info.tx_attr->op_flags : 0;
+    receive.op_flags = info.rx_attr ? info.rx_attr->op_flags : 0;
+}
+
+int Endpoint::open(fid_domain *domain, fi_info *info, fid_ep **endpoint, void *context)
+{
+    return guarded([&] {
+        if (!info)
+            return -FI_EINVAL;
+        if (const std::string objection = offer::objection_to(*info); !objection.empty()) {
+            warn("cannot open the endpoint: " + objection);
+            return -FI_EINVAL;
+        }
+        if (!can_have_its_source(as<Domain>(domain), *info)) {
+            warn("endpoints have their domain's port; give that source address to fi_domain");
+            return -FI_EADDRNOTAVAIL;
+        }
+        return hand_over(std::make_unique<Endpoint>(as<Domain>(domain), *info), FI_CLASS_EP,
+                         context, endpoint);
+    });
+}
+
+int Endpoint::bind(struct fid *other, std::uint64_t flags)
+{
+    if (endpoint)
+        return -FI_EOPBADSTATE;
+    if (is<CompletionQueue>(other))
+        return bind_queue(as<CompletionQueue>(other), flags);
+    if (is<Counter>(other))
+        return bind_counter(as<Counter>(other), flags);
+    if (is<AddressVector>(other) && !peers) {
+        if (as<AddressVector>(other).domain.get() != domain.get())
+            return -FI_EDOMAIN;
+        peers = Use(as<AddressVector>(other));
+        return 0;
+    }
+    if (!is<EventQueue>(other) || events_)
+        return -FI_EINVAL;
+    events_ = Use(as<EventQueue>(other));
+    return 0;
+}
+
+int Endpoint::bind_queue(CompletionQueue &queue, std::uint64_t flags)
+{
+    const bool sends = (flags & FI_TRANSMIT) != 0;
+    const bool receives = (flags & FI_RECV) != 0;
+    if ((flags & ~(FI_TRANSMIT | FI_RECV | FI_SELECTIVE_COMPLETION)) != 0 || (!sends && !receives))
+        return -FI_EBADFLAGS;
+    if (queue.domain.get() != domain.get())
+        return -FI_EDOMAIN;
+    if ((sends && transmit.queue) || (receives && receive.queue))
+        return -FI_EINVAL;
+    for (Direction *direction : {sends ? &transmit : nullptr, receives ? &receive : nullptr}) {
+        if (direction) {
+            direction->queue = Use(queue);
+            direction->selective = (flags & FI_SELECTIVE_COMPLETION) != 0;
+        }
+    }
+    return 0;
+}
+
+int Endpoint::bind_counter(Counter &counter, std::uint64_t flags)
+{
+    if ((flags & ~(offer::message_directions | offer::memory_directions)) != 0)
+        return -FI_EBADFLAGS;
+    if (counter.domain.get() != domain.get())
+        return -FI_EDOMAIN;
+    for (std::size_t at = 0; at < counted.size(); ++at)
+        if ((flags & counted[at]) != 0 && counters_[at])
+            return -FI_EINVAL;
+    for (std::size_t at = 0; at < counted.size(); ++at)
+        if ((flags & counted[at]) != 0)
+            counters_[at] = Use(counter);
+    return 0;
+}
+
+int Endpoint::enable()
+{
+    if (endpoint)
+        return 0;
+    if (!peers)
+        return -FI_ENOAV;
+    if (((caps_ & (FI_SEND | FI_READ | FI_WRITE)) != 0 && !transmit.queue) ||
+        ((caps_ & FI_RECV) != 0 && !receive.queue))
+        return -FI_ENOCQ;
+    if (reports_sources() && receive.queue->senders && receive.queue->senders != peers.get()) {
+        warn("endpoints with FI_SOURCE that share a receive queue must share an address vector");
+        return -FI_EINVAL;
+    }
+
+    const auto queue = [](const Direction &of) { return of.queue ? of.queue->queue : nullptr; };
+    const auto counter = [&](std::size_t at) {
+        return counters_[at] ? counters_[at]->counter : nullptr;
+    };
+    weft_endpoint_options options{};
+    options.size = sizeof options;
+    options.worker = domain->worker;
+    options.send_cq = queue(transmit);
+    options.recv_cq = queue(receive);
+    options.counters = {counter(0), counter(1), counter(2), counter(3), counter(4), counter(5)};
+    if (const weft_status status = weft_endpoint_open(domain->runtime, &options, &endpoint))
+        return refusal(status);
+    if (reports_sources()) {
+        receive.queue->senders = peers.get();
+        ++receive.queue->endpoints_with_source;
+    }
+    translate_op_flags();
+    return 0;
+}
+
+int Endpoint::close()
+{
+    if (!endpoint)
+        return 0;
+    if (domain->parameters.stats)
+        print_statistics(endpoint);
+    const SilentCancellation silence({transmit.queue.get(), receive.queue.get()}, counters_);
+    const weft_status status = weft_endpoint_close(endpoint);
+    if (status == WEFT_ERR_BUSY)
+        return refusal(status);
+    // libfabric lets closing drop what is under way, so undelivered messages are no failure.
+    if (status != WEFT_OK)
+        warn(weft_last_error());
+    if (reports_sources() && --receive.queue->endpoints_with_source == 0)
+        receive.queue->senders = nullptr;
+    return 0;
+}
+
+int Endpoint::control(int command, void *argument)
+{
+    if (command == FI_ENABLE)
+        return enable();
+    if (command != FI_GETOPSFLAG && command != FI_SETOPSFLAG)
+        return -FI_ENOSYS;
+    auto &flags = *static_cast<std::uint64_t *>(argument);
+    const std::uint64_t side = flags & (FI_TRANSMIT | FI_RECV);
+    if (side != FI_TRANSMIT && side != FI_RECV)
+        return -FI_EINVAL;
+    Direction &direction = side == FI_TRANSMIT ? transmit : receive;
+    if (command == FI_GETOPSFLAG) {
+        flags = direction.op_flags;
+        return 0;
+    }
+    if ((flags & ~side & ~(side == FI_TRANSMIT ? offer::tx_op_flags : offer::rx_op_flags)) != 0)
+        return -FI_EBADFLAGS;
+    direction.op_flags = flags & ~side;
+    translate_op_flags();
+    return 0;
+}
+
+void Endpoint::translate_op_flags()
+{
+    transmit.weft_flags = send_flags(transmit.op_flags);
+    receive.weft_flags = receive.quietness(receive.op_flags);
+}
+
+ssize_t Endpoint::not_posted(weft_status status) const
+{
+    if (status != WEFT_AGAIN)
+        return refusal(status);
+    // Some applications post again without reading a queue.
+    weft_poll(weft_endpoint_cq(endpoint), nullptr, 0);
+    return -FI_EAGAIN;
+}
+
+} // namespace weft::ofi

@@ -1,0 +1,108 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A reliable-datagram endpoint. It collects its bindings, and opens Weft's when it is enabled.
+#pragma once
+
+#include "ofi/completion_queue.hpp"
+#include "ofi/counter.hpp"
+
+#include <rdma/fi_endpoint.h>
+
+#include <array>
+
+namespace weft::ofi {
+
+/// Transmit or receive.
+struct Direction {
+    /// WEFT_QUIET, if an operation with these flags is to have no entry.
+    std::uint32_t quietness(std::uint64_t flags) const
+    {
+        return selective && (flags & FI_COMPLETION) == 0 ? WEFT_QUIET : 0;
+    }
+
+    std::uint64_t op_flags = 0;   ///< For the calls that take no flags.
+    std::uint32_t weft_flags = 0; ///< The same, as a message of Weft's takes them.
+    bool selective = false;
+    Use<CompletionQueue> queue;
+};
+
+class Endpoint : public fid_ep {
+public:
+    using Handle = fid_ep;
+    static fi_ops base_operations;
+
+    static int open(fid_domain *domain, fi_info *info, fid_ep **endpoint, void *context);
+    Endpoint(Domain &owner, const fi_info &info);
+
+    // The domain is locked for these.
+    int bind(struct fid *other, std::uint64_t flags);
+    int enable();
+    int close();
+    int control(int command, void *argument);
+
+    /// Makes a call of Weft's that posts, and gives its result as libfabric's.
+    [[gnu::always_inline]] ssize_t post(auto &&call)
+    {
+        const Domain::Lock lock(*domain);
+        if (!endpoint) [[unlikely]]
+            return -FI_EOPBADSTATE;
+        const weft_status status = call();
+        return status >= 0 ? 0 : not_posted(status);
+    }
+
+    weft_peer source(fi_addr_t index) const
+    {
+        return directed && index != FI_ADDR_UNSPEC ? peers->peer(index) : weft_peer{WEFT_ANY_PEER};
+    }
+
+    /// libfabric's flags as Weft's, for a write, a read or an atomic, and for a message.
+    std::uint32_t transmit_flags(std::uint64_t flags) const
+    {
+        return transmit.quietness(flags) | ((flags & FI_INJECT) != 0 ? WEFT_INJECT : 0) |
+               ((flags & FI_REMOTE_CQ_DATA) != 0 ? WEFT_DATA : 0) |
+               ((flags & FI_MORE) != 0 ? WEFT_MORE : 0) |
+               ((flags & FI_FENCE) != 0 ? WEFT_FENCE : 0);
+    }
+    std::uint32_t send_flags(std::uint64_t flags) const
+    {
+        if ((flags & FI_MATCH_COMPLETE) != 0)
+            return transmit_flags(flags) | WEFT_DELIVERED;
+        return transmit_flags(flags) |
+               ((flags & (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE)) != 0 ? WEFT_ARRIVED : 0);
+    }
+
+    Use<Domain> domain;
+    weft_endpoint *endpoint = nullptr; ///< Null until it is enabled.
+    Use<AddressVector> peers;
+    Direction transmit;
+    Direction receive;
+    const bool directed;
+    std::size_t min_multi_receive = 64;
+    std::unordered_map<void *, weft_completion> claimed; ///< What a peek found, by its context.
+
+private:
+    int bind_queue(CompletionQueue &queue, std::uint64_t flags);
+    int bind_counter(Counter &counter, std::uint64_t flags);
+    void translate_op_flags();
+    bool reports_sources() const { return (caps_ & FI_SOURCE) != 0 && receive.queue; }
+    ssize_t not_posted(weft_status status) const;
+
+    std::uint64_t caps_;
+    std::array<Use<Counter>, 6> counters_; ///< In the order of weft_counters.
+    Use<EventQueue> events_;
+};
+
+extern fi_ops_ep option_operations;
+extern fi_ops_cm name_operations;
+extern fi_ops_msg message_operations;
+extern fi_ops_tagged tagged_operations;
+extern fi_ops_rma rma_operations;
+extern fi_ops_atomic atomic_operations;
+extern fi_ops_collective collective_operations;
+
+int query_atomic(fid_domain *domain, fi_datatype type, fi_op op, fi_atomic_attr *attributes,
+                 std::uint64_t flags);
+
+/// The line that FI_WEFT_STATS asks for.
+void print_statistics(weft_endpoint *endpoint);
+
+} // namespace weft::ofi

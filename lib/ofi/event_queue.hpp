@@ -1,0 +1,53 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Events of control calls, and the application's own. No traffic depends on it.
+#pragma once
+
+#include "ofi/bell.hpp"
+#include "ofi/fabric.hpp"
+
+#include <rdma/fi_eq.h>
+
+#include <deque>
+#include <mutex>
+#include <vector>
+
+namespace weft::ofi {
+
+class EventQueue : public fid_eq, public Used {
+public:
+    using Handle = fid_eq;
+    static fi_ops base_operations;
+
+    static int open(fid_fabric *fabric, fi_eq_attr *attributes, fid_eq **queue, void *context);
+    EventQueue(Fabric &fabric, const fi_eq_attr &attributes);
+
+    void add(std::uint32_t event, std::span<const std::byte> entry);
+    void add(std::uint32_t event, const fi_eq_entry &entry);
+    void add_error(const fi_eq_entry &entry, int error);
+
+    ssize_t read(std::uint32_t *event, std::span<std::byte> room, std::uint64_t flags);
+    ssize_t read_error(fi_eq_err_entry &entry, std::uint64_t flags);
+    int try_wait();
+
+    const bool can_block;
+    const Bell bell; ///< It rings while anything is queued.
+
+private:
+    struct Event {
+        std::uint32_t type;
+        std::vector<std::byte> entry;
+    };
+    struct Failure {
+        fi_eq_entry entry;
+        int error;
+    };
+
+    void silence_if_empty() const;
+
+    Use<Fabric> fabric_;
+    std::mutex mutex_;
+    std::deque<Event> events_;
+    std::deque<Failure> failures_;
+};
+
+} // namespace weft::ofi

@@ -1,0 +1,123 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "ofi/offer.hpp"
+
+#include "ofi/provider.hpp"
+
+#include <cstring>
+
+namespace weft::ofi::offer {
+namespace {
+
+/// Collects what is asked for beyond the offer.
+class Review {
+public:
+    void bits(const char *field, std::uint64_t asked, std::uint64_t offered, fi_type type)
+    {
+        const std::uint64_t beyond = asked & ~offered;
+        if (beyond != 0)
+            object(field, "asks for [" + describe(&beyond, type) + "], which Weft lacks");
+    }
+
+    void limit(const char *field, std::size_t asked, std::size_t most)
+    {
+        if (asked > most)
+            object(field, "is " + std::to_string(asked) + ", above " + std::to_string(most));
+    }
+
+    void require(bool holds, const char *field, const char *offered)
+    {
+        if (!holds)
+            object(field, std::string("can only be ") + offered);
+    }
+
+    void own_name(const char *field, const char *asked)
+    {
+        require(!asked || std::strcmp(asked, name) == 0, field, name);
+    }
+
+    std::string objections;
+
+private:
+    static std::string describe(const void *value, fi_type type)
+    {
+        char text[512];
+        return fi_tostr_r(text, sizeof text, value, type);
+    }
+
+    void object(const char *field, const std::string &problem)
+    {
+        objections += (objections.empty() ? "" : "; ") + std::string(field) + " " + problem;
+    }
+};
+
+void review_transmit(Review &review, const fi_tx_attr &asked)
+{
+    review.bits("tx_attr.caps", asked.caps, caps, FI_TYPE_CAPS);
+    review.bits("tx_attr.op_flags", asked.op_flags, tx_op_flags, FI_TYPE_OP_FLAGS);
+    review.bits("tx_attr.msg_order", asked.msg_order, order, FI_TYPE_MSG_ORDER);
+    review.require(asked.comp_order == 0, "tx_attr.comp_order", "FI_ORDER_NONE");
+    review.limit("tx_attr.inject_size", asked.inject_size, WEFT_MAX_INJECT);
+    review.limit("tx_attr.size", asked.size, queue_size);
+    review.limit("tx_attr.iov_limit", asked.iov_limit, WEFT_MAX_SEGMENTS);
+    review.limit("tx_attr.rma_iov_limit", asked.rma_iov_limit, 1);
+}
+
+void review_receive(Review &review, const fi_rx_attr &asked)
+{
+    review.bits("rx_attr.caps", asked.caps, caps, FI_TYPE_CAPS);
+    review.bits("rx_attr.op_flags", asked.op_flags, rx_op_flags, FI_TYPE_OP_FLAGS);
+    review.bits("rx_attr.msg_order", asked.msg_order, order, FI_TYPE_MSG_ORDER);
+    review.require(asked.comp_order == 0, "rx_attr.comp_order", "FI_ORDER_NONE");
+    review.limit("rx_attr.size", asked.size, queue_size);
+    review.limit("rx_attr.iov_limit", asked.iov_limit, WEFT_MAX_SEGMENTS);
+}
+
+void review_endpoint(Review &review, const fi_ep_attr &asked)
+{
+    review.require(asked.type == FI_EP_UNSPEC || asked.type == FI_EP_RDM, "ep_attr.type",
+                   "FI_EP_RDM");
+    review.require(asked.protocol == FI_PROTO_UNSPEC, "ep_attr.protocol", "FI_PROTO_UNSPEC");
+    review.limit("ep_attr.max_msg_size", asked.max_msg_size, longest_message);
+    review.limit("ep_attr.max_order_raw_size", asked.max_order_raw_size, WEFT_MAX_ATOMIC);
+    review.limit("ep_attr.max_order_war_size", asked.max_order_war_size, WEFT_MAX_ATOMIC);
+    review.limit("ep_attr.max_order_waw_size", asked.max_order_waw_size, WEFT_MAX_ATOMIC);
+    review.require(asked.tx_ctx_cnt <= 1, "ep_attr.tx_ctx_cnt", "1");
+    review.require(asked.rx_ctx_cnt <= 1, "ep_attr.rx_ctx_cnt", "1");
+    review.require(asked.auth_key_size == 0, "ep_attr.auth_key_size", "0; set WEFT_JOB_KEY");
+}
+
+void review_domain(Review &review, const fi_domain_attr &asked)
+{
+    review.own_name("domain_attr.name", asked.name);
+    review.bits("domain_attr.caps", asked.caps, domain_caps, FI_TYPE_CAPS);
+    review.limit("domain_attr.cq_data_size", asked.cq_data_size, sizeof(weft_completion::data));
+    review.limit("domain_attr.ep_cnt", asked.ep_cnt, objects);
+    review.limit("domain_attr.max_ep_tx_ctx", asked.max_ep_tx_ctx, 1);
+    review.limit("domain_attr.max_ep_rx_ctx", asked.max_ep_rx_ctx, 1);
+    review.limit("domain_attr.max_ep_stx_ctx", asked.max_ep_stx_ctx, 0);
+    review.limit("domain_attr.max_ep_srx_ctx", asked.max_ep_srx_ctx, 0);
+    review.limit("domain_attr.mr_iov_limit", asked.mr_iov_limit, 1);
+    review.require(asked.auth_key_size == 0, "domain_attr.auth_key_size", "0; set WEFT_JOB_KEY");
+}
+
+} // namespace
+
+std::string objection_to(const fi_info &hints)
+{
+    Review review;
+    review.bits("caps", hints.caps, caps, FI_TYPE_CAPS);
+    review.require(hints.addr_format == FI_FORMAT_UNSPEC, "addr_format", "FI_FORMAT_UNSPEC");
+    if (hints.tx_attr)
+        review_transmit(review, *hints.tx_attr);
+    if (hints.rx_attr)
+        review_receive(review, *hints.rx_attr);
+    if (hints.ep_attr)
+        review_endpoint(review, *hints.ep_attr);
+    if (hints.domain_attr)
+        review_domain(review, *hints.domain_attr);
+    if (hints.fabric_attr)
+        review.own_name("fabric_attr.name", hints.fabric_attr->name);
+    return review.objections;
+}
+
+} // namespace weft::ofi::offer

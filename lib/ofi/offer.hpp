@@ -1,0 +1,48 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// What the provider can do, as libfabric's attributes say it.
+#pragma once
+
+#include <weft/weft.h>
+
+#include <rdma/fabric.h>
+
+#include <cstdint>
+#include <limits>
+#include <string>
+
+namespace weft::ofi::offer {
+
+constexpr std::uint64_t message_caps = FI_MSG | FI_TAGGED;
+constexpr std::uint64_t memory_caps = FI_RMA | FI_ATOMIC;
+constexpr std::uint64_t message_directions = FI_SEND | FI_RECV;
+constexpr std::uint64_t memory_directions = FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE;
+
+constexpr std::uint64_t tx_caps =
+    message_caps | memory_caps | FI_SEND | FI_READ | FI_WRITE | FI_FENCE;
+constexpr std::uint64_t rx_caps = message_caps | memory_caps | FI_RECV | FI_REMOTE_READ |
+                                  FI_REMOTE_WRITE | FI_DIRECTED_RECV | FI_MULTI_RECV | FI_SOURCE |
+                                  FI_RMA_EVENT;
+constexpr std::uint64_t domain_caps = FI_LOCAL_COMM | FI_REMOTE_COMM;
+constexpr std::uint64_t caps = tx_caps | rx_caps | domain_caps;
+
+constexpr std::uint64_t completion_levels =
+    FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE;
+constexpr std::uint64_t tx_op_flags = FI_COMPLETION | FI_INJECT | completion_levels;
+constexpr std::uint64_t rx_op_flags = FI_COMPLETION | FI_MULTI_RECV;
+
+constexpr std::uint64_t order = FI_ORDER_SAS | FI_ORDER_ATOMIC_RAR | FI_ORDER_ATOMIC_RAW |
+                                FI_ORDER_ATOMIC_WAR | FI_ORDER_ATOMIC_WAW;
+
+constexpr std::size_t longest_message = std::numeric_limits<std::ptrdiff_t>::max();
+constexpr std::size_t queue_size = std::size_t{1} << 16;
+constexpr std::size_t objects = std::size_t{1} << 16;
+constexpr std::size_t longest_explanation = 512;
+
+/// The two modes of registration from before libfabric 1.5. Newer headers warn at their names.
+constexpr int mr_basic = 1;
+constexpr int mr_scalable = 2;
+
+/// Why the hints cannot be met. Empty if they can.
+std::string objection_to(const fi_info &hints);
+
+} // namespace weft::ofi::offer

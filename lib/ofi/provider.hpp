@@ -1,0 +1,43 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// What the provider's files share: its settings, its log, and Weft's errors as libfabric's.
+#pragma once
+
+#include <weft/weft.h>
+
+#include <rdma/fabric.h>
+
+#include <string>
+#include <string_view>
+
+namespace weft::ofi {
+
+/// Of the provider, its fabric and its domain.
+constexpr const char *name = "weft";
+
+/// The environment's FI_WEFT_* variables.
+struct Parameters {
+    std::string args;
+    std::string interface;
+    bool stats;
+
+    static Parameters read();
+};
+
+/// These show from FI_LOG_LEVEL=warn and =info.
+void warn(std::string_view line);
+void inform(std::string_view line);
+
+/// A mistake in a variable is printed whatever the level: the user is otherwise told "invalid".
+void complain(std::string_view variable, std::string_view problem);
+
+/// Positive, as error entries have it.
+int error_number(weft_status status);
+
+/// Logs weft_last_error, and returns the status as a call's result.
+int refusal(weft_status status);
+
+int get_info(std::uint32_t version, const char *node, const char *service, std::uint64_t flags,
+             const fi_info *hints, fi_info **info);
+int open_fabric(fi_fabric_attr *attributes, fid_fabric **fabric, void *context);
+
+} // namespace weft::ofi

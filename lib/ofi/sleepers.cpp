@@ -1,0 +1,47 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "ofi/sleepers.hpp"
+
+#include "ofi/completion_queue.hpp"
+
+namespace weft::ofi {
+
+weft_status Sleepers::open(weft_worker *worker, bool among_threads)
+{
+    worker_ = worker;
+    among_threads_ = among_threads;
+    return weft_worker_descriptor(worker, &descriptor_);
+}
+
+bool Sleepers::arm()
+{
+    // Weft lets no one sleep beside an unread completion, and libfabric does if it is another
+    // queue's.
+    for (CompletionQueue *queue : queues)
+        queue->collect();
+    return weft_worker_arm(worker_) == WEFT_OK;
+}
+
+bool Sleepers::admit(Sleeper &sleeper)
+{
+    sleeper.bell.silence();
+    if (sleeper.has_news() || !arm())
+        return false;
+    if (among_threads_ && std::ranges::count(asleep_, &sleeper) == 0)
+        asleep_.push_back(&sleeper);
+    return true;
+}
+
+void Sleepers::review() noexcept
+{
+    if (asleep_.empty())
+        return;
+    const auto wake = [](Sleeper *sleeper) {
+        sleeper->bell.ring();
+        return true;
+    };
+    std::erase_if(asleep_, [&](Sleeper *sleeper) { return sleeper->has_news() && wake(sleeper); });
+    if (!asleep_.empty() && !arm())
+        std::erase_if(asleep_, wake);
+}
+
+} // namespace weft::ofi

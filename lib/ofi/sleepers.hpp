@@ -1,0 +1,45 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The threads that sleep until a domain has news for them. The domain is locked in every call.
+#pragma once
+
+#include "ofi/bell.hpp"
+
+#include <weft/weft.h>
+
+#include <functional>
+#include <vector>
+
+namespace weft::ofi {
+
+class CompletionQueue;
+
+/// It sleeps on its bell and on the worker's descriptor.
+struct Sleeper {
+    std::function<bool()> has_news; ///< Polls.
+    Bell bell{};
+};
+
+class Sleepers {
+public:
+    weft_status open(weft_worker *worker, bool among_threads);
+    int worker_descriptor() const { return descriptor_; }
+
+    /// Whether it may sleep now.
+    bool admit(Sleeper &sleeper);
+    void forget(Sleeper &sleeper) { std::erase(asleep_, &sleeper); }
+
+    /// Another thread's call may have brought the news, or taken what would have woken them.
+    void review() noexcept;
+
+    std::vector<CompletionQueue *> queues; ///< All of the domain's.
+
+private:
+    bool arm();
+
+    weft_worker *worker_ = nullptr;
+    int descriptor_ = -1;
+    bool among_threads_ = false;
+    std::vector<Sleeper *> asleep_;
+};
+
+} // namespace weft::ofi

@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "ofi/wait_object.hpp"
+
+#include <sys/epoll.h>
+
+namespace weft::ofi {
+
+WaitObject::WaitObject(Domain &domain, fi_wait_obj kind, std::function<bool()> has_news)
+    : domain_(domain)
+{
+    if (kind != FI_WAIT_NONE)
+        sleeper_.emplace(std::move(has_news));
+}
+
+WaitObject::~WaitObject()
+{
+    if (sleeper_)
+        domain_.sleepers.forget(*sleeper_);
+}
+
+int WaitObject::control(int command, void *argument)
+{
+    if (command == FI_GETWAITOBJ) {
+        *static_cast<fi_wait_obj *>(argument) = sleeper_ ? FI_WAIT_FD : FI_WAIT_NONE;
+        return 0;
+    }
+    if (command != FI_GETWAIT)
+        return -FI_ENOSYS;
+    return domain_.locked([&] {
+        if (!sleeper_)
+            return -FI_ENODATA;
+        if (!both_) {
+            const int epoll = both_.emplace(epoll_create1(EPOLL_CLOEXEC)).descriptor();
+            epoll_event readable = {.events = EPOLLIN, .data = {}};
+            for (const int source :
+                 {sleeper_->bell.descriptor(), domain_.sleepers.worker_descriptor()}) {
+                if (epoll_ctl(epoll, EPOLL_CTL_ADD, source, &readable) != 0) {
+                    both_.reset();
+                    return -FI_ENOMEM;
+                }
+            }
+        }
+        *static_cast<int *>(argument) = both_->descriptor();
+        return 0;
+    });
+}
+
+int WaitObject::try_wait()
+{
+    const Domain::Lock lock(domain_);
+    if (!sleeper_)
+        return -FI_EINVAL;
+    return domain_.sleepers.admit(*sleeper_) ? 0 : -FI_EAGAIN;
+}
+
+bool WaitObject::wait(const Deadline &deadline)
+{
+    // An answer that is on its way comes sooner than a thread can fall asleep.
+    constexpr unsigned polls_before_sleep = 200;
+    if (!sleeper_)
+        return false;
+    Sleeper &sleeper = *sleeper_;
+    const auto has_news = [&] {
+        const Domain::Lock lock(domain_);
+        return sleeper.has_news();
+    };
+    for (unsigned polls = 0; !has_news(); ++polls) {
+        if (deadline.has_passed())
+            return false;
+        pollfd sources[] = {{sleeper.bell.descriptor(), POLLIN, 0},
+                            {domain_.sleepers.worker_descriptor(), POLLIN, 0}};
+        if (polls >= polls_before_sleep && try_wait() == 0 && !deadline.sleep_on(sources))
+            return false;
+    }
+    return true;
+}
+
+void WaitObject::wake() const
+{
+    if (sleeper_)
+        sleeper_->bell.ring();
+}
+
+} // namespace weft::ofi

@@ -1,0 +1,274 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Regions, RMA and atomics. The target is never polled, unless it expects an entry.
+#include "ofi/side.hpp"
+
+#include <complex>
+
+using namespace weft::test;
+
+namespace {
+
+constexpr std::uint64_t key = 0x7f0012345678;
+constexpr std::uint64_t data = 0x1122334455667788;
+constexpr std::uint64_t written = FI_RMA | FI_WRITE;
+constexpr std::uint64_t fetched = FI_ATOMIC | FI_READ;
+
+template <typename T>
+std::span<std::byte> bytes_of(T &object)
+{
+    return std::as_writable_bytes(std::span(&object, 1));
+}
+
+class Calculator {
+public:
+    /// What becomes of the target.
+    template <typename T>
+    T apply(fi_datatype type, fi_op op, T target, T operand, T compared = {}) const
+    {
+        const T before = target;
+        T old{};
+        {
+            const Owned<fid_mr> region = pair_.b.expose(bytes_of(target), key);
+            POST(op >= FI_CSWAP
+                     ? fi_compare_atomic(pair_.a.ep, &operand, 1, nullptr, &compared, nullptr, &old,
+                                         nullptr, other, 0, key, type, op, context(1))
+                     : fi_fetch_atomic(pair_.a.ep, &operand, 1, nullptr, &old, nullptr, other, 0,
+                                       key, type, op, context(1)));
+            pair_.a.expect(context(1), fetched);
+        }
+        CHECK(old == before);
+        return target;
+    }
+
+private:
+    Pair pair_;
+};
+
+} // namespace
+
+TEST(bytes_are_written_and_read_by_every_call)
+{
+    constexpr std::size_t offset = 24;
+    const Pair pair;
+    for (const std::size_t length : {std::size_t{3}, std::size_t{4096}, std::size_t{500'000}}) {
+        Inbox target(offset + length);
+        const Owned<fid_mr> region = pair.b.expose(target.room(), key);
+        CHECK_EQ(fi_mr_key(region.get()), key);
+        std::vector<std::byte> local(length);
+        const iovec parts[] = {{local.data(), 2}, {&local[2], length - 2}};
+        const fi_rma_iov place = {offset, length, key};
+        const fi_msg_rma message = {parts, nullptr, 2, other, &place, 1, context(1), 0};
+        fid_ep *ep = pair.a.ep;
+        const std::function<ssize_t()> calls[][2] = {
+            {[&] {
+                 return fi_write(ep, local.data(), length, nullptr, other, offset, key, context(1));
+             },
+             [&] {
+                 return fi_read(ep, local.data(), length, nullptr, other, offset, key, context(1));
+             }},
+            {[&] { return fi_writev(ep, parts, nullptr, 2, other, offset, key, context(1)); },
+             [&] { return fi_readv(ep, parts, nullptr, 2, other, offset, key, context(1)); }},
+            {[&] { return fi_writemsg(ep, &message, FI_DELIVERY_COMPLETE); },
+             [&] { return fi_readmsg(ep, &message, 0); }},
+        };
+        for (std::uint64_t id = 0; const auto &[write, read] : calls) {
+            fill(local, ++id);
+            POST(write());
+            pair.a.expect(context(1), written);
+            CHECK(holds(target.room().subspan(offset), id));
+            fill(local, 0);
+            POST(read());
+            pair.a.expect(context(1), FI_RMA | FI_READ);
+            CHECK(holds(local, id));
+        }
+        CHECK(target.is_blank_from(offset + length));
+    }
+}
+
+TEST(a_write_with_data_is_an_entry_at_the_target)
+{
+    const Pair pair;
+    Inbox target(100);
+    const Owned<fid_mr> region = pair.b.expose(target.room(), key);
+    const std::vector<std::byte> out = payload(100, 1);
+    POST(fi_writedata(pair.a.ep, out.data(), 100, nullptr, data, other, 0, key, context(1)));
+    fi_addr_t source = FI_ADDR_NOTAVAIL;
+    const fi_cq_err_entry entry = pair.b.next(&source);
+    CHECK_EQ(entry.flags, FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA);
+    CHECK(entry.data == data && entry.len == 100 && source == other && target.has(100, 1));
+    pair.a.expect(context(1), written);
+
+    POST(fi_inject_writedata(pair.a.ep, payload(100, 2).data(), 100, data + 1, other, 0, key));
+    CHECK_EQ(pair.b.next().data, data + 1);
+    CHECK(target.has(100, 2) && pair.a.is_quiet());
+}
+
+TEST(a_fence_orders_a_message_after_writes)
+{
+    const Pair pair;
+    const std::vector<std::byte> out = payload(3'000'000, 1);
+    Inbox target(out.size() + 8);
+    const Owned<fid_mr> region = pair.b.expose(target.room(), key);
+    POST(fi_recv(pair.b.ep, nullptr, 0, nullptr, other, context(2)));
+    POST(fi_write(pair.a.ep, out.data(), out.size(), nullptr, other, 0, key, context(1)));
+    POST(fi_inject_write(pair.a.ep, payload(8, 2).data(), 8, other, out.size(), key));
+    const fi_msg message = {nullptr, nullptr, 0, other, context(3), 0};
+    POST(fi_sendmsg(pair.a.ep, &message, FI_FENCE));
+    pair.b.expect(context(2), FI_MSG | FI_RECV);
+    CHECK(holds(target.room().first(out.size()), 1) && holds(target.room().last(8), 2));
+    pair.a.expect(context(1), written);
+}
+
+TEST(a_bad_access_is_an_error_entry_and_changes_nothing)
+{
+    const Pair pair;
+    Inbox target(64);
+    Owned<fid_mr> writable = pair.b.expose(target.room(), key);
+    const Owned<fid_mr> readable = pair.b.expose(target.room(), key + 1, FI_REMOTE_READ);
+    const Owned<fid_mr> local = pair.b.expose(target.room(), key + 2, FI_SEND | FI_WRITE);
+    const auto write = [&](std::uint64_t offset, std::uint64_t with_key, int error) {
+        POST(fi_write(pair.a.ep, &data, 8, nullptr, other, offset, with_key, context(1)));
+        pair.a.expect(context(1), written, error);
+    };
+    write(57, key, FI_EACCES);
+    write(0, key + 1, FI_EACCES);
+    write(0, key + 2, FI_ENOKEY);
+
+    fid_mr *twin = nullptr;
+    CHECK_EQ(fi_mr_reg(pair.b.domain.get(), &data, 8, FI_REMOTE_READ, 0, key, 0, &twin, nullptr),
+             -FI_ENOKEY);
+    writable.reset();
+    write(0, key, FI_ENOKEY);
+    CHECK(target.is_blank_from(0));
+}
+
+TEST(basic_registration_draws_keys_and_takes_addresses)
+{
+    const Pair pair({.mr_mode = FI_MR_BASIC});
+    std::uint64_t words[2] = {};
+    const Owned<fid_mr> region = pair.b.expose(bytes_of(words), key);
+    const Owned<fid_mr> twin = pair.b.expose(bytes_of(words), key);
+    POST(fi_write(pair.a.ep, &data, 8, nullptr, other, reinterpret_cast<std::uintptr_t>(&words[1]),
+                  fi_mr_key(region.get()), context(1)));
+    pair.a.expect(context(1), written);
+    CHECK(words[0] == 0 && words[1] == data);
+}
+
+TEST(each_operator_is_the_one_that_libfabric_means)
+{
+    const Calculator calculator;
+    const std::pair<fi_op, int> results[] = {
+        {FI_MIN, 6},  {FI_MAX, 12},  {FI_SUM, 18},         {FI_PROD, 72},
+        {FI_LOR, 1},  {FI_LAND, 1},  {FI_BOR, 14},         {FI_BAND, 4},
+        {FI_LXOR, 0}, {FI_BXOR, 10}, {FI_ATOMIC_READ, 12}, {FI_ATOMIC_WRITE, 6},
+    };
+    for (const auto &[op, result] : results)
+        CHECK_EQ(calculator.apply(FI_INT32, op, 12, 6), result);
+    CHECK_EQ(calculator.apply(FI_INT32, FI_LOR, 0, 6), 1);
+    CHECK_EQ(calculator.apply(FI_INT32, FI_LAND, 0, 6), 0);
+    CHECK_EQ(calculator.apply(FI_INT32, FI_MSWAP, 0b1100, 0b1010, 0b0110), 0b1010);
+
+    // Whether it swaps when the compare value is less than, equal to and greater than the target.
+    const std::pair<fi_op, std::string_view> swaps[] = {
+        {FI_CSWAP, "-x-"},    {FI_CSWAP_NE, "x-x"}, {FI_CSWAP_LE, "xx-"},
+        {FI_CSWAP_LT, "x--"}, {FI_CSWAP_GE, "-xx"}, {FI_CSWAP_GT, "--x"},
+    };
+    for (const auto &[op, when] : swaps)
+        for (int compared = 4; const char swapped : when)
+            CHECK_EQ(calculator.apply(FI_INT32, op, 5, 9, compared++), swapped == 'x' ? 9 : 5);
+}
+
+TEST(each_type_is_the_one_that_libfabric_means)
+{
+    const Calculator calculator;
+    const auto order = [&]<typename T>(fi_datatype type, T) {
+        const auto minus_one = static_cast<T>(-1);
+        CHECK(calculator.apply(type, FI_MIN, T{1}, minus_one) == std::min(T{1}, minus_one));
+    };
+    order(FI_INT8, std::int8_t{});
+    order(FI_UINT8, std::uint8_t{});
+    order(FI_INT16, std::int16_t{});
+    order(FI_UINT16, std::uint16_t{});
+    order(FI_INT32, std::int32_t{});
+    order(FI_UINT32, std::uint32_t{});
+    order(FI_INT64, std::int64_t{});
+    order(FI_UINT64, std::uint64_t{});
+    order(FI_INT128, __int128_t{});
+    order(FI_UINT128, __uint128_t{});
+    const auto multiply = [&]<typename T>(fi_datatype type, T factor) {
+        CHECK(calculator.apply(type, FI_PROD, factor, factor) == factor * factor);
+    };
+    multiply(FI_FLOAT, 1.5F);
+    multiply(FI_DOUBLE, 1.5);
+    multiply(FI_LONG_DOUBLE, 1.5L);
+    multiply(FI_FLOAT_COMPLEX, std::complex(1.5F, 2.0F));
+    multiply(FI_DOUBLE_COMPLEX, std::complex(1.5, 2.0));
+    multiply(FI_LONG_DOUBLE_COMPLEX, std::complex(1.5L, 2.0L));
+}
+
+TEST(atomics_take_vectors_and_keep_their_order)
+{
+    using Three = std::array<std::uint32_t, 3>;
+    const Pair pair;
+    fid_ep *ep = pair.a.ep;
+    Three target{};
+    const Owned<fid_mr> region = pair.b.expose(bytes_of(target), key);
+    // The parts are out of order in memory: the last element comes first.
+    const auto rotated = [](Three &three) {
+        return std::array<fi_ioc, 2>{{{&three[2], 1}, {three.data(), 2}}};
+    };
+    Three operands = {2, 3, 1};
+    Three compared = {9, 0, 3};
+    Three old{};
+    const auto parts = rotated(operands);
+    auto results = rotated(old);
+    const fi_rma_ioc place = {0, 3, key};
+    fi_msg_atomic message = {parts.data(), nullptr, 2,          other, &place, 1,
+                             FI_UINT32,    FI_SUM,  context(1), data};
+
+    POST(fi_inject_atomic(ep, Three{1, 2, 3}.data(), 3, other, 0, key, FI_UINT32, FI_ATOMIC_WRITE));
+    POST(fi_atomicv(ep, parts.data(), nullptr, 2, other, 0, key, FI_UINT32, FI_PROD, context(1)));
+    POST(fi_atomicmsg(ep, &message, FI_REMOTE_CQ_DATA));
+    POST(fi_fetch_atomicv(ep, parts.data(), nullptr, 2, results.data(), nullptr, 2, other, 0, key,
+                          FI_UINT32, FI_SUM, context(2)));
+    pair.a.expect(context(1), FI_ATOMIC | FI_WRITE);
+    pair.a.expect(context(1), FI_ATOMIC | FI_WRITE);
+    pair.a.expect(context(2), fetched);
+    CHECK(old == Three{6, 12, 2} && target == Three{3, 8, 15});
+    CHECK_EQ(pair.b.expect(nullptr, FI_ATOMIC | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA).data, data);
+
+    message.op = FI_CSWAP;
+    POST(fi_compare_atomicmsg(ep, &message, rotated(compared).data(), nullptr, 2, results.data(),
+                              nullptr, 2, 0));
+    pair.a.expect(context(1), fetched);
+    CHECK(old == Three{8, 15, 3} && target == Three{1, 8, 15});
+}
+
+TEST(atomics_that_do_not_exist_are_refused_as_the_queries_say)
+{
+    const Pair pair;
+    fid_ep *ep = pair.a.ep;
+    std::size_t count = 0;
+    CHECK_EQ(fi_atomicvalid(ep, FI_DOUBLE, FI_BOR, &count), -FI_EOPNOTSUPP);
+    CHECK_EQ(fi_atomicvalid(ep, FI_INT8, FI_ATOMIC_READ, &count), -FI_EOPNOTSUPP);
+    CHECK_EQ(fi_fetch_atomicvalid(ep, FI_INT8, FI_CSWAP, &count), -FI_EOPNOTSUPP);
+    CHECK_EQ(fi_compare_atomicvalid(ep, FI_VOID, FI_CSWAP, &count), -FI_EOPNOTSUPP);
+    CHECK_EQ(fi_inject_atomic(ep, &data, 1, other, 0, key, FI_DOUBLE, FI_BOR), -FI_EOPNOTSUPP);
+    fi_atomic_attr most{};
+    CHECK_EQ(fi_query_atomic(pair.a.domain.get(), FI_UINT64, FI_SUM, &most, FI_FETCH_ATOMIC), 0);
+    CHECK_EQ(fi_atomicvalid(ep, FI_UINT64, FI_SUM, &count), 0);
+    CHECK(most.size == 8 && most.count == count);
+
+    std::vector<std::uint64_t> target(count + 1, 1);
+    const std::vector<std::uint64_t> ones = target;
+    const Owned<fid_mr> region = pair.b.expose(std::as_writable_bytes(std::span(target)), key);
+    const auto add = [&](std::size_t elements) {
+        return fi_atomic(ep, ones.data(), elements, nullptr, other, 0, key, FI_UINT64, FI_SUM,
+                         context(1));
+    };
+    CHECK_EQ(add(count + 1), -FI_EMSGSIZE);
+    CHECK_EQ(add(std::size_t{1} << 61), -FI_EMSGSIZE);
+    POST(add(count));
+    pair.a.expect(context(1), FI_ATOMIC | FI_WRITE);
+    CHECK(target[count - 1] == 2 && target[count] == 1);
+}

@@ -1,0 +1,23 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# Through libfabric alone, which loads the provider.
+ofi_test = executable('test-ofi',
+    'info.cpp',
+    'memory.cpp',
+    'messages.cpp',
+    'objects.cpp',
+    'processes.cpp',
+    'side.cpp',
+    'waiting.cpp',
+    cpp_args: test_optimisation,
+    cpp_pch: precompiled,
+    dependencies: [test_main, libfabric, dependency('threads')],
+    include_directories: core_includes,
+)
+foreach link, arguments : {'shm': '', 'udp': '--vdev=weft_udp0'}
+    test('ofi-' + link, ofi_test,
+        depends: provider,
+        env: {'FI_PROVIDER_PATH': meson.project_build_root(), 'FI_WEFT_ARGS': arguments},
+        suite: 'ofi',
+        timeout: 240,
+    )
+endforeach

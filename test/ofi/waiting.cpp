@@ -1,0 +1,208 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Counters, blocking calls, descriptors and threads.
+#include "ofi/side.hpp"
+
+#include <poll.h>
+
+#include <future>
+#include <thread>
+
+using namespace weft::test;
+
+namespace {
+
+/// As an event loop does it. False if the descriptor stays silent while `act` happens.
+bool wakes(const Side &side, fid *object, const std::function<void()> &act)
+{
+    pollfd descriptor{-1, POLLIN, 0};
+    CHECK_EQ(fi_control(object, FI_GETWAIT, &descriptor.fd), 0);
+    await([&] { return fi_trywait(side.fabric.get(), &object, 1) == 0; });
+    act();
+    return poll(&descriptor, 1, patience_ms) == 1;
+}
+
+/// Long enough that a thread which has begun to wait is most likely asleep.
+void let_it_fall_asleep() { std::this_thread::sleep_for(std::chrono::milliseconds(30)); }
+
+double cpu_seconds_of_thread()
+{
+    timespec used{};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return static_cast<double>(used.tv_sec) + static_cast<double>(used.tv_nsec) / 1e9;
+}
+
+} // namespace
+
+TEST(counters_count_each_kind_of_operation)
+{
+    Pair pair({.enabled = false});
+    fid_cntr *sends = pair.a.bind_counter(FI_SEND);
+    fid_cntr *writes = pair.a.bind_counter(FI_WRITE);
+    fid_cntr *reads = pair.a.bind_counter(FI_READ);
+    fid_cntr *receives = pair.b.bind_counter(FI_RECV);
+    fid_cntr *remote_writes = pair.b.bind_counter(FI_REMOTE_WRITE);
+    fid_cntr *remote_reads = pair.b.bind_counter(FI_REMOTE_READ);
+    pair.meet();
+    std::uint64_t word = 0;
+    std::uint64_t old = 0;
+    const Owned<fid_mr> region = pair.b.expose(std::as_writable_bytes(std::span(&word, 1)), 1);
+    pair.flush();
+    POST(fi_inject_write(pair.a.ep, &old, 8, other, 0, 1));
+    for (int each = 0; each < 2; ++each)
+        POST(fi_inject_atomic(pair.a.ep, &old, 1, other, 0, 1, FI_UINT64, FI_SUM));
+    POST(fi_read(pair.a.ep, &old, 8, nullptr, other, 0, 1, context(1)));
+    POST(fi_fetch_atomic(pair.a.ep, nullptr, 1, nullptr, &old, nullptr, other, 0, 1, FI_UINT64,
+                         FI_ATOMIC_READ, context(1)));
+
+    const std::pair<fid_cntr *, std::uint64_t> expected[] = {
+        {sends, 1}, {receives, 1}, {writes, 3}, {remote_writes, 3}, {reads, 2}, {remote_reads, 2}};
+    for (const auto &[counter, count] : expected) {
+        CHECK_EQ(fi_cntr_wait(counter, count, patience_ms), 0);
+        CHECK_EQ(fi_cntr_read(counter), count);
+    }
+}
+
+TEST(a_region_counts_the_writes_to_it_alone)
+{
+    const Pair pair;
+    fi_cntr_attr attributes{};
+    const Owned<fid_cntr> counter = must_open(fi_cntr_open, pair.b.domain.get(), &attributes);
+    Inbox memory(8);
+    const Owned<fid_mr> counted = pair.b.expose(memory.room(), 1);
+    const Owned<fid_mr> uncounted = pair.b.expose(memory.room(), 2);
+    CHECK_EQ(fi_mr_bind(counted.get(), &counter->fid, FI_REMOTE_WRITE), 0);
+    CHECK_EQ(fi_mr_enable(counted.get()), 0);
+    CHECK_EQ(fi_close(&counter->fid), -FI_EBUSY);
+    for (const std::uint64_t key : {1U, 2U, 1U}) {
+        POST(fi_write(pair.a.ep, "x", 1, nullptr, other, 0, key, context(1)));
+        pair.a.expect(context(1), FI_RMA | FI_WRITE);
+    }
+    CHECK_EQ(fi_cntr_wait(counter.get(), 2, patience_ms), 0); // Even with no wait object.
+    CHECK_EQ(fi_cntr_read(counter.get()), 2U);
+}
+
+TEST(a_counter_can_be_set_and_a_failure_ends_a_wait)
+{
+    Pair pair({.enabled = false});
+    fid_cntr *counter = pair.a.bind_counter(FI_SEND | FI_WRITE);
+    pair.meet();
+    pair.flush();
+    CHECK_EQ(fi_cntr_wait(counter, 1, patience_ms), 0);
+    CHECK(fi_cntr_set(counter, 40) == 0 && fi_cntr_add(counter, 2) == 0);
+    CHECK(fi_cntr_seterr(counter, 7) == 0 && fi_cntr_adderr(counter, 1) == 0);
+    CHECK(fi_cntr_read(counter) == 42 && fi_cntr_readerr(counter) == 8);
+    CHECK_EQ(fi_cntr_wait(counter, 43, 5), -FI_ETIMEDOUT);
+
+    POST(fi_inject_write(pair.a.ep, "x", 1, other, 0, 404));
+    CHECK_EQ(fi_cntr_wait(counter, 43, patience_ms), -FI_EAVAIL);
+    CHECK_EQ(fi_cntr_readerr(counter), 9U);
+    pair.a.expect(nullptr, FI_RMA | FI_WRITE, FI_ENOKEY);
+}
+
+TEST(descriptors_wake_for_a_message)
+{
+    Pair pair({.enabled = false});
+    fid_cntr *counter = pair.b.bind_counter(FI_RECV);
+    pair.meet();
+    for (fid *object : {&pair.b.cq->fid, &counter->fid, &pair.b.cq->fid}) {
+        POST(fi_recv(pair.b.ep, nullptr, 0, nullptr, other, context(1)));
+        CHECK(wakes(pair.b, object, [&] { POST(fi_inject(pair.a.ep, nullptr, 0, other)); }));
+        pair.b.expect(context(1), FI_MSG | FI_RECV);
+    }
+}
+
+TEST(an_unread_entry_forbids_sleep)
+{
+    const Pair pair;
+    POST(fi_recv(pair.b.ep, nullptr, 0, nullptr, FI_ADDR_UNSPEC, context(1)));
+    CHECK_EQ(fi_cancel(&pair.b.ep->fid, context(1)), 0);
+    fid *queue = &pair.b.cq->fid;
+    CHECK_EQ(fi_trywait(pair.b.fabric.get(), &queue, 1), -FI_EAGAIN);
+}
+
+TEST(a_blocking_read_sleeps_although_another_queue_is_unread)
+{
+    constexpr int timeout_ms = 400;
+    const Pair pair;
+    fi_cq_attr attributes{};
+    attributes.wait_obj = FI_WAIT_UNSPEC;
+    const Owned<fid_cq> idle = must_open(fi_cq_open, pair.a.domain.get(), &attributes);
+    POST(fi_send(pair.a.ep, nullptr, 0, nullptr, other, context(1)));
+    pair.flush();
+    fi_cq_entry entry;
+    const double before = cpu_seconds_of_thread();
+    CHECK_EQ(fi_cq_sread(idle.get(), &entry, 1, nullptr, timeout_ms), -FI_EAGAIN);
+    CHECK(cpu_seconds_of_thread() - before < timeout_ms / 4e3);
+}
+
+TEST(a_signal_ends_a_blocking_read)
+{
+    const Side side;
+    auto reader = std::async(std::launch::async, [&] {
+        fi_cq_tagged_entry entry;
+        return fi_cq_sread(side.cq.get(), &entry, 1, nullptr, -1);
+    });
+    let_it_fall_asleep();
+    CHECK_EQ(fi_cq_signal(side.cq.get()), 0);
+    CHECK_EQ(reader.get(), -FI_EAGAIN);
+}
+
+TEST(one_thread_wakes_others_that_sleep_on_the_domain)
+{
+    Side side({.threading = FI_THREAD_SAFE, .enabled = false});
+    fid_cntr *counter = side.bind_counter(FI_READ);
+    CHECK_EQ(fi_enable(side.ep), 0);
+    auto low = std::async(std::launch::async, fi_cntr_wait, counter, 1, patience_ms);
+    auto high = std::async(std::launch::async, fi_cntr_wait, counter, 2, patience_ms);
+    auto reader = std::async(std::launch::async, [&] {
+        fi_cq_tagged_entry entry;
+        return fi_cq_sread(side.cq.get(), &entry, 1, nullptr, patience_ms);
+    });
+    const auto ends = [](auto &future) {
+        return future.wait_for(std::chrono::milliseconds(patience_ms / 2)) ==
+               std::future_status::ready;
+    };
+    let_it_fall_asleep();
+    fi_cntr_add(counter, 1);
+    CHECK(ends(low) && low.get() == 0);
+    fi_cntr_add(counter, 1);
+    CHECK(ends(high) && high.get() == 0);
+    POST(fi_recv(side.ep, nullptr, 0, nullptr, FI_ADDR_UNSPEC, context(1)));
+    fi_cancel(&side.ep->fid, context(1));
+    CHECK(ends(reader) && reader.get() == -FI_EAVAIL);
+}
+
+TEST(threads_share_an_endpoint_when_it_is_thread_safe)
+{
+    constexpr std::uint64_t threads = 3;
+    constexpr std::uint64_t each = 2000;
+    const Pair pair({.threading = FI_THREAD_SAFE});
+    std::vector<std::uint64_t> in(threads * each);
+    std::atomic<std::uint64_t> received = 0;
+    // CUnit is not thread-safe, so the threads only return whether all went well.
+    const auto work = [&](std::uint64_t thread) {
+        std::array<fi_cq_tagged_entry, 8> entries;
+        for (std::uint64_t id = thread * each; id < (thread + 1) * each; ++id) {
+            ssize_t sent = fi_trecv(pair.b.ep, &in[id], 8, nullptr, other, thread, 0, nullptr);
+            if (sent != 0)
+                return false;
+            while ((sent = fi_tinject(pair.a.ep, &id, 8, other, thread)) == -FI_EAGAIN)
+                std::this_thread::yield();
+            if (const ssize_t count = fi_cq_read(pair.b.cq.get(), entries.data(), 8); count > 0)
+                received += static_cast<std::uint64_t>(count);
+            if (sent != 0)
+                return false;
+        }
+        return true;
+    };
+    std::vector<std::future<bool>> workers;
+    workers.reserve(threads);
+    for (std::uint64_t thread = 0; thread < threads; ++thread)
+        workers.push_back(std::async(std::launch::async, work, thread));
+    for (std::future<bool> &worker : workers)
+        CHECK(worker.get());
+    for (; received < in.size(); ++received)
+        pair.b.expect(nullptr, FI_TAGGED | FI_RECV);
+    for (std::uint64_t id = 0; id < in.size(); ++id)
+        CHECK_EQ(in[id], id);
+}
