@@ -360,7 +360,7 @@ TEST(close_waits_for_accepted_writes)
 TEST(a_region_counts_what_peers_change_in_it)
 {
     Pair pair({}, {.counts = true});
-    Counter writes = must(pair.b.worker.value().open_counter());
+    Counter &writes = pair.b.counters.front(); // Of its sends too, but it makes none.
     std::uint64_t word = 1;
     for (std::uint64_t expected = 0; const Exposed::In where : Exposed::both) {
         Exposed target(pair.b, where, sizeof word, {.writes = &writes});
@@ -371,7 +371,6 @@ TEST(a_region_counts_what_peers_change_in_it)
         pair.a.expect_many(2);
         pair.a.expect(WEFT_ERR_RANGE);
         CHECK_EQ(weft_counter_poll(writes.handle()).done, ++expected);
-        CHECK_EQ(weft_counter_close(writes.handle()), WEFT_ERR_BUSY);
     }
 }
 

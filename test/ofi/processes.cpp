@@ -81,8 +81,10 @@ class Impatience {
 public:
     static constexpr std::chrono::milliseconds limit{1500};
 
-    Impatience() : usual_(std::getenv(variable) ? std::getenv(variable) : "")
+    Impatience()
     {
+        if (const char *given = std::getenv(variable))
+            usual_ = given;
         const std::string option =
             " --vdev=weft_engine0,peer_timeout=" + std::to_string(limit.count()) + "ms";
         setenv(variable, (usual_ + option).c_str(), 1);
@@ -140,7 +142,9 @@ ROLE(inquirer)
     CHECK(dladdr(fabric->ops, &provider) != 0);
     const auto lcores = reinterpret_cast<unsigned (*)()>(
         dlsym(dlopen(provider.dli_fname, RTLD_NOW | RTLD_NOLOAD), "rte_lcore_count"));
-    CHECK(lcores && lcores() == 0);
+    if (!lcores)
+        return CHECK(!"the provider brings EAL");
+    CHECK(lcores() == 0);
     const Side side;
     CHECK(lcores() != 0);
 }

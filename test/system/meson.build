@@ -10,3 +10,21 @@ foreach name : ['testpmd', 'bad_input', 'processes', 'examples', 'compare', 'udp
         timeout: 240,
     )
 endforeach
+
+# Programs that others built cannot load a provider that was built with sanitizers.
+if libfabric.found() and get_option('b_sanitize') == 'none'
+    foreach name, group : {'open-mpi': 'OpenMpi', 'mpi-two-hosts': 'TwoHosts', 'mpich': 'Mpich'}
+        test(name, find_program('python3'),
+            args: [files('runner.py'), 'test_mpi', group],
+            env: {'WEFT_BUILD': meson.project_build_root(), 'PYTHONDONTWRITEBYTECODE': '1'},
+            depends: [provider, ofi_test],
+            priority: 1,
+            suite: 'mpi',
+            timeout: 400,
+        )
+    endforeach
+endif
+
+# The tests compile it for each MPI. This gives the linter its flags.
+open_mpi = dependency('ompi-c', include_type: 'system', required: false, disabler: true)
+executable('mpi-checks', 'mpi_checks.c', build_by_default: false, dependencies: open_mpi)

@@ -1,0 +1,185 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// mpi_checks messages|windows|computing FILE|killed
+// What the well-known MPI programs leave out. Rank 0 prints "passed"; a wrong result aborts the
+// job.
+#include <mpi.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { LONGEST = 1 << 18 };
+
+static int rank;
+static int ranks;
+static int out[LONGEST];
+static int in[LONGEST];
+
+#define CHECK(condition) check(condition, #condition, __LINE__)
+
+static void check(bool holds, const char *condition, int line)
+{
+    if (holds)
+        return;
+    fprintf(stderr, "rank %d, line %d: not %s\n", rank, line, condition);
+    MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
+}
+
+static int *fill(int count, int id)
+{
+    for (int at = 0; at < count; ++at)
+        out[at] = at * 31 + id;
+    return out;
+}
+
+static bool holds(const int *values, int count, int id)
+{
+    for (int at = 0; at < count; ++at)
+        if (values[at] != at * 31 + id)
+            return false;
+    return true;
+}
+
+/// Round the ring. The receiver probes for whoever sends.
+static void pass_on(int count, bool synchronous)
+{
+    const int previous = (rank + ranks - 1) % ranks;
+    const int tag = count * 2 + synchronous;
+    MPI_Request sent;
+    (synchronous ? MPI_Issend : MPI_Isend)(fill(count, rank), count, MPI_INT, (rank + 1) % ranks,
+                                           tag, MPI_COMM_WORLD, &sent);
+    MPI_Status status;
+    // Open MPI 4.1 never acknowledges a synchronous send that a matched probe takes.
+    if (synchronous) {
+        MPI_Probe(MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &status);
+        MPI_Recv(in, count, MPI_INT, previous, tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    } else {
+        MPI_Message message;
+        MPI_Mprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &message, &status);
+        MPI_Mrecv(in, count, MPI_INT, &message, MPI_STATUS_IGNORE);
+    }
+    int found = 0;
+    MPI_Get_count(&status, MPI_INT, &found);
+    CHECK(status.MPI_SOURCE == previous && status.MPI_TAG == tag && found == count);
+    CHECK(holds(in, count, previous));
+    MPI_Wait(&sent, MPI_STATUS_IGNORE);
+}
+
+static void messages(void)
+{
+    for (int count = 0; count <= LONGEST; count = count * 3 + 1) {
+        pass_on(count, false);
+        pass_on(count, true);
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+
+    MPI_Request never;
+    MPI_Status status;
+    int cancelled = 0;
+    MPI_Irecv(in, 1, MPI_INT, MPI_ANY_SOURCE, 1, MPI_COMM_WORLD, &never);
+    MPI_Cancel(&never);
+    MPI_Wait(&never, &status);
+    MPI_Test_cancelled(&status, &cancelled);
+    CHECK(cancelled);
+
+    MPI_Allreduce(fill(LONGEST, rank), in, LONGEST, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
+    CHECK(holds(in, LONGEST, ranks - 1));
+}
+
+static MPI_Win open_window(void)
+{
+    MPI_Win window;
+    MPI_Info hints;
+    MPI_Info_create(&hints);
+    // Without these MPICH sends its atomics as messages.
+    MPI_Info_set(hints, "disable_shm_accumulate", "true");
+    MPI_Info_set(hints, "which_accumulate_ops", "sum");
+    MPI_Win_create(in, sizeof in, sizeof *in, hints, MPI_COMM_WORLD, &window);
+    MPI_Info_free(&hints);
+    return window;
+}
+
+/// With no help from the target.
+static void put_add_and_get(MPI_Win window, int target)
+{
+    static int back[LONGEST];
+    const int five = 5;
+    int old = -1;
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, target, 0, window);
+    MPI_Put(fill(LONGEST, 7), LONGEST, MPI_INT, target, 0, LONGEST, MPI_INT, window);
+    MPI_Win_flush(target, window);
+    MPI_Fetch_and_op(&five, &old, MPI_INT, target, 0, MPI_SUM, window);
+    MPI_Win_flush(target, window);
+    MPI_Get(back, LONGEST, MPI_INT, target, 0, LONGEST, MPI_INT, window);
+    MPI_Win_unlock(target, window);
+    CHECK(old == 7 && back[0] == 12 && holds(back + 1, LONGEST - 1, 7 + 31));
+}
+
+static void windows(void)
+{
+    MPI_Win window = open_window();
+    put_add_and_get(window, (rank + 1) % ranks);
+    MPI_Win_free(&window);
+    CHECK(in[0] == 12);
+}
+
+/// Rank 1 sends, and then makes no call until rank 0 has it all and has used its window. Rank 0
+/// says so by making the file, and then waits for rank 1 for longer than a peer may be silent.
+static void computing(const char *file)
+{
+    enum { MESSAGES = 400, COUNT = 200, SILENT_SECONDS = 3 };
+    int values[COUNT];
+    MPI_Win window = open_window();
+    if (rank == 1) {
+        for (int id = 0; id < MESSAGES; ++id)
+            MPI_Send(fill(COUNT, id), COUNT, MPI_INT, 0, 0, MPI_COMM_WORLD);
+        while (access(file, F_OK) != 0)
+            poll(NULL, 0, 10);
+        sleep(SILENT_SECONDS);
+        MPI_Send(NULL, 0, MPI_INT, 0, 1, MPI_COMM_WORLD);
+    } else if (rank == 0) {
+        for (int id = 0; id < MESSAGES; ++id) {
+            MPI_Recv(values, COUNT, MPI_INT, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+            CHECK(holds(values, COUNT, id));
+        }
+        put_add_and_get(window, 1);
+        FILE *made = fopen(file, "w");
+        CHECK(made && fclose(made) == 0);
+        MPI_Recv(NULL, 0, MPI_INT, 1, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    }
+    MPI_Win_free(&window);
+}
+
+static void killed(void)
+{
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (rank == 1)
+        raise(SIGKILL);
+    MPI_Recv(in, 1, MPI_INT, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+
+int main(int argc, char **argv)
+{
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+    for (int at = 1; at < argc; ++at) {
+        if (strcmp(argv[at], "messages") == 0)
+            messages();
+        else if (strcmp(argv[at], "windows") == 0)
+            windows();
+        else if (strcmp(argv[at], "computing") == 0 && at + 1 < argc)
+            computing(argv[++at]);
+        else if (strcmp(argv[at], "killed") == 0)
+            killed();
+        else
+            CHECK(!"a known check");
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (rank == 0)
+        puts("passed");
+    return MPI_Finalize();
+}
