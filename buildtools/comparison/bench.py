@@ -6,7 +6,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from .commands import Command, Failure, run_aloud
+from .commands import Command, Failure, output_of, run_aloud
 
 SOURCES = Path(__file__).resolve().parent
 ROOT = SOURCES.parent.parent
@@ -45,8 +45,8 @@ def install_peers() -> None:
 
 
 def build_weft() -> None:
-    packages = '"${BUILD_PACKAGES[@]}" libfabric-dev dpdk-dev iproute2 nftables ethtool'
-    script = f'source "$0"; need_packages {packages}; build_release weft-testpmd'
+    packages = '"${BUILD_PACKAGES[@]}" "${MPI_PACKAGES[@]}" dpdk-dev iproute2 nftables ethtool'
+    script = f'source "$0"; need_packages {packages}; build_release weft-testpmd libweft-fi.so'
     run_aloud(["bash", "-c", script, ROOT / "buildtools" / "common.sh"], "build Weft")
 
 
@@ -55,7 +55,13 @@ def build_own_programs(bench: Bench) -> None:
     ucx = [f"-isystem{bench.peers / 'include'}", f"-L{libraries}", f"-Wl,-rpath,{libraries}"]
     # conda-forge's libfabric has no headers: build on the system's, and run on the peer's library.
     fabric = ["-lfabric", f"-Wl,-rpath,{libraries}"]
-    programs = {"floor": [], "ucx_touch": [*ucx, "-lucp", "-lucs"], "fabric_peer": fabric}
+    programs = {
+        "floor": [],
+        "ucx_touch": [*ucx, "-lucp", "-lucs"],
+        "fabric_peer": fabric,
+        "fabric_pair": fabric,
+        "mpi_pair": output_of(["pkg-config", "--cflags", "--libs", "ompi-c"]).split(),
+    }
     for name, options in programs.items():
         program = bench.own_program(name)
         program.parent.mkdir(exist_ok=True)

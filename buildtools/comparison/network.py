@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from .bench import ROOT, Bench
 from .commands import Command, Failure, failure_of, output_of, running
-from .probes import Probe, Unit
+from .probes import Probe, Unit, figure_from
 
 sys.path.append(str(ROOT / "test" / "system"))
 
@@ -83,12 +83,7 @@ class Libfabric:
                 [*program, network.b.ip],
                 lambda address: [*program, network.a.ip, *address.split(":")],
             )
-        seconds = float(output)
-        return {
-            Unit.usec: seconds * 1e6,
-            Unit.mmsg_per_s: 1e-6 / seconds,
-            Unit.gb_per_s: self.size / seconds / 1e9,
-        }[unit]
+        return figure_from(float(output), self.size, unit)
 
 
 @dataclass(frozen=True)

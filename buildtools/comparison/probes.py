@@ -18,6 +18,16 @@ class Unit(enum.Enum):
     usec = "us"
     mmsg_per_s = "M/s"
     gb_per_s = "GB/s"
+    seconds = "s"
+
+
+def figure_from(seconds: float, size: int, unit: Unit) -> float:
+    """For a message of `size` bytes that takes so long."""
+    return {
+        Unit.usec: seconds * 1e6,
+        Unit.mmsg_per_s: 1e-6 / seconds,
+        Unit.gb_per_s: size / seconds / 1e9,
+    }[unit]
 
 
 class Probe(Protocol):

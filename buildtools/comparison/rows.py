@@ -5,6 +5,7 @@ from .ethdev import ETHDEV_ROWS
 from .method import AtLeast, AtMost, Row
 from .network import Faster, Libfabric, WeftUdp, Wire
 from .probes import OwnProgram, UcxPerftest, Unit, Weft
+from .provider import PROVIDER_ROWS
 
 # UCX's counts make a run about as long as weft-testpmd's.
 UCX_RATE = UcxPerftest("tag_bw", 8, 2_000_000)
@@ -107,4 +108,5 @@ ROWS = (
     one_sided("1 MiB write bandwidth", "write", UcxPerftest("ucp_put_bw", 2**20, 5_000)),
     *UDP_ROWS,
     *ETHDEV_ROWS,
+    *PROVIDER_ROWS,
 )
