@@ -47,8 +47,8 @@ class Process(subprocess.Popen[bytes]):
         assert found, f"it does not listen: {line!r}"
         return found[1]
 
-    def finish(self) -> Outcome:
-        streams = self.communicate(timeout=PATIENCE_SECONDS)
+    def finish(self, patience: float = PATIENCE_SECONDS) -> Outcome:
+        streams = self.communicate(timeout=patience)
         return Outcome(self.returncode, *((data or b"").decode() for data in streams))
 
 

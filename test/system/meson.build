@@ -18,9 +18,9 @@ if libfabric.found() and get_option('b_sanitize') == 'none'
             args: [files('runner.py'), 'test_mpi', group],
             env: {'WEFT_BUILD': meson.project_build_root(), 'PYTHONDONTWRITEBYTECODE': '1'},
             depends: [provider, ofi_test],
-            priority: 1,
+            is_parallel: group != 'OpenMpi',
             suite: 'mpi',
-            timeout: 400,
+            timeout: 900,
         )
     endforeach
 endif

@@ -16,6 +16,9 @@ MPICH = ROOT / "build-mpich"
 LINKS = {"shm": "", "udp": "--vdev=weft_udp0"}
 IMPATIENT = "--vdev=weft_engine0,peer_timeout=2s"
 
+# Ranks that wait for each other at every step crawl while other work has the cores.
+JOB_PATIENCE_SECONDS = 300
+
 # The options of doc/mpi.md.
 OPEN_MPI = "--mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include weft"
 WINDOWS = (
@@ -43,7 +46,7 @@ class MpiTest(SystemTest):
         env = os.environ | self.variables | own
         launcher = self.start(*self.prefix, *command, env=env, cwd=self.directory)
         self.addCleanup(self.end_job, launcher)
-        return launcher.finish()
+        return launcher.finish(JOB_PATIENCE_SECONDS)
 
     @staticmethod
     def end_job(launcher: subprocess.Popen[bytes]) -> None:
