@@ -4,6 +4,7 @@
 #include "ofi/address.hpp"
 
 #include <charconv>
+#include <cstring>
 
 namespace weft::ofi {
 namespace {

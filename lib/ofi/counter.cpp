@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "ofi/counter.hpp"
 
+#include <utility>
+
 namespace weft::ofi {
 namespace {
 

@@ -6,6 +6,8 @@
 #include <rdma/fi_cm.h>
 #include <rdma/fi_collective.h>
 
+#include <cstring>
+
 namespace weft::ofi {
 namespace {
 

@@ -10,6 +10,7 @@
 #include <rdma/fi_rma.h>
 #include <rdma/fi_tagged.h>
 
+#include <array>
 #include <chrono>
 #include <functional>
 #include <memory>
