@@ -19,6 +19,9 @@ endif
 
 # As system headers: DPDK's are C, and C++20 warns about them.
 dpdk = dependency('libdpdk', version: '>= 22.11', include_type: 'system')
+# For making an rte_intr_handle, which is stable from DPDK 23.11 on, and for rte_eth_dev_conf_get,
+# the only way to learn how an application has set a port up.
+add_project_arguments('-DALLOW_EXPERIMENTAL_API', language: 'cpp')
 
 # As `cpp_pch`, it halves the time that a file takes. It pays from about four files on.
 precompiled = meson.project_source_root() / 'buildtools/precompiled.hpp'
@@ -78,6 +81,7 @@ subdir('app/testpmd')
 testpmd = executable('weft-testpmd', testpmd_sources,
     cpp_pch: precompiled,
     dependencies: [weft_dep, dpdk],
+    override_options: ['unity=off'], # Each mode's file uses the same names.
 )
 subdir('examples')
 alias_target('weft-programs', testpmd, examples)

@@ -27,8 +27,11 @@ subdir('udp')
 subdir('ethdev')
 subdir('conformance')
 
+# The library keeps the build's own level. Tests take longer to optimise than to run.
+test_optimisation = get_option('optimization') in ['2', '3'] ? ['-O1'] : []
+
 # One target compiles them all, so that they share a precompiled header and none is compiled twice.
-test_sources = support_sources + conformance_sources
+test_sources = support_sources + bed_sources
 foreach name, sources : unit_tests
     foreach source : sources
         if source not in test_sources
@@ -44,6 +47,8 @@ test_objects = static_library('tests', test_sources,
     cpp_pch: precompiled,
     dependencies: [weft_deps, dependency('cunit')],
     include_directories: core_includes,
+    # Its objects go into different programs.
+    override_options: ['unity=off'],
     pic: false,
 )
 test_main = declare_dependency(
@@ -64,9 +69,11 @@ foreach name, sources : unit_tests
     test(name, program, priority: priorities.get(name, 0), suite: 'unit', timeout: 400)
 endforeach
 
-conformance = executable('test-conformance',
+conformance = executable('test-conformance', conformance_sources,
+    cpp_args: test_optimisation,
+    cpp_pch: precompiled,
     dependencies: [test_main, core_dep],
-    objects: test_objects.extract_objects(conformance_sources),
+    objects: test_objects.extract_objects(bed_sources),
 )
 foreach bed : beds
     test('conformance-' + bed, conformance,

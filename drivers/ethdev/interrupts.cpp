@@ -3,8 +3,6 @@
 
 #include "runtime/descriptor.hpp"
 
-// For making an rte_intr_handle, which is stable from DPDK 23.11 on.
-#define ALLOW_EXPERIMENTAL_API
 #include <rte_alarm.h>
 #include <rte_interrupts.h>
 #include <sys/eventfd.h>

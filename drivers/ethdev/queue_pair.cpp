@@ -5,8 +5,6 @@
 #include "ethdev/memif.hpp"
 #include "runtime/text.hpp"
 
-// For rte_eth_dev_conf_get, the only way to learn how an application has set a port up.
-#define ALLOW_EXPERIMENTAL_API
 #include <rte_ethdev.h>
 
 #include <bit>

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "shm/connection.hpp"
 
-#include "runtime/log.hpp"
 #include "runtime/shared_pool.hpp"
 #include "shm/link.hpp"
 
@@ -9,8 +8,6 @@
 
 namespace weft::shm {
 namespace {
-
-const Log log("shm");
 
 /// Only a peer of the same user gets the pool, or learns addresses. Others have the rings.
 bool is_trusted(const ucred &peer) { return peer.uid == geteuid(); }

@@ -4,6 +4,7 @@
 
 #include "link/driver.hpp"
 #include "link/silence.hpp"
+#include "runtime/log.hpp"
 #include "shm/hello.hpp"
 #include "shm/poller.hpp"
 
@@ -12,6 +13,8 @@
 namespace weft::shm {
 
 class Link;
+
+inline const Log log("shm");
 
 struct Options {
     std::size_t ring_size;

@@ -1,15 +1,12 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "shm/link.hpp"
 
-#include "runtime/log.hpp"
 #include "runtime/random.hpp"
 
 #include <cerrno>
 
 namespace weft::shm {
 namespace {
-
-const Log log("shm");
 
 using Connections = List<Connection, Connection>;
 

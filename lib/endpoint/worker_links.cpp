@@ -12,7 +12,7 @@
 namespace weft::core {
 namespace {
 
-const Log log("worker");
+const Log worker_log("worker");
 
 std::uint16_t random_port()
 {
@@ -63,7 +63,7 @@ Result<std::unique_ptr<Worker>> Worker::open(Runtime &runtime, const char *liste
         new Worker(runtime, placement, std::move(*reassembly), std::move(*rendezvous)));
     if (const Result<> bound = worker->bind(*wanted, listen != nullptr); !bound)
         return bound.error();
-    log.info("listening on ", to_string(worker->address_), ", NUMA node ", placement.node);
+    worker_log.info("listening on ", to_string(worker->address_), ", NUMA node ", placement.node);
     return worker;
 }
 
@@ -156,7 +156,7 @@ Result<OpenChannel> Worker::connect(ContextId local, const Address &remote)
             return open.error();
         Result<link::ChannelPtr> channel = (*open)->link->connect(local, remote);
         if (channel) {
-            log.debug(to_string(remote), " is reached over ", device.driver, reasons);
+            worker_log.debug(to_string(remote), " is reached over ", device.driver, reasons);
             return OpenChannel{std::move(*channel), &device};
         }
         if (channel.error().status != WEFT_ERR_UNREACHABLE)

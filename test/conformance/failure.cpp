@@ -18,9 +18,9 @@ enum class Protocol { eager, segmented, rendezvous, confirmed, multi, write, rea
 constexpr std::size_t lanes = 4;
 constexpr std::size_t bulk = 300'000;
 
-const NodeOptions watchful = {.engine = ",peer_timeout=2s",
-                              .link = small_thresholds.link,
-                              .endpoint = {.flags = WEFT_PEER_EVENT}};
+const NodeOptions with_events = {.engine = ",peer_timeout=2s",
+                                 .link = small_thresholds.link,
+                                 .endpoint = {.flags = WEFT_PEER_EVENT}};
 
 /// Keeps a few operations of one protocol going to a peer that does the same, and checks them.
 /// Lanes take turns between a region on the heap and one in the pool.
@@ -195,7 +195,7 @@ void for_each_protocol(int rounds, const auto &body)
 // It dies some microseconds after so many successes, so also in the middle of Weft's own code.
 ROLE(work_and_die)
 {
-    Node node(1, watchful);
+    Node node(1, with_events);
     Work work(node, Protocol(std::stoi(arguments.at(0))));
     tell_parent(node.text());
     hear_parent();
@@ -212,7 +212,7 @@ TEST(a_peer_killed_at_seeded_points_of_each_protocol_leaves_no_hang_leak_or_wron
 {
     need_processes();
     std::mt19937_64 random(seed());
-    Node node(0, watchful);
+    Node node(0, with_events);
     const std::size_t descriptors = open_descriptors();
     for_each_protocol(5, [&](Protocol protocol) {
         Work work(node, protocol);
@@ -229,11 +229,11 @@ TEST(a_peer_killed_at_seeded_points_of_each_protocol_leaves_no_hang_leak_or_wron
 TEST(a_peer_that_closes_at_seeded_points_of_each_protocol_leaves_no_hang_leak_or_wrong_byte)
 {
     std::mt19937_64 random(seed());
-    Node node(0, watchful);
+    Node node(0, with_events);
     for_each_protocol(4, [&](Protocol protocol) {
         Work work(node, protocol);
         {
-            Node other(1, {.engine = ",linger=1ms", .link = watchful.link});
+            Node other(1, {.engine = ",linger=1ms", .link = with_events.link});
             Work others(other, protocol);
             work.start(node.add(other));
             others.start(other.add(node));

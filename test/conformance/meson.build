@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-conformance_sources = bed_sources + files(
+conformance_sources = files(
     'atomics.cpp',
     'buffered.cpp',
     'completion.cpp',
