@@ -73,6 +73,7 @@ if libfabric.found()
         link_args: ['-Wl,--version-script=' + provider_exports, '-Wl,-z,nodelete'],
         link_depends: provider_exports,
         link_whole: core_archive,
+        override_options: ['unity=off'], # Each object's file uses the same names.
     )
 endif
 

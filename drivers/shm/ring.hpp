@@ -153,6 +153,11 @@ public:
             return {};
         }
         const Bytes found(record_ + record_header, length);
+        // Stepping by a constant lets the processor run ahead, and fetch several records at once.
+        if (length <= cache_line - record_header) [[likely]] {
+            advance(cache_line - record_header);
+            return found;
+        }
         // All its lines then travel at once, while the first frame is being matched.
         for (std::size_t at = cache_line - record_header; at < length; at += cache_line)
             __builtin_prefetch(&found[at]);
