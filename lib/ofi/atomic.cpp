@@ -32,7 +32,9 @@ static_assert(types[FI_UINT128] == WEFT_UINT128 && operators[FI_MSWAP] == WEFT_O
 /// 0 if there is no such operation.
 std::size_t element_size(Kind kind, fi_datatype type, fi_op op)
 {
-    if (type >= types.size() || op >= operators.size())
+    static const std::size_t known =
+        fi_version() >= FI_VERSION(2, 0) ? operators.size() : FI_MSWAP + 1;
+    if (type >= types.size() || op >= known)
         return 0;
     const bool compares = op >= FI_CSWAP && op <= FI_MSWAP;
     if (compares != (kind == Kind::comparing) || (op == FI_ATOMIC_READ && kind == Kind::plain))

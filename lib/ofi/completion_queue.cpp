@@ -1,9 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "ofi/completion_queue.hpp"
 
-#include "ofi/offer.hpp"
-
-#include <array>
 #include <cstdio>
 #include <cstring>
 
@@ -77,14 +74,16 @@ ssize_t wait_and_read_from(fid_cq *handle, void *entries, std::size_t count, fi_
     CompletionQueue &queue = as<CompletionQueue>(handle);
     if (!queue.wait_object.can_block())
         return -FI_EINVAL;
-    return guarded([&] {
+    ++queue.blocked;
+    const ssize_t outcome = guarded([&] {
         for (const Deadline deadline(timeout);;) {
             const ssize_t result = fi_cq_readfrom(handle, entries, count, sources);
-            if (result != -FI_EAGAIN || queue.signalled.exchange(false) ||
-                !queue.wait_object.wait(deadline))
+            if (result != -FI_EAGAIN || queue.take_signal() || !queue.wait_object.wait(deadline))
                 return result;
         }
     });
+    --queue.blocked;
+    return outcome;
 }
 
 ssize_t wait_and_read(fid_cq *queue, void *entries, std::size_t count, const void *condition,
@@ -104,7 +103,7 @@ int signal(fid_cq *handle)
     CompletionQueue &queue = as<CompletionQueue>(handle);
     if (!queue.wait_object.can_block())
         return -FI_EINVAL;
-    queue.signalled = true;
+    queue.signals = std::max(queue.blocked.load(), 1U);
     queue.wait_object.wake();
     return 0;
 }
@@ -162,7 +161,7 @@ CompletionQueue::CompletionQueue(Domain &owner, const fi_cq_attr &attributes)
     : fid_cq{{}, operations_for(attributes.format)}, domain(owner),
       wait_object(owner, attributes.wait_obj, [this] {
           collect();
-          return !held.empty() || signalled;
+          return !held.empty() || signals != 0;
       })
 {
 }
@@ -189,6 +188,17 @@ int CompletionQueue::open(fid_domain *handle, fi_cq_attr *attributes, fid_cq **q
         domain.sleepers.queues.push_back(opened.get());
         return hand_over(std::move(opened), FI_CLASS_CQ, context, queue);
     });
+}
+
+bool CompletionQueue::take_signal()
+{
+    unsigned left = signals;
+    while (left != 0 && !signals.compare_exchange_weak(left, left - 1)) {
+    }
+    // They share a bell, which this thread may have silenced.
+    if (left > 1)
+        wait_object.wake();
+    return left != 0;
 }
 
 template <typename Entry>
@@ -250,15 +260,18 @@ ssize_t CompletionQueue::read_error(fi_cq_err_entry &entry)
 
 void CompletionQueue::add_explanation(fi_cq_err_entry &entry, const weft_completion &failed)
 {
-    explanation_ = weft_explain(domain->runtime, &failed);
-    warn(explanation_);
-    const bool has_room = entry.err_data && entry.err_data_size != 0;
-    explanation_.resize(std::min(
-        explanation_.size(), (has_room ? entry.err_data_size : offer::longest_explanation) - 1));
-    entry.err_data_size = explanation_.size() + 1;
-    entry.err_data = has_room
-                         ? std::memcpy(entry.err_data, explanation_.data(), entry.err_data_size)
-                         : explanation_.data();
+    const std::string_view text = weft_explain(domain->runtime, &failed);
+    warn(text);
+    // An entry that is used again still points at our own text, and before 1.5 at anything.
+    const bool has_room = domain->api_version() >= FI_VERSION(1, 5) && entry.err_data &&
+                          entry.err_data_size != 0 && entry.err_data != explanation_.data();
+    const std::span<char> room =
+        has_room ? std::span(static_cast<char *>(entry.err_data), entry.err_data_size)
+                 : std::span<char>(explanation_);
+    const std::size_t length = text.copy(room.data(), room.size() - 1);
+    room[length] = '\0';
+    entry.err_data = room.data();
+    entry.err_data_size = length + 1;
 }
 
 void CompletionQueue::collect() noexcept

@@ -2,8 +2,10 @@
 #pragma once
 
 #include "ofi/address_vector.hpp"
+#include "ofi/offer.hpp"
 #include "ofi/wait_object.hpp"
 
+#include <array>
 #include <deque>
 
 namespace weft::ofi {
@@ -17,7 +19,9 @@ public:
     CompletionQueue(Domain &owner, const fi_cq_attr &attributes);
     ~CompletionQueue();
 
-    int try_wait() { return signalled.exchange(false) ? -FI_EAGAIN : wait_object.try_wait(); }
+    int try_wait() { return take_signal() ? -FI_EAGAIN : wait_object.try_wait(); }
+    /// True once for each thread that was blocked when the queue was signalled, or else once.
+    bool take_signal();
 
     // The domain is locked for these.
     template <typename Entry>
@@ -36,7 +40,8 @@ public:
     const AddressVector *senders = nullptr;
     std::size_t endpoints_with_source = 0;
 
-    std::atomic<bool> signalled = false;
+    std::atomic<unsigned> blocked = 0; ///< Threads in fi_cq_sread.
+    std::atomic<unsigned> signals = 0;
     WaitObject wait_object;
 
 private:
@@ -46,7 +51,7 @@ private:
     void add_explanation(fi_cq_err_entry &entry, const weft_completion &failed);
     void hold(std::span<const weft_completion> completions) noexcept;
 
-    std::string explanation_; ///< Of the last error entry.
+    std::array<char, offer::longest_explanation> explanation_{}; ///< Of the last error entry.
 };
 
 } // namespace weft::ofi

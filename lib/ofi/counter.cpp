@@ -31,6 +31,8 @@ int set(fid_cntr *handle, std::uint64_t value)
     Counter &counter = as<Counter>(handle);
     const Domain::Lock lock(*counter.domain);
     counter.added.*which += value - counter.read().*which;
+    if (which == &weft_counts::failed) // Or the next wait would take this for a new error.
+        counter.seen.failed = value;
     return 0;
 }
 

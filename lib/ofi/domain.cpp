@@ -5,6 +5,8 @@
 #include "ofi/endpoint.hpp"
 #include "ofi/offer.hpp"
 
+#include <cstdlib>
+
 namespace weft::ofi {
 namespace {
 
@@ -19,6 +21,13 @@ int bind(fid *handle, fid *other, std::uint64_t flags)
     domain.events = Use(as<EventQueue>(other));
     domain.reports_registrations = (flags & report_registrations) != 0;
     return 0;
+}
+
+/// Open MPI draws a secret for each job, which keeps strangers out unless the user gives another.
+std::string_view launchers_job_key()
+{
+    const char *key = std::getenv("OMPI_MCA_orte_precondition_transports");
+    return key && !std::getenv("WEFT_JOB_KEY") ? key : "";
 }
 
 fi_ops_domain operations = {
@@ -80,6 +89,8 @@ int Domain::open(fid_fabric *fabric, fi_info *info, fid_domain **domain, void *c
 int Domain::start(const weft_address &source)
 {
     weft_status status = weft_runtime_open(parameters.args.c_str(), &runtime);
+    if (const std::string_view key = launchers_job_key(); status == WEFT_OK && !key.empty())
+        status = weft_runtime_set_job_key(runtime, key.data(), key.size());
     if (status == WEFT_OK) {
         listen = to_text(source);
         const weft_worker_options options = {

@@ -37,8 +37,12 @@ int control(fid *handle, int command, void *argument)
 bool can_have_its_source(const Domain &domain, const fi_info &info)
 {
     const std::optional<weft_address> source = read_address(info.src_addr, info.src_addrlen);
-    return source ? to_text(*source).ends_with(":0") || to_text(*source) == domain.listen
-                  : !info.src_addr;
+    if (!source)
+        return !info.src_addr;
+    const std::string wanted = to_text(*source);
+    const std::string any_port = domain.listen.substr(0, domain.listen.rfind(':')) + ":0";
+    return wanted == domain.listen || wanted == any_port || wanted == "[::]:0" ||
+           wanted == "0.0.0.0:0";
 }
 
 /// Closing an endpoint cancels its receives, of which libfabric wants no word.

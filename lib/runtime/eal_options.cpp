@@ -88,6 +88,12 @@ Result<> check_survivable(const Arguments &arguments)
                                            "for this program's help, or run dpdk-testpmd --help "
                                            "for EAL's"};
 
+    for (const std::string &argument : arguments)
+        if (argument == "help" || argument.ends_with("=help"))
+            return Error{
+                WEFT_ERR_INVALID,
+                "EAL would end the process after its help on that option; ask dpdk-testpmd for it"};
+
     // EAL panics if it cannot pin a thread.
     for (const unsigned core : named_cores(arguments))
         if (const cpu_set_t usable = usable_cores(); !CPU_ISSET(core, &usable))

@@ -62,6 +62,30 @@ TEST(counters_count_each_kind_of_operation)
     }
 }
 
+TEST(clearing_a_counters_errors_is_no_error)
+{
+    const Side side;
+    fi_cntr_attr attributes{};
+    const Owned<fid_cntr> counter = must_open(fi_cntr_open, side.domain.get(), &attributes);
+    CHECK(fi_cntr_adderr(counter.get(), 1) == 0 && fi_cntr_readerr(counter.get()) == 1);
+    CHECK_EQ(fi_cntr_seterr(counter.get(), 0), 0);
+    CHECK_EQ(fi_cntr_wait(counter.get(), 1, 1), -FI_ETIMEDOUT);
+}
+
+TEST(an_error_entry_may_be_used_again_as_it_is)
+{
+    const Pair pair;
+    fi_cq_err_entry entry{};
+    for (const std::size_t length : {2U, 4000U}) {
+        Inbox in(length / 2);
+        POST(fi_recv(pair.b.ep, in.room().data(), length / 2, nullptr, FI_ADDR_UNSPEC, context(1)));
+        POST(fi_inject(pair.a.ep, payload(length, 1).data(), length, other));
+        await([&] { return fi_cq_readerr(pair.b.cq.get(), &entry, 0) == 1; });
+        CHECK_CONTAINS(static_cast<const char *>(entry.err_data),
+                       show(length / 2) + "; post a larger one");
+    }
+}
+
 TEST(a_region_counts_the_writes_to_it_alone)
 {
     const Pair pair;

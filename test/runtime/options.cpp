@@ -103,5 +103,7 @@ TEST(options_that_would_end_the_process_are_refused)
 {
     for (const char *help : {"-h", "--help", "--hel"})
         CHECK_CONTAINS(must_fail(eal_options({help}), WEFT_ERR_INVALID), "after `--`");
+    CHECK_CONTAINS(must_fail(eal_options({"--log-l=help"}), WEFT_ERR_INVALID), "end the process");
+    must_fail(eal_options({"--log-level", "help"}), WEFT_ERR_INVALID);
     CHECK_CONTAINS(must_fail(eal_options({"-l", "1020-1021"}), WEFT_ERR_INVALID), "core 1020");
 }
