@@ -9,7 +9,7 @@ using namespace weft::test;
 namespace {
 
 constexpr std::uint64_t key = 0x7f0012345678;
-constexpr std::uint64_t data = 0x1122334455667788;
+constexpr std::uint64_t immediate = 0x1122334455667788;
 constexpr std::uint64_t written = FI_RMA | FI_WRITE;
 constexpr std::uint64_t fetched = FI_ATOMIC | FI_READ;
 
@@ -91,15 +91,15 @@ TEST(a_write_with_data_is_an_entry_at_the_target)
     Inbox target(100);
     const Owned<fid_mr> region = pair.b.expose(target.room(), key);
     const std::vector<std::byte> out = payload(100, 1);
-    POST(fi_writedata(pair.a.ep, out.data(), 100, nullptr, data, other, 0, key, context(1)));
+    POST(fi_writedata(pair.a.ep, out.data(), 100, nullptr, immediate, other, 0, key, context(1)));
     fi_addr_t source = FI_ADDR_NOTAVAIL;
     const fi_cq_err_entry entry = pair.b.next(&source);
     CHECK_EQ(entry.flags, FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA);
-    CHECK(entry.data == data && entry.len == 100 && source == other && target.has(100, 1));
+    CHECK(entry.data == immediate && entry.len == 100 && source == other && target.has(100, 1));
     pair.a.expect(context(1), written);
 
-    POST(fi_inject_writedata(pair.a.ep, payload(100, 2).data(), 100, data + 1, other, 0, key));
-    CHECK_EQ(pair.b.next().data, data + 1);
+    POST(fi_inject_writedata(pair.a.ep, payload(100, 2).data(), 100, immediate + 1, other, 0, key));
+    CHECK_EQ(pair.b.next().data, immediate + 1);
     CHECK(target.has(100, 2) && pair.a.is_quiet());
 }
 
@@ -127,7 +127,7 @@ TEST(a_bad_access_is_an_error_entry_and_changes_nothing)
     const Owned<fid_mr> readable = pair.b.expose(target.room(), key + 1, FI_REMOTE_READ);
     const Owned<fid_mr> local = pair.b.expose(target.room(), key + 2, FI_SEND | FI_WRITE);
     const auto write = [&](std::uint64_t offset, std::uint64_t with_key, int error) {
-        POST(fi_write(pair.a.ep, &data, 8, nullptr, other, offset, with_key, context(1)));
+        POST(fi_write(pair.a.ep, &immediate, 8, nullptr, other, offset, with_key, context(1)));
         pair.a.expect(context(1), written, error);
     };
     write(57, key, FI_EACCES);
@@ -135,8 +135,9 @@ TEST(a_bad_access_is_an_error_entry_and_changes_nothing)
     write(0, key + 2, FI_ENOKEY);
 
     fid_mr *twin = nullptr;
-    CHECK_EQ(fi_mr_reg(pair.b.domain.get(), &data, 8, FI_REMOTE_READ, 0, key, 0, &twin, nullptr),
-             -FI_ENOKEY);
+    CHECK_EQ(
+        fi_mr_reg(pair.b.domain.get(), &immediate, 8, FI_REMOTE_READ, 0, key, 0, &twin, nullptr),
+        -FI_ENOKEY);
     writable.reset();
     write(0, key, FI_ENOKEY);
     CHECK(target.is_blank_from(0));
@@ -148,10 +149,11 @@ TEST(basic_registration_draws_keys_and_takes_addresses)
     std::uint64_t words[2] = {};
     const Owned<fid_mr> region = pair.b.expose(bytes_of(words), key);
     const Owned<fid_mr> twin = pair.b.expose(bytes_of(words), key);
-    POST(fi_write(pair.a.ep, &data, 8, nullptr, other, reinterpret_cast<std::uintptr_t>(&words[1]),
-                  fi_mr_key(region.get()), context(1)));
+    POST(fi_write(pair.a.ep, &immediate, 8, nullptr, other,
+                  reinterpret_cast<std::uintptr_t>(&words[1]), fi_mr_key(region.get()),
+                  context(1)));
     pair.a.expect(context(1), written);
-    CHECK(words[0] == 0 && words[1] == data);
+    CHECK(words[0] == 0 && words[1] == immediate);
 }
 
 TEST(each_operator_is_the_one_that_libfabric_means)
@@ -223,8 +225,8 @@ TEST(atomics_take_vectors_and_keep_their_order)
     const auto parts = rotated(operands);
     auto results = rotated(old);
     const fi_rma_ioc place = {0, 3, key};
-    fi_msg_atomic message = {parts.data(), nullptr, 2,          other, &place, 1,
-                             FI_UINT32,    FI_SUM,  context(1), data};
+    fi_msg_atomic message = {parts.data(), nullptr, 2,          other,    &place, 1,
+                             FI_UINT32,    FI_SUM,  context(1), immediate};
 
     POST(fi_inject_atomic(ep, Three{1, 2, 3}.data(), 3, other, 0, key, FI_UINT32, FI_ATOMIC_WRITE));
     POST(fi_atomicv(ep, parts.data(), nullptr, 2, other, 0, key, FI_UINT32, FI_PROD, context(1)));
@@ -235,7 +237,8 @@ TEST(atomics_take_vectors_and_keep_their_order)
     pair.a.expect(context(1), FI_ATOMIC | FI_WRITE);
     pair.a.expect(context(2), fetched);
     CHECK(old == Three{6, 12, 2} && target == Three{3, 8, 15});
-    CHECK_EQ(pair.b.expect(nullptr, FI_ATOMIC | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA).data, data);
+    CHECK_EQ(pair.b.expect(nullptr, FI_ATOMIC | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA).data,
+             immediate);
 
     message.op = FI_CSWAP;
     POST(fi_compare_atomicmsg(ep, &message, rotated(compared).data(), nullptr, 2, results.data(),
@@ -253,7 +256,7 @@ TEST(atomics_that_do_not_exist_are_refused_as_the_queries_say)
     CHECK_EQ(fi_atomicvalid(ep, FI_INT8, FI_ATOMIC_READ, &count), -FI_EOPNOTSUPP);
     CHECK_EQ(fi_fetch_atomicvalid(ep, FI_INT8, FI_CSWAP, &count), -FI_EOPNOTSUPP);
     CHECK_EQ(fi_compare_atomicvalid(ep, FI_VOID, FI_CSWAP, &count), -FI_EOPNOTSUPP);
-    CHECK_EQ(fi_inject_atomic(ep, &data, 1, other, 0, key, FI_DOUBLE, FI_BOR), -FI_EOPNOTSUPP);
+    CHECK_EQ(fi_inject_atomic(ep, &immediate, 1, other, 0, key, FI_DOUBLE, FI_BOR), -FI_EOPNOTSUPP);
     fi_atomic_attr most{};
     CHECK_EQ(fi_query_atomic(pair.a.domain.get(), FI_UINT64, FI_SUM, &most, FI_FETCH_ATOMIC), 0);
     CHECK_EQ(fi_atomicvalid(ep, FI_UINT64, FI_SUM, &count), 0);
