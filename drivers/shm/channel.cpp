@@ -128,7 +128,7 @@ void Channel::shut_down()
         copier_->aborted = true;
 }
 
-std::size_t Channel::describe(Segments source, Room description)
+std::size_t Channel::describe(link::Ticket, Segments source, Room description)
 {
     wire::Writer out(description.data());
     if (may_share_memory_)

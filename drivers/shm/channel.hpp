@@ -18,7 +18,7 @@ public:
     bool delivered() const override { return true; }
     void shut_down() override;
 
-    std::size_t describe(Segments source, Room description) override;
+    std::size_t describe(link::Ticket, Segments source, Room description) override;
     link::Read read(Bytes description, Segments target, std::size_t length) override;
     link::Transfer *assist(Bytes invitation, Segments source) override;
 

@@ -54,6 +54,39 @@ ConfiguredDevice configure(const link::Driver &driver, Devargs &args, bool on_de
     return {std::string(driver.name), limits, on_demand, driver.configure(args)};
 }
 
+const link::Driver &driver_named(std::string_view name)
+{
+    return *std::ranges::find(link::drivers(), name, &link::Driver::name);
+}
+
+/// Adds the carriers that are missing, and points the others at theirs.
+Result<> join_carriers(std::vector<ConfiguredDevice> &devices)
+{
+    const auto carrier_of = [&](std::size_t at) {
+        return driver_named(devices[at].driver).carrier;
+    };
+    const auto find = [&](std::string_view driver) {
+        return std::ranges::find(devices, driver, &ConfiguredDevice::driver);
+    };
+    for (std::size_t at = 0; at < devices.size(); ++at)
+        if (Devargs none; !carrier_of(at).empty() && find(carrier_of(at)) == devices.end())
+            devices.emplace_back(configure(driver_named(carrier_of(at)), none, false))
+                .only_carries = true;
+
+    for (std::size_t at = 0; at < devices.size(); ++at) {
+        if (carrier_of(at).empty())
+            continue;
+        const ConfiguredDevice *carrier = &*find(carrier_of(at));
+        const auto rival = std::ranges::find(devices, carrier, &ConfiguredDevice::carrier);
+        if (rival != devices.end() && !rival->is_optional())
+            return make_error(WEFT_ERR_INVALID, "a worker has one RDMA link, but both ",
+                              rival->driver, " and ", devices[at].driver,
+                              " are named; leave one out");
+        devices[at].carrier = carrier;
+    }
+    return {};
+}
+
 } // namespace
 
 Result<Configuration> Configuration::from(std::span<const std::string> options)
@@ -75,14 +108,15 @@ Result<Configuration> Configuration::from(std::span<const std::string> options)
     for (const Devargs &args : *named)
         if (const Result<> finished = args.finish(); !finished)
             return finished.error();
-    if (!configuration.devices.empty())
-        return configuration;
 
     using Default = link::Driver::Default;
-    for (const link::Driver &driver : link::drivers())
-        if (Devargs none; driver.by_default != Default::never)
-            configuration.devices.push_back(
-                configure(driver, none, driver.by_default == Default::for_other_hosts));
+    if (configuration.devices.empty())
+        for (const link::Driver &driver : link::drivers())
+            if (Devargs none; driver.by_default != Default::never)
+                configuration.devices.push_back(
+                    configure(driver, none, driver.by_default == Default::for_other_hosts));
+    if (const Result<> joined = join_carriers(configuration.devices); !joined)
+        return joined.error();
     return configuration;
 }
 

@@ -139,9 +139,9 @@ void Endpoint::adopt(OpenChannel opened, PeerId peer)
 {
     if (slot_of(peer) >= routes.size())
         routes.resize(slot_of(peer) + 1);
-    past_traffic_.try_emplace(opened.device->driver);
     auto *connection = new Connection(*this, peer, std::move(opened.channel),
                                       opened.device->driver.c_str(), opened.device->thresholds);
+    connection->why = opened.why;
     connections_.push_back(*connection);
     // A peer that chose another link to reach us has two connections. Each side sends on one.
     if (proto::Route &route = routes[slot_of(peer)]; !route.connection)
@@ -200,8 +200,8 @@ void Endpoint::forget(Connection &connection)
 {
     const std::unique_ptr<Connection> owned(&connection);
     connections_.remove(connection);
-    add_traffic(past_traffic_[connection.driver], connection);
     worker.runtime.peers.release(connection.peer);
+    add_traffic(past_traffic_[connection.driver], connection);
 }
 
 void Endpoint::mark_awaited_peers()
@@ -219,6 +219,8 @@ void Endpoint::mark_awaited_peers()
 
 Result<weft_traffic> Endpoint::traffic(std::size_t index)
 {
+    for (const Connection &connection : connections_)
+        past_traffic_.try_emplace(connection.driver);
     if (index >= past_traffic_.size())
         return make_error(WEFT_ERR_NOT_FOUND, "the endpoint has used ", past_traffic_.size(),
                           " drivers; count from 0");
@@ -245,7 +247,8 @@ Result<weft_path> Endpoint::path(PeerId peer)
                      .sent_eager = connection.sent.eager,
                      .sent_segmented = connection.sent.segmented,
                      .sent_read = connection.sent.read,
-                     .sent_granted = connection.sent.granted};
+                     .sent_granted = connection.sent.granted,
+                     .why = connection.why};
 }
 
 weft_room Endpoint::room(PeerId peer)

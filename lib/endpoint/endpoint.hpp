@@ -135,7 +135,7 @@ private:
     bool peer_events_;
     Result<> undelivered_; ///< The first peer that accepted sends did not reach.
     List<proto::Connection, proto::Scope> connections_;
-    std::map<std::string_view, weft_traffic> past_traffic_; ///< Has every driver that it has used.
+    std::map<std::string_view, weft_traffic> past_traffic_;
 };
 
 } // namespace weft::core

@@ -94,7 +94,7 @@ void OpenLink::accepted(link::ChannelPtr channel, ContextId local, const Address
     if (!sender.host.known() && is_local(sender.ip))
         sender.host = worker.runtime.host;
     if (Endpoint *endpoint = worker.endpoint(local))
-        endpoint->accept({std::move(channel), &device}, sender);
+        endpoint->accept({std::move(channel), &device, worker.why_accepted()}, sender);
 }
 
 void OpenLink::failed(link::Channel &channel, const Error &error)

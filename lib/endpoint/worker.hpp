@@ -9,6 +9,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <vector>
 
 namespace weft::core {
@@ -24,6 +25,7 @@ struct OpenLink final : link::Events {
 
     void accepted(link::ChannelPtr channel, ContextId local, const Address &remote) override;
     void failed(link::Channel &channel, const Error &error) override;
+    void replaced(link::Channel &channel, link::ChannelPtr carrier, std::string_view why) override;
 
     Worker &worker;
     const ConfiguredDevice &device;
@@ -37,6 +39,7 @@ struct OpenLink final : link::Events {
 struct OpenChannel {
     link::ChannelPtr channel;
     const ConfiguredDevice *device;
+    const char *why = "";
 };
 
 class Worker {
@@ -127,6 +130,11 @@ public:
     /// On the first link that leads there.
     Result<OpenChannel> connect(ContextId local, const Address &remote);
 
+    /// A copy that lasts as the worker does, for weft_path::why.
+    const char *keep_reason(std::string reason);
+    /// For a connection that a peer began.
+    const char *why_accepted();
+
     Gate gate;
     Runtime &runtime;
     proto::Engine engine;
@@ -144,7 +152,8 @@ private:
     Result<> bind(Address wanted, bool chosen_by_user);
     Result<> open_links(const Address &wanted, bool other_hosts);
     Result<OpenLink *> open_link(const ConfiguredDevice &device, const Address &at, bool listens);
-    Result<OpenLink *> link_on_demand(const ConfiguredDevice &device);
+    /// Opens it if need be. Null if the worker has passed it over, or has another in its place.
+    Result<OpenLink *> link_of(const ConfiguredDevice &device, const Address &at, bool listens);
     /// Whether anything came.
     bool receive(OpenLink &open);
     /// A tick, or the end of a channel, takes the links' packets away.
@@ -167,6 +176,8 @@ private:
     Address address_;
     ConfiguredDevice loopback_;
     std::map<ContextId, Endpoint *> endpoints_;
+    std::map<std::string_view, std::string> passed_over_; ///< Why, by driver.
+    std::set<std::string> reasons_;
 
     std::optional<Alarm> alarm_;
     std::uint64_t news_at_arming_ = 0;

@@ -3,6 +3,7 @@
 #include "endpoint/helper.hpp"
 #include "endpoint/worker.hpp"
 #include "link/loopback.hpp"
+#include "proto/connection.hpp"
 #include "runtime/log.hpp"
 #include "runtime/random.hpp"
 
@@ -13,6 +14,11 @@ namespace weft::core {
 namespace {
 
 const Log worker_log("worker");
+
+void add_reason(std::string &reasons, std::string_view driver, std::string_view why)
+{
+    reasons += concat(reasons.empty() ? "" : "; ", driver, ": ", why);
+}
 
 std::uint16_t random_port()
 {
@@ -107,7 +113,7 @@ Result<> Worker::open_links(const Address &wanted, bool other_hosts)
     for (const ConfiguredDevice &device : runtime.devices) {
         if (device.on_demand && !other_hosts)
             continue;
-        if (const Result<OpenLink *> opened = open_link(device, wanted, true); !opened)
+        if (const Result<OpenLink *> opened = link_of(device, wanted, true); !opened)
             return opened.error();
     }
     return {};
@@ -118,15 +124,17 @@ Result<OpenLink *> Worker::open_link(const ConfiguredDevice &device, const Addre
 {
     auto open = std::make_unique<OpenLink>(*this, device);
     open->listens = listens;
-    const link::Setup &setup =
-        open->setup.emplace(link::Setup{.events = *open,
-                                        .address = {runtime.host, at.ip, at.port, ContextId{}},
-                                        .outbound_only = !listens,
-                                        .settings = runtime.settings,
-                                        .clock = *runtime.clock,
-                                        .placement = placement_,
-                                        .shared_pool = runtime.shared_pool,
-                                        .directory = &engine.regions.directory});
+    const link::Setup &setup = open->setup.emplace(
+        link::Setup{.events = *open,
+                    .address = {runtime.host, at.ip, at.port, ContextId{}},
+                    .outbound_only = !listens,
+                    .settings = runtime.settings,
+                    .clock = *runtime.clock,
+                    .placement = placement_,
+                    .shared_pool = runtime.shared_pool,
+                    .directory = &engine.regions.directory,
+                    .carrier = device.carrier ? device.carrier->device.get() : nullptr,
+                    .falls_back = !device.base()->only_carries});
     Result<std::unique_ptr<link::Link>> link = device.device->open(setup);
     if (!link)
         return link.error();
@@ -137,33 +145,77 @@ Result<OpenLink *> Worker::open_link(const ConfiguredDevice &device, const Addre
     return links_.emplace_back(std::move(open)).get();
 }
 
-Result<OpenLink *> Worker::link_on_demand(const ConfiguredDevice &device)
+Result<OpenLink *> Worker::link_of(const ConfiguredDevice &device, const Address &at, bool listens)
 {
     for (const std::unique_ptr<OpenLink> &open : links_)
-        if (&open->device == &device)
-            return open.get();
-    // The user did not ask to be reached from other hosts, so it only connects.
-    return open_link(device, {.host = {}, .ip = {}, .port = address_.port}, false);
+        if (open->device.base() == device.base())
+            return &open->device == &device ? open.get() : nullptr;
+    if (passed_over_.contains(device.driver))
+        return nullptr;
+    Result<OpenLink *> opened = open_link(device, at, listens);
+    if (opened || !device.is_optional() || opened.error().status == WEFT_ERR_ADDRESS_IN_USE)
+        return opened;
+    worker_log.debug("no ", device.driver, " link: ", opened.error().message);
+    passed_over_[device.driver] = opened.error().message;
+    return nullptr;
 }
 
 Result<OpenChannel> Worker::connect(ContextId local, const Address &remote)
 {
     const bool to_self = runtime.peers.same(remote, address(local));
     std::string reasons;
+    std::string refusals; // Those of them that are about this peer.
     for (const ConfiguredDevice &device : to_self ? std::span(&loopback_, 1) : runtime.devices) {
-        const Result<OpenLink *> open = link_on_demand(device);
+        // If it is not open yet, the user did not ask to be reached from other hosts.
+        const Result<OpenLink *> open =
+            link_of(device, {.host = {}, .ip = {}, .port = address_.port}, false);
         if (!open)
             return open.error();
+        if (const auto passed = passed_over_.find(device.driver); passed != passed_over_.end())
+            add_reason(reasons, device.driver, passed->second);
+        if (!*open)
+            continue;
         Result<link::ChannelPtr> channel = (*open)->link->connect(local, remote);
         if (channel) {
-            worker_log.debug(to_string(remote), " is reached over ", device.driver, reasons);
-            return OpenChannel{std::move(*channel), &device};
+            worker_log.debug(to_string(remote), " is reached over ", device.driver,
+                             reasons.empty() ? "" : "; ", reasons);
+            return OpenChannel{std::move(*channel), &device, keep_reason(std::move(reasons))};
         }
         if (channel.error().status != WEFT_ERR_UNREACHABLE)
             return channel.error();
-        reasons += concat("; ", device.driver, ": ", channel.error().message);
+        add_reason(reasons, device.driver, channel.error().message);
+        add_reason(refusals, device.driver, channel.error().message);
     }
-    return make_error(WEFT_ERR_UNREACHABLE, "no link leads to ", to_string(remote), reasons);
+    return make_error(WEFT_ERR_UNREACHABLE, "no link leads to ", to_string(remote), "; ", refusals);
+}
+
+const char *Worker::keep_reason(std::string reason)
+{
+    constexpr std::size_t most_kept = 256;
+    if (reasons_.size() == most_kept && !reasons_.contains(reason))
+        return "there are too many reasons to keep; see --log-level=weft.*:debug";
+    return reasons_.insert(std::move(reason)).first->c_str();
+}
+
+const char *Worker::why_accepted()
+{
+    std::string reasons = "the peer chose the link";
+    for (const auto &[driver, why] : passed_over_)
+        add_reason(reasons, driver, why);
+    return keep_reason(std::move(reasons));
+}
+
+void OpenLink::replaced(link::Channel &channel, link::ChannelPtr carrier, std::string_view why)
+{
+    proto::Connection &connection = proto::Connection::of(channel);
+    const ConfiguredDevice &next = *device.carrier;
+    std::string reasons = connection.why;
+    add_reason(reasons, device.driver, why);
+    worker_log.info(to_string(*worker.runtime.peers.address_of(connection.peer)),
+                    " is reached over ", next.driver, "; ", device.driver, ": ", why);
+    connection.why = worker.keep_reason(std::move(reasons));
+    connection.use(std::move(carrier), next.driver.c_str(), next.thresholds);
+    ++worker.events;
 }
 
 Result<ContextId> Worker::attach(Endpoint &endpoint)

@@ -12,7 +12,7 @@ namespace {
 /// reading of completions.
 bool is_stalled_here(const proto::Connection &connection)
 {
-    return !connection.unread.empty() ||
+    return !connection.unread.empty() || connection.engine.rendezvous.full() ||
            (!connection.served.empty() && connection.scope.received.is_crowded());
 }
 

@@ -44,6 +44,23 @@ struct Read {
         {}; ///< If not empty, the peer can share the work: pass it to assist() there.
 };
 
+/// Names a described buffer among those of its channel.
+enum class Ticket : std::uint64_t {};
+
+enum class Direction : std::uint8_t { read, write };
+
+/// A region as the peers' network cards can reach it.
+class Exposure {
+public:
+    /// What a peer passes to Channel::access(). It holds on every channel of the link.
+    virtual Bytes description() const = 0;
+    /// No card touches the region after this.
+    virtual void release() = 0;
+
+protected:
+    ~Exposure() = default;
+};
+
 /// The engine builds packets in place: it writes into room(), calls commit(), and flushes once
 /// for a whole burst. What was committed between two seals arrives as one packet or, joined with
 /// its neighbours, in a larger one; it is never cut.
@@ -77,10 +94,16 @@ public:
     /// Hands it back to its link, which tells the peer. No transfer is left by then.
     virtual void release() = 0;
 
+    /// For a carrier, once it is connected: whether the peer's link has Setup::negotiates.
+    virtual bool peer_negotiates() const { return false; }
+
     // The rest is for drivers that can read a peer's memory.
 
     /// Writes what the peer needs to read `source`, and returns its length; 0 if it cannot.
-    virtual std::size_t describe(Segments /*source*/, Room /*description*/) { return 0; }
+    virtual std::size_t describe(Ticket, Segments /*source*/, Room /*description*/) { return 0; }
+
+    /// The buffer of that ticket, if there is one, is its owner's again.
+    virtual void withdraw(Ticket) {}
 
     /// Starts to copy the first `length` bytes of a buffer that the peer described.
     virtual Read read(Bytes /*description*/, Segments /*target*/, std::size_t /*length*/)
@@ -91,11 +114,25 @@ public:
     /// Joins in the peer's read of `source`. Null if this side cannot, which costs only speed.
     virtual Transfer *assist(Bytes /*invitation*/, Segments /*source*/) { return nullptr; }
 
+    /// Null if the card cannot have the memory. `rights` are WEFT_READ and WEFT_WRITE.
+    virtual Exposure *expose(Room /*memory*/, std::uint32_t /*rights*/) { return nullptr; }
+
+    /// Starts a copy at `offset` in a region that the peer exposed; flush() puts it on its way. If
+    /// it fails and the channel does not, the region had been closed. Null if it cannot start.
+    virtual Transfer *access(Bytes /*description*/, std::uint64_t /*offset*/, Segments /*local*/,
+                             Direction)
+    {
+        return nullptr;
+    }
+
     /// The engine's state for this channel; drivers leave it alone.
     void *user = nullptr;
 
     /// The engine has operations pending on the peer, so silence counts. It may lag by 100 ms.
     bool awaited = false;
+
+    /// Whether expose() and access() are of use. Both ends set it before they pass any packet.
+    bool reaches_regions = false;
 
 protected:
     explicit Channel(std::size_t packet_size) : packet_size_(packet_size) {}

@@ -24,6 +24,8 @@ struct Thresholds {
     std::size_t grant_window;    ///< How far a receiver's grants run ahead of the data.
 };
 
+class Device;
+
 /// What the worker gives a link. All of it outlives the link.
 struct Setup {
     Events &events;
@@ -36,6 +38,13 @@ struct Setup {
     Placement placement;
     const SharedPool &shared_pool;
     Directory *directory = nullptr;
+
+    /// For a driver that names one: the device to open for reaching peers.
+    Device *carrier = nullptr;
+    /// Whether the carrier may serve the peers that the driver itself cannot.
+    bool falls_back = false;
+    /// For a carrier: tells peers that its channels begin with another driver's set-up.
+    bool negotiates = false;
 };
 
 /// One --vdev of one runtime. Workers on any thread open their links from it.
@@ -56,6 +65,9 @@ struct Driver {
     Thresholds thresholds;
     /// Asks `args` for the driver's keys. The caller finishes it, and drops the device on error.
     std::unique_ptr<Device> (*configure)(Devargs &args);
+    /// The driver, of a higher rank, whose channels it meets its peers on. Of the links that share
+    /// a carrier, a worker opens the first that it can, and then not the carrier's own.
+    std::string_view carrier = {};
 };
 
 /// A driver defines one at namespace scope.

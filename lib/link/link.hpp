@@ -36,6 +36,10 @@ public:
     /// The message gives the cause and a remedy; the worker puts the peer's address before it.
     virtual void failed(Channel &channel, const Error &error) = 0;
 
+    /// A link with a carrier cannot serve this peer, and gives up the carrier's channel in place of
+    /// its own, which has passed no packet.
+    virtual void replaced(Channel &, ChannelPtr /*carrier*/, std::string_view /*why*/) {}
+
 protected:
     ~Events() = default;
 };
@@ -82,6 +86,9 @@ public:
 
     /// False while released channels still owe their peers something. Closing polls until then.
     virtual bool settled() const { return true; }
+
+    /// For a carrier: how many channels need its polls, counting those that are still closing.
+    virtual std::size_t channels() const { return 0; }
 };
 
 } // namespace weft::link

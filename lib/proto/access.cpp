@@ -2,6 +2,7 @@
 #include "proto/access.hpp"
 
 #include "proto/failure.hpp"
+#include "proto/offload.hpp"
 
 namespace weft::proto {
 namespace {
@@ -96,8 +97,12 @@ Step write_request(Connection &connection, Access &access)
 Step write_access(Connection &connection, Access &access)
 {
     wire::Access &request = access.request;
-    if (access.phase == Phase::segmenting || request.is_done())
+    if (access.phase == Phase::segmenting || access.phase == Phase::returned || request.is_done())
         return write_request(connection, access);
+    if (connection.channel->reaches_regions) {
+        const std::optional<Step> step = offload(connection, access);
+        return step ? *step : write_request(connection, access);
+    }
 
     switch (go_directly(connection, access)) {
     case Direct::impossible:
@@ -158,6 +163,8 @@ void on_answer(Connection &connection, const wire::Answer &answer)
             connection.scope.note_undelivered(
                 connection,
                 {WEFT_ERR_KEY, "it refused an access; wait for completions to learn why"});
+        if (refused) // What was true of that key may not be when it is next opened.
+            connection.locations.known.erase(access->request.key);
         connection.accessing_cost -= access->request.cost();
         connection.atomics_out -= is_left_to_peer(access->request) ? 1U : 0U;
         complete(connection, *access, static_cast<Status>(answer.status));

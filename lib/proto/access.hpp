@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Reads, writes and atomics at their initiator. Each is done through the channel's window if that
-// leads to the bytes, and otherwise sent to the target (service.hpp), which also names every error.
+// leads to the bytes, or by the card (offload.hpp), and otherwise sent to the target (service.hpp),
+// which also names every error.
 #pragma once
 
 #include "proto/atomic.hpp"

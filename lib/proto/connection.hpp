@@ -5,6 +5,8 @@
 #include "link/driver.hpp"
 #include "proto/scope.hpp"
 
+#include <unordered_map>
+
 namespace weft::proto {
 
 struct SentCounts {
@@ -27,6 +29,18 @@ struct Confirmations {
     std::optional<std::uint64_t> owed; ///< To the peer.
 };
 
+/// What a peer has said of one of its regions.
+struct Location {
+    link::Bounds bounds;
+    std::vector<std::byte> description; ///< Empty if only messages reach it.
+};
+
+struct Locations {
+    std::unordered_map<std::uint64_t, Location> known; ///< By key.
+    std::optional<std::uint64_t> asked;
+    std::optional<std::uint64_t> owed; ///< To the peer.
+};
+
 /// A receiver that keeps up would otherwise hold the sender in one poll for a whole transfer.
 inline constexpr std::size_t max_bytes_per_poll = std::size_t{256} << 10;
 
@@ -37,15 +51,23 @@ struct Connection : ListNode<Engine::TransmittingTag>,
                     ListNode<Scope> {
     Connection(Scope &owner, PeerId remote, link::ChannelPtr opened, const char *driver_name,
                const link::Thresholds &limits)
-        : channel(std::move(opened)), scope(owner), engine(owner.engine), peer(remote),
-          eager_below(std::min(limits.eager_limit + 1, limits.rendezvous_from)),
-          short_below(std::min(eager_below, wire::longest_short + 1)), thresholds(limits),
-          driver(driver_name)
+        : scope(owner), engine(owner.engine), peer(remote)
     {
-        channel->user = this;
+        use(std::move(opened), driver_name, limits);
         for (std::size_t at = 0; at < wire::currencies; ++at)
             balances[at].available = loans[at].window = loans[at].outstanding =
                 wire::opening_credit[at];
+    }
+
+    /// Any earlier channel has passed no packet.
+    void use(link::ChannelPtr opened, const char *driver_name, const link::Thresholds &limits)
+    {
+        channel = std::move(opened);
+        channel->user = this;
+        eager_below = std::min(limits.eager_limit + 1, limits.rendezvous_from);
+        short_below = std::min(eager_below, wire::longest_short + 1);
+        thresholds = limits;
+        driver = driver_name;
     }
 
     static Connection &of(const link::Channel &from)
@@ -58,7 +80,8 @@ struct Connection : ListNode<Engine::TransmittingTag>,
     /// Whether an operation that has left the backlog is yet to complete.
     bool has_outstanding() const
     {
-        return !awaiting.empty() || !streaming.empty() || !confirming.empty() || !accessing.empty();
+        return !awaiting.empty() || !streaming.empty() || !confirming.empty() ||
+               !accessing.empty() || !offloaded.empty();
     }
 
     Balance &balance(wire::Currency currency) { return balances[std::size_t(currency)]; }
@@ -160,11 +183,15 @@ struct Connection : ListNode<Engine::TransmittingTag>,
     List<Service, Service> served; ///< Those before it, until they are answered.
     std::int64_t served_cost = 0;
 
+    List<Access, Operation> offloaded; ///< Ours, while the card does them.
+    Locations locations;
+
     bool owes_event = false;
     std::size_t jobs = 0;     ///< In the stages.
     std::size_t messages = 0; ///< Records that point here. Unexpected ones outlive the channel.
     link::Thresholds thresholds;
     const char *driver;
+    const char *why = ""; ///< As in weft_path.
 };
 
 } // namespace weft::proto

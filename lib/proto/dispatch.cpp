@@ -6,6 +6,7 @@
 #include "proto/eager.hpp"
 #include "proto/failure.hpp"
 #include "proto/grant.hpp"
+#include "proto/offload.hpp"
 #include "proto/rendezvous.hpp"
 #include "proto/segment.hpp"
 #include "proto/service.hpp"
@@ -84,6 +85,12 @@ bool dispatch_other(Connection &to, wire::FrameHeader header, Bytes body)
         break;
     case FrameType::answer:
         with<wire::Answer>(in, [&](auto answer) { on_answer(to, answer); });
+        break;
+    case FrameType::locate:
+        with<wire::Locate>(in, [&](auto locate) { on_locate(to, locate); });
+        break;
+    case FrameType::located:
+        with<wire::Located>(in, [&](auto located) { on_located(to, located, in.rest()); });
         break;
     default:
         return false;

@@ -20,6 +20,7 @@ void fail_operations(Connection &connection)
     };
     fail_all(connection.confirming);
     fail_all(connection.accessing);
+    fail_all(connection.offloaded);
     fail_all(connection.awaiting);
     fail_all(connection.streaming);
     fail_all(connection.backlog);

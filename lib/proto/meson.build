@@ -10,6 +10,7 @@ weft_sources += files(
     'grant.cpp',
     'lending.cpp',
     'message.cpp',
+    'offload.cpp',
     'reassembly.cpp',
     'receive.cpp',
     'regions.cpp',

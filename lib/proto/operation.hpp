@@ -77,12 +77,14 @@ struct Outgoing : Operation {
     enum class Phase : std::uint8_t {
         // In the backlog.
         unsent,
-        copying, ///< An access, through shared memory.
+        copying,  ///< An access, through shared memory.
+        returned, ///< An access that the card is done with, or could not do.
         segmenting,
         // A rendezvous.
         announced,
         streaming,
         finished,
+        offloaded, ///< An access that the card is doing.
         /// All of it has left, and the peer is yet to say so.
         unanswered,
     };

@@ -60,6 +60,8 @@ void Regions::revoke(Region &region)
 {
     region.revoked = true;
     directory.strike(region.place);
+    if (link::Exposure *exposure = std::exchange(region.exposure, nullptr).value_or(nullptr))
+        exposure->release();
 }
 
 void Regions::forget(Region &region)

@@ -2,7 +2,7 @@
 // The memory that one worker lets its peers reach.
 #pragma once
 
-#include "link/directory.hpp"
+#include "link/channel.hpp"
 #include "match/key_index.hpp"
 #include "runtime/pool.hpp"
 #include "wire/frame.hpp"
@@ -22,6 +22,7 @@ struct Region {
     link::Directory::Place place;
     Tally *writes;
     bool revoked = false;
+    std::optional<link::Exposure *> exposure = {}; ///< Made when a peer first asks; null if not.
     match::IndexLinks<Region> by_key{};
 
     std::byte *at(std::uint64_t offset) const { return memory + (offset - bounds.base); }

@@ -4,6 +4,7 @@
 #include "proto/failure.hpp"
 #include "proto/grant.hpp"
 #include "proto/message.hpp"
+#include "proto/offload.hpp"
 #include "proto/send.hpp"
 
 namespace weft::proto {
@@ -11,28 +12,22 @@ namespace {
 
 static_assert(link::max_description <= Chunk::capacity);
 
-void submit(Connection &connection, Operation &operation, link::Transfer &transfer)
+link::Ticket ticket_of(const Send &send)
 {
-    ++operation.jobs;
-    ++connection.jobs;
-    connection.engine.rendezvous.submit({&operation, &transfer, link::Transfer::State::running});
+    return link::Ticket{static_cast<std::uint64_t>(send.id)};
 }
 
 void assistance_ended(Send &send)
 {
-    Connection &connection = *send.connection;
-    --connection.jobs;
     if (send.jobs == 0 && send.phase == Send::Phase::finished)
-        complete(connection, send, send.result.status);
+        complete(*send.connection, send, send.result.status);
 }
 
 void read_ended(Receive &receive, link::Transfer::State state)
 {
-    Connection &connection = *receive.message->connection;
-    --connection.jobs;
     if (state == link::Transfer::State::done)
         send_finish(end_transfer(receive));
-    else if (!connection.failed())
+    else if (!receive.message->connection->failed())
         queue_grant(receive);
 }
 
@@ -46,9 +41,11 @@ bool write_announcement(Connection &connection, Send &send)
         return false;
     // One that is announced only for lack of credit is cheaper to grant than to read.
     const bool worth_reading = send.buffer.size() >= connection.thresholds.rendezvous_from;
-    const std::size_t described =
-        worth_reading ? connection.channel->describe(send.buffer.segments(), description) : 0;
     send.id = wire::TransferId{connection.next_transfer++};
+    const std::size_t described =
+        worth_reading
+            ? connection.channel->describe(ticket_of(send), send.buffer.segments(), description)
+            : 0;
     connection.write(wire::Announce{send.buffer.size(), send.id},
                      Bytes(description).first(described), &label);
     --connection.balance(wire::Currency::announcements).available;
@@ -58,6 +55,12 @@ bool write_announcement(Connection &connection, Send &send)
     send.sent = send.granted = 0;
     connection.engine.announced.insert(send);
     return true;
+}
+
+void end_announcement(Send &send)
+{
+    send.connection->engine.announced.remove(send);
+    send.connection->channel->withdraw(ticket_of(send));
 }
 
 Send *find_announced(Connection &connection, wire::TransferId id)
@@ -176,14 +179,25 @@ bool write_replies(Connection &connection)
     return true;
 }
 
+void submit(Connection &connection, Operation &operation, link::Transfer &transfer)
+{
+    ++operation.jobs;
+    ++connection.jobs;
+    connection.engine.rendezvous.submit(
+        {&connection, &operation, &transfer, link::Transfer::State::running});
+}
+
 void run_rendezvous(Engine &engine)
 {
     engine.rendezvous.run();
     engine.rendezvous.collect([](const RendezvousJob &job) {
         job.transfer->release();
         --job.operation->jobs;
+        --job.connection->jobs;
         if ((job.operation->result.flags & WEFT_SEND) != 0)
             assistance_ended(static_cast<Send &>(*job.operation));
+        else if ((job.operation->result.flags & (WEFT_READ | WEFT_WRITE)) != 0)
+            offload_ended(*job.connection, static_cast<Access &>(*job.operation), job.state);
         else
             read_ended(static_cast<Receive &>(*job.operation), job.state);
     });

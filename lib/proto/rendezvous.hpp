@@ -12,6 +12,9 @@ namespace weft::proto {
 /// False if the link has no room. The caller has checked the credit.
 bool write_announcement(Connection &connection, Send &send);
 
+/// The peer has no more business with the send.
+void end_announcement(Send &send);
+
 /// Null, with the connection failed, if the peer names a send that it was never told of.
 Send *find_announced(Connection &connection, wire::TransferId id);
 
@@ -32,6 +35,9 @@ bool start_reads(Connection &connection);
 bool write_replies(Connection &connection);
 
 // Both.
+
+/// Hands a copy to the stage, which is not full.
+void submit(Connection &connection, Operation &operation, link::Transfer &transfer);
 
 /// Gives each copy in progress a step, and ends those that are over.
 void run_rendezvous(Engine &engine);

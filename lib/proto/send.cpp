@@ -6,6 +6,7 @@
 #include "proto/eager.hpp"
 #include "proto/failure.hpp"
 #include "proto/grant.hpp"
+#include "proto/offload.hpp"
 #include "proto/rendezvous.hpp"
 #include "proto/segment.hpp"
 #include "proto/service.hpp"
@@ -122,7 +123,7 @@ bool transmit(Connection &connection)
     mark_messages(connection);
     const bool reads_started = start_reads(connection);
     bool all_written = write_due_credit(connection) && write_replies(connection) &&
-                       write_confirmations(connection);
+                       write_confirmations(connection) && write_location(connection);
     // Each of these can keep a link full for ever, so they take turns to go first.
     constexpr std::array bulk_writers = {write_backlog, write_answers, write_granted};
     const std::size_t first = connection.turn++;
@@ -155,8 +156,8 @@ void dequeue(Connection &connection, Outgoing &operation)
     Engine &engine = connection.engine;
     if (operation.is_in_backlog())
         --connection.backlog_length;
-    else if (operation.phase != Outgoing::Phase::unanswered)
-        engine.announced.remove(static_cast<Send &>(operation));
+    else if (operation.is_send() && operation.phase != Outgoing::Phase::unanswered)
+        end_announcement(static_cast<Send &>(operation));
     decltype(connection.backlog)::remove(operation);
     engine.copy_room += copy_cost(operation.copy.reserved());
     operation.copy.release(engine.chunks);

@@ -18,6 +18,11 @@ bool is_well_formed(const wire::Access &request)
            (request.op != WEFT_OP_LOAD || request.fetches());
 }
 
+bool lets_peer_in(const link::Channel &channel)
+{
+    return channel.window.admits_peer() || channel.reaches_regions;
+}
+
 Status check(const Region *region, const wire::Access &request)
 {
     if (!region || region->revoked)
@@ -182,7 +187,7 @@ bool write_fetched(Connection &connection, Service &service, std::size_t &writte
 void on_access(Connection &connection, const wire::Access &request, Bytes piece)
 {
     if (connection.serving || !is_well_formed(request) ||
-        (request.is_done() && !connection.channel->window.admits_peer()) ||
+        (request.is_done() && !lets_peer_in(*connection.channel)) ||
         piece.size() > payload_length(request) ||
         connection.served_cost + request.cost() > wire::access_window) {
         violation(connection, "an access that is malformed, out of turn, or one too many");

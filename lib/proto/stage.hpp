@@ -11,6 +11,7 @@
 
 namespace weft::proto {
 
+struct Connection;
 struct Operation;
 struct Receive;
 
@@ -104,6 +105,7 @@ struct ReassemblyJob {
 
 /// Drives a copy between a user's buffer and a peer's.
 struct RendezvousJob {
+    Connection *connection;
     Operation *operation;
     link::Transfer *transfer;
     link::Transfer::State state;

@@ -45,6 +45,10 @@ public:
     void mark() override;
     void shut_down() override;
     void release() override;
+    bool peer_negotiates() const override
+    {
+        return (peer_.features & wire::Offer::negotiates) != 0;
+    }
 
     State state() const { return state_; }
     const Pair &pair() const { return pair_; }

@@ -15,6 +15,7 @@ public:
     explicit Directory(Hub &hub) : hub_(hub) {}
 
     bool empty() const { return by_pair_.empty(); }
+    std::size_t size() const { return by_pair_.size(); }
 
     /// Gives the offer its connection id.
     Connection &add(const Pair &pair, const Path &path, wire::Offer offer);

@@ -33,11 +33,18 @@ Offer common_offer(const Hub &hub, const link::Setup &setup)
     offer.oldest_version = hub.options.oldest_version;
     offer.newest_version = hub.options.newest_version;
     if (!port.detects_corruption)
-        offer.features = Offer::checksums;
+        offer.features |= Offer::checksums;
+    if (setup.negotiates)
+        offer.features |= Offer::negotiates | (setup.falls_back ? 0U : Offer::insists);
     offer.queue_depth =
         static_cast<std::uint16_t>(std::min<std::size_t>(port.queue_depth, wire::sequence_window));
     offer.port = setup.address.port;
     return offer;
+}
+
+bool is_enough_for(const Offer &one, const Offer &other)
+{
+    return (other.features & Offer::insists) == 0 || (one.features & Offer::negotiates) != 0;
 }
 
 std::string versions(const Offer &offer)
@@ -101,6 +108,8 @@ void Handshake::on_request(const Greeting &request, const Path &from)
     const Pair pair{from.remote, offer.port, offer.from, offer.to};
     if (!shares_version(offer))
         return refuse(request, from, Refusal::version);
+    if (!is_enough_for(offer, common_) || !is_enough_for(common_, offer))
+        return refuse(request, from, Refusal::link);
 
     const Connection *current = directory_.find(pair);
     if (current && current->state() == State::established && current->comes_from_peer(from) &&
@@ -244,6 +253,10 @@ std::string Handshake::explain(Refusal why, const Offer &peer) const
         return concat("its job key differs",
                       hub_.settings.job_key.is_set() ? "" : " (this side has none)",
                       "; set the same WEFT_JOB_KEY on both sides");
+    if (why == Refusal::link)
+        return (common_.features & Offer::insists) != 0
+                   ? "it has no RDMA link, and this side has no other; add --vdev=weft_udp0 here"
+                   : "it has only an RDMA link, and this side has none; add --vdev=weft_udp0 there";
     return "it refuses the connection for a reason that this release does not know; see its log";
 }
 

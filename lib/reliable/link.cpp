@@ -19,6 +19,7 @@ public:
     bool is_fed() const override { return hub_.gateway.traits().is_fed; }
     const Counters &counters() const override { return hub_.counters; }
     bool settled() const override { return hub_.closing == 0; }
+    std::size_t channels() const override { return directory_.size(); }
 
     Result<> listen(ContextId context) override
     {

@@ -56,6 +56,14 @@ public:
         ends_.prev = &node;
     }
 
+    /// With a null `place`, at the front.
+    void insert_after(Node *place, Node &node)
+    {
+        node.prev = place ? place : &ends_;
+        node.next = node.prev->next;
+        node.prev->next = node.next->prev = &node;
+    }
+
     T *pop_front()
     {
         T *first = front();

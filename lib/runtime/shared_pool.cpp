@@ -117,8 +117,11 @@ Result<> SharedPool::free(void *buffer)
         pinned_.lower_bound(static_cast<std::byte *>(buffer) + length))
         return Error{WEFT_ERR_BUSY,
                      "peers may still reach a region in the buffer; close that first"};
-    if (length >= hugepage_size)
+    if (length >= hugepage_size) {
         madvise(buffer, length, MADV_REMOVE);
+        const auto start = reinterpret_cast<std::uintptr_t>(buffer);
+        holes_.note([&] { return Unmappings::Range{start, start + length}; });
+    }
     const std::size_t after = absorb(std::next(extent));
     const std::size_t before = extent == extents_.begin() ? 0 : absorb(std::prev(extent));
     const std::size_t offset = extent->first - before;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "runtime/mapping.hpp"
+#include "runtime/unmappings.hpp"
 
 #include <map>
 #include <mutex>
@@ -28,6 +29,9 @@ public:
     const Descriptor &file() const { return file_; }
     Room bytes() const { return mapping_.bytes(); }
 
+    /// The buffers whose pages went back to the kernel when they were freed.
+    const Unmappings &holes() const { return holes_; }
+
 private:
     struct Extent {
         std::size_t length;
@@ -43,6 +47,7 @@ private:
     Descriptor file_;
     Mapping mapping_;
     Result<> mapped_;
+    Unmappings holes_;
 
     std::mutex mutex_;
     Extents extents_;

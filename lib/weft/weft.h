@@ -326,6 +326,7 @@ typedef struct weft_path {
     uint64_t sent_segmented;
     uint64_t sent_read;    /**< By rendezvous; the receiver read it. */
     uint64_t sent_granted; /**< By rendezvous; sent in packets as the receiver granted them. */
+    const char *why; /**< One line on the links that come before this one. It lasts likewise. */
 } weft_path;
 
 /** WEFT_ERR_UNREACHABLE if the two are not connected. */

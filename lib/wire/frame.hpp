@@ -29,6 +29,8 @@ enum class FrameType : std::uint8_t {
     access_data,
     fetched,
     answer,
+    locate,
+    located,
 };
 
 struct FrameHeader {
@@ -201,7 +203,7 @@ struct Access {
     static constexpr FrameType type = FrameType::access;
     enum class Kind : std::uint8_t { write, read, atomic, fetching_atomic };
     static constexpr std::uint8_t has_data = 1 << 0;
-    /// The initiator has done it through shared memory, and only tells the target.
+    /// The initiator has done it through shared memory or its card, and only tells the target.
     static constexpr std::uint8_t done = 1 << 1;
 
     std::uint64_t key;
@@ -242,6 +244,21 @@ struct Answer {
     static constexpr FrameType type = FrameType::answer;
     std::uint32_t count;
     std::int32_t status; ///< WEFT_OK, or WEFT_ERR_KEY to WEFT_ERR_ALIGNMENT.
+};
+
+/// Asks how a network card can reach a region. The next is sent when this one is answered.
+struct Locate {
+    static constexpr FrameType type = FrameType::locate;
+    std::uint64_t key;
+};
+
+/// From the target. Tail: its driver's description of the region; none if no card can reach it.
+struct Located {
+    static constexpr FrameType type = FrameType::located;
+    std::uint64_t base;
+    std::uint64_t length;
+    std::uint32_t rights;
+    std::uint32_t serial;
 };
 
 template <typename Frame>

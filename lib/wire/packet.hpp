@@ -67,7 +67,11 @@ inline constexpr std::uint32_t sequence_window = 2048;
 
 /// What each side says about itself and about the connection that it wants.
 struct Offer {
-    enum Feature : std::uint32_t { checksums = 1 };
+    enum Feature : std::uint32_t {
+        checksums = 1,
+        negotiates = 2, ///< If both do, the connection begins with the notices of rdma.hpp.
+        insists = 4,    ///< It takes no peer that does not.
+    };
 
     ConnectionId connection;
     std::uint64_t incarnation;
@@ -83,7 +87,7 @@ struct Offer {
     std::uint16_t reserved = 0;
 };
 
-enum class Refusal : std::uint8_t { none, version, job_key, no_endpoint };
+enum class Refusal : std::uint8_t { none, version, job_key, no_endpoint, link };
 
 /// All five have one size, so that no answer is larger than its question. Later wire versions
 /// keep this layout and may add to its end.

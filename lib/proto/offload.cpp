@@ -1,0 +1,137 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "proto/offload.hpp"
+
+#include "proto/access.hpp"
+#include "proto/failure.hpp"
+#include "proto/rendezvous.hpp"
+
+namespace weft::proto {
+namespace {
+
+/// Past it, a connection forgets them all and asks again.
+constexpr std::size_t max_locations = 1024;
+
+/// A long access is worth a round trip; a short one goes as a message meanwhile.
+std::optional<Step> ask_for_location(Connection &connection, const wire::Access &request)
+{
+    std::optional<std::uint64_t> &asked = connection.locations.asked;
+    if (!asked && connection.write(wire::Locate{request.key}))
+        asked = request.key;
+    if (request.length < connection.thresholds.rendezvous_from)
+        return {};
+    return asked ? Step::awaits_peer : Step::next_poll;
+}
+
+/// What a card does goes uncounted.
+const link::Exposure *exposure_of(Region &region, const Connection &connection)
+{
+    const auto &counters = connection.scope.counters;
+    if (region.writes || counters.remote_read || counters.remote_write)
+        return nullptr;
+    if (!region.exposure)
+        region.exposure =
+            connection.channel->expose({region.memory, region.bounds.length}, region.bounds.rights);
+    return *region.exposure;
+}
+
+} // namespace
+
+std::optional<Step> offload(Connection &connection, Access &access)
+{
+    wire::Access &request = access.request;
+    if (request.is_atomic() || request.length == 0)
+        return {};
+    const auto found = connection.locations.known.find(request.key);
+    if (found == connection.locations.known.end())
+        return ask_for_location(connection, request);
+    const auto &[bounds, description] = found->second;
+    if (description.empty())
+        return {};
+    if (!bounds.allows(rights_for(request)) || !bounds.holds(request.offset, request.length)) {
+        // The key may be another region's by now.
+        connection.locations.known.erase(found);
+        access.phase = Access::Phase::returned;
+        return {};
+    }
+
+    if (connection.engine.rendezvous.full())
+        return request.length < connection.thresholds.rendezvous_from ? std::optional<Step>()
+                                                                      : Step::next_poll;
+    link::Transfer *transfer = connection.channel->access(
+        description, request.offset - bounds.base, access.buffer.segments(),
+        request.fetches() ? link::Direction::read : link::Direction::write);
+    if (!transfer)
+        return {};
+    request.serial = bounds.serial;
+    access.phase = Access::Phase::offloaded;
+    --connection.backlog_length;
+    connection.offloaded.push_back(*connection.backlog.pop_front());
+    submit(connection, access, *transfer);
+    return Step::written;
+}
+
+void offload_ended(Connection &connection, Access &access, link::Transfer::State state)
+{
+    wire::Access &request = access.request;
+    const bool done = state == link::Transfer::State::done;
+    if (done && (request.flags & wire::Access::has_data) == 0)
+        return complete(connection, access, WEFT_OK);
+    if (done)
+        request.flags |= wire::Access::done;
+    else
+        connection.locations.known.erase(request.key);
+
+    // Before any fence, which was waiting for it, but not into the middle of another.
+    connection.offloaded.remove(access);
+    access.phase = Access::Phase::returned;
+    Outgoing *place = nullptr;
+    for (Outgoing *next = connection.backlog.front(); next && next->phase != Access::Phase::unsent;
+         next = connection.backlog.after(*next))
+        place = next;
+    connection.backlog.insert_after(place, access);
+    ++connection.backlog_length;
+    connection.wake();
+}
+
+void on_located(Connection &connection, const wire::Located &located, Bytes description)
+{
+    Locations &locations = connection.locations;
+    const std::optional<std::uint64_t> key = std::exchange(locations.asked, std::nullopt);
+    if (!key || description.size() > link::max_description) {
+        violation(connection, "a location that is too long, or was not asked for");
+        return;
+    }
+    if (locations.known.size() == max_locations)
+        locations.known.clear();
+    locations.known[*key] = {{located.base, located.length, located.rights, located.serial},
+                             {description.begin(), description.end()}};
+    connection.wake();
+}
+
+void on_locate(Connection &connection, const wire::Locate &locate)
+{
+    if (std::exchange(connection.locations.owed, locate.key))
+        violation(connection, "a second request for a location");
+    connection.wake();
+}
+
+bool write_location(Connection &connection)
+{
+    std::optional<std::uint64_t> &key = connection.locations.owed;
+    if (!key)
+        return true;
+    wire::Located located{};
+    Bytes description;
+    Region *region = connection.engine.regions.find(*key);
+    if (const link::Exposure *exposure = region ? exposure_of(*region, connection) : nullptr) {
+        const link::Bounds &bounds = region->bounds;
+        located = {bounds.base, bounds.length, bounds.rights, bounds.serial};
+        description = exposure->description();
+    }
+    if (!connection.write(located, description))
+        return false;
+    key.reset();
+    return true;
+}
+
+} // namespace weft::proto
