@@ -25,6 +25,7 @@ subdir('reliable')
 subdir('sim')
 subdir('udp')
 subdir('ethdev')
+subdir('nic')
 subdir('conformance')
 
 # The library keeps the build's own level. Tests take longer to optimise than to run.

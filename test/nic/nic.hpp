@@ -1,0 +1,73 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Models of mlx5 and EFA cards, and of the kernel that drives them. The vendors' own libibverbs,
+// libmlx5 and libefa run above them unchanged. README.md says what they check and what they cannot.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace weft::nic {
+
+enum class Kind { mlx5, efa };
+
+/// The name decides the card's addresses, so processes that use one name share one card.
+struct Card {
+    Kind kind;
+    std::string name;
+    bool port_up = true;
+    bool has_gid = true;
+    bool infiniband = false; ///< LIDs, else RoCE.
+    bool reads = true;       ///< EFA has RDMA read.
+    bool blueflame = true;
+    bool opens = true; ///< Else opening it gives EACCES.
+    unsigned gbits = 100;
+    bool writes = true; ///< An EFA that has RDMA read has RDMA write too.
+};
+
+/// Call it before the first verbs call, and again at will while no context is open. Until then
+/// the process is left alone. Programs that this one starts later join its fabric when they call
+/// it.
+void install(std::vector<Card> cards);
+
+/// A card works on while its process is stopped, and loses its queues when the process dies.
+inline constexpr bool spans_processes = true;
+
+/// Does the work that is due, on the caller's thread. A background thread does the same.
+void step();
+
+/// They concern the contexts of the process that sets them.
+struct Faults {
+    std::uint64_t seed = 0;
+    /// The chance that EFA holds back a delivery or a completion, and that an mlx5 read lets the
+    /// unfenced sends and writes behind it go first.
+    double reorder = 0;
+    double not_ready = 0; ///< The chance that a receiver with buffers claims to have none.
+    bool cut = false;     ///< Nothing gets through: retry-exceeded, or unresponsive.
+    bool paused = false;  ///< The card does nothing, so queues fill.
+    bool by_hand = false; ///< Only this process's step() works its queues.
+    std::size_t locked_limit = SIZE_MAX;
+    bool survive_violations = false; ///< Keep them for take_violation(), and do not abort.
+    bool copies_on_fork = true;      ///< As from Linux 5.13. Else ibv_fork_init is needed.
+};
+void set(const Faults &faults);
+
+/// Of this process's contexts, since it started. A transfer counts for its initiator, once done.
+struct Counts {
+    std::uint64_t sends, inline_sends, sent_bytes;
+    std::uint64_t reads, read_bytes, writes, written_bytes;
+    std::uint64_t send_completions;
+    std::uint64_t doorbells; ///< As steps saw them: one may overwrite another.
+    std::uint64_t blueflame_sends;
+    std::uint64_t not_ready, reordered;
+    std::uint64_t registrations, live_registrations, live_queue_pairs;
+    std::uint64_t commands; ///< Calls into the kernel.
+    std::uint64_t locked_bytes;
+};
+Counts counts();
+
+/// The first violation that was survived since the last call, or nothing.
+std::string take_violation();
+
+} // namespace weft::nic
