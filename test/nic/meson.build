@@ -7,6 +7,8 @@ if not has_nic_model
     subdir_done()
 endif
 
+# Together the files compile in a third of the time. clang-tidy needs each on its own.
+nic_unity = get_option('b_pch') ? ['unity=on', 'unity_size=16'] : []
 nic_deps = [ibverbs, mlx5dv, efadv, dependency('threads'), dependency('dl')]
 nic_archive = static_library('nic',
     'commands.cpp',
@@ -22,7 +24,7 @@ nic_archive = static_library('nic',
     cpp_args: '-O1', # In every build: tests step it between their polls.
     dependencies: nic_deps,
     include_directories: '..',
-    override_options: ['unity=on', 'unity_size=16'],
+    override_options: nic_unity,
     pic: true,
 )
 nic_model = declare_dependency(
@@ -40,7 +42,7 @@ test('nic',
         cpp_args: '-O0',
         dependencies: [nic_model, dependency('cunit')],
         include_directories: '../../lib',
-        override_options: ['unity=on'],
+        override_options: nic_unity,
     ),
     suite: 'unit',
 )
