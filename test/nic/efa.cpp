@@ -233,9 +233,8 @@ private:
     /// False if it has to wait for another.
     bool advance(Flight &flight, std::uint32_t &budget)
     {
-        if (flight.held_for > 0 && --flight.held_for > 0)
-            return true;
-        if (flight.status)
+        flight.held_for -= flight.held_for > 0;
+        if (flight.held_for > 0 || flight.status)
             return true;
         const std::uint32_t before = budget;
         flight.status = state == IBV_QPS_ERR ? Status::flushed : attempt(flight, budget);

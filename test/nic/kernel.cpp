@@ -53,7 +53,10 @@ Descriptor::~Descriptor()
         close(fd_);
 }
 
-Process::Process(pid_t pid) : pid_(pid) { schedule().processes.push_back(this); }
+Process::Process(pid_t pid) : random(faults.seed), pid_(pid)
+{
+    schedule().processes.push_back(this);
+}
 
 Process::~Process() { std::erase(schedule().processes, this); }
 

@@ -21,7 +21,8 @@ nic_archive = static_library('nic',
     'mlx5_queues.cpp',
     'nic.cpp',
     'port.cpp',
-    cpp_args: '-O1', # In every build: tests step it between their polls.
+    # Tests step it between their polls, but with sanitizers it takes too long to optimise.
+    cpp_args: get_option('b_sanitize') == 'none' ? '-O1' : '-O0',
     dependencies: nic_deps,
     include_directories: '..',
     override_options: nic_unity,

@@ -416,6 +416,50 @@ TEST(mlx5_reports_bad_entries_and_doorbells)
     }
 }
 
+TEST(mlx5_reports_bad_lists_and_consumer_indexes)
+{
+    start(checked_by_hand);
+    Pair<RcUser> pair;
+    mlx5dv_srq receives{};
+    mlx5dv_cq completions{};
+    mlx5dv_obj objects{};
+    objects.srq = {pair.b.srq, &receives};
+    objects.cq = {pair.a.cq, &completions};
+    CHECK_EQ(mlx5dv_init_obj(&objects, MLX5DV_OBJ_SRQ | MLX5DV_OBJ_CQ), 0);
+
+    completions.dbrec[0] = htobe32(2);
+    pair.a.post(IBV_WR_RDMA_WRITE, 0, 8);
+    step();
+    pair.a.completion();
+    CHECK_CONTAINS(take_violation(), "consumer index");
+
+    pair.b.receive(0);
+    static_cast<mlx5_wqe_srq_next_seg *>(receives.buf)->next_wqe_index = 0;
+    pair.a.post(IBV_WR_SEND, 0, 8);
+    step();
+    CHECK_CONTAINS(take_violation(), "list is broken");
+}
+
+TEST(buffers_must_stay_registered)
+{
+    const auto send_into_lost_buffer = [](auto &pair, ibv_mr *&region, std::uint64_t shift) {
+        ibv_mr *brief = ibv_reg_mr_iova2(pair.b.pd, region->addr, slot, pair.b.address(0) + shift,
+                                         IBV_ACCESS_LOCAL_WRITE);
+        std::swap(region, brief);
+        pair.b.receive(0);
+        std::swap(region, brief);
+        CHECK_EQ(ibv_dereg_mr(brief), 0);
+        pair.a.post(IBV_WR_SEND, 0, 100);
+        CHECK_EQ(pair.b.completion().status, IBV_WC_LOC_PROT_ERR);
+        CHECK_CONTAINS(take_violation(), "not registered");
+    };
+    start(checked_by_hand);
+    Pair<RcUser> rc;
+    Pair<SrdUser> srd;
+    send_into_lost_buffer(rc, rc.b.region, 0);
+    send_into_lost_buffer(srd, srd.b.shifted, User::iova_shift);
+}
+
 TEST(mlx5_reports_ends_that_disagree)
 {
     start(checked_by_hand);
