@@ -198,19 +198,12 @@ void Unit::stop_watching()
     std::erase_if(schedule().watches, [&](const Watch &watch) { return watch.unit == this; });
 }
 
-// Unchecked, since a test may step millions of times over hundreds of registers.
-[[gnu::no_sanitize("address", "undefined")]] static void wake_the_rung(const Watch *watch,
-                                                                       const Watch *end)
-{
-    for (; watch != end; ++watch)
-        if (__atomic_load_n(watch->doorbell, __ATOMIC_RELAXED) != Unit::unwritten)
-            watch->unit->wake();
-}
-
 bool run_units(const Process *stepper)
 {
     auto &[processes, watches, awake] = schedule();
-    wake_the_rung(watches.data(), watches.data() + watches.size());
+    for (const Watch &watch : watches)
+        if (__atomic_load_n(watch.doorbell, __ATOMIC_RELAXED) != Unit::unwritten)
+            watch.unit->wake();
     bool moved = false;
     // NOLINTNEXTLINE(modernize-loop-convert): work wakes further units
     for (std::size_t i = 0; i < awake.size(); ++i) {

@@ -21,8 +21,8 @@ nic_archive = static_library('nic',
     'mlx5_queues.cpp',
     'nic.cpp',
     'port.cpp',
-    # Tests step it between their polls, but with sanitizers it takes too long to optimise.
-    cpp_args: get_option('b_sanitize') == 'none' ? '-O1' : '-O0',
+    # Tests step it between their polls. ASan still sees its DMA, which goes through memmove.
+    cpp_args: ['-O1', '-fno-sanitize=all'],
     dependencies: nic_deps,
     include_directories: '..',
     override_options: nic_unity,
