@@ -96,6 +96,24 @@ std::uint64_t Channel::sign_of_life() const
     return doorbell_ ? 1 + reader.position() + doorbell_->pulse.load(std::memory_order_relaxed) : 0;
 }
 
+void Channel::shrink_if_idle(Duration polled)
+{
+    // Long beside what the pages cost to fault in again.
+    constexpr Duration patience = std::chrono::seconds(1);
+    if (std::exchange(position_at_look_, writer_.position()) != writer_.position())
+        idle_for_ = Duration{};
+    if (!idle_for_)
+        return;
+    *idle_for_ += polled;
+    const auto parts =
+        *idle_for_ >= patience && cursor_ == packet_ ? writer_.unneeded() : std::nullopt;
+    if (!parts)
+        return;
+    for (const Room part : *parts)
+        free_shared_pages(part);
+    idle_for_.reset();
+}
+
 void Channel::flush()
 {
     if (cursor_ == packet_)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "link/channel.hpp"
+#include "runtime/clock.hpp"
 #include "shm/copy.hpp"
 #include "shm/ring.hpp"
 
@@ -35,6 +36,9 @@ public:
     /// For room that the reader has given back.
     void wake_peer();
 
+    /// Frees the outbox's pages once nothing has been written for a while. `polled` has passed.
+    void shrink_if_idle(Duration polled);
+
     /// It changes while the peer polls, sleeps or sends.
     std::uint64_t sign_of_life() const;
     void tell_of_giving_up() { writer_.control().gave_up.store(1, std::memory_order_relaxed); }
@@ -66,6 +70,8 @@ private:
     Doorbell *doorbell_ = nullptr;
     std::uint64_t doorbell_mask_ = 0;
     std::uint32_t nudged_nap_ = 0;
+    std::uint64_t position_at_look_ = 0;
+    std::optional<Duration> idle_for_; ///< Empty while there is nothing to free.
     bool may_send_ = false;
     bool may_share_memory_ = false;
     Mapping outbox_;

@@ -154,9 +154,12 @@ void Link::tick(Instant now)
         auto &connection = static_cast<Connection &>(channel);
         end(connection, channel.is_damaged() ? damage : departure_of(connection));
     });
-    if (const std::optional<Duration> polled = silence_timer_.due(now))
-        for (const auto &[ends, connection] : connections_)
+    if (const std::optional<Duration> polled = silence_timer_.due(now)) {
+        for (const auto &[ends, connection] : connections_) {
+            connection->shrink_if_idle(*polled);
             check_silence(*connection, *polled);
+        }
+    }
     report_endings(callers_left);
 }
 

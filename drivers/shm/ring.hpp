@@ -31,6 +31,7 @@ public:
 
     Control &control() const { return *control_; }
     bool is_damaged() const { return damaged_; }
+    std::uint64_t position() const { return position_; }
 
 protected:
     static constexpr std::uint32_t one_lap = 1 << 16;
@@ -106,6 +107,16 @@ public:
         claim_lines_ahead(next, length);
     }
 
+    /// If the reader has given back all that was written: the memory before and after the next
+    /// header, which neither side needs. Zeroes there are as good as an earlier lap's bytes.
+    std::optional<std::array<Room, 2>> unneeded()
+    {
+        refresh();
+        if (consumed_ != position_)
+            return std::nullopt;
+        return std::array{Room(base_, record_), Room(record_ + record_header, end_ + max_record)};
+    }
+
 private:
     /// The reader still caches the lines of the last lap, and stores would wait for each in turn.
     /// The next header's line is left alone, since the reader is about to spin on it.
@@ -173,10 +184,15 @@ public:
     {
         if (!is_due()) [[likely]]
             return false;
+        release_now();
+        return true;
+    }
+
+    void release_now()
+    {
         due_at_ = position_ + size_ / 4;
         // Pairs with the acquire in RingWriter::refresh().
         control_->consumed.store(position_, std::memory_order_release);
-        return true;
     }
 
     /// A header that was overwritten looks like one that is still to come, unless we ask.
@@ -186,8 +202,6 @@ public:
         if (control_->produced.load(std::memory_order_acquire) > position_ && !has_packet())
             damaged_ = true;
     }
-
-    std::uint64_t position() const { return position_; }
 
 private:
     std::uint64_t due_at_ = size_ / 4;

@@ -13,6 +13,7 @@
 
 #include <bit>
 #include <cerrno>
+#include <memory>
 
 namespace weft {
 
@@ -78,6 +79,15 @@ void Mapping::prefer_node(int node) const
     mbind(bytes_.data(), bytes_.size(), MPOL_PREFERRED, nodes->maskp, nodes->size + 1,
           MPOL_MF_MOVE);
     numa_free_nodemask(nodes);
+}
+
+void free_shared_pages(Room part)
+{
+    const auto page = static_cast<std::size_t>(getpagesize());
+    void *start = part.data();
+    std::size_t length = part.size();
+    if (std::align(page, page, start, length))
+        madvise(start, length / page * page, MADV_REMOVE);
 }
 
 Result<Descriptor> create_memory_file(const char *label, std::size_t length)

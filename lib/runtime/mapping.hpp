@@ -55,6 +55,10 @@ private:
     Room bytes_;
 };
 
+/// Frees the whole pages within part of a shared mapping, for all who map them. They read as
+/// zeroes.
+void free_shared_pages(Room part);
+
 /// A sealed file of zeroes in memory, to pass to other processes. It has no name on any disk.
 Result<Descriptor> create_memory_file(const char *label, std::size_t length);
 
