@@ -14,7 +14,7 @@ unit_tests = {
     'match': files('match/model.cpp'),
     'runtime': files('runtime/memory.cpp', 'runtime/options.cpp'),
     'proto': files('proto/bad_frames.cpp'),
-    'endpoint': files('endpoint/api.cpp', 'endpoint/limits.cpp', 'endpoint/peer_table.cpp'),
+    'endpoint': files('endpoint/api.cpp', 'endpoint/limits.cpp', 'endpoint/peer_memory.cpp', 'endpoint/peer_table.cpp'),
     'shm': files('shm/host.cpp', 'shm/ring.cpp', 'shm/window.cpp'),
     'shm-costs': files('shm/costs.cpp'),
 }
@@ -27,6 +27,7 @@ subdir('udp')
 subdir('ethdev')
 subdir('nic')
 subdir('conformance')
+subdir('lcores')
 
 # The library keeps the build's own level. Tests take longer to optimise than to run.
 test_optimisation = get_option('optimization') in ['2', '3'] ? ['-O1'] : []
@@ -83,6 +84,19 @@ foreach bed : beds
         timeout: 400,
     )
 endforeach
+# What has to do with large messages, again with the stages on another lcore.
+foreach bed : ['shm-staged', 'udp-staged']
+    test('conformance-' + bed, conformance,
+        args: [
+            'sizes_around', 'truncates', 'vectors', 'pool_buffers', 'itself', 'half_there',
+            'seeded_points', 'event_follows', 'multi_receive', 'level', 'lent_in_order',
+            'a_sleeper_connects', 'changes_hands',
+        ],
+        env: {'WEFT_TEST_BED': bed},
+        suite: 'conformance',
+        timeout: 400,
+    )
+endforeach
 
 if libfabric.found()
     subdir('ofi')
@@ -93,3 +107,4 @@ microbenchmarks = executable('bench-parts', 'perf/parts.cpp',
     dependencies: [core_dep, dependency('benchmark')],
 )
 benchmark('parts', microbenchmarks, timeout: 120)
+benchmark('scale', executable('bench-scale', 'perf/scale.cpp', dependencies: weft_dep), timeout: 120)

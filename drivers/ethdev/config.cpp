@@ -59,8 +59,9 @@ Config Config::read(Devargs &args)
     config.checksum = args.flag("checksum", config.checksum);
     config.attached = args.flag("attached", config.attached);
     config.first_queue = static_cast<std::uint16_t>(args.size("queue", 0, 0, most_queues - 1));
-    config.queues = static_cast<std::uint16_t>(args.size("queues", 1, 1, most_queues));
-    if (!config.attached && (config.first_queue != 0 || config.queues != 1))
+    if (const std::size_t queues = args.size("queues", 0, 1, most_queues))
+        config.queues = static_cast<std::uint16_t>(queues);
+    if (!config.attached && config.first_queue != 0)
         args.refuse("attached", "attached=1 to use queues of a port that the application runs");
     return config;
 }

@@ -18,7 +18,7 @@ struct Config {
     bool checksum = false; ///< A CRC-32C on top of UDP's own checksum.
     bool attached = false; ///< The application runs the port, and hands over what it receives.
     std::uint16_t first_queue = 0;
-    std::uint16_t queues = 1;
+    std::optional<std::uint16_t> queues;
 };
 
 } // namespace weft::ethdev

@@ -234,6 +234,23 @@ Verdict classify(const Received &frame, const Station &station, Arrival &arrival
                                                     : Verdict::foreign;
 }
 
+std::uint16_t addressee_of(Bytes frame)
+{
+    if (frame.size() < ethernet_header_size ||
+        ntohs(load<rte_ether_hdr>(frame).ether_type) != RTE_ETHER_TYPE_IPV4)
+        return 0;
+    const auto udp_in = [](const std::optional<IpPacket> &ip) {
+        const bool has_one =
+            ip && ip->header.next_proto_id == IPPROTO_UDP && ip->payload.size() >= udp_header_size;
+        return has_one ? load<rte_udp_hdr>(ip->payload) : rte_udp_hdr{};
+    };
+    const std::optional<IpPacket> ip = IpPacket::from(frame.subspan(ethernet_header_size));
+    if (!ip || ip->header.next_proto_id != IPPROTO_ICMP ||
+        ip->payload.size() < sizeof(rte_icmp_hdr))
+        return ntohs(udp_in(ip).dst_port);
+    return ntohs(udp_in(IpPacket::from(ip->payload.subspan(sizeof(rte_icmp_hdr)))).src_port);
+}
+
 Arp read_arp(Bytes frame)
 {
     const auto arp = load<rte_arp_hdr>(frame.subspan(ethernet_header_size));

@@ -41,6 +41,10 @@ enum class Verdict : std::uint8_t {
 /// Fills in `arrival` if that is the verdict.
 Verdict classify(const Received &frame, const Station &station, reliable::Arrival &arrival);
 
+/// The UDP port that a datagram is for, or that sent the one which an ICMP error quotes; else 0.
+/// A quick look, for choosing the worker that is to classify the frame.
+std::uint16_t addressee_of(Bytes frame);
+
 struct Arp {
     bool is_request;
     Mac sender_mac;

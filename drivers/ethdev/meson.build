@@ -9,4 +9,5 @@ weft_sources += files(
     'neighbours.cpp',
     'port.cpp',
     'queue_pair.cpp',
+    'switchboard.cpp',
 )

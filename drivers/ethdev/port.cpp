@@ -5,6 +5,7 @@
 #include "ethdev/kernel.hpp"
 #include "ethdev/neighbours.hpp"
 #include "ethdev/queue_pair.hpp"
+#include "ethdev/switchboard.hpp"
 #include "runtime/log.hpp"
 
 #include <rte_ethdev.h>
@@ -45,8 +46,8 @@ void set_length(rte_mbuf &packet, std::size_t length)
 class EthernetPort final : public Port {
 public:
     EthernetPort(const Config &config, const link::Setup &setup, std::unique_ptr<QueuePair> pair,
-                 Descriptor reservation)
-        : pair_(std::move(pair)), facts_(pair_->facts()),
+                 std::unique_ptr<Seat> seat, Descriptor reservation)
+        : pair_(std::move(pair)), seat_(std::move(seat)), facts_(pair_->facts()),
           station_{facts_.mac, config.subnet, setup.address.port, facts_.mtu,
                    config.checksum || facts_.sees_unfinished_checksums},
           name_(config.port), attached_(config.attached), reservation_(std::move(reservation)),
@@ -58,6 +59,9 @@ public:
     {
         log.info(name_, " dropped ", drops_.malformed, " malformed, ", drops_.foreign,
                  " foreign and ", drops_.overrun, " overrunning frames");
+        if (seat_)
+            log.info(name_, " queue ", facts_.queue, seat_->has_flow_rule() ? " had a" : " had no",
+                     " flow rule, and got ", passed_here_, " frames through its ring");
     }
 
     Traits traits() const override
@@ -78,18 +82,30 @@ public:
     void tick(Instant now) override;
 
 private:
+    /// Of a frame: the port, or another worker that has read it there.
+    enum class Source : bool { port, worker };
+
     void read_port();
-    Verdict examine(rte_mbuf &packet);
+    void read_shared_port();
+    void sort(rte_mbuf &packet);
+    void take_in(rte_mbuf &packet, Source source);
+    Verdict examine(rte_mbuf &packet, Source source);
     void dispose_of(rte_mbuf &packet, Verdict verdict);
-    void on_arp(const Arp &arp);
+    void on_arp(const Arp &arp, Source source);
     bool ask_for(Ipv4 ip);
     void report_failure(const Path &path, bool neighbour_is_silent);
     std::size_t send_datagrams(const Mac &next_hop, const Path &path,
                                std::span<const Bytes> datagrams);
     bool send_frame(auto &&write);
     std::size_t transmit(std::span<rte_mbuf *> packets);
+    std::size_t pass_to_worker(std::uint16_t udp_port, std::span<rte_mbuf *> packets);
+    bool is_other_worker(const Path &path) const
+    {
+        return seat_ && path.remote.as_v4() == station_.subnet.own;
+    }
 
     std::unique_ptr<QueuePair> pair_;
+    std::unique_ptr<Seat> seat_; ///< If the port has a switchboard.
     QueuePair::Facts facts_;
     Station station_;
     std::string name_;
@@ -103,6 +119,7 @@ private:
     bool link_was_down_ = false;
     unsigned icmp_allowance_ = icmp_per_tick;
     Drops drops_;
+    std::uint64_t passed_here_ = 0;
 
     Backlog backlog_;
     Neighbours neighbours_;
@@ -126,8 +143,12 @@ Result<std::size_t> EthernetPort::route(const Ip &remote)
 std::size_t EthernetPort::receive(std::span<Arrival> burst)
 {
     backlog_.free_lent();
-    if (!attached_ && backlog_.size() < burst_size && pair_->started())
-        read_port();
+    if (!attached_ && backlog_.size() < burst_size) {
+        if (seat_)
+            read_shared_port();
+        else if (pair_->started())
+            read_port();
+    }
     return backlog_.lend(burst);
 }
 
@@ -138,8 +159,42 @@ void EthernetPort::read_port()
     const std::size_t count =
         rte_eth_rx_burst(facts_.port_id, facts_.queue, packets.data(), burst_size);
     for (rte_mbuf *packet : std::span(packets).first(count))
-        if (const Verdict verdict = examine(*packet); verdict != Verdict::arrival) [[unlikely]]
-            dispose_of(*packet, verdict);
+        take_in(*packet, Source::port);
+}
+
+void EthernetPort::read_shared_port()
+{
+    std::array<rte_mbuf *, burst_size> packets;
+    for (const std::uint16_t queue : seat_->queues_to_read())
+        for (rte_mbuf *packet : std::span(packets).first(seat_->receive(queue, packets)))
+            sort(*packet);
+    for (rte_mbuf *packet : std::span(packets).first(seat_->collect(packets))) {
+        ++passed_here_;
+        take_in(*packet, Source::worker);
+    }
+}
+
+void EthernetPort::sort(rte_mbuf &packet)
+{
+    const std::uint16_t addressee = addressee_of(view_of(packet).bytes);
+    const Seat::Passing passing =
+        addressee == station_.port ? Seat::Passing::no_worker : seat_->pass_on(addressee, packet);
+    if (passing == Seat::Passing::no_worker) {
+        take_in(packet, Source::port);
+    } else if (passing == Seat::Passing::no_room) {
+        ++drops_.overrun;
+        rte_pktmbuf_free(&packet);
+    }
+}
+
+void EthernetPort::take_in(rte_mbuf &packet, Source source)
+{
+    const Verdict verdict = examine(packet, source);
+    if (verdict == Verdict::arrival) [[likely]]
+        return;
+    if (verdict == Verdict::arp && seat_ && source == Source::port)
+        seat_->show_to_others(packet);
+    dispose_of(packet, verdict);
 }
 
 std::size_t EthernetPort::input(std::span<rte_mbuf *> packets)
@@ -148,19 +203,19 @@ std::size_t EthernetPort::input(std::span<rte_mbuf *> packets)
         return packets.size();
     std::size_t left = 0;
     for (rte_mbuf *packet : packets)
-        if (examine(*packet) != Verdict::arrival)
+        if (examine(*packet, Source::port) != Verdict::arrival)
             packets[left++] = packet;
     return left;
 }
 
 /// Takes the packet if it is an arrival. ARP is only read: others on the port need it too.
-Verdict EthernetPort::examine(rte_mbuf &packet)
+Verdict EthernetPort::examine(rte_mbuf &packet, Source source)
 {
     const Received frame = view_of(packet);
     Arrival arrival;
     const Verdict verdict = classify(frame, station_, arrival);
     if (verdict == Verdict::arp) [[unlikely]] {
-        on_arp(read_arp(frame.bytes));
+        on_arp(read_arp(frame.bytes), source);
     } else if (verdict == Verdict::arrival && !backlog_.push(arrival, &packet)) [[unlikely]] {
         ++drops_.overrun;
         rte_pktmbuf_free(&packet);
@@ -182,10 +237,11 @@ void EthernetPort::dispose_of(rte_mbuf &packet, Verdict verdict)
     rte_pktmbuf_free(&packet);
 }
 
-void EthernetPort::on_arp(const Arp &arp)
+void EthernetPort::on_arp(const Arp &arp, Source source)
 {
     const Ipv4 own = station_.subnet.own;
-    if (arp.is_request && arp.target == own && arp.sender_mac != station_.mac)
+    if (source == Source::port && arp.is_request && arp.target == own &&
+        arp.sender_mac != station_.mac)
         send_frame([&](std::byte *out) {
             return write_arp(out, {false, station_.mac, own, arp.sender_mac, arp.sender});
         });
@@ -209,6 +265,8 @@ std::size_t EthernetPort::send(const Path &path, std::span<const Bytes> datagram
     const std::optional<Ipv4> next_hop = station_.subnet.next_hop(path.remote.as_v4());
     if (!next_hop || datagrams.empty()) [[unlikely]]
         return datagrams.size();
+    if (is_other_worker(path)) [[unlikely]]
+        return send_datagrams(station_.mac, path, datagrams);
     const Neighbours::Lookup neighbour = neighbours_.look_up(*next_hop, now_);
     if (neighbour.ask) [[unlikely]]
         ask_for(*next_hop);
@@ -247,17 +305,29 @@ std::size_t EthernetPort::send_datagrams(const Mac &next_hop, const Path &path,
     const auto count = static_cast<unsigned>(datagrams.size());
     if (rte_pktmbuf_alloc_bulk(facts_.pool, packets.data(), count) != 0) [[unlikely]]
         return 0;
+    const bool stays_here = is_other_worker(path);
+    const Checksums checksums = stays_here ? Checksums::software : facts_.checksums;
     for (unsigned i = 0; i < count; ++i) {
         rte_mbuf &packet = *packets[i];
         set_length(packet, write_datagram(start_of(packet), station_, next_hop, path, datagrams[i],
-                                          facts_.checksums));
-        if (facts_.checksums == Checksums::offloaded) {
+                                          checksums));
+        if (checksums == Checksums::offloaded) {
             packet.ol_flags = RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_IP_CKSUM | RTE_MBUF_F_TX_UDP_CKSUM;
             packet.l2_len = ethernet_header_size;
             packet.l3_len = ip_header_size;
         }
     }
-    return transmit(std::span(packets).first(count));
+    const std::span built = std::span(packets).first(count);
+    return stays_here ? pass_to_worker(path.port, built) : transmit(built);
+}
+
+/// A switch would not send them back. They are lost if no worker has that port, or room.
+std::size_t EthernetPort::pass_to_worker(std::uint16_t udp_port, std::span<rte_mbuf *> packets)
+{
+    for (rte_mbuf *packet : packets)
+        if (seat_->pass_on(udp_port, *packet) != Seat::Passing::done)
+            rte_pktmbuf_free(packet);
+    return packets.size();
 }
 
 bool EthernetPort::send_frame(auto &&write)
@@ -276,9 +346,11 @@ bool EthernetPort::send_frame(auto &&write)
 std::size_t EthernetPort::transmit(std::span<rte_mbuf *> packets)
 {
     const auto count = static_cast<std::uint16_t>(packets.size());
-    const std::size_t sent =
-        pair_->started() ? rte_eth_tx_burst(facts_.port_id, facts_.queue, packets.data(), count)
-                         : 0;
+    std::size_t sent = 0;
+    if (seat_)
+        sent = seat_->transmit(packets);
+    else if (pair_->started())
+        sent = rte_eth_tx_burst(facts_.port_id, facts_.queue, packets.data(), count);
     for (rte_mbuf *packet : packets.subspan(sent))
         rte_pktmbuf_free(packet);
     return sent;
@@ -288,6 +360,8 @@ void EthernetPort::tick(Instant now)
 {
     now_ = now;
     icmp_allowance_ = icmp_per_tick;
+    if (seat_)
+        seat_->tick(now);
     // Neighbours may have cached the MAC address of this address's last run (RFC 5227).
     if (!announced_)
         announced_ = ask_for(station_.subnet.own);
@@ -308,16 +382,24 @@ Result<std::unique_ptr<Port>> open_port(const Config &config, const link::Setup 
         return make_error(WEFT_ERR_INVALID, "cannot listen on ", to_string(setup.address.ip),
                           ": port ", config.port, " has the address ", to_string(own),
                           "; use that, or 0.0.0.0");
-    Result<std::unique_ptr<QueuePair>> pair = QueuePair::claim(config, setup.placement);
+    Result<std::unique_ptr<QueuePair>> pair =
+        QueuePair::claim(config, setup.placement, setup.launch_nodes);
     if (!pair)
         return pair.error();
-    Result<Descriptor> reservation = (*pair)->facts().kernel_interface != 0
+    const QueuePair::Facts &facts = (*pair)->facts();
+    Result<std::unique_ptr<Seat>> seat =
+        facts.switchboard
+            ? Seat::take(*facts.switchboard, facts.queue, config.subnet.own, setup.address.port)
+            : std::unique_ptr<Seat>();
+    if (!seat)
+        return seat.error();
+    Result<Descriptor> reservation = facts.kernel_interface != 0
                                          ? reserve_udp_port(config.subnet.own, setup.address.port)
                                          : Descriptor();
     if (!reservation)
         return reservation.error();
-    return std::unique_ptr<Port>(
-        std::make_unique<EthernetPort>(config, setup, std::move(*pair), std::move(*reservation)));
+    return std::unique_ptr<Port>(std::make_unique<EthernetPort>(
+        config, setup, std::move(*pair), std::move(*seat), std::move(*reservation)));
 }
 
 } // namespace weft::ethdev

@@ -12,7 +12,7 @@ namespace weft::ethdev {
 struct Drops {
     std::uint64_t malformed = 0;
     std::uint64_t foreign = 0; ///< For another host, protocol or UDP port.
-    std::uint64_t overrun = 0; ///< Handed over by the application faster than the worker polled.
+    std::uint64_t overrun = 0; ///< Handed to a worker faster than it polled.
 };
 
 class Port : public reliable::Port {

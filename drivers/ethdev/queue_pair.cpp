@@ -3,11 +3,13 @@
 
 #include "ethdev/kernel.hpp"
 #include "ethdev/memif.hpp"
+#include "ethdev/switchboard.hpp"
 #include "runtime/text.hpp"
 
 #include <rte_ethdev.h>
 
 #include <bit>
+#include <map>
 #include <mutex>
 #include <set>
 
@@ -17,7 +19,7 @@ namespace {
 constexpr std::uint16_t descriptors = 1024;
 // net_af_xdp alone keeps 2048 in each of its rings.
 constexpr unsigned mbufs = 8191;
-constexpr unsigned mbufs_cached = 256;
+constexpr unsigned mbufs_cached = 256; // By each lcore; a pool that many share gives them fewer.
 constexpr std::uint64_t tx_checksums = RTE_ETH_TX_OFFLOAD_IPV4_CKSUM | RTE_ETH_TX_OFFLOAD_UDP_CKSUM;
 
 struct Nic {
@@ -35,6 +37,7 @@ struct Ledger {
     std::set<std::uint16_t> configured;
     std::set<std::uint16_t> started;
     std::set<std::pair<std::uint16_t, std::uint16_t>> claimed;
+    std::map<std::uint16_t, std::unique_ptr<Switchboard>> switchboards;
     pid_t process = getpid();
 };
 
@@ -54,9 +57,10 @@ void close_idle_ports()
         return;
     const std::lock_guard lock(ledger().mutex);
     for (const std::uint16_t port : ledger().started) {
+        const auto is_on_it = [port](const auto &claim) { return claim.first == port; };
         rte_eth_dev_info info{};
         // It is no longer valid if the application has called rte_eal_cleanup.
-        if (ledger().claimed.contains({port, 0}) || !rte_eth_dev_is_valid_port(port) ||
+        if (std::ranges::any_of(ledger().claimed, is_on_it) || !rte_eth_dev_is_valid_port(port) ||
             rte_eth_dev_info_get(port, &info) != 0)
             continue;
         if (memif::role_of(info) != memif::Role::none)
@@ -97,7 +101,33 @@ Result<Nic> find_nic(const std::string &name)
     return nic;
 }
 
-Result<std::uint16_t> choose_queue(const Nic &nic, const Config &config)
+/// How many of its queues are for workers. `workers` are being launched, or else it is 1.
+Result<std::uint16_t> count_queues(const Nic &nic, const Config &config, std::size_t workers)
+{
+    const std::string_view driver = nic.info.driver_name;
+    const std::size_t most = std::min(nic.info.max_rx_queues, nic.info.max_tx_queues);
+    const bool runs = ledger().started.contains(nic.id);
+    std::size_t count = config.queues.value_or(1);
+    if (runs)
+        count = nic.info.nb_tx_queues;
+    else if (!config.attached && (driver == "net_af_packet" || driver == "net_af_xdp"))
+        count = std::max(count, most); // The kernel fills all that they have, read or not.
+    else if (!config.attached && !config.queues && driver != "net_memif")
+        count = workers; // The two ends of a memif have to agree.
+
+    if (!config.attached && std::max(count, workers) > most)
+        return make_error(WEFT_ERR_INVALID, "port ", nic.name, " has ", most,
+                          " queue pairs at most, ", "not ", std::max(count, workers),
+                          "; run fewer workers, or give the port more");
+    if (workers > count)
+        return make_error(WEFT_ERR_INVALID, "port ", nic.name, " has ", count, " queue pairs for ",
+                          workers, " workers; run fewer, or give queues=", workers,
+                          runs ? " before it first starts" : "",
+                          driver == "net_memif" ? ", and as many at its other end" : "");
+    return static_cast<std::uint16_t>(count);
+}
+
+Result<std::uint16_t> choose_queue(const Nic &nic, const Config &config, std::uint16_t queues)
 {
     const bool ours = ledger().configured.contains(nic.id);
     if (config.attached && (ours || !nic.is_configured()))
@@ -106,7 +136,7 @@ Result<std::uint16_t> choose_queue(const Nic &nic, const Config &config)
     if (!config.attached && !ours && nic.is_configured())
         return make_error(WEFT_ERR_BUSY, "the application has set up port ", nic.name,
                           "; give attached=1 and a queue=N that it does not transmit on");
-    const auto end = static_cast<std::uint16_t>(config.first_queue + config.queues);
+    const auto end = static_cast<std::uint16_t>(config.first_queue + queues);
     if (config.attached && end > nic.info.nb_tx_queues)
         return make_error(WEFT_ERR_INVALID, "port ", nic.name, " has no transmit queue ", end - 1,
                           "; set one up, or choose from the ", nic.info.nb_tx_queues, " it has");
@@ -115,7 +145,7 @@ Result<std::uint16_t> choose_queue(const Nic &nic, const Config &config)
         if (!ledger().claimed.contains({nic.id, queue}))
             return queue;
     return make_error(WEFT_ERR_BUSY, "each queue of port ", nic.name, " that Weft may use has a ",
-                      "worker; share that worker, or give more with attached=1,queues=N");
+                      "worker; share that worker, or give more with queues=N");
 }
 
 Result<std::uint16_t> choose_mtu(const Nic &nic, const Config &config)
@@ -139,7 +169,8 @@ Result<std::uint16_t> choose_mtu(const Nic &nic, const Config &config)
 }
 
 /// Pools are kept for the queue's next worker, because a port holds on to mbufs that it has sent.
-Result<rte_mempool *> pool_for(const Nic &nic, std::uint16_t queue, std::size_t mtu, int node)
+Result<rte_mempool *> pool_for(const Nic &nic, std::uint16_t queue, std::size_t mtu, int node,
+                               std::size_t sharers)
 {
     // NICs count their receive buffers in whole KiB.
     const std::size_t frame = round_up(mtu + RTE_ETHER_MAX_VLAN_FRAME_LEN - RTE_ETHER_MTU, 1024);
@@ -148,17 +179,32 @@ Result<rte_mempool *> pool_for(const Nic &nic, std::uint16_t queue, std::size_t 
     const std::string name = concat("weft_", nic.id, "_", queue, "_", room);
     if (rte_mempool *kept = rte_mempool_lookup(name.c_str()))
         return kept;
+    const unsigned cached = sharers > 8 ? mbufs_cached / 8 : mbufs_cached;
     for (const int socket : {node, SOCKET_ID_ANY})
-        if (auto *pool =
-                rte_pktmbuf_pool_create(name.c_str(), mbufs, mbufs_cached, 0, room, socket))
+        if (auto *pool = rte_pktmbuf_pool_create(name.c_str(), mbufs, cached, 0, room, socket))
             return pool;
     return make_error(WEFT_ERR_RESOURCE, "EAL has no room for the mbufs of port ", nic.name, " (",
                       rte_strerror(rte_errno), "); give it ", (mbufs * room >> 20) + 4,
                       " MiB more with -m, or more hugepages");
 }
 
-Result<> start(Nic &nic, std::uint16_t mtu, rte_mempool *pool)
+/// With a pair of queues on each of these NUMA nodes.
+Result<> start(Nic &nic, std::uint16_t mtu, std::span<const int> nodes)
 {
+    const auto queues = static_cast<std::uint16_t>(nodes.size());
+    const bool dials = memif::role_of(nic.info) == memif::Role::client;
+    std::vector<rte_mempool *> pools;
+    for (std::uint16_t queue = 0; queue < queues; ++queue) {
+        const Result<rte_mempool *> pool = pool_for(nic, queue, mtu, nodes[queue], queues);
+        if (!pool)
+            return pool.error();
+        pools.push_back(*pool);
+    }
+    Result<std::unique_ptr<Switchboard>> switchboard =
+        queues > 1 ? Switchboard::create(nic.id, nodes, !dials) : std::unique_ptr<Switchboard>();
+    if (!switchboard)
+        return switchboard.error();
+
     rte_eth_conf conf{};
     conf.rxmode.mtu = mtu;
     conf.rxmode.offloads = nic.info.rx_offload_capa & RTE_ETH_RX_OFFLOAD_UDP_CKSUM;
@@ -166,23 +212,25 @@ Result<> start(Nic &nic, std::uint16_t mtu, rte_mempool *pool)
         conf.txmode.offloads = tx_checksums;
     std::uint16_t rx_ring = descriptors;
     std::uint16_t tx_ring = descriptors;
-    const auto socket = static_cast<unsigned>(pool->socket_id);
 
-    int code = rte_eth_dev_configure(nic.id, 1, 1, &conf);
+    int code = rte_eth_dev_configure(nic.id, queues, queues, &conf);
     if (code != 0)
         return port_failure(nic, "configure", code);
     // Also if a later step fails, so that it is not taken for the application's.
     ledger().configured.insert(nic.id);
     code = rte_eth_dev_adjust_nb_rx_tx_desc(nic.id, &rx_ring, &tx_ring);
-    if (code == 0)
-        code = rte_eth_rx_queue_setup(nic.id, 0, rx_ring, socket, nullptr, pool);
-    if (code == 0)
-        code = rte_eth_tx_queue_setup(nic.id, 0, tx_ring, socket, nullptr);
-    if (code == 0 && memif::role_of(nic.info) != memif::Role::client)
+    for (std::uint16_t queue = 0; queue < queues && code == 0; ++queue) {
+        const auto socket = static_cast<unsigned>(pools[queue]->socket_id);
+        code = rte_eth_rx_queue_setup(nic.id, queue, rx_ring, socket, nullptr, pools[queue]);
+        if (code == 0)
+            code = rte_eth_tx_queue_setup(nic.id, queue, tx_ring, socket, nullptr);
+    }
+    if (code == 0 && !dials)
         code = rte_eth_dev_start(nic.id);
     if (code != 0)
         return port_failure(nic, "start", code);
     ledger().started.insert(nic.id);
+    ledger().switchboards[nic.id] = std::move(*switchboard);
     nic.conf = conf;
     return {};
 }
@@ -210,7 +258,8 @@ Mac choose_mac(const Nic &nic, Ipv4 ip)
 
 } // namespace
 
-Result<std::unique_ptr<QueuePair>> QueuePair::claim(const Config &config, Placement placement)
+Result<std::unique_ptr<QueuePair>> QueuePair::claim(const Config &config, Placement placement,
+                                                    std::span<const int> launch_nodes)
 {
     const std::lock_guard lock(ledger().mutex);
     Result<Nic> nic = find_nic(config.port);
@@ -218,18 +267,25 @@ Result<std::unique_ptr<QueuePair>> QueuePair::claim(const Config &config, Placem
         return nic.error();
     if (memif::role_of(nic->info) != memif::Role::none)
         memif::guard_servers();
-    const Result<std::uint16_t> queue = choose_queue(*nic, config);
+    const Result<std::uint16_t> queues =
+        count_queues(*nic, config, std::max<std::size_t>(launch_nodes.size(), 1));
+    if (!queues)
+        return queues.error();
+    const Result<std::uint16_t> queue = choose_queue(*nic, config, *queues);
     if (!queue)
         return queue.error();
     const Result<std::uint16_t> mtu = choose_mtu(*nic, config);
     if (!mtu)
         return mtu.error();
-    const Result<rte_mempool *> pool = pool_for(*nic, *queue, *mtu, placement.node);
+    if (!config.attached && !ledger().started.contains(nic->id)) {
+        std::vector nodes(launch_nodes.begin(), launch_nodes.end());
+        nodes.resize(*queues, placement.node);
+        if (const Result<> started = start(*nic, *mtu, nodes); !started)
+            return started.error();
+    }
+    const Result<rte_mempool *> pool = pool_for(*nic, *queue, *mtu, placement.node, *queues);
     if (!pool)
         return pool.error();
-    if (!config.attached && !ledger().started.contains(nic->id))
-        if (const Result<> started = start(*nic, *mtu, *pool); !started)
-            return started.error();
     const std::uint64_t offloads = tx_offloads(*nic, *queue);
     if (config.attached && (offloads & RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE) != 0)
         return make_error(WEFT_ERR_INVALID, "port ", nic->name, " takes mbufs of one pool only, ",
@@ -248,6 +304,7 @@ Result<std::unique_ptr<QueuePair>> QueuePair::claim(const Config &config, Placem
         .sees_unfinished_checksums =
             info.if_index != 0 && (info.rx_offload_capa & RTE_ETH_RX_OFFLOAD_UDP_CKSUM) == 0,
         .dials = !config.attached && memif::role_of(info) == memif::Role::client,
+        .switchboard = ledger().switchboards[nic->id].get(),
     }));
     ledger().claimed.emplace(nic->id, *queue);
     claimed->redial_if_down();
@@ -272,8 +329,13 @@ bool QueuePair::link_is_up() const
 
 void QueuePair::redial_if_down()
 {
-    if (facts_.dials && (!started_ || !link_is_up()))
-        started_ = memif::dial(facts_.port_id);
+    if (!facts_.dials || (started_ && link_is_up()))
+        return;
+    const auto dial = [this] { return started_ = memif::dial(facts_.port_id); };
+    if (facts_.switchboard)
+        facts_.switchboard->restart(dial);
+    else
+        dial();
 }
 
 } // namespace weft::ethdev

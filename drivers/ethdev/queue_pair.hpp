@@ -13,6 +13,8 @@ struct rte_mempool;
 
 namespace weft::ethdev {
 
+class Switchboard;
+
 class QueuePair {
 public:
     struct Facts {
@@ -25,17 +27,20 @@ public:
         unsigned kernel_interface; ///< Its index, or 0.
         /// It taps a kernel interface, and cannot tell which checksums the kernel vouches for.
         bool sees_unfinished_checksums;
-        bool dials; ///< A memif client that Weft runs.
+        bool dials;               ///< A memif client that Weft runs.
+        Switchboard *switchboard; ///< If Weft runs the port with several queues.
     };
 
-    /// Takes the lowest of the configured queues that is free in this process.
-    static Result<std::unique_ptr<QueuePair>> claim(const Config &config, Placement placement);
+    /// Takes the lowest of the configured queues that is free in this process. `launch_nodes` is as
+    /// in link::Setup.
+    static Result<std::unique_ptr<QueuePair>> claim(const Config &config, Placement placement,
+                                                    std::span<const int> launch_nodes = {});
     QueuePair(const QueuePair &) = delete;
     QueuePair &operator=(const QueuePair &) = delete;
     ~QueuePair();
 
     const Facts &facts() const { return facts_; }
-    /// No burst may be called while this is false.
+    /// No burst may be called while this is false. With a switchboard, its seats know instead.
     bool started() const { return started_; }
 
     /// These two may make system calls.

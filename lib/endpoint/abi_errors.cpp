@@ -46,6 +46,8 @@ const char *action(std::uint32_t flags)
 
 std::string explain(const Runtime &runtime, const weft_completion &completion)
 {
+    if ((completion.flags & WEFT_MAIL) != 0)
+        return "a post to the queue's mailbox";
     const Result<Address> address = runtime.peers.address_of(PeerId{completion.peer});
     const char *unnamed = completion.peer == WEFT_ANY_PEER ? "any peer" : "a peer that has gone";
     return concat(action(completion.flags), address ? to_string(*address) : unnamed, ": ",

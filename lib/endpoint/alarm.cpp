@@ -4,34 +4,11 @@
 #include "runtime/text.hpp"
 
 #include <sys/epoll.h>
-#include <sys/eventfd.h>
 #include <sys/timerfd.h>
 
 #include <cerrno>
 
 namespace weft::core {
-namespace {
-
-Error refusal() { return system_error("make a descriptor to sleep on", errno); }
-
-} // namespace
-
-Result<Bell> Bell::open()
-{
-    Bell bell;
-    bell.event_ = Descriptor(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-    if (!bell.event_)
-        return refusal();
-    return bell;
-}
-
-void Bell::ring() const { eventfd_write(event_.get(), 1); }
-
-void Bell::clear() const
-{
-    eventfd_t ignored = 0;
-    eventfd_read(event_.get(), &ignored);
-}
 
 Result<Alarm> Alarm::open()
 {
@@ -40,7 +17,7 @@ Result<Alarm> Alarm::open()
     if (alarm.epoll_)
         alarm.timer_ = Descriptor(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
     if (!alarm.timer_)
-        return refusal();
+        return system_error("make a descriptor to sleep on", errno);
     if (const Result<> watched = alarm.watch(alarm.timer_.get()); !watched)
         return watched.error();
     return alarm;
@@ -50,7 +27,7 @@ Result<> Alarm::watch(int descriptor) const
 {
     epoll_event wanted{.events = EPOLLIN, .data = {}};
     if (descriptor >= 0 && epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, descriptor, &wanted) != 0)
-        return refusal();
+        return system_error("make a descriptor to sleep on", errno);
     return {};
 }
 

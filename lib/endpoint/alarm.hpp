@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Descriptors that wake a sleeper.
+// The descriptor that a user sleeps on: a timer, and those of the links.
 #pragma once
 
 #include "runtime/clock.hpp"
@@ -9,20 +9,6 @@
 
 namespace weft::core {
 
-/// Readable from ring(), which any thread may call, until clear().
-class Bell {
-public:
-    static Result<Bell> open();
-
-    int descriptor() const { return event_.get(); }
-    void ring() const;
-    void clear() const;
-
-private:
-    Descriptor event_;
-};
-
-/// The descriptor that a user sleeps on: a timer, and those of the links.
 class Alarm {
 public:
     static Result<Alarm> open();

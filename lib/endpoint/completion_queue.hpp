@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
+#include "endpoint/mailbox.hpp"
 #include "endpoint/worker.hpp"
 #include "proto/scope.hpp"
 
@@ -26,13 +27,12 @@ public:
 
     std::size_t poll(std::span<weft_completion> room)
     {
-        completions.direct = room.data();
-        completions.direct_end = room.data() + (completions.count == 0 ? room.size() : 0);
-        worker.progress();
-        completions.direct_end = completions.direct;
-        const auto filled = static_cast<std::size_t>(completions.direct - room.data());
-        return completions.count == 0 ? filled : filled + read(room.subspan(filled));
+        if (mailbox) [[unlikely]]
+            return poll_with_mail(room);
+        return poll_worker(room);
     }
+
+    bool has_unread() const { return completions.count != 0 || (mailbox && !mailbox->empty()); }
 
     std::size_t read(std::span<weft_completion> room)
     {
@@ -51,6 +51,30 @@ public:
     const bool is_an_endpoints; ///< It closes with its endpoint, and serves no other.
     std::size_t bindings = 0;
     std::size_t waiters = 0; ///< Threads in weft_wait.
+    std::unique_ptr<Mailbox> mailbox;
+
+private:
+    std::size_t poll_worker(std::span<weft_completion> room)
+    {
+        completions.direct = room.data();
+        completions.direct_end = room.data() + (completions.count == 0 ? room.size() : 0);
+        worker.progress();
+        completions.direct_end = completions.direct;
+        const auto filled = static_cast<std::size_t>(completions.direct - room.data());
+        return completions.count == 0 ? filled : filled + read(room.subspan(filled));
+    }
+
+    /// Mail and other completions take turns to go first, so that neither can starve the other.
+    [[gnu::noinline]] std::size_t poll_with_mail(std::span<weft_completion> room)
+    {
+        if (!room.empty())
+            mail_goes_first_ = !mail_goes_first_;
+        std::size_t filled = mail_goes_first_ ? mailbox->read(room) : 0;
+        filled += poll_worker(room.subspan(filled));
+        return mail_goes_first_ ? filled : filled + mailbox->read(room.subspan(filled));
+    }
+
+    bool mail_goes_first_ = false;
 };
 
 } // namespace weft::core

@@ -4,7 +4,8 @@
 // or where that call is denied, it is a mutex.
 #pragma once
 
-#include "endpoint/alarm.hpp"
+#include "runtime/bell.hpp"
+#include "runtime/clock.hpp"
 
 #include <atomic>
 #include <condition_variable>

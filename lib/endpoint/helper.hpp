@@ -2,7 +2,7 @@
 // The thread that runs a worker while its user does not.
 #pragma once
 
-#include "endpoint/alarm.hpp"
+#include "runtime/bell.hpp"
 #include "runtime/list.hpp"
 
 #include <atomic>

@@ -4,6 +4,7 @@
 // asleep on the worker's descriptor besides. All of it is called with the mutex held.
 #pragma once
 
+#include "endpoint/alarm.hpp"
 #include "endpoint/gate.hpp"
 
 namespace weft::core {

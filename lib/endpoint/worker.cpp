@@ -27,13 +27,26 @@ inline bool Worker::receive(OpenLink &open)
     return true;
 }
 
+[[gnu::noinline]] bool Worker::receive_beside_stage()
+{
+    const auto &stage = engine.reassembly;
+    bool found_work = false;
+    for (const std::unique_ptr<OpenLink> &open : links_) {
+        const std::uint64_t before = stage.submitted();
+        found_work |= stage.collected() >= open->lent_until && receive(*open);
+        if (stage.submitted() != before)
+            open->lent_until = stage.submitted();
+    }
+    return found_work;
+}
+
 [[gnu::noinline]] void Worker::finish_bursts()
 {
     for (const std::unique_ptr<OpenLink> &open : links_) {
         events += open->unmatched.size();
         open->unmatched = proto::dispatch(open->unmatched, proto::OnShortage::keep);
     }
-    proto::run_reassembly(engine);
+    proto::finish_reassembly(engine);
 }
 
 void Worker::progress() noexcept
@@ -42,8 +55,11 @@ try {
         look_at_clock();
 
     bool found_work = false;
-    for (const std::unique_ptr<OpenLink> &open : links_)
-        found_work |= receive(*open);
+    if (engine.reassembly.is_placed()) [[unlikely]]
+        found_work = receive_beside_stage();
+    else
+        for (const std::unique_ptr<OpenLink> &open : links_)
+            found_work |= receive(*open);
     engine.catching_up = false;
     if (!engine.reassembly.idle())
         proto::run_reassembly(engine);

@@ -17,6 +17,7 @@ namespace weft::core {
 class CompletionQueue;
 class Endpoint;
 class Helper;
+class PlacedStage;
 class Worker;
 
 /// A link, and what its connections need to know of the device that it came from.
@@ -33,6 +34,8 @@ struct OpenLink final : link::Events {
     std::optional<link::Setup> setup;
     std::unique_ptr<link::Link> link;
     std::span<link::Packet> unmatched; ///< What a pause has left of the last burst.
+    std::uint64_t lent_until =
+        0; ///< The reassembly stage has its packets until so many jobs are done.
     std::array<link::Packet, 32> burst{};
 };
 
@@ -46,6 +49,11 @@ class Worker {
 public:
     /// `listen` is `HOST:PORT`, or null.
     static Result<std::unique_ptr<Worker>> open(Runtime &runtime, const char *listen);
+    /// The same in two steps, for one of a launch. `launch_nodes` is as in link::Setup.
+    static Result<Address> read_listen(const char *listen);
+    static Result<std::unique_ptr<Worker>> open(Runtime &runtime, const Address &wanted,
+                                                bool chosen_by_user,
+                                                std::span<const int> launch_nodes);
     Worker(const Worker &) = delete;
     Worker &operator=(const Worker &) = delete;
     ~Worker();
@@ -107,6 +115,8 @@ public:
     /// Once, before any Call.
     Result<> share(std::uint64_t flags);
     void end_locked_call();
+    /// For threads that push to a ring which the worker reads. It is made on first use.
+    Result<Waker *> waker();
 
     /// When it was last polled, or when the thread that sleeps on it wakes.
     Instant attended_until() const { return attended_until_.load(std::memory_order_relaxed); }
@@ -126,6 +136,7 @@ public:
     bool in_use() const { return !endpoints_.empty() || dependants != 0; }
 
     Address address(ContextId context) const;
+    Placement placement() const { return placement_; }
 
     /// On the first link that leads there.
     Result<OpenChannel> connect(ContextId local, const Address &remote);
@@ -154,8 +165,10 @@ private:
     Result<OpenLink *> open_link(const ConfiguredDevice &device, const Address &at, bool listens);
     /// Opens it if need be. Null if the worker has passed it over, or has another in its place.
     Result<OpenLink *> link_of(const ConfiguredDevice &device, const Address &at, bool listens);
+    Result<> place_stages();
     /// Whether anything came.
     bool receive(OpenLink &open);
+    bool receive_beside_stage();
     /// A tick, or the end of a channel, takes the links' packets away.
     void finish_bursts();
     void look_at_clock();
@@ -173,12 +186,15 @@ private:
     Courtesy courtesy_;
     Instant next_review_{};
     Placement placement_;
+    std::vector<int> launch_nodes_;
     Address address_;
     ConfiguredDevice loopback_;
     std::map<ContextId, Endpoint *> endpoints_;
     std::map<std::string_view, std::string> passed_over_; ///< Why, by driver.
     std::set<std::string> reasons_;
 
+    std::unique_ptr<Waker> waker_;
+    std::vector<std::unique_ptr<PlacedStage>> placed_;
     std::optional<Alarm> alarm_;
     std::uint64_t news_at_arming_ = 0;
     Backoff naps_;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // A worker's set-up: its address, its links, and the choice of one for each peer.
 #include "endpoint/helper.hpp"
+#include "endpoint/stage_lcore.hpp"
 #include "endpoint/worker.hpp"
 #include "link/loopback.hpp"
 #include "proto/connection.hpp"
@@ -51,15 +52,24 @@ Worker::~Worker()
     --runtime.workers;
 }
 
-Result<std::unique_ptr<Worker>> Worker::open(Runtime &runtime, const char *listen)
+Result<Address> Worker::read_listen(const char *listen)
 {
-    const Result<Address> wanted = listen ? resolve_address(listen) : Address{};
-    if (!wanted)
-        return wanted.error();
-    if (listen && wanted->context != ContextId{})
+    Result<Address> wanted = listen ? resolve_address(listen) : Address{};
+    if (wanted && wanted->context != ContextId{})
         return make_error(WEFT_ERR_INVALID, "cannot listen on ", quote(listen),
                           ": endpoints get their numbers as they open; leave out the slash");
+    return wanted;
+}
 
+Result<std::unique_ptr<Worker>> Worker::open(Runtime &runtime, const char *listen)
+{
+    const Result<Address> wanted = read_listen(listen);
+    return wanted ? open(runtime, *wanted, listen != nullptr, {}) : wanted.error();
+}
+
+Result<std::unique_ptr<Worker>> Worker::open(Runtime &runtime, const Address &wanted,
+                                             bool chosen_by_user, std::span<const int> launch_nodes)
+{
     const Placement placement = Placement::here(runtime.settings.hugepages);
     auto reassembly = proto::Stage<proto::ReassemblyJob>::create(placement);
     auto rendezvous = proto::Stage<proto::RendezvousJob>::create(placement);
@@ -67,10 +77,34 @@ Result<std::unique_ptr<Worker>> Worker::open(Runtime &runtime, const char *liste
         return reassembly ? rendezvous.error() : reassembly.error();
     std::unique_ptr<Worker> worker(
         new Worker(runtime, placement, std::move(*reassembly), std::move(*rendezvous)));
-    if (const Result<> bound = worker->bind(*wanted, listen != nullptr); !bound)
+    worker->launch_nodes_.assign(launch_nodes.begin(), launch_nodes.end());
+    if (const Result<> placed = worker->place_stages(); !placed)
+        return placed.error();
+    if (const Result<> bound = worker->bind(wanted, chosen_by_user); !bound)
         return bound.error();
     worker_log.info("listening on ", to_string(worker->address_), ", NUMA node ", placement.node);
     return worker;
+}
+
+Result<> Worker::place_stages()
+{
+    const Settings &settings = runtime.settings;
+    const auto place = [&](auto &stage, std::optional<Lcore> lcore, const char *key) -> Result<> {
+        if (!lcore)
+            return {};
+        const Result<Waker *> own = waker();
+        if (!own)
+            return own.error();
+        Result<std::unique_ptr<PlacedStage>> placed =
+            PlacedStage::open(stage, *lcore, **own, settings.yield);
+        if (!placed)
+            return make_error(placed.error().status, "weft_engine0: ", key, ": ",
+                              placed.error().message);
+        placed_.push_back(std::move(*placed));
+        return {};
+    };
+    const Result<> first = place(engine.reassembly, settings.reassembly_lcore, "reassembly_lcore");
+    return first ? place(engine.rendezvous, settings.rendezvous_lcore, "rendezvous_lcore") : first;
 }
 
 Result<> Worker::bind(Address wanted, bool chosen_by_user)
@@ -133,6 +167,7 @@ Result<OpenLink *> Worker::open_link(const ConfiguredDevice &device, const Addre
                     .placement = placement_,
                     .shared_pool = runtime.shared_pool,
                     .directory = &engine.regions.directory,
+                    .launch_nodes = launch_nodes_,
                     .carrier = device.carrier ? device.carrier->device.get() : nullptr,
                     .falls_back = !device.base()->only_carries});
     Result<std::unique_ptr<link::Link>> link = device.device->open(setup);

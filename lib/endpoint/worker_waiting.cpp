@@ -58,7 +58,7 @@ std::uint64_t Worker::news()
 {
     // Posts complete and count without telling anyone, so that they cost no more.
     for (const CompletionQueue &queue : all_queues)
-        events += queue.waiters != 0 && queue.completions.count != 0 ? 1 : 0;
+        events += queue.waiters != 0 && queue.has_unread() ? 1 : 0;
     std::uint64_t sum = events;
     for (const weft_counts *counts : all_counts)
         sum += counts->done + counts->failed;
@@ -71,6 +71,19 @@ void Worker::end_locked_call()
     gate.leave();
 }
 
+Result<Waker *> Worker::waker()
+{
+    if (waker_)
+        return waker_.get();
+    Result<Bell> bell = Bell::open();
+    if (!bell)
+        return bell.error();
+    if (const Result<> watched = alarm_ ? alarm_->watch(bell->descriptor()) : Result<>(); !watched)
+        return watched.error();
+    waker_ = std::make_unique<Waker>(std::move(*bell));
+    return waker_.get();
+}
+
 Instant Worker::rest(Instant now)
 {
     ticker_.look_at_next_poll();
@@ -78,6 +91,11 @@ Instant Worker::rest(Instant now)
     if (!engine.reassembly.idle() || !engine.rendezvous.is_waiting() ||
         std::ranges::any_of(links_, has_packets))
         return now;
+
+    if (waker_ && !waker_->arm()) {
+        ++events; // It may be for another thread that sleeps.
+        return now;
+    }
 
     const std::uint64_t before = events;
     Instant poll_by = Instant::max();
@@ -110,9 +128,10 @@ try {
     Sleep sleep{.descriptors = {}, .until = rest(now)};
     if (sleep.until <= now)
         return {};
-    sleep.descriptors.reserve(links_.size() + 1);
+    sleep.descriptors.reserve(links_.size() + 2);
     for (const std::unique_ptr<OpenLink> &open : links_)
         sleep.descriptors.push_back({open->link->descriptor(), POLLIN, 0});
+    sleep.descriptors.push_back({waker_ ? waker_->descriptor() : -1, POLLIN, 0});
     sleep.descriptors.push_back({bell ? bell->descriptor() : -1, POLLIN, 0});
     return sleep;
 } catch (const std::exception &) {
@@ -164,6 +183,8 @@ Result<int> Worker::descriptor()
     for (const std::unique_ptr<OpenLink> &open : links_)
         if (const Result<> watched = alarm->watch(open->link->descriptor()); !watched)
             return watched.error();
+    if (const Result<> watched = alarm->watch(waker_ ? waker_->descriptor() : -1); !watched)
+        return watched.error();
     return alarm_.emplace(std::move(*alarm)).descriptor();
 }
 
@@ -178,7 +199,7 @@ Result<bool> Worker::arm()
     if (const std::uint64_t latest = news(); std::exchange(news_at_arming_, latest) != latest)
         return false;
     for (const CompletionQueue &queue : all_queues)
-        if (queue.completions.count != 0)
+        if (queue.has_unread())
             return false;
 
     const Instant now = runtime.clock->now();

@@ -38,6 +38,8 @@ struct Setup {
     Placement placement;
     const SharedPool &shared_pool;
     Directory *directory = nullptr;
+    /// If the worker is one of a launch: the NUMA node of each, in the order in which they open.
+    std::span<const int> launch_nodes = {};
 
     /// For a driver that names one: the device to open for reaching peers.
     Device *carrier = nullptr;

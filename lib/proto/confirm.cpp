@@ -30,7 +30,7 @@ bool write_confirmations(Connection &connection)
     Confirmations &numbers = connection.confirmations;
     if (numbers.asked != numbers.wanted && connection.write(wire::Confirm{numbers.wanted}))
         numbers.asked = numbers.wanted;
-    if (numbers.owed && connection.engine.reassembly.idle() &&
+    if (numbers.owed && connection.reassembling == 0 &&
         connection.write(wire::Confirmed{*numbers.owed}))
         numbers.owed.reset();
     return numbers.asked == numbers.wanted && !numbers.owed;

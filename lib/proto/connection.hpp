@@ -187,8 +187,9 @@ struct Connection : ListNode<Engine::TransmittingTag>,
     Locations locations;
 
     bool owes_event = false;
-    std::size_t jobs = 0;     ///< In the stages.
-    std::size_t messages = 0; ///< Records that point here. Unexpected ones outlive the channel.
+    std::size_t jobs = 0;         ///< In the rendezvous stage.
+    std::size_t reassembling = 0; ///< Jobs in that stage.
+    std::size_t messages = 0;     ///< Records that point here. Unexpected ones outlive the channel.
     link::Thresholds thresholds;
     const char *driver;
     const char *why = ""; ///< As in weft_path.

@@ -76,6 +76,9 @@ bool violation(Connection &connection, std::string_view what)
 void wind_up_failed(Engine &engine)
 {
     // A copy that was cut short needs a second step to end, and its operation precedes the event.
+    for (const Connection &connection : engine.ending)
+        if (connection.owes_event && connection.jobs != 0)
+            engine.rendezvous.await_steps(2);
     run_rendezvous(engine);
     for (Connection &connection : engine.ending) {
         fail_operations(connection);

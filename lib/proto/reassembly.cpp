@@ -19,24 +19,30 @@ void reassemble(Receive &receive, Bytes piece)
 {
     Connection &connection = *receive.message->connection;
     if (connection.engine.reassembly.full())
-        run_reassembly(connection.engine);
+        finish_reassembly(connection.engine);
     const Segments target = receive.buffer.segments();
     connection.engine.reassembly.submit(
         {&receive, target.data(), target.size(), receive.arrived, piece.data(), piece.size()});
     receive.arrived += piece.size();
     ++receive.jobs;
-    ++connection.jobs;
+    ++connection.reassembling;
 }
 
 void run_reassembly(Engine &engine)
 {
-    engine.reassembly.run();
+    engine.reassembly.advance();
     engine.reassembly.collect([](const ReassemblyJob &job) {
         Receive &receive = *job.receive;
-        --receive.message->connection->jobs;
+        --receive.message->connection->reassembling;
         if (--receive.jobs == 0 && receive.arrived == bytes_expected(receive))
             conclude_transfer(receive);
     });
+}
+
+void finish_reassembly(Engine &engine)
+{
+    for (run_reassembly(engine); !engine.reassembly.idle(); run_reassembly(engine))
+        std::this_thread::yield();
 }
 
 } // namespace weft::proto

@@ -10,7 +10,11 @@ namespace weft::proto {
 /// last one.
 void reassemble(Receive &receive, Bytes piece);
 
-/// Finishes all jobs. They point into a link's packets, so this comes before its next receive.
+/// Finishes all jobs, or those that the stage's lcore has done. They point into a link's packets,
+/// so that link is left alone until they are finished.
 void run_reassembly(Engine &engine);
+
+/// Waits for the stage's lcore, if it has one.
+void finish_reassembly(Engine &engine);
 
 } // namespace weft::proto

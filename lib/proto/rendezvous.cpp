@@ -189,7 +189,7 @@ void submit(Connection &connection, Operation &operation, link::Transfer &transf
 
 void run_rendezvous(Engine &engine)
 {
-    engine.rendezvous.run();
+    engine.rendezvous.advance();
     engine.rendezvous.collect([](const RendezvousJob &job) {
         job.transfer->release();
         --job.operation->jobs;

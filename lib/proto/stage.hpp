@@ -4,9 +4,11 @@
 #pragma once
 
 #include "link/channel.hpp"
+#include "runtime/bell.hpp"
 #include "runtime/job_ring.hpp"
 
 #include <array>
+#include <thread>
 #include <vector>
 
 namespace weft::proto {
@@ -14,6 +16,9 @@ namespace weft::proto {
 struct Connection;
 struct Operation;
 struct Receive;
+
+/// Waiting: all its jobs are, for a peer or a NIC.
+enum class Activity { none, waiting, working };
 
 template <typename Job>
 class Stage {
@@ -29,6 +34,14 @@ public:
         return Stage(std::move(*jobs), std::move(*results));
     }
 
+    /// From now on another lcore calls run().
+    void place(Waker &of_stage, Waker &of_worker)
+    {
+        stage_waker_ = &of_stage;
+        worker_waker_ = &of_worker;
+    }
+    bool is_placed() const { return stage_waker_ != nullptr; }
+
     // The worker's side. Counting the jobs that are out means that neither ring can fill.
 
     bool idle() const { return outstanding_ == 0; }
@@ -38,6 +51,26 @@ public:
     {
         ++outstanding_;
         jobs_.push(job);
+        if (is_placed()) [[unlikely]]
+            stage_waker_->wake();
+    }
+
+    /// Gives the jobs a step, unless another lcore does.
+    void advance()
+    {
+        if (!is_placed()) [[likely]]
+            run();
+    }
+
+    /// Returns when that lcore has given each job so many more steps, if it needed them.
+    void await_steps(std::uint64_t steps)
+    {
+        const std::atomic_ref rounds(rounds_);
+        // The round that is under way may have passed a job already.
+        for (const std::uint64_t last = rounds + steps; is_placed() && rounds <= last;) {
+            stage_waker_->wake();
+            std::this_thread::yield();
+        }
     }
 
     void collect(auto &&finish)
@@ -46,32 +79,44 @@ public:
         for (std::size_t count = burst.size(); count == burst.size();) {
             count = results_.pop(burst).size();
             outstanding_ -= count;
+            collected_ += count;
             for (const Job &job : std::span(burst).first(count))
                 finish(job);
         }
     }
 
+    std::uint64_t collected() const { return collected_; }
+    std::uint64_t submitted() const { return collected_ + outstanding_; }
+
+    /// Whether the worker may sleep: the jobs need a peer to move, or their lcore will wake it.
+    bool is_waiting() const
+    {
+        return is_placed() ||
+               (outstanding_ == active_count_ &&
+                std::ranges::all_of(std::span(active_).first(active_count_), &Job::is_waiting));
+    }
+
     // The stage's side.
 
     /// Gives each job a step of work, oldest first, and returns those that are over.
-    void run()
+    Activity run()
     {
         active_count_ += jobs_.pop(std::span(active_).subspan(active_count_)).size();
         std::size_t kept = 0;
+        Activity activity = Activity::none;
         for (Job &job : std::span(active_).first(active_count_)) {
-            if (job.step())
+            const bool is_over = job.step();
+            activity = std::max(activity, job.is_waiting() ? Activity::waiting : Activity::working);
+            if (is_over)
                 results_.push(job);
             else
                 active_[kept++] = job;
         }
-        active_count_ = kept;
-    }
-
-    /// Whether run() has nothing to do until a peer moves. For a worker that runs the stage itself.
-    bool is_waiting() const
-    {
-        return outstanding_ == active_count_ &&
-               std::ranges::all_of(std::span(active_).first(active_count_), &Job::is_waiting);
+        if (std::exchange(active_count_, kept) != kept && is_placed())
+            worker_waker_->wake();
+        // Pairs with the loads in await_steps().
+        std::atomic_ref(rounds_).store(rounds_ + 1, std::memory_order_release);
+        return activity;
     }
 
 private:
@@ -80,10 +125,15 @@ private:
     {
     }
 
-    std::size_t outstanding_ = 0;
     JobRing<Job> jobs_;
     JobRing<Job> results_;
+    Waker *stage_waker_ = nullptr;
+    Waker *worker_waker_ = nullptr;
+    // Each side writes a line of its own.
+    alignas(cache_line) std::size_t outstanding_ = 0;
+    std::uint64_t collected_ = 0;
     alignas(cache_line) std::size_t active_count_ = 0;
+    std::uint64_t rounds_ = 0;
     std::vector<Job> active_;
 };
 
@@ -101,6 +151,8 @@ struct ReassemblyJob {
         scatter({target, target_count}, offset, {piece, piece_length});
         return true;
     }
+
+    static bool is_waiting() { return false; }
 };
 
 /// Drives a copy between a user's buffer and a peer's.

@@ -98,7 +98,8 @@ Result<> check_survivable(const Arguments &arguments)
     for (const unsigned core : named_cores(arguments))
         if (const cpu_set_t usable = usable_cores(); !CPU_ISSET(core, &usable))
             return make_error(WEFT_ERR_INVALID, "EAL's -l or -c names core ", core,
-                              ", which this process cannot use; choose from ", core_list(usable));
+                              ", which this process cannot use; choose from ", core_list(usable),
+                              ", or put several lcores on a core with --lcores");
     return {};
 }
 

@@ -5,9 +5,18 @@
 
 #include <rte_ring.h>
 
+// DPDK orders a ring with barriers that ThreadSanitizer cannot see, so it is told instead.
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#else
+#define __tsan_acquire(address) // NOLINT(bugprone-reserved-identifier)
+#define __tsan_release(address) // NOLINT(bugprone-reserved-identifier)
+#endif
+
 namespace weft {
 
-Result<RawRing> RawRing::create(unsigned slots, unsigned job_size, Placement placement)
+Result<RawRing> RawRing::create(unsigned slots, unsigned job_size, Placement placement,
+                                Producers producers)
 {
     const ssize_t length = rte_ring_get_memsize_elem(job_size, slots);
     if (length < 0)
@@ -16,20 +25,29 @@ Result<RawRing> RawRing::create(unsigned slots, unsigned job_size, Placement pla
     if (!memory)
         return memory.error();
     RawRing created(std::move(*memory), job_size);
-    if (const int code =
-            rte_ring_init(created.ring(), "weft_stage", slots, RING_F_SP_ENQ | RING_F_SC_DEQ))
+    // In this mode a producer that loses its core does not hold the others up at once.
+    const unsigned enqueue = producers == Producers::many ? RING_F_MP_RTS_ENQ : RING_F_SP_ENQ;
+    if (const int code = rte_ring_init(created.ring(), "weft_jobs", slots, enqueue | RING_F_SC_DEQ))
         return system_error("set up a ring", -code);
     return created;
 }
 
-bool RawRing::push(const void *job)
+[[gnu::no_sanitize_thread]] bool RawRing::push(const void *job)
 {
-    return rte_ring_sp_enqueue_bulk_elem(ring(), job, job_size_, 1, nullptr) == 1;
+    __tsan_release(ring());
+    return rte_ring_enqueue_bulk_elem(ring(), job, job_size_, 1, nullptr) == 1;
 }
 
-unsigned RawRing::pop(void *jobs, unsigned most)
+[[gnu::no_sanitize_thread]] unsigned RawRing::pop(void *jobs, unsigned most)
 {
-    return rte_ring_sc_dequeue_burst_elem(ring(), jobs, job_size_, most, nullptr);
+    const unsigned count = rte_ring_sc_dequeue_burst_elem(ring(), jobs, job_size_, most, nullptr);
+    __tsan_acquire(ring());
+    return count;
+}
+
+[[gnu::no_sanitize_thread]] bool RawRing::empty() const
+{
+    return ring()->prod.tail == ring()->cons.tail;
 }
 
 } // namespace weft

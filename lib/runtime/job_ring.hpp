@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// An rte_ring that carries jobs by value from one stage to another.
+// An rte_ring that carries jobs by value from one thread to another.
 #pragma once
 
 #include "runtime/mapping.hpp"
@@ -11,12 +11,16 @@ struct rte_ring;
 
 namespace weft {
 
+enum class Producers : bool { one, many };
+
 /// JobRing without its type, so that only one file needs DPDK's ring header.
 class RawRing {
 public:
-    static Result<RawRing> create(unsigned slots, unsigned job_size, Placement placement);
+    static Result<RawRing> create(unsigned slots, unsigned job_size, Placement placement,
+                                  Producers producers);
     bool push(const void *job);
     unsigned pop(void *jobs, unsigned most);
+    bool empty() const;
 
 private:
     RawRing(Mapping memory, unsigned job_size) : memory_(std::move(memory)), job_size_(job_size) {}
@@ -26,16 +30,17 @@ private:
     unsigned job_size_;
 };
 
-/// One producer and one consumer, which may be different lcores.
+/// It has one consumer.
 template <typename Job>
 class JobRing {
     static_assert(std::is_trivially_copyable_v<Job> && sizeof(Job) % 4 == 0);
 
 public:
     /// It holds `slots` - 1 jobs; `slots` is a power of two.
-    static Result<JobRing> create(unsigned slots, Placement placement)
+    static Result<JobRing> create(unsigned slots, Placement placement,
+                                  Producers producers = Producers::one)
     {
-        Result<RawRing> ring = RawRing::create(slots, sizeof(Job), placement);
+        Result<RawRing> ring = RawRing::create(slots, sizeof(Job), placement, producers);
         if (!ring)
             return ring.error();
         return JobRing(std::move(*ring));
@@ -43,6 +48,8 @@ public:
 
     /// False if the ring is full.
     bool push(const Job &job) { return ring_.push(&job); }
+
+    bool empty() const { return ring_.empty(); }
 
     /// Returns the part of `room` that it filled.
     std::span<Job> pop(std::span<Job> room)

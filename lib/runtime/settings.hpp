@@ -5,6 +5,7 @@
 #include "runtime/clock.hpp"
 #include "runtime/devargs.hpp"
 #include "runtime/job_key.hpp"
+#include "runtime/lcore.hpp"
 
 #include <cstddef>
 
@@ -17,6 +18,8 @@ struct Settings {
     Duration peer_timeout = std::chrono::seconds(5);
     Duration linger = std::chrono::seconds(5);
     bool yield = true;
+    std::optional<Lcore> reassembly_lcore; ///< Empty: each worker runs the stage itself.
+    std::optional<Lcore> rendezvous_lcore;
     bool hugepages = true; ///< Off with EAL's --no-huge.
     JobKey job_key;        ///< From WEFT_JOB_KEY or the API: a command line is public.
 
@@ -29,6 +32,15 @@ struct Settings {
         peer_timeout = args.duration("peer_timeout", peer_timeout);
         linger = args.duration("linger", linger);
         yield = args.flag("yield", yield);
+        reassembly_lcore = read_lcore(args, "reassembly_lcore");
+        rendezvous_lcore = read_lcore(args, "rendezvous_lcore");
+    }
+
+    static std::optional<Lcore> read_lcore(Devargs &args, std::string_view key)
+    {
+        constexpr std::size_t none = 1 << 16;
+        const std::size_t id = args.size(key, none, 0, none - 1);
+        return id == none ? std::nullopt : std::optional(static_cast<Lcore>(id));
     }
 };
 

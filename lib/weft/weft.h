@@ -216,6 +216,7 @@ WEFT_API weft_status weft_cq_close(weft_cq *cq);
 #define WEFT_BACKGROUND (1U << 20)  /**< Worker: a thread runs it while it is not being polled. */
 #define WEFT_THREAD_SAFE (1U << 21) /**< Worker: any threads may use it at once. */
 #define WEFT_AT_ONCE (1U << 22) /**< If it is done within the call: WEFT_OK, and no completion. */
+#define WEFT_MAIL (1U << 23)    /**< Completion: of weft_mailbox_post (lcores.h). */
 
 typedef struct weft_completion {
     union {

@@ -180,6 +180,7 @@ public:
     weft_worker *handle() const { return handle_.get(); }
 
 private:
+    friend class Launched;
     friend class Runtime;
     explicit Worker(weft_worker *worker) : handle_(worker) {}
     detail::Handle<weft_worker, weft_worker_close> handle_;

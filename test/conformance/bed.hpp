@@ -49,7 +49,7 @@ public:
     const std::string &name() const { return name_; }
     bool is_local() const { return device_.starts_with("weft_shm"); }
     /// Whether its receivers read large messages, so that grants are not needed.
-    bool reads() const { return name_ == "shm"; }
+    bool reads() const { return device_ == "weft_shm0"; }
 
 private:
     std::string name_;

@@ -13,6 +13,7 @@ conformance_sources = files(
     'processes.cpp',
     'receives.cpp',
     'scale.cpp',
+    'staged_beds.cpp',
     'threads.cpp',
     'waiting.cpp',
 )

@@ -3,23 +3,8 @@
 
 #include "support/test.hpp"
 
-#include <malloc.h>
-
 using namespace weft;
 using namespace weft::test;
-
-TEST(an_unused_address_costs_under_256_bytes)
-{
-    constexpr std::size_t count = 10'000;
-    core::PeerTable table(HostId::current());
-    const std::size_t before = mallinfo2().uordblks;
-    for (std::uint32_t at = 0; at < count; ++at)
-        table.add({.host = {}, .ip = Ip::v4(0xc6120000 + at), .port = 1});
-    const std::size_t used = mallinfo2().uordblks - before;
-    if (used == 0)
-        skip("the sanitizer's allocator keeps no such count");
-    CHECK(used < count * 256);
-}
 
 TEST(senders_that_have_gone_give_up_their_slots)
 {

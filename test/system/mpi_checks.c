@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// mpi_checks messages|windows|computing FILE|killed
+// mpi_checks messages|windows|threads|computing FILE|killed
 // What the well-known MPI programs leave out. Rank 0 prints "passed"; a wrong result aborts the
 // job.
 #include <mpi.h>
 #include <poll.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -153,6 +155,60 @@ static void computing(const char *file)
     MPI_Win_free(&window);
 }
 
+enum { THREADS = 4, ROUNDS = 60 };
+
+static MPI_Comm comms[THREADS];
+static MPI_Win tally;
+
+/// Round the ring, in every protocol. Half of the threads share the world's communicator.
+static void *work_beside_others(void *own_comm)
+{
+    const int thread = (int)((MPI_Comm *)own_comm - comms);
+    MPI_Comm comm = thread % 2 == 0 ? MPI_COMM_WORLD : comms[thread];
+    const int previous = (rank + ranks - 1) % ranks;
+    int *sent = out + (ptrdiff_t)thread * (LONGEST / THREADS);
+    int *received = in + (ptrdiff_t)thread * (LONGEST / THREADS);
+    for (int round = 0; round < ROUNDS; ++round) {
+        const int count = (int[]){1, 3000, LONGEST / THREADS}[round % 3];
+        const int id = (round * THREADS + thread) * ranks;
+        for (int at = 0; at < count; ++at)
+            sent[at] = at * 31 + id + rank;
+        MPI_Sendrecv(sent, count, MPI_INT, (rank + 1) % ranks, thread, received, count, MPI_INT,
+                     previous, thread, comm, MPI_STATUS_IGNORE);
+        CHECK(holds(received, count, id + previous));
+
+        const long one = 1;
+        long before = 0;
+        MPI_Fetch_and_op(&one, &before, MPI_LONG, previous, 0, MPI_SUM, tally);
+        MPI_Win_flush(previous, tally);
+        CHECK(before >= round);
+    }
+    int sum = 0;
+    MPI_Allreduce(&thread, &sum, 1, MPI_INT, MPI_SUM, comms[thread]);
+    CHECK(sum == thread * ranks);
+    return NULL;
+}
+
+static void threads(void)
+{
+    int level = MPI_THREAD_SINGLE;
+    MPI_Query_thread(&level);
+    CHECK(level == MPI_THREAD_MULTIPLE);
+    static long counted;
+    MPI_Win_create(&counted, sizeof counted, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &tally);
+    MPI_Win_lock_all(0, tally);
+    for (int thread = 0; thread < THREADS; ++thread)
+        MPI_Comm_dup(MPI_COMM_WORLD, &comms[thread]);
+    pthread_t running[THREADS];
+    for (int thread = 0; thread < THREADS; ++thread)
+        CHECK(pthread_create(&running[thread], NULL, work_beside_others, &comms[thread]) == 0);
+    for (int thread = 0; thread < THREADS; ++thread)
+        CHECK(pthread_join(running[thread], NULL) == 0);
+    MPI_Win_unlock_all(tally);
+    MPI_Win_free(&tally);
+    CHECK(counted == (long)THREADS * ROUNDS);
+}
+
 static void killed(void)
 {
     MPI_Barrier(MPI_COMM_WORLD);
@@ -163,7 +219,9 @@ static void killed(void)
 
 int main(int argc, char **argv)
 {
-    MPI_Init(&argc, &argv);
+    const bool threaded = argc > 1 && strcmp(argv[1], "threads") == 0;
+    int level = MPI_THREAD_SINGLE;
+    MPI_Init_thread(&argc, &argv, threaded ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &level);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     for (int at = 1; at < argc; ++at) {
@@ -171,6 +229,8 @@ int main(int argc, char **argv)
             messages();
         else if (strcmp(argv[at], "windows") == 0)
             windows();
+        else if (strcmp(argv[at], "threads") == 0)
+            threads();
         else if (strcmp(argv[at], "computing") == 0 && at + 1 < argc)
             computing(argv[++at]);
         else if (strcmp(argv[at], "killed") == 0)

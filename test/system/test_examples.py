@@ -13,6 +13,7 @@ EXAMPLES = BUILD / "examples"
 HELLOS = {"C++": EXAMPLES / "weft-hello", "C": EXAMPLES / "weft-hello-c"}
 COPY = EXAMPLES / "weft-copy"
 KV = EXAMPLES / "weft-kv"
+LCORES = EXAMPLES / "weft-lcores"
 CHUNK = 2**20
 
 
@@ -56,6 +57,26 @@ class KeyValueStore(SystemTest):
         address = self.abandoned_address()
         self.assert_refused(self.execute(KV, "put", address), "usage")
         self.assert_refused(self.execute(KV, IMPATIENT, "--", "get", address, "name"), address)
+
+
+class Lcores(SystemTest):
+    def test_a_worker_on_each_of_four_lcores_answers_on_both_links(self) -> None:
+        cores = ",".join(map(str, os.sched_getaffinity(0)))
+        eal = (f"--lcores=(0-3)@({cores})", "--vdev=weft_shm0", "--vdev=weft_udp0")
+        server = self.start(LCORES, *eal, "--", "serve", ANY_PORT)
+        address = server.listening_address()
+        for link in ("shm", "udp"):
+            outcome = self.execute(LCORES, f"--vdev=weft_{link}0", "--", "ask", address, link)
+            answers = "".join(f"worker {index}: {link.upper()}\n" for index in range(4))
+            self.assertEqual(outcome, Outcome(0, answers, ""))
+        self.assert_succeeded(self.execute(LCORES, "stop", address))
+        self.assert_succeeded(server.finish())
+
+    def test_bad_input(self) -> None:
+        self.assert_refused(self.execute(LCORES, "serve"), "usage")
+        self.assert_refused(self.execute(LCORES, "-l", "1000", "--", "serve", ANY_PORT), "core 1000")
+        stage = "--vdev=weft_engine0,rendezvous_lcore=5"
+        self.assert_refused(self.execute(LCORES, stage, "--", "serve", ANY_PORT), "lcore 5 is not")
 
 
 class Copy(SystemTest):

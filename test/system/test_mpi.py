@@ -85,6 +85,10 @@ class MpiTest(SystemTest):
         self.assertEqual(outcome.stdout, "passed\n")
         self.assertGreater(min(counts["rma"], counts["atomics"]), 0, outcome.stderr)
 
+    def assert_threads_passed(self, outcome: Outcome, driver: str) -> None:
+        self.assert_carried(outcome, 2, driver)
+        self.assertEqual(outcome.stdout, "passed\n")
+
 
 class OpenMpi(MpiTest):
     def test_hpc_challenge(self) -> None:
@@ -128,6 +132,12 @@ class OpenMpi(MpiTest):
     def test_probes_cancellation_and_a_computing_rank(self) -> None:
         program = (self.compile_checks(), "messages", "computing", "done")
         self.assert_passed(self.mpirun(2, *program, arguments=IMPATIENT), 2, "shm")
+
+    def test_thread_multiple(self) -> None:
+        program = (self.compile_checks(), "threads")
+        for driver, arguments in LINKS.items():
+            with self.subTest(driver):
+                self.assert_threads_passed(self.mpirun(2, *program, arguments=arguments), driver)
 
     def test_a_killed_rank_ends_the_job(self) -> None:
         # The shell hides the death from the launcher, so only Weft can tell the other rank.
@@ -189,7 +199,7 @@ class Mpich(MpiTest):
         super().setUp()
         self.assertTrue(MPICH.exists(), "no MPICH: install micromamba, and run buildtools/check")
 
-    def test_messages_and_windows(self) -> None:
+    def test_messages_windows_and_threads(self) -> None:
         self.variables |= ON_MPICH
         checks = self.compile_checks(MPICH / "bin/mpicc", f"-Wl,-rpath,{MPICH / 'lib'}")
         program = (checks, "messages", "windows")
@@ -197,6 +207,8 @@ class Mpich(MpiTest):
             with self.subTest(driver):
                 outcome = self.launch(MPICH / "bin/mpiexec", "-n", 3, *program, arguments=arguments)
                 self.assert_passed(outcome, 3, driver)
+        threaded = self.launch(MPICH / "bin/mpiexec", "-n", 2, checks, "threads", arguments="")
+        self.assert_threads_passed(threaded, "shm")
 
     def test_the_provider_on_its_libfabric(self) -> None:
         env = os.environ | {"FI_PROVIDER_PATH": str(BUILD), "LD_LIBRARY_PATH": str(MPICH / "lib")}

@@ -1,0 +1,47 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "endpoint/mailbox.hpp"
+
+#include "runtime/text.hpp"
+
+#include <array>
+#include <bit>
+
+namespace weft::core {
+
+Result<std::unique_ptr<Mailbox>> Mailbox::open(std::size_t capacity, Placement placement,
+                                               Waker &waker)
+{
+    constexpr std::size_t largest = std::size_t{1} << 24;
+    if (capacity == 0 || capacity > largest)
+        return make_error(WEFT_ERR_INVALID, "a mailbox cannot hold ", capacity,
+                          " posts; choose from 1 to ", largest);
+    Result<JobRing<Letter>> letters = JobRing<Letter>::create(
+        static_cast<unsigned>(std::bit_ceil(capacity + 1)), placement, Producers::many);
+    if (!letters)
+        return letters.error();
+    return std::unique_ptr<Mailbox>(new Mailbox(std::move(*letters), waker));
+}
+
+bool Mailbox::post(void *context, std::uint64_t data)
+{
+    if (!letters_.push({context, data}))
+        return false;
+    waker_.wake();
+    return true;
+}
+
+std::size_t Mailbox::read(std::span<weft_completion> room)
+{
+    std::array<Letter, 64> burst;
+    std::size_t filled = 0;
+    for (const Letter &letter :
+         letters_.pop(std::span(burst).first(std::min(room.size(), burst.size())))) {
+        weft_completion &completion = room[filled++] = {};
+        completion.context = letter.context;
+        completion.data = letter.data;
+        completion.flags = WEFT_MAIL;
+    }
+    return filled;
+}
+
+} // namespace weft::core

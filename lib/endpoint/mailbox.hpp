@@ -1,0 +1,38 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Work on its way from any thread to the reader of a completion queue.
+#pragma once
+
+#include "runtime/bell.hpp"
+#include "runtime/job_ring.hpp"
+
+#include <memory>
+
+namespace weft::core {
+
+/// Other threads read it all the time, so it lies apart from what the worker writes.
+class alignas(cache_line) Mailbox {
+public:
+    /// `waker` is the worker's.
+    static Result<std::unique_ptr<Mailbox>> open(std::size_t capacity, Placement placement,
+                                                 Waker &waker);
+
+    /// False if it is full.
+    bool post(void *context, std::uint64_t data);
+
+    // For the worker.
+    bool empty() const { return letters_.empty(); }
+    std::size_t read(std::span<weft_completion> room);
+
+private:
+    struct Letter {
+        void *context;
+        std::uint64_t data;
+    };
+
+    Mailbox(JobRing<Letter> letters, Waker &waker) : letters_(std::move(letters)), waker_(waker) {}
+
+    JobRing<Letter> letters_;
+    Waker &waker_;
+};
+
+} // namespace weft::core

@@ -1,0 +1,56 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Waking a thread that sleeps on a descriptor.
+#pragma once
+
+#include "runtime/descriptor.hpp"
+#include "runtime/mapping.hpp"
+
+#include <atomic>
+
+namespace weft {
+
+/// Readable from ring(), which any thread may call, until clear().
+class Bell {
+public:
+    static Result<Bell> open();
+
+    int descriptor() const { return event_.get(); }
+    void ring() const;
+    void clear() const;
+
+private:
+    Descriptor event_;
+};
+
+/// A bell for the consumer of some rings. Producers ring it only if that may be asleep.
+class alignas(cache_line) Waker {
+public:
+    explicit Waker(Bell bell) : bell_(std::move(bell)) {}
+
+    int descriptor() const { return bell_.descriptor(); }
+
+    /// For a producer, after its push.
+    void wake()
+    {
+        // Pairs with the fence in arm().
+        std::atomic_thread_fence(std::memory_order_seq_cst);
+        if (armed_.load(std::memory_order_relaxed) && armed_.exchange(false))
+            bell_.ring();
+    }
+
+    /// True if nothing was pushed since the last call, so that the consumer may sleep if it has
+    /// read its rings in between.
+    bool arm()
+    {
+        bell_.clear();
+        const bool undisturbed = armed_.exchange(true);
+        std::atomic_thread_fence(std::memory_order_seq_cst);
+        return undisturbed;
+    }
+
+private:
+    std::atomic<bool> armed_ = false;
+    Bell bell_;
+};
+
+} // namespace weft
