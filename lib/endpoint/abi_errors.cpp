@@ -48,6 +48,12 @@ std::string explain(const Runtime &runtime, const weft_completion &completion)
 {
     if ((completion.flags & WEFT_MAIL) != 0)
         return "a post to the queue's mailbox";
+    if ((completion.flags & (WEFT_COLLECTIVE | WEFT_CONNECTION)) != 0) {
+        const std::string words =
+            completion.status < 0 ? runtime.explanations.find(completion.data) : "";
+        const char *what = (completion.flags & WEFT_COLLECTIVE) != 0 ? "collective" : "connection";
+        return words.empty() ? concat(what, ": ", weft_status_text(completion.status)) : words;
+    }
     const Result<Address> address = runtime.peers.address_of(PeerId{completion.peer});
     const char *unnamed = completion.peer == WEFT_ANY_PEER ? "any peer" : "a peer that has gone";
     return concat(action(completion.flags), address ? to_string(*address) : unnamed, ": ",
@@ -99,6 +105,8 @@ const char *weft_status_text(weft_status status)
         return "not allowed by the region";
     case WEFT_ERR_ALIGNMENT:
         return "misaligned atomic";
+    case WEFT_ERR_MISMATCH:
+        return "the members disagree";
     }
     return "unknown status";
 }

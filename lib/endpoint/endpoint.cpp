@@ -2,6 +2,7 @@
 // An endpoint's life and its connections. post_*.cpp have its data path.
 #include "endpoint/endpoint.hpp"
 
+#include "endpoint/datagrams.hpp"
 #include "endpoint/last_error.hpp"
 #include "proto/claim.hpp"
 #include "proto/failure.hpp"
@@ -41,6 +42,9 @@ Result<> check(const Runtime &runtime, const Endpoint::Options &options)
                           options.lend_limit, "; claim longer messages");
     if (options.lend_minimum > options.lend_limit)
         return Error{WEFT_ERR_INVALID, "`lend_minimum` is above `lend_limit`; lower it"};
+    if (options.datagrams && (options.lend_limit != 0 || options.peer_events))
+        return Error{WEFT_ERR_INVALID, "a datagram endpoint lends no messages and watches no "
+                                       "peers; leave out `lend_limit` and WEFT_PEER_EVENT"};
     return {};
 }
 
@@ -60,7 +64,8 @@ Endpoint::Endpoint(std::unique_ptr<Worker> created, Worker &used, const Options 
             (options.recv_queue ? *options.recv_queue : own_queue).completions),
       worker(used), send_queue_(options.send_queue ? *options.send_queue : own_queue),
       recv_queue_(options.recv_queue ? *options.recv_queue : own_queue),
-      receive_limit_(options.lend_limit == 0 ? max_receives : 0), counters_(options.counters),
+      receive_limit_(options.lend_limit == 0 ? max_receives : 0),
+      quick_limit_(options.datagrams ? 0 : receive_limit_), counters_(options.counters),
       peer_events_(options.peer_events)
 {
     context = options.context;
@@ -105,10 +110,17 @@ Result<std::unique_ptr<Endpoint>> Endpoint::open(Runtime &runtime, const Options
     if (!number)
         return number.error();
     endpoint->context_ = *number;
+    if (options.datagrams)
+        endpoint->datagrams_ = std::make_unique<Datagrams>(*endpoint);
     return endpoint;
 }
 
 Status Endpoint::connect(PeerId peer)
+{
+    return restriction_ ? dial(peer) : refuse(restriction_.error());
+}
+
+Status Endpoint::dial(PeerId peer)
 {
     if (closing)
         return refuse({WEFT_ERR_INVALID, "the endpoint is being closed; open another"});
@@ -146,6 +158,54 @@ void Endpoint::adopt(OpenChannel opened, PeerId peer)
     // A peer that chose another link to reach us has two connections. Each side sends on one.
     if (proto::Route &route = routes[slot_of(peer)]; !route.connection)
         route = {&worker.runtime.peers.usable(peer), connection, 0, route.reported};
+    if (!restriction_)
+        bar(peer);
+    for (const std::unique_ptr<Layer> &each : layers_)
+        if (each)
+            each->peer_connected(peer);
+}
+
+void Endpoint::bar(PeerId peer)
+{
+    if (connection_to(peer))
+        routes[slot_of(peer)].usable = &no_peer;
+}
+
+void Endpoint::keep_only(PeerId peer)
+{
+    stop_listening();
+    for (Connection &connection : connections_)
+        if (connection.peer != peer)
+            proto::fail(connection, {WEFT_ERR_CANCELED, "this side has ended the connection"});
+    if (connection_to(peer))
+        routes[slot_of(peer)].usable = &worker.runtime.peers.usable(peer);
+}
+
+void Endpoint::end_receives(Status status)
+{
+    fail_posted(status, PeerId::any);
+    ended_ = true;
+    quick_limit_ = 0;
+}
+
+void Endpoint::stop_listening()
+{
+    if (std::exchange(listens_, false))
+        worker.stop_listening(context_);
+}
+
+bool Endpoint::absorbs(const proto::Message &message)
+try {
+    Layer *addressed = layers_[message.envelope.tag >> Layer::kind_shift].get();
+    return addressed &&
+           addressed->absorb({message.envelope.source, message.envelope.tag, message.data});
+} catch (const std::bad_alloc &) {
+    return false;
+}
+
+bool Endpoint::on_datagram(PeerId source, wire::FrameHeader header, Bytes body)
+{
+    return !datagrams_ || datagrams_->deliver(source, header, body);
 }
 
 void Endpoint::disconnected(Connection &connection, const Error &error)
@@ -174,8 +234,16 @@ void Endpoint::disconnected(Connection &connection, const Error &error)
         fail_posted(error.status, connection.peer);
     // Failing to reach a peer that is known to be gone is no news.
     const bool known = route.reported == connection.peer && error.status == WEFT_ERR_UNREACHABLE;
-    connection.owes_event = peer_events_ && !closing && !known;
+    connection.owes_event = peer_events_ && !closing && !known && restriction_;
     route = {.reported = connection.peer};
+    for (const std::unique_ptr<Layer> &each : layers_) {
+        try {
+            if (each)
+                each->peer_failed(connection.peer, error);
+        } catch (const std::bad_alloc &) { // NOLINT(bugprone-empty-catch)
+            // It will find out when it next needs the peer.
+        }
+    }
 }
 
 void Endpoint::refused_by(Connection &connection)
@@ -204,16 +272,20 @@ void Endpoint::forget(Connection &connection)
     add_traffic(past_traffic_[connection.driver], connection);
 }
 
-void Endpoint::mark_awaited_peers()
+void Endpoint::review(Instant now)
 {
+    for (const std::unique_ptr<Layer> &each : layers_)
+        if (each)
+            each->review(now);
+    const bool awaits_sole_peer = !listens_ && receives_pending != 0;
     for (Connection &connection : connections_) {
         if (connection.failed())
             continue;
         proto::mark_messages(connection);
-        connection.channel->awaited = std::exchange(connection.held_back, false) ||
-                                      has_unfinished_sends(connection) ||
-                                      !connection.receiving.empty() || !connection.served.empty() ||
-                                      routes[slot_of(connection.peer)].directed != 0;
+        connection.channel->awaited =
+            std::exchange(connection.held_back, false) || has_unfinished_sends(connection) ||
+            !connection.receiving.empty() || !connection.served.empty() ||
+            routes[slot_of(connection.peer)].directed != 0 || awaits_sole_peer;
     }
 }
 
@@ -333,6 +405,9 @@ Result<> Endpoint::close()
         return Error{
             WEFT_ERR_BUSY,
             "regions or other objects are open on the endpoint's own worker; close them first"};
+    for (const std::unique_ptr<Layer> &each : layers_)
+        if (const char *objection = each ? each->objection_to_closing() : nullptr)
+            return Error{WEFT_ERR_BUSY, objection};
     fail_posted(WEFT_ERR_CANCELED, PeerId::any);
     if (!std::exchange(closing, true)) {
         // Refusing what arrives frees a peer that is closing too, and waits for us in its turn.
@@ -340,7 +415,7 @@ Result<> Endpoint::close()
             refuse_unexpected();
             return !has_sends_under_way();
         });
-        worker.stop_listening(context_);
+        stop_listening();
         const Error closed = make_error(
             WEFT_ERR_CANCELED, "this side closed, having waited for ",
             to_string(worker.runtime.settings.linger),
@@ -355,6 +430,7 @@ Result<> Endpoint::close()
         return Error{WEFT_ERR_BUSY,
                      "a stopped peer is in the middle of a copy into a receive "
                      "buffer or a region; keep the buffers, and close again when it runs or exits"};
+    worker.run_layers(); // What has just failed points at them.
     worker.detach(context_);
     return undelivered_;
 }

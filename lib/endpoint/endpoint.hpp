@@ -11,6 +11,8 @@
 
 namespace weft::core {
 
+class Datagrams;
+
 /// What an endpoint makes for itself if it is not given them. A base, so as to be built first.
 struct OwnParts {
     OwnParts(std::unique_ptr<Worker> created, Worker &used)
@@ -36,6 +38,7 @@ public:
         std::size_t lend_limit = 0;
         std::size_t lend_minimum = 0;
         bool peer_events = false;
+        bool datagrams = false;
         void *context = nullptr;
     };
 
@@ -69,11 +72,28 @@ public:
 
     // For the worker.
     void accept(OpenChannel opened, const Address &sender);
-    void mark_awaited_peers();
+    /// Ten times a second.
+    void review(Instant now);
+
+    // For layers.
+    std::unique_ptr<Layer> &layer(Layer::Kind kind) { return layers_[std::size_t(kind)]; }
+    bool is_for_datagrams() const { return bool(datagrams_); }
+    void *user_context() const { return context; }
+    /// Posts that would have to connect are refused with this from now on.
+    void restrict(Error why) { restriction_ = std::move(why); }
+    /// Takes no more connections, and ends those to all other peers.
+    void keep_only(PeerId peer);
+    /// Posts that name it are refused as if it were not connected.
+    void bar(PeerId peer);
+    /// Fails the posted receives, and refuses those that no waiting message matches.
+    void end_receives(Status status);
 
     Worker &worker;
 
 private:
+    friend class Datagrams;
+    friend class Layer;
+
     Endpoint(std::unique_ptr<Worker> created, Worker &used, const Options &options);
 
     proto::Route *route_to(PeerId peer)
@@ -86,6 +106,18 @@ private:
 
     Status reach(PeerId peer) { return route_to(peer) ? WEFT_OK : connect(peer); }
     Status connect(PeerId peer);
+    /// The same, whatever the restriction.
+    Status dial(PeerId peer);
+    /// Also one that users' posts may not take. Null if there is none.
+    proto::Connection *connection_to(PeerId peer) const
+    {
+        proto::Connection *at =
+            slot_of(peer) < routes.size() ? routes[slot_of(peer)].connection : nullptr;
+        return at && at->peer == peer ? at : nullptr;
+    }
+    void stop_listening();
+    bool absorbs(const proto::Message &message) override;
+    bool on_datagram(PeerId source, wire::FrameHeader header, Bytes body) override;
     void adopt(OpenChannel opened, PeerId peer);
     void disconnected(proto::Connection &connection, const Error &error) override;
     void refused_by(proto::Connection &connection) override;
@@ -129,13 +161,20 @@ private:
     CompletionQueue &send_queue_;
     CompletionQueue &recv_queue_;
     ContextId context_{};
-    std::size_t receive_limit_; ///< 0 for a buffered receive, which spares posts a second test.
+    std::size_t receive_limit_; ///< 0 for a buffered receive.
+    /// The same, or 0 if each receive needs a closer look. That spares the others a second test.
+    std::size_t quick_limit_;
     proto::Receive::Role usual_role_;
     std::array<Counter *, 6> counters_;
     bool peer_events_;
     Result<> undelivered_; ///< The first peer that accepted sends did not reach.
     List<proto::Connection, proto::Scope> connections_;
     std::map<std::string_view, weft_traffic> past_traffic_;
+    Result<> restriction_;
+    bool listens_ = true;
+    bool ended_ = false; ///< Its one connection is over.
+    std::array<std::unique_ptr<Layer>, 2> layers_;
+    std::unique_ptr<Datagrams> datagrams_;
 };
 
 } // namespace weft::core

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 weft_sources += files(
+    'abi_connections.cpp',
     'abi_endpoint.cpp',
     'abi_errors.cpp',
     'abi_lcores.cpp',
@@ -9,12 +10,16 @@ weft_sources += files(
     'abi_waiting.cpp',
     'alarm.cpp',
     'configuration.cpp',
+    'datagrams.cpp',
     'endpoint.cpp',
     'gate.cpp',
     'helper.cpp',
     'launch.cpp',
+    'layer.cpp',
+    'listener.cpp',
     'mailbox.cpp',
     'pacer.cpp',
+    'pairing.cpp',
     'peer_table.cpp',
     'post_access.cpp',
     'post_recv.cpp',

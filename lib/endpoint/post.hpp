@@ -52,6 +52,13 @@ Result<Segments> checked_segments(const auto &op, std::uint32_t valid_flags,
     return segments;
 }
 
+inline proto::Send::Level level_of(std::uint32_t flags)
+{
+    if ((flags & WEFT_DELIVERED) != 0)
+        return proto::Send::Level::delivered;
+    return (flags & WEFT_ARRIVED) != 0 ? proto::Send::Level::arrived : proto::Send::Level::reusable;
+}
+
 inline void ring_doorbell(proto::Connection &connection, std::uint32_t last_flags)
 {
     if ((last_flags & WEFT_MORE) != 0)

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Posting receives, and taking messages that wait.
+#include "endpoint/datagrams.hpp"
 #include "endpoint/post_short.hpp"
 #include "proto/claim.hpp"
 #include "proto/message.hpp"
@@ -85,6 +86,8 @@ template <typename Record>
         if (const Status status = reach(source); status < 0) [[unlikely]]
             return status;
         ++routes[slot_of(source)].directed;
+    } else if (ended_) [[unlikely]] {
+        return refuse(restriction_.error());
     }
     queues.posted.push(receive);
     return WEFT_QUEUED;
@@ -111,6 +114,8 @@ template <typename Record>
         engine.catching_up = true;
         proto::take(*message);
         proto::deliver(*message, *receive);
+    } else if (datagrams_) {
+        datagrams_->match_waiting();
     }
     return WEFT_QUEUED;
 }
@@ -153,6 +158,8 @@ Status Endpoint::recv_multi(const weft_recv_op &op, std::size_t min_free)
             proto::deliver(*message, *slice);
         }
     }
+    if (datagrams_)
+        datagrams_->match_waiting();
     return WEFT_QUEUED;
 }
 
@@ -160,6 +167,8 @@ Status Endpoint::peek(const weft_recv_op &op, weft_completion &found)
 {
     if (const Result<> valid = check_flags(op.flags, WEFT_UNTAGGED | WEFT_CLAIM); !valid)
         return refuse(valid.error());
+    if (datagrams_)
+        return refuse({WEFT_ERR_INVALID, "datagrams cannot be peeked at; post a receive"});
     if (const Status status = library ? refuse_receive() : check_source(PeerId{op.peer});
         status < 0)
         return status;

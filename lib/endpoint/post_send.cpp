@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Posting sends.
+#include "endpoint/datagrams.hpp"
 #include "endpoint/post_short.hpp"
 
 namespace weft::core {
@@ -74,20 +75,20 @@ Endpoint::Posted Endpoint::post_send(const weft_send_op &op)
 [[gnu::noinline]] Endpoint::Posted Endpoint::post_send_slowly(const weft_send_op &op)
 {
     const weft_segment whole{const_cast<void *>(op.buffer), op.length};
-    const Result<Segments> segments = checked_segments(op, send_flags, whole);
+    const Result<Segments> segments =
+        checked_segments(op, datagrams_ ? plain_send_flags : send_flags, whole);
     if (!segments)
         return {refuse(segments.error())};
     const std::size_t length = total_length(*segments);
+    if (datagrams_)
+        return {datagrams_->send(outcome_of(op, label_of(op), length), *segments, op.flags)};
     const proto::Route *route = route_to(PeerId{op.peer});
     if (route && (op.flags & WEFT_INJECT) != 0 && holds_inject_back(*route->connection, length))
         return {WEFT_AGAIN};
 
     return post_outgoing<proto::Send>(PeerId{op.peer}, *segments, op.flags, [&](proto::Send &send) {
         send.result = outcome_of(op, label_of(op), length);
-        if ((op.flags & WEFT_DELIVERED) != 0)
-            send.level = proto::Send::Level::delivered;
-        else if ((op.flags & WEFT_ARRIVED) != 0)
-            send.level = proto::Send::Level::arrived;
+        send.level = level_of(op.flags);
     });
 }
 
@@ -106,7 +107,7 @@ Status Endpoint::send_burst(std::span<const weft_send_op> ops, std::size_t &acce
     for (accepted = 0; accepted < ops.size(); ++accepted) {
         Connection *quick = send_short(ops[accepted]);
         const auto [outcome, used] = quick ? Posted{WEFT_OK, quick} : post_send(ops[accepted]);
-        if (!used) [[unlikely]] {
+        if (outcome < 0) [[unlikely]] {
             status = outcome;
             break;
         }

@@ -45,7 +45,7 @@ inline wire::Label label_of(const weft_send_op &op)
 {
     proto::Matcher &queues = matcher(0);
     if (!is_plain(op, 0) || !queues.unexpected.empty() ||
-        receives_pending + received.count >= receive_limit_ || !engine.blocks.has_at_hand())
+        receives_pending + received.count >= quick_limit_ || !engine.blocks.has_at_hand())
         [[unlikely]]
         return false;
     const PeerId source{op.peer};

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "endpoint/configuration.hpp"
+#include "endpoint/explanations.hpp"
 #include "endpoint/peer_table.hpp"
 #include "runtime/shared_pool.hpp"
 
@@ -28,6 +29,7 @@ struct Runtime {
     std::vector<ConfiguredDevice> devices;
     SharedPool shared_pool;
     PeerTable peers;
+    Explanations explanations;
     std::atomic<std::size_t> workers = 0;
 
     const Clock steady_clock{};

@@ -67,6 +67,8 @@ try {
         proto::run_rendezvous(engine);
     if (!engine.lending.empty()) [[unlikely]]
         proto::run_lending(engine);
+    if (has_work_for_layers())
+        run_layers();
     if (!engine.transmitting.empty())
         proto::run_transmit(engine);
     if (!engine.ending.empty()) [[unlikely]] {
@@ -96,7 +98,7 @@ std::size_t Worker::input(std::span<rte_mbuf *> packets)
     if (now >= next_review_) {
         next_review_ = now + review_period;
         for (const auto &[context, endpoint] : endpoints_)
-            endpoint->mark_awaited_peers();
+            endpoint->review(now);
     }
     for (const std::unique_ptr<OpenLink> &open : links_)
         open->link->tick(now);

@@ -2,6 +2,7 @@
 // The unit of ownership and of polling: links, pools and stages, and the endpoints on them.
 #pragma once
 
+#include "endpoint/layer.hpp"
 #include "endpoint/pacer.hpp"
 #include "endpoint/runtime.hpp"
 #include "endpoint/sleepers.hpp"
@@ -60,6 +61,10 @@ public:
 
     /// Runs every stage once, to completion.
     void progress() noexcept;
+
+    /// The stage in which layers hear of their operations, and post more.
+    void run_layers();
+    bool has_work_for_layers() const { return !engine.inner_done.empty() || !stirred.empty(); }
 
     /// Offers the packets to each link. Returns how many are left, at their start.
     std::size_t input(std::span<rte_mbuf *> packets);
@@ -140,6 +145,10 @@ public:
 
     /// On the first link that leads there.
     Result<OpenChannel> connect(ContextId local, const Address &remote);
+    /// Of the links that are open now.
+    std::vector<link::DatagramPort *> datagram_ports() const;
+    /// The port of the first link that leads there. Null if that one has none, and takes a channel.
+    Result<link::DatagramPort *> datagram_port(ContextId local, const Address &remote);
 
     /// A copy that lasts as the worker does, for weft_path::why.
     const char *keep_reason(std::string reason);
@@ -151,6 +160,7 @@ public:
     proto::Engine engine;
     std::size_t dependants = 0; ///< What the user has opened on it.
     List<CompletionQueue, CompletionQueue> all_queues;
+    List<Layer, Layer> stirred;
     std::vector<const weft_counts *> all_counts;
     std::uint64_t events = 0; ///< Changes when packets come, and when a link fails a channel.
     weft_feeder *feeder = nullptr;

@@ -88,7 +88,7 @@ Instant Worker::rest(Instant now)
 {
     ticker_.look_at_next_poll();
     const auto has_packets = [](const auto &open) { return !open->unmatched.empty(); };
-    if (!engine.reassembly.idle() || !engine.rendezvous.is_waiting() ||
+    if (!engine.reassembly.idle() || !engine.rendezvous.is_waiting() || has_work_for_layers() ||
         std::ranges::any_of(links_, has_packets))
         return now;
 

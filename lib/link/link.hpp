@@ -3,6 +3,7 @@
 #pragma once
 
 #include "link/channel.hpp"
+#include "link/datagram.hpp"
 #include "runtime/address.hpp"
 #include "runtime/clock.hpp"
 
@@ -68,6 +69,9 @@ public:
     /// Takes its own from packets that the application has read, for the next receive(). Moves the
     /// others to the start, and returns how many they are.
     virtual std::size_t input(std::span<rte_mbuf *> packets) { return packets.size(); }
+
+    /// It lasts as the link does. Without one, datagrams go through channels.
+    virtual DatagramPort *datagrams() { return nullptr; }
 
     /// Whether nothing arrives except through input().
     virtual bool is_fed() const { return false; }

@@ -61,6 +61,7 @@ int error_number(weft_status status)
         return FI_EAGAIN;
     case WEFT_ERR_INVALID:
     case WEFT_ERR_ALIGNMENT:
+    case WEFT_ERR_MISMATCH:
         return FI_EINVAL;
     case WEFT_ERR_LIMIT:
         return FI_EMSGSIZE;

@@ -92,6 +92,8 @@ bool dispatch_other(Connection &to, wire::FrameHeader header, Bytes body)
     case FrameType::located:
         with<wire::Located>(in, [&](auto located) { on_located(to, located, in.rest()); });
         break;
+    case FrameType::datagram:
+        return to.scope.on_datagram(to.peer, header, body);
     default:
         return false;
     }

@@ -101,6 +101,7 @@ struct Engine {
     Lending lending;           ///< Connections with messages for a buffered receive.
     Refused refused;           ///< Connections whose peers were refused credit.
     bool catching_up = false;  ///< A receive has taken an unexpected message since the last poll.
+    List<Operation, Operation> inner_done; ///< Finished operations of Weft's own layers.
     Pool blocks;
     Pool chunks;
     std::int64_t copy_room; ///< What is left of the budget for copies of injects.

@@ -59,8 +59,11 @@ void arrive(Message &message)
 void keep(Message &message)
 {
     Connection &connection = *message.connection;
+    const bool inner = (message.flags & wire::Label::inner) != 0;
+    if (inner && connection.scope.absorbs(message))
+        return discard(message, false);
     account(message, +1);
-    if (connection.scope.library) {
+    if (connection.scope.library && !inner) {
         connection.unlent.push_back(message);
         connection.engine.lending.include(connection);
     } else {

@@ -119,8 +119,8 @@ struct Send : Outgoing {
 
     wire::Label label() const
     {
-        constexpr std::uint32_t travelling = WEFT_UNTAGGED | WEFT_DATA;
-        return {result.tag, result.data, static_cast<std::uint8_t>(result.flags & travelling)};
+        return {result.tag, result.data,
+                static_cast<std::uint8_t>(result.flags & wire::Label::all_flags)};
     }
 };
 

@@ -74,8 +74,8 @@ void fail_posted(Scope &scope, Matcher &from, Receive &receive, Status status)
         return;
     }
     scope.withdraw(from, receive);
-    describe_unmatched(receive,
-                       WEFT_RECV | (&from == &scope.matcher(WEFT_UNTAGGED) ? WEFT_UNTAGGED : 0));
+    const auto space = static_cast<std::size_t>(&from - scope.matchers.data());
+    describe_unmatched(receive, WEFT_RECV | Scope::spaces[space]);
     fail(scope, receive, status);
 }
 

@@ -95,7 +95,15 @@ public:
         static auto &links(Claim &claim) { return claim.by_handle; }
     };
 
-    Matcher &matcher(std::uint32_t flags) { return matchers[(flags & WEFT_UNTAGGED) != 0 ? 1 : 0]; }
+    /// The flag of each of `matchers`.
+    static constexpr std::array<std::uint32_t, 3> spaces = {0, WEFT_UNTAGGED, wire::Label::inner};
+
+    Matcher &matcher(std::uint32_t flags)
+    {
+        if ((flags & wire::Label::inner) != 0)
+            return matchers[2];
+        return matchers[(flags & WEFT_UNTAGGED) != 0 ? 1 : 0];
+    }
 
     /// Takes a receive off the posted queue.
     void withdraw(Matcher &from, Receive &receive)
@@ -108,14 +116,22 @@ public:
     /// Reports an operation whose result is filled in. It must be on no list.
     void report(Operation &operation, Completions &to, weft_counts *counter)
     {
-        count(counter, operation.result.status);
         if (weft_segment *block = operation.buffer.vector()) [[unlikely]]
             engine.blocks.give_back(block);
+        if ((operation.result.flags & wire::Label::inner) != 0)
+            return engine.inner_done.push_back(operation);
+        count(counter, operation.result.status);
         if (operation.quiet && operation.result.status == WEFT_OK)
             engine.blocks.give_back(&operation);
         else
             to.push(operation);
     }
+
+    /// Whether a layer has dealt with an inner message that no receive took.
+    virtual bool absorbs(const Message &message) = 0;
+
+    /// A frame of that type has come, with this header and body. False if it is malformed.
+    virtual bool on_datagram(PeerId source, wire::FrameHeader header, Bytes body) = 0;
 
     /// A peer that is closing turned down a message which no receive had taken.
     virtual void refused_by(Connection &connection) = 0;
@@ -137,7 +153,7 @@ public:
     Counters counters{};
     bool closing = false;
     void *context = nullptr; ///< For completions that answer no post.
-    std::array<Matcher, 2> matchers;
+    std::array<Matcher, spaces.size()> matchers;
     List<Claim, Claim> claims;
     match::KeyIndex<Claim, ClaimByHandle> claims_by_handle;
     std::unique_ptr<Library> library; ///< Only for a buffered receive.

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "reliable/link.hpp"
 
+#include "reliable/datagrams.hpp"
 #include "reliable/handshake.hpp"
 
 namespace weft::reliable {
@@ -18,8 +19,12 @@ public:
     int descriptor() const override { return hub_.gateway.traits().descriptor; }
     bool is_fed() const override { return hub_.gateway.traits().is_fed; }
     const Counters &counters() const override { return hub_.counters; }
+    link::DatagramPort *datagrams() override { return &datagrams_; }
     bool settled() const override { return hub_.closing == 0; }
-    std::size_t channels() const override { return directory_.size(); }
+    std::size_t channels() const override
+    {
+        return directory_.size() + (datagrams_.in_use() ? 1 : 0);
+    }
 
     Result<> listen(ContextId context) override
     {
@@ -56,6 +61,7 @@ private:
     link::Events &events_;
     Directory directory_{hub_};
     Handshake handshake_;
+    Datagrams datagrams_{hub_};
     link::SilenceTimer silence_timer_;
     Backoff naps_;
     /// A socket that only listens is read once a tick: a system call would slow the other links.
@@ -65,7 +71,7 @@ private:
 
 std::size_t PortLink::receive(std::span<link::Packet> burst)
 {
-    if (dozing_)
+    if (dozing_ && !datagrams_.in_use())
         return 0;
     if (!hub_.failed.empty() || !hub_.finished.empty()) [[unlikely]]
         settle_endings();
@@ -98,6 +104,8 @@ void PortLink::on_arrival(const Arrival &arrival, Instant now)
         ++dropped.corrupt;
     else if (arrival.kind == oversized || arrival.bytes.size() > max_datagram)
         ++dropped.oversized;
+    else if (wire::is_unconnected(arrival.bytes))
+        datagrams_.on_arrival(arrival.bytes, arrival.path);
     else if (wire::is_greeting(arrival.bytes))
         on_greeting(arrival.bytes, arrival.path);
     else
@@ -159,6 +167,8 @@ void PortLink::on_reset(wire::ConnectionId theirs, const Path &from)
 
 void PortLink::on_bounce(const Arrival &bounce)
 {
+    if (wire::is_unconnected(bounce.bytes))
+        return;
     const std::optional<wire::PacketHeader> quoted = wire::decode_header(bounce.bytes);
     directory_.for_each_towards(bounce.path, [&](Connection &connection) {
         // A hello from before the peer started, or a packet to its last run, may bounce late.

@@ -5,6 +5,7 @@ weft_sources += files(
     'connection_receive.cpp',
     'connection_send.cpp',
     'cookies.cpp',
+    'datagrams.cpp',
     'directory.cpp',
     'gateway.cpp',
     'handshake.cpp',

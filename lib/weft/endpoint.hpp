@@ -17,7 +17,7 @@ struct EndpointOptions {
     weft_counters counters = {}; ///< Each is a Counter's handle().
     std::size_t lend_limit = 0;
     std::size_t lend_minimum = 0;
-    std::uint32_t flags = 0; ///< WEFT_PEER_EVENT, and the flags for a worker of its own.
+    std::uint32_t flags = 0; ///< As in weft_endpoint_options.
     void *context = nullptr;
 };
 

@@ -35,12 +35,13 @@ typedef uint64_t weft_peer;
 typedef uint64_t weft_message;
 
 enum {
-    WEFT_ANY_PEER = 0,      /**< As the source of a receive: whoever sends. */
-    WEFT_MAX_SEGMENTS = 8,  /**< Segments in one operation. */
-    WEFT_MAX_INJECT = 4096, /**< Bytes in a send or write with WEFT_INJECT. */
-    WEFT_MAX_ATOMIC = 2048, /**< Bytes that one atomic operation covers. */
-    WEFT_MAX_LENT = 65536,  /**< The largest `lend_limit`. */
-    WEFT_ADDRESS_TEXT = 64, /**< Bytes that hold any address as text, with its NUL. */
+    WEFT_ANY_PEER = 0,        /**< As the source of a receive: whoever sends. */
+    WEFT_MAX_SEGMENTS = 8,    /**< Segments in one operation. */
+    WEFT_MAX_INJECT = 4096,   /**< Bytes in a send or write with WEFT_INJECT. */
+    WEFT_MAX_ATOMIC = 2048,   /**< Bytes that one atomic operation covers. */
+    WEFT_MAX_LENT = 65536,    /**< The largest `lend_limit`. */
+    WEFT_MAX_DATAGRAM = 1400, /**< Bytes in a send of an endpoint with WEFT_DATAGRAM. */
+    WEFT_ADDRESS_TEXT = 64,   /**< Bytes that hold any address as text, with its NUL. */
 };
 
 /* Errors */
@@ -59,7 +60,7 @@ typedef enum weft_status {
     WEFT_ERR_CANCELED = -8,       /**< Withdrawn before it finished. */
     WEFT_ERR_UNREACHABLE = -9,    /**< No link leads to the peer, or nothing answers there. */
     WEFT_ERR_PEER_GONE = -10,     /**< The peer closed, exited or fell silent. */
-    WEFT_ERR_REJECTED = -11,      /**< The peer has another job key or wire version. */
+    WEFT_ERR_REJECTED = -11,      /**< Another job key or wire version; or weft_reject. */
     WEFT_ERR_PROTOCOL = -12,      /**< The peer sent what the protocol does not allow. */
     WEFT_ERR_UNDELIVERED = -13,   /**< Closed, although accepted sends had not arrived. */
     WEFT_ERR_NOT_FOUND = -14,     /**< Nothing to peek at, or to cancel. */
@@ -67,6 +68,7 @@ typedef enum weft_status {
     WEFT_ERR_RANGE = -16,         /**< The bytes are not all within the region. */
     WEFT_ERR_RIGHTS = -17,        /**< The region does not allow that access. */
     WEFT_ERR_ALIGNMENT = -18,     /**< The target of an atomic is not aligned for its type. */
+    WEFT_ERR_MISMATCH = -19,      /**< The members of a group posted different operations. */
 } weft_status;
 
 /** A few fixed words for a status. */
@@ -217,6 +219,9 @@ WEFT_API weft_status weft_cq_close(weft_cq *cq);
 #define WEFT_THREAD_SAFE (1U << 21) /**< Worker: any threads may use it at once. */
 #define WEFT_AT_ONCE (1U << 22) /**< If it is done within the call: WEFT_OK, and no completion. */
 #define WEFT_MAIL (1U << 23)    /**< Completion: of weft_mailbox_post (lcores.h). */
+#define WEFT_COLLECTIVE (1U << 26) /**< Completion: of an operation of collective.h. */
+#define WEFT_CONNECTION (1U << 27) /**< Completion: an event of connection.h. */
+#define WEFT_DATAGRAM (1U << 28)   /**< Endpoint: each message is one packet, and may be lost. */
 
 typedef struct weft_completion {
     union {
@@ -286,8 +291,8 @@ typedef struct weft_endpoint_options {
      */
     size_t lend_limit;
     size_t lend_minimum;
-    uint64_t flags; /**< WEFT_PEER_EVENT, and the flags for a worker of its own. */
-    void *context;  /**< For its completions with WEFT_REMOTE and WEFT_PEER_EVENT. */
+    uint64_t flags; /**< WEFT_PEER_EVENT, WEFT_DATAGRAM, and those for a worker of its own. */
+    void *context;  /**< For completions with WEFT_REMOTE, WEFT_PEER_EVENT, WEFT_CONNECTION. */
 } weft_endpoint_options;
 
 /** With NULL options the endpoint gets its own worker and one queue for both directions. */
@@ -298,7 +303,7 @@ WEFT_API weft_status weft_endpoint_open(weft_runtime *runtime, const weft_endpoi
  * Cancels posted receives, waits for accepted sends to arrive, and frees the endpoint. After that
  * no side touches its buffers. WEFT_ERR_UNDELIVERED: it is closed, but sends had not arrived.
  * WEFT_ERR_BUSY: a stopped peer is in the middle of a copy; keep the buffers and call again. It is
- * also busy while something else is open on a worker of its own.
+ * also busy while it has a group open, or something else is open on a worker of its own.
  */
 WEFT_API weft_status weft_endpoint_close(weft_endpoint *endpoint);
 

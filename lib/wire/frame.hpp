@@ -31,6 +31,7 @@ enum class FrameType : std::uint8_t {
     answer,
     locate,
     located,
+    datagram,
 };
 
 struct FrameHeader {
@@ -46,6 +47,9 @@ inline constexpr std::size_t max_frame_size =
 struct Label {
     static constexpr std::uint8_t untagged = 1 << 2;
     static constexpr std::uint8_t has_data = 1 << 3;
+    /// Of Weft's own layers. It matches only their receives, and the user never sees it.
+    static constexpr std::uint8_t inner = 1 << 4;
+    static constexpr std::uint8_t all_flags = untagged | has_data | inner;
 
     std::uint64_t tag;
     std::uint64_t data;
@@ -65,7 +69,7 @@ struct Label {
     {
         const auto tag = in.get<std::uint64_t>();
         const auto data = (header.flags & has_data) != 0 ? in.get<std::uint64_t>() : 0;
-        return {tag, data, static_cast<std::uint8_t>(header.flags & (untagged | has_data))};
+        return {tag, data, static_cast<std::uint8_t>(header.flags & all_flags)};
     }
 };
 
@@ -81,7 +85,7 @@ inline constexpr std::size_t longest_eager_head = sizeof(FrameHeader) + 2 * size
 
 /// The commonest frame, read with the fewest checks.
 struct EagerFrame {
-    /// Empty unless the packet starts with one that is whole.
+    /// Empty unless the packet starts with one that is whole, and a user's.
     [[gnu::always_inline]] static std::optional<EagerFrame> read(Bytes packet)
     {
         constexpr std::size_t bare_head = sizeof(FrameHeader) + sizeof(Label::tag);
@@ -90,7 +94,8 @@ struct EagerFrame {
         const auto header = std::bit_cast<FrameHeader>(load_once<std::uint32_t>(packet.data()));
         const std::size_t size = sizeof header + header.length;
         const std::size_t head = bare_head + (header.flags & Label::has_data);
-        if (header.type != FrameType::eager || size < head || size > packet.size()) [[unlikely]]
+        if (header.type != FrameType::eager || (header.flags & Label::inner) != 0 || size < head ||
+            size > packet.size()) [[unlikely]]
             return {};
         return EagerFrame{
             {.tag = load_once<std::uint64_t>(&packet[sizeof header]),
@@ -104,6 +109,11 @@ struct EagerFrame {
     Label label;
     Bytes payload;
     std::size_t size;
+};
+
+/// Label; tail: the whole message. It costs no credit, and may be dropped.
+struct Datagram {
+    static constexpr FrameType type = FrameType::datagram;
 };
 
 /// Label and fields; tail: the start of the message. Its other segments follow before any other

@@ -10,6 +10,7 @@ namespace {
 
 constexpr std::size_t checksum_at = offsetof(PacketHeader, checksum);
 static_assert(checksum_at == offsetof(Greeting, checksum));
+static_assert(checksum_at == offsetof(DatagramHeader, checksum));
 
 std::uint32_t extend_crc(std::uint32_t crc, Bytes bytes)
 {

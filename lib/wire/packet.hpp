@@ -16,6 +16,7 @@ namespace weft::wire {
 enum class ConnectionId : std::uint64_t {};
 
 enum class PacketType : std::uint8_t {
+    datagram = 0xd0, ///< It starts with a DatagramHeader.
     // These start with a PacketHeader.
     data = 0xe0,
     ack,
@@ -105,6 +106,23 @@ struct Greeting {
 };
 static_assert(Field<Greeting> && sizeof(Greeting) == 88);
 
+/// A datagram endpoint's packet, which belongs to no connection. One frame follows.
+struct DatagramHeader {
+    PacketType type = PacketType::datagram;
+    std::uint8_t version = 1;
+    std::uint16_t magic = Greeting::weft_magic;
+    std::uint32_t checksum = 0;
+    JobKey::Proof proof{}; ///< Of all that follows it. Zero without a job key.
+    ContextId from{};
+    ContextId to{};
+};
+static_assert(Field<DatagramHeader> && sizeof(DatagramHeader) == 28);
+
+inline bool is_unconnected(Bytes datagram)
+{
+    return !datagram.empty() && static_cast<PacketType>(datagram[0]) == PacketType::datagram;
+}
+
 inline bool is_greeting(Bytes datagram)
 {
     return !datagram.empty() && static_cast<PacketType>(datagram[0]) >= PacketType::hello;
@@ -122,7 +140,7 @@ inline std::optional<PacketHeader> decode_header(Bytes datagram)
 
 std::optional<Greeting> decode_greeting(Bytes datagram);
 
-/// Fills in the CRC-32C of a whole datagram of either layout.
+/// Fills in the CRC-32C of a whole datagram of any layout.
 void write_checksum(Room datagram);
 /// For a datagram that decodes.
 bool checksum_holds(Bytes datagram);

@@ -2,7 +2,9 @@
 conformance_sources = files(
     'atomics.cpp',
     'buffered.cpp',
+    'collectives.cpp',
     'completion.cpp',
+    'connections.cpp',
     'failure.cpp',
     'flow.cpp',
     'liveness.cpp',

@@ -4,6 +4,7 @@ simulation_sources = fabric_sources + files('simulation.cpp')
 unit_tests += {
     'sim': simulation_sources + files(
         'cluster.cpp',
+        'collectives.cpp',
         'faults.cpp',
         'machine.cpp',
         'scale.cpp',

@@ -1,0 +1,62 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// One member's view of a group: who the others are, and the operations under way.
+#pragma once
+
+#include "coll/groups.hpp"
+#include "coll/run.hpp"
+
+namespace weft::coll {
+
+class Group {
+public:
+    Group(Groups &owner, GroupId id, std::vector<PeerId> members, Rank own);
+    Group(const Group &) = delete;
+    Group &operator=(const Group &) = delete;
+    ~Group();
+
+    Status post(const weft_collective_op &op);
+    void close();
+
+    // For Groups.
+    bool is_open() const { return is_open_; }
+    /// False once it is closed, and all its operations have ended.
+    bool advance();
+    void hear_of_end(PeerId sender, Ending ending);
+    void note_departure(PeerId peer, Status status);
+
+    // For its operations. A send or receive that cannot be posted ends the group, or is tried
+    // again.
+    Status send(Rank to, Turn turn, std::uint64_t data, Bytes message, core::Waiter &waiter);
+    Status receive(Rank from, Turn turn, Room room, core::Waiter &waiter);
+    void cancel(const core::Waiter &waiter) { groups_.cancel(waiter); }
+    void lose(PeerId peer, Turn turn, Status status);
+    bool has_ended_by(Turn turn) const { return ending_ && !turn.precedes(ending_->from); }
+    void tell_of_end(Rank rank) { groups_.owe_notice(members_[rank], id_); }
+    /// Sets the status and the peer, and returns the words.
+    std::string describe_end(weft_completion &result) const;
+    std::uint64_t explain(std::string words) { return groups_.explain(std::move(words)); }
+    void count(Status status) { groups_.count(status); }
+    void retire(Run &run);
+    /// The group's size for one that is no member.
+    Rank rank_of(PeerId peer) const;
+
+    const Place place;
+    core::Endpoint &endpoint;
+
+private:
+    Status judge(Status posted, Rank other, Turn turn);
+    void end(Turn from, Cause cause) { ending_ = &groups_.end(id_, {from, cause}); }
+
+    Groups &groups_;
+    const GroupId id_;
+    const std::vector<PeerId> members_;
+    /// Members whose connections have failed. What they had sent can still be received.
+    std::unordered_map<Rank, Status> departed_;
+    const Ending *ending_ = nullptr;
+    bool is_open_ = true;
+    Turn next_turn_;
+    List<Run, Run> running_; ///< It owns them.
+    std::vector<std::unique_ptr<Run>> spare_;
+};
+
+} // namespace weft::coll

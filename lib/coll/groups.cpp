@@ -1,0 +1,125 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "coll/groups.hpp"
+
+#include "coll/group.hpp"
+#include "runtime/text.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+
+namespace weft::coll {
+
+Groups::Groups(core::Endpoint &owner) : Layer(owner) {}
+Groups::~Groups() = default;
+
+Result<Group *> Groups::open(GroupId id, std::span<const weft_peer> members)
+{
+    const auto number = static_cast<std::uint64_t>(id);
+    if (number >> WEFT_GROUP_ID_BITS != 0)
+        return make_error(WEFT_ERR_LIMIT, "a group's id has ", int{WEFT_GROUP_ID_BITS},
+                          " bits at most, and ", number, " has more");
+    if (groups_.contains(id) || endings_.contains(id))
+        return make_error(WEFT_ERR_INVALID, "the endpoint has had a group with the id ", number,
+                          "; give each group an id of its own");
+    if (members.size() > std::numeric_limits<std::int32_t>::max())
+        return Error{WEFT_ERR_LIMIT, "a group has fewer than 2^31 members"};
+
+    std::vector<PeerId> peers;
+    std::optional<Rank> own;
+    for (const weft_peer member : members) {
+        if (const Result<> usable = check(PeerId{member}); !usable)
+            return make_error(WEFT_ERR_INVALID, "rank ", peers.size(), ": ",
+                              usable.error().message);
+        if (is_self(PeerId{member}))
+            own = static_cast<Rank>(peers.size());
+        peers.push_back(PeerId{member});
+    }
+    if (!own)
+        return Error{WEFT_ERR_INVALID, "this endpoint is outside the group; add its own address as "
+                                       "a peer, and list that among the members"};
+    std::vector<PeerId> sorted = peers;
+    std::ranges::sort(sorted);
+    if (const auto twice = std::ranges::adjacent_find(sorted); twice != sorted.end())
+        return make_error(WEFT_ERR_INVALID, name_of(*twice),
+                          " is in the group twice; list it once");
+
+    auto group = std::make_unique<Group>(*this, id, std::move(peers), *own);
+    Group *opened = groups_.emplace(id, std::move(group)).first->second.get();
+    sweep(); // For notices that came first.
+    return opened;
+}
+
+const Ending &Groups::end(GroupId id, const Ending &ending)
+{
+    const auto [known, is_first] = endings_.try_emplace(id, ending);
+    if (is_first || ending.from.precedes(known->second.from)) {
+        known->second = ending;
+        has_new_ending_ = true;
+    }
+    stir();
+    return known->second;
+}
+
+void Groups::owe_notice(PeerId peer, GroupId id)
+{
+    owed_.emplace(peer, id);
+    stir();
+}
+
+bool Groups::absorb(const Label &label)
+{
+    const Tag tag = Tag::decode(label.tag);
+    const auto ended = endings_.find(tag.group);
+    if (tag.is_notice) {
+        const auto group = groups_.find(tag.group);
+        if (group != groups_.end())
+            group->second->hear_of_end(label.peer, {tag.turn, std::bit_cast<Cause>(label.data)});
+        return group != groups_.end() || ended != endings_.end();
+    }
+    if (ended == endings_.end() || tag.turn.precedes(ended->second.from))
+        return false;
+    owe_notice(label.peer, tag.group);
+    return true;
+}
+
+void Groups::peer_connected(PeerId /*peer*/)
+{
+    if (!owed_.empty())
+        stir();
+}
+
+void Groups::peer_failed(PeerId peer, const Error &error)
+{
+    // One that could not be reached may not have started yet.
+    if (error.status != WEFT_ERR_UNREACHABLE)
+        for (const auto &[id, group] : groups_)
+            group->note_departure(peer, error.status);
+}
+
+void Groups::run()
+{
+    if (std::exchange(has_new_ending_, false))
+        sweep();
+    std::erase_if(groups_, [](const auto &entry) { return !entry.second->advance(); });
+    for (auto owed = owed_.begin(); owed != owed_.end();) {
+        const auto [peer, id] = *owed;
+        const Ending &ending = endings_.at(id);
+        const Label notice = {peer, Tag{id, true, ending.from}.encode(),
+                              std::bit_cast<std::uint64_t>(ending.cause)};
+        const bool can_go = is_connected(peer);
+        const bool sent = can_go && send(notice, {}, nullptr) >= 0;
+        if (can_go && !sent)
+            stir();
+        owed = sent ? owed_.erase(owed) : std::next(owed);
+    }
+}
+
+const char *Groups::objection_to_closing() const
+{
+    const auto is_open = [](const auto &entry) { return entry.second->is_open(); };
+    return std::ranges::any_of(groups_, is_open) ? "the endpoint has a group open; close that first"
+                                                 : nullptr;
+}
+
+} // namespace weft::coll

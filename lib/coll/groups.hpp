@@ -1,0 +1,49 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// An endpoint's groups, open or not. A group ends at some turn, by a loss or by closing. From then
+// on its messages are dropped, and whoever may wait for this member is sent a notice.
+#pragma once
+
+#include "coll/tags.hpp"
+#include "endpoint/layer.hpp"
+
+#include <memory>
+#include <set>
+#include <span>
+#include <unordered_map>
+
+namespace weft::coll {
+
+class Group;
+
+struct Ending {
+    Turn from;
+    Cause cause;
+};
+
+class Groups final : public core::Layer {
+public:
+    explicit Groups(core::Endpoint &owner);
+    ~Groups() override;
+
+    Result<Group *> open(GroupId id, std::span<const weft_peer> members);
+
+    /// Records it, unless the group has ended earlier. The result lasts as this does.
+    const Ending &end(GroupId id, const Ending &ending);
+    /// Sends the notice when the peer is connected. One that waits for us will connect, and for one
+    /// that has exited we must not wait.
+    void owe_notice(PeerId peer, GroupId id);
+
+private:
+    bool absorb(const Label &label) override;
+    void peer_connected(PeerId peer) override;
+    void peer_failed(PeerId peer, const Error &error) override;
+    void run() override;
+    const char *objection_to_closing() const override;
+
+    std::unordered_map<GroupId, std::unique_ptr<Group>> groups_; ///< Open, or still winding up.
+    std::unordered_map<GroupId, Ending> endings_;
+    std::set<std::pair<PeerId, GroupId>> owed_;
+    bool has_new_ending_ = false;
+};
+
+} // namespace weft::coll

@@ -1,0 +1,47 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// One member's part in an operation, as a list of steps. Making it involves no I/O.
+#pragma once
+
+#include "coll/call.hpp"
+
+#include <memory>
+#include <vector>
+
+namespace weft::coll {
+
+/// What is heard while the members compare their calls has at least this much room.
+inline constexpr std::size_t least_inbox = 32;
+
+struct Step {
+    enum class Kind : std::uint8_t {
+        send,    ///< `from`, to `rank`.
+        receive, ///< Into `to`. Messages between two members match in order.
+        wait,    ///< For the sends and receives so far.
+        verdict, ///< All have compared their calls. If those differ, it ends here.
+        clear,   ///< `to`.
+        copy,    ///< `from` to `to`, `repeats` times, moving on by the strides.
+        reduce,  ///< `from` with `with`, into `to`.
+    };
+
+    Kind kind;
+    Rank rank = 0;
+    std::byte *to = nullptr;
+    const std::byte *from = nullptr;
+    const std::byte *with = nullptr;
+    std::size_t length = 0;
+    std::size_t repeats = 1;
+    std::ptrdiff_t to_stride = 0;
+    std::ptrdiff_t from_stride = 0;
+};
+
+struct Plan {
+    /// Replaces the last one, and uses its memory again.
+    void make(const Call &call, Place place);
+
+    std::vector<Step> steps;
+    Reduction reduction = nullptr;
+    std::unique_ptr<std::byte[]> scratch;
+    std::size_t scratch_size = 0;
+};
+
+} // namespace weft::coll

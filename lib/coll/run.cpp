@@ -1,0 +1,184 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "coll/run.hpp"
+
+#include "coll/group.hpp"
+#include "runtime/text.hpp"
+
+#include <cstring>
+#include <tuple>
+
+namespace weft::coll {
+
+static_assert(sizeof(Dispute) <= least_inbox);
+
+Result<> Run::prepare(const weft_collective_op &op)
+{
+    const auto essence = [](const weft_collective_op &of) {
+        return std::tie(of.input, of.result, of.count, of.root, of.kind, of.type, of.op, of.flags);
+    };
+    if (!planned_ || essence(*planned_) != essence(op)) {
+        planned_.reset();
+        const Result<Call> call = Call::check(op, group_.place);
+        if (!call)
+            return call.error();
+        call_ = *call;
+        try {
+            plan_.make(call_, group_.place);
+        } catch (const std::bad_alloc &) {
+            return make_error(WEFT_ERR_RESOURCE, "out of memory for the ", name_of(call_.kind),
+                              ", which may need as much again as its buffers; split it");
+        }
+    }
+    planned_ = op;
+    return {};
+}
+
+void Run::prepare_absence()
+{
+    report.drop();
+    planned_.reset();
+    call_ = {};
+    plan_.make(call_, group_.place);
+}
+
+void Run::start(Turn given)
+{
+    turn = given;
+    next_step_ = 0;
+    given_up_ = false;
+    dispute_.reset();
+    advance();
+}
+
+void Run::advance()
+{
+    const std::size_t end = plan_.steps.size();
+    while (next_step_ < end && !group_.has_ended_by(turn)) {
+        const Step &step = plan_.steps[next_step_];
+        if (!take(step) && !group_.has_ended_by(turn))
+            return;
+        next_step_ = step.kind == Step::Kind::verdict && dispute_ ? end : next_step_ + 1;
+    }
+    if (group_.has_ended_by(turn) && !std::exchange(given_up_, true))
+        give_up();
+    if (pending_ == 0)
+        finish();
+}
+
+bool Run::take(const Step &step)
+{
+    if (step.kind == Step::Kind::send || step.kind == Step::Kind::receive)
+        return post(step);
+    if (step.kind == Step::Kind::wait)
+        return pending_ == 0;
+    if (!dispute_)
+        work(step);
+    return true;
+}
+
+bool Run::post(const Step &step)
+{
+    Status status = WEFT_OK;
+    if (step.kind == Step::Kind::receive)
+        status = group_.receive(step.rank, turn, {step.to, step.length}, *this);
+    else if (dispute_)
+        status =
+            group_.send(step.rank, turn, disputed, std::as_bytes(std::span(&*dispute_, 1)), *this);
+    else
+        status = group_.send(step.rank, turn, static_cast<std::uint64_t>(call_.signature),
+                             {step.from, step.length}, *this);
+    pending_ += status == WEFT_QUEUED ? 1 : 0;
+    return status >= 0;
+}
+
+void Run::work(const Step &step) const
+{
+    if (step.kind == Step::Kind::reduce)
+        plan_.reduction(step.to, step.from, step.with, step.length);
+    else if (step.kind == Step::Kind::clear)
+        std::memset(step.to, 0, step.length);
+    else if (step.kind == Step::Kind::copy)
+        for (std::ptrdiff_t at = 0; at < static_cast<std::ptrdiff_t>(step.repeats); ++at)
+            std::memcpy(step.to + at * step.to_stride, step.from + at * step.from_stride,
+                        step.length);
+}
+
+void Run::finished(const weft_completion &result)
+{
+    --pending_;
+    const bool heard = (result.flags & WEFT_RECV) != 0 &&
+                       (result.status == WEFT_OK || result.status == WEFT_ERR_TRUNCATED);
+    if (heard && Signature{result.data} != call_.signature)
+        note_dispute(result);
+    else if (result.status != WEFT_OK && !given_up_)
+        group_.lose(PeerId{result.peer}, turn, result.status);
+    if (pending_ == 0 || group_.has_ended_by(turn))
+        advance();
+}
+
+void Run::note_dispute(const weft_completion &heard)
+{
+    if (dispute_)
+        return;
+    dispute_ = {{group_.place.rank, group_.rank_of(PeerId{heard.peer})},
+                {call_.signature, Signature{heard.data}}};
+    if (heard.data == disputed && heard.length == sizeof(Dispute))
+        std::memcpy(&*dispute_, heard.buffer, sizeof(Dispute));
+}
+
+void Run::give_up()
+{
+    if (pending_ != 0)
+        group_.cancel(*this);
+    // Until it has begun, whoever waits for it has sent it something, and that is answered.
+    if (next_step_ == 0)
+        return;
+    for (const Step &step : plan_.steps)
+        if (step.kind == Step::Kind::send || step.kind == Step::Kind::receive)
+            group_.tell_of_end(step.rank);
+}
+
+void Run::finish()
+{
+    if (report && planned_) {
+        weft_completion result = {.context = planned_->context,
+                                  .buffer = call_.result,
+                                  .length = call_.result_length,
+                                  .lost = 0,
+                                  .tag = call_.kind,
+                                  .data = 0,
+                                  .peer = WEFT_ANY_PEER,
+                                  .flags = WEFT_COLLECTIVE,
+                                  .status = WEFT_OK};
+        if (given_up_ || dispute_) [[unlikely]]
+            describe_failure(result);
+        group_.count(result.status);
+        if (result.status == WEFT_OK && (planned_->flags & WEFT_QUIET) != 0)
+            report.drop();
+        else
+            report.deliver(result);
+    }
+    group_.retire(*this);
+}
+
+void Run::describe_failure(weft_completion &result)
+try {
+    result.length = 0;
+    result.status = WEFT_ERR_MISMATCH;
+    std::string words;
+    if (dispute_) {
+        const auto side = [&](std::size_t at) {
+            return concat("rank ", dispute_->ranks[at], " posted ",
+                          describe(dispute_->signatures[at], group_.place.size));
+        };
+        words = concat(side(0), ", but ", side(1),
+                       "; all members must post the same operations in the same order");
+    } else {
+        words = group_.describe_end(result);
+    }
+    result.data = group_.explain(concat(name_of(call_.kind), ": ", words));
+} catch (const std::bad_alloc &) { // NOLINT(bugprone-empty-catch)
+    // The words are lost. The operation must still end.
+}
+
+} // namespace weft::coll

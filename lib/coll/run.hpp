@@ -1,0 +1,56 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// One operation under way: it follows its plan as messages come and go.
+#pragma once
+
+#include "coll/plan.hpp"
+#include "coll/tags.hpp"
+#include "endpoint/layer.hpp"
+
+#include <optional>
+
+namespace weft::coll {
+
+class Group;
+
+class Run final : public ListNode<Run>, private core::Waiter {
+public:
+    explicit Run(Group &group) : group_(group) {}
+
+    /// Plans it, unless it is the same as the last time.
+    Result<> prepare(const weft_collective_op &op);
+    /// For a post that was refused: it only tells the other members so.
+    void prepare_absence();
+    void start(Turn given);
+    /// Goes as far as it can. It may finish, and be gone afterwards.
+    void advance();
+
+    std::size_t memory() const
+    {
+        return plan_.scratch_size + plan_.steps.capacity() * sizeof(Step);
+    }
+
+    Turn turn;
+    core::Report report; ///< Empty for an absence.
+
+private:
+    /// False if it has to wait.
+    bool take(const Step &step);
+    bool post(const Step &step);
+    void work(const Step &step) const;
+    void finished(const weft_completion &result) override;
+    void note_dispute(const weft_completion &heard);
+    void give_up();
+    void finish();
+    void describe_failure(weft_completion &result);
+
+    Group &group_;
+    std::optional<weft_collective_op> planned_;
+    Call call_;
+    Plan plan_;
+    std::size_t next_step_ = 0;
+    std::size_t pending_ = 0;
+    bool given_up_ = false;
+    std::optional<Dispute> dispute_;
+};
+
+} // namespace weft::coll

@@ -1,0 +1,231 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "endpoint/datagrams.hpp"
+
+#include "endpoint/post.hpp"
+#include "proto/message.hpp"
+#include "proto/receive.hpp"
+
+namespace weft::core {
+
+std::vector<link::DatagramPort *> Worker::datagram_ports() const
+{
+    std::vector<link::DatagramPort *> ports;
+    for (const std::unique_ptr<OpenLink> &open : links_)
+        if (link::DatagramPort *port = open->link->datagrams())
+            ports.push_back(port);
+    return ports;
+}
+
+Result<link::DatagramPort *> Worker::datagram_port(ContextId local, const Address &remote)
+{
+    if (runtime.peers.same(remote, address(local)))
+        return nullptr;
+    for (const ConfiguredDevice &device : runtime.devices) {
+        const Result<OpenLink *> open =
+            link_of(device, {.host = {}, .ip = {}, .port = address_.port}, false);
+        if (!open)
+            return open.error();
+        if (!*open)
+            continue;
+        link::Link &link = *(*open)->link;
+        link::DatagramPort *port = link.datagrams();
+        if (port ? bool(port->route(remote)) : link.ip() || remote.host == runtime.host)
+            return port;
+    }
+    return nullptr; // Connecting says why no link leads there.
+}
+
+Datagrams::Datagrams(Endpoint &owner) : endpoint_(owner)
+{
+    owner.restrict({WEFT_ERR_INVALID, "a datagram endpoint only sends, and receives from any peer; "
+                                      "open one without WEFT_DATAGRAM for this"});
+    for (link::DatagramPort *port : owner.worker.datagram_ports())
+        port->deliver_to(owner.context_, this);
+}
+
+Datagrams::~Datagrams()
+{
+    for (link::DatagramPort *port : endpoint_.worker.datagram_ports())
+        port->deliver_to(endpoint_.context_, nullptr);
+    for (Waiting &datagram : waiting_)
+        drop(datagram);
+    forget_senders();
+}
+
+Result<const Datagrams::Target *> Datagrams::find_target(PeerId peer)
+{
+    if (const auto known = targets_.find(peer);
+        known != targets_.end() && known->second.usable->load(std::memory_order_relaxed) == peer)
+        return &known->second;
+
+    const PeerTable &peers = endpoint_.worker.runtime.peers;
+    const Result<> usable = peers.check(peer);
+    const Result<Address> address = usable ? peers.address_of(peer) : usable.error();
+    const Result<link::DatagramPort *> port =
+        address ? endpoint_.worker.datagram_port(endpoint_.context_, *address) : address.error();
+    if (!port)
+        return port.error();
+    Result<std::size_t> longest = wire::max_frame_size;
+    if (*port) {
+        (*port)->deliver_to(endpoint_.context_, this); // Its link may have opened just now.
+        longest = (*port)->route(*address);
+    }
+    if (!longest)
+        return longest.error();
+    if (targets_.size() >= most_remembered)
+        targets_.clear();
+    return &(targets_[peer] = {*address, *port, *longest, &peers.usable(peer)});
+}
+
+Status Datagrams::send(const weft_completion &outcome, Segments segments, std::uint32_t flags)
+{
+    if (outcome.length > WEFT_MAX_DATAGRAM)
+        return refuse(make_error(WEFT_ERR_LIMIT, "a datagram has ", int{WEFT_MAX_DATAGRAM},
+                                 " bytes at most, not ", outcome.length, "; split it"));
+    const Result<const Target *> target = find_target(PeerId{outcome.peer});
+    if (!target)
+        return refuse(target.error());
+
+    proto::Engine &engine = endpoint_.engine;
+    const bool reported = (flags & unreported_flags) == 0;
+    if (reported && endpoint_.sent.is_crowded())
+        return WEFT_AGAIN;
+    proto::Operation *completion = reported ? engine.create<proto::Operation>() : nullptr;
+    if (reported && !completion)
+        return refuse(engine.shortage());
+    if (const Status status = transmit(**target, outcome, segments); status < 0) {
+        if (completion)
+            engine.blocks.give_back(completion);
+        return status;
+    }
+    proto::count(endpoint_.counters.send, WEFT_OK);
+    if (!completion)
+        return WEFT_OK;
+    completion->result = outcome;
+    endpoint_.sent.push(*completion);
+    return WEFT_QUEUED;
+}
+
+Status Datagrams::transmit(const Target &target, const weft_completion &outcome, Segments segments)
+{
+    const PeerId peer{outcome.peer};
+    if (!target.port && !endpoint_.connection_to(peer))
+        if (const Status dialled = endpoint_.dial(peer); dialled < 0)
+            return dialled;
+    const proto::Connection *connection = target.port ? nullptr : endpoint_.connection_to(peer);
+
+    const wire::Label label = {outcome.tag, outcome.data,
+                               static_cast<std::uint8_t>(outcome.flags & wire::Label::all_flags)};
+    const std::size_t head = wire::head_size<wire::Datagram>(&label);
+    const std::size_t size = head + outcome.length;
+    const std::size_t longest =
+        connection ? connection->channel->packet_size() : target.longest_frame;
+    if (size > longest)
+        return refuse(make_error(WEFT_ERR_LIMIT, "a datagram to ", to_string(target.address),
+                                 " has ", longest - head, " bytes at most, not ", outcome.length,
+                                 "; split it, or raise the link's MTU"));
+    if (connection) {
+        // A full channel is a slow receiver, which is no reason to hold a datagram back.
+        if (connection->make_room(size)) {
+            gather(connection->append(&label, wire::Datagram{}, outcome.length), segments, 0);
+            connection->channel->flush();
+        }
+        return WEFT_OK;
+    }
+    std::array<std::byte, wire::longest_eager_head + WEFT_MAX_DATAGRAM> frame;
+    gather(wire::write_head(frame.data(), &label, wire::Datagram{}, outcome.length), segments, 0);
+    return target.port->send(endpoint_.context_, target.address, {frame.data(), size}) ? WEFT_OK
+                                                                                       : WEFT_AGAIN;
+}
+
+bool Datagrams::match(PeerId source, const wire::Label &label, std::size_t length, auto &&fill)
+{
+    proto::Receive *receive = proto::take_receive(endpoint_, label, source, length);
+    if (!receive)
+        return false;
+    proto::describe_match(receive->result, *receive, label, source, length);
+    fill(receive->buffer.segments());
+    proto::complete(endpoint_, *receive);
+    return true;
+}
+
+bool Datagrams::deliver(PeerId source, wire::FrameHeader header, Bytes body)
+{
+    wire::Reader in(body);
+    const auto label = wire::Label::read(in, header);
+    if (!in.ok() || (label.flags & wire::Label::inner) != 0 || in.rest().size() > WEFT_MAX_DATAGRAM)
+        return false;
+    const Bytes payload = in.rest();
+    if (!match(source, label, payload.size(), [&](Segments to) { scatter(to, 0, payload); }))
+        keep(source, label, payload);
+    return true;
+}
+
+void Datagrams::keep(PeerId source, const wire::Label &label, Bytes payload)
+{
+    if (waiting_count_ == most_waiting)
+        drop(*waiting_.front());
+    proto::Engine &engine = endpoint_.engine;
+    auto *datagram = engine.create<Waiting>();
+    if (!datagram)
+        return;
+    waiting_.push_back(*datagram);
+    ++waiting_count_;
+    if (!datagram->stash.reserve(engine.chunks, payload.size()))
+        return drop(*datagram);
+    datagram->source = source;
+    datagram->label = label;
+    datagram->length = payload.size();
+    datagram->stash.append(payload);
+}
+
+void Datagrams::match_waiting()
+{
+    for (Waiting &datagram : waiting_) {
+        const auto fill = [&](Segments to) {
+            datagram.stash.for_each_piece(
+                [&](std::size_t offset, Bytes piece) { scatter(to, offset, piece); });
+        };
+        if (match(datagram.source, datagram.label, datagram.length, fill))
+            drop(datagram);
+        if (endpoint_.receives_pending == 0)
+            return;
+    }
+}
+
+void Datagrams::drop(Waiting &datagram)
+{
+    waiting_.remove(datagram);
+    --waiting_count_;
+    datagram.stash.release(endpoint_.engine.chunks);
+    endpoint_.engine.blocks.give_back(&datagram);
+}
+
+void Datagrams::on_packet(const Address &sender, Bytes packet)
+{
+    wire::Reader in(packet);
+    const auto header = std::bit_cast<wire::FrameHeader>(in.get<std::uint32_t>());
+    if (!in.ok() || header.type != wire::FrameType::datagram || header.length != in.rest().size())
+        return;
+    auto known = senders_.find(sender);
+    if (known == senders_.end()) {
+        if (senders_.size() >= most_remembered)
+            forget_senders();
+        Runtime &runtime = endpoint_.worker.runtime;
+        Address located = sender;
+        if (is_local(sender.ip))
+            located.host = runtime.host;
+        known = senders_.emplace(sender, runtime.peers.hold(located)).first;
+    }
+    ++endpoint_.worker.events;
+    deliver(known->second, header, in.rest());
+}
+
+void Datagrams::forget_senders()
+{
+    for (const auto &[address, peer] : senders_)
+        endpoint_.worker.runtime.peers.release(peer);
+    senders_.clear();
+}
+
+} // namespace weft::core

@@ -1,0 +1,34 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Single packets outside any channel, for links whose medium has them.
+#pragma once
+
+#include "runtime/address.hpp"
+#include "runtime/segments.hpp"
+
+namespace weft::link {
+
+class DatagramSink {
+public:
+    /// Called from Link::receive(). The bytes last until it returns.
+    virtual void on_packet(const Address &sender, Bytes packet) = 0;
+
+protected:
+    ~DatagramSink() = default;
+};
+
+class DatagramPort {
+public:
+    /// What comes for the context goes to `sink`, or with null nowhere.
+    virtual void deliver_to(ContextId local, DatagramSink *sink) = 0;
+
+    /// The longest packet to there. WEFT_ERR_UNREACHABLE as from Link::connect. It may be slow.
+    virtual Result<std::size_t> route(const Address &remote) = 0;
+
+    /// Sends it once. False if the port is full.
+    virtual bool send(ContextId local, const Address &remote, Bytes packet) = 0;
+
+protected:
+    ~DatagramPort() = default;
+};
+
+} // namespace weft::link

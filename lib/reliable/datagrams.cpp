@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "reliable/datagrams.hpp"
+
+namespace weft::reliable {
+namespace {
+
+using wire::DatagramHeader;
+
+Bytes proven_part(Bytes datagram) { return datagram.subspan(offsetof(DatagramHeader, from)); }
+
+} // namespace
+
+void Datagrams::deliver_to(ContextId local, link::DatagramSink *sink)
+{
+    if (sink)
+        sinks_[local] = sink;
+    else
+        sinks_.erase(local);
+    in_use_ &= !sinks_.empty();
+}
+
+Ip Datagrams::ip_of(const Address &remote) const
+{
+    return remote.ip.is_any() ? hub_.gateway.traits().ip : remote.ip;
+}
+
+Result<std::size_t> Datagrams::route(const Address &remote)
+{
+    const Result<std::size_t> longest = hub_.gateway.route(ip_of(remote));
+    if (!longest)
+        return longest.error();
+    return std::clamp(*longest, min_datagram, max_datagram) - sizeof(DatagramHeader);
+}
+
+bool Datagrams::send(ContextId local, const Address &remote, Bytes packet)
+{
+    in_use_ = true;
+    DatagramHeader header{.from = local, .to = remote.context};
+    std::array<std::byte, max_datagram> storage;
+    const Room datagram(storage.data(),
+                        wire::Writer(storage.data()).put(header).put_bytes(packet).position());
+    if (const JobKey &key = hub_.settings.job_key; key.is_set()) {
+        header.proof = key.prove(proven_part(datagram));
+        wire::Writer(storage.data()).put(header);
+    }
+    wire::write_checksum(datagram);
+    const Bytes one[] = {datagram};
+    return hub_.gateway.send({.remote = ip_of(remote), .local = {}, .port = remote.port}, one) == 1;
+}
+
+void Datagrams::on_arrival(Bytes datagram, const Path &from)
+{
+    Counters::Drops &dropped = hub_.counters.dropped;
+    wire::Reader in(datagram);
+    const auto header = in.get<DatagramHeader>();
+    const JobKey &key = hub_.settings.job_key;
+    const auto sink = sinks_.find(header.to);
+    const auto has_our_key = [&] {
+        return key.is_set() ? key.verify(proven_part(datagram), header.proof)
+                            : header.proof == JobKey::Proof{};
+    };
+    if (!in.ok() || header.magic != DatagramHeader{}.magic) {
+        ++dropped.malformed;
+    } else if (!wire::checksum_holds(datagram)) {
+        ++dropped.corrupt;
+    } else if (header.version != DatagramHeader{}.version || sink == sinks_.end() ||
+               !has_our_key()) {
+        ++dropped.refused;
+    } else {
+        in_use_ = true;
+        sink->second->on_packet({{}, from.remote, from.port, header.from}, in.rest());
+    }
+}
+
+} // namespace weft::reliable

@@ -1,0 +1,156 @@
+// SPDX-License-Identifier: BSD-3-Clause
+/// @file
+/// Groups and their operations: an inline wrapper over collective.h.
+#pragma once
+
+#include <weft/collective.h>
+#include <weft/weft.hpp>
+
+namespace weft {
+
+struct CollectiveOptions {
+    void *context = nullptr;
+    CompletionQueue *queue = nullptr;
+    std::uint32_t flags = 0; ///< WEFT_QUIET.
+};
+
+/// Each span has as many elements as collective.h says, and one that it does not use may be empty.
+/// Reductions take integers, floating-point types and std::complex; the others any plain type.
+class Group {
+    template <typename T>
+    using Input = std::type_identity_t<std::span<const T>>;
+
+public:
+    static Result<Group> open(Endpoint &endpoint, std::span<const Peer> members,
+                              std::uint64_t id = 0)
+    {
+        const weft_group_options options = {sizeof options,
+                                            reinterpret_cast<const weft_peer *>(members.data()),
+                                            members.size(), id};
+        weft_group *group = nullptr;
+        if (const Status status = weft_group_open(endpoint.handle(), &options, &group); status < 0)
+            return detail::last_error(status);
+        return Group(group, members.size());
+    }
+
+    std::size_t rank() const { return weft_group_rank(handle()); }
+    std::size_t size() const { return size_; }
+
+    Posted barrier(const CollectiveOptions &options = {})
+    {
+        return move<std::byte>({WEFT_BARRIER, 0, 0, 0}, {}, {}, 0, options);
+    }
+
+    template <detail::Payload T, std::size_t N>
+    Posted broadcast(std::span<T, N> data, std::size_t root, const CollectiveOptions &options = {})
+    {
+        return move<T>({WEFT_BROADCAST, data.size(), 1, 1}, data, data, root, options);
+    }
+
+    template <detail::Payload T, std::size_t N>
+    Posted gather(Input<T> input, std::span<T, N> result, std::size_t root,
+                  const CollectiveOptions &options = {})
+    {
+        return move<T>({WEFT_GATHER, input.size(), 1, root == rank() ? size_ : 0}, input, result,
+                       root, options);
+    }
+
+    template <detail::Payload T, std::size_t N>
+    Posted allgather(Input<T> input, std::span<T, N> result, const CollectiveOptions &options = {})
+    {
+        return move<T>({WEFT_ALLGATHER, input.size(), 1, size_}, input, result, 0, options);
+    }
+
+    template <detail::Payload T, std::size_t N>
+    Posted scatter(Input<T> input, std::span<T, N> result, std::size_t root,
+                   const CollectiveOptions &options = {})
+    {
+        return move<T>({WEFT_SCATTER, result.size(), root == rank() ? size_ : 0, 1}, input, result,
+                       root, options);
+    }
+
+    template <detail::Payload T, std::size_t N>
+    Posted alltoall(Input<T> input, std::span<T, N> result, const CollectiveOptions &options = {})
+    {
+        return move<T>({WEFT_ALLTOALL, input.size() / size_, size_, size_}, input, result, 0,
+                       options);
+    }
+
+    template <detail::Payload T, std::size_t N>
+    Posted reduce(Operator op, Input<T> input, std::span<T, N> result, std::size_t root,
+                  const CollectiveOptions &options = {})
+    {
+        return combine<T>({WEFT_REDUCE, input.size(), 1, root == rank() ? 1U : 0U}, op, input,
+                          result, root, options);
+    }
+
+    template <detail::Payload T, std::size_t N>
+    Posted allreduce(Operator op, Input<T> input, std::span<T, N> result,
+                     const CollectiveOptions &options = {})
+    {
+        return combine<T>({WEFT_ALLREDUCE, input.size(), 1, 1}, op, input, result, 0, options);
+    }
+
+    template <detail::Payload T, std::size_t N>
+    Posted reduce_scatter(Operator op, Input<T> input, std::span<T, N> result,
+                          const CollectiveOptions &options = {})
+    {
+        return combine<T>({WEFT_REDUCE_SCATTER, result.size(), size_, 1}, op, input, result, 0,
+                          options);
+    }
+
+    weft_group *handle() const { return handle_.get(); }
+
+private:
+    struct Form {
+        weft_collective_kind kind;
+        std::size_t count;
+        std::size_t input_blocks;
+        std::size_t result_blocks;
+    };
+
+    Group(weft_group *group, std::size_t size) : handle_(group), size_(size) {}
+
+    /// A span of the wrong length goes as null, which is refused.
+    template <typename T>
+    static weft_collective_op describe(const Form &form, std::span<const T> input,
+                                       std::span<T> result, std::size_t root,
+                                       const CollectiveOptions &options)
+    {
+        weft_collective_op op{};
+        op.input = input.size() == form.count * form.input_blocks ? input.data() : nullptr;
+        op.result = result.size() == form.count * form.result_blocks ? result.data() : nullptr;
+        op.count = form.count;
+        op.root = root;
+        op.context = options.context;
+        op.cq = options.queue ? options.queue->handle() : nullptr;
+        op.kind = static_cast<std::uint16_t>(form.kind);
+        op.flags = options.flags;
+        return op;
+    }
+
+    template <typename T>
+    Posted move(const Form &form, std::span<const T> input, std::span<T> result, std::size_t root,
+                const CollectiveOptions &options)
+    {
+        weft_collective_op op = describe(form, input, result, root, options);
+        op.count *= sizeof(T);
+        op.type = WEFT_UINT8;
+        return {weft_collective(handle(), &op)};
+    }
+
+    template <typename T>
+    Posted combine(const Form &form, Operator how, std::span<const T> input, std::span<T> result,
+                   std::size_t root, const CollectiveOptions &options)
+    {
+        weft_collective_op op = describe(form, input, result, root, options);
+        op.type = static_cast<std::uint16_t>(detail::type_of<T>());
+        op.op = static_cast<std::uint16_t>(how);
+        return {weft_collective(handle(), &op)};
+    }
+
+    detail::Handle<weft_group, weft_group_close> handle_;
+    std::size_t size_;
+};
+
+} // namespace weft

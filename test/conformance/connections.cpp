@@ -1,0 +1,404 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Connected endpoints and datagram endpoints.
+#include "conformance/processes.hpp"
+#include "conformance/sleep.hpp"
+
+#include <weft/collective.hpp>
+#include <weft/connection.hpp>
+
+using namespace weft;
+using namespace weft::test;
+using namespace std::chrono_literals;
+
+namespace {
+
+Completion next_of(Endpoint &endpoint)
+{
+    Completion done;
+    poll_until([&] { return !endpoint.poll({&done, 1}).empty(); });
+    return done;
+}
+
+Completion check_event(const Node &node, const Completion &done, weft_event event,
+                       Status status = WEFT_OK,
+                       std::source_location where = std::source_location::current())
+{
+    require(is_event(done, event) && done.status == status, node.runtime.explain(done), where);
+    return done;
+}
+
+/// A client, and a server that listens and has a second endpoint to accept with.
+struct Call {
+    explicit Call(const std::string &engine = "")
+        : pair({.engine = engine, .link = small_thresholds.link, .shares_worker = true})
+    {
+    }
+
+    Request request(std::span<const std::byte> data = {})
+    {
+        must(connect(client.endpoint, pair.to_b, {.data = data}));
+        must(listen(server.endpoint));
+        const Completion event = check_event(server, server.next(), WEFT_REQUESTED);
+        CHECK(event.other() == pair.to_a && std::ranges::equal(event.bytes(), data));
+        return request_of(event);
+    }
+
+    void establish()
+    {
+        must(accept(server.endpoint, request(), accepted));
+        to_server = check_event(client, client.next(), WEFT_CONNECTED).other();
+        to_client = check_event(server, next_of(accepted), WEFT_CONNECTED).other();
+    }
+
+    Pair pair;
+    Node &client = pair.a;
+    Node &server = pair.b;
+    Endpoint accepted =
+        must(server.runtime.open_endpoint({.worker = &*server.worker, .context = this}));
+    Peer to_server{};
+    Peer to_client{};
+};
+
+const NodeOptions for_datagrams = {.endpoint = {.flags = WEFT_DATAGRAM}};
+
+/// Sends until `to` has a completion: any datagram may be lost.
+Completion send_until_heard(Node &from, Node &to, const std::function<void()> &send)
+{
+    for (int tries = 0; to.completions.empty(); ++tries) {
+        CHECK(tries < 1000);
+        send();
+        const auto patience = Bed::current().now() + 50ms;
+        poll_until([&] { return !to.completions.empty() || Bed::current().now() > patience; });
+    }
+    from.completions.clear();
+    return to.next();
+}
+
+} // namespace
+
+TEST(a_connection_carries_private_data_and_then_messages_both_ways)
+{
+    Call call;
+    const Request request = call.request(payload(WEFT_MAX_PRIVATE, 1));
+    Inbox early(100);
+    CHECK(call.accepted.recv(early.room()));
+    must(accept(call.server.endpoint, request, call.accepted,
+                {.data = payload(WEFT_MAX_PRIVATE, 2)}));
+    const Completion connected = check_event(call.client, call.client.next(), WEFT_CONNECTED);
+    CHECK(connected.length == WEFT_MAX_PRIVATE && holds(connected.bytes(), 2));
+    CHECK_EQ(to_string(must(call.client.runtime.address_of(connected.other()))),
+             to_string(call.accepted.address()));
+
+    // The event comes before the first message, however soon that follows.
+    call.client.send(connected.other(), payload(100, 3), {.flags = WEFT_INJECT | WEFT_QUIET});
+    const Completion followed = check_event(call.server, next_of(call.accepted), WEFT_CONNECTED);
+    CHECK(followed.context == &call && followed.other() == call.pair.to_a);
+    CHECK(next_of(call.accepted).ok() && early.has(100, 3));
+
+    for (const std::size_t size : size_of_each_protocol) {
+        Inbox inbox(size);
+        const auto message = payload(size, size);
+        call.client.recv(inbox.room());
+        CHECK(call.accepted.send(followed.other(), std::span(message)));
+        CHECK(call.client.expect().other() == connected.other() && inbox.has(size, size));
+        CHECK(next_of(call.accepted).ok());
+    }
+    // Neither talks to anyone else, and the listener has lost nothing by the client's leaving it.
+    CHECK_CONTAINS(call.client.endpoint.send(call.pair.to_b, std::span("x")).error().message,
+                   "alone");
+    must(call.server.close());
+}
+
+TEST(a_rejected_request_brings_its_private_data_back)
+{
+    Call call;
+    const Request request = call.request();
+    call.client.recv({});
+    must(reject(call.server.endpoint, request, payload(40, 4)));
+    const Completion event =
+        check_event(call.client, call.client.next(), WEFT_CONNECTED, WEFT_ERR_REJECTED);
+    CHECK(event.length == 40 && holds(event.bytes(), 4));
+    CHECK_CONTAINS(call.client.runtime.explain(event), call.server.text() + ": it rejected");
+    call.client.expect(WEFT_ERR_REJECTED);
+    CHECK_CONTAINS(must_fail(reject(call.server.endpoint, request), WEFT_ERR_INVALID), "stale");
+}
+
+TEST(shutting_down_delivers_what_was_sent_and_tells_both_sides)
+{
+    Call call;
+    call.establish();
+    constexpr std::size_t count = 200;
+    for (std::uint64_t id = 0; id < count; ++id)
+        call.client.send(call.to_server, payload(100, id), {.flags = WEFT_INJECT | WEFT_QUIET});
+    CHECK(call.accepted.recv(std::span<char>(), {.tag = 1}));
+    must(shut_down(call.client.endpoint));
+    CHECK_EQ(call.client.endpoint.send(call.to_server, std::span("x")).status, WEFT_ERR_PEER_GONE);
+    check_event(call.client, call.client.next(), WEFT_SHUT_DOWN);
+    check_event(call.server, next_of(call.accepted), WEFT_SHUT_DOWN);
+    CHECK_EQ(next_of(call.accepted).status, WEFT_ERR_CANCELED);
+
+    for (std::uint64_t id = 0; id < count; ++id) {
+        Inbox inbox(100);
+        CHECK(call.accepted.recv(inbox.room()));
+        CHECK(next_of(call.accepted).ok() && inbox.has(100, id));
+    }
+    CHECK_EQ(call.accepted.recv(std::span<char>()).status, WEFT_ERR_PEER_GONE);
+    CHECK_EQ(call.accepted.send(call.to_client, std::span("x")).status, WEFT_ERR_PEER_GONE);
+    must(shut_down(call.accepted));
+    must(call.client.close());
+    call.server.expect_idle(2); // The listener's receive, and its next event.
+}
+
+TEST(both_sides_may_shut_down_at_once)
+{
+    Call call;
+    call.establish();
+    must(shut_down(call.client.endpoint));
+    must(shut_down(call.accepted));
+    check_event(call.client, call.client.next(), WEFT_SHUT_DOWN);
+    check_event(call.server, next_of(call.accepted), WEFT_SHUT_DOWN);
+}
+
+TEST(a_peer_that_closes_ends_the_connection_with_an_error)
+{
+    Call call;
+    call.establish();
+    CHECK(call.accepted.recv(std::span<char>()));
+    static_cast<void>(call.client.close());
+    check_event(call.server, next_of(call.accepted), WEFT_SHUT_DOWN, WEFT_ERR_PEER_GONE);
+    CHECK_EQ(next_of(call.accepted).status, WEFT_ERR_PEER_GONE);
+}
+
+TEST(connecting_fails_where_nothing_listens)
+{
+    Call call(",connect_timeout=200ms");
+    call.pair.shake_hands();
+    must(connect(call.client.endpoint, call.pair.to_b));
+    const Completion event =
+        check_event(call.client, call.client.next(), WEFT_CONNECTED, WEFT_ERR_UNREACHABLE);
+    CHECK_CONTAINS(call.client.runtime.explain(event), "call weft_listen there");
+}
+
+TEST(either_side_may_leave_during_the_handshake)
+{
+    {
+        Call call;
+        call.request();
+        static_cast<void>(call.server.close());
+        check_event(call.client, call.client.next(), WEFT_CONNECTED, WEFT_ERR_PEER_GONE);
+    }
+    {
+        Call call;
+        const Request request = call.request();
+        static_cast<void>(call.client.close());
+        poll_until([&] { return !call.server.endpoint.path(call.pair.to_a); });
+        CHECK_CONTAINS(
+            must_fail(accept(call.server.endpoint, request, call.accepted), WEFT_ERR_PEER_GONE),
+            "has left");
+    }
+    Call call(",connect_timeout=1s");
+    const Request request = call.request();
+    call.client.paused = true;
+    must(accept(call.server.endpoint, request, call.accepted));
+    check_event(call.server, next_of(call.accepted), WEFT_CONNECTED, WEFT_ERR_UNREACHABLE);
+}
+
+TEST(a_listener_serves_many_clients_on_a_queue_of_its_choice)
+{
+    constexpr std::size_t count = 12;
+    Pair pair({.shares_worker = true});
+    CompletionQueue events = must(pair.b.worker->open_queue());
+    Endpoint listener = must(pair.b.runtime.open_endpoint({.worker = &*pair.b.worker}));
+    must(listen(listener, &events));
+    std::deque<Endpoint> clients;
+    std::deque<Endpoint> servers;
+    for (std::uint64_t id = 0; id < count; ++id) {
+        clients.push_back(must(pair.a.runtime.open_endpoint({.worker = &*pair.a.worker})));
+        servers.push_back(must(pair.b.runtime.open_endpoint({.worker = &*pair.b.worker})));
+        must(connect(clients.back(), must(pair.a.runtime.add_peer(listener.address())),
+                     {.data = std::as_bytes(std::span(&id, 1))}));
+    }
+    for (std::size_t connected = 0; connected < count;) {
+        Completion event;
+        poll_until([&] { return !events.poll({&event, 1}).empty(); });
+        CHECK(event.ok());
+        if (std::uint64_t id = 0; is_event(event, WEFT_REQUESTED)) {
+            std::memcpy(&id, event.buffer, sizeof id);
+            must(accept(listener, request_of(event), servers.at(id), {.events = &events}));
+        } else {
+            ++connected;
+        }
+    }
+    for (std::size_t id = 0; id < count; ++id) {
+        const Peer server = check_event(pair.a, next_of(clients[id]), WEFT_CONNECTED).other();
+        CHECK_EQ(to_string(must(pair.a.runtime.address_of(server))),
+                 to_string(servers[id].address()));
+    }
+}
+
+TEST(connected_endpoints_refuse_bad_input)
+{
+    Call call;
+    const auto invalid = [](const Result<> &result) { return must_fail(result, WEFT_ERR_INVALID); };
+    Endpoint &client = call.client.endpoint;
+    CHECK_CONTAINS(
+        must_fail(connect(client, call.pair.to_b, {.data = payload(257, 0)}), WEFT_ERR_LIMIT),
+        "256 bytes at most");
+    CHECK_CONTAINS(invalid(connect(client, Peer{777})), "peer handle");
+    CHECK_CONTAINS(invalid(shut_down(client)), "no connection");
+    CHECK_CONTAINS(invalid(reject(client, Request{1})), "does not listen");
+    const Request request = call.request();
+    CHECK_CONTAINS(invalid(shut_down(client)), "not connected yet");
+    CHECK_CONTAINS(invalid(connect(client, call.pair.to_b)), "open another");
+    CHECK_CONTAINS(invalid(listen(client)), "open another");
+    CHECK_CONTAINS(invalid(accept(call.server.endpoint, request, call.server.endpoint)), "listens");
+    CHECK_CONTAINS(invalid(accept(call.server.endpoint, Request{99}, call.accepted)), "stale");
+    must(accept(call.server.endpoint, request, call.accepted));
+    check_event(call.client, call.client.next(), WEFT_CONNECTED);
+}
+
+ROLE(connect_and_wait)
+{
+    Node node(1);
+    must(connect(node.endpoint, meet_parent(node)));
+    check_event(node, node.next(), WEFT_CONNECTED);
+    sleep_for_next(node);
+}
+
+TEST(a_killed_peer_ends_a_connection_that_another_worker_accepted)
+{
+    need_processes();
+    Node listener(0);
+    Node server(0, {.engine = ",peer_timeout=2s"});
+    Process client("connect_and_wait");
+    must(listen(listener.endpoint));
+    meet(listener, client);
+    const Request request = request_of(check_event(listener, listener.next(), WEFT_REQUESTED));
+    must(accept(listener.endpoint, request, server.endpoint));
+    check_event(server, server.next(), WEFT_CONNECTED);
+    server.recv({});
+    client.kill();
+    check_event(server, server.next(), WEFT_SHUT_DOWN, WEFT_ERR_PEER_GONE);
+    server.expect(WEFT_ERR_PEER_GONE);
+}
+
+TEST(datagrams_carry_their_bytes_tag_data_and_sender)
+{
+    Node a(0, for_datagrams);
+    Node b(1, for_datagrams);
+    const Peer to_b = a.add(b);
+    Peer sender = Peer::any;
+    for (const std::size_t size : {0U, 1U, 100U, unsigned{WEFT_MAX_DATAGRAM}}) {
+        Inbox inbox(WEFT_MAX_DATAGRAM);
+        auto message = payload(size, size);
+        const Segment parts[] = {{message.data(), size / 2},
+                                 {message.data() + size / 2, size - size / 2}};
+        b.recv(inbox.room(), {.tag = size});
+        const Completion done = send_until_heard(a, b, [&] {
+            post([&] { return a.endpoint.send(to_b, std::span(parts), {.tag = size, .data = 9}); });
+            CHECK_EQ(a.expect().length, size);
+        });
+        CHECK(done.ok() && done.flags == (WEFT_RECV | WEFT_DATA) && done.data == 9);
+        CHECK(done.length == size && inbox.has(size, size));
+        sender = done.other();
+    }
+
+    // An answer reaches a sender that was never added, and so does one to oneself.
+    for (const auto &[from, to] : {std::pair{&b, sender}, std::pair{&a, a.add(a)}}) {
+        Inbox small(10);
+        a.recv(small.room(), {.flags = WEFT_UNTAGGED});
+        const Completion done = send_until_heard(b, a, [&, from = from, to = to] {
+            from->send(to, payload(30, 5), {.flags = WEFT_UNTAGGED | WEFT_QUIET});
+        });
+        CHECK(done.status == WEFT_ERR_TRUNCATED && done.lost == 20 && small.has(10, 5));
+    }
+}
+
+TEST(only_a_few_datagrams_wait_and_none_is_held_back)
+{
+    Pair pair(for_datagrams);
+    const auto message = payload(1000, 6);
+    const auto send = [&](std::uint64_t tag) {
+        return pair.a.endpoint.send(pair.to_b, std::span(message),
+                                    {.tag = tag, .flags = WEFT_QUIET});
+    };
+    pair.b.recv({}, {.tag = 1});
+    send_until_heard(pair.a, pair.b, [&] { CHECK(send(1)); });
+
+    // Far more than any credit or window, to a receiver that has nothing posted.
+    for (int sent = 0; sent < 3000; ++sent)
+        post([&] { return send(2); });
+    pair.a.expect_idle();
+    pair.b.recv({}, {.tag = 3});
+    send_until_heard(pair.a, pair.b, [&] { CHECK(send(3)); });
+    poll_for(60ms);
+    std::size_t waited = 0;
+    for (Inbox inbox(1000);; ++waited) {
+        pair.b.recv(inbox.room(), {.tag = 2});
+        if (pair.b.endpoint.cancel(nullptr))
+            break;
+        CHECK(pair.b.next().ok() && inbox.has(1000, 6));
+    }
+    CHECK(waited > 0 && waited <= 256);
+
+    // No one waits for a receiver that has gone.
+    must(pair.b.close());
+    for (int sent = 0; sent < 10; ++sent) {
+        CHECK_EQ(send(4).status, WEFT_OK);
+        poll_for(1ms);
+    }
+    CHECK(pair.a.completions.empty());
+    must(pair.a.close());
+}
+
+TEST(a_datagram_wakes_a_sleeper)
+{
+    Pair pair(for_datagrams);
+    pair.b.recv({});
+    pair.a.paused = true;
+    sleep_beside(pair.b, 1, [&] {
+        static_cast<void>(
+            pair.a.endpoint.send(pair.to_b, std::span<char>(), {.flags = WEFT_QUIET}));
+        pair.a.endpoint.poll({});
+    });
+    CHECK(pair.b.next().ok());
+}
+
+TEST(datagrams_pass_only_between_equal_job_keys)
+{
+    const auto with_key = [](const char *key) {
+        return NodeOptions{.job_key = key, .endpoint = for_datagrams.endpoint};
+    };
+    for (const auto &[ours, theirs] : {std::pair{"one", "two"}, {"", "two"}, {"one", ""}}) {
+        Pair pair(with_key(ours), with_key(theirs));
+        pair.b.recv({});
+        for (int sent = 0; sent < 10; ++sent) {
+            pair.a.send(pair.to_b, {}, {.flags = WEFT_QUIET});
+            poll_for(2ms);
+        }
+        CHECK(pair.b.completions.empty());
+    }
+    Pair pair(with_key("one"));
+    pair.b.recv({});
+    CHECK(send_until_heard(pair.a, pair.b, [&] { pair.a.send(pair.to_b, {}); }).ok());
+}
+
+TEST(a_datagram_endpoint_refuses_what_needs_a_connection)
+{
+    Pair pair(for_datagrams);
+    Endpoint &endpoint = pair.a.endpoint;
+    auto bytes = payload(WEFT_MAX_DATAGRAM + 1, 0);
+    const std::span few = std::span(bytes).first(8);
+    pair.a.send(pair.to_b, few);
+    CHECK_CONTAINS(endpoint.send(pair.to_b, std::span(bytes)).error().message,
+                   "1400 bytes at most");
+    CHECK_CONTAINS(endpoint.send(pair.to_b, few, {.flags = WEFT_ARRIVED}).error().message, "flags");
+    CHECK_CONTAINS(endpoint.send(Peer{777}, few).error().message, "peer handle");
+    CHECK_CONTAINS(endpoint.recv(few, {.from = pair.to_b}).error().message, "from any peer");
+    CHECK_CONTAINS(endpoint.write({pair.to_b, Key{1}}, few).error().message, "only sends");
+    CHECK_CONTAINS(must_fail(listen(endpoint), WEFT_ERR_INVALID), "for datagrams");
+    const Peer self = pair.a.add(pair.a);
+    CHECK_CONTAINS(must_fail(Group::open(endpoint, {&self, 1}), WEFT_ERR_INVALID), "reliable");
+    must(pair.a.runtime.remove_peer(pair.to_b));
+    CHECK_CONTAINS(endpoint.send(pair.to_b, few).error().message, "was removed");
+}
