@@ -39,15 +39,14 @@ weft::Result<Child> Child::start(const Body &body)
     std::signal(SIGCHLD, SIG_DFL);
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
-        return system_error("make a pipe to the second process");
+        return system_error("make a pipe to a child process");
     std::unique_ptr<std::FILE, Close> reading(fdopen(ends[0], "r"));
     const pid_t parent = getpid();
     const pid_t pid = reading ? fork() : -1;
     if (pid == 0)
         run_child(body, parent, ends[1]);
-    weft::Result<Child> child = pid < 0
-                                    ? weft::Result<Child>(system_error("start a second process"))
-                                    : Child(pid, reading.release());
+    weft::Result<Child> child = pid < 0 ? weft::Result<Child>(system_error("start a child process"))
+                                        : Child(pid, reading.release());
     close(ends[1]);
     return child;
 }
@@ -76,7 +75,7 @@ weft::Result<std::string> Child::hear()
     if (!line.empty())
         return weft::Error{WEFT_ERR_PEER_GONE, line};
     const weft::Result<> ended = wait();
-    return ended ? weft::Error{WEFT_ERR_PEER_GONE, "the second process ended before it was ready"}
+    return ended ? weft::Error{WEFT_ERR_PEER_GONE, "a child process ended before it was ready"}
                  : ended.error();
 }
 
@@ -86,13 +85,13 @@ weft::Result<> Child::wait()
     pipe_.reset();
     int status = 0;
     if (waitpid(pid_, &status, 0) < 0)
-        return system_error("wait for the second process");
+        return system_error("wait for a child process");
     if (status == 0)
         return {};
     const std::string ending = WIFSIGNALED(status)
                                    ? "was killed by signal " + std::to_string(WTERMSIG(status))
                                    : "exited with status " + std::to_string(WEXITSTATUS(status));
-    return weft::Error{WEFT_ERR_PEER_GONE, error.empty() ? "the second process " + ending : error};
+    return weft::Error{WEFT_ERR_PEER_GONE, error.empty() ? "a child process " + ending : error};
 }
 
 } // namespace testpmd

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// A second process that dies with this one. It prints nothing: its errors become the parent's.
+// A process that dies with this one. It prints nothing: its errors become the parent's.
 #pragma once
 
 #include <weft/result.hpp>

@@ -87,7 +87,7 @@ weft::Result<Order> decode_order(std::string_view bytes)
     next.test.op = static_cast<Op>(reader.number({0, std::size(op_names) - 1}));
     next.key = weft::Key{reader.number()};
     next.test.mode = find_mode(reader.text());
-    if (!reader.good() || !next.test.mode)
+    if (!reader.good() || !next.test.mode || next.test.mode->prepare)
         return not_understood("the connecting side's parameters");
     return Order(next);
 }

@@ -32,7 +32,7 @@ weft::Result<> Cores::pin(std::size_t rank) const
             add(rte_lcore_cpuset(lcore));
     add(allowed_);
 
-    const std::size_t core = ranked[std::min(rank, ranked.size() - 1)];
+    const std::size_t core = ranked[rank % ranked.size()];
     cpu_set_t only{};
     CPU_SET(core, &only);
     if (sched_setaffinity(0, sizeof only, &only) != 0)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Two cores for the two processes of --pair.
+// Cores for the processes of --pair and --procs.
 #pragma once
 
 #include <weft/result.hpp>
@@ -10,12 +10,12 @@
 
 namespace testpmd {
 
-/// Make it before the fork and before EAL pins the thread: then both processes choose alike.
+/// Make it before the fork and before EAL pins the thread: then all processes choose alike.
 class Cores {
 public:
     Cores();
 
-    /// Pins the calling thread to the core of that rank, or to the last if there are too few.
+    /// Pins the calling thread to the core of that rank, counting round if there are too few.
     /// EAL must be running: its lcores rank first, and the other allowed cores after them.
     weft::Result<> pin(std::size_t rank) const;
 

@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// weft-testpmd: measures Weft between two processes. doc/testpmd.md is its manual.
+// weft-testpmd: measures Weft between processes. doc/testpmd.md is its manual.
 #include "child.hpp"
 #include "connector.hpp"
 #include "cores.hpp"
 #include "listener.hpp"
 #include "options.hpp"
+#include "team.hpp"
 
 #include <cstdio>
 #include <cstdlib>
@@ -68,11 +69,52 @@ weft::Result<> run_pair(const Options &options)
     return conducted ? child->wait() : conducted;
 }
 
+weft::Result<> play_member(const Options &options, const Cores &cores, std::size_t rank,
+                           const std::function<weft::Result<>(Member &)> &meet)
+{
+    weft::Result<weft::Runtime> runtime = start_pinned(options, cores, rank);
+    weft::Result<Member> member = runtime ? Member::open(*runtime) : runtime.error();
+    const weft::Result<> met = member ? meet(*member) : member.error();
+    return met ? member->run(options) : met;
+}
+
+weft::Result<> run_procs(const Options &options)
+{
+    const Cores cores;
+    std::vector<Child> children;
+    for (std::size_t rank = 1; rank < options.test.procs; ++rank) {
+        weft::Result<Child> child = Child::start([&](const Child::Tell &tell) {
+            return play_member(options, cores, rank, [&](Member &member) {
+                tell(member.address());
+                return member.join(options.test.procs);
+            });
+        });
+        if (!child)
+            return child.error();
+        children.push_back(std::move(*child));
+    }
+    weft::Result<> outcome = play_member(options, cores, 0, [&](Member &member) -> weft::Result<> {
+        std::vector<std::string> addresses;
+        for (Child &child : children) {
+            const weft::Result<std::string> address = child.hear();
+            if (!address)
+                return address.error();
+            addresses.push_back(*address);
+        }
+        return member.assemble(addresses);
+    });
+    for (Child &child : children)
+        outcome = outcome ? child.wait() : outcome;
+    return outcome;
+}
+
 weft::Result<> run(const Options &options)
 {
     switch (options.role) {
     case Role::pair:
         return run_pair(options);
+    case Role::procs:
+        return run_procs(options);
     case Role::listen:
         return listen(start_runtime(options), options.address, [](const std::string &address) {
             std::fprintf(stderr, "weft-testpmd: listening on %s\n", address.c_str());

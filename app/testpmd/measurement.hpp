@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The connecting side of one test: warm-up, then timed rounds.
+// One test: warm-up, then timed rounds.
 #pragma once
 
 #include "mode.hpp"
@@ -23,7 +23,14 @@ struct Measurement {
     std::uint64_t errors = 0; ///< At either side, the warm-up included.
 };
 
-/// Without a count it measures for about a fifth of a second.
+/// Plays one round of so many operations, and returns its time.
+using Player = std::function<weft::Result<Seconds>(std::uint64_t count)>;
+
+/// Adds to `total`. Without a count it measures for about a fifth of a second.
+weft::Result<> run_rounds(Measurement &total, std::optional<std::uint64_t> count,
+                          const Player &play);
+
+/// That, as the connecting side.
 weft::Result<Measurement> measure(Session &session, const Test &test,
                                   std::optional<std::uint64_t> count);
 

@@ -12,21 +12,23 @@
 namespace testpmd {
 namespace {
 
-/// The kernel would grant more, and then kill us. The peer may be on this host too.
-std::size_t memory_allowance()
+/// The kernel would grant more, and then kill us.
+std::size_t memory_allowance(std::size_t processes)
 {
-    return static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)) / 3;
+    return static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)) / 3 * 2 /
+           processes;
 }
 
 } // namespace
 
 void Memory::Unmap::operator()(void *pages) const { munmap(pages, length); }
 
-weft::Result<Memory> Memory::allocate(weft::Runtime &runtime, std::size_t length, bool pool)
+weft::Result<Memory> Memory::allocate(weft::Runtime &runtime, std::size_t length, bool pool,
+                                      std::size_t processes)
 {
-    if (length > memory_allowance())
+    if (length > memory_allowance(processes))
         return invalid("the buffers would take " + amount_text(length) +
-                       " bytes, over a third of this host's memory; lower --size");
+                       " bytes, over this process's share of the host's memory; lower --size");
 
     length = std::max(length, page_size);
     Memory memory;

@@ -1,11 +1,14 @@
 # SPDX-License-Identifier: BSD-3-Clause
 testpmd_sources = files(
     'accesses.cpp',
+    'allreduce.cpp',
+    'alltoall.cpp',
     'child.cpp',
     'connector.cpp',
     'control.cpp',
     'cores.cpp',
     'exercise.cpp',
+    'incast.cpp',
     'listener.cpp',
     'main.cpp',
     'measurement.cpp',
@@ -17,6 +20,7 @@ testpmd_sources = files(
     'report.cpp',
     'session.cpp',
     'stream.cpp',
+    'team.cpp',
     'text.cpp',
     'traffic.cpp',
 )

@@ -6,8 +6,7 @@ namespace testpmd {
 std::span<const Mode *const> all_modes()
 {
     static constexpr const Mode *modes[] = {
-        &pingpong_mode,
-        &stream_mode,
+        &pingpong_mode, &stream_mode, &allreduce_mode, &alltoall_mode, &incast_mode,
     };
     return modes;
 }

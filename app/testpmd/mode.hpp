@@ -2,13 +2,17 @@
 // A pattern of traffic. A new one is a file, and a line in mode.cpp.
 #pragma once
 
+#include <weft/result.hpp>
+
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string_view>
 
 namespace testpmd {
 
 class Accesses;
+class Member;
 class Traffic;
 struct Test;
 
@@ -26,17 +30,27 @@ struct Parts {
     bool (*follow)(Operations &operations, std::uint64_t count);
 };
 
+/// One process's part in a round of `count` operations. Returns how many brought wrong bytes.
+using Drill = std::function<weft::Result<std::uint64_t>(std::uint64_t count)>;
+
 struct Mode {
     std::string_view name;
-    bool echoes; ///< The listener answers a send or write with one of the test's size.
-    Parts<Traffic> messages;
-    Parts<Accesses> accesses;
+    // For two sides:
+    bool echoes = false; ///< The listener answers a send or write with one of the test's size.
+    Parts<Traffic> messages = {};
+    Parts<Accesses> accesses = {};
+    // Or for --procs:
+    weft::Result<Drill> (*prepare)(Member &member, const Test &test) = nullptr;
+
     Work (*work)(const Test &test, std::uint64_t count);
     std::string_view (*step)(const Test &test); ///< What `usec` is the time of.
 };
 
 extern const Mode pingpong_mode;
 extern const Mode stream_mode;
+extern const Mode allreduce_mode;
+extern const Mode alltoall_mode;
+extern const Mode incast_mode;
 
 std::span<const Mode *const> all_modes();
 /// Null if there is none of that name.

@@ -107,10 +107,17 @@ template <Role role>
 Outcome set_role(Options &options, const Given &given)
 {
     if (options.role != Role::none && role != Role::help)
-        return invalid(given.name + " is one too many; give one of --pair, --listen and --connect");
+        return invalid(given.name +
+                       " is one too many; give one of --pair, --procs, --listen and --connect");
     options.role = role;
     options.address = given.value;
     return {};
+}
+
+Outcome set_procs(Options &options, const Given &given)
+{
+    const Outcome alone = set_role<Role::procs>(options, given);
+    return alone ? set_amount(options.test.procs, procs_range, given) : alone;
 }
 
 constexpr Option known_options[] = {
@@ -126,6 +133,7 @@ constexpr Option known_options[] = {
     {"--verify", "", "check every byte", set_handling<Handling::verify>},
     {"--json", "", "print one JSON object a line", set_format<Format::json>},
     {"--pair", "", "start both processes, each on its own core", set_role<Role::pair>},
+    {"--procs", "N", "start N processes, for allreduce, alltoall and incast", set_procs},
     {"--listen", "HOST:PORT", "serve one run, with the parameters of the side that connects",
      set_role<Role::listen>},
     {"--connect", "HOST:PORT", "measure with a listener", set_role<Role::connect>},
@@ -166,6 +174,22 @@ Outcome apply_next(Options &options, std::span<char *> &words)
     return option->apply(options, given);
 }
 
+Outcome check_mode(const Options &options)
+{
+    const Test &test = options.test;
+    if (!test.mode)
+        return invalid("there is nothing to measure; give --mode " + mode_names());
+    const std::string mode = "--mode " + std::string(test.mode->name);
+    if (!test.mode->prepare)
+        return options.role == Role::procs ? invalid(mode + " has two sides; give --pair")
+                                           : Outcome();
+    if (options.role != Role::procs)
+        return invalid(mode + " runs on local processes; give --procs N");
+    if (test.op != Op::send || test.burst != 1 || test.depth != 0)
+        return invalid(mode + " takes no --op, --burst or --depth; leave them out");
+    return {};
+}
+
 } // namespace
 
 weft::Result<Options> parse_options(std::span<char *> arguments)
@@ -182,10 +206,12 @@ weft::Result<Options> parse_options(std::span<char *> arguments)
             return applied.error();
 
     if (options.role == Role::none)
-        return invalid("there is no other side; give --pair, --listen HOST:PORT or --connect "
-                       "HOST:PORT, or see --help");
-    if (!options.test.mode && (options.role == Role::pair || options.role == Role::connect))
-        return invalid("there is nothing to measure; give --mode " + mode_names());
+        return invalid(
+            "there is no other side; give --pair, --procs N, --listen HOST:PORT or --connect "
+            "HOST:PORT, or see --help");
+    if (options.role != Role::help && options.role != Role::listen)
+        if (const Outcome fits = check_mode(options); !fits)
+            return fits.error();
     if (options.test.op == Op::fadd && options.sizes.size() > 1)
         options.sizes = {sizeof(std::uint64_t)};
     return options;
@@ -193,9 +219,10 @@ weft::Result<Options> parse_options(std::span<char *> arguments)
 
 void print_usage()
 {
-    std::printf("usage: weft-testpmd [EAL options] -- --mode %s [options]\n"
-                "                    (--pair | --listen HOST:PORT | --connect HOST:PORT)\n\n",
-                mode_names().c_str());
+    std::printf(
+        "usage: weft-testpmd [EAL options] -- --mode %s [options]\n"
+        "                    (--pair | --procs N | --listen HOST:PORT | --connect HOST:PORT)\n\n",
+        mode_names().c_str());
     for (const Option &option : known_options)
         std::printf("  %-20s %s\n",
                     std::string(option.name).append(" ").append(option.value).c_str(), option.help);

@@ -35,6 +35,7 @@ void print_json(const Measurement &measurement)
                 json_string(name_of(test.op)).c_str(), json_string(measurement.driver).c_str());
     std::printf(R"("size": %)" PRIu64 R"(, "burst": %)" PRIu64 R"(, "depth": %)" PRIu64 ", ",
                 test.size, test.burst, test.depth);
+    std::printf(R"("procs": %)" PRIu64 ", ", test.procs);
     std::printf(R"("pool": %s, "touch": %s, "verify": %s, )", json_flag(test.pool),
                 json_flag(test.handling == Handling::touch),
                 json_flag(test.handling == Handling::verify));
@@ -46,8 +47,11 @@ void print_json(const Measurement &measurement)
 void print_heading(const Measurement &measurement)
 {
     const Mode &mode = *measurement.test.mode;
-    std::printf("%s %s over %s (usec: %s)\n", std::string(name_of(measurement.test.op)).c_str(),
-                std::string(mode.name).c_str(), printable(measurement.driver).c_str(),
+    const std::string name(mode.name);
+    const std::string title =
+        mode.prepare ? name + " on " + std::to_string(measurement.test.procs) + " processes"
+                     : std::string(name_of(measurement.test.op)) + " " + name;
+    std::printf("%s over %s (usec: %s)\n", title.c_str(), printable(measurement.driver).c_str(),
                 std::string(mode.step(measurement.test)).c_str());
     std::printf("%10s %12s %10s %10s %8s\n", "size", "usec", "Mmsg/s", "GB/s", "errors");
 }

@@ -29,6 +29,7 @@ struct Test {
     std::uint64_t depth = 0;
     bool pool = false;
     Handling handling = Handling::none;
+    std::uint64_t procs = 2;
 
     bool operator==(const Test &) const = default;
 
@@ -47,6 +48,7 @@ struct Range {
 constexpr Range size_range{0, 64 * gibi};
 constexpr Range burst_range{1, kibi};
 constexpr Range depth_range{0, mebi};
+constexpr Range procs_range{1, 256};
 constexpr Range count_range{1, 1024 * gibi};
 
 } // namespace testpmd

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// mpi_pair pingpong|stream SIZE COUNT, on two ranks.
-// Prints the seconds that one message takes, in a ping-pong half a round trip.
+// mpi_pair pingpong|stream|allreduce SIZE COUNT, on two ranks.
+// Prints the seconds that one message or sum takes, in a ping-pong half a round trip.
 #include "median.h"
 
 #include <mpi.h>
@@ -42,15 +42,25 @@ static void stream(bool leads, int size, int count)
     }
 }
 
+static void allreduce(bool leads, int size, int count)
+{
+    (void)leads;
+    for (int i = 0; i < count; ++i)
+        MPI_Allreduce(buffers, buffers + MOST_BYTES, size / (int)sizeof(double), MPI_DOUBLE,
+                      MPI_SUM, MPI_COMM_WORLD);
+}
+
 int main(int argc, char **argv)
 {
     const int size = argc == 4 ? atoi(argv[2]) : -1;
     if (size < 0 || size > MOST_BYTES) {
-        fprintf(stderr, "give pingpong|stream SIZE COUNT, with a size up to %d\n", MOST_BYTES);
+        fprintf(stderr, "give pingpong|stream|allreduce SIZE COUNT, with a size up to %d\n",
+                MOST_BYTES);
         return EXIT_FAILURE;
     }
-    const bool streams = strcmp(argv[1], "stream") == 0;
-    void (*mode)(bool, int, int) = streams ? stream : pingpong;
+    void (*mode)(bool, int, int) = strcmp(argv[1], "stream") == 0 ? stream : pingpong;
+    if (strcmp(argv[1], "allreduce") == 0)
+        mode = allreduce;
     const int count = atoi(argv[3]);
     int rank = 0;
     MPI_Init(NULL, NULL);
@@ -64,7 +74,7 @@ int main(int argc, char **argv)
         const double start = MPI_Wtime();
         mode(rank == 0, size, count);
         MPI_Barrier(MPI_COMM_WORLD);
-        rounds[round] = (MPI_Wtime() - start) / count / (streams ? 1 : 2);
+        rounds[round] = (MPI_Wtime() - start) / count / (mode == pingpong ? 2 : 1);
     }
     if (rank == 0)
         printf("%g\n", median(rounds));

@@ -51,9 +51,11 @@ def free_tcp_port() -> int:
 class Weft:
     options: str
     label: str = "Weft"
+    processes: str = "--pair"
 
     def measure(self, bench: Bench, unit: Unit) -> float:
-        output = output_of([bench.testpmd, "--", *self.options.split(), "--json", "--pair"])
+        words = f"{self.options} {self.processes} --json".split()
+        output = output_of([bench.testpmd, "--", *words])
         return float(json.loads(output)[unit.name])
 
 

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """What is compared, and the targets."""
 
+from .collectives import COLLECTIVE_ROWS
 from .ethdev import ETHDEV_ROWS
 from .method import AtLeast, AtMost, Row
 from .network import Faster, Libfabric, WeftUdp, Wire
@@ -106,6 +107,7 @@ ROWS = (
     one_sided("8 B write latency", "write", UcxPerftest("ucp_put_lat", 8, 1_000_000)),
     one_sided("8 B fetch-and-add", "fadd", UcxPerftest("ucp_fadd", 8, 4_000_000)),
     one_sided("1 MiB write bandwidth", "write", UcxPerftest("ucp_put_bw", 2**20, 5_000)),
+    *COLLECTIVE_ROWS,
     *UDP_ROWS,
     *ETHDEV_ROWS,
     *PROVIDER_ROWS,

@@ -1,0 +1,143 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "team.hpp"
+
+#include "payload.hpp"
+#include "report.hpp"
+
+namespace testpmd {
+
+weft::Result<Member> Member::open(weft::Runtime &runtime)
+{
+    // An incast's receives name no peer, so only an event tells that a sender has died.
+    weft::Result<weft::Endpoint> endpoint =
+        runtime.open_endpoint({.listen = "127.0.0.1:0", .flags = WEFT_PEER_EVENT});
+    if (!endpoint)
+        return endpoint.error();
+    return Member(runtime, std::move(*endpoint));
+}
+
+weft::Result<> Member::assemble(std::span<const std::string> others)
+{
+    addresses_ = {endpoint_.address()};
+    for (const std::string &text : others) {
+        const weft::Result<weft::Address> address = weft::parse_address(text);
+        if (!address)
+            return address.error();
+        addresses_.push_back(*address);
+    }
+    weft::Result<> outcome = open_group();
+    for (std::size_t rank = 1; outcome && rank < peers_.size(); ++rank)
+        outcome = finish(endpoint_.send(peers_[rank], std::span(addresses_), {.tag = control_tag}));
+    return outcome;
+}
+
+weft::Result<> Member::join(std::size_t size)
+{
+    addresses_.resize(size);
+    if (const weft::Posted posted = endpoint_.recv(std::span(addresses_), {.tag = control_tag});
+        !posted)
+        return posted.error();
+    // Asleep: the others need the cores to start.
+    weft::Completion done;
+    endpoint_.wait({&done, 1});
+    return done.ok() ? open_group() : failure_of(done);
+}
+
+weft::Result<> Member::open_group()
+{
+    for (const weft::Address &address : addresses_) {
+        const weft::Result<weft::Peer> peer = runtime_->add_peer(address);
+        if (!peer)
+            return peer.error();
+        peers_.push_back(*peer);
+    }
+    weft::Result<weft::Group> group = weft::Group::open(endpoint_, peers_);
+    if (!group)
+        return group.error();
+    group_ = std::move(*group);
+    return {};
+}
+
+weft::Result<> Member::run(const Options &options)
+{
+    Report report(options.format);
+    std::uint64_t errors = 0;
+    for (Test test = options.test; const std::uint64_t size : options.sizes) {
+        test.size = size;
+        const weft::Result<Measurement> measurement = measure(test, options.count);
+        if (!measurement)
+            return measurement.error();
+        errors += measurement->errors;
+        if (group().rank() == 0)
+            if (weft::Result<> printed = report.print(*measurement); !printed)
+                return printed;
+    }
+    group_.reset();
+    return errors > 0 ? judge_payloads(errors) : endpoint_.close();
+}
+
+weft::Result<Measurement> Member::measure(const Test &test, std::optional<std::uint64_t> count)
+{
+    const weft::Result<Drill> drill = test.mode->prepare(*this, test);
+    if (!drill)
+        return drill.error();
+    if (const weft::Result<> met = finish(group().barrier()); !met)
+        return met.error();
+    // Now, for at the end of the last round the others leave.
+    const std::vector<weft::Traffic> traffic = endpoint_.traffic();
+    Measurement total{.test = test, .driver = traffic.empty() ? "self" : traffic.front().driver};
+    const weft::Result<> ran = run_rounds(total, count, [&](std::uint64_t operations) {
+        return play(*drill, operations, total.errors);
+    });
+    return ran ? weft::Result<Measurement>(total) : ran.error();
+}
+
+/// Its time is the slowest member's, so all choose the same count for the next.
+weft::Result<Seconds> Member::play(const Drill &drill, std::uint64_t count, std::uint64_t &errors)
+{
+    weft::Result<> outcome = finish(group().barrier());
+    const auto start = std::chrono::steady_clock::now();
+    const weft::Result<std::uint64_t> wrong = outcome ? drill(count) : outcome.error();
+    const std::chrono::nanoseconds elapsed = std::chrono::steady_clock::now() - start;
+    if (!wrong)
+        return wrong.error();
+
+    tally_ = {static_cast<std::uint64_t>(elapsed.count()), *wrong};
+    const auto combine = [&](weft::Operator how, std::uint64_t &value) {
+        return finish(group().allreduce(how, {&value, 1}, std::span(&value, 1)));
+    };
+    outcome = combine(WEFT_OP_MAX, tally_[0]);
+    outcome = outcome ? combine(WEFT_OP_SUM, tally_[1]) : outcome;
+    if (!outcome)
+        return outcome.error();
+    errors += tally_[1];
+    return Seconds(std::chrono::nanoseconds(tally_[0]));
+}
+
+weft::Result<std::span<std::byte>> Member::allocate(std::size_t length, const Test &test)
+{
+    memory_ = {};
+    weft::Result<Memory> memory = Memory::allocate(*runtime_, length, test.pool, test.procs);
+    if (!memory)
+        return memory.error();
+    memory_ = std::move(*memory);
+    return memory_.bytes();
+}
+
+weft::Result<> Member::finish(weft::Posted posted)
+{
+    if (!posted)
+        return posted.error();
+    weft::Completion done;
+    // Members that have finished leave. One that is still needed fails the operation.
+    while (endpoint_.poll({&done, 1}).empty() || done.is(WEFT_PEER_EVENT)) {
+    }
+    return done.ok() ? weft::Result<>() : failure_of(done);
+}
+
+weft::Error Member::failure_of(const weft::Completion &completion) const
+{
+    return {completion.status, runtime_->explain(completion)};
+}
+
+} // namespace testpmd
