@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 BUILD_PACKAGES=(g++ meson pkg-config libdpdk-dev libnuma-dev libssl-dev libcunit1-dev
-    libbenchmark-dev libfabric-dev)
+    libbenchmark-dev libfabric-dev libibverbs-dev)
 LINT_PACKAGES=(clang-format-19 clang-tidy-22 clang-22 libopenmpi-dev)
 MPI_PACKAGES=(openmpi-bin libopenmpi-dev lammps lammps-examples)
 TEST_PACKAGES=(dpdk iproute2 nftables ethtool libfabric-bin "${MPI_PACKAGES[@]}" hpcc

@@ -2,3 +2,7 @@
 subdir('udp')
 subdir('shm')
 subdir('ethdev')
+subdir('rdma')
+subdir('verbs')
+subdir('mlx5')
+subdir('efa')

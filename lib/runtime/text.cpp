@@ -26,9 +26,8 @@ std::string_view remedy_for(int code)
 
 } // namespace
 
-std::string quote(std::string_view text)
+std::string quote(std::string_view text, std::size_t longest)
 {
-    constexpr std::size_t longest = 120;
     constexpr std::string_view digits = "0123456789abcdef";
     std::string quoted = "'";
     for (const char letter : text.substr(0, longest)) {

@@ -25,7 +25,7 @@ std::string concat(const auto &...parts)
 Error make_error(Status status, const auto &...parts) { return {status, concat(parts...)}; }
 
 /// Outside text in quotes, shortened, with control characters escaped so that it stays one line.
-std::string quote(std::string_view text);
+std::string quote(std::string_view text, std::size_t longest = 120);
 
 /// "4096" as "4K", where that is exact.
 std::string size_text(std::size_t bytes);

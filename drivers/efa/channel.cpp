@@ -1,0 +1,227 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "efa/channel.hpp"
+
+#include "runtime/text.hpp"
+
+namespace weft::efa {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration first_pause = 40us;
+constexpr Duration longest_pause = 8ms;
+
+/// The card may report an arrival to the sender a little before it does so here.
+constexpr std::uint32_t farthest_ahead = 1024;
+
+/// The card's own codes, in `vendor_err`. libefa gives several of them one status.
+enum Fault : std::uint32_t {
+    bad_remote_address = 7,
+    bad_queue = 9,
+    not_ready = 10,
+    unresponsive = 13,
+    unreachable = 15,
+};
+
+std::string explain(const ibv_wc &done)
+{
+    switch (done.vendor_err) {
+    case bad_queue:
+        return "the peer's queue is gone";
+    case unresponsive:
+    case unreachable:
+        return "no answer; the security group must allow all traffic from and to itself";
+    default:
+        return concat(ibv_wc_status_str(done.status), ", code ", done.vendor_err);
+    }
+}
+
+} // namespace
+
+Result<wire::QueueAddress> Channel::prepare()
+{
+    const wire::QueueAddress address = transport_.enlist(*this);
+    own_id_ = address.connection;
+    return address;
+}
+
+Result<> Channel::join(const wire::QueueAddress &peer)
+{
+    const Result<Destination> way = transport_.find_way(peer);
+    if (!way)
+        return way.error();
+    destination_ = *way;
+    peer_id_ = peer.connection;
+    return {};
+}
+
+bool Channel::probe()
+{
+    if (!begin_packet(sizeof(wire::SrdHeader)))
+        return false;
+    seal(true);
+    post();
+    return true;
+}
+
+void Channel::stop()
+{
+    transport_.dismiss(std::exchange(own_id_, 0));
+    transport_.inbox.forget(*this);
+    transport_.spare_buffers.give_back(early_);
+    while (rdma::Buffer *packet = unsent_.pop_front())
+        give_back(*packet);
+    while (rdma::Buffer *packet = in_flight_.pop_front())
+        packet->channel = nullptr;
+}
+
+void Channel::seal(bool even_empty)
+{
+    rdma::Buffer *packet = end_packet(even_empty);
+    if (!packet)
+        return;
+    wire::Writer(packet->data)
+        .put(wire::SrdHeader{peer_id_, static_cast<std::uint32_t>(packet->number)});
+    packet->channel = this;
+    unsent_.push_back(*packet);
+}
+
+bool Channel::open_packet(std::size_t length)
+{
+    if (!is_open() || length > packet_size_) [[unlikely]]
+        return false;
+    seal();
+    return sealed_ - oldest_ < window && begin_packet(sizeof(wire::SrdHeader));
+}
+
+void Channel::flush()
+{
+    if (!is_open()) [[unlikely]]
+        return;
+    seal();
+    post();
+}
+
+void Channel::resume()
+{
+    if (paused_until_ && hub_.setup.clock.now() >= *paused_until_)
+        paused_until_.reset();
+    post();
+}
+
+bool Channel::has_work() const
+{
+    return transport_.room() != 0 && state() < State::declined &&
+           ((!unsent_.empty() && !paused_until_) || (!copies_.empty() && pieces_ < most_pieces));
+}
+
+Instant Channel::resumes_at() const
+{
+    return has_work() ? Instant::min() : paused_until_.value_or(Instant::max());
+}
+
+void Channel::post()
+{
+    if (has_work()) {
+        std::array<rdma::Copy *, most_pieces> copies;
+        std::size_t count = 0;
+        transport_.begin_batch();
+        while (!unsent_.empty() && !paused_until_ && transport_.room() != 0) {
+            in_flight_.push_back(*unsent_.pop_front());
+            transport_.add(destination_, *in_flight_.back());
+        }
+        for (; !copies_.empty() && pieces_ < most_pieces && transport_.room() != 0; ++pieces_) {
+            rdma::Copy &copy = *(copies[count++] = copies_.front());
+            transport_.add(destination_, copy, copy.next_piece(transport_.longest_piece()));
+        }
+        if (!transport_.end_batch()) [[unlikely]] {
+            for (rdma::Copy *copy : std::span(copies).first(count))
+                copy->on_piece(false);
+            on_broken("it takes no more work");
+        }
+    }
+    if (state() >= State::declined || (unsent_.empty() && copies_.empty() && !paused_until_))
+        hub_.waiting.exclude(*this);
+    else
+        hub_.waiting.include(*this);
+}
+
+void Channel::on_packet_done(rdma::Buffer &packet, const ibv_wc &done)
+{
+    in_flight_.remove(packet);
+    if (done.status != IBV_WC_SUCCESS && done.vendor_err == not_ready)
+        return back_off(packet);
+    const std::uint64_t number = packet.number;
+    give_back(packet);
+    if (done.status != IBV_WC_SUCCESS) [[unlikely]]
+        return on_broken(explain(done));
+
+    pause_ = {};
+    for (arrived_ |= std::uint64_t{1} << (number - oldest_); (arrived_ & 1) != 0; arrived_ >>= 1)
+        ++oldest_;
+    on_confirmed(oldest_);
+}
+
+void Channel::back_off(rdma::Buffer &packet)
+{
+    rdma::Buffer *place = nullptr;
+    for (rdma::Buffer *next = unsent_.front(); next && next->number < packet.number;
+         next = unsent_.after(*next))
+        place = next;
+    unsent_.insert_after(place, packet);
+    hub_.waiting.include(*this);
+    if (paused_until_)
+        return;
+    // From one to three pauses, so that the senders of an incast do not come back together.
+    pause_ = std::clamp(2 * pause_, first_pause, longest_pause);
+    const auto jitter = static_cast<Duration::rep>((own_id_ + packet.number * 97) % 256);
+    paused_until_ = hub_.setup.clock.now() + pause_ + pause_ * jitter / 128;
+}
+
+void Channel::on_piece_done(rdma::Copy &copy, const ibv_wc &done)
+{
+    --pieces_;
+    copy.on_piece(done.status == IBV_WC_SUCCESS);
+    // After any other fault it is not known whether a write was done.
+    if (done.status != IBV_WC_SUCCESS && done.vendor_err != bad_remote_address)
+        on_broken(explain(done));
+}
+
+void Channel::on_packet(std::uint32_t sequence, Bytes payload)
+{
+    if (sequence != static_cast<std::uint32_t>(received_))
+        return keep_early(sequence, payload);
+    if (admit(payload.size()) && !transport_.inbox.add(*this, payload)) [[unlikely]] {
+        --received_;
+        return run_out_of_memory();
+    }
+    while (!early_.empty() && early_.front()->sequence == static_cast<std::uint32_t>(received_)) {
+        reliable::Buffer &next = *early_.pop_front();
+        if (admit(next.length))
+            transport_.inbox.add(*this, next);
+        else
+            transport_.spare_buffers.give_back(next);
+    }
+}
+
+// It is copied: if early packets held the card's buffers, the missing one might find none.
+void Channel::keep_early(std::uint32_t sequence, Bytes payload)
+{
+    const auto distance = [this](std::uint32_t to) {
+        return to - static_cast<std::uint32_t>(received_);
+    };
+    reliable::Buffer *place = early_.back();
+    while (place && distance(place->sequence) > distance(sequence))
+        place = early_.before(*place);
+    if (distance(sequence) > farthest_ahead || (place && place->sequence == sequence))
+        return fail({WEFT_ERR_PROTOCOL, "it sent a packet twice, or outside its window; check that "
+                                        "process for memory corruption"});
+    reliable::Buffer *copy = transport_.spare_buffers.take(payload.size());
+    if (!copy)
+        return run_out_of_memory();
+    copy->sequence = sequence;
+    copy->assign(payload);
+    early_.insert_after(place, *copy);
+}
+
+} // namespace weft::efa

@@ -1,0 +1,63 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// One peer on an SRD queue pair: packets are numbered, put in order again, and sent again to a
+// receiver that was not ready.
+#pragma once
+
+#include "efa/transport.hpp"
+
+namespace weft::efa {
+
+class Channel final : public rdma::Channel {
+public:
+    Channel(rdma::Hub &hub, Transport &transport, link::ChannelPtr control)
+        : rdma::Channel(hub, std::move(control)), transport_(transport)
+    {
+    }
+
+    bool open_packet(std::size_t length) override;
+    void flush() override;
+    void resume() override;
+
+    void on_packet(std::uint32_t sequence, Bytes payload);
+    void on_packet_done(rdma::Buffer &packet, const ibv_wc &done);
+    void on_piece_done(rdma::Copy &copy, const ibv_wc &done);
+
+    /// For one on Hub::waiting: when it can go on, if no completion comes first.
+    Instant resumes_at() const;
+
+private:
+    /// No packet is sent this far beyond the oldest that has not arrived. That bounds what the
+    /// peer has to keep.
+    static constexpr std::uint64_t window = 64;
+    /// So that copies leave room in the queue for packets.
+    static constexpr std::size_t most_pieces = 32;
+
+    Result<wire::QueueAddress> prepare() override;
+    Result<> join(const wire::QueueAddress &peer) override;
+    bool probe() override;
+    void stop() override;
+
+    void seal(bool even_empty = false);
+    bool has_work() const;
+    void post();
+    void back_off(rdma::Buffer &packet);
+    void keep_early(std::uint32_t sequence, Bytes payload);
+    void run_out_of_memory() { fail(transport_.spare_buffers.shortage()); }
+
+    Transport &transport_;
+    Destination destination_;
+    std::uint32_t own_id_ = 0;
+    std::uint32_t peer_id_ = 0;
+
+    List<rdma::Buffer> unsent_; ///< By number.
+    List<rdma::Buffer> in_flight_;
+    std::uint64_t oldest_ = 0;  ///< The first packet that has not arrived.
+    std::uint64_t arrived_ = 0; ///< Bit i: packet `oldest_ + i` has.
+    std::size_t pieces_ = 0;
+    Duration pause_{};
+    std::optional<Instant> paused_until_;
+
+    List<reliable::Buffer, reliable::BySequence> early_;
+};
+
+} // namespace weft::efa

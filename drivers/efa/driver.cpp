@@ -1,0 +1,20 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// --vdev=weft_efa0: Amazon's Elastic Fabric Adapter.
+#include "efa/transport.hpp"
+#include "rdma/link.hpp"
+
+namespace weft::efa {
+namespace {
+
+bool is_efa(ibv_context *card)
+{
+    efadv_device_attr limits{};
+    return efadv_query_device(card, &limits, sizeof limits) == 0;
+}
+
+constexpr rdma::Kind kind{.cards = {"EFA", is_efa}, .open = Transport::open};
+
+const link::Registration registration(rdma::driver<kind>("efa", 41));
+
+} // namespace
+} // namespace weft::efa

@@ -1,0 +1,276 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "efa/transport.hpp"
+
+#include "efa/channel.hpp"
+#include "runtime/random.hpp"
+
+#include <cerrno>
+
+namespace weft::efa {
+namespace {
+
+using wire::QueueAddress;
+
+constexpr std::size_t most_sends = 1024;
+
+/// EFADV_DEVICE_ATTR_CAPS_RDMA_WRITE. Only a libefa that can write reports it, so the one that
+/// is there at run time decides.
+constexpr std::uint32_t can_write = 1 << 3;
+
+/// Then the card reports a receiver that is not ready, and serves the other peers meanwhile.
+constexpr std::uint8_t not_ready_retries = 3;
+
+/// The opcode of a completion is not to be trusted, so the low bits of its id tell the kind.
+enum class Kind : std::uint64_t { packet, piece, receive };
+constexpr unsigned kind_bits = 2;
+
+std::uint64_t id_of(Kind kind, std::uint64_t value)
+{
+    return value << kind_bits | static_cast<std::uint64_t>(kind);
+}
+
+std::uint64_t id_of(Kind kind, const void *record)
+{
+    return id_of(kind, reinterpret_cast<std::uintptr_t>(record));
+}
+
+} // namespace
+
+Result<std::unique_ptr<rdma::Transport>> Transport::open(rdma::Hub &hub, const rdma::Config &config)
+{
+    efadv_device_attr limits{};
+    if (const int code = efadv_query_device(hub.card.context.get(), &limits, sizeof limits))
+        return hub.card.error("query the device", code);
+    auto transport = std::make_unique<Transport>(
+        hub, limits, std::min<std::size_t>(most_sends, limits.max_sq_wr),
+        std::min<std::size_t>(config.receives, limits.max_rq_wr));
+    if (const Result<> started = transport->start(); !started)
+        return started.error();
+    return std::unique_ptr<rdma::Transport>(std::move(transport));
+}
+
+Transport::Transport(rdma::Hub &hub, const efadv_device_attr &limits, std::size_t sends,
+                     std::size_t receives)
+    : spare_buffers(hub.setup.placement), hub_(hub),
+      limits_retries_((limits.device_caps & EFADV_DEVICE_ATTR_CAPS_RNR_RETRY) != 0),
+      inline_limit_(limits.inline_buf_size),
+      longest_piece_(std::min<std::size_t>(limits.max_rdma_size, std::size_t{1} << 20)),
+      key_(static_cast<std::uint32_t>(random_id() >> 33)), // The upper half of the keys is for the kernel.
+      receives_(receives), room_(sends), sweeper_(hub, sends + receives)
+{
+    if ((limits.device_caps & EFADV_DEVICE_ATTR_CAPS_RDMA_READ) != 0 && longest_piece_ != 0)
+        abilities_ |= QueueAddress::reads;
+    if ((limits.device_caps & can_write) != 0 && longest_piece_ != 0)
+        abilities_ |= QueueAddress::writes;
+}
+
+Result<> Transport::start()
+{
+    Result<rdma::CompletionQueue> completions =
+        rdma::CompletionQueue::open(hub_.card, room_ + receives_);
+    if (!completions)
+        return completions.error();
+    completions_ = std::move(*completions);
+    Result<rdma::Slab> buffers = rdma::Slab::open(hub_.card, receives_, hub_.setup.placement);
+    if (!buffers)
+        return buffers.error();
+    buffers_ = std::move(*buffers);
+    if (const Result<> made = make_queue_pair(); !made)
+        return made.error();
+    for (std::uint32_t buffer = 0; buffer < receives_; ++buffer) {
+        used_buffers_[used_count_++] = buffer;
+        refill();
+    }
+    return {};
+}
+
+Result<> Transport::make_queue_pair()
+{
+    const rdma::Card &card = hub_.card;
+    ibv_qp_init_attr_ex request{};
+    request.qp_type = IBV_QPT_DRIVER;
+    request.send_cq = request.recv_cq = completions_.queue.get();
+    request.cap = {.max_send_wr = static_cast<std::uint32_t>(room_),
+                   .max_recv_wr = static_cast<std::uint32_t>(receives_),
+                   .max_send_sge = 1,
+                   .max_recv_sge = 1,
+                   .max_inline_data = inline_limit_};
+    request.sq_sig_all = 1;
+    request.comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+    request.pd = card.domain.get();
+    request.send_ops_flags = IBV_QP_EX_WITH_SEND;
+    if ((abilities_ & QueueAddress::reads) != 0)
+        request.send_ops_flags |= IBV_QP_EX_WITH_RDMA_READ;
+    if ((abilities_ & QueueAddress::writes) != 0)
+        request.send_ops_flags |= IBV_QP_EX_WITH_RDMA_WRITE;
+    efadv_qp_init_attr own{};
+    own.driver_qp_type = EFADV_QP_DRIVER_TYPE_SRD;
+    pair_.reset(efadv_create_qp_ex(card.context.get(), &request, &own, sizeof own));
+    if (!pair_)
+        return card.error("make a queue pair", errno);
+    sender_ = ibv_qp_to_qp_ex(pair_.get());
+
+    ibv_qp_attr state{};
+    state.port_num = card.port_number;
+    state.qkey = key_;
+    state.rnr_retry = not_ready_retries;
+    const std::pair<ibv_qp_state, int> steps[] = {
+        {IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY},
+        {IBV_QPS_RTR, 0},
+        {IBV_QPS_RTS, IBV_QP_SQ_PSN | (limits_retries_ ? IBV_QP_RNR_RETRY : 0)}};
+    for (const auto &[next, fields] : steps) {
+        state.qp_state = next;
+        if (const int code = ibv_modify_qp(pair_.get(), &state, IBV_QP_STATE | fields))
+            return card.error("start a queue pair", code);
+    }
+    return {};
+}
+
+std::unique_ptr<rdma::Channel> Transport::make_channel(link::ChannelPtr carrier)
+{
+    return std::make_unique<Channel>(hub_, *this, std::move(carrier));
+}
+
+// Queue numbers are used again at once. The key and the id tell a peer's run from its last.
+QueueAddress Transport::enlist(Channel &channel)
+{
+    QueueAddress address = hub_.card.address();
+    address.fabric = wire::Fabric::efa;
+    address.queue = pair_->qp_num;
+    address.secret = key_;
+    address.packet_size = static_cast<std::uint32_t>(
+        std::min<std::size_t>(rdma::buffer_size, hub_.card.port.max_msg_sz) -
+        sizeof(wire::SrdHeader));
+    address.abilities = abilities_;
+    while (address.connection == 0 || !channels_.try_emplace(address.connection, &channel).second)
+        address.connection = static_cast<std::uint32_t>(random_id());
+    return address;
+}
+
+// The peer's reads work only once we have a route to it.
+Result<Destination> Transport::find_way(const QueueAddress &peer)
+{
+    rdma::RoutePtr &route = routes_[peer.gid];
+    if (!route) {
+        ibv_ah_attr request = hub_.card.route_to(peer);
+        route.reset(ibv_create_ah(hub_.card.domain.get(), &request));
+    }
+    if (route)
+        return Destination{route.get(), peer.queue, peer.secret};
+    const int code = errno;
+    routes_.erase(peer.gid);
+    return hub_.card.error("find a route to the peer's card", code);
+}
+
+void Transport::add(const Destination &to, rdma::Buffer &packet)
+{
+    ++batched_;
+    --room_;
+    sender_->wr_id = id_of(Kind::packet, &packet);
+    sender_->wr_flags = IBV_SEND_SIGNALED;
+    ibv_wr_send(sender_);
+    if (packet.length <= inline_limit_)
+        ibv_wr_set_inline_data(sender_, packet.data, packet.length);
+    else
+        ibv_wr_set_sge(sender_, packet.key, reinterpret_cast<std::uintptr_t>(packet.data),
+                       packet.length);
+    ibv_wr_set_ud_addr(sender_, to.route, to.queue, to.key);
+}
+
+void Transport::add(const Destination &to, rdma::Copy &copy, const rdma::Piece &piece)
+{
+    ++batched_;
+    --room_;
+    sender_->wr_id = id_of(Kind::piece, &copy);
+    sender_->wr_flags = IBV_SEND_SIGNALED;
+    if (copy.direction == link::Direction::read)
+        ibv_wr_rdma_read(sender_, piece.remote_key, piece.remote);
+    else
+        ibv_wr_rdma_write(sender_, piece.remote_key, piece.remote);
+    ibv_wr_set_sge(sender_, piece.local_key, piece.local, piece.length);
+    ibv_wr_set_ud_addr(sender_, to.route, to.queue, to.key);
+}
+
+bool Transport::end_batch()
+{
+    const bool posted = ibv_wr_complete(sender_) == 0;
+    room_ += posted ? 0 : batched_;
+    batched_ = 0;
+    return posted;
+}
+
+void Transport::refill()
+{
+    std::array<ibv_recv_wr, max_burst> requests;
+    std::array<ibv_sge, max_burst> pieces;
+    ibv_recv_wr *first = nullptr;
+    for (; used_count_ != 0; first = &requests[used_count_]) {
+        const std::uint32_t buffer = used_buffers_[--used_count_];
+        pieces[used_count_] = {reinterpret_cast<std::uintptr_t>(buffers_.buffer(buffer)),
+                               rdma::buffer_size, buffers_.key()};
+        requests[used_count_] = {id_of(Kind::receive, buffer), first, &pieces[used_count_], 1};
+    }
+    if (ibv_recv_wr *refused = nullptr; first)
+        ibv_post_recv(pair_.get(), first, &refused);
+}
+
+void Transport::on_received(const ibv_wc &done, std::uint32_t buffer)
+{
+    used_buffers_[used_count_++] = buffer;
+    if (done.status != IBV_WC_SUCCESS)
+        return;
+    wire::Reader in({buffers_.buffer(buffer), done.byte_len});
+    const auto header = in.get<wire::SrdHeader>();
+    if (const auto found = channels_.find(header.connection); found != channels_.end())
+        found->second->on_packet(header.sequence, in.rest());
+}
+
+std::size_t Transport::receive(std::span<link::Packet> burst)
+{
+    refill();
+    inbox.begin(burst);
+    const std::size_t asked = std::min(inbox.room(), max_burst);
+    if (asked == 0)
+        return inbox.filled();
+    std::size_t polled = std::exchange(looked_ahead_, 0);
+    polled += static_cast<std::size_t>(
+        std::max(0, ibv_poll_cq(completions_.queue.get(), static_cast<int>(asked - polled),
+                                &polled_[polled])));
+
+    for (const ibv_wc &done : std::span(polled_).first(polled)) {
+        const std::uint64_t value = done.wr_id >> kind_bits;
+        const auto kind = static_cast<Kind>(done.wr_id & ((1U << kind_bits) - 1));
+        room_ += kind == Kind::receive ? 0 : 1;
+        if (kind == Kind::receive) {
+            on_received(done, static_cast<std::uint32_t>(value));
+        } else if (kind == Kind::piece) {
+            auto &copy = *reinterpret_cast<rdma::Copy *>(value);
+            static_cast<Channel &>(copy.channel).on_piece_done(copy, done);
+        } else if (auto &packet = *reinterpret_cast<rdma::Buffer *>(value); packet.channel) {
+            static_cast<Channel *>(packet.channel)->on_packet_done(packet, done);
+        } else {
+            hub_.buffers.give_back(packet);
+        }
+    }
+    // A sweep is over only when its packets have all gone to the engine.
+    sweeper_.polled(polled, asked, inbox.is_drained());
+    return inbox.filled();
+}
+
+Instant Transport::arm(Instant now)
+{
+    refill();
+    if (looked_ahead_ == 0 && descriptor() >= 0) {
+        completions_.take_events();
+        ibv_req_notify_cq(completions_.queue.get(), 0);
+        looked_ahead_ = ibv_poll_cq(completions_.queue.get(), 1, polled_.data()) == 1 ? 1 : 0;
+    }
+    if (looked_ahead_ != 0 || !inbox.is_drained())
+        return now;
+    Instant poll_by = Instant::max();
+    for (const rdma::Channel &channel : hub_.waiting)
+        poll_by = std::min(poll_by, static_cast<const Channel &>(channel).resumes_at());
+    return poll_by;
+}
+
+} // namespace weft::efa

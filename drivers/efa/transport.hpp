@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// One scalable reliable datagram (SRD) queue pair, for all of a worker's peers. The card delivers
+// each packet once or says that it could not, in any order.
+#pragma once
+
+#include "rdma/transport.hpp"
+#include "reliable/inbox.hpp"
+
+#include <infiniband/efadv.h>
+
+#include <map>
+#include <unordered_map>
+
+namespace weft::efa {
+
+class Channel;
+
+/// Where a peer's packets go.
+struct Destination {
+    ibv_ah *route = nullptr;
+    std::uint32_t queue = 0;
+    std::uint32_t key = 0;
+};
+
+class Transport final : public rdma::Transport {
+public:
+    static Result<std::unique_ptr<rdma::Transport>> open(rdma::Hub &hub,
+                                                         const rdma::Config &config);
+
+    Transport(rdma::Hub &hub, const efadv_device_attr &limits, std::size_t sends,
+              std::size_t receives);
+
+    std::unique_ptr<rdma::Channel> make_channel(link::ChannelPtr carrier) override;
+    std::size_t receive(std::span<link::Packet> burst) override;
+    void on_event(const ibv_async_event &) override {}
+    int descriptor() const override { return completions_.descriptor(); }
+    Instant arm(Instant now) override;
+
+    // For its channels.
+
+    /// Gives the channel a connection id, and returns the address with that.
+    wire::QueueAddress enlist(Channel &channel);
+    void dismiss(std::uint32_t connection) { channels_.erase(connection); }
+    Result<Destination> find_way(const wire::QueueAddress &peer);
+
+    /// How many more requests the send queue takes.
+    std::size_t room() const { return room_; }
+    std::size_t longest_piece() const { return longest_piece_; }
+
+    /// Requests are added between these two. If the second fails, none was posted.
+    void begin_batch() { ibv_wr_start(sender_); }
+    bool end_batch();
+    void add(const Destination &to, rdma::Buffer &packet);
+    void add(const Destination &to, rdma::Copy &copy, const rdma::Piece &piece);
+
+    reliable::Buffers spare_buffers; ///< For packets that come early.
+    reliable::Inbox inbox{spare_buffers};
+
+private:
+    Result<> start();
+    Result<> make_queue_pair();
+    void refill();
+    void on_received(const ibv_wc &done, std::uint32_t buffer);
+
+    rdma::Hub &hub_;
+    std::uint8_t abilities_ = 0;
+    bool limits_retries_;
+    std::uint32_t inline_limit_;
+    std::size_t longest_piece_;
+    std::uint32_t key_;
+    std::size_t receives_;
+    std::size_t room_;
+    std::size_t batched_ = 0;
+
+    rdma::CompletionQueue completions_;
+    rdma::Slab buffers_;
+    /// A card has few of these, and requests that outlive their channel use them: one for each
+    /// host.
+    std::map<std::array<std::uint8_t, 16>, rdma::RoutePtr> routes_;
+    rdma::QpPtr pair_;
+    ibv_qp_ex *sender_ = nullptr;
+    std::unordered_map<std::uint32_t, Channel *> channels_;
+    rdma::Sweeper sweeper_;
+
+    static constexpr std::size_t max_burst = 32;
+    std::array<ibv_wc, max_burst> polled_;
+    std::size_t looked_ahead_ = 0; ///< By arm(), which has no other way to see that there are any.
+    std::array<std::uint32_t, max_burst> used_buffers_;
+    std::size_t used_count_ = 0;
+};
+
+} // namespace weft::efa

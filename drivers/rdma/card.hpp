@@ -1,0 +1,57 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Choosing and opening a port of an RDMA device. Each worker opens it for itself, and so shares no
+// doorbell register, lock or event with another.
+#pragma once
+
+#include "rdma/config.hpp"
+#include "rdma/handles.hpp"
+#include "runtime/address.hpp"
+#include "wire/rdma.hpp"
+
+namespace weft::rdma {
+
+/// The devices that one driver runs.
+struct CardKind {
+    std::string_view name; ///< As in "it is no NAME device".
+    bool (*fits)(ibv_context *context);
+};
+
+struct Card {
+    /// The fastest port that is up; one whose GID is `own_ip` goes before that.
+    static Result<Card> open(const Config &config, const CardKind &kind, const Ip &own_ip);
+
+    /// The parts that do not depend on the queue.
+    wire::QueueAddress address() const;
+    ibv_ah_attr route_to(const wire::QueueAddress &peer) const;
+
+    /// For a call that failed with this errno value.
+    Error error(std::string_view action, int code) const;
+
+    ContextPtr context;
+    DomainPtr domain;
+    std::string name;
+    ibv_device_attr limits;
+    std::uint8_t port_number;
+    ibv_port_attr port;
+    ibv_gid_entry gid;
+    std::uint8_t service_level;
+    std::uint8_t traffic_class;
+};
+
+/// What to do about a lack of locked memory.
+std::string locked_memory_remedy();
+
+/// A completion queue, and the descriptor that it makes readable when it is armed.
+struct CompletionQueue {
+    static Result<CompletionQueue> open(const Card &card, std::size_t size);
+
+    /// -1 if the card has no events.
+    int descriptor() const { return events ? events->fd : -1; }
+    /// Empties the descriptor, and returns how many events it held.
+    unsigned take_events() const;
+
+    EventsPtr events;
+    CqPtr queue;
+};
+
+} // namespace weft::rdma

@@ -1,0 +1,269 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "rdma/channel.hpp"
+#include "runtime/text.hpp"
+
+namespace weft::rdma {
+namespace {
+
+using wire::Notice;
+
+constexpr std::size_t longest_reason = 400;
+/// An honest peer asks for one thing at a time.
+constexpr std::size_t most_unsaid = 4096;
+
+std::string_view name_of(wire::Fabric fabric)
+{
+    switch (fabric) {
+    case wire::Fabric::infiniband:
+        return "InfiniBand";
+    case wire::Fabric::roce:
+        return "RoCE";
+    case wire::Fabric::efa:
+        return "EFA";
+    }
+    return "a fabric that this release does not know";
+}
+
+std::string_view as_text(Bytes bytes)
+{
+    return {reinterpret_cast<const char *>(bytes.data()), bytes.size()};
+}
+
+} // namespace
+
+Channel::Channel(Hub &hub, link::ChannelPtr control)
+    : link::Channel(link::min_packet_size), carrier(std::move(control)), hub_(hub)
+{
+    hub.talking.push_back(*this);
+    hub.expects_notice = true;
+}
+
+Channel::~Channel()
+{
+    hub_.talking.exclude(*this);
+    hub_.waiting.exclude(*this);
+    hub_.released.exclude(*this);
+}
+
+void Channel::say(Notice type, Bytes body)
+{
+    const wire::NoticeHeader header{type, 0, static_cast<std::uint16_t>(body.size())};
+    const std::size_t at = unsaid_.size();
+    unsaid_.resize(at + sizeof header + body.size());
+    wire::Writer(&unsaid_[at]).put(header).put_bytes(body);
+    hub_.talking.include(*this);
+    hub_.expects_notice = true;
+}
+
+void Channel::talk()
+{
+    if (state_ == State::dialling && carrier->open_packet(link::min_packet_size))
+        offer();
+    if (state_ == State::probing && sealed_ == 0)
+        probe();
+
+    Bytes left = unsaid_;
+    while (!left.empty()) {
+        const std::size_t size =
+            sizeof(wire::NoticeHeader) + wire::load_once<wire::NoticeHeader>(left.data()).length;
+        if (carrier->room().size() < size && !carrier->open_packet(size))
+            break;
+        copy_bytes(carrier->room().data(), left.data(), size);
+        carrier->commit(size);
+        left = left.subspan(size);
+    }
+    carrier->flush();
+    unsaid_ = std::vector(left.begin(), left.end());
+    if (unsaid_.empty() && state_ != State::dialling && state_ != State::declined &&
+        (state_ != State::probing || sealed_ != 0))
+        hub_.talking.exclude(*this);
+}
+
+void Channel::offer()
+{
+    if (!carrier->peer_negotiates()) {
+        state_ = State::declined;
+        peer_declined_ = true;
+        outcome_.message = "the peer has no RDMA link";
+        return;
+    }
+    state_ = State::offered;
+    const Result<wire::QueueAddress> own = prepare();
+    if (!own)
+        return decline(own.error().message);
+    offered_ = *own;
+    say(Notice::offer, offered_);
+}
+
+Bytes Channel::hear(Bytes packet)
+{
+    hub_.expects_notice = true;
+    if (state_ == State::dialling)
+        offer();
+    wire::Reader in(packet);
+    while (!in.rest().empty() && !peer_declined_ && state_ != State::over) {
+        const auto header = in.get<wire::NoticeHeader>();
+        const wire::Reader body(in.take(header.length));
+        if (!in.ok() || !on_notice(header.type, body) || unsaid_.size() > most_unsaid) {
+            fail({WEFT_ERR_PROTOCOL, "it sent an RDMA notice that is malformed or out of turn; "
+                                     "check that process for memory corruption"});
+            return {};
+        }
+    }
+    return in.rest();
+}
+
+bool Channel::on_notice(Notice type, wire::Reader body)
+{
+    if (type == Notice::farewell) {
+        const auto farewell = body.get<wire::Farewell>();
+        confirmed_ = std::max(confirmed_, std::min(farewell.received, sealed_));
+        peer_is_broken_ = farewell.broken != 0;
+        return body.ok();
+    }
+    if (type == Notice::declined && state_ <= State::declined && !is_open()) {
+        peer_declined_ = true;
+        decline(concat("the peer says ", quote(as_text(body.rest()), longest_reason)));
+        return true;
+    }
+    if (state_ >= State::declined)
+        return true; // It crossed with this side's end.
+
+    switch (type) {
+    case Notice::offer: {
+        const auto peer = body.get<wire::QueueAddress>();
+        if (!body.ok() || state_ != State::offered || peer.packet_size < link::min_packet_size)
+            return false;
+        on_offer(peer);
+        return true;
+    }
+    case Notice::joined:
+        hub_.talking.include(*this);
+        return std::exchange(state_, State::probing) == State::joined;
+    case Notice::passed:
+        if (state_ == State::passed)
+            state_ = State::open;
+        return state_ >= State::probing && !std::exchange(peer_passed_, true);
+    case Notice::lane_request:
+    case Notice::lane_answer: {
+        const auto lane = body.get<wire::QueueAddress>();
+        if (is_open())
+            on_lane_notice(type, body.ok() ? std::optional(lane) : std::nullopt);
+        return is_open();
+    }
+    default:
+        return type != Notice::declined;
+    }
+}
+
+void Channel::on_offer(const wire::QueueAddress &peer)
+{
+    if (peer.fabric != offered_.fabric)
+        return decline(concat("this side is on ", name_of(offered_.fabric), " and the other on ",
+                              name_of(peer.fabric), "; choose devices of one fabric"));
+    if (const Result<> joined = join(peer); !joined)
+        return decline(joined.error().message);
+    packet_size_ = std::min(offered_.packet_size, peer.packet_size);
+    abilities_ = offered_.abilities & peer.abilities;
+    state_ = State::joined;
+    say(Notice::joined);
+}
+
+void Channel::on_probe_passed()
+{
+    state_ = peer_passed_ ? State::open : State::passed;
+    reaches_regions = abilities_ != 0;
+    say(Notice::passed);
+}
+
+void Channel::on_broken(std::string_view what)
+{
+    if (state_ < State::passed)
+        return decline(concat("no packet gets from ", quote(hub_.card.name),
+                              " to the peer's card (", what,
+                              "); check that they are on one fabric, or set gid="));
+    is_broken_ |= state_ < State::declined;
+    if (state_ != State::declined)
+        fail(make_error(WEFT_ERR_PEER_GONE, quote(hub_.card.name), " reports: ", what,
+                        "; the process has exited, or the fabric is cut"));
+}
+
+void Channel::decline(std::string why)
+{
+    if (state_ == State::declined)
+        return;
+    // The peer must not fall back alone, or the carrier would take what no one reads.
+    if (!hub_.setup.falls_back) {
+        is_broken_ = true;
+        return fail(
+            make_error(WEFT_ERR_UNREACHABLE, why, "; or add --vdev=weft_udp0 to fall back to it"));
+    }
+    halt();
+    state_ = State::declined;
+    say(Notice::declined,
+        Bytes(std::as_bytes(std::span(why))).first(std::min(why.size(), longest_reason)));
+    outcome_.message = std::move(why);
+}
+
+void Channel::fail(Error error)
+{
+    if (state_ >= State::failing)
+        return;
+    state_ = State::failing;
+    outcome_ = std::move(error);
+    // One sweep may be under way; the carrier needs two polls to tell of a close.
+    fails_at_sweep_ = hub_.sweeps + 3;
+    hub_.failing.push_back(*this);
+    hub_.talking.exclude(*this);
+    hub_.expects_notice = true;
+}
+
+void Channel::on_carrier_failure(const Error &error)
+{
+    if (state_ == State::failing && outcome_.status != WEFT_ERR_PEER_GONE)
+        return;
+    fail(error);
+    outcome_ = error;
+    if (peer_is_broken_)
+        outcome_.message = "its RDMA queue to this side failed; see its log, and check the fabric";
+}
+
+void Channel::pass_on_waiting()
+{
+    carrier->awaited = awaited || !is_open() || !delivered_to_mark();
+}
+
+void Channel::halt()
+{
+    if (Buffer *packet = end_packet())
+        give_back(*packet);
+    abandon_copies();
+    hub_.waiting.exclude(*this);
+    stop();
+}
+
+void Channel::shut_down()
+{
+    if (state_ == State::over)
+        return;
+    const bool peer_listens = state_ != State::dialling && state_ != State::declined;
+    state_ = State::over;
+    halt();
+    hub_.failing.exclude(*this);
+    if (carrier && peer_listens && carrier->peer_negotiates()) {
+        // The card's own acknowledgement may never be asked for, or come too late.
+        say(Notice::farewell, wire::Farewell{received_, is_broken_});
+        talk();
+    }
+    if (carrier)
+        carrier->shut_down();
+    hub_.talking.exclude(*this);
+}
+
+void Channel::release()
+{
+    shut_down();
+    hub_.released.push_back(*this);
+}
+
+} // namespace weft::rdma

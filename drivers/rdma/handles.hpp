@@ -1,0 +1,25 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Owners of libibverbs' objects.
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <memory>
+
+namespace weft::rdma {
+
+template <auto destroy>
+struct Destroy {
+    void operator()(auto *object) const { destroy(object); }
+};
+
+using ContextPtr = std::unique_ptr<ibv_context, Destroy<ibv_close_device>>;
+using DomainPtr = std::unique_ptr<ibv_pd, Destroy<ibv_dealloc_pd>>;
+using MemoryPtr = std::unique_ptr<ibv_mr, Destroy<ibv_dereg_mr>>;
+using EventsPtr = std::unique_ptr<ibv_comp_channel, Destroy<ibv_destroy_comp_channel>>;
+using CqPtr = std::unique_ptr<ibv_cq, Destroy<ibv_destroy_cq>>;
+using SrqPtr = std::unique_ptr<ibv_srq, Destroy<ibv_destroy_srq>>;
+using QpPtr = std::unique_ptr<ibv_qp, Destroy<ibv_destroy_qp>>;
+using RoutePtr = std::unique_ptr<ibv_ah, Destroy<ibv_destroy_ah>>;
+
+} // namespace weft::rdma

@@ -1,0 +1,259 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "rdma/link.hpp"
+
+#include "link/silence.hpp"
+#include "runtime/log.hpp"
+
+#include <sys/epoll.h>
+
+#include <cerrno>
+#include <unordered_map>
+
+namespace weft::rdma {
+namespace {
+
+/// How long after a notice the carrier is read at each poll. Otherwise it is once a tick.
+constexpr Duration attention_span = std::chrono::milliseconds(2);
+
+class CardLink final : public link::Link, private link::Events {
+public:
+    CardLink(Card card, const Config &config, const link::Setup &setup)
+        : hub_(std::move(card), config, setup), carrier_setup_(setup_for_carrier(setup)),
+          review_(setup.settings, setup.clock.now())
+    {
+    }
+
+    Result<> open(const Kind &kind, const Config &config);
+
+    std::optional<Ip> ip() const override { return carrier_->ip(); }
+    Result<> listen(ContextId context) override { return carrier_->listen(context); }
+    void stop_listening(ContextId context) override { carrier_->stop_listening(context); }
+    int descriptor() const override { return either_.get(); }
+    bool settled() const override { return carrier_->settled(); }
+
+    Result<link::ChannelPtr> connect(ContextId local, const Address &remote) override
+    {
+        Result<link::ChannelPtr> carried = carrier_->connect(local, remote);
+        return carried ? adopt(std::move(*carried)) : std::move(carried);
+    }
+
+    std::size_t receive(std::span<link::Packet> burst) override;
+    void tick(Instant now) override;
+    link::Rest arm(Instant now) override;
+
+private:
+    void accepted(link::ChannelPtr carried, ContextId local, const Address &remote) override
+    {
+        hub_.setup.events.accepted(adopt(std::move(carried)), local, remote);
+    }
+    void failed(link::Channel &carried, const Error &error) override;
+
+    link::Setup setup_for_carrier(const link::Setup &setup);
+    link::ChannelPtr adopt(link::ChannelPtr carried);
+    std::size_t tend_carrier(std::span<link::Packet> burst);
+    void settle_endings();
+    bool yield_if_ready(Channel &channel);
+    void read_events();
+
+    Hub hub_;
+    link::Setup carrier_setup_;
+    std::unique_ptr<link::Link> carrier_;
+    std::unique_ptr<Transport> transport_;
+    /// By the carrier's channel, or by its own address once it has given that up.
+    std::unordered_map<link::Channel *, std::unique_ptr<Channel>> channels_;
+    Descriptor either_; ///< Readable if the carrier's or the transport's is.
+    link::SilenceTimer review_;
+    Backoff naps_;
+    std::uint64_t packets_ = 0;
+    Instant attentive_until_{};
+    bool attentive_ = false;
+    bool carrier_is_due_ = false;
+};
+
+link::Setup CardLink::setup_for_carrier(const link::Setup &setup)
+{
+    return {.events = *this,
+            .address = setup.address,
+            .outbound_only = setup.outbound_only,
+            .settings = setup.settings,
+            .clock = setup.clock,
+            .placement = setup.placement,
+            .shared_pool = setup.shared_pool,
+            .falls_back = setup.falls_back,
+            .negotiates = true};
+}
+
+Result<> CardLink::open(const Kind &kind, const Config &config)
+{
+    Result<std::unique_ptr<link::Link>> carrier = hub_.setup.carrier->open(carrier_setup_);
+    if (!carrier)
+        return carrier.error();
+    carrier_ = std::move(*carrier);
+    if (const Result<> grown = hub_.buffers.grow(); !grown)
+        return grown.error();
+    Result<std::unique_ptr<Transport>> transport = kind.open(hub_, config);
+    if (!transport)
+        return transport.error();
+    transport_ = std::move(*transport);
+
+    either_ = Descriptor(epoll_create1(EPOLL_CLOEXEC));
+    for (const int watched : {carrier_->descriptor(), transport_->descriptor()}) {
+        epoll_event readable{.events = EPOLLIN, .data = {}};
+        if (!either_ ||
+            (watched >= 0 && epoll_ctl(either_.get(), EPOLL_CTL_ADD, watched, &readable) != 0))
+            return system_error("watch the card's events", errno);
+    }
+    static const Log log("rdma");
+    log.info("using port ", hub_.card.port_number, " of ", quote(hub_.card.name), ", GID ",
+             hub_.card.gid.gid_index, " (", to_string(std::bit_cast<Ip>(hub_.card.gid.gid)), ")");
+    return {};
+}
+
+link::ChannelPtr CardLink::adopt(link::ChannelPtr carried)
+{
+    link::Channel *key = carried.get();
+    std::unique_ptr<Channel> channel = transport_->make_channel(std::move(carried));
+    return link::ChannelPtr(channels_.emplace(key, std::move(channel)).first->second.get());
+}
+
+void CardLink::failed(link::Channel &carried, const Error &error)
+{
+    if (const auto found = channels_.find(&carried); found != channels_.end())
+        found->second->on_carrier_failure(error);
+    else
+        hub_.setup.events.failed(carried, error);
+}
+
+std::size_t CardLink::receive(std::span<link::Packet> burst)
+{
+    std::size_t count = 0;
+    if (carrier_is_due_ || hub_.expects_notice) [[unlikely]]
+        count = tend_carrier(burst.first(burst.size() / 2));
+    count += transport_->receive(burst.subspan(count));
+    if (!hub_.waiting.empty()) [[unlikely]]
+        for (Channel &channel : hub_.waiting)
+            channel.resume();
+    packets_ += count;
+    return count;
+}
+
+/// Returns the packets of the peers that the carrier serves by itself.
+std::size_t CardLink::tend_carrier(std::span<link::Packet> burst)
+{
+    settle_endings();
+    std::size_t kept = 0;
+    for (link::Packet packet : burst.first(carrier_->receive(burst))) {
+        if (const auto found = channels_.find(packet.channel); found != channels_.end()) {
+            Channel &channel = *found->second;
+            packet.bytes = channel.hear(packet.bytes);
+            if (!yield_if_ready(channel))
+                continue;
+        }
+        if (!packet.bytes.empty())
+            burst[kept++] = packet;
+    }
+    for (Channel &channel : hub_.talking) {
+        channel.talk();
+        yield_if_ready(channel);
+    }
+
+    if (std::exchange(hub_.expects_notice, false)) {
+        attentive_ = true;
+        attentive_until_ = hub_.setup.clock.now() + attention_span;
+    }
+    carrier_is_due_ = attentive_ || !hub_.failing.empty() || !hub_.released.empty() ||
+                      carrier_->channels() > channels_.size();
+    return kept;
+}
+
+void CardLink::settle_endings()
+{
+    while (!hub_.failing.empty() && hub_.failing.front()->is_ready_to_fail()) {
+        Channel &channel = *hub_.failing.pop_front();
+        hub_.setup.events.failed(channel, channel.outcome());
+    }
+    while (Channel *channel = hub_.released.pop_front())
+        channels_.erase(channel->carrier ? channel->carrier.get() : channel);
+}
+
+bool CardLink::yield_if_ready(Channel &channel)
+{
+    if (!channel.is_ready_to_yield())
+        return false;
+    auto entry = channels_.extract(channel.carrier.get());
+    entry.key() = &channel;
+    channels_.insert(std::move(entry));
+    channel.carrier->awaited = channel.awaited;
+    hub_.setup.events.replaced(channel, std::move(channel.carrier), channel.outcome().message);
+    return true;
+}
+
+void CardLink::read_events()
+{
+    ibv_async_event event;
+    while (ibv_get_async_event(hub_.card.context.get(), &event) == 0) {
+        ibv_ack_async_event(&event);
+        transport_->on_event(event);
+        if (event.event_type == IBV_EVENT_DEVICE_FATAL || event.event_type == IBV_EVENT_CQ_ERR ||
+            event.event_type == IBV_EVENT_SRQ_ERR)
+            for (const auto &[key, channel] : channels_)
+                channel->on_broken(ibv_event_type_str(event.event_type));
+    }
+}
+
+void CardLink::tick(Instant now)
+{
+    carrier_is_due_ = true;
+    attentive_ = now < attentive_until_;
+    if (review_.due(now)) {
+        for (const auto &[key, channel] : channels_)
+            if (channel->state() < Channel::State::failing)
+                channel->pass_on_waiting();
+        hub_.buffers.try_again();
+    }
+    carrier_->tick(now);
+    read_events();
+    transport_->tick(now);
+    hub_.registry.catch_up();
+}
+
+link::Rest CardLink::arm(Instant now)
+{
+    carrier_is_due_ = true;
+    if (hub_.expects_notice || !hub_.failing.empty())
+        return {.poll_by = now};
+    link::Rest rest = carrier_->arm(now);
+    rest.poll_by = std::min(rest.poll_by, transport_->arm(now));
+    if (transport_->descriptor() < 0)
+        rest.poll_by = std::min(rest.poll_by, naps_.next(now, packets_));
+    return rest;
+}
+
+class CardDevice final : public link::Device {
+public:
+    CardDevice(const Kind &kind, Devargs &args) : kind_(kind), config_(args) {}
+
+    Result<std::unique_ptr<link::Link>> open(const link::Setup &setup) override
+    {
+        Result<Card> card = Card::open(config_, kind_.cards, setup.address.ip);
+        if (!card)
+            return card.error();
+        auto link = std::make_unique<CardLink>(std::move(*card), config_, setup);
+        if (const Result<> opened = link->open(kind_, config_); !opened)
+            return opened.error();
+        return std::unique_ptr<link::Link>(std::move(link));
+    }
+
+private:
+    const Kind &kind_;
+    Config config_;
+};
+
+} // namespace
+
+std::unique_ptr<link::Device> configure(const Kind &kind, Devargs &args)
+{
+    return std::make_unique<CardDevice>(kind, args);
+}
+
+} // namespace weft::rdma

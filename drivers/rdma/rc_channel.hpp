@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A channel on reliable connected queue pairs.
+#pragma once
+
+#include "rdma/rc_transport.hpp"
+
+namespace weft::rdma {
+
+class RcChannel final : public Channel {
+public:
+    RcChannel(Hub &hub, RcTransport &transport, link::ChannelPtr control)
+        : Channel(hub, std::move(control)), transport_(transport)
+    {
+    }
+
+    bool open_packet(std::size_t length) override;
+    void flush() override;
+    void resume() override { post_pieces(); }
+
+    /// Whether the engine is to have the packet.
+    bool on_received(const Done &done)
+    {
+        if (done.status == IBV_WC_SUCCESS) [[likely]]
+            return admit(done.length);
+        on_broken(ibv_wc_status_str(done.status));
+        return false;
+    }
+    void on_work_done(Lane &lane, ibv_wc_status status);
+
+private:
+    /// The most that wait for one doorbell, and the longest run without a signal.
+    static constexpr std::uint32_t batch = 16;
+
+    Result<wire::QueueAddress> prepare() override;
+    Result<> join(const wire::QueueAddress &peer) override;
+    bool probe() override;
+    void stop() override;
+    void on_lane_notice(wire::Notice type, const std::optional<wire::QueueAddress> &peer) override;
+
+    void seal();
+    void post_packets();
+    void post_empty_packet();
+    void post(Lane &lane, std::span<const Work> works);
+    void on_packets_done();
+
+    void request_lane();
+    void serve_lane(const wire::QueueAddress &peer);
+    void give_up_copies();
+    void post_pieces();
+    void on_piece_done(ibv_wc_status status);
+    void retire(Lane *&lane);
+
+    RcTransport &transport_;
+
+    Lane *packets_ = nullptr;
+    List<Buffer> staged_;
+    std::uint32_t staged_count_ = 0;
+    std::uint64_t completed_ = 0;
+    std::uint64_t signals_ = 0; ///< Bit i: packet `completed_ + i` is signalled.
+
+    /// What the lane for copies needs. Most channels never have one.
+    struct Copying {
+        enum class State : std::uint8_t { requested, ready, draining };
+
+        Lane *lane = nullptr;
+        State state = State::requested;
+        std::uint32_t oldest = 0;
+        std::array<Copy *, SendQueue::depth> pieces{}; ///< A ring; they complete in order.
+    };
+    std::unique_ptr<Copying> copying_;
+    Lane *service_ = nullptr;
+};
+
+} // namespace weft::rdma

@@ -1,0 +1,259 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "rdma/rc_transport.hpp"
+
+#include "rdma/rc_channel.hpp"
+#include "runtime/random.hpp"
+
+#include <cerrno>
+
+namespace weft::rdma {
+namespace {
+
+constexpr std::size_t completion_queue_size = 8191;
+
+/// With its headers it makes 256 bytes, the most that BlueFlame takes.
+constexpr std::uint32_t longest_inline = 188;
+
+/// For a card that does not say when a failed queue pair has taken its last buffer.
+constexpr Duration flush_time = std::chrono::milliseconds(200);
+
+// In InfiniBand's codes.
+constexpr std::uint8_t not_ready_delay = 5; // 60 us
+constexpr std::uint8_t ack_timeout = 16;    // 268 ms
+constexpr std::uint8_t most_retries = 7;    // For a receiver that is not ready, it means for ever.
+
+constexpr std::uint32_t sequence_mask = 0xffffff;
+
+std::uint8_t reads_at_once(int limit)
+{
+    return static_cast<std::uint8_t>(std::clamp(limit, 0, 16));
+}
+
+} // namespace
+
+Result<std::unique_ptr<Transport>> RcTransport::open(Hub &hub, const Config &config,
+                                                     MakeQueues make)
+{
+    const Card &card = hub.card;
+    const std::size_t size =
+        std::min(completion_queue_size, static_cast<std::size_t>(card.limits.max_cqe));
+    const std::size_t receives = std::min(
+        {config.receives, static_cast<std::size_t>(card.limits.max_srq_wr), (size + 1) / 2});
+    Result<CompletionQueue> completions = CompletionQueue::open(card, size);
+    if (!completions)
+        return completions.error();
+    Result<Slab> buffers = Slab::open(card, receives, hub.setup.placement);
+    if (!buffers)
+        return buffers.error();
+    ibv_srq_init_attr request{};
+    request.attr = {.max_wr = static_cast<std::uint32_t>(receives), .max_sge = 1, .srq_limit = 0};
+    SrqPtr shared(ibv_create_srq(card.domain.get(), &request));
+    if (!shared)
+        return card.error("make a shared receive queue", errno);
+
+    auto transport = std::make_unique<RcTransport>(
+        hub, SharedQueues{std::move(*completions), std::move(*buffers), std::move(shared)},
+        size - receives, receives);
+    Result<std::unique_ptr<Queues>> queues = make(card, transport->shared_);
+    if (!queues)
+        return queues.error();
+    transport->queues_ = std::move(*queues);
+    for (std::uint32_t buffer = 0; buffer < receives; ++buffer)
+        transport->queues_->refill({&buffer, 1});
+    return std::unique_ptr<Transport>(std::move(transport));
+}
+
+RcTransport::RcTransport(Hub &hub, SharedQueues shared, std::size_t works, std::size_t receives)
+    : hub_(hub), shared_(std::move(shared)), room_(works), inline_wanted_(longest_inline),
+      sweeper_(hub, works + receives)
+{
+}
+
+std::unique_ptr<Channel> RcTransport::make_channel(link::ChannelPtr carrier)
+{
+    return std::make_unique<RcChannel>(hub_, *this, std::move(carrier));
+}
+
+Result<Lane *> RcTransport::open_lane(Lane::Role role, RcChannel &owner)
+{
+    const Card &card = hub_.card;
+    std::unique_ptr<SendQueue> queue;
+    while (!queue) {
+        ibv_qp_init_attr request{};
+        request.qp_type = IBV_QPT_RC;
+        request.send_cq = request.recv_cq = shared_.completions.queue.get();
+        request.srq = role == Lane::Role::packets ? shared_.receives.get() : nullptr;
+        request.cap.max_send_wr = role == Lane::Role::service ? 1 : SendQueue::depth;
+        request.cap.max_send_sge = 1;
+        request.cap.max_inline_data = inline_wanted_;
+        queue = queues_->create(card.domain.get(), request);
+        const int code = errno;
+        if (queue)
+            queue->inline_limit = inline_wanted_;
+        else if (code == EINVAL && inline_wanted_ != 0) // No call tells what a card can take.
+            inline_wanted_ = inline_wanted_ > 32 ? inline_wanted_ / 2 : 0;
+        else if (code != ENOMEM || !hub_.registry.shed())
+            return card.error("make a queue pair", code);
+    }
+
+    ibv_qp_attr state{};
+    state.qp_state = IBV_QPS_INIT;
+    state.port_num = card.port_number;
+    if (role == Lane::Role::service)
+        state.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
+    if (const int code =
+            ibv_modify_qp(queue->pair.get(), &state,
+                          IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS))
+        return card.error("set up a queue pair", code);
+    Lane &lane = lanes_[queue->pair->qp_num];
+    lane.number = queue->pair->qp_num;
+    lane.role = role;
+    lane.owner = &owner;
+    lane.queue = std::move(queue);
+    lane.first_sequence = random_id() & sequence_mask;
+    return &lane;
+}
+
+wire::QueueAddress RcTransport::address_of(const Lane &lane) const
+{
+    const ibv_device_attr &limits = hub_.card.limits;
+    wire::QueueAddress address = hub_.card.address();
+    address.queue = lane.number;
+    address.secret = lane.first_sequence;
+    address.packet_size = buffer_size;
+    address.reads_served = reads_at_once(limits.max_qp_rd_atom);
+    address.abilities = wire::QueueAddress::writes;
+    if (limits.max_qp_rd_atom > 0 && limits.max_qp_init_rd_atom > 0)
+        address.abilities |= wire::QueueAddress::reads;
+    return address;
+}
+
+Result<> RcTransport::connect(Lane &lane, const wire::QueueAddress &peer)
+{
+    const Card &card = hub_.card;
+    ibv_qp_attr state{};
+    state.qp_state = IBV_QPS_RTR;
+    state.ah_attr = card.route_to(peer);
+    state.path_mtu = static_cast<ibv_mtu>(
+        std::clamp<unsigned>(peer.mtu, IBV_MTU_256, std::max(card.port.active_mtu, IBV_MTU_256)));
+    state.dest_qp_num = peer.queue & sequence_mask;
+    state.rq_psn = peer.secret & sequence_mask;
+    state.max_dest_rd_atomic = reads_at_once(card.limits.max_qp_rd_atom);
+    state.min_rnr_timer = not_ready_delay;
+    if (const int code =
+            ibv_modify_qp(lane.pair(), &state,
+                          IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
+                              IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER))
+        return card.error("find a route to the peer's card", code);
+
+    state.qp_state = IBV_QPS_RTS;
+    state.sq_psn = lane.first_sequence;
+    state.timeout = ack_timeout;
+    state.retry_cnt = state.rnr_retry = most_retries;
+    state.max_rd_atomic =
+        std::min(reads_at_once(card.limits.max_qp_init_rd_atom), peer.reads_served);
+    if (const int code =
+            ibv_modify_qp(lane.pair(), &state,
+                          IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
+                              IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC))
+        return card.error("start a queue pair", code);
+    return {};
+}
+
+void RcTransport::flush(Lane &lane)
+{
+    ibv_qp_attr state{};
+    state.qp_state = IBV_QPS_ERR;
+    ibv_modify_qp(lane.pair(), &state, IBV_QP_STATE);
+}
+
+void RcTransport::retire(Lane &lane)
+{
+    lane.owner = nullptr;
+    if (lane.role != Lane::Role::packets && lane.outstanding == 0)
+        return destroy(lane);
+    // Destroying it now would lose the shared buffers that it has taken.
+    flush(lane);
+    lane.flushed_by = hub_.setup.clock.now() + flush_time;
+    retired_.push_back(lane);
+}
+
+void RcTransport::destroy(Lane &lane)
+{
+    retired_.exclude(lane);
+    lane.queue->pair.reset();
+    while (Buffer *buffer = lane.buffers.pop_front())
+        hub_.buffers.give_back(*buffer);
+    vacate(lane, lane.outstanding);
+    last_found_ = nullptr;
+    lanes_.erase(lane.number);
+}
+
+void RcTransport::on_event(const ibv_async_event &event)
+{
+    const bool is_last = event.event_type == IBV_EVENT_QP_LAST_WQE_REACHED;
+    if (!is_last && event.event_type != IBV_EVENT_QP_FATAL &&
+        event.event_type != IBV_EVENT_QP_REQ_ERR)
+        return;
+    Lane *lane = find(event.element.qp->qp_num);
+    if (lane && !lane->owner && is_last)
+        lane->flushed_by = {};
+    else if (lane && lane->owner && lane->role == Lane::Role::packets && !is_last)
+        lane->owner->on_broken(ibv_event_type_str(event.event_type));
+}
+
+void RcTransport::tick(Instant now)
+{
+    for (Lane &lane : retired_) {
+        if (!lane.ends_at_sweep && now >= lane.flushed_by)
+            lane.ends_at_sweep = hub_.sweeps + 2;
+        else if (lane.ends_at_sweep && hub_.sweeps >= *lane.ends_at_sweep)
+            destroy(lane);
+    }
+}
+
+inline Lane *RcTransport::find(std::uint32_t number)
+{
+    if (last_found_ && last_found_->number == number) [[likely]]
+        return last_found_;
+    const auto found = lanes_.find(number);
+    return last_found_ = found == lanes_.end() ? nullptr : &found->second;
+}
+
+std::size_t RcTransport::receive(std::span<link::Packet> burst)
+{
+    if (used_count_ != 0)
+        queues_->refill(std::span(used_buffers_).first(std::exchange(used_count_, 0)));
+    const std::span room = std::span(polled_).first(std::min(polled_.size(), burst.size()));
+    std::size_t polled = std::exchange(looked_ahead_, 0);
+    polled += queues_->poll(room.subspan(polled));
+    sweeper_.polled(polled, room.size());
+
+    std::size_t count = 0;
+    for (const Done &done : room.first(polled)) {
+        Lane *lane = find(done.queue);
+        RcChannel *owner = lane ? lane->owner : nullptr;
+        if (done.buffer == Done::of_work) {
+            if (owner)
+                owner->on_work_done(*lane, done.status);
+            continue;
+        }
+        used_buffers_[used_count_++] = done.buffer;
+        if (owner && owner->on_received(done))
+            burst[count++] = {owner, {shared_.buffers.buffer(done.buffer), done.length}};
+    }
+    return count;
+}
+
+Instant RcTransport::arm(Instant now)
+{
+    // A receiver that sleeps with no buffer posted would never be woken.
+    queues_->refill(std::span(used_buffers_).first(std::exchange(used_count_, 0)));
+    if (looked_ahead_ == 0 && descriptor() >= 0) {
+        queues_->arm();
+        looked_ahead_ = queues_->poll(std::span(polled_).first(1));
+    }
+    return looked_ahead_ != 0 ? now : Instant::max();
+}
+
+} // namespace weft::rdma

@@ -1,0 +1,98 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Reliable connected queue pairs, here called lanes. A channel has one for its packets. It gets
+// another for its own reads and writes when it first needs it, and one to serve the peer's: an
+// access to a closed region breaks a queue pair, and must not take messages with it.
+#pragma once
+
+#include "rdma/rc_queues.hpp"
+#include "rdma/transport.hpp"
+
+#include <unordered_map>
+
+namespace weft::rdma {
+
+class RcChannel;
+
+struct Lane : ListNode<> {
+    enum class Role : std::uint8_t { packets, copies, service };
+
+    ibv_qp *pair() const { return queue->pair.get(); }
+
+    std::uint32_t number = 0;
+    Role role{};
+    RcChannel *owner = nullptr; ///< Null once it is retired.
+    std::unique_ptr<SendQueue> queue;
+    std::uint32_t first_sequence = 0;
+    std::uint32_t outstanding = 0;
+
+    // While it is retired.
+    List<Buffer> buffers; ///< The card may still read them.
+    Instant flushed_by{};
+    std::optional<std::uint64_t> ends_at_sweep;
+};
+
+class RcTransport final : public Transport {
+public:
+    using MakeQueues = Result<std::unique_ptr<Queues>> (*)(const Card &, const SharedQueues &);
+    static Result<std::unique_ptr<Transport>> open(Hub &hub, const Config &config, MakeQueues make);
+
+    RcTransport(Hub &hub, SharedQueues shared, std::size_t works, std::size_t receives);
+
+    std::unique_ptr<Channel> make_channel(link::ChannelPtr carrier) override;
+    std::size_t receive(std::span<link::Packet> burst) override;
+    void tick(Instant now) override;
+    void on_event(const ibv_async_event &event) override;
+    int descriptor() const override { return shared_.completions.descriptor(); }
+    Instant arm(Instant now) override;
+
+    // For its channels.
+
+    Result<Lane *> open_lane(Lane::Role role, RcChannel &owner);
+    wire::QueueAddress address_of(const Lane &lane) const;
+    Result<> connect(Lane &lane, const wire::QueueAddress &peer);
+    /// Has the card give up its work, which then completes with errors.
+    static void flush(Lane &lane);
+    /// It is destroyed as soon as no completion can name it.
+    void retire(Lane &lane);
+
+    /// Each work may complete, so all lanes share the room in the completion queue. One that has
+    /// much of it is refused first, so that peers which have stopped leave some for the others.
+    bool has_room(const Lane &lane) const
+    {
+        return lane.outstanding < SendQueue::depth &&
+               std::size_t{lane.outstanding} * fair_share < room_;
+    }
+    void reserve(Lane &lane)
+    {
+        ++lane.outstanding;
+        --room_;
+    }
+    void vacate(Lane &lane, std::uint32_t works)
+    {
+        lane.outstanding -= works;
+        room_ += works;
+    }
+
+private:
+    static constexpr std::size_t fair_share = 32;
+
+    Lane *find(std::uint32_t number);
+    void destroy(Lane &lane);
+
+    Hub &hub_;
+    SharedQueues shared_;
+    std::unique_ptr<Queues> queues_;
+    std::unordered_map<std::uint32_t, Lane> lanes_; ///< By the queue pair's number.
+    Lane *last_found_ = nullptr;
+    List<Lane> retired_;
+    std::size_t room_;
+    std::uint32_t inline_wanted_;
+    Sweeper sweeper_;
+
+    std::array<Done, Queues::max_burst> polled_;
+    std::size_t looked_ahead_ = 0; ///< By arm(), which has no other way to see that there are any.
+    std::array<std::uint32_t, Queues::max_burst> used_buffers_;
+    std::size_t used_count_ = 0;
+};
+
+} // namespace weft::rdma

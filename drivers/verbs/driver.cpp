@@ -1,0 +1,20 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// --vdev=weft_verbs0: any InfiniBand or RoCE card, through libibverbs.
+#include "rdma/link.hpp"
+#include "rdma/rc_transport.hpp"
+#include "verbs/queues.hpp"
+
+namespace weft::verbs {
+namespace {
+
+constexpr rdma::Kind kind{
+    .cards = {"InfiniBand or RoCE",
+              [](ibv_context *card) { return card->device->transport_type == IBV_TRANSPORT_IB; }},
+    .open = [](rdma::Hub &hub, const rdma::Config &config) {
+        return rdma::RcTransport::open(hub, config, make_queues);
+    }};
+
+const link::Registration registration(rdma::driver<kind>("verbs", 42));
+
+} // namespace
+} // namespace weft::verbs

@@ -1,0 +1,72 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// What two RDMA links tell each other on their carrier's channel, and the few bytes that they add
+// to what the card moves. doc/rdma.md tells how they are used.
+#pragma once
+
+#include "wire/bytes.hpp"
+
+namespace weft::wire {
+
+/// Unknown ones are skipped.
+enum class Notice : std::uint8_t {
+    offer = 1,    ///< QueueAddress: where to send packets.
+    joined,       ///< That queue now takes yours.
+    passed,       ///< An empty packet got through to you.
+    declined,     ///< Text: why not. It is the last notice; once both have come, frames follow.
+    lane_request, ///< QueueAddress: a queue pair that will read and write your memory.
+    lane_answer,  ///< QueueAddress: the one that serves it. Empty if there is none.
+    farewell,     ///< Farewell.
+};
+
+struct NoticeHeader {
+    Notice type;
+    std::uint8_t zero;
+    std::uint16_t length; ///< Of what follows. Later releases may add to its end.
+};
+
+enum class Fabric : std::uint8_t { infiniband = 1, roce, efa };
+
+struct QueueAddress {
+    enum Ability : std::uint8_t { reads = 1, writes = 2 };
+
+    std::array<std::uint8_t, 16> gid;
+    std::uint32_t queue;      ///< The queue pair's number.
+    std::uint32_t secret;     ///< Its first packet sequence number; on EFA, its key.
+    std::uint32_t connection; ///< On EFA: for SrdHeader.
+    std::uint32_t packet_size;
+    std::uint16_t lid;
+    Fabric fabric;
+    std::uint8_t mtu;          ///< An ibv_mtu.
+    std::uint8_t reads_served; ///< At once.
+    std::uint8_t abilities;
+    std::uint16_t zero;
+};
+static_assert(Field<QueueAddress> && sizeof(QueueAddress) == 40);
+
+struct Farewell {
+    std::uint64_t received; ///< Packets, the empty ones too.
+    std::uint64_t broken;   ///< Not 0: its card reported an error.
+};
+
+/// Starts each packet on EFA.
+struct SrdHeader {
+    std::uint32_t connection; ///< The receiver's, drawn at random.
+    std::uint32_t sequence;   ///< From 0.
+};
+
+/// Registered memory. A buffer or a region is described by a run of these, without the padding.
+struct Extent {
+    static constexpr std::size_t size = 20;
+
+    std::uint64_t address;
+    std::uint64_t length;
+    std::uint32_t key;
+
+    void write(Writer &out) const { out.put(address, length, key); }
+    static Extent read(Reader &in)
+    {
+        return {in.get<std::uint64_t>(), in.get<std::uint64_t>(), in.get<std::uint32_t>()};
+    }
+};
+
+} // namespace weft::wire
