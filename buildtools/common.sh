@@ -7,6 +7,7 @@ BUILD_PACKAGES=(g++ meson pkg-config libdpdk-dev libnuma-dev libssl-dev libcunit
     libbenchmark-dev libfabric-dev libibverbs-dev)
 LINT_PACKAGES=(clang-format-19 clang-tidy-22 clang-22 libopenmpi-dev)
 MPI_PACKAGES=(openmpi-bin libopenmpi-dev lammps lammps-examples)
+GUEST_PACKAGES=(qemu-system-x86 busybox-static kmod cpio iproute2 ibverbs-providers)
 TEST_PACKAGES=(dpdk iproute2 nftables ethtool libfabric-bin "${MPI_PACKAGES[@]}" hpcc
     netpipe-openmpi python3-mpi4py)
 
@@ -19,24 +20,23 @@ need_packages() {
         echo "This is not Debian; going on as if these were installed: $*" >&2
         return
     fi
-    local name missing=() as_root=()
+    local name missing=()
     for name in "$@"; do
         [ "$(dpkg-query -W -f '${db:Status-Status}' "$name" 2>/dev/null)" = installed ] ||
             missing+=("$name")
     done
     [ ${#missing[@]} -gt 0 ] || return 0
-    if [ "$(id -u)" != 0 ]; then
-        if ! command -v sudo >/dev/null; then
-            echo "Packages are missing. As root, run: apt-get install ${missing[*]}" >&2
-            exit 1
-        fi
-        as_root=(sudo)
+    if [ "$(id -u)" != 0 ] && ! command -v sudo >/dev/null; then
+        echo "Packages are missing. As root, run: apt-get install ${missing[*]}" >&2
+        exit 1
     fi
     echo "Installing ${missing[*]}" >&2
-    "${as_root[@]}" apt-get update -qq >&2
-    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    as_root apt-get update -qq >&2
+    as_root env DEBIAN_FRONTEND=noninteractive \
         apt-get install -qq -y --no-install-recommends "${missing[@]}" >&2
 }
+
+as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi; }
 
 # configure DIRECTORY [MESON OPTION...]
 configure() {

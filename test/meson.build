@@ -21,11 +21,13 @@ unit_tests = {
 # The beds of the conformance suite, and the files that define further ones.
 beds = ['shm', 'shm-no-cma', 'udp']
 bed_sources = []
+bed_deps = []
 subdir('reliable')
 subdir('sim')
 subdir('udp')
 subdir('ethdev')
 subdir('nic')
+subdir('rdma')
 subdir('conformance')
 subdir('lcores')
 
@@ -74,7 +76,7 @@ endforeach
 conformance = executable('test-conformance', conformance_sources,
     cpp_args: test_optimisation,
     cpp_pch: precompiled,
-    dependencies: [test_main, core_dep],
+    dependencies: [test_main, core_dep, bed_deps],
     objects: test_objects.extract_objects(bed_sources),
 )
 foreach bed : beds

@@ -29,10 +29,14 @@ Bed::Bed(const char *name, std::string device) : name_(name), device_(std::move(
 
 Bed &Bed::current()
 {
-    const char *name = std::getenv("WEFT_TEST_BED");
-    Bed &bed = *beds().at(name ? name : "shm");
-    need_eal(bed.eal_options());
-    return bed;
+    static Bed &chosen = []() -> Bed & {
+        const char *name = std::getenv("WEFT_TEST_BED");
+        Bed &bed = *beds().at(name ? name : "shm");
+        bed.set_up();
+        need_eal(bed.eal_options());
+        return bed;
+    }();
+    return chosen;
 }
 
 void Bed::wait_beside(const std::function<void()> &call, const std::function<void()> &poll)

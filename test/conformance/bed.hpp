@@ -24,6 +24,8 @@ public:
     /// `engine_keys` and `link_keys` are devargs to add, each with a comma in front.
     virtual Runtime attach(int host, const std::string &engine_keys, const std::string &link_keys);
     virtual std::vector<std::string> eal_options() const { return {}; }
+    /// Called once, before EAL starts.
+    virtual void set_up() {}
     virtual std::string ip(int /*host*/) const { return "127.0.0.1"; }
 
     /// A simulator has its own time, and moves it on between the rounds of polls.
@@ -49,7 +51,7 @@ public:
     const std::string &name() const { return name_; }
     bool is_local() const { return device_.starts_with("weft_shm"); }
     /// Whether its receivers read large messages, so that grants are not needed.
-    bool reads() const { return device_ == "weft_shm0"; }
+    virtual bool reads() const { return device_ == "weft_shm0"; }
 
 private:
     std::string name_;
