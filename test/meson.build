@@ -22,6 +22,9 @@ unit_tests = {
 beds = ['shm', 'shm-no-cma', 'udp']
 bed_sources = []
 bed_deps = []
+# For the few programs that need more than the others.
+unit_test_deps = {}
+unit_test_beds = {}
 subdir('reliable')
 subdir('sim')
 subdir('udp')
@@ -67,10 +70,15 @@ test_main = declare_dependency(
 priorities = {'sim': 2, 'reliable': 1}
 foreach name, sources : unit_tests
     program = executable('test-' + name,
-        dependencies: [test_main, core_dep],
+        dependencies: [test_main, core_dep, unit_test_deps.get(name, [])],
         objects: test_objects.extract_objects(sources),
     )
-    test(name, program, priority: priorities.get(name, 0), suite: 'unit', timeout: 400)
+    test(name, program,
+        env: {'WEFT_TEST_BED': unit_test_beds.get(name, 'shm')},
+        priority: priorities.get(name, 0),
+        suite: 'unit',
+        timeout: 400,
+    )
 endforeach
 
 conformance = executable('test-conformance', conformance_sources,

@@ -1,105 +1,13 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// --vdev=weft_mlx50: ConnectX cards. libmlx5 makes the queues, and rings.cpp drives them.
-#include "mlx5/rings.hpp"
+// --vdev=weft_mlx50: ConnectX cards, driven directly.
+#include "mlx5/queues.hpp"
 #include "rdma/link.hpp"
 #include "rdma/rc_transport.hpp"
 
-#include <cerrno>
-#include <map>
+#include <infiniband/mlx5dv.h>
 
 namespace weft::mlx5 {
 namespace {
-
-class SendQueue final : public rdma::SendQueue {
-public:
-    SendQueue(rdma::QpPtr made, const mlx5dv_qp &layout, Register &doorbell)
-        : ring_(layout, made->qp_num, doorbell)
-    {
-        pair = std::move(made);
-    }
-
-    std::size_t post(std::span<const rdma::Work> burst) override
-    {
-        ring_.post(burst);
-        return burst.size();
-    }
-
-private:
-    SendRing ring_;
-};
-
-class Queues final : public rdma::Queues {
-public:
-    Queues(const rdma::SharedQueues &shared, const mlx5dv_cq &completions,
-           const mlx5dv_srq &receives)
-        : shared_(shared), completions_(completions), receives_(receives)
-    {
-    }
-
-    std::unique_ptr<rdma::SendQueue> create(ibv_pd *domain, ibv_qp_init_attr &request) override;
-
-    std::size_t poll(std::span<rdma::Done> burst) override
-    {
-        return completions_.poll(burst, receives_);
-    }
-    void refill(std::span<const std::uint32_t> buffers) override
-    {
-        receives_.post(buffers, shared_.buffers);
-    }
-    void arm() override { completions_.arm(shared_.completions.take_events()); }
-
-private:
-    const rdma::SharedQueues &shared_;
-    CompletionRing completions_;
-    ReceiveRing receives_;
-    std::map<void *, Register> registers_;
-};
-
-std::unique_ptr<rdma::SendQueue> Queues::create(ibv_pd *domain, ibv_qp_init_attr &request)
-{
-    ibv_qp_init_attr_ex extended{};
-    extended.send_cq = request.send_cq;
-    extended.recv_cq = request.recv_cq;
-    extended.srq = request.srq;
-    extended.cap = request.cap;
-    extended.qp_type = request.qp_type;
-    extended.comp_mask = IBV_QP_INIT_ATTR_PD;
-    extended.pd = domain;
-    mlx5dv_qp_init_attr own{};
-    own.comp_mask = MLX5DV_QP_INIT_ATTR_MASK_QP_CREATE_FLAGS;
-    // Otherwise a short packet would land in its completion, and not in its buffer.
-    own.create_flags = MLX5DV_QP_CREATE_DISABLE_SCATTER_TO_CQE;
-    rdma::QpPtr pair(mlx5dv_create_qp(domain->context, &extended, &own));
-    if (!pair)
-        return nullptr;
-
-    mlx5dv_qp layout{};
-    mlx5dv_obj object{};
-    object.qp = {pair.get(), &layout};
-    if (mlx5dv_init_obj(&object, MLX5DV_OBJ_QP) != 0 || layout.sq.stride != SendRing::block ||
-        layout.sq.wqe_cnt <
-            request.cap.max_send_wr * SendRing::blocks_for(request.cap.max_inline_data)) {
-        pair.reset();
-        errno = EOPNOTSUPP;
-        return nullptr;
-    }
-    const Register unused{static_cast<std::byte *>(layout.bf.reg), layout.bf.size};
-    Register &doorbell = registers_.try_emplace(layout.bf.reg, unused).first->second;
-    return std::make_unique<SendQueue>(std::move(pair), layout, doorbell);
-}
-
-Result<std::unique_ptr<rdma::Queues>> make_queues(const rdma::Card &card,
-                                                  const rdma::SharedQueues &shared)
-{
-    mlx5dv_cq completions{};
-    mlx5dv_srq receives{};
-    mlx5dv_obj objects{};
-    objects.cq = {shared.completions.queue.get(), &completions};
-    objects.srq = {shared.receives.get(), &receives};
-    if (const int code = mlx5dv_init_obj(&objects, MLX5DV_OBJ_CQ | MLX5DV_OBJ_SRQ))
-        return card.error("drive the queues directly", code);
-    return std::unique_ptr<rdma::Queues>(std::make_unique<Queues>(shared, completions, receives));
-}
 
 constexpr rdma::Kind kind{
     .cards = {"mlx5", [](ibv_context *card) { return mlx5dv_is_supported(card->device); }},

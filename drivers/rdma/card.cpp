@@ -11,6 +11,9 @@
 #include <system_error>
 #include <vector>
 
+// libibverbs exports it for its providers, and installs no header that declares it.
+extern "C" int ibv_dontfork_range(void *base, size_t size);
+
 namespace weft::rdma {
 namespace {
 
@@ -208,6 +211,15 @@ Error Card::error(std::string_view action, int code) const
     if (code == ENOMEM || code == EPERM)
         return unusable("cannot ", action, " on ", quote(name), ": ", locked_memory_remedy());
     return system_error(concat(action, " on ", quote(name)), code);
+}
+
+// DPDK's mlx5 driver turns it on as it loads, and rdma-core 44 obeys even where the kernel has no
+// need of it. Each registration then reads /proc/self/smaps, and hides its pages from a forked
+// child.
+void avoid_needless_fork_protection()
+{
+    if (ibv_is_fork_initialized() == IBV_FORK_UNNEEDED)
+        ibv_dontfork_range(nullptr, 0); // After any such call it is too late to turn it on.
 }
 
 std::string locked_memory_remedy()

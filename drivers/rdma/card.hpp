@@ -38,6 +38,9 @@ struct Card {
     std::uint8_t traffic_class;
 };
 
+/// Call it before EAL starts, if that can be.
+void avoid_needless_fork_protection();
+
 /// What to do about a lack of locked memory.
 std::string locked_memory_remedy();
 

@@ -79,6 +79,7 @@ bool Copy::go_directly()
         user_, unposted_, direction == link::Direction::read ? Use::target : Use::source);
     if (pinned)
         local_ = *pinned;
+    is_feeler_due_ = true;
     return pinned.has_value();
 }
 
@@ -86,6 +87,11 @@ void Copy::release() { channel.destroy(*this); }
 
 Piece Copy::next_piece(std::size_t longest)
 {
+    // A piece that fails may have been done in part. One packet is done wholly or not at all, so
+    // it tells whether the memory was still there when the copy began.
+    constexpr std::size_t one_packet = 256;
+    if (std::exchange(is_feeler_due_, false))
+        longest = std::min(longest, one_packet);
     const wire::Extent &here = local_.front();
     const wire::Extent &there = remote_.front();
     const Piece piece{here.address, there.address, here.key, there.key,
@@ -102,6 +108,7 @@ Piece Copy::next_piece(std::size_t longest)
 void Copy::on_piece(bool succeeded)
 {
     --posted_;
+    has_begun_ |= succeeded;
     if (!succeeded)
         abandon();
     else if (posted_ == 0 && unposted_ == 0)
@@ -121,7 +128,8 @@ void Copy::end()
 {
     if (bounce && direction == link::Direction::read && !failed_)
         scatter(user_, 0, {bounce->data, bounce->length});
-    state_.store(failed_ ? State::failed : State::done, std::memory_order_release);
+    const State failure = has_begun_ ? State::cut_short : State::failed;
+    state_.store(failed_ ? failure : State::done, std::memory_order_release);
 }
 
 } // namespace weft::rdma

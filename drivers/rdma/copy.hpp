@@ -101,6 +101,8 @@ private:
     Extents remote_;
     std::size_t unposted_;
     std::uint32_t posted_ = 0;
+    bool is_feeler_due_ = false;
+    bool has_begun_ = false;
     bool failed_ = false;
     std::atomic<State> state_ = State::waiting;
     Pins pins_;

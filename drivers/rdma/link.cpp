@@ -29,6 +29,7 @@ public:
     Result<> listen(ContextId context) override { return carrier_->listen(context); }
     void stop_listening(ContextId context) override { carrier_->stop_listening(context); }
     int descriptor() const override { return either_.get(); }
+    link::DatagramPort *datagrams() override { return carrier_->datagrams(); }
     bool settled() const override { return carrier_->settled(); }
 
     Result<link::ChannelPtr> connect(ContextId local, const Address &remote) override
@@ -231,7 +232,10 @@ link::Rest CardLink::arm(Instant now)
 
 class CardDevice final : public link::Device {
 public:
-    CardDevice(const Kind &kind, Devargs &args) : kind_(kind), config_(args) {}
+    CardDevice(const Kind &kind, Devargs &args) : kind_(kind), config_(args)
+    {
+        avoid_needless_fork_protection();
+    }
 
     Result<std::unique_ptr<link::Link>> open(const link::Setup &setup) override
     {

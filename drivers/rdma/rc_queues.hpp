@@ -46,6 +46,9 @@ public:
 
 /// One completion queue for all, and the receive queue that they share.
 struct SharedQueues {
+    static Result<SharedQueues> open(const Card &card, std::size_t completions,
+                                     std::size_t receives, Placement placement);
+
     CompletionQueue completions;
     Slab buffers;
     SrqPtr receives;

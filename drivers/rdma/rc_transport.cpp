@@ -31,6 +31,23 @@ std::uint8_t reads_at_once(int limit)
 
 } // namespace
 
+Result<SharedQueues> SharedQueues::open(const Card &card, std::size_t completions,
+                                        std::size_t receives, Placement placement)
+{
+    Result<CompletionQueue> queue = CompletionQueue::open(card, completions);
+    if (!queue)
+        return queue.error();
+    Result<Slab> buffers = Slab::open(card, receives, placement);
+    if (!buffers)
+        return buffers.error();
+    ibv_srq_init_attr request{};
+    request.attr = {.max_wr = static_cast<std::uint32_t>(receives), .max_sge = 1, .srq_limit = 0};
+    SrqPtr shared(ibv_create_srq(card.domain.get(), &request));
+    if (!shared)
+        return card.error("make a shared receive queue", errno);
+    return SharedQueues{std::move(*queue), std::move(*buffers), std::move(shared)};
+}
+
 Result<std::unique_ptr<Transport>> RcTransport::open(Hub &hub, const Config &config,
                                                      MakeQueues make)
 {
@@ -39,21 +56,11 @@ Result<std::unique_ptr<Transport>> RcTransport::open(Hub &hub, const Config &con
         std::min(completion_queue_size, static_cast<std::size_t>(card.limits.max_cqe));
     const std::size_t receives = std::min(
         {config.receives, static_cast<std::size_t>(card.limits.max_srq_wr), (size + 1) / 2});
-    Result<CompletionQueue> completions = CompletionQueue::open(card, size);
-    if (!completions)
-        return completions.error();
-    Result<Slab> buffers = Slab::open(card, receives, hub.setup.placement);
-    if (!buffers)
-        return buffers.error();
-    ibv_srq_init_attr request{};
-    request.attr = {.max_wr = static_cast<std::uint32_t>(receives), .max_sge = 1, .srq_limit = 0};
-    SrqPtr shared(ibv_create_srq(card.domain.get(), &request));
+    Result<SharedQueues> shared = SharedQueues::open(card, size, receives, hub.setup.placement);
     if (!shared)
-        return card.error("make a shared receive queue", errno);
-
-    auto transport = std::make_unique<RcTransport>(
-        hub, SharedQueues{std::move(*completions), std::move(*buffers), std::move(shared)},
-        size - receives, receives);
+        return shared.error();
+    auto transport =
+        std::make_unique<RcTransport>(hub, std::move(*shared), size - receives, receives);
     Result<std::unique_ptr<Queues>> queues = make(card, transport->shared_);
     if (!queues)
         return queues.error();

@@ -423,10 +423,16 @@ Result<> Endpoint::close()
         for (Connection &connection : connections_)
             proto::fail(connection, closed);
     }
-    if (!worker.linger_until([this] {
-            refuse_unexpected();
-            return connections_.empty();
-        }))
+    // A card ends its copies in its own time, whatever the peer does.
+    Duration patience{};
+    for (const Connection &connection : connections_)
+        if (connection.channel && connection.channel->reaches_regions)
+            patience = worker.runtime.settings.peer_timeout;
+    const auto has_ended = [this] {
+        refuse_unexpected();
+        return connections_.empty();
+    };
+    if (!worker.linger_until(has_ended, patience))
         return Error{WEFT_ERR_BUSY,
                      "a stopped peer is in the middle of a copy into a receive "
                      "buffer or a region; keep the buffers, and close again when it runs or exits"};

@@ -93,14 +93,16 @@ public:
     }
 
     /// For closing: polls until `done`, or the linger time is over. Returns `done`'s last answer.
-    bool linger_until(auto &&done)
+    bool linger_until(auto &&done, Duration at_least = {})
     {
         const auto poll = [&] {
             progress();
             return done();
         };
         Backoff naps; // Not all that closing waits for wakes a sleeper.
-        if (done() || wait_until(poll, runtime.clock->now() + runtime.settings.linger, &naps))
+        if (done() ||
+            wait_until(poll, runtime.clock->now() + std::max(runtime.settings.linger, at_least),
+                       &naps))
             return true;
         // Some steps take a few polls, however little time a busy host has left us for them.
         for (unsigned polls_left = 8; polls_left > 0; --polls_left)

@@ -23,8 +23,9 @@ struct Release {
 /// A copy between a local buffer and a peer's. It is self-contained: any one lcore may advance it.
 class Transfer {
 public:
-    /// Waiting is a kind of running: all that is left is the peer's to do.
-    enum class State { running, waiting, done, failed };
+    /// Waiting is a kind of running: all that is left is the peer's to do. Cut short is a kind of
+    /// failing: an access had reached its region by then.
+    enum class State { running, waiting, done, failed, cut_short };
 
     /// Does a bounded piece of the work. Once it is not running, no side touches the local buffer.
     virtual State advance() = 0;

@@ -80,6 +80,8 @@ void offload_ended(Connection &connection, Access &access, link::Transfer::State
         request.flags |= wire::Access::done;
     else
         connection.locations.known.erase(request.key);
+    if (state == link::Transfer::State::cut_short)
+        request.flags |= wire::Access::begun;
 
     // Before any fence, which was waiting for it, but not into the middle of another.
     connection.offloaded.remove(access);

@@ -205,7 +205,7 @@ void on_access(Connection &connection, const wire::Access &request, Bytes piece)
         return;
     }
     const Region *region = engine.regions.find(request.key);
-    if (region && !request.is_done())
+    if (region && (request.flags & (wire::Access::done | wire::Access::begun)) == 0)
         service->request.serial = region->bounds.serial;
     service->writes = region && region->writes ? &region->writes->counts : nullptr;
     service->status = check(region, request);

@@ -215,6 +215,8 @@ struct Access {
     static constexpr std::uint8_t has_data = 1 << 0;
     /// The initiator has done it through shared memory or its card, and only tells the target.
     static constexpr std::uint8_t done = 1 << 1;
+    /// A card had begun it, so it is for that region and no later one with the key.
+    static constexpr std::uint8_t begun = 1 << 2;
 
     std::uint64_t key;
     std::uint64_t offset;
@@ -224,7 +226,7 @@ struct Access {
     std::uint8_t flags;
     std::uint8_t op;      ///< Of an atomic: a weft_operator.
     std::uint8_t element; ///< Of an atomic: a weft_type.
-    std::uint32_t serial; ///< If it is done: that of the region, in the target's directory.
+    std::uint32_t serial; ///< If it is done or begun: that of the region.
 
     bool is_atomic() const { return kind == Kind::atomic || kind == Kind::fetching_atomic; }
     bool fetches() const { return kind == Kind::read || kind == Kind::fetching_atomic; }

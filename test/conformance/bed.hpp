@@ -43,6 +43,10 @@ public:
     virtual bool spans_processes() const { return true; }
     /// Whether an arrival makes a descriptor readable. If not, a sleeper looks now and then.
     virtual bool signals_arrivals() const { return true; }
+    /// Whether a card moves the bytes, in its own time and with no poll.
+    virtual bool has_card() const { return false; }
+    /// Gives such a card the time to deliver a packet.
+    virtual void let_packets_land() {}
     /// Whether it drops packets on purpose.
     virtual bool is_lossy() const { return false; }
     /// How many nodes with a worker of their own one host can have at once.

@@ -2,6 +2,8 @@
 // Bounded memory, and no deadlock.
 #include "conformance/node.hpp"
 
+#include <numeric>
+
 using namespace weft;
 using namespace weft::test;
 using namespace std::chrono_literals;
@@ -90,10 +92,16 @@ TEST(a_sender_to_a_peer_that_does_not_poll_is_told_to_try_again)
     Pair pair;
     pair.shake_hands();
     pair.b.paused = true;
+    std::vector<std::uint64_t> numbers(100'000);
+    std::iota(numbers.begin(), numbers.end(), 0);
     std::uint64_t accepted = 0;
     while (pair.a.endpoint.send(pair.to_b, std::span(&accepted, 1),
                                 {.flags = WEFT_INJECT | WEFT_QUIET}))
-        CHECK(++accepted < 100'000);
+        CHECK(++accepted < numbers.size());
+    // A card's queue is full before the backlog is, and that refuses only injects.
+    while (Bed::current().has_card() &&
+           pair.a.endpoint.send(pair.to_b, std::span(&numbers[accepted], 1), {.flags = WEFT_QUIET}))
+        CHECK(++accepted < numbers.size());
     CHECK(pair.a.endpoint.send(pair.to_b, std::span(&accepted, 1)).again());
 
     pair.b.paused = false;

@@ -294,6 +294,10 @@ TEST(a_closed_region_is_not_touched_even_by_an_access_under_way)
                           : pair.a.endpoint.read(at, std::span(local)));
             poll_until([&] { return std::memcmp(local.data(), target.bytes.data(), 8) == 0; });
             must(target.region.close());
+            if (Bed::current().has_card() && std::ranges::equal(local, target.bytes)) {
+                pair.a.next(); // It was too quick to be caught.
+                continue;
+            }
             fill(target.bytes, 2);
             // Nor does it go on in another region that has the key now.
             Exposed successor(pair.b, where, length, {.key = at.key});

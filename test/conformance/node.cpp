@@ -23,8 +23,12 @@ Runtime attach(int host, const NodeOptions &options)
 {
     // Most tests just drop their nodes, and a peer that is no longer polled would hold that up.
     const bool has_linger = options.engine.find("linger") != std::string::npos;
-    Runtime runtime = Bed::current().attach(
-        host, options.engine + (has_linger ? "" : ",linger=5ms"), options.link);
+    const std::string engine = options.engine + (has_linger ? "" : ",linger=5ms");
+    Bed &bed = Bed::current();
+    std::vector<std::string> devices = options.devices;
+    devices.push_back("weft_engine0" + engine);
+    Runtime runtime = options.devices.empty() ? bed.attach(host, engine, options.link)
+                                              : must(Runtime::attach(devices));
     must(runtime.set_job_key(options.job_key));
     return runtime;
 }

@@ -20,6 +20,7 @@ struct NodeOptions {
     EndpointOptions endpoint = {}; ///< The node sets its address, worker and counters.
     bool shares_worker = false;    ///< Its worker is opened by itself, and takes further endpoints.
     bool counts = false;           ///< That, and it has all six counters.
+    std::vector<std::string> devices = {}; ///< In place of the bed's link.
 };
 
 class Node {

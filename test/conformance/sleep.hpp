@@ -10,6 +10,7 @@ namespace weft::test {
 
 inline bool is_readable(Endpoint &endpoint, int timeout_ms = 0)
 {
+    Bed::current().let_packets_land();
     pollfd asked{must(endpoint.descriptor()), POLLIN, 0};
     return ::poll(&asked, 1, timeout_ms) == 1;
 }

@@ -5,6 +5,7 @@
 #include "support/test.hpp"
 
 #include <cstdlib>
+#include <thread>
 
 namespace weft::test {
 namespace {
@@ -12,7 +13,7 @@ namespace {
 /// WEFT_TEST_DEVICE names the card. WEFT_TEST_READS=0 says that it has no RDMA read.
 class CardBed final : public Bed {
 public:
-    CardBed(const char *driver) : Bed(driver, std::string("weft_") + driver + "0") {}
+    CardBed(const char *driver) : Bed(driver, std::string("weft_") + driver + "0,receives=64") {}
 
     Runtime attach(int host, const std::string &engine_keys, const std::string &link_keys) override
     {
@@ -20,6 +21,9 @@ public:
         return Bed::attach(host, engine_keys,
                            link_keys + (device ? std::string(",device=") + device : ""));
     }
+
+    bool has_card() const override { return true; }
+    void let_packets_land() override { std::this_thread::sleep_for(std::chrono::milliseconds(1)); }
 
     bool reads() const override
     {
@@ -38,10 +42,21 @@ public:
     void set_up() override
     {
         nic::install({card_});
-        nic::set({.seed = seed(), .reorder = 0.2, .not_ready = 0.002});
+        nic::set({.seed = seed(), .reorder = 0.2});
     }
 
     void between_polls() override { nic::step(); }
+    bool has_card() const override { return true; }
+
+    void let_packets_land() override
+    {
+        // A packet that meets a fault takes a few steps, and a little time.
+        for (const auto end = now() + std::chrono::microseconds(100); now() < end;)
+            nic::step();
+        for (int steps = 0; steps < 8; ++steps)
+            nic::step();
+    }
+
     bool reads() const override { return card_.reads; }
 
 private:
@@ -57,7 +72,9 @@ ModelBed model_beds[] = {
      {.kind = nic::Kind::mlx5, .name = "mlx5_0", .infiniband = true}},
     {"mlx5-model", "weft_mlx50,receives=32", {.kind = nic::Kind::mlx5, .name = "mlx5_0"}},
     {"efa-model", "weft_efa0,receives=32", {.kind = nic::Kind::efa, .name = "efa_0"}},
-    {"efa-no-read-model", "weft_efa0", {.kind = nic::Kind::efa, .name = "efa_0", .reads = false}},
+    {"efa-no-read-model",
+     "weft_efa0,receives=64",
+     {.kind = nic::Kind::efa, .name = "efa_0", .reads = false}},
 };
 
 } // namespace

@@ -5,3 +5,12 @@ endif
 beds += ['mlx5-model', 'efa-model']
 bed_sources += files('beds.cpp')
 bed_deps += nic_model
+unit_tests += {'rdma': files('beds.cpp', 'cache.cpp', 'choice.cpp', 'queues.cpp')}
+unit_test_deps += {'rdma': nic_model}
+unit_test_beds += {'rdma': 'mlx5-model'}
+
+benchmark('mlx5',
+    executable('bench-mlx5', '../perf/mlx5.cpp',
+        dependencies: [core_dep, nic_model, dependency('benchmark')],
+    ),
+)

@@ -5,13 +5,6 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
-#include <sys/prctl.h>
-#include <sys/ptrace.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include <map>
 
 using namespace weft;
 using namespace weft::test;
@@ -90,45 +83,16 @@ ROLE(exchange_between_marks)
     Pair pair({.engine = ",yield=0"});
     pair.shake_hands();
     exchange(pair, 1000);
-    prctl(PR_SET_PTRACER, getppid());
-    tell_parent("ready");
-    hear_parent();
-    syscall(SYS_getppid);
-    exchange(pair, rounds);
-    syscall(SYS_getppid);
-    pause();
+    have_system_calls_counted([&] { exchange(pair, rounds); });
 }
 
 TEST(small_messages_take_no_system_call)
 {
     const Process process("exchange_between_marks");
-    const pid_t pid = process.pid();
-    process.hear();
-    if (ptrace(PTRACE_SEIZE, pid, 0, PTRACE_O_TRACESYSGOOD) != 0)
-        skip("this host forbids ptrace");
-    ptrace(PTRACE_INTERRUPT, pid, 0, 0);
-    waitpid(pid, nullptr, 0);
-    const auto start = std::chrono::steady_clock::now();
-    process.tell("go");
-
-    std::map<std::uint64_t, std::size_t> calls;
-    while (calls[SYS_getppid] < 2) {
-        int status = 0;
-        __ptrace_syscall_info call{};
-        CHECK(ptrace(PTRACE_SYSCALL, pid, 0, 0) == 0 && waitpid(pid, &status, 0) == pid &&
-              WIFSTOPPED(status));
-        ptrace(PTRACE_GET_SYSCALL_INFO, pid, sizeof call, &call);
-        if (call.op == PTRACE_SYSCALL_INFO_ENTRY &&
-            (calls[SYS_getppid] != 0 || call.entry.nr == SYS_getppid))
-            ++calls[call.entry.nr];
-    }
+    const auto [calls, time] = count_system_calls(process);
 
     // All that may be left is the slow timer: one look at the sockets a millisecond, each worker.
-    // Where the clock has no vDSO, reading it is a call too.
-    const auto ticks =
-        2 * ((std::chrono::steady_clock::now() - start) / std::chrono::milliseconds(1) + 1);
-    calls.erase(SYS_getppid);
-    calls.erase(SYS_clock_gettime);
+    const auto ticks = 2 * (time / std::chrono::milliseconds(1) + 1);
     std::printf(" %zu calls for %zu messages ", calls.empty() ? 0 : calls.begin()->second,
                 rounds * messages_per_round);
     CHECK(calls.size() <= 1);

@@ -5,7 +5,9 @@
 
 #include <poll.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -124,6 +126,45 @@ void Process::join()
     if (status_ == -1)
         waitpid(pid_, &status_, 0);
     CHECK_EQ(status_, 0);
+}
+
+void have_system_calls_counted(const std::function<void()> &work)
+{
+    prctl(PR_SET_PTRACER, getppid());
+    tell_parent("ready");
+    hear_parent();
+    syscall(SYS_getppid); // It marks the start and the end.
+    work();
+    syscall(SYS_getppid);
+    for (;;)
+        pause();
+}
+
+SystemCalls count_system_calls(const Process &process)
+{
+    const pid_t pid = process.pid();
+    process.hear();
+    if (ptrace(PTRACE_SEIZE, pid, 0, PTRACE_O_TRACESYSGOOD) != 0)
+        skip("this host forbids ptrace");
+    ptrace(PTRACE_INTERRUPT, pid, 0, 0);
+    waitpid(pid, nullptr, 0);
+    const auto start = std::chrono::steady_clock::now();
+    process.tell("go");
+
+    std::map<std::uint64_t, std::size_t> calls;
+    while (calls[SYS_getppid] < 2) {
+        int status = 0;
+        __ptrace_syscall_info call{};
+        CHECK(ptrace(PTRACE_SYSCALL, pid, 0, 0) == 0 && waitpid(pid, &status, 0) == pid &&
+              WIFSTOPPED(status));
+        ptrace(PTRACE_GET_SYSCALL_INFO, pid, sizeof call, &call);
+        if (call.op == PTRACE_SYSCALL_INFO_ENTRY &&
+            (calls[SYS_getppid] != 0 || call.entry.nr == SYS_getppid))
+            ++calls[call.entry.nr];
+    }
+    calls.erase(SYS_getppid);
+    calls.erase(SYS_clock_gettime);
+    return {calls, std::chrono::steady_clock::now() - start};
 }
 
 std::size_t open_descriptors()

@@ -5,6 +5,10 @@
 
 #include <sys/types.h>
 
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -52,6 +56,16 @@ private:
     int socket_;
     int status_ = -1;
 };
+
+struct SystemCalls {
+    std::map<std::uint64_t, std::size_t> by_number;
+    std::chrono::nanoseconds time;
+};
+
+/// In a role, which ends with it: does the work while the test counts this thread's system calls.
+[[noreturn]] void have_system_calls_counted(const std::function<void()> &work);
+/// Reading the clock does not count: it is a call only where the kernel offers no vDSO.
+SystemCalls count_system_calls(const Process &process);
 
 /// What this process holds now.
 std::size_t open_descriptors();

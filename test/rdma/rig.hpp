@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Nodes on modelled cards of a test's own choosing.
+#pragma once
+
+#include "conformance/node.hpp"
+#include "nic/nic.hpp"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+namespace weft::test {
+
+inline const nic::Card connectx{.kind = nic::Kind::mlx5, .name = "mlx5_0"};
+inline const nic::Card efa{.kind = nic::Kind::efa, .name = "efa_0"};
+inline const char *const all_drivers[] = {"verbs", "mlx5", "efa"};
+
+/// The cards work only between the test's polls, so that it can catch them in the middle.
+inline void plug_in(std::vector<nic::Card> cards = {connectx, efa}, nic::Faults faults = {})
+{
+    Bed::current();
+    nic::install(std::move(cards));
+    faults.seed = seed();
+    faults.by_hand = true;
+    nic::set(faults);
+}
+
+inline NodeOptions on(const std::string &driver, const std::string &keys = "")
+{
+    return {.devices = {"weft_" + driver + "0" + keys}};
+}
+
+inline NodeOptions with_udp(NodeOptions options)
+{
+    options.devices.emplace_back("weft_udp0");
+    return options;
+}
+
+inline void send_and_check(Node &from, Peer to, Node &receiver, std::span<const std::byte> message)
+{
+    std::vector<std::byte> in(message.size());
+    receiver.recv(in);
+    from.send(to, message);
+    from.expect();
+    CHECK(receiver.expect().length == message.size() && std::ranges::equal(in, message));
+}
+
+inline void exchange_in_every_protocol(Pair &pair)
+{
+    for (const std::size_t size : size_of_each_protocol) {
+        send_and_check(pair.a, pair.to_b, pair.b, payload(size, size));
+        send_and_check(pair.b, pair.to_a, pair.a, payload(size, size + 1));
+    }
+}
+
+/// What is written to standard error meanwhile.
+inline std::string errors_of(const std::function<void()> &work)
+{
+    struct Diversion {
+        Diversion() { dup2(file, STDERR_FILENO); }
+        ~Diversion()
+        {
+            dup2(before, STDERR_FILENO);
+            close(before);
+            close(file);
+        }
+        int file = memfd_create("errors", 0);
+        int before = dup(STDERR_FILENO);
+    } diversion;
+    work();
+    std::string text(static_cast<std::size_t>(lseek(diversion.file, 0, SEEK_CUR)), ' ');
+    CHECK(pread(diversion.file, text.data(), text.size(), 0) == std::ssize(text));
+    return text;
+}
+
+} // namespace weft::test
