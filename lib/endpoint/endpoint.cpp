@@ -37,6 +37,14 @@ Result<> check(const Runtime &runtime, const Endpoint::Options &options)
         if (counter && &counter->worker != options.worker)
             return Error{WEFT_ERR_INVALID, "the counter is not one of the endpoint's worker; open "
                                            "it on that worker, and give both"};
+    if (options.receiver && &options.receiver->worker != options.worker)
+        return Error{WEFT_ERR_INVALID,
+                     "the receiver is not on the endpoint's worker; give its `worker`"};
+    if (options.receiver &&
+        (options.lend_limit != 0 || options.datagrams || !options.receiver->takes_receives() ||
+         options.receiver->is_for_datagrams()))
+        return Error{WEFT_ERR_INVALID, "the receiver must take posted receives, and neither "
+                                       "endpoint can have `lend_limit` or WEFT_DATAGRAM"};
     if (options.lend_limit > WEFT_MAX_LENT)
         return make_error(WEFT_ERR_LIMIT, "`lend_limit` is ", int{WEFT_MAX_LENT}, " at most, not ",
                           options.lend_limit, "; claim longer messages");
@@ -64,11 +72,13 @@ Endpoint::Endpoint(std::unique_ptr<Worker> created, Worker &used, const Options 
             (options.recv_queue ? *options.recv_queue : own_queue).completions),
       worker(used), send_queue_(options.send_queue ? *options.send_queue : own_queue),
       recv_queue_(options.recv_queue ? *options.recv_queue : own_queue),
-      receive_limit_(options.lend_limit == 0 ? max_receives : 0),
+      receive_limit_(options.lend_limit == 0 && !options.receiver ? max_receives : 0),
       quick_limit_(options.datagrams ? 0 : receive_limit_), counters_(options.counters),
       peer_events_(options.peer_events)
 {
     context = options.context;
+    if (options.receiver)
+        receiver = options.receiver;
     if (options.lend_limit != 0)
         library = std::make_unique<proto::Library>(worker.runtime.settings, options.lend_limit,
                                                    options.lend_minimum);
@@ -90,6 +100,8 @@ void Endpoint::bind(int change)
     for (Counter *counter : counters_)
         if (counter)
             counter->bindings += step;
+    if (receiver != this)
+        static_cast<Endpoint *>(receiver)->served_ += step;
     if (!own_worker)
         worker.dependants += step;
     if (counters.remote_read || counters.remote_write)
@@ -106,7 +118,7 @@ Result<std::unique_ptr<Endpoint>> Endpoint::open(Runtime &runtime, const Options
         return created.error();
     Worker &used = options.worker ? *options.worker : **created;
     std::unique_ptr<Endpoint> endpoint(new Endpoint(std::move(*created), used, options));
-    const Result<ContextId> number = used.attach(*endpoint);
+    const Result<ContextId> number = used.attach(*endpoint, options.number);
     if (!number)
         return number.error();
     endpoint->context_ = *number;
@@ -375,8 +387,28 @@ void Endpoint::fail_posted(Status status, PeerId only)
     }
 }
 
+void Endpoint::refuse_shared_unexpected()
+{
+    const auto is_ours = [this](const proto::Message &message) {
+        return &message.connection->scope == this;
+    };
+    for (proto::Matcher &queues : receiver->matchers) {
+        queues.unexpected.for_each([&](match::Unexpected &waiting) {
+            if (auto &message = static_cast<proto::Message &>(waiting); is_ours(message)) {
+                proto::take(message);
+                proto::discard(message, true);
+            }
+        });
+    }
+    for (proto::Claim &claim : receiver->claims)
+        if (is_ours(*claim.message))
+            proto::discard(proto::give_up(*receiver, claim), true);
+}
+
 void Endpoint::refuse_unexpected()
 {
+    if (receiver != this)
+        refuse_shared_unexpected();
     for (proto::Matcher &queues : matchers) {
         while (auto *message = static_cast<proto::Message *>(queues.unexpected.front())) {
             proto::take(*message);
@@ -408,6 +440,8 @@ Result<> Endpoint::close()
     for (const std::unique_ptr<Layer> &each : layers_)
         if (const char *objection = each ? each->objection_to_closing() : nullptr)
             return Error{WEFT_ERR_BUSY, objection};
+    if (served_ != 0)
+        return Error{WEFT_ERR_BUSY, "the endpoint is the receiver of others; close them first"};
     fail_posted(WEFT_ERR_CANCELED, PeerId::any);
     if (!std::exchange(closing, true)) {
         // Refusing what arrives frees a peer that is closing too, and waits for us in its turn.

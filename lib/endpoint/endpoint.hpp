@@ -40,6 +40,8 @@ public:
         bool peer_events = false;
         bool datagrams = false;
         void *context = nullptr;
+        Endpoint *receiver = nullptr;
+        std::optional<std::uint32_t> number = {};
     };
 
     static Result<std::unique_ptr<Endpoint>> open(Runtime &runtime, const Options &options);
@@ -52,6 +54,7 @@ public:
     Result<weft_path> path(PeerId peer);
     Result<weft_traffic> traffic(std::size_t index);
 
+    bool takes_receives() const { return !library && receiver == this; }
     weft_room room(PeerId peer);
     Status cancel(const void *wanted);
 
@@ -156,6 +159,7 @@ private:
     void bind(int change);
     void fail_posted(Status status, PeerId only);
     void refuse_unexpected();
+    void refuse_shared_unexpected();
     bool has_sends_under_way();
 
     CompletionQueue &send_queue_;
@@ -167,7 +171,8 @@ private:
     proto::Receive::Role usual_role_;
     std::array<Counter *, 6> counters_;
     bool peer_events_;
-    Result<> undelivered_; ///< The first peer that accepted sends did not reach.
+    std::size_t served_ = 0; ///< The others whose receiver it is.
+    Result<> undelivered_;   ///< The first peer that accepted sends did not reach.
     List<proto::Connection, proto::Scope> connections_;
     std::map<std::string_view, weft_traffic> past_traffic_;
     Result<> restriction_;

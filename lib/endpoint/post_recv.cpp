@@ -41,8 +41,11 @@ match::Pattern pattern_of(const weft_recv_op &op)
 
 [[gnu::noinline]] Status Endpoint::refuse_receive()
 {
-    if (!library)
+    if (takes_receives())
         return WEFT_AGAIN;
+    if (!library)
+        return refuse(
+            {WEFT_ERR_INVALID, "the endpoint was opened with a `receiver`; post to that"});
     return refuse({WEFT_ERR_INVALID, "an endpoint with `lend_limit` reports each message by "
                                      "itself; use weft_claim, or open it without that"});
 }
@@ -169,7 +172,7 @@ Status Endpoint::peek(const weft_recv_op &op, weft_completion &found)
         return refuse(valid.error());
     if (datagrams_)
         return refuse({WEFT_ERR_INVALID, "datagrams cannot be peeked at; post a receive"});
-    if (const Status status = library ? refuse_receive() : check_source(PeerId{op.peer});
+    if (const Status status = takes_receives() ? check_source(PeerId{op.peer}) : refuse_receive();
         status < 0)
         return status;
     match::UnexpectedQueue &waiting = matcher(op.flags).unexpected;

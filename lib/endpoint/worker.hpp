@@ -135,8 +135,8 @@ public:
     /// Straight after a poll.
     Sleep prepare_sleep(Instant now, const Bell *bell) noexcept;
 
-    /// Gives the endpoint the lowest free context, and listens for it.
-    Result<ContextId> attach(Endpoint &endpoint);
+    /// Gives the endpoint that number or else the lowest free one, and listens for it.
+    Result<ContextId> attach(Endpoint &endpoint, std::optional<std::uint32_t> number);
     void stop_listening(ContextId context);
     void detach(ContextId context) { endpoints_.erase(context); }
     Endpoint *endpoint(ContextId context) const;

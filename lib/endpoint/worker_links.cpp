@@ -253,15 +253,20 @@ void OpenLink::replaced(link::Channel &channel, link::ChannelPtr carrier, std::s
     ++worker.events;
 }
 
-Result<ContextId> Worker::attach(Endpoint &endpoint)
+Result<ContextId> Worker::attach(Endpoint &endpoint, std::optional<std::uint32_t> number)
 {
-    if (endpoints_.size() > std::numeric_limits<std::uint16_t>::max())
-        return Error{WEFT_ERR_LIMIT, "a worker has 65536 endpoints at most; open another worker"};
+    if (std::max<std::size_t>(endpoints_.size(), number.value_or(0)) >
+        std::numeric_limits<std::uint16_t>::max())
+        return Error{WEFT_ERR_LIMIT,
+                     "a worker has 65536 endpoints at most, numbered from 0; open another worker"};
     std::uint16_t lowest_free = 0;
     for (auto used = endpoints_.begin();
          used != endpoints_.end() && used->first == ContextId{lowest_free}; ++used)
         ++lowest_free;
-    const ContextId context{lowest_free};
+    const auto context = static_cast<ContextId>(number.value_or(lowest_free));
+    if (endpoints_.contains(context))
+        return make_error(WEFT_ERR_ADDRESS_IN_USE, "another endpoint has the address ",
+                          to_string(address(context)), "; close that, or choose another number");
 
     for (auto open = links_.begin(); open != links_.end(); ++open) {
         const Result<> listening = (*open)->listens ? (*open)->link->listen(context) : Result<>();

@@ -42,6 +42,13 @@ public:
 
     void remove(Unexpected &message);
 
+    /// `visit` may remove the one that it is given.
+    void for_each(auto &&visit)
+    {
+        for (Unexpected &message : messages_)
+            visit(message);
+    }
+
 private:
     struct Access {
         Shape shape;

@@ -67,14 +67,16 @@ void keep(Message &message)
         connection.unlent.push_back(message);
         connection.engine.lending.include(connection);
     } else {
-        connection.scope.matcher(message.flags).unexpected.push(message);
+        connection.scope.receiver_of(message.flags).matcher(message.flags).unexpected.push(message);
     }
 }
 
 void take(Message &message)
 {
     account(message, -1);
-    message.connection->scope.matcher(message.flags).unexpected.remove(message);
+    message.connection->scope.receiver_of(message.flags)
+        .matcher(message.flags)
+        .unexpected.remove(message);
 }
 
 std::size_t unstash(Message &message, const Receive &receive)

@@ -25,14 +25,15 @@ void let_go(Scope &scope, MultiReceive &multi)
 {
     if (--multi.holders != 0)
         return;
-    --scope.receives_pending;
+    --scope.receiver->receives_pending;
     scope.received.push(multi);
 }
 
 } // namespace
 
-Receive *take_receive(Scope &scope, const wire::Label &label, PeerId source, std::size_t length)
+Receive *take_receive(Scope &addressee, const wire::Label &label, PeerId source, std::size_t length)
 {
+    Scope &scope = addressee.receiver_of(label.flags);
     Matcher &queues = scope.matcher(label.flags);
     while (auto *receive = static_cast<Receive *>(queues.posted.find({label.tag, source}))) {
         if (receive->role != Role::multi) {
@@ -55,7 +56,7 @@ void complete(Scope &scope, Receive &receive)
         scope.report(receive, scope.received, scope.counters.recv);
         let_go(scope, whole);
     } else {
-        --scope.receives_pending;
+        --scope.receiver_of(receive.result.flags).receives_pending;
         scope.report(receive, scope.received, scope.counters.recv);
     }
 }

@@ -8,7 +8,8 @@
 namespace weft::proto {
 
 /// The oldest receive that matches a message of this length, taken off the queue; or null.
-Receive *take_receive(Scope &scope, const wire::Label &label, PeerId source, std::size_t length);
+Receive *take_receive(Scope &addressee, const wire::Label &label, PeerId source,
+                      std::size_t length);
 
 /// Reports a receive whose result is filled in.
 void complete(Scope &scope, Receive &receive);

@@ -105,6 +105,12 @@ public:
         return matchers[(flags & WEFT_UNTAGGED) != 0 ? 1 : 0];
     }
 
+    /// Where such messages are matched, and their receives counted.
+    Scope &receiver_of(std::uint32_t flags)
+    {
+        return (flags & wire::Label::inner) != 0 ? *this : *receiver;
+    }
+
     /// Takes a receive off the posted queue.
     void withdraw(Matcher &from, Receive &receive)
     {
@@ -148,6 +154,7 @@ public:
     Engine &engine;
     Completions &sent;
     Completions &received;
+    Scope *receiver = this; ///< Whose receives take the users' messages that come here.
     std::vector<Route> routes;
     std::size_t receives_pending = 0;
     Counters counters{};

@@ -9,6 +9,8 @@
 
 namespace weft {
 
+class Endpoint;
+
 struct EndpointOptions {
     std::optional<std::string> listen = {};
     Worker *worker = nullptr;
@@ -19,6 +21,8 @@ struct EndpointOptions {
     std::size_t lend_minimum = 0;
     std::uint32_t flags = 0; ///< As in weft_endpoint_options.
     void *context = nullptr;
+    Endpoint *receiver = nullptr;
+    std::optional<std::uint16_t> number = {};
 };
 
 class Endpoint {

@@ -219,6 +219,7 @@ WEFT_API weft_status weft_cq_close(weft_cq *cq);
 #define WEFT_THREAD_SAFE (1U << 21) /**< Worker: any threads may use it at once. */
 #define WEFT_AT_ONCE (1U << 22) /**< If it is done within the call: WEFT_OK, and no completion. */
 #define WEFT_MAIL (1U << 23)    /**< Completion: of weft_mailbox_post (lcores.h). */
+#define WEFT_OWN_NUMBER (1U << 24) /**< Endpoint: take the given number. */
 #define WEFT_COLLECTIVE (1U << 26) /**< Completion: of an operation of collective.h. */
 #define WEFT_CONNECTION (1U << 27) /**< Completion: an event of connection.h. */
 #define WEFT_DATAGRAM (1U << 28)   /**< Endpoint: each message is one packet, and may be lost. */
@@ -293,6 +294,12 @@ typedef struct weft_endpoint_options {
     size_t lend_minimum;
     uint64_t flags; /**< WEFT_PEER_EVENT, WEFT_DATAGRAM, and those for a worker of its own. */
     void *context;  /**< For completions with WEFT_REMOTE, WEFT_PEER_EVENT, WEFT_CONNECTION. */
+    /**
+     * An endpoint of `worker` whose receives take this one's messages too, and which closes after
+     * it. This one takes no posts of receives. Its messages still complete in its own queue.
+     */
+    weft_endpoint *receiver;
+    uint32_t number; /**< With WEFT_OWN_NUMBER: the N of its address. Otherwise the lowest free. */
 } weft_endpoint_options;
 
 /** With NULL options the endpoint gets its own worker and one queue for both directions. */

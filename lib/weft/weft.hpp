@@ -99,7 +99,9 @@ public:
         plain.context = options.context;
         plain.lend_limit = options.lend_limit;
         plain.lend_minimum = options.lend_minimum;
-        plain.flags = options.flags;
+        plain.flags = options.flags | (options.number ? WEFT_OWN_NUMBER : 0);
+        plain.receiver = options.receiver ? options.receiver->handle() : nullptr;
+        plain.number = options.number.value_or(0);
         weft_endpoint *endpoint = nullptr;
         if (const Status status = weft_endpoint_open(handle(), &plain, &endpoint); status < 0)
             return detail::last_error(status);

@@ -257,3 +257,59 @@ TEST(a_send_that_is_still_queued_can_be_canceled_and_the_others_keep_their_order
     pair.a.expect_idle();
     pair.b.expect_idle();
 }
+
+TEST(one_endpoints_receives_take_the_messages_of_others_on_its_worker)
+{
+    Pair pair(small_thresholds, {.link = small_thresholds.link, .shares_worker = true});
+    Node &host = pair.b;
+    Worker *worker = host.worker ? &*host.worker : nullptr;
+    const EndpointOptions sharing = {.worker = worker, .receiver = &host.endpoint, .number = 9};
+    Endpoint member = must(host.runtime.open_endpoint(sharing));
+    CHECK(to_string(member.address()).ends_with("/9"));
+    must_fail(host.runtime.open_endpoint(sharing), WEFT_ERR_ADDRESS_IN_USE);
+    must_fail(host.runtime.open_endpoint({.receiver = &host.endpoint}), WEFT_ERR_INVALID);
+    must_fail(host.runtime.open_endpoint({.worker = worker, .receiver = &member}),
+              WEFT_ERR_INVALID);
+    CHECK_CONTAINS(member.recv(std::span<char>()).error().message, "with a `receiver`");
+    must_fail(member.peek(), WEFT_ERR_INVALID);
+    must_fail(host.endpoint.close(), WEFT_ERR_BUSY);
+
+    const Peer to_member = must(pair.a.runtime.add_peer(member.address()));
+    const std::size_t room = host.endpoint.room().receives;
+    const auto await_message = [&](std::uint64_t tag, std::uint32_t flags) {
+        poll_until(
+            [&] { return must(host.endpoint.peek({.tag = tag, .flags = flags})).has_value(); });
+    };
+    for (const std::size_t size : size_of_each_protocol) {
+        for (const bool is_unexpected : {false, true}) {
+            const std::vector<std::byte> out = payload(size, size);
+            Inbox in(size);
+            pair.a.send(to_member, out);
+            if (is_unexpected)
+                await_message(0, 0);
+            host.recv(in.room(), {.context = &in});
+            Completion done[1];
+            poll_until([&] { return !member.poll(done).empty(); });
+            CHECK(done->ok() && done->context == &in && in.has(size, size));
+            pair.a.expect();
+        }
+    }
+    CHECK_EQ(host.endpoint.room().receives, room);
+
+    // Closing takes the member's messages out of the shared queue, and leaves the others.
+    const std::vector<std::byte> large = payload(size_of_each_protocol[2], 1);
+    for (const std::uint64_t tag : {1U, 2U}) {
+        pair.a.send(to_member, large, {.tag = tag});
+        await_message(tag, tag == 1 ? 0 : WEFT_CLAIM);
+    }
+    pair.a.send(pair.to_b, {}, {.tag = 3, .flags = WEFT_QUIET});
+    await_message(3, 0);
+    Result<> closed;
+    Bed::current().wait_beside([&] { closed = member.close(); }, [&] { pair.a.poll(); });
+    must(closed);
+    pair.a.expect(WEFT_ERR_PEER_GONE);
+    pair.a.expect(WEFT_ERR_PEER_GONE);
+    host.recv({}, {.ignore = ~0ULL});
+    CHECK_EQ(host.expect().tag, 3U);
+    host.expect_idle();
+}
