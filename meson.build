@@ -16,6 +16,10 @@ if cpp.get_id() == 'gcc' and get_option('b_sanitize') != 'none'
     # Under sanitizers g++ raises this falsely for an empty std::optional. Other builds keep it.
     add_project_arguments('-Wno-maybe-uninitialized', language: 'cpp')
 endif
+if cpp.get_id() == 'gcc' and get_option('b_sanitize') == 'thread'
+    # It does not model fences. Ours order wake-ups and other processes, and no thread's data.
+    add_project_arguments('-Wno-tsan', language: 'cpp')
+endif
 
 # As system headers: DPDK's are C, and C++20 warns about them.
 dpdk = dependency('libdpdk', version: '>= 22.11', include_type: 'system')
