@@ -2,6 +2,9 @@
 #include "ofi/address_vector.hpp"
 
 #include "ofi/address.hpp"
+#include "ofi/offer.hpp"
+
+#include <weft/lcores.h>
 
 #include <charconv>
 #include <cstring>
@@ -10,6 +13,14 @@ namespace weft::ofi {
 namespace {
 
 using Addresses = std::vector<std::optional<weft_address>>;
+
+/// Of the endpoint, on its worker.
+std::size_t number_of(const weft_address &address)
+{
+    const std::string text = to_text(address);
+    const std::size_t slash = text.rfind('/');
+    return slash == std::string::npos ? 0 : std::stoul(text.substr(slash + 1));
+}
 
 int insert_all(fid_av *handle, const Addresses &addresses, fi_addr_t *indices, std::uint64_t flags,
                void *context)
@@ -128,7 +139,8 @@ fi_ops_av operations = {
 fi_ops AddressVector::base_operations = base_table(close_in_domain<AddressVector>, bind);
 
 AddressVector::AddressVector(Domain &owner, const fi_av_attr &attributes)
-    : fid_av{{}, &operations}, domain(owner), reports_events_((attributes.flags & FI_EVENT) != 0)
+    : fid_av{{}, &operations}, domain(owner), context_bits_(attributes.rx_ctx_bits),
+      reports_events_((attributes.flags & FI_EVENT) != 0)
 {
 }
 
@@ -136,15 +148,17 @@ AddressVector::~AddressVector()
 {
     for (const auto &[peer, index] : indices_)
         domain->remove_peer(peer);
+    for (const auto &[named, peer] : contexts_)
+        domain->remove_peer(peer);
 }
 
 int AddressVector::open(fid_domain *domain, fi_av_attr *attributes, fid_av **vector, void *context)
 {
-    if (!attributes || attributes->type > FI_AV_TABLE)
+    if (!attributes || attributes->type > FI_AV_TABLE || attributes->rx_ctx_bits < 0 ||
+        attributes->rx_ctx_bits > 32)
         return -FI_EINVAL;
-    // A named vector is shared among processes; context bits are for scalable endpoints.
-    if (attributes->name || attributes->rx_ctx_bits != 0 ||
-        (attributes->flags & ~(FI_EVENT | FI_SYMMETRIC)) != 0)
+    // A named vector is shared among processes.
+    if (attributes->name || (attributes->flags & ~(FI_EVENT | FI_SYMMETRIC)) != 0)
         return -FI_ENOSYS;
     if (attributes->type == FI_AV_UNSPEC)
         attributes->type = FI_AV_TABLE;
@@ -157,7 +171,49 @@ int AddressVector::open(fid_domain *domain, fi_av_attr *attributes, fid_av **vec
 fi_addr_t AddressVector::index_of(weft_peer peer) const
 {
     const auto found = indices_.lower_bound({peer, 0});
-    return found != indices_.end() && found->first == peer ? found->second : FI_ADDR_NOTAVAIL;
+    return found != indices_.end() && found->first == peer ? found->second : index_of_context(peer);
+}
+
+weft_peer AddressVector::peer_of_context(fi_addr_t named) noexcept
+try {
+    if (context_bits_ == 0)
+        return no_peer;
+    const auto context = static_cast<std::uint32_t>(named >> (64 - context_bits_));
+    const fi_addr_t index = named << context_bits_ >> context_bits_;
+    if (const auto known = contexts_.find({index, context}); known != contexts_.end())
+        return known->second;
+    weft_address address;
+    weft_peer added = no_peer;
+    if (index >= peers_.size() || context >= offer::contexts ||
+        weft_peer_address(domain->runtime, peers_[index], &address) != WEFT_OK ||
+        weft_address_sibling(&address, 0, number_of(address) + context * offer::context_stride,
+                             &address) != WEFT_OK ||
+        domain->add_peer(address, added) != WEFT_OK)
+        return no_peer;
+    return contexts_[{index, context}] = added;
+} catch (const std::bad_alloc &) {
+    return no_peer;
+}
+
+fi_addr_t AddressVector::index_of_context(weft_peer peer) const noexcept
+try {
+    if (const auto known = sending_contexts_.find(peer); known != sending_contexts_.end())
+        return known->second;
+    weft_address address;
+    if (weft_peer_address(domain->runtime, peer, &address) != WEFT_OK ||
+        number_of(address) < offer::context_stride ||
+        weft_address_sibling(&address, 0, number_of(address) % offer::context_stride, &address) !=
+            WEFT_OK)
+        return FI_ADDR_NOTAVAIL;
+    // Adding it is the way to its handle, which is that of an entry if there is one.
+    weft_peer first = no_peer;
+    if (domain->add_peer(address, first) != WEFT_OK)
+        return FI_ADDR_NOTAVAIL;
+    const fi_addr_t index = index_of(first);
+    domain->remove_peer(first);
+    return index == FI_ADDR_NOTAVAIL ? index : sending_contexts_[peer] = index;
+} catch (const std::bad_alloc &) {
+    return FI_ADDR_NOTAVAIL;
 }
 
 fi_addr_t AddressVector::insert(const weft_address &address)
@@ -203,13 +259,19 @@ int AddressVector::insert(std::span<const std::optional<weft_address>> addresses
 
 bool AddressVector::remove(fi_addr_t index)
 {
-    const weft_peer removed = peer(index);
+    const weft_peer removed = index < peers_.size() ? peers_[index] : no_peer;
     if (removed == no_peer)
         return false;
     vacant_.insert(index);
     peers_[index] = no_peer;
     indices_.erase({removed, index});
     domain->remove_peer(removed);
+    sending_contexts_.clear();
+    const auto first = contexts_.lower_bound({index, 0});
+    const auto end = contexts_.lower_bound({index + 1, 0});
+    for (const auto &[named, peer] : std::ranges::subrange(first, end))
+        domain->remove_peer(peer);
+    contexts_.erase(first, end);
     return true;
 }
 

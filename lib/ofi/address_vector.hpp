@@ -4,6 +4,7 @@
 
 #include "ofi/domain.hpp"
 
+#include <map>
 #include <optional>
 #include <set>
 
@@ -21,12 +22,12 @@ public:
     AddressVector(Domain &owner, const fi_av_attr &attributes);
     ~AddressVector();
 
-    weft_peer peer(fi_addr_t index) const
+    weft_peer peer(fi_addr_t index)
     {
-        return index < peers_.size() ? peers_[index] : no_peer;
+        return index < peers_.size() ? peers_[index] : peer_of_context(index);
     }
 
-    /// FI_ADDR_NOTAVAIL for a sender that is not in the table.
+    /// FI_ADDR_NOTAVAIL for a sender that is not in the table. A context is its scalable endpoint.
     fi_addr_t index_of(weft_peer peer) const;
 
     /// Returns how many went in. An empty address is one that did not resolve.
@@ -39,10 +40,16 @@ public:
 
 private:
     fi_addr_t insert(const weft_address &address);
+    /// For what fi_rx_addr gives. Contexts are added as they are first named.
+    weft_peer peer_of_context(fi_addr_t named) noexcept;
+    fi_addr_t index_of_context(weft_peer peer) const noexcept;
 
     std::vector<weft_peer> peers_;
     std::set<fi_addr_t> vacant_;
     std::set<std::pair<weft_peer, fi_addr_t>> indices_;
+    std::map<std::pair<fi_addr_t, std::uint32_t>, weft_peer> contexts_; ///< By index and context.
+    mutable std::unordered_map<weft_peer, fi_addr_t> sending_contexts_; ///< Those looked up so far.
+    int context_bits_;
     bool reports_events_;
 };
 

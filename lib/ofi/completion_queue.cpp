@@ -204,6 +204,8 @@ bool CompletionQueue::take_signal()
 template <typename Entry>
 ssize_t CompletionQueue::read(std::span<Entry> entries, fi_addr_t *sources)
 {
+    if (held.empty() && !further.empty()) [[unlikely]]
+        collect();
     if (!held.empty()) [[unlikely]]
         return read_held(entries, sources);
     weft_completion done[burst];
@@ -276,9 +278,16 @@ void CompletionQueue::add_explanation(fi_cq_err_entry &entry, const weft_complet
 
 void CompletionQueue::collect() noexcept
 {
+    collect(queue);
+    for (weft_cq *other : further)
+        collect(other);
+}
+
+void CompletionQueue::collect(weft_cq *from) noexcept
+{
     weft_completion done[burst];
     for (std::size_t count = burst; count == burst;) {
-        count = weft_poll(queue, done, burst);
+        count = weft_poll(from, done, burst);
         hold({done, count});
     }
 }

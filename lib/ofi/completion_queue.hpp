@@ -32,6 +32,7 @@ public:
 
     Use<Domain> domain;
     weft_cq *queue = nullptr;
+    std::vector<weft_cq *> further; ///< Of contexts that were enabled too late to be bound to that.
 
     /// Before Weft's own: those from a failure on, and those that the provider made.
     std::deque<weft_completion> held;
@@ -47,6 +48,7 @@ public:
 private:
     template <typename Entry>
     ssize_t read_held(std::span<Entry> entries, fi_addr_t *sources);
+    void collect(weft_cq *from) noexcept;
     fi_addr_t source_of(const weft_completion &completion) const;
     void add_explanation(fi_cq_err_entry &entry, const weft_completion &failed);
     void hold(std::span<const weft_completion> completions) noexcept;

@@ -2,7 +2,7 @@
 #include "ofi/domain.hpp"
 
 #include "ofi/address.hpp"
-#include "ofi/endpoint.hpp"
+#include "ofi/contexts.hpp"
 #include "ofi/offer.hpp"
 
 #include <cstdlib>
@@ -35,11 +35,11 @@ fi_ops_domain operations = {
     .av_open = AddressVector::open,
     .cq_open = CompletionQueue::open,
     .endpoint = Endpoint::open,
-    .scalable_ep = unsupported,
+    .scalable_ep = open_scalable_endpoint,
     .cntr_open = Counter::open,
     .poll_open = unsupported,
-    .stx_ctx = unsupported,
-    .srx_ctx = unsupported,
+    .stx_ctx = SharedTransmit::open,
+    .srx_ctx = open_shared_receive,
     .query_atomic = query_atomic,
     .query_collective = unsupported,
     .endpoint2 =
@@ -69,12 +69,8 @@ Domain::~Domain()
 int Domain::open(fid_fabric *fabric, fi_info *info, fid_domain **domain, void *context)
 {
     return guarded([&] {
-        if (!info || !info->domain_attr)
+        if (!info || !info->domain_attr || !offer::admits(*info, "domain"))
             return -FI_EINVAL;
-        if (const std::string objection = offer::objection_to(*info); !objection.empty()) {
-            warn("cannot open the domain: " + objection);
-            return -FI_EINVAL;
-        }
         const std::optional<weft_address> source =
             info->src_addr ? read_address(info->src_addr, info->src_addrlen) : resolve_own(nullptr);
         if (!source)
@@ -108,6 +104,32 @@ void Domain::unlock()
 {
     sleepers.review();
     mutex_.unlock();
+}
+
+int Domain::open_endpoint(weft_endpoint_options options, Number number, weft_endpoint *&opened)
+{
+    has_had_endpoint_ = true;
+    options.size = sizeof options;
+    options.worker = worker;
+    options.flags |= number.first != 0 || !reserved_.empty() ? WEFT_OWN_NUMBER : 0;
+    for (options.number = number.first; options.number <= UINT16_MAX; ++options.number) {
+        if (!number.exact && reserved_.contains(options.number % offer::context_stride))
+            continue;
+        const weft_status status = weft_endpoint_open(runtime, &options, &opened);
+        if (status != WEFT_ERR_ADDRESS_IN_USE || number.exact)
+            return status == WEFT_OK ? 0 : refusal(status);
+    }
+    return -FI_ENOSPC;
+}
+
+std::optional<std::uint32_t> Domain::reserve_number()
+{
+    if (!has_had_endpoint_ && reserved_.insert(0).second)
+        return 0;
+    for (std::uint32_t number = offer::context_stride - 1; number > 0; --number)
+        if (reserved_.insert(number).second)
+            return number;
+    return std::nullopt;
 }
 
 weft_status Domain::add_peer(const weft_address &address, weft_peer &peer)

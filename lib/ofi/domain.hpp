@@ -8,6 +8,8 @@
 #include <rdma/fi_domain.h>
 
 #include <mutex>
+#include <optional>
+#include <set>
 #include <unordered_map>
 
 namespace weft::ofi {
@@ -54,6 +56,17 @@ public:
     weft_status add_peer(const weft_address &address, weft_peer &peer);
     void remove_peer(weft_peer peer);
 
+    struct Number {
+        std::uint32_t first;
+        bool exact; ///< Or else the lowest from there that is neither in use nor reserved.
+    };
+    /// It sets the options' size, worker and number.
+    int open_endpoint(weft_endpoint_options options, Number number, weft_endpoint *&opened);
+    /// Keeps a number for a scalable endpoint, and those a stride apart. They come from the top of
+    /// the first stride; but number 0, which a node and service name, goes to a domain's first.
+    std::optional<std::uint32_t> reserve_number();
+    void release_number(std::uint32_t number) { reserved_.erase(number); }
+
     const bool thread_safe;
     const int mr_mode;
     weft_runtime *runtime = nullptr;
@@ -71,6 +84,8 @@ private:
     Use<Fabric> fabric_;
     std::mutex mutex_;
     std::unordered_map<weft_peer, std::size_t> insertions_;
+    std::set<std::uint32_t> reserved_;
+    bool has_had_endpoint_ = false;
 };
 
 /// For an object of a domain, which must not be closed during another thread's call.

@@ -3,6 +3,7 @@
 #include "ofi/endpoint.hpp"
 
 #include "ofi/address.hpp"
+#include "ofi/contexts.hpp"
 #include "ofi/offer.hpp"
 
 namespace weft::ofi {
@@ -15,7 +16,7 @@ int close(fid *handle)
 {
     Endpoint &endpoint = as<Endpoint>(handle);
     return endpoint.domain->locked([&] {
-        const int result = endpoint.close();
+        const int result = endpoint.users == 0 ? endpoint.close() : -FI_EBUSY;
         if (result == 0)
             delete &endpoint;
         return result;
@@ -102,12 +103,8 @@ Endpoint::Endpoint(Domain &owner, const fi_info &info)
 int Endpoint::open(fid_domain *domain, fi_info *info, fid_ep **endpoint, void *context)
 {
     return guarded([&] {
-        if (!info)
+        if (!info || !offer::admits(*info, "endpoint"))
             return -FI_EINVAL;
-        if (const std::string objection = offer::objection_to(*info); !objection.empty()) {
-            warn("cannot open the endpoint: " + objection);
-            return -FI_EINVAL;
-        }
         if (!can_have_its_source(as<Domain>(domain), *info)) {
             warn("endpoints have their domain's port; give that source address to fi_domain");
             return -FI_EADDRNOTAVAIL;
@@ -125,6 +122,8 @@ int Endpoint::bind(struct fid *other, std::uint64_t flags)
         return bind_queue(as<CompletionQueue>(other), flags);
     if (is<Counter>(other))
         return bind_counter(as<Counter>(other), flags);
+    if (is<SharedTransmit>(other) || (is<Endpoint>(other) && other->fclass == FI_CLASS_SRX_CTX))
+        return bind_shared(other);
     if (is<AddressVector>(other) && !peers) {
         if (as<AddressVector>(other).domain.get() != domain.get())
             return -FI_EDOMAIN;
@@ -171,10 +170,8 @@ int Endpoint::bind_counter(Counter &counter, std::uint64_t flags)
     return 0;
 }
 
-int Endpoint::enable()
+int Endpoint::check_bindings() const
 {
-    if (endpoint)
-        return 0;
     if (!peers)
         return -FI_ENOAV;
     if (((caps_ & (FI_SEND | FI_READ | FI_WRITE)) != 0 && !transmit.queue) ||
@@ -184,25 +181,66 @@ int Endpoint::enable()
         warn("endpoints with FI_SOURCE that share a receive queue must share an address vector");
         return -FI_EINVAL;
     }
+    return 0;
+}
 
-    const auto queue = [](const Direction &of) { return of.queue ? of.queue->queue : nullptr; };
-    const auto counter = [&](std::size_t at) {
-        return counters_[at] ? counters_[at]->counter : nullptr;
-    };
-    weft_endpoint_options options{};
-    options.size = sizeof options;
-    options.worker = domain->worker;
-    options.send_cq = queue(transmit);
-    options.recv_cq = queue(receive);
-    options.counters = {counter(0), counter(1), counter(2), counter(3), counter(4), counter(5)};
-    if (const weft_status status = weft_endpoint_open(domain->runtime, &options, &endpoint))
-        return refusal(status);
+void Endpoint::add_bindings(weft_endpoint_options &options) const
+{
+    // The two contexts of an index each add their own way.
+    const bool transmits = fid.fclass != FI_CLASS_RX_CTX;
+    const bool receives = fid.fclass != FI_CLASS_TX_CTX;
+    if (transmits && transmit.queue)
+        options.send_cq = transmit.queue->queue;
+    if (receives && receive.queue)
+        options.recv_cq = receive.queue->queue;
+    weft_counters &to = options.counters;
+    const std::array places = {&to.send,  &to.recv,        &to.read,
+                               &to.write, &to.remote_read, &to.remote_write};
+    for (std::size_t at = 0; at < places.size(); ++at)
+        if (counters_[at])
+            *places[at] = counters_[at]->counter;
+}
+
+bool Endpoint::has_counters() const
+{
+    return std::ranges::any_of(counters_,
+                               [](const Use<Counter> &counter) { return bool(counter); });
+}
+
+void Endpoint::begin(weft_endpoint *opened)
+{
+    endpoint = opened;
     if (reports_sources()) {
         receive.queue->senders = peers.get();
         ++receive.queue->endpoints_with_source;
     }
     translate_op_flags();
-    return 0;
+}
+
+void Endpoint::end()
+{
+    endpoint = nullptr;
+    if (reports_sources() && --receive.queue->endpoints_with_source == 0)
+        receive.queue->senders = nullptr;
+}
+
+int Endpoint::enable()
+{
+    if (endpoint || fid.fclass == FI_CLASS_SRX_CTX)
+        return 0;
+    int result = check_bindings();
+    if (result == 0 && receiver_)
+        result = receiver_->serve(*this);
+    if (result != 0)
+        return result;
+    weft_endpoint_options options{};
+    add_bindings(options);
+    options.receiver = receiver_ ? receiver_->endpoint : nullptr;
+    weft_endpoint *opened = nullptr;
+    result = domain->open_endpoint(options, {.first = 0, .exact = false}, opened);
+    if (result == 0)
+        begin(opened);
+    return result;
 }
 
 int Endpoint::close()
@@ -211,15 +249,18 @@ int Endpoint::close()
         return 0;
     if (domain->parameters.stats)
         print_statistics(endpoint);
-    const SilentCancellation silence({transmit.queue.get(), receive.queue.get()}, counters_);
+    std::optional<SilentCancellation> silence;
+    if (!receiver_) // A shared context wants to know of the buffers that it gets back.
+        silence.emplace(
+            std::initializer_list<CompletionQueue *>{transmit.queue.get(), receive.queue.get()},
+            counters_);
     const weft_status status = weft_endpoint_close(endpoint);
     if (status == WEFT_ERR_BUSY)
         return refusal(status);
     // libfabric lets closing drop what is under way, so undelivered messages are no failure.
     if (status != WEFT_OK)
         warn(weft_last_error());
-    if (reports_sources() && --receive.queue->endpoints_with_source == 0)
-        receive.queue->senders = nullptr;
+    end();
     return 0;
 }
 

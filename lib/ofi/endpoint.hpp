@@ -25,25 +25,27 @@ struct Direction {
     Use<CompletionQueue> queue;
 };
 
-class Endpoint : public fid_ep {
+/// Also a context of a scalable endpoint, and a shared receive context.
+class Endpoint : public fid_ep, public Used {
 public:
     using Handle = fid_ep;
     static fi_ops base_operations;
 
     static int open(fid_domain *domain, fi_info *info, fid_ep **endpoint, void *context);
     Endpoint(Domain &owner, const fi_info &info);
+    virtual ~Endpoint() = default;
 
     // The domain is locked for these.
     int bind(struct fid *other, std::uint64_t flags);
-    int enable();
-    int close();
+    virtual int enable();
+    virtual int close();
     int control(int command, void *argument);
 
     /// Makes a call of Weft's that posts, and gives its result as libfabric's.
     [[gnu::always_inline]] ssize_t post(auto &&call)
     {
         const Domain::Lock lock(*domain);
-        if (!endpoint) [[unlikely]]
+        if (!endpoint && !open_for_post()) [[unlikely]]
             return -FI_EOPBADSTATE;
         const weft_status status = call();
         return status >= 0 ? 0 : not_posted(status);
@@ -79,7 +81,19 @@ public:
     std::size_t min_multi_receive = 64;
     std::unordered_map<void *, weft_completion> claimed; ///< What a peek found, by its context.
 
+protected:
+    // The steps of enable() and close().
+    int check_bindings() const;
+    void add_bindings(weft_endpoint_options &options) const;
+    bool has_counters() const;
+    void begin(weft_endpoint *opened);
+    void end();
+
 private:
+    virtual bool open_for_post() { return false; }
+    int bind_shared(struct fid *other);
+    /// A shared receive context starts with the first of its endpoints, and takes its bindings.
+    int serve(const Endpoint &member);
     int bind_queue(CompletionQueue &queue, std::uint64_t flags);
     int bind_counter(Counter &counter, std::uint64_t flags);
     void translate_op_flags();
@@ -89,6 +103,8 @@ private:
     std::uint64_t caps_;
     std::array<Use<Counter>, 6> counters_; ///< In the order of weft_counters.
     Use<EventQueue> events_;
+    Use<Used> transmitter_;
+    Use<Endpoint> receiver_;
 };
 
 extern fi_ops_ep option_operations;

@@ -86,7 +86,8 @@ void describe_endpoint(fi_ep_attr &endpoint, const fi_ep_attr &hints)
     endpoint.max_order_war_size = WEFT_MAX_ATOMIC;
     endpoint.max_order_waw_size = WEFT_MAX_ATOMIC;
     endpoint.mem_tag_format = unless_given(hints.mem_tag_format, any_tag_format);
-    endpoint.tx_ctx_cnt = endpoint.rx_ctx_cnt = 1;
+    endpoint.tx_ctx_cnt = unless_given(hints.tx_ctx_cnt, std::size_t{1});
+    endpoint.rx_ctx_cnt = unless_given(hints.rx_ctx_cnt, std::size_t{1});
 }
 
 /// Weft needs no mode bit. The two old modes are kept for applications that name them.
@@ -111,7 +112,9 @@ void describe_domain(fi_domain_attr &domain, const fi_domain_attr &hints, std::u
     domain.cq_data_size = sizeof(weft_completion::data);
     domain.cq_cnt = domain.cntr_cnt = domain.ep_cnt = domain.mr_cnt = offer::objects;
     domain.tx_ctx_cnt = domain.rx_ctx_cnt = offer::objects;
-    domain.max_ep_tx_ctx = domain.max_ep_rx_ctx = domain.mr_iov_limit = 1;
+    domain.max_ep_tx_ctx = domain.max_ep_rx_ctx = offer::contexts;
+    domain.max_ep_stx_ctx = domain.max_ep_srx_ctx = offer::objects;
+    domain.mr_iov_limit = 1;
     domain.caps = offer::domain_caps;
     domain.max_err_data = offer::longest_explanation;
 }

@@ -15,6 +15,8 @@ provider_sources = files(
     'provider.cpp',
     'region.cpp',
     'rma.cpp',
+    'scalable_endpoint.cpp',
+    'shared_contexts.cpp',
     'sleepers.cpp',
     'statistics.cpp',
     'tagged.cpp',

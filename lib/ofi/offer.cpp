@@ -81,8 +81,10 @@ void review_endpoint(Review &review, const fi_ep_attr &asked)
     review.limit("ep_attr.max_order_raw_size", asked.max_order_raw_size, WEFT_MAX_ATOMIC);
     review.limit("ep_attr.max_order_war_size", asked.max_order_war_size, WEFT_MAX_ATOMIC);
     review.limit("ep_attr.max_order_waw_size", asked.max_order_waw_size, WEFT_MAX_ATOMIC);
-    review.require(asked.tx_ctx_cnt <= 1, "ep_attr.tx_ctx_cnt", "1");
-    review.require(asked.rx_ctx_cnt <= 1, "ep_attr.rx_ctx_cnt", "1");
+    if (asked.tx_ctx_cnt != FI_SHARED_CONTEXT)
+        review.limit("ep_attr.tx_ctx_cnt", asked.tx_ctx_cnt, contexts);
+    if (asked.rx_ctx_cnt != FI_SHARED_CONTEXT)
+        review.limit("ep_attr.rx_ctx_cnt", asked.rx_ctx_cnt, contexts);
     review.require(asked.auth_key_size == 0, "ep_attr.auth_key_size", "0; set WEFT_JOB_KEY");
 }
 
@@ -92,10 +94,10 @@ void review_domain(Review &review, const fi_domain_attr &asked)
     review.bits("domain_attr.caps", asked.caps, domain_caps, FI_TYPE_CAPS);
     review.limit("domain_attr.cq_data_size", asked.cq_data_size, sizeof(weft_completion::data));
     review.limit("domain_attr.ep_cnt", asked.ep_cnt, objects);
-    review.limit("domain_attr.max_ep_tx_ctx", asked.max_ep_tx_ctx, 1);
-    review.limit("domain_attr.max_ep_rx_ctx", asked.max_ep_rx_ctx, 1);
-    review.limit("domain_attr.max_ep_stx_ctx", asked.max_ep_stx_ctx, 0);
-    review.limit("domain_attr.max_ep_srx_ctx", asked.max_ep_srx_ctx, 0);
+    review.limit("domain_attr.max_ep_tx_ctx", asked.max_ep_tx_ctx, contexts);
+    review.limit("domain_attr.max_ep_rx_ctx", asked.max_ep_rx_ctx, contexts);
+    review.limit("domain_attr.max_ep_stx_ctx", asked.max_ep_stx_ctx, objects);
+    review.limit("domain_attr.max_ep_srx_ctx", asked.max_ep_srx_ctx, objects);
     review.limit("domain_attr.mr_iov_limit", asked.mr_iov_limit, 1);
     review.require(asked.auth_key_size == 0, "domain_attr.auth_key_size", "0; set WEFT_JOB_KEY");
 }
@@ -118,6 +120,14 @@ std::string objection_to(const fi_info &hints)
     if (hints.fabric_attr)
         review.own_name("fabric_attr.name", hints.fabric_attr->name);
     return review.objections;
+}
+
+bool admits(const fi_info &info, const char *object)
+{
+    const std::string objection = objection_to(info);
+    if (!objection.empty())
+        warn(std::string("cannot open the ") + object + ": " + objection);
+    return objection.empty();
 }
 
 } // namespace weft::ofi::offer

@@ -18,7 +18,7 @@ constexpr std::uint64_t message_directions = FI_SEND | FI_RECV;
 constexpr std::uint64_t memory_directions = FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE;
 
 constexpr std::uint64_t tx_caps =
-    message_caps | memory_caps | FI_SEND | FI_READ | FI_WRITE | FI_FENCE;
+    message_caps | memory_caps | FI_SEND | FI_READ | FI_WRITE | FI_FENCE | FI_NAMED_RX_CTX;
 constexpr std::uint64_t rx_caps = message_caps | memory_caps | FI_RECV | FI_REMOTE_READ |
                                   FI_REMOTE_WRITE | FI_DIRECTED_RECV | FI_MULTI_RECV | FI_SOURCE |
                                   FI_RMA_EVENT;
@@ -36,6 +36,9 @@ constexpr std::uint64_t order = FI_ORDER_SAS | FI_ORDER_ATOMIC_RAR | FI_ORDER_AT
 constexpr std::size_t longest_message = std::numeric_limits<std::ptrdiff_t>::max();
 constexpr std::size_t queue_size = std::size_t{1} << 16;
 constexpr std::size_t objects = std::size_t{1} << 16;
+/// Of a scalable endpoint, each way. The numbers of its endpoints lie a stride apart.
+constexpr std::size_t contexts = 63;
+constexpr std::uint32_t context_stride = 1024;
 constexpr std::size_t longest_explanation = 512;
 
 /// The two modes of registration from before libfabric 1.5. Newer headers warn at their names.
@@ -44,5 +47,7 @@ constexpr int mr_scalable = 2;
 
 /// Why the hints cannot be met. Empty if they can.
 std::string objection_to(const fi_info &hints);
+/// The same when opening an `object`: the objection goes to the log.
+bool admits(const fi_info &info, const char *object);
 
 } // namespace weft::ofi::offer

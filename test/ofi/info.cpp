@@ -12,8 +12,8 @@ TEST(offers_one_entry_with_all_that_works)
     CHECK_EQ(info->ep_attr->type, FI_EP_RDM);
     CHECK_EQ(info->caps, FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_SEND | FI_RECV | FI_READ |
                              FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE | FI_DIRECTED_RECV |
-                             FI_MULTI_RECV | FI_SOURCE | FI_RMA_EVENT | FI_FENCE | FI_LOCAL_COMM |
-                             FI_REMOTE_COMM);
+                             FI_MULTI_RECV | FI_SOURCE | FI_RMA_EVENT | FI_FENCE | FI_NAMED_RX_CTX |
+                             FI_LOCAL_COMM | FI_REMOTE_COMM);
     CHECK_EQ(info->mode, 0U);
     CHECK_EQ(info->domain_attr->mr_mode, 0);
     CHECK_EQ(info->domain_attr->av_type, FI_AV_UNSPEC);
@@ -71,8 +71,8 @@ TEST(refuses_hints_that_it_cannot_meet)
         [](fi_info &hints) { hints.addr_format = FI_SOCKADDR_IN; },
         [](fi_info &hints) { hints.ep_attr->type = FI_EP_MSG; },
         [](fi_info &hints) { hints.ep_attr->type = FI_EP_DGRAM; },
-        [](fi_info &hints) { hints.ep_attr->tx_ctx_cnt = 2; },
-        [](fi_info &hints) { hints.ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT; },
+        [](fi_info &hints) { hints.ep_attr->tx_ctx_cnt = 64; },
+        [](fi_info &hints) { hints.ep_attr->rx_ctx_cnt = 64; },
         [](fi_info &hints) { hints.tx_attr->msg_order = FI_ORDER_RAW; },
         [](fi_info &hints) { hints.tx_attr->op_flags = FI_COMMIT_COMPLETE; },
         [](fi_info &hints) { hints.tx_attr->inject_size = 4097; },

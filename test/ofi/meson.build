@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Through libfabric alone, which loads the provider.
 ofi_test = executable('test-ofi',
+    'contexts.cpp',
     'info.cpp',
     'memory.cpp',
     'messages.cpp',

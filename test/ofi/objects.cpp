@@ -58,15 +58,11 @@ TEST(no_slot_of_any_table_is_null)
 TEST(unsupported_calls_say_so)
 {
     const Side side;
-    fid_ep *endpoint = nullptr;
     fid_pep *passive = nullptr;
-    fid_stx *shared = nullptr;
     fid_av *vector = nullptr;
     fi_av_attr named{};
     named.name = "job";
-    CHECK_EQ(fi_scalable_ep(side.domain.get(), side.info.get(), &endpoint, nullptr), -FI_ENOSYS);
     CHECK_EQ(fi_passive_ep(side.fabric.get(), side.info.get(), &passive, nullptr), -FI_ENOSYS);
-    CHECK_EQ(fi_stx_context(side.domain.get(), nullptr, &shared, nullptr), -FI_ENOSYS);
     CHECK_EQ(fi_av_open(side.domain.get(), &named, &vector, nullptr), -FI_ENOSYS);
     CHECK_EQ(fi_connect(side.ep, nullptr, nullptr, 0), -FI_ENOSYS);
     CHECK_EQ(fi_barrier(side.ep, 0, nullptr), -FI_ENOSYS);

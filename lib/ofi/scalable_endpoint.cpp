@@ -1,0 +1,283 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// fi_scalable_ep, fi_tx_context and fi_rx_context.
+#include "ofi/address.hpp"
+#include "ofi/contexts.hpp"
+
+#include <weft/lcores.h>
+
+#include <rdma/fi_cm.h>
+
+namespace weft::ofi {
+namespace {
+
+class Context;
+
+enum Way : std::uint8_t { transmitting, receiving };
+
+class ScalableEndpoint : public fid_ep, public Used {
+public:
+    using Handle = fid_ep;
+    static fi_ops base_operations;
+
+    struct Lane {
+        std::array<Context *, 2> contexts; ///< By their way. Each may be null.
+        weft_cq *spare; ///< For the way that was not enabled when Weft's endpoint opened.
+    };
+
+    ScalableEndpoint(Domain &owner, const fi_info &wanted, std::uint32_t first_number);
+    ScalableEndpoint(const ScalableEndpoint &) = delete;
+    ScalableEndpoint &operator=(const ScalableEndpoint &) = delete;
+    ~ScalableEndpoint() { domain->release_number(number); }
+
+    int open_context(Way way, int index, fi_info wanted, fid_ep **opened, void *context);
+
+    Use<Domain> domain;
+    const std::uint32_t number;
+    Use<AddressVector> peers;
+    Use<EventQueue> events;
+    weft_address name{};
+    std::array<Lane, offer::contexts> lanes{};
+
+private:
+    std::uint64_t caps_;
+    std::array<std::size_t, 2> counts_;
+    std::array<std::uint64_t, 2> op_flags_;
+};
+
+class Context final : public Endpoint {
+public:
+    Context(ScalableEndpoint &parent, const fi_info &wanted, Way way, std::uint32_t index)
+        : Endpoint(*parent.domain, wanted), parent_(parent), way_(way), index_(index)
+    {
+        parent.lanes[index].contexts[way] = this;
+    }
+    ~Context() override { lane().contexts[way_] = nullptr; }
+
+    int enable() override;
+    int close() override;
+
+private:
+    ScalableEndpoint::Lane &lane() const { return parent_->lanes[index_]; }
+    Context *partner() const { return lane().contexts[1 - way_]; }
+    CompletionQueue *queue() const
+    {
+        return (way_ == transmitting ? transmit : receive).queue.get();
+    }
+    bool open_for_post() override { return enabled_ && open_lane() == 0; }
+    int open_lane();
+    int join_late(weft_endpoint *running);
+    void close_spare();
+
+    Use<ScalableEndpoint> parent_;
+    Way way_;
+    std::uint32_t index_;
+    bool enabled_ = false;
+};
+
+int Context::enable()
+{
+    if (enabled_)
+        return 0;
+    if (!peers && parent_->peers)
+        peers = Use(*parent_->peers);
+    if (const int result = check_bindings())
+        return result;
+    // Weft's endpoint takes its bindings as it opens, so it waits for those of the other way.
+    const Context *other = partner();
+    int result = 0;
+    if (other && other->endpoint)
+        result = join_late(other->endpoint);
+    else if (!other || other->enabled_)
+        result = open_lane();
+    enabled_ = result == 0;
+    return result;
+}
+
+int Context::open_lane()
+{
+    Context *other = partner() && partner()->enabled_ ? partner() : nullptr;
+    weft_endpoint_options options{};
+    add_bindings(options);
+    if (other)
+        other->add_bindings(options);
+    else if (const weft_status status = weft_cq_open(domain->worker, &lane().spare))
+        return refusal(status);
+    else
+        (way_ == transmitting ? options.recv_cq : options.send_cq) = lane().spare;
+    weft_endpoint *opened = nullptr;
+    if (const int result = domain->open_endpoint(
+            options, {.first = parent_->number + index_ * offer::context_stride, .exact = true},
+            opened)) {
+        close_spare();
+        return result;
+    }
+    begin(opened);
+    if (other)
+        other->begin(opened);
+    return 0;
+}
+
+int Context::join_late(weft_endpoint *running)
+{
+    if (has_counters()) {
+        warn("a context with counters must be opened before the other of its index is enabled");
+        return -FI_EOPBADSTATE;
+    }
+    if (queue())
+        queue()->further.push_back(lane().spare);
+    begin(running);
+    return 0;
+}
+
+void Context::close_spare()
+{
+    for (const Context *each : lane().contexts) {
+        if (CompletionQueue *reader = each ? each->queue() : nullptr) {
+            reader->collect();
+            std::erase(reader->further, lane().spare);
+        }
+    }
+    weft_cq_close(std::exchange(lane().spare, nullptr));
+}
+
+// Only closing Weft's endpoint frees the buffers. The partner opens another at its next post.
+int Context::close()
+{
+    if (!endpoint)
+        return 0;
+    if (const int result = Endpoint::close())
+        return result;
+    if (Context *other = partner(); other && other->endpoint)
+        other->end();
+    close_spare();
+    return 0;
+}
+
+int ScalableEndpoint::open_context(Way way, int index, fi_info wanted, fid_ep **opened,
+                                   void *context)
+{
+    if (!offer::admits(wanted, "context"))
+        return -FI_EINVAL;
+    const auto at = static_cast<std::uint32_t>(index);
+    if (at >= counts_[way]) {
+        warn("the scalable endpoint has no context " + std::to_string(index) +
+             "; ask for more in ep_attr");
+        return -FI_EINVAL;
+    }
+    if (lanes[at].contexts[way])
+        return -FI_EBUSY;
+    wanted.caps = caps_ & (way == transmitting ? offer::tx_caps : offer::rx_caps);
+    std::unique_ptr<Endpoint> made = std::make_unique<Context>(*this, wanted, way, at);
+    if (!wanted.tx_attr && !wanted.rx_attr)
+        (way == transmitting ? made->transmit : made->receive).op_flags = op_flags_[way];
+    return hand_over(std::move(made), way == transmitting ? FI_CLASS_TX_CTX : FI_CLASS_RX_CTX,
+                     context, opened);
+}
+
+template <Way way, auto fi_info::*member>
+int open_context(fid_ep *handle, int index,
+                 std::remove_reference_t<decltype(fi_info().*member)> attributes, fid_ep **opened,
+                 void *context)
+{
+    ScalableEndpoint &self = as<ScalableEndpoint>(handle);
+    fi_info wanted{};
+    wanted.*member = attributes;
+    return self.domain->locked(
+        [&] { return self.open_context(way, index, wanted, opened, context); });
+}
+
+int bind(fid *handle, fid *other, std::uint64_t)
+{
+    ScalableEndpoint &self = as<ScalableEndpoint>(handle);
+    const Domain::Lock lock(*self.domain);
+    if (is<EventQueue>(other) && !self.events) {
+        self.events = Use(as<EventQueue>(other));
+        return 0;
+    }
+    if (!is<AddressVector>(other) || self.peers)
+        return -FI_EINVAL;
+    if (as<AddressVector>(other).domain.get() != self.domain.get())
+        return -FI_EDOMAIN;
+    self.peers = Use(as<AddressVector>(other));
+    return 0;
+}
+
+/// Each context is enabled by itself.
+int control(fid *, int command, void *) { return command == FI_ENABLE ? 0 : -FI_ENOSYS; }
+
+fi_ops_ep context_operations = {
+    .size = sizeof context_operations,
+    .cancel = unsupported,
+    .getopt = unsupported,
+    .setopt = unsupported,
+    .tx_ctx = open_context<transmitting, &fi_info::tx_attr>,
+    .rx_ctx = open_context<receiving, &fi_info::rx_attr>,
+    .rx_size_left = unsupported,
+    .tx_size_left = unsupported,
+};
+
+fi_ops_cm naming_operations = {
+    .size = sizeof naming_operations,
+    .setname = unsupported,
+    .getname =
+        [](fid *handle, void *bytes, std::size_t *length) {
+            const weft_address &name = as<ScalableEndpoint>(handle).name;
+            return copy_out(&name, sizeof name, bytes, length) ? 0 : -FI_ETOOSMALL;
+        },
+    .getpeer = unsupported,
+    .connect = unsupported,
+    .listen = unsupported,
+    .accept = unsupported,
+    .reject = unsupported,
+    .shutdown = unsupported,
+    .join = unsupported,
+};
+
+fi_ops ScalableEndpoint::base_operations =
+    base_table(close_in_domain<ScalableEndpoint>, bind, control);
+
+ScalableEndpoint::ScalableEndpoint(Domain &owner, const fi_info &wanted, std::uint32_t first_number)
+    : fid_ep{{}, &context_operations, &naming_operations, {}, {}, {}, {}, {}}, domain(owner),
+      number(first_number), caps_(wanted.caps),
+      counts_{wanted.ep_attr->tx_ctx_cnt, wanted.ep_attr->rx_ctx_cnt},
+      op_flags_{wanted.tx_attr ? wanted.tx_attr->op_flags : 0,
+                wanted.rx_attr ? wanted.rx_attr->op_flags : 0}
+{
+}
+
+/// It is read off an endpoint that no one would be calling.
+int find_name(ScalableEndpoint &self)
+{
+    weft_endpoint *probe = nullptr;
+    if (const int result =
+            self.domain->open_endpoint({}, {.first = UINT16_MAX, .exact = true}, probe))
+        return result;
+    weft_endpoint_address(probe, &self.name);
+    weft_endpoint_close(probe);
+    return weft_address_sibling(&self.name, 0, self.number, &self.name) == WEFT_OK ? 0 : -FI_EOTHER;
+}
+
+} // namespace
+
+int open_scalable_endpoint(fid_domain *handle, fi_info *info, fid_ep **endpoint, void *context)
+{
+    Domain &domain = as<Domain>(handle);
+    return domain.locked([&] {
+        if (!info || !info->ep_attr || !offer::admits(*info, "scalable endpoint"))
+            return -FI_EINVAL;
+        const fi_ep_attr &wanted = *info->ep_attr;
+        if ((wanted.type != FI_EP_RDM && wanted.type != FI_EP_UNSPEC) ||
+            std::max(wanted.tx_ctx_cnt, wanted.rx_ctx_cnt) == FI_SHARED_CONTEXT) {
+            warn("a scalable endpoint is FI_EP_RDM, and has contexts of its own");
+            return -FI_EINVAL;
+        }
+        const std::optional<std::uint32_t> number = domain.reserve_number();
+        if (!number)
+            return -FI_ENOSPC;
+        auto opened = std::make_unique<ScalableEndpoint>(domain, *info, *number);
+        const int result = find_name(*opened);
+        return result != 0 ? result : hand_over(std::move(opened), FI_CLASS_SEP, context, endpoint);
+    });
+}
+
+} // namespace weft::ofi
