@@ -117,7 +117,7 @@ Result<std::uint16_t> count_queues(const Nic &nic, const Config &config, std::si
 
     if (!config.attached && std::max(count, workers) > most)
         return make_error(WEFT_ERR_INVALID, "port ", nic.name, " has ", most,
-                          " queue pairs at most, ", "not ", std::max(count, workers),
+                          " queue pairs at most, not ", std::max(count, workers),
                           "; run fewer workers, or give the port more");
     if (workers > count)
         return make_error(WEFT_ERR_INVALID, "port ", nic.name, " has ", count, " queue pairs for ",

@@ -114,7 +114,6 @@ bool Poller::review(Polled &ring)
             tell_to_ring(ring);
     } else if (++ring.ticks_since_told >= ticks_of_grace && can_ring) {
         reader.release_now(); // So that the writer may free the ring's pages.
-        ring.channel->wake_peer();
         Rings::remove(ring);
         parked_[ring.doorbell_bit].push_back(ring);
     }

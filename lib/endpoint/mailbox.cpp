@@ -5,6 +5,7 @@
 
 #include <array>
 #include <bit>
+#include <thread>
 
 namespace weft::core {
 
@@ -22,12 +23,20 @@ Result<std::unique_ptr<Mailbox>> Mailbox::open(std::size_t capacity, Placement p
     return std::unique_ptr<Mailbox>(new Mailbox(std::move(*letters), waker));
 }
 
+Mailbox::~Mailbox()
+{
+    while (posters_ != 0)
+        std::this_thread::yield();
+}
+
 bool Mailbox::post(void *context, std::uint64_t data)
 {
-    if (!letters_.push({context, data}))
-        return false;
-    waker_.wake();
-    return true;
+    ++posters_;
+    const bool had_room = letters_.push({context, data});
+    if (had_room)
+        waker_.wake();
+    --posters_;
+    return had_room;
 }
 
 std::size_t Mailbox::read(std::span<weft_completion> room)

@@ -16,6 +16,9 @@ public:
     static Result<std::unique_ptr<Mailbox>> open(std::size_t capacity, Placement placement,
                                                  Waker &waker);
 
+    /// The reader of a post may close the queue before its poster has returned.
+    ~Mailbox();
+
     /// False if it is full.
     bool post(void *context, std::uint64_t data);
 
@@ -33,6 +36,7 @@ private:
 
     JobRing<Letter> letters_;
     Waker &waker_;
+    alignas(cache_line) std::atomic<unsigned> posters_ = 0;
 };
 
 } // namespace weft::core

@@ -35,8 +35,8 @@ struct OpenLink final : link::Events {
     std::optional<link::Setup> setup;
     std::unique_ptr<link::Link> link;
     std::span<link::Packet> unmatched; ///< What a pause has left of the last burst.
-    std::uint64_t lent_until =
-        0; ///< The reassembly stage has its packets until so many jobs are done.
+    /// The reassembly stage has its packets until so many jobs are done.
+    std::uint64_t lent_until = 0;
     std::array<link::Packet, 32> burst{};
 };
 

@@ -35,17 +35,6 @@ int control(fid *handle, int command, void *argument)
     return endpoint.domain->locked([&] { return endpoint.control(command, argument); });
 }
 
-bool can_have_its_source(const Domain &domain, const fi_info &info)
-{
-    const std::optional<weft_address> source = read_address(info.src_addr, info.src_addrlen);
-    if (!source)
-        return !info.src_addr;
-    const std::string wanted = to_text(*source);
-    const std::string any_port = domain.listen.substr(0, domain.listen.rfind(':')) + ":0";
-    return wanted == domain.listen || wanted == any_port || wanted == "[::]:0" ||
-           wanted == "0.0.0.0:0";
-}
-
 /// Closing an endpoint cancels its receives, of which libfabric wants no word.
 class SilentCancellation {
 public:
@@ -100,15 +89,25 @@ Endpoint::Endpoint(Domain &owner, const fi_info &info)
     receive.op_flags = info.rx_attr ? info.rx_attr->op_flags : 0;
 }
 
+bool Endpoint::can_have_its_source(const Domain &domain, const fi_info &info)
+{
+    const std::optional<weft_address> source = read_address(info.src_addr, info.src_addrlen);
+    const std::string wanted = source ? to_text(*source) : "";
+    const std::string any_port = domain.listen.substr(0, domain.listen.rfind(':')) + ":0";
+    if (!info.src_addr || wanted == domain.listen || wanted == any_port || wanted == "[::]:0" ||
+        wanted == "0.0.0.0:0")
+        return true;
+    warn("endpoints have their domain's port; give that source address to fi_domain");
+    return false;
+}
+
 int Endpoint::open(fid_domain *domain, fi_info *info, fid_ep **endpoint, void *context)
 {
     return guarded([&] {
         if (!info || !offer::admits(*info, "endpoint"))
             return -FI_EINVAL;
-        if (!can_have_its_source(as<Domain>(domain), *info)) {
-            warn("endpoints have their domain's port; give that source address to fi_domain");
+        if (!can_have_its_source(as<Domain>(domain), *info))
             return -FI_EADDRNOTAVAIL;
-        }
         return hand_over(std::make_unique<Endpoint>(as<Domain>(domain), *info), FI_CLASS_EP,
                          context, endpoint);
     });

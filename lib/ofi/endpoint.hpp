@@ -32,6 +32,8 @@ public:
     static fi_ops base_operations;
 
     static int open(fid_domain *domain, fi_info *info, fid_ep **endpoint, void *context);
+    /// If not, the log says why.
+    static bool can_have_its_source(const Domain &domain, const fi_info &info);
     Endpoint(Domain &owner, const fi_info &info);
     virtual ~Endpoint() = default;
 

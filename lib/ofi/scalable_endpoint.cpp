@@ -14,34 +14,27 @@ class Context;
 
 enum Way : std::uint8_t { transmitting, receiving };
 
-class ScalableEndpoint : public fid_ep, public Used {
+/// As an endpoint it is never enabled, so it takes bindings and refuses posts.
+class ScalableEndpoint final : public Endpoint {
 public:
-    using Handle = fid_ep;
-    static fi_ops base_operations;
-
     struct Lane {
         std::array<Context *, 2> contexts; ///< By their way. Each may be null.
         weft_cq *spare; ///< For the way that was not enabled when Weft's endpoint opened.
     };
 
     ScalableEndpoint(Domain &owner, const fi_info &wanted, std::uint32_t first_number);
-    ScalableEndpoint(const ScalableEndpoint &) = delete;
-    ScalableEndpoint &operator=(const ScalableEndpoint &) = delete;
-    ~ScalableEndpoint() { domain->release_number(number); }
+    ~ScalableEndpoint() override { domain->release_number(number); }
 
+    int enable() override { return 0; }
     int open_context(Way way, int index, fi_info wanted, fid_ep **opened, void *context);
 
-    Use<Domain> domain;
     const std::uint32_t number;
-    Use<AddressVector> peers;
-    Use<EventQueue> events;
     weft_address name{};
     std::array<Lane, offer::contexts> lanes{};
 
 private:
-    std::uint64_t caps_;
+    std::uint64_t wanted_caps_;
     std::array<std::size_t, 2> counts_;
-    std::array<std::uint64_t, 2> op_flags_;
 };
 
 class Context final : public Endpoint {
@@ -166,10 +159,12 @@ int ScalableEndpoint::open_context(Way way, int index, fi_info wanted, fid_ep **
     }
     if (lanes[at].contexts[way])
         return -FI_EBUSY;
-    wanted.caps = caps_ & (way == transmitting ? offer::tx_caps : offer::rx_caps);
+    wanted.caps = wanted_caps_ & (way == transmitting ? offer::tx_caps : offer::rx_caps);
     std::unique_ptr<Endpoint> made = std::make_unique<Context>(*this, wanted, way, at);
-    if (!wanted.tx_attr && !wanted.rx_attr)
-        (way == transmitting ? made->transmit : made->receive).op_flags = op_flags_[way];
+    if (!wanted.tx_attr)
+        made->transmit.op_flags = transmit.op_flags;
+    if (!wanted.rx_attr)
+        made->receive.op_flags = receive.op_flags;
     return hand_over(std::move(made), way == transmitting ? FI_CLASS_TX_CTX : FI_CLASS_RX_CTX,
                      context, opened);
 }
@@ -186,63 +181,29 @@ int open_context(fid_ep *handle, int index,
         [&] { return self.open_context(way, index, wanted, opened, context); });
 }
 
-int bind(fid *handle, fid *other, std::uint64_t)
+int get_name(fid *handle, void *bytes, std::size_t *length)
 {
-    ScalableEndpoint &self = as<ScalableEndpoint>(handle);
-    const Domain::Lock lock(*self.domain);
-    if (is<EventQueue>(other) && !self.events) {
-        self.events = Use(as<EventQueue>(other));
-        return 0;
-    }
-    if (!is<AddressVector>(other) || self.peers)
-        return -FI_EINVAL;
-    if (as<AddressVector>(other).domain.get() != self.domain.get())
-        return -FI_EDOMAIN;
-    self.peers = Use(as<AddressVector>(other));
-    return 0;
+    const weft_address &own = as<ScalableEndpoint>(handle).name;
+    return copy_out(&own, sizeof own, bytes, length) ? 0 : -FI_ETOOSMALL;
 }
 
-/// Each context is enabled by itself.
-int control(fid *, int command, void *) { return command == FI_ENABLE ? 0 : -FI_ENOSYS; }
-
-fi_ops_ep context_operations = {
-    .size = sizeof context_operations,
-    .cancel = unsupported,
-    .getopt = unsupported,
-    .setopt = unsupported,
-    .tx_ctx = open_context<transmitting, &fi_info::tx_attr>,
-    .rx_ctx = open_context<receiving, &fi_info::rx_attr>,
-    .rx_size_left = unsupported,
-    .tx_size_left = unsupported,
-};
-
-fi_ops_cm naming_operations = {
-    .size = sizeof naming_operations,
-    .setname = unsupported,
-    .getname =
-        [](fid *handle, void *bytes, std::size_t *length) {
-            const weft_address &name = as<ScalableEndpoint>(handle).name;
-            return copy_out(&name, sizeof name, bytes, length) ? 0 : -FI_ETOOSMALL;
-        },
-    .getpeer = unsupported,
-    .connect = unsupported,
-    .listen = unsupported,
-    .accept = unsupported,
-    .reject = unsupported,
-    .shutdown = unsupported,
-    .join = unsupported,
-};
-
-fi_ops ScalableEndpoint::base_operations =
-    base_table(close_in_domain<ScalableEndpoint>, bind, control);
-
 ScalableEndpoint::ScalableEndpoint(Domain &owner, const fi_info &wanted, std::uint32_t first_number)
-    : fid_ep{{}, &context_operations, &naming_operations, {}, {}, {}, {}, {}}, domain(owner),
-      number(first_number), caps_(wanted.caps),
-      counts_{wanted.ep_attr->tx_ctx_cnt, wanted.ep_attr->rx_ctx_cnt},
-      op_flags_{wanted.tx_attr ? wanted.tx_attr->op_flags : 0,
-                wanted.rx_attr ? wanted.rx_attr->op_flags : 0}
+    : Endpoint(owner, wanted), number(first_number), wanted_caps_(wanted.caps),
+      counts_{wanted.ep_attr->tx_ctx_cnt, wanted.ep_attr->rx_ctx_cnt}
 {
+    static fi_ops_ep with_contexts = [] {
+        fi_ops_ep table = option_operations;
+        table.tx_ctx = ofi::open_context<transmitting, &fi_info::tx_attr>;
+        table.rx_ctx = ofi::open_context<receiving, &fi_info::rx_attr>;
+        return table;
+    }();
+    static fi_ops_cm with_own_name = [] {
+        fi_ops_cm table = name_operations;
+        table.getname = get_name;
+        return table;
+    }();
+    ops = &with_contexts;
+    cm = &with_own_name;
 }
 
 /// It is read off an endpoint that no one would be calling.
@@ -265,6 +226,8 @@ int open_scalable_endpoint(fid_domain *handle, fi_info *info, fid_ep **endpoint,
     return domain.locked([&] {
         if (!info || !info->ep_attr || !offer::admits(*info, "scalable endpoint"))
             return -FI_EINVAL;
+        if (!Endpoint::can_have_its_source(domain, *info))
+            return -FI_EADDRNOTAVAIL;
         const fi_ep_attr &wanted = *info->ep_attr;
         if ((wanted.type != FI_EP_RDM && wanted.type != FI_EP_UNSPEC) ||
             std::max(wanted.tx_ctx_cnt, wanted.rx_ctx_cnt) == FI_SHARED_CONTEXT) {

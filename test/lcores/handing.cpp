@@ -106,6 +106,19 @@ TEST(mail_wakes_the_descriptor_and_forbids_sleep_until_it_is_read)
     }
 }
 
+TEST(the_reader_of_the_last_post_may_close_at_once)
+{
+    Runtime runtime = attach_to_lcores({});
+    for (std::uint64_t round = 0; round < 50; ++round) {
+        Endpoint endpoint = must(runtime.open_endpoint());
+        const std::jthread poster([round, mailbox = must(Mailbox::open(endpoint, 1))] {
+            std::ignore = mailbox.post(nullptr, round);
+        });
+        CHECK_EQ(must(next_of(runtime, endpoint)).data, round);
+        must(endpoint.close());
+    }
+}
+
 TEST(a_full_mailbox_says_so_and_takes_turns_with_other_completions)
 {
     Runtime runtime = attach_to_lcores({});

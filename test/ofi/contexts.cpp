@@ -187,6 +187,7 @@ TEST(contexts_are_counted_and_close_before_their_endpoint)
                  -FI_EINVAL);
     CHECK_EQ(fi_rx_context(scalable.endpoint.get(), 0, nullptr, &unopened, nullptr), -FI_EBUSY);
     CHECK_EQ(fi_close(&scalable.endpoint->fid), -FI_EBUSY);
+    CHECK_EQ(fi_tinject(scalable.endpoint.get(), nullptr, 0, self, 0), -FI_EOPBADSTATE);
     CHECK_EQ(fi_tinject(scalable.tx[0].context.get(), nullptr, 0, on_lane(self, 200), 0),
              -FI_EINVAL);
 

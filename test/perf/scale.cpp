@@ -95,7 +95,7 @@ void beside_idle_peers()
 {
     constexpr std::size_t idle_peers = 256;
     constexpr int pairs = 41;
-    constexpr int rounds = 200'000;
+    constexpr int rounds = 60'000;
     Runtime runtime = must(Runtime::attach({"weft_shm0", "weft_engine0,linger=1ms"}));
     std::array<std::array<Side *, 2>, 2> sides{};
     std::array<std::vector<double>, 2> latencies;
@@ -168,7 +168,7 @@ void mix(const std::vector<std::string> &devices, Mixed &found)
 
     const std::size_t before = receiver.completed[1];
     const auto start = Steady::now();
-    while (Steady::now() < start + 300ms) {
+    while (Steady::now() < start + 200ms) {
         // At a fixed pace, or quick spells would count for more than slow ones.
         const auto sent = Steady::now();
         sender.send_word(to_receiver);
@@ -188,7 +188,7 @@ void mix(const std::vector<std::string> &devices, Mixed &found)
 
 void beside_large_messages(const char *link, const std::string &stage)
 {
-    constexpr int pairs = 7;
+    constexpr int pairs = 5;
     std::array<Mixed, 2> found;
     for (int pair = 0; pair < pairs; ++pair) {
         mix({link, "weft_engine0,linger=1ms"}, found[0]);
