@@ -12,9 +12,9 @@ bool is_efa(ibv_context *card)
     return efadv_query_device(card, &limits, sizeof limits) == 0;
 }
 
-constexpr rdma::Kind kind{.cards = {"EFA", is_efa}, .open = Transport::open};
+constexpr rdma::Kind efa_kind{.cards = {"EFA", is_efa}, .open = Transport::open};
 
-const link::Registration registration(rdma::driver<kind>("efa", 41));
+const link::Registration registration(rdma::driver<efa_kind>("efa", 41));
 
 } // namespace
 } // namespace weft::efa

@@ -9,13 +9,13 @@
 namespace weft::mlx5 {
 namespace {
 
-constexpr rdma::Kind kind{
+constexpr rdma::Kind mlx5_kind{
     .cards = {"mlx5", [](ibv_context *card) { return mlx5dv_is_supported(card->device); }},
     .open = [](rdma::Hub &hub, const rdma::Config &config) {
         return rdma::RcTransport::open(hub, config, make_queues);
     }};
 
-const link::Registration registration(rdma::driver<kind>("mlx5", 40));
+const link::Registration registration(rdma::driver<mlx5_kind>("mlx5", 40));
 
 } // namespace
 } // namespace weft::mlx5

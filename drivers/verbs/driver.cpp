@@ -7,14 +7,14 @@
 namespace weft::verbs {
 namespace {
 
-constexpr rdma::Kind kind{
+constexpr rdma::Kind verbs_kind{
     .cards = {"InfiniBand or RoCE",
               [](ibv_context *card) { return card->device->transport_type == IBV_TRANSPORT_IB; }},
     .open = [](rdma::Hub &hub, const rdma::Config &config) {
         return rdma::RcTransport::open(hub, config, make_queues);
     }};
 
-const link::Registration registration(rdma::driver<kind>("verbs", 42));
+const link::Registration registration(rdma::driver<verbs_kind>("verbs", 42));
 
 } // namespace
 } // namespace weft::verbs

@@ -63,7 +63,8 @@ void clear_padding(std::byte *numbers, std::size_t length)
 }
 
 template <weft_operator op, typename T>
-void reduce(std::byte *to, const std::byte *left, const std::byte *right, std::size_t length)
+void reduce_elements(std::byte *to, const std::byte *left, const std::byte *right,
+                     std::size_t length)
 {
     if constexpr (std::is_arithmetic_v<T> && sizeof(T) <= sizeof(double)) {
         // Every processor that DPDK runs on has these. The rest goes as vectors of one element,
@@ -83,7 +84,7 @@ template <typename T, weft_operator... ops>
 Reduction one_of(weft_operator op)
 {
     Reduction found = nullptr;
-    ((found = op == ops ? reduce<ops, T> : found), ...);
+    ((found = op == ops ? reduce_elements<ops, T> : found), ...);
     return found;
 }
 
