@@ -7,6 +7,7 @@
 #include <rte_interrupts.h>
 #include <sys/eventfd.h>
 
+#include <atomic>
 #include <cerrno>
 #include <future>
 
@@ -36,7 +37,12 @@ bool run(std::function<bool()> work)
     using Task = std::packaged_task<bool()>;
     auto task = std::make_unique<Task>(std::move(work));
     std::future<bool> outcome = task->get_future();
-    const auto call = [](void *given) { (*std::unique_ptr<Task>(static_cast<Task *>(given)))(); };
+    static std::atomic<unsigned> handed; // EAL's own hand-over is hidden from sanitizers.
+    const auto call = [](void *given) {
+        --handed;
+        (*std::unique_ptr<Task>(static_cast<Task *>(given)))();
+    };
+    ++handed;
     if (rte_eal_alarm_set(1, call, task.get()) != 0)
         return false;
     std::ignore = task.release();

@@ -31,7 +31,7 @@ size_t weft_wait(weft_cq *cq, weft_completion *completions, size_t capacity, int
     std::size_t filled = 0;
     const auto poll = [&] {
         filled = queue.poll({completions, capacity});
-        return filled != 0 || queue.has_unread();
+        return filled != 0 || (capacity == 0 && queue.has_unread());
     };
     if (poll() || timeout_ms == 0)
         return filled;

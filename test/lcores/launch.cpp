@@ -165,6 +165,16 @@ std::optional<std::set<FlowRule>> rules; ///< Empty: they are refused.
 
 } // namespace
 
+#ifdef __SANITIZE_THREAD__
+// DPDK is not instrumented: the sanitizer would see its memset and memcpy, and not its spinlocks.
+extern "C" const char *__tsan_default_suppressions()
+{
+    return "called_from_lib:librte_eal.so\n"
+           "called_from_lib:librte_mempool.so\n"
+           "called_from_lib:librte_net_memif.so\n";
+}
+#endif
+
 rte_flow *rte_flow_create(std::uint16_t, const rte_flow_attr *attr, const rte_flow_item pattern[],
                           const rte_flow_action actions[], rte_flow_error *)
 {
@@ -324,7 +334,7 @@ TEST(a_worker_that_does_not_poll_holds_up_no_packet_on_its_queue)
 
 TEST(each_worker_asks_for_a_flow_rule_and_reaches_the_others_on_its_port)
 {
-    Runtime runtime = on_port("net_ring0", 1);
+    Runtime runtime = on_port("net_null0", 1);
     rules.emplace();
     std::set<FlowRule> while_open;
     must(launch(runtime, {.listen = "10.77.0.1:7400"}, [&](Launched &here) {

@@ -17,11 +17,12 @@ using namespace std::chrono_literals;
 
 inline constexpr unsigned lcore_count = 4;
 
-/// EAL has four lcores, three memif cables, and a port of rings.
+/// EAL has four lcores, three memif cables, and a port that leads nowhere.
 inline Runtime attach_to_lcores(const std::vector<std::string> &devices)
 {
     std::vector<std::string> options = memif_cables(3);
-    options.insert(options.end(), {floating_lcores(lcore_count), "--vdev=net_ring0", "-m1024"});
+    options.insert(options.end(),
+                   {floating_lcores(lcore_count), "--vdev=net_null0,no-rx=1", "-m1024"});
     need_eal(options);
     return must(Runtime::attach(devices));
 }
