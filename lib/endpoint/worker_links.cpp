@@ -55,7 +55,7 @@ Worker::~Worker()
 Result<Address> Worker::read_listen(const char *listen)
 {
     Result<Address> wanted = listen ? resolve_address(listen) : Address{};
-    if (wanted && wanted->context != ContextId{})
+    if (listen && wanted && wanted->context != ContextId{})
         return make_error(WEFT_ERR_INVALID, "cannot listen on ", quote(listen),
                           ": endpoints get their numbers as they open; leave out the slash");
     return wanted;

@@ -186,7 +186,8 @@ try {
     weft_peer added = no_peer;
     if (index >= peers_.size() || context >= offer::contexts ||
         weft_peer_address(domain->runtime, peers_[index], &address) != WEFT_OK ||
-        weft_address_sibling(&address, 0, number_of(address) + context * offer::context_stride,
+        weft_address_sibling(&address, 0,
+                             number_of(address) + std::size_t{context} * offer::context_stride,
                              &address) != WEFT_OK ||
         domain->add_peer(address, added) != WEFT_OK)
         return no_peer;

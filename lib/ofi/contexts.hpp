@@ -7,7 +7,7 @@
 
 namespace weft::ofi {
 
-int open_scalable_endpoint(fid_domain *domain, fi_info *info, fid_ep **endpoint, void *context);
+int open_scalable_endpoint(fid_domain *handle, fi_info *info, fid_ep **endpoint, void *context);
 int open_shared_receive(fid_domain *domain, fi_rx_attr *attributes, fid_ep **shared, void *context);
 
 /// A domain's endpoints share its worker's queues in any case, so it only holds their flags.

@@ -7,6 +7,8 @@
 
 #include <rdma/fi_cm.h>
 
+#include <utility>
+
 namespace weft::ofi {
 namespace {
 
