@@ -15,6 +15,7 @@ from typing import IO, Any
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("WEFT_BUILD", ROOT / "build")).resolve()
 TESTPMD = BUILD / "weft-testpmd"
+LCORES = BUILD / "examples" / "weft-lcores"
 ANY_PORT = "127.0.0.1:0"
 IMPATIENT = "--vdev=weft_engine0,connect_timeout=300ms,linger=1s"
 
@@ -32,6 +33,11 @@ class Outcome:
 
     def records(self) -> list[dict[str, Any]]:
         return [json.loads(line) for line in self.stdout.splitlines()]
+
+
+def floating_lcores(count: int) -> str:
+    """EAL's option for so many lcores, each free to run on any core that the test may use."""
+    return f"--lcores=(0-{count - 1})@({','.join(map(str, os.sched_getaffinity(0)))})"
 
 
 def read_line(stream: IO[bytes] | None) -> str:

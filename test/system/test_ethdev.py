@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 from unittest import mock
 
-from harness import IMPATIENT, Outcome, Process, read_line
+from harness import IMPATIENT, LCORES, Outcome, Process, floating_lcores, read_line
 from namespaces import Host
 from test_udp import ENDLESS, QUICK, UDP, TwoHosts
 
@@ -106,6 +106,20 @@ class AfPacket(Ports):
     def test_datagrams_that_the_kernel_never_cut_apart_do_no_harm(self) -> None:
         self.make_hosts(offloads=True)
         self.assert_runs_pass((UDP,), af_packet(self.b.ip), RUNS[1:2])
+
+    def test_a_socket_reaches_the_worker_on_each_lcore_of_a_port(self) -> None:
+        # The kernel spreads packets over the queues by a hash, also over the one without a worker.
+        self.b.run("ip address flush dev eth0")
+        port = on_port("net_af_packet0,iface=eth0,qpairs=4", self.b.ip)
+        address = f"{self.b.ip}:7400"
+        serve = (*port, "--", "serve", address)
+        crowded = self.execute(*self.b.command(LCORES, floating_lcores(5), *serve))
+        self.assert_refused(crowded, "has 4 queue pairs at most, not 5")
+        server = self.start(*self.b.command(LCORES, floating_lcores(3), *serve))
+        asked = self.execute(*self.a.command(LCORES, "ask", address, "text"))
+        self.assertEqual(asked, Outcome(0, "".join(f"worker {at}: TEXT\n" for at in range(3)), ""))
+        self.assert_succeeded(self.execute(*self.a.command(LCORES, "stop", address)))
+        self.assertEqual(server.finish().status, 0)
 
     def test_through_a_gateway_with_a_narrow_link(self) -> None:
         self.network.switch.run(f"""

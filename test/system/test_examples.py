@@ -7,13 +7,21 @@ import resource
 import subprocess
 from pathlib import Path
 
-from harness import ANY_PORT, BUILD, IMPATIENT, Outcome, Process, SystemTest
+from harness import (
+    ANY_PORT,
+    BUILD,
+    IMPATIENT,
+    LCORES,
+    Outcome,
+    Process,
+    SystemTest,
+    floating_lcores,
+)
 
 EXAMPLES = BUILD / "examples"
 HELLOS = {"C++": EXAMPLES / "weft-hello", "C": EXAMPLES / "weft-hello-c"}
 COPY = EXAMPLES / "weft-copy"
 KV = EXAMPLES / "weft-kv"
-LCORES = EXAMPLES / "weft-lcores"
 CHUNK = 2**20
 
 
@@ -61,8 +69,7 @@ class KeyValueStore(SystemTest):
 
 class Lcores(SystemTest):
     def test_a_worker_on_each_of_four_lcores_answers_on_both_links(self) -> None:
-        cores = ",".join(map(str, os.sched_getaffinity(0)))
-        eal = (f"--lcores=(0-3)@({cores})", "--vdev=weft_shm0", "--vdev=weft_udp0")
+        eal = (floating_lcores(4), "--vdev=weft_shm0", "--vdev=weft_udp0")
         server = self.start(LCORES, *eal, "--", "serve", ANY_PORT)
         address = server.listening_address()
         for link in ("shm", "udp"):
