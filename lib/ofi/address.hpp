@@ -20,6 +20,12 @@ std::optional<weft_address> read_address(const void *bytes, std::size_t length);
 
 std::string to_text(const weft_address &address);
 
+/// For an address as text.
+inline std::string with_any_port(const std::string &text)
+{
+    return text.substr(0, text.rfind(':')) + ":0";
+}
+
 /// Copies what fits, and sets `*length` to the whole size. False if not all of it did.
 bool copy_out(const void *from, std::size_t size, void *to, std::size_t *length);
 

@@ -2,6 +2,7 @@
 #include "ofi/address_vector.hpp"
 
 #include "ofi/address.hpp"
+#include "ofi/address_set.hpp"
 #include "ofi/offer.hpp"
 
 #include <weft/lcores.h>
@@ -131,7 +132,7 @@ fi_ops_av operations = {
     .remove = remove_all,
     .lookup = look_up,
     .straddr = format,
-    .av_set = unsupported,
+    .av_set = AddressSet::open,
 };
 
 } // namespace
@@ -177,7 +178,7 @@ fi_addr_t AddressVector::index_of(weft_peer peer) const
 weft_peer AddressVector::peer_of_context(fi_addr_t named) noexcept
 try {
     if (context_bits_ == 0)
-        return no_peer;
+        return otherwise;
     const auto context = static_cast<std::uint32_t>(named >> (64 - context_bits_));
     const fi_addr_t index = named << context_bits_ >> context_bits_;
     if (const auto known = contexts_.find({index, context}); known != contexts_.end())

@@ -27,6 +27,8 @@ public:
         return index < peers_.size() ? peers_[index] : peer_of_context(index);
     }
 
+    std::size_t size() const { return peers_.size(); }
+
     /// FI_ADDR_NOTAVAIL for a sender that is not in the table. A context is its scalable endpoint.
     fi_addr_t index_of(weft_peer peer) const;
 
@@ -37,6 +39,7 @@ public:
 
     Use<Domain> domain;
     Use<EventQueue> events;
+    weft_peer otherwise = no_peer; ///< For an index that is not in it.
 
 private:
     fi_addr_t insert(const weft_address &address);

@@ -14,6 +14,8 @@ constexpr std::uint64_t translate(std::uint32_t flags)
     const auto has = [flags](std::uint32_t flag) { return (flags & flag) != 0; };
     if (has(WEFT_RELEASED))
         return FI_MULTI_RECV;
+    if (has(WEFT_COLLECTIVE))
+        return FI_COLLECTIVE;
     const std::uint64_t data = has(WEFT_DATA) ? FI_REMOTE_CQ_DATA : 0;
     const std::uint64_t memory = has(WEFT_ATOMIC) ? FI_ATOMIC : FI_RMA;
     if (has(WEFT_REMOTE))
@@ -40,7 +42,7 @@ std::uint64_t flags_of(const weft_completion &completion)
 template <typename Entry>
 void describe(Entry &entry, const weft_completion &completion)
 {
-    entry.op_context = completion.context;
+    entry.op_context = (completion.flags & WEFT_REMOTE) == 0 ? completion.context : nullptr;
     if constexpr (requires { entry.flags; }) {
         entry.flags = flags_of(completion);
         entry.len = (completion.flags & WEFT_RELEASED) == 0 ? completion.length : 0;

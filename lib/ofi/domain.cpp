@@ -3,6 +3,7 @@
 
 #include "ofi/address.hpp"
 #include "ofi/contexts.hpp"
+#include "ofi/event_feed.hpp"
 #include "ofi/offer.hpp"
 
 #include <cstdlib>
@@ -41,7 +42,7 @@ fi_ops_domain operations = {
     .stx_ctx = SharedTransmit::open,
     .srx_ctx = open_shared_receive,
     .query_atomic = query_atomic,
-    .query_collective = unsupported,
+    .query_collective = query_collective,
     .endpoint2 =
         [](fid_domain *domain, fi_info *info, fid_ep **endpoint, std::uint64_t flags,
            void *context) {
@@ -53,15 +54,18 @@ fi_ops_domain operations = {
 
 fi_ops Domain::base_operations = base_table(close_unless_used<Domain>, bind);
 
-Domain::Domain(Fabric &fabric, const fi_domain_attr &attributes)
+Domain::Domain(Fabric &fabric, const fi_info &info)
     : fid_domain{{}, &operations, &region_operations},
-      thread_safe(attributes.threading != FI_THREAD_DOMAIN), mr_mode(attributes.mr_mode),
-      fabric_(fabric)
+      // An event queue, which any thread may read, polls those with connections or groups.
+      thread_safe(info.domain_attr->threading != FI_THREAD_DOMAIN ||
+                  offer::type_of(info) == FI_EP_MSG || (info.caps & FI_COLLECTIVE) != 0),
+      mr_mode(info.domain_attr->mr_mode), fabric_(fabric)
 {
 }
 
 Domain::~Domain()
 {
+    EventFeed::drop_all_of(this);
     weft_worker_close(worker);
     weft_runtime_close(runtime);
 }
@@ -69,26 +73,35 @@ Domain::~Domain()
 int Domain::open(fid_fabric *fabric, fi_info *info, fid_domain **domain, void *context)
 {
     return guarded([&] {
-        if (!info || !info->domain_attr || !offer::admits(*info, "domain"))
-            return -FI_EINVAL;
-        const std::optional<weft_address> source =
-            info->src_addr ? read_address(info->src_addr, info->src_addrlen) : resolve_own(nullptr);
-        if (!source)
-            return -FI_EADDRNOTAVAIL;
-        auto opened = std::make_unique<Domain>(as<Fabric>(fabric), *info->domain_attr);
-        if (const int result = opened->start(*source))
-            return result;
-        return hand_over(std::move(opened), FI_CLASS_DOMAIN, context, domain);
+        std::unique_ptr<Domain> opened;
+        const int result = open(as<Fabric>(fabric), info, false, opened);
+        return result != 0 ? result
+                           : hand_over(std::move(opened), FI_CLASS_DOMAIN, context, domain);
     });
 }
 
-int Domain::start(const weft_address &source)
+int Domain::open(Fabric &fabric, const fi_info *info, bool is_passive,
+                 std::unique_ptr<Domain> &opened)
+{
+    if (!info || !info->domain_attr || !offer::admits(*info, "domain"))
+        return -FI_EINVAL;
+    const std::optional<weft_address> source =
+        info->src_addr ? read_address(info->src_addr, info->src_addrlen) : resolve_own(nullptr);
+    if (!source)
+        return -FI_EADDRNOTAVAIL;
+    opened = std::make_unique<Domain>(fabric, *info);
+    opened->listen = to_text(*source);
+    if (offer::type_of(*info) == FI_EP_MSG && !is_passive)
+        opened->listen = with_any_port(opened->listen);
+    return opened->start();
+}
+
+int Domain::start()
 {
     weft_status status = weft_runtime_open(parameters.args.c_str(), &runtime);
     if (const std::string_view key = launchers_job_key(); status == WEFT_OK && !key.empty())
         status = weft_runtime_set_job_key(runtime, key.data(), key.size());
     if (status == WEFT_OK) {
-        listen = to_text(source);
         const weft_worker_options options = {
             .size = sizeof options, .listen = listen.c_str(), .flags = WEFT_BACKGROUND};
         status = weft_worker_open(runtime, &options, &worker);

@@ -40,7 +40,10 @@ public:
     };
 
     static int open(fid_fabric *fabric, fi_info *info, fid_domain **domain, void *context);
-    Domain(Fabric &fabric, const fi_domain_attr &attributes);
+    /// With FI_EP_MSG, only that of a passive endpoint takes the port of the source address.
+    static int open(Fabric &fabric, const fi_info *info, bool is_passive,
+                    std::unique_ptr<Domain> &opened);
+    Domain(Fabric &fabric, const fi_info &info);
     ~Domain();
 
     /// Runs the body of a call that is off the data path.
@@ -78,7 +81,7 @@ public:
     Parameters parameters = Parameters::read();
 
 private:
-    int start(const weft_address &source);
+    int start();
     void unlock();
 
     Use<Fabric> fabric_;

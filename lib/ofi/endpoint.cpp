@@ -3,6 +3,7 @@
 #include "ofi/endpoint.hpp"
 
 #include "ofi/address.hpp"
+#include "ofi/connected_endpoint.hpp"
 #include "ofi/contexts.hpp"
 #include "ofi/offer.hpp"
 
@@ -83,7 +84,8 @@ Endpoint::Endpoint(Domain &owner, const fi_info &info)
              &tagged_operations,
              &atomic_operations,
              &collective_operations},
-      domain(owner), directed((info.caps & FI_DIRECTED_RECV) != 0), caps_(info.caps)
+      domain(owner), directed((info.caps & FI_DIRECTED_RECV) != 0), caps_(info.caps),
+      type_(offer::type_of(info))
 {
     transmit.op_flags = info.tx_attr ? info.tx_attr->op_flags : 0;
     receive.op_flags = info.rx_attr ? info.rx_attr->op_flags : 0;
@@ -93,7 +95,7 @@ bool Endpoint::can_have_its_source(const Domain &domain, const fi_info &info)
 {
     const std::optional<weft_address> source = read_address(info.src_addr, info.src_addrlen);
     const std::string wanted = source ? to_text(*source) : "";
-    const std::string any_port = domain.listen.substr(0, domain.listen.rfind(':')) + ":0";
+    const std::string any_port = with_any_port(domain.listen);
     if (!info.src_addr || wanted == domain.listen || wanted == any_port || wanted == "[::]:0" ||
         wanted == "0.0.0.0:0")
         return true;
@@ -106,6 +108,10 @@ int Endpoint::open(fid_domain *domain, fi_info *info, fid_ep **endpoint, void *c
     return guarded([&] {
         if (!info || !offer::admits(*info, "endpoint"))
             return -FI_EINVAL;
+        if (offer::type_of(*info) == FI_EP_MSG)
+            return hand_over<Endpoint>(
+                std::make_unique<ConnectedEndpoint>(as<Domain>(domain), *info), FI_CLASS_EP,
+                context, endpoint);
         if (!can_have_its_source(as<Domain>(domain), *info))
             return -FI_EADDRNOTAVAIL;
         return hand_over(std::make_unique<Endpoint>(as<Domain>(domain), *info), FI_CLASS_EP,
@@ -129,9 +135,9 @@ int Endpoint::bind(struct fid *other, std::uint64_t flags)
         peers = Use(as<AddressVector>(other));
         return 0;
     }
-    if (!is<EventQueue>(other) || events_)
+    if (!is<EventQueue>(other) || events)
         return -FI_EINVAL;
-    events_ = Use(as<EventQueue>(other));
+    events = Use(as<EventQueue>(other));
     return 0;
 }
 
@@ -234,6 +240,8 @@ int Endpoint::enable()
         return result;
     weft_endpoint_options options{};
     add_bindings(options);
+    options.flags = type_ == FI_EP_DGRAM ? WEFT_DATAGRAM : 0;
+    options.context = this;
     options.receiver = receiver_ ? receiver_->endpoint : nullptr;
     weft_endpoint *opened = nullptr;
     result = domain->open_endpoint(options, {.first = 0, .exact = false}, opened);

@@ -1,10 +1,13 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// A reliable-datagram endpoint. It collects its bindings, and opens Weft's when it is enabled.
+// An endpoint. It collects its bindings, and opens Weft's when it is enabled.
 #pragma once
 
 #include "ofi/completion_queue.hpp"
 #include "ofi/counter.hpp"
 
+#include <weft/collective.h>
+
+#include <rdma/fi_collective.h>
 #include <rdma/fi_endpoint.h>
 
 #include <array>
@@ -68,6 +71,8 @@ public:
     }
     std::uint32_t send_flags(std::uint64_t flags) const
     {
+        if (type_ == FI_EP_DGRAM) // It is as complete as it gets once it has left.
+            return transmit_flags(flags);
         if ((flags & FI_MATCH_COMPLETE) != 0)
             return transmit_flags(flags) | WEFT_DELIVERED;
         return transmit_flags(flags) |
@@ -82,6 +87,14 @@ public:
     const bool directed;
     std::size_t min_multi_receive = 64;
     std::unordered_map<void *, weft_completion> claimed; ///< What a peek found, by its context.
+    Use<EventQueue> events;
+
+    struct Group {
+        weft_group *group = nullptr;
+        std::unordered_map<fi_addr_t, std::size_t> ranks;
+    };
+    std::unordered_map<fi_addr_t, Group> groups;
+    std::unordered_map<std::uint64_t, std::uint64_t> joins; ///< So far, by a hash of the members.
 
 protected:
     // The steps of enable() and close().
@@ -103,8 +116,8 @@ private:
     ssize_t not_posted(weft_status status) const;
 
     std::uint64_t caps_;
+    fi_ep_type type_;
     std::array<Use<Counter>, 6> counters_; ///< In the order of weft_counters.
-    Use<EventQueue> events_;
     Use<Used> transmitter_;
     Use<Endpoint> receiver_;
 };
@@ -119,6 +132,11 @@ extern fi_ops_collective collective_operations;
 
 int query_atomic(fid_domain *domain, fi_datatype type, fi_op op, fi_atomic_attr *attributes,
                  std::uint64_t flags);
+
+int join_collective(fid_ep *handle, const void *address, std::uint64_t flags, fid_mc **joined,
+                    void *context);
+int query_collective(fid_domain *domain, fi_collective_op kind, fi_collective_attr *attributes,
+                     std::uint64_t flags);
 
 /// The line that FI_WEFT_STATS asks for.
 void print_statistics(weft_endpoint *endpoint);

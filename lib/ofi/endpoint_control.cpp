@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// An endpoint's name, options and cancellation, and the tables that it has no use for.
+// An endpoint's name, options and cancellation.
 #include "ofi/address.hpp"
 #include "ofi/endpoint.hpp"
+#include "ofi/passive_endpoint.hpp"
 
 #include <rdma/fi_cm.h>
-#include <rdma/fi_collective.h>
 
 #include <cstring>
 
@@ -31,7 +31,7 @@ int get_option(fid *handle, int level, int option, void *value, std::size_t *len
     Endpoint &self = as<Endpoint>(handle);
     const Domain::Lock lock(*self.domain);
     if (!is_min_multi_receive(level, option))
-        return -FI_ENOPROTOOPT;
+        return get_private_data_size(level, option, value, length);
     return copy_out(&self.min_multi_receive, sizeof self.min_multi_receive, value, length)
                ? 0
                : -FI_ETOOSMALL;
@@ -95,22 +95,7 @@ fi_ops_cm name_operations = {
     .accept = unsupported,
     .reject = unsupported,
     .shutdown = unsupported,
-    .join = unsupported,
-};
-
-fi_ops_collective collective_operations = {
-    .size = sizeof collective_operations,
-    .barrier = unsupported,
-    .broadcast = unsupported,
-    .alltoall = unsupported,
-    .allreduce = unsupported,
-    .allgather = unsupported,
-    .reduce_scatter = unsupported,
-    .reduce = unsupported,
-    .scatter = unsupported,
-    .gather = unsupported,
-    .msg = unsupported,
-    .barrier2 = unsupported,
+    .join = join_collective,
 };
 
 } // namespace weft::ofi

@@ -1,9 +1,14 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "ofi/event_queue.hpp"
 
-#include "ofi/wait_object.hpp"
+#include "ofi/event_feed.hpp"
+
+#include <weft/connection.h>
+
+#include <sys/epoll.h>
 
 #include <cstdio>
+#include <cstring>
 
 namespace weft::ofi {
 namespace {
@@ -11,6 +16,7 @@ namespace {
 ssize_t read(fid_eq *queue, std::uint32_t *event, void *buffer, std::size_t length,
              std::uint64_t flags)
 {
+    EventFeed::poll_all_of(as<EventQueue>(queue));
     return as<EventQueue>(queue).read(event, {static_cast<std::byte *>(buffer), length}, flags);
 }
 
@@ -26,13 +32,14 @@ ssize_t write(fid_eq *queue, std::uint32_t event, const void *buffer, std::size_
 ssize_t wait_and_read(fid_eq *handle, std::uint32_t *event, void *buffer, std::size_t length,
                       int timeout, std::uint64_t flags)
 {
-    const EventQueue &queue = as<EventQueue>(handle);
+    EventQueue &queue = as<EventQueue>(handle);
     if (!queue.can_block)
         return -FI_EINVAL;
-    pollfd bell[] = {{queue.bell.descriptor(), POLLIN, 0}};
+    pollfd news[] = {{queue.descriptor(), POLLIN, 0}};
     for (const Deadline deadline(timeout);;) {
         const ssize_t result = read(handle, event, buffer, length, flags);
-        if (result != -FI_EAGAIN || deadline.has_passed() || !deadline.sleep_on(bell))
+        if (result != -FI_EAGAIN || deadline.has_passed() ||
+            (queue.try_wait() == 0 && !deadline.sleep_on(news)))
             return result;
     }
 }
@@ -51,7 +58,7 @@ int control(fid *handle, int command, void *argument)
     if (command == FI_GETWAITOBJ)
         *static_cast<fi_wait_obj *>(argument) = queue.can_block ? FI_WAIT_FD : FI_WAIT_NONE;
     else if (command == FI_GETWAIT && queue.can_block)
-        *static_cast<int *>(argument) = queue.bell.descriptor();
+        *static_cast<int *>(argument) = queue.descriptor();
     else
         return command == FI_GETWAIT ? -FI_ENODATA : -FI_ENOSYS;
     return 0;
@@ -60,8 +67,10 @@ int control(fid *handle, int command, void *argument)
 fi_ops_eq operations = {
     .size = sizeof operations,
     .read = read,
-    .readerr = [](fid_eq *queue, fi_eq_err_entry *entry,
-                  std::uint64_t flags) { return as<EventQueue>(queue).read_error(*entry, flags); },
+    .readerr =
+        [](fid_eq *queue, fi_eq_err_entry *entry, std::uint64_t flags) {
+            return guarded([&] { return as<EventQueue>(queue).read_error(*entry, flags); });
+        },
     .write = write,
     .sread = wait_and_read,
     .strerror = explain,
@@ -73,8 +82,20 @@ fi_ops EventQueue::base_operations =
     base_table(close_unless_used<EventQueue>, unsupported, control);
 
 EventQueue::EventQueue(Fabric &fabric, const fi_eq_attr &attributes)
-    : fid_eq{{}, &operations}, can_block(attributes.wait_obj != FI_WAIT_NONE), fabric_(fabric)
+    : fid_eq{{}, &operations}, can_block(attributes.wait_obj != FI_WAIT_NONE), fabric_(fabric),
+      epoll_(epoll_create1(EPOLL_CLOEXEC))
 {
+    if (!watch(bell.descriptor()))
+        throw std::bad_alloc();
+}
+
+EventQueue::~EventQueue() { EventFeed::drop_all_of(this); }
+
+bool EventQueue::watch(int descriptor) const
+{
+    epoll_event readable = {.events = EPOLLIN, .data = {}};
+    return epoll_ctl(epoll_.descriptor(), EPOLL_CTL_ADD, descriptor, &readable) == 0 ||
+           errno == EEXIST;
 }
 
 int EventQueue::open(fid_fabric *fabric, fi_eq_attr *attributes, fid_eq **queue, void *context)
@@ -89,10 +110,10 @@ int EventQueue::open(fid_fabric *fabric, fi_eq_attr *attributes, fid_eq **queue,
     });
 }
 
-void EventQueue::add(std::uint32_t event, std::span<const std::byte> entry)
+void EventQueue::add(std::uint32_t event, std::span<const std::byte> entry, const struct fid *about)
 {
     const std::scoped_lock lock(mutex_);
-    events_.push_back({event, {entry.begin(), entry.end()}});
+    events_.push_back({event, {entry.begin(), entry.end()}, about});
     bell.ring();
 }
 
@@ -101,10 +122,33 @@ void EventQueue::add(std::uint32_t event, const fi_eq_entry &entry)
     add(event, std::as_bytes(std::span(&entry, 1)));
 }
 
-void EventQueue::add_error(const fi_eq_entry &entry, int error)
+void EventQueue::add_connection_event(std::uint32_t event, struct fid *about, fi_info *info,
+                                      std::span<const std::byte> data)
+{
+    const void *const head[] = {about, info};
+    static_assert(sizeof head == sizeof(fi_eq_cm_entry));
+    std::vector<std::byte> entry(sizeof head + data.size());
+    std::memcpy(entry.data(), head, sizeof head);
+    std::ranges::copy(data, entry.begin() + sizeof head);
+    add(event, entry, about);
+}
+
+void EventQueue::forget(const struct fid *about)
 {
     const std::scoped_lock lock(mutex_);
-    failures_.push_back({entry, error});
+    for (const Event &event : events_)
+        if (event.about == about && event.type == FI_CONNREQ)
+            fi_freeinfo(reinterpret_cast<const fi_eq_cm_entry *>(event.entry.data())->info);
+    std::erase_if(events_, [about](const Event &event) { return event.about == about; });
+    std::erase_if(failures_,
+                  [about](const Failure &failure) { return failure.entry.fid == about; });
+    silence_if_empty();
+}
+
+void EventQueue::add_error(const fi_eq_entry &entry, int error, std::span<const std::byte> data)
+{
+    const std::scoped_lock lock(mutex_);
+    failures_.push_back({entry, error, {data.begin(), data.end()}});
     bell.ring();
 }
 
@@ -116,12 +160,14 @@ ssize_t EventQueue::read(std::uint32_t *event, std::span<std::byte> room, std::u
     if (events_.empty())
         return -FI_EAGAIN;
     const Event &oldest = events_.front();
-    if (room.size() < oldest.entry.size())
+    // Private data is cut to the room.
+    const std::size_t least = oldest.about ? sizeof(fi_eq_cm_entry) : oldest.entry.size();
+    if (room.size() < least)
         return -FI_ETOOSMALL;
     if (event)
         *event = oldest.type;
-    std::ranges::copy(oldest.entry, room.begin());
-    const ssize_t length = std::ssize(oldest.entry);
+    const ssize_t length = std::min(std::ssize(oldest.entry), std::ssize(room));
+    std::copy_n(oldest.entry.begin(), length, room.begin());
     if ((flags & FI_PEEK) == 0)
         events_.pop_front();
     silence_if_empty();
@@ -133,9 +179,16 @@ ssize_t EventQueue::read_error(fi_eq_err_entry &entry, std::uint64_t flags)
     const std::scoped_lock lock(mutex_);
     if (failures_.empty())
         return -FI_EAGAIN;
-    const auto [failed, error] = failures_.front();
-    void *const own_room = entry.err_data_size != 0 ? entry.err_data : nullptr;
-    entry = {failed.fid, failed.context, failed.data, error, error, own_room, 0};
+    const auto &[failed, error, data] = failures_.front();
+    // An entry that is used again still points at our own copy.
+    std::span room(static_cast<std::byte *>(entry.err_data), entry.err_data_size);
+    if (room.empty() || !room.data() || room.data() == error_data_.data()) {
+        error_data_.resize(WEFT_MAX_PRIVATE);
+        room = data.empty() ? std::span<std::byte>() : error_data_;
+    }
+    const std::size_t length = std::min(room.size(), data.size());
+    std::copy_n(data.begin(), length, room.begin());
+    entry = {failed.fid, failed.context, failed.data, error, error, room.data(), length};
     if ((flags & FI_PEEK) == 0)
         failures_.pop_front();
     silence_if_empty();
@@ -144,10 +197,19 @@ ssize_t EventQueue::read_error(fi_eq_err_entry &entry, std::uint64_t flags)
 
 int EventQueue::try_wait()
 {
-    const std::scoped_lock lock(mutex_);
     if (!can_block)
         return -FI_EINVAL;
-    return events_.empty() && failures_.empty() ? 0 : -FI_EAGAIN;
+    {
+        const std::scoped_lock lock(mutex_);
+        silence_if_empty();
+    }
+    return EventFeed::arm_all_of(*this) && is_empty() ? 0 : -FI_EAGAIN;
+}
+
+bool EventQueue::is_empty()
+{
+    const std::scoped_lock lock(mutex_);
+    return events_.empty() && failures_.empty();
 }
 
 void EventQueue::silence_if_empty() const

@@ -3,7 +3,7 @@
 
 #include "ofi/completion_queue.hpp"
 #include "ofi/counter.hpp"
-#include "ofi/event_queue.hpp"
+#include "ofi/passive_endpoint.hpp"
 
 #include <cstring>
 #include <span>
@@ -31,7 +31,7 @@ int try_wait(fid_fabric *, fid **objects, int count)
 fi_ops_fabric operations = {
     .size = sizeof operations,
     .domain = Domain::open,
-    .passive_ep = unsupported,
+    .passive_ep = PassiveEndpoint::open,
     .eq_open = EventQueue::open,
     .wait_open = unsupported,
     .trywait = try_wait,

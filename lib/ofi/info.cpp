@@ -42,13 +42,13 @@ T unless_given(T given, T otherwise)
 }
 
 /// Primary capabilities come only when asked for, and both directions unless one is.
-std::uint64_t capabilities_for(std::uint64_t asked)
+std::uint64_t capabilities_for(std::uint64_t asked, fi_ep_type type)
 {
     using namespace offer;
     if (asked == 0)
-        return caps;
+        return caps_of(type);
     if ((asked & (message_caps | memory_caps)) == 0)
-        asked |= message_caps | memory_caps;
+        asked |= (message_caps | memory_caps) & caps_of(type);
     if ((asked & message_caps) != 0 && (asked & message_directions) == 0)
         asked |= message_directions;
     if ((asked & memory_caps) != 0 && (asked & memory_directions) == 0)
@@ -59,29 +59,28 @@ std::uint64_t capabilities_for(std::uint64_t asked)
 void describe_queues(fi_info &info, const fi_tx_attr &tx_hints, const fi_rx_attr &rx_hints)
 {
     fi_tx_attr &tx = *info.tx_attr;
-    tx.caps = info.caps & offer::tx_caps;
+    tx.caps = info.caps & (offer::tx_caps | FI_COLLECTIVE);
     tx.op_flags = tx_hints.op_flags;
     if ((tx.op_flags & offer::completion_levels) == 0)
         tx.op_flags |= FI_INJECT_COMPLETE;
-    tx.msg_order = offer::order;
-    tx.inject_size = WEFT_MAX_INJECT;
+    tx.msg_order = offer::order_of(info.ep_attr->type);
+    tx.inject_size = offer::longest_inject(info.ep_attr->type);
     tx.size = unless_given(tx_hints.size, offer::queue_size);
     tx.iov_limit = WEFT_MAX_SEGMENTS;
     tx.rma_iov_limit = 1;
 
     fi_rx_attr &rx = *info.rx_attr;
-    rx.caps = info.caps & offer::rx_caps;
+    rx.caps = info.caps & (offer::rx_caps | FI_COLLECTIVE);
     rx.op_flags = rx_hints.op_flags;
-    rx.msg_order = offer::order;
+    rx.msg_order = tx.msg_order;
     rx.size = unless_given(rx_hints.size, offer::queue_size);
     rx.iov_limit = WEFT_MAX_SEGMENTS;
 }
 
 void describe_endpoint(fi_ep_attr &endpoint, const fi_ep_attr &hints)
 {
-    endpoint.type = FI_EP_RDM;
     endpoint.protocol_version = 1;
-    endpoint.max_msg_size = offer::longest_message;
+    endpoint.max_msg_size = offer::longest_message(endpoint.type);
     endpoint.max_order_raw_size = WEFT_MAX_ATOMIC;
     endpoint.max_order_war_size = WEFT_MAX_ATOMIC;
     endpoint.max_order_waw_size = WEFT_MAX_ATOMIC;
@@ -168,7 +167,8 @@ int describe(std::uint32_t version, const char *node, const char *service, std::
     }
     const fi_tx_attr tx = or_blank(hints.tx_attr);
     const fi_rx_attr rx = or_blank(hints.rx_attr);
-    info->caps = capabilities_for(hints.caps | tx.caps | rx.caps);
+    info->ep_attr->type = offer::type_of(hints);
+    info->caps = capabilities_for(hints.caps | tx.caps | rx.caps, info->ep_attr->type);
     describe_queues(*info, tx, rx);
     describe_endpoint(*info->ep_attr, or_blank(hints.ep_attr));
     describe_domain(*info->domain_attr, or_blank(hints.domain_attr), version);
@@ -184,7 +184,22 @@ int get_info(std::uint32_t version, const char *node, const char *service, std::
 {
     if ((flags & from_utility_provider) != 0)
         return -FI_ENODATA;
-    return guarded([&] { return describe(version, node, service, flags, or_blank(hints), info); });
+    return guarded([&] {
+        fi_info wanted = or_blank(hints);
+        const int result = describe(version, node, service, flags, wanted, info);
+        fi_ep_attr endpoint = or_blank(wanted.ep_attr);
+        if (result != 0 || endpoint.type != FI_EP_UNSPEC)
+            return result;
+        // The other types follow FI_EP_RDM, where they meet the hints too.
+        wanted.ep_attr = &endpoint;
+        for (fi_info *last = *info; const fi_ep_type type : {FI_EP_MSG, FI_EP_DGRAM}) {
+            endpoint.type = type;
+            if (offer::objection_to(wanted).empty() &&
+                describe(version, node, service, flags, wanted, &last->next) == 0)
+                last = last->next;
+        }
+        return 0;
+    });
 }
 
 } // namespace weft::ofi

@@ -11,11 +11,15 @@ namespace {
 /// Collects what is asked for beyond the offer.
 class Review {
 public:
-    void bits(const char *field, std::uint64_t asked, std::uint64_t offered, fi_type type)
+    explicit Review(fi_ep_type of_endpoint) : type(of_endpoint) {}
+
+    std::uint64_t caps() const { return caps_of(type) | (type == FI_EP_RDM ? FI_COLLECTIVE : 0); }
+
+    void bits(const char *field, std::uint64_t asked, std::uint64_t offered, fi_type format)
     {
         const std::uint64_t beyond = asked & ~offered;
         if (beyond != 0)
-            object(field, "asks for [" + describe(&beyond, type) + "], which Weft lacks");
+            object(field, "asks for [" + describe(&beyond, format) + "], which Weft lacks");
     }
 
     void limit(const char *field, std::size_t asked, std::size_t most)
@@ -35,13 +39,14 @@ public:
         require(!asked || std::strcmp(asked, name) == 0, field, name);
     }
 
+    const fi_ep_type type;
     std::string objections;
 
 private:
-    static std::string describe(const void *value, fi_type type)
+    static std::string describe(const void *value, fi_type format)
     {
         char text[512];
-        return fi_tostr_r(text, sizeof text, value, type);
+        return fi_tostr_r(text, sizeof text, value, format);
     }
 
     void object(const char *field, const std::string &problem)
@@ -52,11 +57,11 @@ private:
 
 void review_transmit(Review &review, const fi_tx_attr &asked)
 {
-    review.bits("tx_attr.caps", asked.caps, caps, FI_TYPE_CAPS);
+    review.bits("tx_attr.caps", asked.caps, review.caps(), FI_TYPE_CAPS);
     review.bits("tx_attr.op_flags", asked.op_flags, tx_op_flags, FI_TYPE_OP_FLAGS);
-    review.bits("tx_attr.msg_order", asked.msg_order, order, FI_TYPE_MSG_ORDER);
+    review.bits("tx_attr.msg_order", asked.msg_order, order_of(review.type), FI_TYPE_MSG_ORDER);
     review.require(asked.comp_order == 0, "tx_attr.comp_order", "FI_ORDER_NONE");
-    review.limit("tx_attr.inject_size", asked.inject_size, WEFT_MAX_INJECT);
+    review.limit("tx_attr.inject_size", asked.inject_size, longest_inject(review.type));
     review.limit("tx_attr.size", asked.size, queue_size);
     review.limit("tx_attr.iov_limit", asked.iov_limit, WEFT_MAX_SEGMENTS);
     review.limit("tx_attr.rma_iov_limit", asked.rma_iov_limit, 1);
@@ -64,9 +69,9 @@ void review_transmit(Review &review, const fi_tx_attr &asked)
 
 void review_receive(Review &review, const fi_rx_attr &asked)
 {
-    review.bits("rx_attr.caps", asked.caps, caps, FI_TYPE_CAPS);
+    review.bits("rx_attr.caps", asked.caps, review.caps(), FI_TYPE_CAPS);
     review.bits("rx_attr.op_flags", asked.op_flags, rx_op_flags, FI_TYPE_OP_FLAGS);
-    review.bits("rx_attr.msg_order", asked.msg_order, order, FI_TYPE_MSG_ORDER);
+    review.bits("rx_attr.msg_order", asked.msg_order, order_of(review.type), FI_TYPE_MSG_ORDER);
     review.require(asked.comp_order == 0, "rx_attr.comp_order", "FI_ORDER_NONE");
     review.limit("rx_attr.size", asked.size, queue_size);
     review.limit("rx_attr.iov_limit", asked.iov_limit, WEFT_MAX_SEGMENTS);
@@ -74,10 +79,13 @@ void review_receive(Review &review, const fi_rx_attr &asked)
 
 void review_endpoint(Review &review, const fi_ep_attr &asked)
 {
-    review.require(asked.type == FI_EP_UNSPEC || asked.type == FI_EP_RDM, "ep_attr.type",
-                   "FI_EP_RDM");
+    review.require(asked.type <= FI_EP_RDM, "ep_attr.type", "FI_EP_RDM, FI_EP_MSG or FI_EP_DGRAM");
+    review.require(asked.type == FI_EP_UNSPEC || asked.type == FI_EP_RDM ||
+                       (asked.rx_ctx_cnt <= 1 &&
+                        (asked.tx_ctx_cnt <= 1 || asked.tx_ctx_cnt == FI_SHARED_CONTEXT)),
+                   "ep_attr.type", "FI_EP_RDM with several contexts, or a shared receive context");
     review.require(asked.protocol == FI_PROTO_UNSPEC, "ep_attr.protocol", "FI_PROTO_UNSPEC");
-    review.limit("ep_attr.max_msg_size", asked.max_msg_size, longest_message);
+    review.limit("ep_attr.max_msg_size", asked.max_msg_size, longest_message(review.type));
     review.limit("ep_attr.max_order_raw_size", asked.max_order_raw_size, WEFT_MAX_ATOMIC);
     review.limit("ep_attr.max_order_war_size", asked.max_order_war_size, WEFT_MAX_ATOMIC);
     review.limit("ep_attr.max_order_waw_size", asked.max_order_waw_size, WEFT_MAX_ATOMIC);
@@ -106,8 +114,8 @@ void review_domain(Review &review, const fi_domain_attr &asked)
 
 std::string objection_to(const fi_info &hints)
 {
-    Review review;
-    review.bits("caps", hints.caps, caps, FI_TYPE_CAPS);
+    Review review(type_of(hints));
+    review.bits("caps", hints.caps, review.caps(), FI_TYPE_CAPS);
     review.require(hints.addr_format == FI_FORMAT_UNSPEC, "addr_format", "FI_FORMAT_UNSPEC");
     if (hints.tx_attr)
         review_transmit(review, *hints.tx_attr);

@@ -6,6 +6,7 @@
 
 #include <rdma/fabric.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <limits>
 #include <string>
@@ -25,6 +26,20 @@ constexpr std::uint64_t rx_caps = message_caps | memory_caps | FI_RECV | FI_REMO
 constexpr std::uint64_t domain_caps = FI_LOCAL_COMM | FI_REMOTE_COMM;
 constexpr std::uint64_t caps = tx_caps | rx_caps | domain_caps;
 
+/// FI_EP_RDM also has FI_COLLECTIVE, for those who ask: it makes their domain take a lock.
+constexpr std::uint64_t caps_of(fi_ep_type type)
+{
+    constexpr std::uint64_t unaddressed = caps & ~(FI_DIRECTED_RECV | FI_NAMED_RX_CTX);
+    if (type == FI_EP_DGRAM)
+        return unaddressed & ~(memory_caps | memory_directions | FI_RMA_EVENT | FI_FENCE);
+    return type == FI_EP_MSG ? unaddressed & ~FI_SOURCE : caps;
+}
+
+inline fi_ep_type type_of(const fi_info &info)
+{
+    return info.ep_attr && info.ep_attr->type != FI_EP_UNSPEC ? info.ep_attr->type : FI_EP_RDM;
+}
+
 constexpr std::uint64_t completion_levels =
     FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE;
 constexpr std::uint64_t tx_op_flags = FI_COMPLETION | FI_INJECT | completion_levels;
@@ -33,7 +48,18 @@ constexpr std::uint64_t rx_op_flags = FI_COMPLETION | FI_MULTI_RECV;
 constexpr std::uint64_t order = FI_ORDER_SAS | FI_ORDER_ATOMIC_RAR | FI_ORDER_ATOMIC_RAW |
                                 FI_ORDER_ATOMIC_WAR | FI_ORDER_ATOMIC_WAW;
 
-constexpr std::size_t longest_message = std::numeric_limits<std::ptrdiff_t>::max();
+constexpr std::uint64_t order_of(fi_ep_type type) { return type == FI_EP_DGRAM ? 0 : order; }
+
+constexpr std::size_t longest_message(fi_ep_type type)
+{
+    return type == FI_EP_DGRAM ? std::ptrdiff_t{WEFT_MAX_DATAGRAM}
+                               : std::numeric_limits<std::ptrdiff_t>::max();
+}
+constexpr std::size_t longest_inject(fi_ep_type type)
+{
+    return std::min<std::size_t>(WEFT_MAX_INJECT, longest_message(type));
+}
+
 constexpr std::size_t queue_size = std::size_t{1} << 16;
 constexpr std::size_t objects = std::size_t{1} << 16;
 /// Of a scalable endpoint, each way. The numbers of its endpoints lie a stride apart.

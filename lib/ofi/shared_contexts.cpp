@@ -41,7 +41,8 @@ int open_shared_receive(fid_domain *domain, fi_rx_attr *attributes, fid_ep **sha
 int Endpoint::bind_shared(struct fid *other)
 {
     const bool transmits = is<SharedTransmit>(other);
-    if (fid.fclass != FI_CLASS_EP || (transmits ? bool(transmitter_) : bool(receiver_)))
+    if (fid.fclass != FI_CLASS_EP ||
+        (transmits ? bool(transmitter_) : receiver_ || type_ != FI_EP_RDM))
         return -FI_EINVAL;
     if ((transmits ? as<SharedTransmit>(other).domain : as<Endpoint>(other).domain).get() !=
         domain.get())

@@ -2,6 +2,7 @@
 #include "ofi/sleepers.hpp"
 
 #include "ofi/completion_queue.hpp"
+#include "ofi/event_feed.hpp"
 
 namespace weft::ofi {
 
@@ -18,6 +19,8 @@ bool Sleepers::arm()
     // queue's.
     for (CompletionQueue *queue : queues)
         queue->collect();
+    for (EventFeed *feed : feeds)
+        feed->collect();
     return weft_worker_arm(worker_) == WEFT_OK;
 }
 

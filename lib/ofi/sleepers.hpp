@@ -12,6 +12,7 @@
 namespace weft::ofi {
 
 class CompletionQueue;
+class EventFeed;
 
 /// It sleeps on its bell and on the worker's descriptor.
 struct Sleeper {
@@ -32,6 +33,7 @@ public:
     void review() noexcept;
 
     std::vector<CompletionQueue *> queues; ///< All of the domain's.
+    std::vector<EventFeed *> feeds;
 
 private:
     bool arm();

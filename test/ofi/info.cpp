@@ -4,7 +4,7 @@
 
 using namespace weft::test;
 
-TEST(offers_one_entry_with_all_that_works)
+TEST(the_first_entry_offers_all_that_works)
 {
     const Info info = get_info(weft_hints().get());
     CHECK(!info->next); // ofi_rxm and ofi_rxd do not stack on it.
@@ -64,13 +64,16 @@ TEST(takes_hints_whose_pointers_are_null)
 TEST(refuses_hints_that_it_cannot_meet)
 {
     const std::vector<void (*)(fi_info &)> wishes = {
-        [](fi_info &hints) { hints.caps = FI_TAGGED | FI_COLLECTIVE; },
+        [](fi_info &hints) { hints.caps = FI_TAGGED | FI_MULTICAST; },
         [](fi_info &hints) { hints.caps = FI_MSG | FI_HMEM; },
         [](fi_info &hints) { hints.caps = FI_MSG | FI_SOURCE | FI_SOURCE_ERR; },
         [](fi_info &hints) { hints.caps = FI_MSG | std::uint64_t{1} << 33; },
         [](fi_info &hints) { hints.addr_format = FI_SOCKADDR_IN; },
-        [](fi_info &hints) { hints.ep_attr->type = FI_EP_MSG; },
-        [](fi_info &hints) { hints.ep_attr->type = FI_EP_DGRAM; },
+        [](fi_info &hints) { hints.ep_attr->type = FI_EP_SOCK_STREAM; },
+        [](fi_info &hints) {
+            hints.ep_attr->type = FI_EP_DGRAM;
+            hints.caps = FI_RMA;
+        },
         [](fi_info &hints) { hints.ep_attr->tx_ctx_cnt = 64; },
         [](fi_info &hints) { hints.ep_attr->rx_ctx_cnt = 64; },
         [](fi_info &hints) { hints.tx_attr->msg_order = FI_ORDER_RAW; },

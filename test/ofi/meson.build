@@ -2,6 +2,7 @@
 # Through libfabric alone, which loads the provider.
 ofi_test = executable('test-ofi',
     'contexts.cpp',
+    'endpoint_types.cpp',
     'info.cpp',
     'memory.cpp',
     'messages.cpp',

@@ -62,10 +62,10 @@ TEST(unsupported_calls_say_so)
     fid_av *vector = nullptr;
     fi_av_attr named{};
     named.name = "job";
-    CHECK_EQ(fi_passive_ep(side.fabric.get(), side.info.get(), &passive, nullptr), -FI_ENOSYS);
+    CHECK_EQ(fi_passive_ep(side.fabric.get(), side.info.get(), &passive, nullptr), -FI_EINVAL);
     CHECK_EQ(fi_av_open(side.domain.get(), &named, &vector, nullptr), -FI_ENOSYS);
     CHECK_EQ(fi_connect(side.ep, nullptr, nullptr, 0), -FI_ENOSYS);
-    CHECK_EQ(fi_barrier(side.ep, 0, nullptr), -FI_ENOSYS);
+    CHECK_EQ(fi_barrier(side.ep, 0, nullptr), -FI_EINVAL);
 }
 
 TEST(an_endpoint_needs_its_bindings_and_to_be_enabled)

@@ -186,7 +186,7 @@ TEST(bad_arguments_give_one_line_and_the_process_goes_on)
 ROLE(demanding)
 {
     const Info hints = weft_hints();
-    hints->caps = arguments.empty() ? FI_MSG | FI_COLLECTIVE : FI_MSG;
+    hints->caps = arguments.empty() ? FI_MSG | FI_MULTICAST : FI_MSG;
     int result = 0;
     const std::string log = output_of([&] { get_info(hints.get(), &result); });
     CHECK_EQ(result, -FI_ENODATA);
@@ -195,7 +195,7 @@ ROLE(demanding)
 
 TEST(the_log_says_why_hints_cannot_be_met)
 {
-    CHECK_CONTAINS(hear_from("demanding", "FI_LOG_LEVEL=info"), "caps asks for [FI_COLLECTIVE]");
+    CHECK_CONTAINS(hear_from("demanding", "FI_LOG_LEVEL=info"), "caps asks for [FI_MULTICAST]");
 }
 
 TEST(an_interface_that_is_not_there_is_named)

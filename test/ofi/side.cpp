@@ -39,6 +39,7 @@ Side::Side(const Options &options)
 {
     const Info hints = weft_hints();
     hints->caps = options.caps;
+    hints->ep_attr->type = options.type;
     hints->tx_attr->op_flags = options.op_flags;
     hints->domain_attr->threading = options.threading;
     hints->domain_attr->mr_mode = options.mr_mode;
@@ -65,7 +66,8 @@ Side::Side(const Options &options)
 Owned<fid_ep> Side::open_endpoint(std::uint64_t binding) const
 {
     Owned<fid_ep> opened = must_open(fi_endpoint, domain.get(), info.get());
-    CHECK_EQ(fi_ep_bind(opened.get(), &av->fid, 0), 0);
+    if (info->ep_attr->type != FI_EP_MSG)
+        CHECK_EQ(fi_ep_bind(opened.get(), &av->fid, 0), 0);
     CHECK_EQ(fi_ep_bind(opened.get(), &cq->fid, FI_TRANSMIT | FI_RECV | binding), 0);
     return opened;
 }

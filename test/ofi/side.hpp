@@ -60,6 +60,7 @@ struct Options {
     fi_cq_format format = FI_CQ_FORMAT_TAGGED;
     fi_av_type av_type = FI_AV_TABLE;
     bool enabled = true;
+    fi_ep_type type = FI_EP_RDM;
 };
 
 using Name = std::array<std::byte, 64>;

@@ -13,6 +13,13 @@ endforeach
 
 # Programs that others built cannot load a provider that was built with sanitizers.
 if libfabric.found() and get_option('b_sanitize') == 'none'
+    test('fi-pingpong', find_program('python3'),
+        args: [files('runner.py'), 'test_fabric_tools'],
+        env: {'WEFT_BUILD': meson.project_build_root(), 'PYTHONDONTWRITEBYTECODE': '1'},
+        depends: provider,
+        suite: 'ofi',
+        timeout: 240,
+    )
     foreach name, group : {'open-mpi': 'OpenMpi', 'mpi-two-hosts': 'TwoHosts', 'mpich': 'Mpich'}
         test(name, find_program('python3'),
             args: [files('runner.py'), 'test_mpi', group],
