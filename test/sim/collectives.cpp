@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Collectives on more members than one machine can run, with rounds and bytes counted.
+#include "coll/plan.hpp"
 #include "sim/machine.hpp"
 #include "support/trial.hpp"
 
@@ -41,7 +42,7 @@ public:
         simulation.grain = 10s;
     }
 
-    /// Returns how long it took, in delays of the network.
+    /// Returns how long it took, in delays of the network: its rounds.
     double run(const Trial::Shape &shape)
     {
         const Instant start = simulation.now();
@@ -89,7 +90,40 @@ TEST(the_rounds_of_small_collectives_grow_as_log_n)
             const double rounds = crowd.run(shape);
             std::printf(" %.1f", rounds);
             CHECK(rounds >= depth - 2);
-            CHECK(rounds <= (kind <= WEFT_ALLREDUCE ? 1 : 3) * (depth + 2));
+            CHECK(rounds <= (kind <= WEFT_ALLREDUCE ? 1 : 2) * depth + 2);
+        }
+    }
+}
+
+TEST(a_member_that_falls_silent_fails_a_broadcast_on_all_the_others)
+{
+    Crowd crowd(37);
+    crowd.run({WEFT_BARRIER});
+    // It has talked to one member alone, and would only receive.
+    crowd.simulation.partitions.push_back({HostNumber{36}, crowd.simulation.now(), Instant::max()});
+    crowd.absent = 1;
+    crowd.finish({WEFT_BROADCAST, 1}, [](const Runtime &runtime, const Completion &done) {
+        CHECK_EQ(done.status, WEFT_ERR_PEER_GONE);
+        CHECK_CONTAINS(runtime.explain(done), "lost rank 36 (" + Simulation::ip(HostNumber{36}));
+    });
+}
+
+TEST(no_member_sends_more_of_large_data_than_it_must)
+{
+    for (const coll::Rank size : {3U, 8U, 13U, 100U}) {
+        for (const weft_collective_kind kind : test::all_collectives) {
+            // A reduction and a broadcast move their one block twice, in a part for each member.
+            const bool is_cut = kind <= WEFT_ALLREDUCE;
+            const std::size_t part = is_cut ? 4096 : 256;
+            for (const coll::Rank rank : {0U, 1U, size / 2, size - 1}) {
+                Trial trial({kind, is_cut ? part * size : part, 1}, rank, size);
+                coll::Plan plan;
+                plan.make(test::must(coll::Call::check(trial.op(), {rank, size})), {rank, size});
+                std::size_t sent = 0;
+                for (const coll::Step &step : plan.steps)
+                    sent += step.kind == coll::Step::Kind::send ? step.length : 0;
+                CHECK(sent <= (is_cut ? 2 : 1) * (size - 1) * part * sizeof(std::uint32_t));
+            }
         }
     }
 }

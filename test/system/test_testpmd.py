@@ -1,10 +1,13 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """weft-testpmd's modes, options and output."""
 
+import os
+import signal
 from itertools import product
+from pathlib import Path
 from typing import Any
 
-from harness import TESTPMD, SystemTest
+from harness import TESTPMD, SystemTest, read_line
 
 MODES = ("pingpong", "stream")
 
@@ -31,6 +34,31 @@ class Measuring(SystemTest):
                 self.assertEqual(record, record | expected)
                 self.assertAlmostEqual(record["usec"] * record["mmsg_per_s"], 1, places=3)
                 self.assertAlmostEqual(record["gb_per_s"] / record["mmsg_per_s"], 2.048, places=3)
+
+    def test_modes_of_several_processes_bring_the_right_bytes(self) -> None:
+        runs = ((1, 8, ()), (3, 100_003, ()), (5, 64, ("--vdev=weft_udp0",)))
+        for mode, (procs, size, eal) in product(("allreduce", "alltoall", "incast"), runs):
+            with self.subTest(mode=mode, procs=procs):
+                options = f"--mode {mode} --procs {procs} --size {size} --count 5 --verify --json"
+                outcome = self.start_testpmd(options, *eal).finish()
+                if (mode, procs) == ("incast", 1):
+                    self.assert_refused(outcome, "--procs 2 or more")
+                    continue
+                record = self.assert_measured(outcome)
+                driver = "udp" if eal else "shm" if procs > 1 else "self"
+                expected = {"mode": mode, "procs": procs, "size": size, "driver": driver}
+                self.assertEqual(record, record | expected)
+                messages = procs * (procs - 1) if mode == "alltoall" else 1
+                self.assertAlmostEqual(record["usec"] * record["mmsg_per_s"], messages, places=2)
+
+    def test_a_process_that_dies_ends_the_run_of_the_others(self) -> None:
+        for mode in ("allreduce", "incast"):
+            with self.subTest(mode=mode):
+                run = self.start_testpmd(f"--mode {mode} --procs 3 --json")
+                read_line(run.stdout)
+                children = Path(f"/proc/{run.pid}/task/{run.pid}/children").read_text().split()
+                os.kill(int(children[-1]), signal.SIGKILL)
+                self.assert_failed(run.finish(), "127.0.0.1:")
 
     def test_a_pingpong_burst_is_one_trip(self) -> None:
         record = self.measure("--mode pingpong --size 8 --burst 4 --count 40")
