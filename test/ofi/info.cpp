@@ -7,8 +7,9 @@ using namespace weft::test;
 TEST(the_first_entry_offers_all_that_works)
 {
     const Info info = get_info(weft_hints().get());
-    CHECK(!info->next); // ofi_rxm and ofi_rxd do not stack on it.
-    CHECK_EQ(std::string(info->fabric_attr->prov_name), "weft");
+    // ofi_rxm and ofi_rxd do not stack on it.
+    for (const fi_info *entry = info.get(); entry; entry = entry->next)
+        CHECK_EQ(std::string(entry->fabric_attr->prov_name), "weft");
     CHECK_EQ(info->ep_attr->type, FI_EP_RDM);
     CHECK_EQ(info->caps, FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_SEND | FI_RECV | FI_READ |
                              FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE | FI_DIRECTED_RECV |

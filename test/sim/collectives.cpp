@@ -114,7 +114,7 @@ TEST(no_member_sends_more_of_large_data_than_it_must)
         for (const weft_collective_kind kind : test::all_collectives) {
             // A reduction and a broadcast move their one block twice, in a part for each member.
             const bool is_cut = kind <= WEFT_ALLREDUCE;
-            const std::size_t part = is_cut ? 4096 : 256;
+            const std::size_t part = is_cut ? 4096 : 1024;
             for (const coll::Rank rank : {0U, 1U, size / 2, size - 1}) {
                 Trial trial({kind, is_cut ? part * size : part, 1}, rank, size);
                 coll::Plan plan;
