@@ -66,15 +66,16 @@ summary('libfabric provider', libfabric.found() ? 'libweft-fi.so' : 'no: libfabr
 if libfabric.found()
     subdir('lib/ofi')
     version = meson.project_version().split('.')
+    provider_arguments = ['-DWEFT_MAJOR_VERSION=' + version[0], '-DWEFT_MINOR_VERSION=' + version[1]]
+    # EAL's threads outlive libfabric's dlclose.
+    provider_link_arguments = ['-Wl,--version-script=' + provider_exports, '-Wl,-z,nodelete']
     provider = shared_library('weft-fi', provider_sources,
-        cpp_args: ['-DWEFT_MAJOR_VERSION=' + version[0], '-DWEFT_MINOR_VERSION=' + version[1]]
-            + cpp.get_supported_arguments('-fno-tree-slp-vectorize'),
+        cpp_args: provider_arguments + cpp.get_supported_arguments('-fno-tree-slp-vectorize'),
         cpp_pch: precompiled,
         dependencies: [weft_deps, libfabric],
         gnu_symbol_visibility: 'inlineshidden',
         include_directories: 'lib',
-        # EAL's threads outlive libfabric's dlclose.
-        link_args: ['-Wl,--version-script=' + provider_exports, '-Wl,-z,nodelete'],
+        link_args: provider_link_arguments,
         link_depends: provider_exports,
         link_whole: core_archive,
         override_options: ['unity=off'], # Each object's file uses the same names.

@@ -14,7 +14,12 @@ unit_tests = {
     'match': files('match/model.cpp'),
     'runtime': files('runtime/memory.cpp', 'runtime/options.cpp'),
     'proto': files('proto/bad_frames.cpp'),
-    'endpoint': files('endpoint/api.cpp', 'endpoint/limits.cpp', 'endpoint/peer_memory.cpp', 'endpoint/peer_table.cpp'),
+    'endpoint': files(
+        'endpoint/api.cpp',
+        'endpoint/limits.cpp',
+        'endpoint/peer_memory.cpp',
+        'endpoint/peer_table.cpp',
+    ),
     'shm': files('shm/host.cpp', 'shm/ring.cpp', 'shm/window.cpp'),
     'shm-costs': files('shm/costs.cpp'),
 }
@@ -36,44 +41,42 @@ subdir('lcores')
 
 # The library keeps the build's own level. Tests take longer to optimise than to run.
 test_optimisation = get_option('optimization') in ['2', '3'] ? ['-O1'] : []
-
-# One target compiles them all, so that they share a precompiled header and none is compiled twice.
-test_sources = support_sources + bed_sources
-foreach name, sources : unit_tests
-    foreach source : sources
-        if source not in test_sources
-            test_sources += source
-        endif
-    endforeach
-endforeach
-# The library keeps the build's own level. Tests take longer to optimise than to run.
-test_optimisation = get_option('optimization') in ['2', '3'] ? ['-O1'] : []
-test_objects = static_library('tests', test_sources,
-    build_by_default: false,
-    cpp_args: test_optimisation,
-    cpp_pch: precompiled,
-    dependencies: [weft_deps, dependency('cunit')],
-    include_directories: core_includes,
-    # Its objects go into different programs.
-    override_options: ['unity=off'],
-    pic: false,
-)
+cunit = dependency('cunit')
 test_main = declare_dependency(
-    dependencies: dependency('cunit'),
+    dependencies: cunit,
     include_directories: '.',
-    link_with: static_library('test-main', objects: test_objects.extract_objects(support_sources),
-        pic: false,
+    link_with: static_library('test-main', support_sources,
+        cpp_args: test_optimisation,
+        cpp_pch: precompiled,
+        dependencies: [weft_deps, cunit],
+        include_directories: core_includes,
+        override_options: ['unity=off'], # A program takes only the parts that it uses.
     ),
 )
 
+# All of each program but the library, so that sanitized/ can link it to another build of that.
+test_parts = {}
+test_programs = {}
+unit_test_deps += {'conformance': bed_deps}
+foreach name, sources : unit_tests + {'conformance': conformance_sources + bed_sources}
+    part = declare_dependency(
+        dependencies: [test_main, unit_test_deps.get(name, [])],
+        link_whole: static_library('tests-' + name, sources,
+            build_by_default: false,
+            cpp_args: test_optimisation,
+            cpp_pch: get_option('unity') == 'off' and sources.length() > 3 ? precompiled : [],
+            dependencies: [weft_deps, cunit],
+            include_directories: core_includes,
+        ),
+    )
+    test_parts += {name: part}
+    test_programs += {name: executable('test-' + name, dependencies: [part, core_dep])}
+endforeach
+
 # Long ones start first.
 priorities = {'sim': 2, 'reliable': 1}
-foreach name, sources : unit_tests
-    program = executable('test-' + name,
-        dependencies: [test_main, core_dep, unit_test_deps.get(name, [])],
-        objects: test_objects.extract_objects(sources),
-    )
-    test(name, program,
+foreach name, _ : unit_tests
+    test(name, test_programs[name],
         env: {'WEFT_TEST_BED': unit_test_beds.get(name, 'shm')},
         priority: priorities.get(name, 0),
         suite: 'unit',
@@ -81,30 +84,35 @@ foreach name, sources : unit_tests
     )
 endforeach
 
-conformance = executable('test-conformance', conformance_sources,
-    cpp_args: test_optimisation,
-    cpp_pch: precompiled,
-    dependencies: [test_main, core_dep, bed_deps],
-    objects: test_objects.extract_objects(bed_sources),
-)
-foreach bed : beds
-    test('conformance-' + bed, conformance,
+# These take as long as all the others together, and most of what they try is above the drivers.
+scale_tests = ['beyond_4_gib', 'ten_thousand_clients', 'seventeen_processes']
+all_but_scale_tests = []
+foreach name : scale_tests
+    all_but_scale_tests += '-' + name
+endforeach
+# What has to do with large messages, for the beds with the stages on another lcore.
+staged_tests = [
+    'sizes_around', 'truncates', 'vectors', 'pool_buffers', 'itself', 'half_there',
+    'seeded_points', 'event_follows', 'multi_receive', 'level', 'lent_in_order',
+    'a_sleeper_connects', 'changes_hands',
+]
+
+# Every bed runs in `buildtools/check`, here or under sanitizers. `--thorough` has each in both.
+foreach bed : beds + ['shm-staged', 'udp-staged']
+    test('conformance-' + bed, test_programs['conformance'],
+        args: bed.endswith('-staged') ? staged_tests : all_but_scale_tests,
         env: {'WEFT_TEST_BED': bed},
-        suite: 'conformance',
+        suite: bed in ['sim', 'mlx5-model', 'efa-model'] ? 'thorough' : 'conformance',
         timeout: 400,
     )
 endforeach
-# What has to do with large messages, again with the stages on another lcore.
-foreach bed : ['shm-staged', 'udp-staged']
-    test('conformance-' + bed, conformance,
-        args: [
-            'sizes_around', 'truncates', 'vectors', 'pool_buffers', 'itself', 'half_there',
-            'seeded_points', 'event_follows', 'multi_receive', 'level', 'lent_in_order',
-            'a_sleeper_connects', 'changes_hands',
-        ],
+foreach bed : beds
+    test('scale-' + bed, test_programs['conformance'],
+        args: scale_tests,
         env: {'WEFT_TEST_BED': bed},
-        suite: 'conformance',
-        timeout: 400,
+        priority: 1,
+        suite: bed in ['shm', 'udp'] ? 'conformance' : 'thorough',
+        timeout: 600,
     )
 endforeach
 
@@ -112,6 +120,9 @@ if libfabric.found()
     subdir('ofi')
 endif
 subdir('system')
+if get_option('sanitized_tests')
+    subdir('sanitized')
+endif
 
 microbenchmarks = executable('bench-parts', 'perf/parts.cpp',
     dependencies: [core_dep, dependency('benchmark')],

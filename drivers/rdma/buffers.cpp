@@ -12,8 +12,8 @@ Result<Slab> Slab::open(const Card &card, std::size_t buffers, Placement placeme
     if (!memory)
         return memory.error();
     const Room bytes = memory->bytes();
-    MemoryPtr registered(
-        ibv_reg_mr(card.domain.get(), bytes.data(), bytes.size(), IBV_ACCESS_LOCAL_WRITE));
+    MemoryPtr registered(ibv_reg_mr(card.domain.get(), bytes.data(), bytes.size(),
+                                    unsigned{IBV_ACCESS_LOCAL_WRITE}));
     if (!registered)
         return card.error("register packet buffers", errno);
     return Slab{std::move(*memory), std::move(registered)};

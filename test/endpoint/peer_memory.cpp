@@ -19,9 +19,8 @@ constexpr std::size_t bursts = 40;
 
 void need_plain_heap()
 {
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-    skip("a sanitizer adds memory of its own");
-#endif
+    if (is_sanitized())
+        skip("a sanitizer adds memory of its own");
 }
 
 /// The memory that this process has touched, without what malloc only keeps for later.

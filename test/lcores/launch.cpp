@@ -314,9 +314,8 @@ ROLE(trade_with_shared_memory_protected)
 
 TEST(workers_write_to_nothing_that_they_share)
 {
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-    skip("a sanitizer's heap has no arena for each thread");
-#endif
+    if (is_sanitized())
+        skip("a sanitizer's heap has no arena for each thread");
     for (const char *link : {"weft_shm0", "weft_udp0"})
         Process("trade_with_shared_memory_protected", {link}, {"env", "LD_BIND_NOW=1"}).join();
 }

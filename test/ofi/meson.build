@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Through libfabric alone, which loads the provider.
-ofi_test = executable('test-ofi',
+ofi_archive = static_library('tests-ofi',
     'contexts.cpp',
     'endpoint_types.cpp',
     'info.cpp',
@@ -15,6 +15,11 @@ ofi_test = executable('test-ofi',
     dependencies: [test_main, libfabric, dependency('threads')],
     include_directories: core_includes,
 )
+ofi_part = declare_dependency(
+    dependencies: [test_main, libfabric, dependency('threads')],
+    link_whole: ofi_archive,
+)
+ofi_test = executable('test-ofi', dependencies: ofi_part)
 foreach link, arguments : {'shm': '', 'udp': '--vdev=weft_udp0'}
     test('ofi-' + link, ofi_test,
         depends: provider,

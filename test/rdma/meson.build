@@ -1,8 +1,9 @@
 # SPDX-License-Identifier: BSD-3-Clause
-if not (has_nic_model and has_mlx5 and has_efa)
+has_rdma_tests = has_nic_model and has_mlx5 and has_efa
+if not has_rdma_tests
     subdir_done()
 endif
-beds += ['mlx5-model', 'efa-model']
+beds += ['verbs-model', 'mlx5-model', 'efa-model', 'efa-no-read-model']
 bed_sources += files('beds.cpp')
 bed_deps += nic_model
 unit_tests += {'rdma': files('beds.cpp', 'cache.cpp', 'choice.cpp', 'queues.cpp')}

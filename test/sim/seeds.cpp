@@ -8,13 +8,12 @@
 #include <CUnit/TestRun.h>
 #include <unistd.h>
 
-#ifdef __SANITIZE_ADDRESS__
-#include <sanitizer/common_interface_defs.h>
-#endif
-
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
+
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+extern "C" [[gnu::weak]] void __sanitizer_set_death_callback(void (*callback)());
 
 namespace weft::sim {
 namespace {
@@ -38,11 +37,10 @@ void advise_on_crashes()
     // SIGTERM is how Meson ends a test that spins.
     for (const int number : {SIGABRT, SIGTERM})
         std::signal(number, advise_and_die);
-#ifdef __SANITIZE_ADDRESS__
-    __sanitizer_set_death_callback(print_replay_advice);
-#else
-    std::signal(SIGSEGV, advise_and_die);
-#endif
+    if (test::is_sanitized())
+        __sanitizer_set_death_callback(print_replay_advice);
+    else
+        std::signal(SIGSEGV, advise_and_die);
 }
 
 } // namespace

@@ -1,15 +1,22 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Runs the registered tests under CUnit. Arguments choose the tests whose names contain them.
+// Runs the registered tests under CUnit. Arguments choose the tests whose names contain them,
+// and those that start with a dash leave such tests out.
 #include "support/process.hpp"
 #include "support/test.hpp"
 
 #include <CUnit/Basic.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <optional>
 #include <span>
 #include <vector>
+
+// Every sanitizer with a heap has it.
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+extern "C" [[gnu::weak]] std::size_t __sanitizer_get_heap_size();
 
 namespace weft::test {
 namespace {
@@ -31,8 +38,21 @@ void record(bool holds, std::string_view what, std::source_location where)
                             where.file_name(), "", CU_FALSE);
 }
 
+bool is_chosen(std::string_view name, std::span<char *> filters)
+{
+    std::optional<bool> named;
+    for (const std::string_view filter : filters) {
+        if (!filter.starts_with('-'))
+            named = named.value_or(false) || name.find(filter) != std::string_view::npos;
+        else if (name.find(filter.substr(1)) != std::string_view::npos)
+            return false;
+    }
+    return named.value_or(true);
+}
+
 void run_current()
 {
+    const auto start = std::chrono::steady_clock::now();
     const std::string_view name = CU_get_current_test()->pName;
     const unsigned assertions_before = CU_get_number_of_asserts();
     try {
@@ -44,6 +64,9 @@ void run_current()
     } catch (const std::exception &problem) {
         record(false, problem.what(), std::source_location::current());
     }
+    const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
+    if (took.count() >= 1)
+        std::printf(" %.1f s ", took.count());
 }
 
 } // namespace
@@ -76,6 +99,8 @@ void skip(const std::string &reason)
     throw Ended();
 }
 
+bool is_sanitized() { return &__sanitizer_get_heap_size != nullptr; }
+
 std::uint64_t seed()
 {
     const char *text = std::getenv("WEFT_TEST_SEED");
@@ -93,13 +118,9 @@ int main(int argc, char **argv)
     if (CU_initialize_registry() != CUE_SUCCESS)
         return EXIT_FAILURE;
     CU_pSuite suite = CU_add_suite(argv[0], nullptr, nullptr);
-    for (const auto &test : tests()) {
-        const auto names_it = [&](const char *filter) {
-            return test.first.find(filter) != std::string_view::npos;
-        };
-        if (filters.empty() || std::ranges::any_of(filters, names_it))
-            CU_add_test(suite, std::string(test.first).c_str(), run_current);
-    }
+    for (const auto &[name, body] : tests())
+        if (is_chosen(name, filters))
+            CU_add_test(suite, std::string(name).c_str(), run_current);
     CU_basic_set_mode(CU_BRM_VERBOSE);
     const bool ran = CU_basic_run_tests() == CUE_SUCCESS && CU_get_number_of_tests_run() > 0;
     const unsigned failed = CU_get_number_of_tests_failed();

@@ -23,6 +23,9 @@ void require(bool holds, std::string_view what,
 /// Ends the test without a verdict, and prints why.
 [[noreturn]] void skip(const std::string &reason);
 
+/// Whether the program has a sanitizer's heap, although this file may have been built without.
+bool is_sanitized();
+
 /// The run's seed, printed at the start: WEFT_TEST_SEED, or a fixed one.
 std::uint64_t seed();
 

@@ -32,6 +32,25 @@ if libfabric.found() and get_option('b_sanitize') == 'none'
     endforeach
 endif
 
-# The tests compile it for each MPI. This gives the linter its flags.
+# The tests compile it for each MPI. This one is for the linter and test/rdma/on-card.
 open_mpi = dependency('ompi-c', include_type: 'system', required: false, disabler: true)
-executable('mpi-checks', 'mpi_checks.c', build_by_default: false, dependencies: open_mpi)
+mpi_checks = executable('mpi-checks', 'mpi_checks.c', dependencies: open_mpi)
+
+if has_rdma_tests and libfabric.found() and get_option('b_sanitize') == 'none'
+    test('rdma-hosts', find_program('python3'),
+        args: [files('runner.py'), 'test_rdma'],
+        env: {'WEFT_BUILD': meson.project_build_root(), 'PYTHONDONTWRITEBYTECODE': '1'},
+        depends: [testpmd, nic_preload],
+        suite: 'system',
+        timeout: 240,
+    )
+    foreach suite, extent : {'system': ['--quick'], 'thorough': []}
+        test('soft-roce' + ''.join(extent).substring(1), find_program('../../buildtools/guest/run'),
+            args: [meson.project_source_root() / 'test/rdma/on-card', meson.project_build_root(), 'rxe0', extent],
+            depends: [testpmd, provider, mpi_checks],
+            priority: 3,
+            suite: suite,
+            timeout: 3600,
+        )
+    endforeach
+endif

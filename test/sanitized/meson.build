@@ -1,0 +1,78 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# The library again, with sanitizers, under the tests that are compiled already. That takes a third
+# of the time of a whole build with -Db_sanitize.
+flags = {
+    'asan': ['-fsanitize=address,undefined', '-fno-sanitize-recover=all', '-D_GLIBCXX_ASSERTIONS'],
+    'tsan': ['-fsanitize=thread'],
+}
+quickly = ['-Og', '-g1'] + cpp.get_supported_arguments('-Wno-maybe-uninitialized', '-Wno-tsan')
+cores = {}
+foreach name, arguments : flags
+    archive = static_library('weft-' + name, weft_sources,
+        cpp_args: arguments + quickly,
+        cpp_pch: precompiled,
+        dependencies: weft_deps,
+        include_directories: core_includes,
+        pic: true,
+    )
+    cores += {name: declare_dependency(
+        compile_args: arguments + quickly,
+        dependencies: weft_deps,
+        include_directories: core_includes,
+        link_args: arguments,
+        link_whole: archive,
+    )}
+endforeach
+
+# The library comes first, so that its copy of each inline function is the one that is kept.
+programs = {}
+foreach name, part : test_parts
+    if name != 'shm-costs' # It has a malloc of its own.
+        programs += {name: executable('test-' + name, dependencies: [cores['asan'], part])}
+    endif
+endforeach
+foreach name, program : programs
+    if name != 'conformance'
+        test('asan-' + name, program,
+            args: name == 'sim' ? ['-thousand'] : [],
+            env: {'WEFT_TEST_BED': unit_test_beds.get(name, 'shm'), 'WEFT_SIM_SEEDS': '10'},
+            suite: 'sanitized',
+            timeout: 400,
+        )
+    endif
+endforeach
+foreach bed : ['shm', 'sim', 'mlx5-model', 'efa-model']
+    if bed in beds
+        test('asan-conformance-' + bed, programs['conformance'],
+            args: all_but_scale_tests,
+            env: {'WEFT_TEST_BED': bed},
+            priority: 1,
+            suite: 'sanitized',
+            timeout: 400,
+        )
+    endif
+endforeach
+
+if libfabric.found()
+    test('asan-ofi', executable('test-ofi', dependencies: ofi_part, link_args: flags['asan']),
+        depends: shared_library('weft-fi', provider_sources,
+            cpp_args: provider_arguments,
+            cpp_pch: precompiled,
+            dependencies: [cores['asan'], libfabric],
+            link_args: provider_link_arguments,
+            override_options: ['unity=off'],
+        ),
+        env: {'FI_PROVIDER_PATH': meson.current_build_dir()},
+        suite: 'sanitized',
+        timeout: 240,
+    )
+endif
+
+# ThreadSanitizer must see the tests' own atomics too.
+threads_test = executable('test-threads',
+    unit_tests['lcores'] + support_sources,
+    files('../conformance/staged_beds.cpp', '../conformance/threads.cpp'),
+    dependencies: [cores['tsan'], cunit],
+    include_directories: '..',
+)
+test('tsan', threads_test, priority: 1, suite: 'sanitized', timeout: 400)
