@@ -54,19 +54,30 @@ test_main = declare_dependency(
     ),
 )
 
+bed_archive = static_library('beds', bed_sources,
+    cpp_args: test_optimisation,
+    cpp_pch: precompiled,
+    dependencies: weft_deps,
+    include_directories: core_includes,
+    override_options: ['unity=off'],
+)
+
 # All of each program but the library, so that sanitized/ can link it to another build of that.
 test_parts = {}
 test_programs = {}
-unit_test_deps += {'conformance': bed_deps}
-foreach name, sources : unit_tests + {'conformance': conformance_sources + bed_sources}
+unit_test_deps += {'conformance': [bed_deps, declare_dependency(link_whole: bed_archive)]}
+foreach name, sources : unit_tests + {'conformance': conformance_sources}
+    # These mix files that see the public weft::Address with files that see the library's own.
+    together = get_option('unity') != 'off' and name not in ['runtime', 'endpoint', 'sim', 'ethdev']
     part = declare_dependency(
         dependencies: [test_main, unit_test_deps.get(name, [])],
         link_whole: static_library('tests-' + name, sources,
             build_by_default: false,
             cpp_args: test_optimisation,
-            cpp_pch: get_option('unity') == 'off' and sources.length() > 3 ? precompiled : [],
+            cpp_pch: not together and sources.length() > 3 ? precompiled : [],
             dependencies: [weft_deps, cunit],
             include_directories: core_includes,
+            override_options: together ? [] : ['unity=off'],
         ),
     )
     test_parts += {name: part}

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "efa/channel.hpp"
 
-#include "runtime/text.hpp"
-
 namespace weft::efa {
 namespace {
 
@@ -23,7 +21,7 @@ enum Fault : std::uint32_t {
     unreachable = 15,
 };
 
-std::string explain(const ibv_wc &done)
+std::string_view explain(const ibv_wc &done)
 {
     switch (done.vendor_err) {
     case bad_queue:
@@ -32,7 +30,7 @@ std::string explain(const ibv_wc &done)
     case unreachable:
         return "no answer; the security group must allow all traffic from and to itself";
     default:
-        return concat(ibv_wc_status_str(done.status), ", code ", done.vendor_err);
+        return ibv_wc_status_str(done.status);
     }
 }
 
@@ -123,20 +121,24 @@ Instant Channel::resumes_at() const
 void Channel::post()
 {
     if (has_work()) {
-        std::array<rdma::Copy *, most_pieces> copies;
-        std::size_t count = 0;
+        const rdma::Buffer *last_before = in_flight_.back();
+        const std::size_t pieces_before = pieces_;
         transport_.begin_batch();
         while (!unsent_.empty() && !paused_until_ && transport_.room() != 0) {
             in_flight_.push_back(*unsent_.pop_front());
             transport_.add(destination_, *in_flight_.back());
         }
         for (; !copies_.empty() && pieces_ < most_pieces && transport_.room() != 0; ++pieces_) {
-            rdma::Copy &copy = *(copies[count++] = copies_.front());
+            rdma::Copy &copy = *(copy_of_[pieces_] = copies_.front());
             transport_.add(destination_, copy, copy.next_piece(transport_.longest_piece()));
         }
         if (!transport_.end_batch()) [[unlikely]] {
-            for (rdma::Copy *copy : std::span(copies).first(count))
-                copy->on_piece(false);
+            for (rdma::Buffer *packet = in_flight_.back(); packet != last_before;
+                 packet = in_flight_.back()) {
+                in_flight_.remove(*packet);
+                give_back(*packet);
+            }
+            drop_pieces_from(pieces_before);
             on_broken("it takes no more work");
         }
     }
@@ -145,6 +147,14 @@ void Channel::post()
     else
         hub_.waiting.include(*this);
 }
+
+void Channel::drop_pieces_from(std::size_t first)
+{
+    while (pieces_ > first)
+        on_piece(*copy_of_[--pieces_], false);
+}
+
+void Channel::drop_pieces() { drop_pieces_from(0); }
 
 void Channel::on_packet_done(rdma::Buffer &packet, const ibv_wc &done)
 {
@@ -181,7 +191,8 @@ void Channel::back_off(rdma::Buffer &packet)
 void Channel::on_piece_done(rdma::Copy &copy, const ibv_wc &done)
 {
     --pieces_;
-    copy.on_piece(done.status == IBV_WC_SUCCESS);
+    *std::ranges::find(copy_of_, &copy) = copy_of_[pieces_];
+    on_piece(copy, done.status == IBV_WC_SUCCESS);
     // After any other fault it is not known whether a write was done.
     if (done.status != IBV_WC_SUCCESS && done.vendor_err != bad_remote_address)
         on_broken(explain(done));
@@ -193,7 +204,7 @@ void Channel::on_packet(std::uint32_t sequence, Bytes payload)
         return keep_early(sequence, payload);
     if (admit(payload.size()) && !transport_.inbox.add(*this, payload)) [[unlikely]] {
         --received_;
-        return run_out_of_memory();
+        return run_out_of_buffers();
     }
     while (!early_.empty() && early_.front()->sequence == static_cast<std::uint32_t>(received_)) {
         reliable::Buffer &next = *early_.pop_front();
@@ -214,11 +225,11 @@ void Channel::keep_early(std::uint32_t sequence, Bytes payload)
     while (place && distance(place->sequence) > distance(sequence))
         place = early_.before(*place);
     if (distance(sequence) > farthest_ahead || (place && place->sequence == sequence))
-        return fail({WEFT_ERR_PROTOCOL, "it sent a packet twice, or outside its window; check that "
-                                        "process for memory corruption"});
+        return fail(WEFT_ERR_PROTOCOL, "it sent a packet twice, or outside its window; check that "
+                                       "process for memory corruption");
     reliable::Buffer *copy = transport_.spare_buffers.take(payload.size());
     if (!copy)
-        return run_out_of_memory();
+        return run_out_of_buffers();
     copy->sequence = sequence;
     copy->assign(payload);
     early_.insert_after(place, *copy);

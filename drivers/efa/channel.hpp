@@ -17,6 +17,7 @@ public:
     bool open_packet(std::size_t length) override;
     void flush() override;
     void resume() override;
+    void drop_pieces() override;
 
     void on_packet(std::uint32_t sequence, Bytes payload);
     void on_packet_done(rdma::Buffer &packet, const ibv_wc &done);
@@ -42,7 +43,12 @@ private:
     void post();
     void back_off(rdma::Buffer &packet);
     void keep_early(std::uint32_t sequence, Bytes payload);
-    void run_out_of_memory() { fail(transport_.spare_buffers.shortage()); }
+    void run_out_of_buffers()
+    {
+        fail(WEFT_ERR_RESOURCE, transport_.spare_buffers.shortage().message);
+    }
+    /// Fails the pieces from that one on, which the card will not complete.
+    void drop_pieces_from(std::size_t first);
 
     Transport &transport_;
     Destination destination_;
@@ -51,8 +57,9 @@ private:
 
     List<rdma::Buffer> unsent_; ///< By number.
     List<rdma::Buffer> in_flight_;
-    std::uint64_t oldest_ = 0;  ///< The first packet that has not arrived.
-    std::uint64_t arrived_ = 0; ///< Bit i: packet `oldest_ + i` has.
+    std::uint64_t oldest_ = 0;                        ///< The first packet that has not arrived.
+    std::uint64_t arrived_ = 0;                       ///< Bit i: packet `oldest_ + i` has.
+    std::array<rdma::Copy *, most_pieces> copy_of_{}; ///< Each piece in flight, in no order.
     std::size_t pieces_ = 0;
     Duration pause_{};
     std::optional<Instant> paused_until_;

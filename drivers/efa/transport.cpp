@@ -55,7 +55,8 @@ Transport::Transport(rdma::Hub &hub, const efadv_device_attr &limits, std::size_
       limits_retries_((limits.device_caps & EFADV_DEVICE_ATTR_CAPS_RNR_RETRY) != 0),
       inline_limit_(limits.inline_buf_size),
       longest_piece_(std::min<std::size_t>(limits.max_rdma_size, std::size_t{1} << 20)),
-      key_(static_cast<std::uint32_t>(random_id() >> 33)), // The upper half of the keys is for the kernel.
+      key_(static_cast<std::uint32_t>(random_id() >>
+                                      33)), // The upper half of the keys is for the kernel.
       receives_(receives), room_(sends), sweeper_(hub, sends + receives)
 {
     if ((limits.device_caps & EFADV_DEVICE_ATTR_CAPS_RDMA_READ) != 0 && longest_piece_ != 0)
@@ -199,6 +200,15 @@ bool Transport::end_batch()
     return posted;
 }
 
+void Transport::on_event(const ibv_async_event &)
+{
+    if (!hub_.is_dead)
+        return;
+    // The card has no buffer after this, and none of its completions is read.
+    pair_.reset();
+    room_ = looked_ahead_ = 0;
+}
+
 void Transport::refill()
 {
     std::array<ibv_recv_wr, max_burst> requests;
@@ -210,7 +220,7 @@ void Transport::refill()
                                rdma::buffer_size, buffers_.key()};
         requests[used_count_] = {id_of(Kind::receive, buffer), first, &pieces[used_count_], 1};
     }
-    if (ibv_recv_wr *refused = nullptr; first)
+    if (ibv_recv_wr *refused = nullptr; first && pair_)
         ibv_post_recv(pair_.get(), first, &refused);
 }
 
@@ -233,9 +243,10 @@ std::size_t Transport::receive(std::span<link::Packet> burst)
     if (asked == 0)
         return inbox.filled();
     std::size_t polled = std::exchange(looked_ahead_, 0);
-    polled += static_cast<std::size_t>(
-        std::max(0, ibv_poll_cq(completions_.queue.get(), static_cast<int>(asked - polled),
-                                &polled_[polled])));
+    if (pair_) [[likely]]
+        polled += static_cast<std::size_t>(
+            std::max(0, ibv_poll_cq(completions_.queue.get(), static_cast<int>(asked - polled),
+                                    &polled_[polled])));
 
     for (const ibv_wc &done : std::span(polled_).first(polled)) {
         const std::uint64_t value = done.wr_id >> kind_bits;
@@ -260,7 +271,7 @@ std::size_t Transport::receive(std::span<link::Packet> burst)
 Instant Transport::arm(Instant now)
 {
     refill();
-    if (looked_ahead_ == 0 && descriptor() >= 0) {
+    if (looked_ahead_ == 0 && descriptor() >= 0 && pair_) {
         completions_.take_events();
         ibv_req_notify_cq(completions_.queue.get(), 0);
         looked_ahead_ = ibv_poll_cq(completions_.queue.get(), 1, polled_.data()) == 1 ? 1 : 0;

@@ -32,7 +32,7 @@ public:
 
     std::unique_ptr<rdma::Channel> make_channel(link::ChannelPtr carrier) override;
     std::size_t receive(std::span<link::Packet> burst) override;
-    void on_event(const ibv_async_event &) override {}
+    void on_event(const ibv_async_event &event) override;
     int descriptor() const override { return completions_.descriptor(); }
     Instant arm(Instant now) override;
 

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "rdma/buffers.hpp"
 
+#include "rdma/registry.hpp"
+
 #include <cerrno>
 
 namespace weft::rdma {
@@ -23,6 +25,8 @@ Result<> Buffers::grow()
 {
     may_grow_ = false;
     Result<Slab> opened = Slab::open(card_, per_slab, placement_);
+    if (!opened && registry_.shed())
+        opened = Slab::open(card_, per_slab, placement_);
     if (!opened)
         return opened.error();
     const Slab &slab = slabs_.emplace_back(std::move(*opened));
@@ -34,6 +38,13 @@ Result<> Buffers::grow()
     }
     try_again();
     return {};
+}
+
+bool Buffers::try_to_grow() noexcept
+try {
+    return may_grow_ && grow();
+} catch (const std::bad_alloc &) {
+    return false;
 }
 
 } // namespace weft::rdma

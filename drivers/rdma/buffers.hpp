@@ -11,6 +11,7 @@
 namespace weft::rdma {
 
 class Channel;
+class Registry;
 
 /// An 8 KiB message with its headers. Being no power of two, it spreads short ones over the cache.
 inline constexpr std::size_t buffer_size = (std::size_t{8} << 10) + cache_line;
@@ -39,13 +40,16 @@ struct Buffer : ListNode<> {
 /// Those to send from. There are more as long as memory can be locked, up to 16 MiB.
 class Buffers {
 public:
-    Buffers(const Card &card, Placement placement) : card_(card), placement_(placement) {}
+    Buffers(const Card &card, Registry &registry, Placement placement)
+        : card_(card), registry_(registry), placement_(placement)
+    {
+    }
 
     /// `held` is how many the taker has. It is refused as many as are left, so that a peer that has
     /// stopped cannot use up the others'.
     Buffer *take(std::size_t held)
     {
-        if (free_count_ <= held && !(may_grow_ && grow())) [[unlikely]]
+        if (free_count_ <= held && !try_to_grow()) [[unlikely]]
             return nullptr;
         --free_count_;
         return free_.pop_front();
@@ -62,10 +66,13 @@ public:
     void try_again() { may_grow_ = slabs_.size() < most_slabs; }
 
 private:
+    bool try_to_grow() noexcept;
+
     static constexpr std::size_t per_slab = 32;
     static constexpr std::size_t most_slabs = 64;
 
     const Card &card_;
+    Registry &registry_;
     Placement placement_;
     List<Buffer> free_;
     std::size_t free_count_ = 0;

@@ -38,24 +38,24 @@ public:
     void withdraw(link::Ticket ticket) override;
     link::Read read(Bytes description, Segments target, std::size_t length) override;
     link::Exposure *expose(Room memory, std::uint32_t rights) override;
-    link::Transfer *access(Bytes description, std::uint64_t offset, Segments local,
-                           link::Direction direction) override;
+    link::Read access(Bytes description, std::uint64_t offset, Segments local,
+                      link::Direction direction) override;
     void destroy(Copy &copy);
 
     // For the link.
 
     State state() const { return state_; }
     /// Does what the carrier allows by now, and stays on Hub::talking if more is left.
-    void talk();
+    void talk() noexcept;
     /// Takes a packet from the carrier. Returns what follows the peer's last notice.
-    Bytes hear(Bytes packet);
+    Bytes hear(Bytes packet) noexcept;
     /// Whether both sides have said their last notice.
     bool is_ready_to_yield() const
     {
         return state_ == State::declined && peer_declined_ && unsaid_.empty();
     }
     /// The carrier's word replaces the card's: it knows more.
-    void on_carrier_failure(const Error &error);
+    void on_carrier_failure(const Error &error) noexcept;
     /// Whether what had arrived before it failed has been returned.
     bool is_ready_to_fail() const { return hub_.sweeps >= fails_at_sweep_; }
     /// Why it failed or declined.
@@ -64,8 +64,10 @@ public:
     void pass_on_waiting();
 
     /// The card has reported an error.
-    void on_broken(std::string_view what);
-    void fail(Error error);
+    void on_broken(std::string_view what) noexcept;
+    void fail(Status status, std::string_view why) noexcept;
+    /// Fails the pieces that a dead card will never complete.
+    virtual void drop_pieces() = 0;
     /// Gives the card what it had no room for. For those on Hub::waiting.
     virtual void resume() = 0;
 
@@ -86,7 +88,7 @@ protected:
     virtual void on_lane_notice(wire::Notice, const std::optional<wire::QueueAddress> &) {}
 
     bool is_open() const { return state_ == State::open; }
-    void say(wire::Notice type, Bytes body = {});
+    void say(wire::Notice type, Bytes body = {}) noexcept;
     void say(wire::Notice type, const wire::Field auto &body)
     {
         say(type, Bytes(std::as_bytes(std::span(&body, 1))));
@@ -146,6 +148,12 @@ protected:
         return length != 0 && (is_open() || state_ == State::failing);
     }
 
+    /// Hands the card's word on one piece to its copy.
+    void on_piece(Copy &copy, bool succeeded)
+    {
+        pieces_done_ += succeeded ? 1 : 0;
+        copy.on_piece(succeeded);
+    }
     void abandon_copies();
 
     Hub &hub_;
@@ -160,14 +168,16 @@ private:
     std::uint64_t committed() const { return open_ && cursor_ != start_ ? sealed_ + 1 : written_; }
 
     void offer();
+    void say_unsaid();
+    void run_out_of_memory() noexcept { fail(WEFT_ERR_RESOURCE, "memory ran out; free some"); }
     /// False if the notice is malformed or out of turn.
     bool on_notice(wire::Notice type, wire::Reader body);
     void on_offer(const wire::QueueAddress &peer);
     void on_probe_passed();
     void decline(std::string why);
     void halt();
-    Copy *start_copy(Bytes description, std::uint64_t offset, Segments local, std::size_t length,
-                     link::Direction direction);
+    link::Read start_copy(Bytes description, std::uint64_t offset, Segments local,
+                          std::size_t length, link::Direction direction);
 
     State state_ = State::dialling;
     Buffer *open_ = nullptr;
@@ -176,13 +186,15 @@ private:
     std::uint64_t confirmed_ = 0;
     std::uint64_t marked_ = 0;
     List<Lease> leases_;
+    std::size_t live_copies_ = 0;
+    std::uint64_t pieces_done_ = 0;
+    std::uint64_t progress_at_review_ = 0;
 
     wire::QueueAddress offered_{};
     std::vector<std::byte> unsaid_; ///< Notices that the carrier has had no room for.
     bool peer_passed_ = false;
     bool peer_declined_ = false;
     bool is_broken_ = false;
-    bool peer_is_broken_ = false;
     std::uint64_t fails_at_sweep_ = 0;
     Error outcome_{WEFT_OK, {}};
 };

@@ -24,6 +24,14 @@ std::string_view name_of(wire::Fabric fabric)
     return "a fabric that this release does not know";
 }
 
+void note(Error &outcome, Status status, std::string_view why) noexcept
+try {
+    outcome.status = status;
+    outcome.message = why;
+} catch (const std::bad_alloc &) {
+    outcome.message.clear();
+}
+
 std::string_view as_text(Bytes bytes)
 {
     return {reinterpret_cast<const char *>(bytes.data()), bytes.size()};
@@ -45,23 +53,36 @@ Channel::~Channel()
     hub_.released.exclude(*this);
 }
 
-void Channel::say(Notice type, Bytes body)
-{
+void Channel::say(Notice type, Bytes body) noexcept
+try {
+    if (state_ >= State::failing)
+        return;
     const wire::NoticeHeader header{type, 0, static_cast<std::uint16_t>(body.size())};
     const std::size_t at = unsaid_.size();
     unsaid_.resize(at + sizeof header + body.size());
     wire::Writer(&unsaid_[at]).put(header).put_bytes(body);
     hub_.talking.include(*this);
     hub_.expects_notice = true;
+} catch (const std::bad_alloc &) {
+    run_out_of_memory();
 }
 
-void Channel::talk()
-{
+void Channel::talk() noexcept
+try {
     if (state_ == State::dialling && carrier->open_packet(link::min_packet_size))
         offer();
     if (state_ == State::probing && sealed_ == 0)
         probe();
+    say_unsaid();
+    if (unsaid_.empty() && state_ != State::dialling && state_ != State::declined &&
+        (state_ != State::probing || sealed_ != 0))
+        hub_.talking.exclude(*this);
+} catch (const std::bad_alloc &) {
+    run_out_of_memory();
+}
 
+void Channel::say_unsaid()
+{
     Bytes left = unsaid_;
     while (!left.empty()) {
         const std::size_t size =
@@ -73,10 +94,7 @@ void Channel::talk()
         left = left.subspan(size);
     }
     carrier->flush();
-    unsaid_ = std::vector(left.begin(), left.end());
-    if (unsaid_.empty() && state_ != State::dialling && state_ != State::declined &&
-        (state_ != State::probing || sealed_ != 0))
-        hub_.talking.exclude(*this);
+    unsaid_.erase(unsaid_.begin(), unsaid_.end() - std::ssize(left));
 }
 
 void Channel::offer()
@@ -88,6 +106,8 @@ void Channel::offer()
         return;
     }
     state_ = State::offered;
+    if (hub_.is_dead)
+        return decline(concat(quote(hub_.card.name), " has failed; see the kernel's log"));
     const Result<wire::QueueAddress> own = prepare();
     if (!own)
         return decline(own.error().message);
@@ -95,8 +115,8 @@ void Channel::offer()
     say(Notice::offer, offered_);
 }
 
-Bytes Channel::hear(Bytes packet)
-{
+Bytes Channel::hear(Bytes packet) noexcept
+try {
     hub_.expects_notice = true;
     if (state_ == State::dialling)
         offer();
@@ -105,22 +125,19 @@ Bytes Channel::hear(Bytes packet)
         const auto header = in.get<wire::NoticeHeader>();
         const wire::Reader body(in.take(header.length));
         if (!in.ok() || !on_notice(header.type, body) || unsaid_.size() > most_unsaid) {
-            fail({WEFT_ERR_PROTOCOL, "it sent an RDMA notice that is malformed or out of turn; "
-                                     "check that process for memory corruption"});
+            fail(WEFT_ERR_PROTOCOL, "it sent an RDMA notice that is malformed or out of turn; "
+                                    "check that process for memory corruption");
             return {};
         }
     }
     return in.rest();
+} catch (const std::bad_alloc &) {
+    run_out_of_memory();
+    return {};
 }
 
 bool Channel::on_notice(Notice type, wire::Reader body)
 {
-    if (type == Notice::farewell) {
-        const auto farewell = body.get<wire::Farewell>();
-        confirmed_ = std::max(confirmed_, std::min(farewell.received, sealed_));
-        peer_is_broken_ = farewell.broken != 0;
-        return body.ok();
-    }
     if (type == Notice::declined && state_ <= State::declined && !is_open()) {
         peer_declined_ = true;
         decline(concat("the peer says ", quote(as_text(body.rest()), longest_reason)));
@@ -176,16 +193,19 @@ void Channel::on_probe_passed()
     say(Notice::passed);
 }
 
-void Channel::on_broken(std::string_view what)
-{
+void Channel::on_broken(std::string_view what) noexcept
+try {
     if (state_ < State::passed)
         return decline(concat("no packet gets from ", quote(hub_.card.name),
                               " to the peer's card (", what,
                               "); check that they are on one fabric, or set gid="));
-    is_broken_ |= state_ < State::declined;
-    if (state_ != State::declined)
-        fail(make_error(WEFT_ERR_PEER_GONE, quote(hub_.card.name), " reports: ", what,
-                        "; the process has exited, or the fabric is cut"));
+    if (state_ >= State::declined)
+        return;
+    is_broken_ = true;
+    fail(WEFT_ERR_PEER_GONE, concat(quote(hub_.card.name), " reports: ", what,
+                                    "; the process has exited, or the fabric is cut"));
+} catch (const std::bad_alloc &) {
+    run_out_of_memory();
 }
 
 void Channel::decline(std::string why)
@@ -195,22 +215,21 @@ void Channel::decline(std::string why)
     // The peer must not fall back alone, or the carrier would take what no one reads.
     if (!hub_.setup.falls_back) {
         is_broken_ = true;
-        return fail(
-            make_error(WEFT_ERR_UNREACHABLE, why, "; or add --vdev=weft_udp0 to fall back to it"));
+        return fail(WEFT_ERR_UNREACHABLE, why + "; or add --vdev=weft_udp0 to fall back to it");
     }
     halt();
     state_ = State::declined;
-    say(Notice::declined,
-        Bytes(std::as_bytes(std::span(why))).first(std::min(why.size(), longest_reason)));
     outcome_.message = std::move(why);
+    const Bytes text = std::as_bytes(std::span(outcome_.message));
+    say(Notice::declined, text.first(std::min(text.size(), longest_reason)));
 }
 
-void Channel::fail(Error error)
+void Channel::fail(Status status, std::string_view why) noexcept
 {
     if (state_ >= State::failing)
         return;
     state_ = State::failing;
-    outcome_ = std::move(error);
+    note(outcome_, status, why);
     // One sweep may be under way; the carrier needs two polls to tell of a close.
     fails_at_sweep_ = hub_.sweeps + 3;
     hub_.failing.push_back(*this);
@@ -218,19 +237,27 @@ void Channel::fail(Error error)
     hub_.expects_notice = true;
 }
 
-void Channel::on_carrier_failure(const Error &error)
+void Channel::on_carrier_failure(const Error &error) noexcept
 {
-    if (state_ == State::failing && outcome_.status != WEFT_ERR_PEER_GONE)
-        return;
-    fail(error);
-    outcome_ = error;
-    if (peer_is_broken_)
-        outcome_.message = "its RDMA queue to this side failed; see its log, and check the fabric";
+    const auto farewell = std::bit_cast<wire::Farewell>(carrier->last_word());
+    const std::uint64_t missing = (sealed_ - farewell.received) & wire::Farewell::count_mask;
+    if (farewell.is_given && missing <= sealed_)
+        confirmed_ = std::max(confirmed_, sealed_ - missing);
+
+    const std::string_view why =
+        farewell.broken ? "its RDMA queue to this side failed; see its log, and check the fabric"
+                        : std::string_view(error.message);
+    if (state_ == State::failing && outcome_.status == WEFT_ERR_PEER_GONE)
+        note(outcome_, error.status, why);
+    fail(error.status, why);
 }
 
+// What the card brings from a peer breaks its silence, although the carrier hears nothing.
 void Channel::pass_on_waiting()
 {
-    carrier->awaited = awaited || !is_open() || !delivered_to_mark();
+    const std::uint64_t progress = received_ + pieces_done_;
+    carrier->awaited = std::exchange(progress_at_review_, progress) == progress &&
+                       (awaited || !is_open() || !delivered_to_mark());
 }
 
 void Channel::halt()
@@ -246,17 +273,17 @@ void Channel::shut_down()
 {
     if (state_ == State::over)
         return;
-    const bool peer_listens = state_ != State::dialling && state_ != State::declined;
     state_ = State::over;
     halt();
     hub_.failing.exclude(*this);
-    if (carrier && peer_listens && carrier->peer_negotiates()) {
+    if (carrier) {
         // The card's own acknowledgement may never be asked for, or come too late.
-        say(Notice::farewell, wire::Farewell{received_, is_broken_});
-        talk();
-    }
-    if (carrier)
+        const auto received = static_cast<std::uint32_t>(received_);
+        carrier->leave_word(std::bit_cast<std::uint32_t>(
+            wire::Farewell{received & wire::Farewell::count_mask, is_broken_, true}));
         carrier->shut_down();
+    }
+    hub_.expects_notice = true;
     hub_.talking.exclude(*this);
 }
 

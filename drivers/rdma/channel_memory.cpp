@@ -9,6 +9,9 @@ using link::Direction;
 /// Below it, two copies of the bytes cost less than registering them for one use.
 constexpr std::size_t worth_registering = std::size_t{64} << 10;
 
+/// The worker has room for few, and one peer that has stopped must not take them all.
+constexpr std::size_t max_copies = 32;
+
 class RegionExposure final : public link::Exposure {
 public:
     RegionExposure(Registered registered, std::size_t length) : registered_(std::move(registered))
@@ -65,8 +68,7 @@ void Channel::withdraw(link::Ticket ticket)
 
 link::Read Channel::read(Bytes description, Segments target, std::size_t length)
 {
-    Copy *copy = start_copy(description, 0, target, length, Direction::read);
-    return copy ? link::Read{link::Read::Outcome::started, copy} : link::Read{};
+    return start_copy(description, 0, target, length, Direction::read);
 }
 
 link::Exposure *Channel::expose(Room memory, std::uint32_t rights)
@@ -87,38 +89,42 @@ link::Exposure *Channel::expose(Room memory, std::uint32_t rights)
                              : nullptr;
 }
 
-link::Transfer *Channel::access(Bytes description, std::uint64_t offset, Segments local,
-                                Direction direction)
+link::Read Channel::access(Bytes description, std::uint64_t offset, Segments local,
+                           Direction direction)
 {
     const std::size_t length = total_length(local);
     const Bytes first(static_cast<const std::byte *>(local.front().base), local.front().length);
     if (length > buffer_size && length < worth_registering && !hub_.registry.would_keep(first))
-        return nullptr;
+        return {};
     return start_copy(description, offset, local, length, direction);
 }
 
-Copy *Channel::start_copy(Bytes description, std::uint64_t offset, Segments local,
-                          std::size_t length, Direction direction)
+link::Read Channel::start_copy(Bytes description, std::uint64_t offset, Segments local,
+                               std::size_t length, Direction direction)
 {
+    if (live_copies_ == max_copies)
+        return {.outcome = link::Read::Outcome::busy};
     const std::optional<Extents> remote = Extents::read(description, offset, length);
     const bool can = is_open() && (abilities_ & ability_for(direction)) != 0 && remote;
     void *block = can ? hub_.records.take() : nullptr;
     if (!block)
-        return nullptr;
+        return {};
+    ++live_copies_;
     auto *copy = new (block) Copy(*this, hub_.registry, direction, *remote, local, length);
     if (Buffer *bounce = length <= buffer_size ? hub_.buffers.take(buffers_held_) : nullptr) {
         ++buffers_held_;
         copy->go_through(*bounce);
     } else if (length <= buffer_size || !copy->go_directly()) {
         destroy(*copy);
-        return nullptr;
+        return {};
     }
     copies_.push_back(*copy);
-    return copy;
+    return {link::Read::Outcome::started, copy};
 }
 
 void Channel::destroy(Copy &copy)
 {
+    --live_copies_;
     if (copy.bounce)
         give_back(*copy.bounce);
     std::destroy_at(&copy);

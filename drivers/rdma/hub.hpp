@@ -16,7 +16,7 @@ struct Ending;
 struct Hub {
     Hub(Card opened, const Config &config, const link::Setup &given)
         : setup(given), card(std::move(opened)), registry(card, given.shared_pool, config.cache),
-          buffers(card, given.placement),
+          buffers(card, registry, given.placement),
           records(std::max(sizeof(Copy), sizeof(Lease)), given.placement)
     {
     }
@@ -37,6 +37,8 @@ struct Hub {
     std::uint64_t sweeps = 0;
     /// An answer may come on the carrier soon, so it is worth a system call at each poll.
     bool expects_notice = false;
+    /// The card, or a queue that all share, has failed for good.
+    bool is_dead = false;
 };
 
 } // namespace weft::rdma

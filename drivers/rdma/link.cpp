@@ -7,10 +7,13 @@
 #include <sys/epoll.h>
 
 #include <cerrno>
+#include <ctime>
 #include <unordered_map>
 
 namespace weft::rdma {
 namespace {
+
+const Log link_log("rdma");
 
 /// How long after a notice the carrier is read at each poll. Otherwise it is once a tick.
 constexpr Duration attention_span = std::chrono::milliseconds(2);
@@ -56,6 +59,14 @@ private:
     bool yield_if_ready(Channel &channel);
     void read_events();
 
+    /// A program that polls rarely after it has spun goes without a tick for many polls.
+    bool is_overdue()
+    {
+        timespec now{};
+        clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+        return std::exchange(coarse_time_, now.tv_nsec) != now.tv_nsec;
+    }
+
     Hub hub_;
     link::Setup carrier_setup_;
     std::unique_ptr<link::Link> carrier_;
@@ -67,6 +78,7 @@ private:
     Backoff naps_;
     std::uint64_t packets_ = 0;
     Instant attentive_until_{};
+    long coarse_time_ = 0;
     bool attentive_ = false;
     bool carrier_is_due_ = false;
 };
@@ -104,9 +116,9 @@ Result<> CardLink::open(const Kind &kind, const Config &config)
             (watched >= 0 && epoll_ctl(either_.get(), EPOLL_CTL_ADD, watched, &readable) != 0))
             return system_error("watch the card's events", errno);
     }
-    static const Log log("rdma");
-    log.info("using port ", hub_.card.port_number, " of ", quote(hub_.card.name), ", GID ",
-             hub_.card.gid.gid_index, " (", to_string(std::bit_cast<Ip>(hub_.card.gid.gid)), ")");
+    link_log.info("using port ", hub_.card.port_number, " of ", quote(hub_.card.name), ", GID ",
+                  hub_.card.gid.gid_index, " (", to_string(std::bit_cast<Ip>(hub_.card.gid.gid)),
+                  ")");
     return {};
 }
 
@@ -128,7 +140,7 @@ void CardLink::failed(link::Channel &carried, const Error &error)
 std::size_t CardLink::receive(std::span<link::Packet> burst)
 {
     std::size_t count = 0;
-    if (carrier_is_due_ || hub_.expects_notice) [[unlikely]]
+    if (carrier_is_due_ || hub_.expects_notice || is_overdue()) [[unlikely]]
         count = tend_carrier(burst.first(burst.size() / 2));
     count += transport_->receive(burst.subspan(count));
     if (!hub_.waiting.empty()) [[unlikely]]
@@ -194,11 +206,17 @@ void CardLink::read_events()
     ibv_async_event event;
     while (ibv_get_async_event(hub_.card.context.get(), &event) == 0) {
         ibv_ack_async_event(&event);
+        hub_.is_dead |= event.event_type == IBV_EVENT_DEVICE_FATAL ||
+                        event.event_type == IBV_EVENT_CQ_ERR ||
+                        event.event_type == IBV_EVENT_SRQ_ERR;
         transport_->on_event(event);
-        if (event.event_type == IBV_EVENT_DEVICE_FATAL || event.event_type == IBV_EVENT_CQ_ERR ||
-            event.event_type == IBV_EVENT_SRQ_ERR)
-            for (const auto &[key, channel] : channels_)
+        if (!hub_.is_dead)
+            continue;
+        for (const auto &[key, channel] : channels_) {
+            if (channel->state() != Channel::State::dialling)
                 channel->on_broken(ibv_event_type_str(event.event_type));
+            channel->drop_pieces();
+        }
     }
 }
 
@@ -232,7 +250,8 @@ link::Rest CardLink::arm(Instant now)
 
 class CardDevice final : public link::Device {
 public:
-    CardDevice(const Kind &kind, Devargs &args) : kind_(kind), config_(args)
+    CardDevice(const Kind &kind, Devargs &args)
+        : kind_(kind), config_(args), is_named_(!args.device().empty())
     {
         avoid_needless_fork_protection();
     }
@@ -243,14 +262,19 @@ public:
         if (!card)
             return card.error();
         auto link = std::make_unique<CardLink>(std::move(*card), config_, setup);
-        if (const Result<> opened = link->open(kind_, config_); !opened)
-            return opened.error();
-        return std::unique_ptr<link::Link>(std::move(link));
+        const Result<> opened = link->open(kind_, config_);
+        if (opened)
+            return std::unique_ptr<link::Link>(std::move(link));
+        static std::atomic_flag warned;
+        if (!is_named_ && opened.error().status == WEFT_ERR_RESOURCE && !warned.test_and_set())
+            link_log.warning("a worker goes without RDMA: ", opened.error().message);
+        return opened.error();
     }
 
 private:
     const Kind &kind_;
     Config config_;
+    bool is_named_;
 };
 
 } // namespace

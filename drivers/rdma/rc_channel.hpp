@@ -16,6 +16,7 @@ public:
     bool open_packet(std::size_t length) override;
     void flush() override;
     void resume() override { post_pieces(); }
+    void drop_pieces() override;
 
     /// Whether the engine is to have the packet.
     bool on_received(const Done &done)

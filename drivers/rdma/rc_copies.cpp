@@ -102,11 +102,22 @@ void RcChannel::post_pieces()
     }
 }
 
+void RcChannel::drop_pieces()
+{
+    const std::unique_ptr<Copying> copying = std::move(copying_);
+    if (!copying)
+        return;
+    const std::uint32_t outstanding = copying->lane->outstanding;
+    transport_.destroy(*copying->lane);
+    for (std::uint32_t at = 0; at < outstanding; ++at)
+        on_piece(*copying->pieces[(copying->oldest + at) % SendQueue::depth], false);
+}
+
 void RcChannel::on_piece_done(ibv_wc_status status)
 {
     Lane &lane = *copying_->lane;
     transport_.vacate(lane, 1);
-    copying_->pieces[copying_->oldest++ % SendQueue::depth]->on_piece(status == IBV_WC_SUCCESS);
+    on_piece(*copying_->pieces[copying_->oldest++ % SendQueue::depth], status == IBV_WC_SUCCESS);
     if (status != IBV_WC_SUCCESS &&
         std::exchange(copying_->state, Copying::State::draining) == Copying::State::ready &&
         !is_refusal(status))

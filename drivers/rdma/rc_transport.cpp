@@ -3,6 +3,7 @@
 
 #include "rdma/rc_channel.hpp"
 #include "runtime/random.hpp"
+#include "runtime/text.hpp"
 
 #include <cerrno>
 
@@ -52,6 +53,9 @@ Result<std::unique_ptr<Transport>> RcTransport::open(Hub &hub, const Config &con
                                                      MakeQueues make)
 {
     const Card &card = hub.card;
+    if (card.limits.max_srq_wr <= 0)
+        return make_error(WEFT_ERR_RESOURCE, quote(card.name),
+                          " has no shared receive queue; use another device, or weft_udp0");
     const std::size_t size =
         std::min(completion_queue_size, static_cast<std::size_t>(card.limits.max_cqe));
     const std::size_t receives = std::min(

@@ -54,6 +54,7 @@ public:
     static void flush(Lane &lane);
     /// It is destroyed as soon as no completion can name it.
     void retire(Lane &lane);
+    void destroy(Lane &lane);
 
     /// Each work may complete, so all lanes share the room in the completion queue. One that has
     /// much of it is refused first, so that peers which have stopped leave some for the others.
@@ -77,7 +78,6 @@ private:
     static constexpr std::size_t fair_share = 32;
 
     Lane *find(std::uint32_t number);
-    void destroy(Lane &lane);
 
     Hub &hub_;
     SharedQueues shared_;

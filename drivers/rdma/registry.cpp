@@ -62,9 +62,13 @@ Registered Registry::enrol(Bytes memory, unsigned access)
     } while (code == ENOMEM && shed());
 
     static std::atomic_flag warned;
-    if (code == ENOMEM && !warned.test_and_set())
-        registry_log.warning("large transfers are copied, which is slower: ",
-                             locked_memory_remedy());
+    try {
+        if (code == ENOMEM && !warned.test_and_set())
+            registry_log.warning("large transfers are copied, which is slower: ",
+                                 locked_memory_remedy());
+    } catch (const std::bad_alloc &) {
+        warned.clear();
+    }
     return {};
 }
 

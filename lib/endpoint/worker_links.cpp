@@ -244,13 +244,17 @@ void OpenLink::replaced(link::Channel &channel, link::ChannelPtr carrier, std::s
 {
     proto::Connection &connection = proto::Connection::of(channel);
     const ConfiguredDevice &next = *device.carrier;
-    std::string reasons = connection.why;
-    add_reason(reasons, device.driver, why);
-    worker_log.info(to_string(*worker.runtime.peers.address_of(connection.peer)),
-                    " is reached over ", next.driver, "; ", device.driver, ": ", why);
-    connection.why = worker.keep_reason(std::move(reasons));
     connection.use(std::move(carrier), next.driver.c_str(), next.thresholds);
     ++worker.events;
+    try {
+        std::string reasons = connection.why;
+        add_reason(reasons, device.driver, why);
+        connection.why = worker.keep_reason(std::move(reasons));
+        worker_log.info(to_string(*worker.runtime.peers.address_of(connection.peer)),
+                        " is reached over ", next.driver, "; ", device.driver, ": ", why);
+    } catch (const std::bad_alloc &) { // NOLINT(bugprone-empty-catch)
+        // Only the words are lost.
+    }
 }
 
 Result<ContextId> Worker::attach(Endpoint &endpoint, std::optional<std::uint32_t> number)

@@ -39,7 +39,7 @@ protected:
 
 struct Read {
     enum class Outcome { started, busy, unable };
-    Outcome outcome = Outcome::unable; ///< Busy: ask again when one of the channel's reads ends.
+    Outcome outcome = Outcome::unable; ///< Busy: ask again when one of the channel's copies ends.
     Transfer *transfer = nullptr;
     Bytes invitation =
         {}; ///< If not empty, the peer can share the work: pass it to assist() there.
@@ -98,6 +98,11 @@ public:
     /// For a carrier, once it is connected: whether the peer's link has Setup::negotiates.
     virtual bool peer_negotiates() const { return false; }
 
+    /// For a carrier: a word to go with the news that this side has shut down, and the peer's, or
+    /// 0.
+    virtual void leave_word(std::uint32_t /*word*/) {}
+    virtual std::uint32_t last_word() const { return 0; }
+
     // The rest is for drivers that can read a peer's memory.
 
     /// Writes what the peer needs to read `source`, and returns its length; 0 if it cannot.
@@ -119,11 +124,11 @@ public:
     virtual Exposure *expose(Room /*memory*/, std::uint32_t /*rights*/) { return nullptr; }
 
     /// Starts a copy at `offset` in a region that the peer exposed; flush() puts it on its way. If
-    /// it fails and the channel does not, the region had been closed. Null if it cannot start.
-    virtual Transfer *access(Bytes /*description*/, std::uint64_t /*offset*/, Segments /*local*/,
-                             Direction)
+    /// it fails and the channel does not, the region had been closed.
+    virtual Read access(Bytes /*description*/, std::uint64_t /*offset*/, Segments /*local*/,
+                        Direction)
     {
-        return nullptr;
+        return {};
     }
 
     /// The engine's state for this channel; drivers leave it alone.

@@ -54,19 +54,22 @@ std::optional<Step> offload(Connection &connection, Access &access)
         return {};
     }
 
+    // A short one does not wait for room: as a message it costs no more.
+    const bool waits = request.length >= connection.thresholds.rendezvous_from;
     if (connection.engine.rendezvous.full())
-        return request.length < connection.thresholds.rendezvous_from ? std::optional<Step>()
-                                                                      : Step::next_poll;
-    link::Transfer *transfer = connection.channel->access(
+        return waits ? Step::next_poll : std::optional<Step>();
+    const link::Read copy = connection.channel->access(
         description, request.offset - bounds.base, access.buffer.segments(),
         request.fetches() ? link::Direction::read : link::Direction::write);
-    if (!transfer)
+    if (copy.outcome == link::Read::Outcome::busy && waits)
+        return Step::awaits_peer;
+    if (copy.outcome != link::Read::Outcome::started)
         return {};
     request.serial = bounds.serial;
     access.phase = Access::Phase::offloaded;
     --connection.backlog_length;
     connection.offloaded.push_back(*connection.backlog.pop_front());
-    submit(connection, access, *transfer);
+    submit(connection, access, *copy.transfer);
     return Step::written;
 }
 

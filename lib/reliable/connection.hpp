@@ -45,6 +45,8 @@ public:
     void mark() override;
     void shut_down() override;
     void release() override;
+    void leave_word(std::uint32_t word) override { own_word_ = word; }
+    std::uint32_t last_word() const override { return peers_word_; }
     bool peer_negotiates() const override
     {
         return (peer_.features & wire::Offer::negotiates) != 0;
@@ -67,7 +69,7 @@ public:
     /// Notes the likely cause, in case the peer stays silent. `text` is a literal.
     void suspect(std::string_view text) { suspicion_ = text; }
     void fail(Error error);
-    /// For a failing connection, which is then over.
+    /// For a failing connection. Until it is shut down, no other takes its place.
     Error take_failure();
 
     void on_packet(const wire::PacketHeader &header, Bytes payload, Instant now);
@@ -170,6 +172,8 @@ private:
     wire::Offer peer_{};
     wire::Greeting greeting_{};
     Instant greeted_at_;
+    std::uint32_t own_word_ = 0;
+    std::uint32_t peers_word_ = 0;
     Error failure_{WEFT_OK, {}};
 };
 

@@ -193,7 +193,7 @@ void Connection::fail(Error error)
 
 Error Connection::take_failure()
 {
-    end();
+    hub_.failed.remove(*this);
     return std::move(failure_);
 }
 

@@ -32,6 +32,7 @@ void Connection::on_packet(const PacketHeader &header, Bytes payload, Instant no
             std::max(longest_probe_, static_cast<std::uint32_t>(header_size + payload.size()));
         ack_now_ = true;
     } else if (header.type == PacketType::close) {
+        peers_word_ = header.number;
         fail({WEFT_ERR_PEER_GONE, "it closed its endpoint"});
     }
 }

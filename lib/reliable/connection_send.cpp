@@ -213,6 +213,8 @@ PacketHeader Connection::make_header(PacketType type) const
     header.receipt.echo = echo_;
     header.receipt.serial = static_cast<std::uint16_t>(send_.next_serial());
     receive_.describe(header);
+    if (type == PacketType::close)
+        header.number = own_word_;
     return header;
 }
 

@@ -54,7 +54,8 @@ struct PacketHeader {
     std::uint8_t pieces = 0; ///< Not 0 if a data packet had to be cut.
     std::uint32_t checksum = 0;
     ConnectionId connection{}; ///< The receiver's id; in a reset, the sender's.
-    /// Data: its sequence number. Ack: the length of the longest probe that it answers.
+    /// Data: its sequence number. Ack: the length of the longest probe that it answers. Close: 0,
+    /// or a Farewell of rdma.hpp.
     std::uint32_t number = 0;
     Receipt receipt{};
 };

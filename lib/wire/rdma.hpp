@@ -15,7 +15,6 @@ enum class Notice : std::uint8_t {
     declined,     ///< Text: why not. It is the last notice; once both have come, frames follow.
     lane_request, ///< QueueAddress: a queue pair that will read and write your memory.
     lane_answer,  ///< QueueAddress: the one that serves it. Empty if there is none.
-    farewell,     ///< Farewell.
 };
 
 struct NoticeHeader {
@@ -43,9 +42,13 @@ struct QueueAddress {
 };
 static_assert(Field<QueueAddress> && sizeof(QueueAddress) == 40);
 
+/// It rides in the carrier's close, which is repeated.
 struct Farewell {
-    std::uint64_t received; ///< Packets, the empty ones too.
-    std::uint64_t broken;   ///< Not 0: its card reported an error.
+    static constexpr std::uint32_t count_mask = (1 << 30) - 1;
+
+    std::uint32_t received : 30; ///< Packets, the empty ones too.
+    std::uint32_t broken : 1;    ///< Its card reported an error.
+    std::uint32_t is_given : 1;
 };
 
 /// Starts each packet on EFA.

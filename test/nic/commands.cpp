@@ -195,6 +195,8 @@ long dispatch(Process &caller, const Call &call, Descriptor new_fd)
     case Call::set:
         caller.faults = caller.read<Faults>(data);
         caller.random.seed(caller.faults.seed);
+        if (caller.faults.fatal)
+            report_fatal_error(caller);
         break;
     case Call::counts:
         caller.write(data, &caller.counts, sizeof caller.counts);
@@ -206,6 +208,13 @@ long dispatch(Process &caller, const Call &call, Descriptor new_fd)
         break;
     }
     return 0;
+}
+
+void report_fatal_error(Process &process)
+{
+    static std::uint32_t taken; // No object waits for these to be acknowledged.
+    for (const auto &[descriptor, context] : process.contexts)
+        context->async_events->post(0, IBV_EVENT_DEVICE_FATAL, taken);
 }
 
 } // namespace

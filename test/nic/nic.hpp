@@ -49,6 +49,7 @@ struct Faults {
     bool by_hand = false; ///< Only this process's step() works its queues.
     std::size_t locked_limit = SIZE_MAX;
     bool survive_violations = false; ///< Keep them for take_violation(), and do not abort.
+    bool fatal = false;              ///< Setting it reports a fatal error. Use it with `paused`.
     bool copies_on_fork = true;      ///< As from Linux 5.13. Else ibv_fork_init is needed.
 };
 void set(const Faults &faults);

@@ -114,6 +114,15 @@ TEST(every_length_passes_at_every_place_in_the_rings_and_past_their_counters)
     }
 }
 
+ROLE(send_once)
+{
+    plug_in();
+    Node node(1, on("verbs"));
+    tell_parent(node.port());
+    node.send(must(node.runtime.add_peer(arguments.at(0))), {});
+    poll_for(50s);
+}
+
 ROLE(ping_between_marks)
 {
     plug_in();
@@ -294,6 +303,86 @@ TEST(a_queues_error_fails_its_peer_and_a_new_connection_works)
         }
         CHECK(nic::counts().live_queue_pairs == 0 && nic::counts().locked_bytes == 0);
     }
+}
+
+TEST(a_card_that_dies_in_a_copy_ends_it_and_udp_takes_over)
+{
+    const std::vector<std::byte> out = payload(8 << 20, 1);
+    for (const char *driver : all_drivers) {
+        plug_in();
+        Pair pair(with_udp(on(driver)));
+        Inbox in(out.size());
+        pair.b.recv(in.room());
+        pair.a.send(pair.to_b, out);
+        poll_until([&] { return in.room()[0] == out[0]; });
+        nic::set({.paused = true, .by_hand = true, .fatal = true});
+        pair.a.expect(WEFT_ERR_PEER_GONE);
+        pair.b.expect(WEFT_ERR_PEER_GONE);
+        poll_for(5ms);
+        exchange_in_every_protocol(pair);
+        CHECK_CONTAINS(must(pair.a.endpoint.path(pair.to_b)).why, "has failed");
+    }
+}
+
+TEST(a_sender_that_stops_polling_holds_up_no_other_peers_copies)
+{
+    const std::vector<std::byte> out = payload(64 << 10, 1);
+    plug_in();
+    Pair pair(on("mlx5"));
+    Node other(0, on("mlx5"));
+    std::vector<Inbox> in(300, Inbox(out.size()));
+    for (std::size_t count = 0; count < in.size(); ++count)
+        pair.a.send(pair.to_b, out, {.tag = 1, .flags = WEFT_QUIET});
+    pair.settle();
+    pair.a.paused = true;
+    for (Inbox &one : in)
+        pair.b.recv(one.room(), {.tag = 1});
+    send_and_check(other, other.add(pair.b), pair.b, payload(1 << 20, 2));
+    pair.a.paused = false;
+    pair.b.expect_many(in.size());
+    CHECK(std::ranges::all_of(in, [&](const Inbox &one) { return one.has(out.size(), 1); }));
+}
+
+TEST(a_target_that_only_its_card_answers_for_is_not_silent)
+{
+    plug_in();
+    NodeOptions impatient = on("mlx5");
+    impatient.engine = ",peer_timeout=200ms";
+    Pair pair(impatient, on("mlx5"));
+    Exposed target(pair.b, Exposed::In::heap, 1 << 20);
+    std::vector<std::byte> in(1 << 20);
+    const auto read = [&] {
+        CHECK(pair.a.endpoint.read({pair.to_b, target.region.key()}, std::span(in)));
+    };
+    read();
+    pair.a.expect();
+    pair.b.paused = true;
+    read();
+    for (const auto end = Bed::current().now() + 600ms; Bed::current().now() < end; pair.a.expect())
+        read();
+    CHECK(pair.a.expect().ok() && holds(in, 0));
+}
+
+TEST(a_restart_is_reported_before_the_new_run_is_heard)
+{
+    plug_in();
+    Node node(0, on("verbs"));
+    NodeOptions options = on("verbs");
+    Process first("send_once", {node.text()});
+    options.port = first.hear();
+    node.recv({});
+    node.recv({}, {.from = node.expect().other()});
+    first.kill();
+    // Its hello and its join each wait for a tick, so repeats of them queue up.
+    Node again(1, options);
+    again.send(again.add(node), {});
+    node.paused = true;
+    poll_until([&] {
+        poll_for(4ms);
+        node.poll();
+        return !node.completions.empty();
+    });
+    node.expect(WEFT_ERR_PEER_GONE);
 }
 
 TEST(a_receiver_that_is_not_ready_holds_up_no_one_else_and_gets_all_in_order)
