@@ -8,8 +8,10 @@ BUILD_PACKAGES=(g++ meson pkg-config libdpdk-dev libnuma-dev libssl-dev libcunit
 LINT_PACKAGES=(clang-format-19 clang-tidy-22 clang-22 libopenmpi-dev)
 MPI_PACKAGES=(openmpi-bin libopenmpi-dev lammps lammps-examples)
 GUEST_PACKAGES=(qemu-system-x86 busybox-static kmod cpio iproute2 ibverbs-providers)
+DEB_PACKAGES=(dpkg-dev)
 TEST_PACKAGES=(dpdk iproute2 nftables ethtool libfabric-bin "${MPI_PACKAGES[@]}" hpcc
-    netpipe-openmpi python3-mpi4py g++-aarch64-linux-gnu "${GUEST_PACKAGES[@]}")
+    netpipe-openmpi python3-mpi4py g++-aarch64-linux-gnu "${GUEST_PACKAGES[@]}"
+    doxygen abigail-tools cmake git tshark man-db "${DEB_PACKAGES[@]}")
 
 # Without this, ccache passes on every file that has a precompiled header.
 export CCACHE_SLOPPINESS=pch_defines,time_macros

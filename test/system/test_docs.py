@@ -1,0 +1,47 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""The manual's code compiles, and the generated reference is whole."""
+
+import re
+
+from harness import ROOT, SystemTest
+from snippets import complaints_about
+
+FLAWED_PAGE = """\
+<!-- given: int count; -->
+```c
+weft_poll(weft_endpoint_cq(endpoint), room, count);
+weft_shuffle(endpoint);
+```
+
+    weft_endpoint_close(endpoint);
+
+```c
+#include <weft/weft.h>
+int main(void) { return weft_endpoint_close(endpoint); }
+```
+"""
+
+
+class Docs(SystemTest):
+    def test_the_code_in_every_page_compiles(self):
+        pages = sorted([*ROOT.glob("*.md"), *ROOT.glob("doc/**/*.md")])
+        if complaints := complaints_about(pages):
+            self.fail(f'see "Code in the docs" in CONTRIBUTING.md\n{complaints}')
+
+    def test_wrong_and_unfenced_code_is_named_by_its_line(self):
+        page = self.scratch_directory() / "page.md"
+        page.write_text(FLAWED_PAGE)
+        lines = re.findall(r"page\.md:(\d+):(?:\d+: error| this looks)", complaints_about([page]))
+        self.assertCountEqual(lines, ["4", "7", "11"])
+
+    def test_the_reference_has_every_call_and_draws_no_warning(self):
+        output = self.scratch_directory()
+        settings = output / "Doxyfile"
+        settings.write_text(f"@INCLUDE = doc/Doxyfile\nOUTPUT_DIRECTORY = {output}\n")
+        self.assert_succeeded(self.execute("doxygen", settings, cwd=ROOT))
+        index = "".join(page.read_text() for page in output.glob("html/globals_func*.html"))
+        headers = "".join(header.read_text() for header in ROOT.glob("lib/weft/*.h"))
+        calls = re.findall(r"^WEFT_API [^(]*?(\w+)\(", headers, re.MULTILINE)
+        self.assertIn("weft_send", calls)
+        self.assertEqual([call for call in calls if f"{call}()" not in index], [])
+        self.assertTrue((output / "html/classweft_1_1Endpoint.html").exists())
