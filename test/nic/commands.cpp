@@ -165,6 +165,13 @@ Context &context_of(Process &caller, int fd)
     return *caller.contexts[fd];
 }
 
+void report_fatal_error(Process &process)
+{
+    static std::uint32_t taken; // No object waits for these to be acknowledged.
+    for (const auto &[descriptor, context] : process.contexts)
+        context->async_events->post(0, IBV_EVENT_DEVICE_FATAL, taken);
+}
+
 long dispatch(Process &caller, const Call &call, Descriptor new_fd)
 {
     const auto data = reinterpret_cast<Address>(call.data);
@@ -208,13 +215,6 @@ long dispatch(Process &caller, const Call &call, Descriptor new_fd)
         break;
     }
     return 0;
-}
-
-void report_fatal_error(Process &process)
-{
-    static std::uint32_t taken; // No object waits for these to be acknowledged.
-    for (const auto &[descriptor, context] : process.contexts)
-        context->async_events->post(0, IBV_EVENT_DEVICE_FATAL, taken);
 }
 
 } // namespace
