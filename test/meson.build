@@ -2,7 +2,6 @@
 support_sources = files(
     'conformance/bed.cpp',
     'conformance/node.cpp',
-    'support/insides.cpp',
     'support/main.cpp',
     'support/process.cpp',
 )
@@ -42,16 +41,21 @@ subdir('lcores')
 # The library keeps the build's own level. Tests take longer to optimise than to run.
 test_optimisation = get_option('optimization') in ['2', '3'] ? ['-O1'] : []
 cunit = dependency('cunit')
+# Apart, since it sees the library's own weft::Address, and the other helpers the public one.
+insides = static_library('test-insides', 'support/insides.cpp',
+    dependencies: weft_deps,
+    include_directories: core_includes,
+)
 test_main = declare_dependency(
     dependencies: cunit,
     include_directories: '.',
-    link_with: static_library('test-main', support_sources,
+    link_with: [insides, static_library('test-main', support_sources,
         cpp_args: test_optimisation,
         cpp_pch: precompiled,
         dependencies: [weft_deps, cunit],
         include_directories: core_includes,
         override_options: ['unity=off'], # A program takes only the parts that it uses.
-    ),
+    )],
 )
 
 bed_archive = static_library('beds', bed_sources,

@@ -18,6 +18,17 @@ const Log link_log("rdma");
 /// How long after a notice the carrier is read at each poll. Otherwise it is once a tick.
 constexpr Duration attention_span = std::chrono::milliseconds(2);
 
+/// A program that polls rarely after it has spun goes without a tick for many polls. The carrier
+/// is then read after this long, which is more than any step of the coarse clock.
+constexpr Duration longest_neglect = std::chrono::milliseconds(12);
+
+Duration coarse_time()
+{
+    timespec now{};
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
+}
+
 class CardLink final : public link::Link, private link::Events {
 public:
     CardLink(Card card, const Config &config, const link::Setup &setup)
@@ -59,14 +70,6 @@ private:
     bool yield_if_ready(Channel &channel);
     void read_events();
 
-    /// A program that polls rarely after it has spun goes without a tick for many polls.
-    bool is_overdue()
-    {
-        timespec now{};
-        clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-        return std::exchange(coarse_time_, now.tv_nsec) != now.tv_nsec;
-    }
-
     Hub hub_;
     link::Setup carrier_setup_;
     std::unique_ptr<link::Link> carrier_;
@@ -78,7 +81,7 @@ private:
     Backoff naps_;
     std::uint64_t packets_ = 0;
     Instant attentive_until_{};
-    long coarse_time_ = 0;
+    Duration tended_at_{};
     bool attentive_ = false;
     bool carrier_is_due_ = false;
 };
@@ -140,7 +143,8 @@ void CardLink::failed(link::Channel &carried, const Error &error)
 std::size_t CardLink::receive(std::span<link::Packet> burst)
 {
     std::size_t count = 0;
-    if (carrier_is_due_ || hub_.expects_notice || is_overdue()) [[unlikely]]
+    if (carrier_is_due_ || hub_.expects_notice || coarse_time() - tended_at_ > longest_neglect)
+        [[unlikely]]
         count = tend_carrier(burst.first(burst.size() / 2));
     count += transport_->receive(burst.subspan(count));
     if (!hub_.waiting.empty()) [[unlikely]]
@@ -153,6 +157,7 @@ std::size_t CardLink::receive(std::span<link::Packet> burst)
 /// Returns the packets of the peers that the carrier serves by itself.
 std::size_t CardLink::tend_carrier(std::span<link::Packet> burst)
 {
+    tended_at_ = coarse_time();
     settle_endings();
     std::size_t kept = 0;
     for (link::Packet packet : burst.first(carrier_->receive(burst))) {
