@@ -134,6 +134,7 @@ endforeach
 if libfabric.found()
     subdir('ofi')
 endif
+subdir('wire')
 subdir('system')
 if get_option('sanitized_tests')
     subdir('sanitized')
