@@ -53,12 +53,38 @@ core_dep = declare_dependency(
     dependencies: weft_deps,
 )
 
-libweft = shared_library('weft',
-    link_whole: core_archive,
-    dependencies: weft_deps,
-    version: meson.project_version(),
+if meson.is_subproject() and get_option('default_library') == 'static'
+    weft_dep = declare_dependency(link_whole: core_archive, include_directories: 'lib')
+else
+    exports = meson.current_source_dir() / 'lib/exports.map'
+    libweft = shared_library('weft',
+        dependencies: weft_deps,
+        install: true,
+        link_args: '-Wl,--version-script=' + exports,
+        link_depends: exports,
+        link_whole: core_archive,
+        version: meson.project_version(),
+    )
+    weft_dep = declare_dependency(link_with: libweft, include_directories: 'lib')
+endif
+
+# Another project gets the library, and nothing else.
+if meson.is_subproject()
+    meson.override_dependency('weft', weft_dep)
+    subdir_done()
+endif
+
+# Nothing refers to a driver, so a linker would leave it in the archive. This has one member.
+libweft_static = static_library('weft',
+    custom_target('weft.o',
+        command: [cpp.cmd_array(), '-r', '-nostdlib',
+            '-Wl,--whole-archive', '@INPUT@', '-o', '@OUTPUT@'],
+        input: core_archive,
+        output: 'weft.o',
+    ),
+    install: true,
 )
-weft_dep = declare_dependency(link_with: libweft, include_directories: 'lib')
+installed = [libweft, libweft_static]
 
 # With a copy of the library inside: it is one file, and its calls cross into no other.
 libfabric = dependency('libfabric', version: '>= 1.17', include_type: 'system', required: false)
@@ -75,11 +101,14 @@ if libfabric.found()
         dependencies: [weft_deps, libfabric],
         gnu_symbol_visibility: 'inlineshidden',
         include_directories: 'lib',
+        install: true,
+        install_dir: get_option('libdir') / 'libfabric',
         link_args: provider_link_arguments,
         link_depends: provider_exports,
         link_whole: core_archive,
         override_options: ['unity=off'], # Each object's file uses the same names.
     )
+    installed += provider
 endif
 
 subdir('app/testpmd')
@@ -87,10 +116,29 @@ subdir('app/testpmd')
 testpmd = executable('weft-testpmd', testpmd_sources,
     cpp_pch: precompiled,
     dependencies: [weft_dep, dpdk],
+    install: true,
+    install_rpath: '$ORIGIN/..' / get_option('libdir'), # So that it runs from any prefix.
     override_options: ['unity=off'], # Each mode's file uses the same names.
 )
 subdir('examples')
 alias_target('weft-programs', testpmd, examples)
+
+installed += testpmd
+alias_target('weft-installed', installed)
+install_subdir('lib/weft', install_dir: get_option('includedir'))
+install_man('doc/weft-testpmd.1')
+install_data('usertools/weft.lua', install_dir: get_option('libdir') / 'wireshark/plugins')
+
+pkgconfig = import('pkgconfig')
+summary_line = 'Poll-mode messaging on DPDK'
+pkgconfig.generate(name: 'weft', description: summary_line, libraries: ['-L${libdir}', '-lweft'])
+# A file of its own, or DPDK's headers and flags would be forced on users of the shared library.
+pkgconfig.generate(name: 'weft-static',
+    description: summary_line + ', linked statically',
+    libraries: ['-L${libdir}', '-l:libweft.a', '-lstdc++', '-lm', weft_deps],
+)
+
+run_target('record-abi', command: [files('buildtools/abi.py'), '--record', libweft])
 
 if get_option('tests')
     subdir('test')

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 scripted_peer = executable('scripted-peer', 'scripted_peer.cpp', dependencies: weft_dep)
 
-foreach name : ['testpmd', 'bad_input', 'processes', 'examples', 'compare', 'udp', 'ethdev', 'docs']
+foreach name : ['testpmd', 'bad_input', 'processes', 'examples', 'compare', 'udp', 'ethdev', 'docs', 'wireshark']
     test(name, find_program('python3'),
         args: [files('runner.py'), 'test_' + name],
         env: {'WEFT_BUILD': meson.project_build_root(), 'PYTHONDONTWRITEBYTECODE': '1'},
@@ -10,6 +10,23 @@ foreach name : ['testpmd', 'bad_input', 'processes', 'examples', 'compare', 'udp
         timeout: 240,
     )
 endforeach
+
+# Others' programs cannot link a library that was built with sanitizers.
+if get_option('b_sanitize') == 'none'
+    foreach name, arguments : {
+        'install': ['test_install', 'Installed', 'Package'],
+        'subproject': ['test_install', 'Subproject'],
+    }
+        test(name, find_program('python3'),
+            args: [files('runner.py'), arguments],
+            env: {'WEFT_BUILD': meson.project_build_root(), 'PYTHONDONTWRITEBYTECODE': '1'},
+            depends: [installed, examples],
+            priority: name == 'subproject' ? 1 : 0,
+            suite: 'system',
+            timeout: 600,
+        )
+    endforeach
+endif
 
 # Programs that others built cannot load a provider that was built with sanitizers.
 if libfabric.found() and get_option('b_sanitize') == 'none'

@@ -74,10 +74,11 @@ def unit_of(fragments: list[Snippet], language: Language) -> str:
         unit += f'#line {fragment.line} "{fragment.page}, given"\n'
         # C has no namespaces, so there the given names are the function's own.
         opening = language.function.format(number) + " {"
+        code = fragment.located()
         if fragment.language == "cpp":
-            unit += f"namespace page_{number} {{ {fragment.given} {opening}{fragment.located()}}}}}\n"
+            unit += f"namespace page_{number} {{ {fragment.given} {opening}{code}}}}}\n"
         else:
-            unit += f"{opening} {fragment.given} {{{fragment.located()}}}}}\n"
+            unit += f"{opening} {fragment.given} {{{code}}}}}\n"
     return unit
 
 
