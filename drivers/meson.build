@@ -1,4 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
+weft_sources += files('optional.cpp')
 subdir('udp')
 subdir('shm')
 subdir('ethdev')

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // --vdev=weft_ethdev0,port=NAME,ip=IP/PREFIX: the reliable layer over any DPDK port.
 #include "ethdev/port.hpp"
+#include "ethdev/queue_pair.hpp"
 #include "reliable/link.hpp"
 
 namespace weft::ethdev {
@@ -15,6 +16,11 @@ struct Device final : link::Device {
         if (!port)
             return port.error();
         return std::unique_ptr<link::Link>(reliable::make_link(std::move(*port), setup));
+    }
+
+    Sheet examine(std::string_view driver) const override
+    {
+        return {examine_ports(config, driver)};
     }
 
     Config config;

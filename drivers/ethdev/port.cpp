@@ -81,6 +81,18 @@ public:
     std::size_t send(const Path &path, std::span<const Bytes> datagrams) override;
     void tick(Instant now) override;
 
+    void report(Readings &row) const override
+    {
+        row.count("frames_malformed", drops_.malformed)
+            .count("frames_foreign", drops_.foreign)
+            .count("frames_overrun", drops_.overrun)
+            .count("frames_redirected", passed_here_)
+            .text("port", name_)
+            .level("port_id", facts_.port_id)
+            .level("queue", facts_.queue)
+            .level("mtu", facts_.mtu);
+    }
+
 private:
     /// Of a frame: the port, or another worker that has read it there.
     enum class Source : bool { port, worker };

@@ -70,13 +70,19 @@ void close_idle_ports()
     }
 }
 
-Error unknown_port(const std::string &name)
+std::string port_names()
 {
     std::string known;
     std::array<char, RTE_ETH_NAME_MAX_LEN> found{};
     for (std::uint16_t id = 0; id < RTE_MAX_ETHPORTS; ++id)
         if (rte_eth_dev_is_valid_port(id) && rte_eth_dev_get_name_by_port(id, found.data()) == 0)
             known += concat(known.empty() ? "" : ", ", found.data());
+    return known;
+}
+
+Error unknown_port(const std::string &name)
+{
+    const std::string known = port_names();
     return make_error(WEFT_ERR_INVALID, "there is no DPDK port ", quote(name), "; ",
                       known.empty() ? "there are none, so" : concat("choose from ", known, ", or"),
                       " give EAL one with -a PCI_ADDRESS or --vdev=net_DRIVER0");
@@ -309,6 +315,24 @@ Result<std::unique_ptr<QueuePair>> QueuePair::claim(const Config &config, Placem
     ledger().claimed.emplace(nic->id, *queue);
     claimed->redial_if_down();
     return claimed;
+}
+
+Readings examine_ports(const Config &config, std::string_view driver)
+{
+    const std::lock_guard lock(ledger().mutex);
+    if (!config.port.empty()) {
+        const Result<Nic> nic = find_nic(config.port);
+        const Result<std::uint16_t> mtu = nic ? choose_mtu(*nic, config) : nic.error();
+        return mtu ? offered(driver, concat("port ", nic->name, " (", nic->info.driver_name,
+                                            "), MTU ", *mtu))
+                   : lacking(driver, mtu.error());
+    }
+    if (const std::string known = port_names(); !known.empty())
+        return limited(driver, concat("EAL has ", known, ", but no link is on a port"),
+                       "give --vdev=weft_ethdev0,port=NAME,ip=IP/PREFIX");
+    return lacking(driver, "EAL was given no port",
+                   "dpdk-devbind.py --bind=vfio-pci PCI_ADDRESS, and give -a PCI_ADDRESS; or give "
+                   "--vdev=net_af_packet0,iface=INTERFACE");
 }
 
 QueuePair::~QueuePair()

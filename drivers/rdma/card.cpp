@@ -163,9 +163,8 @@ Result<Card> Card::open(const Config &config, const CardKind &kind, const Ip &ow
     const std::unique_ptr<ibv_device *, Destroy<ibv_free_device_list>> devices(
         ibv_get_device_list(&count));
     if (!devices || count == 0)
-        return unusable(
-            "this host has no RDMA device; load the card's kernel driver and ib_uverbs, "
-            "and install ibverbs-providers");
+        return unusable("this host has no RDMA device; load the card's kernel driver, "
+                        "`modprobe ib_uverbs` and `apt install ibverbs-providers`");
     Result<Card> card =
         choose({devices.get(), static_cast<std::size_t>(count)}, config, kind, own_ip);
     if (!card)

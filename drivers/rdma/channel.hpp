@@ -42,6 +42,9 @@ public:
                       link::Direction direction) override;
     void destroy(Copy &copy);
 
+    void report(Readings &row) const override;
+    link::Obstacle obstacle() const override;
+
     // For the link.
 
     State state() const { return state_; }

@@ -293,4 +293,22 @@ void Channel::release()
     hub_.released.push_back(*this);
 }
 
+void Channel::report(Readings &row) const
+{
+    row.count("packets_sent", sealed_)
+        .count("packets_received", received_)
+        .count("card_copies", pieces_done_)
+        .level("in_flight", sealed_ - std::min(sealed_, confirmed_))
+        .level("packet_size", packet_size_);
+}
+
+link::Obstacle Channel::obstacle() const
+{
+    if (state_ == State::dialling && carrier)
+        return {true, carrier->obstacle().waits_for, {}};
+    if (!is_open())
+        return {true, "the peer to poll, and a first packet to pass between the cards", {}};
+    return {false, "the card to deliver earlier packets, for which the peer has to poll", {}};
+}
+
 } // namespace weft::rdma

@@ -56,6 +56,15 @@ public:
     void tick(Instant now) override;
     link::Rest arm(Instant now) override;
 
+    const link::Link *carrier() const override { return carrier_.get(); }
+    void report(Readings &row) const override
+    {
+        row.count("packets_received", packets_)
+            .text("card", hub_.card.name)
+            .level("card_port", hub_.card.port_number)
+            .text("problem", hub_.is_dead ? "the card has failed" : "");
+    }
+
 private:
     void accepted(link::ChannelPtr carried, ContextId local, const Address &remote) override
     {
@@ -274,6 +283,21 @@ public:
         if (!is_named_ && opened.error().status == WEFT_ERR_RESOURCE && !warned.test_and_set())
             link_log.warning("a worker goes without RDMA: ", opened.error().message);
         return opened.error();
+    }
+
+    Sheet examine(std::string_view driver) const override
+    {
+        const Result<Card> card = Card::open(config_, kind_.cards, {});
+        const Result<Mapping> buffers =
+            card ? Mapping::anonymous(hugepage_size, {.hugepages = false}) : card.error();
+        if (!buffers)
+            return {lacking(driver, buffers.error())};
+        const MemoryPtr pinned(ibv_reg_mr(card->domain.get(), buffers->bytes().data(),
+                                          hugepage_size, IBV_ACCESS_LOCAL_WRITE));
+        if (!pinned)
+            return {lacking(driver, card->error("register packet buffers", errno))};
+        return {offered(driver, concat("port ", card->port_number, " of ", quote(card->name),
+                                       ", GID ", to_string(std::bit_cast<Ip>(card->gid.gid))))};
     }
 
 private:

@@ -154,6 +154,17 @@ std::size_t Channel::describe(link::Ticket, Segments source, Room description)
     return static_cast<std::size_t>(out.position() - description.data());
 }
 
+void Channel::report(Readings &row) const
+{
+    row.count("ring_bytes_sent", writer_.position())
+        .count("ring_bytes_received", reader.position());
+    if (!copier_)
+        return;
+    const bool reads = copier_->memory.allows(Direction::read);
+    const bool writes = copier_->memory.allows(Direction::write);
+    row.text("kernel_copies", reads ? (writes ? "yes" : "reads") : (writes ? "writes" : "no"));
+}
+
 link::Read Channel::read(Bytes description, Segments target, std::size_t length)
 {
     return copier_ ? copier_->read(description, target, length) : link::Read{};

@@ -23,6 +23,8 @@ public:
     link::Read read(Bytes description, Segments target, std::size_t length) override;
     link::Transfer *assist(Bytes invitation, Segments source) override;
 
+    void report(Readings &row) const override;
+
     /// Only once is_established().
     RingReader reader;
 

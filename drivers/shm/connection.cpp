@@ -115,6 +115,24 @@ void Connection::release()
     link_.unwatch(*this);
 }
 
+void Connection::report(Readings &row) const
+{
+    Channel::report(row);
+    if (peer_process_ > 0)
+        row.level("pid", static_cast<std::uint64_t>(peer_process_));
+    silence.report(row);
+}
+
+link::Obstacle Connection::obstacle() const
+{
+    if (!has_greeted())
+        return {true, "something to listen at that port; start the peer, or check the port", {}};
+    if (!is_established())
+        return {true, "the peer to poll, and answer the handshake", {}};
+    return {false, "the peer to poll, and read its ring",
+            concat("ring=", size_text(identity_.options.ring_size))};
+}
+
 int Connection::greet(const Descriptor &over) const
 {
     const link::Setup &setup = identity_.setup;
@@ -163,6 +181,7 @@ Result<bool> Connection::dial()
             return system_error("greet a local peer", code);
         socket = std::move(*dialled);
         process = std::move(watched);
+        peer_process_ = listener.pid;
         outbox_file_ = {};
         if (!have_key && !keyed)
             allow_sending(is_trusted(listener));
@@ -187,6 +206,7 @@ void Connection::establish(Greeting greeting)
     const bool trusted = is_trusted(greeting.sender);
     if (!process)
         process = std::move(greeting.process);
+    peer_process_ = greeting.sender.pid;
     allow_sending(trusted);
     PeerMemory &memory = Channel::establish(std::move(greeting.inbox), std::move(greeting.doorbell),
                                             hello.doorbell_bit)

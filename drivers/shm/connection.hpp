@@ -57,6 +57,8 @@ public:
 
     void shut_down() override;
     void release() override;
+    void report(Readings &row) const override;
+    link::Obstacle obstacle() const override;
 
     /// Tries to reach the peer's socket and greet it. False if nothing listens there now.
     Result<bool> dial();
@@ -95,6 +97,7 @@ private:
     Link &link_;
     const Identity &identity_;
     Descriptor outbox_file_; ///< Until the peer has it.
+    pid_t peer_process_ = 0;
 };
 
 } // namespace weft::shm

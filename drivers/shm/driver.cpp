@@ -2,6 +2,7 @@
 // --vdev=weft_shm0: peers on this host, over shared memory.
 #include "link/driver.hpp"
 
+#include "shm/examine.hpp"
 #include "shm/link.hpp"
 
 #include <bit>
@@ -19,6 +20,8 @@ public:
             return shared.error();
         return Link::open(setup, options_);
     }
+
+    Sheet examine(std::string_view driver) const override { return examine_host(options_, driver); }
 
 private:
     Options options_;

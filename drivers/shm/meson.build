@@ -4,6 +4,7 @@ weft_sources += files(
     'connection.cpp',
     'copy.cpp',
     'driver.cpp',
+    'examine.cpp',
     'hello.cpp',
     'link.cpp',
     'peer_memory.cpp',

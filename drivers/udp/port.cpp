@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "udp/port.hpp"
 
+#include "runtime/text.hpp"
 #include "udp/receiver.hpp"
 #include "udp/routes.hpp"
 #include "udp/sender.hpp"
@@ -49,6 +50,12 @@ public:
         return sender_.send(path, datagrams);
     }
 
+    void report(Readings &row) const override
+    {
+        row.count("dropped_by_kernel", socket_.drops())
+            .level("socket_buffer", socket_.granted(SO_RCVBUF));
+    }
+
 private:
     bool checksum_;
     Socket socket_;
@@ -72,6 +79,27 @@ Result<std::unique_ptr<reliable::Port>> open_port(const Config &config, const li
         return memory.error();
     return std::unique_ptr<reliable::Port>(
         std::make_unique<SocketPort>(config, std::move(*socket), std::move(*memory)));
+}
+
+Sheet examine_host(const Config &config, std::string_view driver)
+{
+    const Result<Socket> socket = Socket::open({}, 0, config.buffer);
+    if (!socket)
+        return {lacking(driver, socket.error())};
+    const Ip ip = public_ip(socket->family() == AF_INET6);
+    const std::size_t granted = std::min(socket->granted(SO_RCVBUF), socket->granted(SO_SNDBUF));
+    constexpr std::string_view buffers = "socket buffers";
+    return {ip.is_loopback()
+                ? limited(driver, "this host has no address but loopback",
+                          "ip address add IP/PREFIX dev INTERFACE; ip link set INTERFACE up")
+                : offered(driver, concat("other hosts reach it at ", to_string(ip))),
+            granted >= config.buffer
+                ? offered(buffers, concat(size_text(granted), " each way"))
+                : limited(buffers,
+                          concat("the kernel grants ", size_text(granted), " of ",
+                                 size_text(config.buffer), ", which slows udp"),
+                          concat("sysctl -w net.core.rmem_max=", config.buffer,
+                                 " net.core.wmem_max=", config.buffer))};
 }
 
 } // namespace weft::udp

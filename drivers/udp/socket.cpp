@@ -3,6 +3,8 @@
 
 #include "runtime/text.hpp"
 
+#include <linux/sock_diag.h>
+
 #include <cerrno>
 #include <cstring>
 
@@ -94,6 +96,14 @@ int Socket::get(int level, int option) const
     int value = 0;
     socklen_t size = sizeof value;
     return getsockopt(descriptor(), level, option, &value, &size) == 0 ? value : 0;
+}
+
+std::uint32_t Socket::drops() const
+{
+    std::array<std::uint32_t, SK_MEMINFO_VARS> figures{};
+    socklen_t size = sizeof figures;
+    getsockopt(descriptor(), SOL_SOCKET, SO_MEMINFO, figures.data(), &size);
+    return figures[SK_MEMINFO_DROPS];
 }
 
 } // namespace weft::udp

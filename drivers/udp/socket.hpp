@@ -44,6 +44,14 @@ public:
     /// 0 if it does not.
     int get(int level, int option) const;
 
+    /// Of the bytes asked for with SO_RCVBUF or SO_SNDBUF. The kernel reports twice as many.
+    std::size_t granted(int option) const
+    {
+        return static_cast<std::size_t>(get(SOL_SOCKET, option)) / 2;
+    }
+    /// Datagrams that found the buffer full, or had a wrong checksum.
+    std::uint32_t drops() const;
+
 private:
     explicit Socket(Descriptor descriptor) : descriptor_(std::move(descriptor)) {}
     void set_options(int family, bool any_address, std::size_t buffer) const;

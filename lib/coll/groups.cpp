@@ -50,6 +50,15 @@ Result<Group *> Groups::open(GroupId id, std::span<const weft_peer> members)
     return opened;
 }
 
+void Groups::describe(const Label &label, Readings &row) const
+{
+    const Tag tag = Tag::decode(label.tag);
+    row.level("group", static_cast<std::uint64_t>(tag.group)).level("turn", tag.turn.number());
+    if (const auto known = groups_.find(tag.group); known != groups_.end())
+        if (const Rank rank = known->second->rank_of(label.peer); rank != known->second->place.size)
+            row.level("rank", rank);
+}
+
 const Ending &Groups::end(GroupId id, const Ending &ending)
 {
     const auto [known, is_first] = endings_.try_emplace(id, ending);

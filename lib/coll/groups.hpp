@@ -38,6 +38,7 @@ private:
     void peer_connected(PeerId peer) override;
     void peer_failed(PeerId peer, const Error &error) override;
     void run() override;
+    void describe(const Label &label, Readings &row) const override;
     const char *objection_to_closing() const override;
 
     std::unordered_map<GroupId, std::unique_ptr<Group>> groups_; ///< Open, or still winding up.

@@ -51,7 +51,10 @@ ConfiguredDevice configure(const link::Driver &driver, Devargs &args, bool on_de
         args.size("rendezvous", limits.rendezvous_from, 0, std::size_t{2} << 20);
     limits.grant_window =
         args.size("grant", limits.grant_window, std::size_t{1} << 10, std::size_t{1} << 30);
-    return {std::string(driver.name), limits, on_demand, driver.configure(args)};
+    ConfiguredDevice device{std::string(driver.name), limits, on_demand, driver.configure(args)};
+    device.name = args.device().empty() ? concat(Devargs::prefix, driver.name, "0") : args.device();
+    device.keys = args.in_effect();
+    return device;
 }
 
 const link::Driver &driver_named(std::string_view name)
@@ -98,6 +101,8 @@ Result<Configuration> Configuration::from(std::span<const std::string> options)
     Configuration configuration;
     if (const char *key = std::getenv("WEFT_JOB_KEY"))
         configuration.settings.job_key = JobKey(key);
+    Devargs defaults;
+    configuration.settings.read(defaults);
     for (Devargs &args : *named)
         if (names(args, engine_name))
             configuration.settings.read(args);

@@ -17,6 +17,8 @@ struct ConfiguredDevice {
     std::unique_ptr<link::Device> device;
     const ConfiguredDevice *carrier = nullptr;
     bool only_carries = false; ///< The user named another that needs it, but not this one.
+    std::string name = {};     ///< "weft_shm0"
+    Readings keys = {};
 
     /// Of the devices that agree in this, a worker opens one.
     const ConfiguredDevice *base() const { return carrier ? carrier : this; }

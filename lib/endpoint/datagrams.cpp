@@ -129,6 +129,8 @@ Status Datagrams::transmit(const Target &target, const weft_completion &outcome,
         if (connection->make_room(size)) {
             gather(connection->append(&label, wire::Datagram{}, outcome.length), segments, 0);
             connection->channel->flush();
+        } else {
+            ++unsent_;
         }
         return WEFT_OK;
     }
@@ -163,8 +165,10 @@ bool Datagrams::deliver(PeerId source, wire::FrameHeader header, Bytes body)
 
 void Datagrams::keep(PeerId source, const wire::Label &label, Bytes payload)
 {
-    if (waiting_count_ == most_waiting)
+    if (waiting_count_ == most_waiting) {
         drop(*waiting_.front());
+        ++unreceived_;
+    }
     proto::Engine &engine = endpoint_.engine;
     auto *datagram = engine.create<Waiting>();
     if (!datagram)
@@ -191,6 +195,13 @@ void Datagrams::match_waiting()
         if (endpoint_.receives_pending == 0)
             return;
     }
+}
+
+void Datagrams::report(Readings &row) const
+{
+    row.level("datagrams_held", waiting_count_)
+        .count("dropped_no_receive", unreceived_)
+        .count("dropped_no_room", unsent_);
 }
 
 void Datagrams::drop(Waiting &datagram)

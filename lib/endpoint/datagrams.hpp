@@ -22,6 +22,7 @@ public:
     bool deliver(PeerId source, wire::FrameHeader header, Bytes body);
     /// After a receive was posted.
     void match_waiting();
+    void report(Readings &row) const;
 
 private:
     /// As in a socket's buffer, a few wait for receives. The oldest make way.
@@ -55,6 +56,8 @@ private:
     Endpoint &endpoint_;
     List<Waiting, Waiting> waiting_;
     std::size_t waiting_count_ = 0;
+    std::uint64_t unreceived_ = 0; ///< Those that made way.
+    std::uint64_t unsent_ = 0;     ///< Those that found a channel full.
     std::unordered_map<PeerId, Target> targets_;
     std::map<Address, PeerId> senders_; ///< Held in the peer table.
 };

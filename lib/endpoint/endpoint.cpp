@@ -4,6 +4,7 @@
 
 #include "endpoint/datagrams.hpp"
 #include "endpoint/last_error.hpp"
+#include "endpoint/observer.hpp"
 #include "proto/claim.hpp"
 #include "proto/failure.hpp"
 #include "proto/lending.hpp"
@@ -70,7 +71,8 @@ Endpoint::Endpoint(std::unique_ptr<Worker> created, Worker &used, const Options 
     : OwnParts(std::move(created), used),
       Scope(used.engine, (options.send_queue ? *options.send_queue : own_queue).completions,
             (options.recv_queue ? *options.recv_queue : own_queue).completions),
-      worker(used), send_queue_(options.send_queue ? *options.send_queue : own_queue),
+      worker(used), serial(used.endpoints_opened++),
+      send_queue_(options.send_queue ? *options.send_queue : own_queue),
       recv_queue_(options.recv_queue ? *options.recv_queue : own_queue),
       receive_limit_(options.lend_limit == 0 && !options.receiver ? max_receives : 0),
       quick_limit_(options.datagrams ? 0 : receive_limit_), counters_(options.counters),
@@ -163,8 +165,11 @@ void Endpoint::adopt(OpenChannel opened, PeerId peer)
 {
     if (slot_of(peer) >= routes.size())
         routes.resize(slot_of(peer) + 1);
-    auto *connection = new Connection(*this, peer, std::move(opened.channel),
-                                      opened.device->driver.c_str(), opened.device->thresholds);
+    auto made =
+        std::make_unique<Connection>(scope(), peer, std::move(opened.channel),
+                                     opened.device->driver.c_str(), opened.device->thresholds);
+    worker.observer->add(*made);
+    Connection *connection = made.release();
     connection->why = opened.why;
     connections_.push_back(*connection);
     // A peer that chose another link to reach us has two connections. Each side sends on one.
@@ -229,6 +234,8 @@ void Endpoint::disconnected(Connection &connection, const Error &error)
         // Sends that fail report that themselves, unless no one is left to read it.
         if (!proto::confirm_delivery(connection) || (closing && has_unfinished_sends(connection)))
             note_undelivered(connection, error);
+        worker.observer->note_failure(connection,
+                                      concat(name_of(connection.peer), ": ", error.message));
     } catch (const std::bad_alloc &) { // NOLINT(bugprone-empty-catch)
         // The words are lost. The operations must still end.
     }
@@ -281,6 +288,7 @@ void Endpoint::forget(Connection &connection)
     const std::unique_ptr<Connection> owned(&connection);
     connections_.remove(connection);
     worker.runtime.peers.release(connection.peer);
+    worker.observer->forget(connection);
     add_traffic(past_traffic_[connection.driver], connection);
 }
 
@@ -294,6 +302,11 @@ void Endpoint::review(Instant now)
         if (connection.failed())
             continue;
         proto::mark_messages(connection);
+        weft_traffic so_far{};
+        add_traffic(so_far, connection);
+        if (const std::uint64_t sum = so_far.sent + so_far.received + so_far.rma + so_far.atomics;
+            std::exchange(connection.traffic_at_review, sum) != sum)
+            connection.active_at = now;
         connection.channel->awaited =
             std::exchange(connection.held_back, false) || has_unfinished_sends(connection) ||
             !connection.receiving.empty() || !connection.served.empty() ||
@@ -314,6 +327,42 @@ Result<weft_traffic> Endpoint::traffic(std::size_t index)
         if (connection.driver == driver)
             add_traffic(total, connection);
     return total;
+}
+
+void Endpoint::report_queues(Readings &row) const
+{
+    std::int64_t held = 0;
+    std::size_t queued = 0;
+    for (const Connection *at = connections_.front(); at; at = connections_.after(*at)) {
+        held += at->incidents.held;
+        queued += at->backlog_length;
+    }
+    row.text("address", to_string(address()))
+        .level("receives", receives_pending)
+        .level("held", static_cast<std::uint64_t>(held))
+        .level("queued", queued)
+        .level("send_completions", sent.count)
+        .level("recv_completions", received.count);
+    if (library)
+        row.level("lent", library->buffers.in_use()).level("lent_limit", library->most_lent);
+    if (datagrams_)
+        datagrams_->report(row);
+}
+
+std::string Endpoint::name_of(PeerId peer) const
+{
+    if (peer == PeerId::any)
+        return "any";
+    const Result<Address> known = worker.runtime.peers.address_of(peer);
+    return known ? to_string(*known) : "gone";
+}
+
+void Endpoint::describe_inner(const match::Envelope &envelope, Readings &row) const
+{
+    const auto kind = static_cast<Layer::Kind>(envelope.tag >> Layer::kind_shift);
+    row.text("part_of", kind == Layer::Kind::collectives ? "a collective" : "connection set-up");
+    if (const Layer *addressed = layers_[std::size_t(kind)].get())
+        addressed->describe({envelope.source, envelope.tag}, row);
 }
 
 Result<weft_path> Endpoint::path(PeerId peer)

@@ -78,6 +78,17 @@ public:
     /// Ten times a second.
     void review(Instant now);
 
+    // For reports.
+    static const Endpoint &of(const proto::Connection &connection)
+    {
+        return static_cast<const Endpoint &>(connection.scope);
+    }
+    proto::Scope &scope() { return *this; }
+    void report_queues(Readings &row) const;
+    std::string name_of(PeerId peer) const;
+    /// What a layer's message is for.
+    void describe_inner(const match::Envelope &envelope, Readings &row) const;
+
     // For layers.
     std::unique_ptr<Layer> &layer(Layer::Kind kind) { return layers_[std::size_t(kind)]; }
     bool is_for_datagrams() const { return bool(datagrams_); }
@@ -92,6 +103,7 @@ public:
     void end_receives(Status status);
 
     Worker &worker;
+    const std::uint64_t serial; ///< Among its worker's: numbers are used again.
 
 private:
     friend class Datagrams;

@@ -27,6 +27,7 @@ const cpu_set_t allowed_cores = [] {
 std::mutex running_mutex;
 List<Helper, Helper> running;
 std::atomic<pid_t> running_in;
+thread_local bool thread_is_helper = false;
 
 class BlockedSignals {
 public:
@@ -95,8 +96,11 @@ void Helper::stop()
         thread_.join();
 }
 
+bool Helper::is_this_thread() { return thread_is_helper; }
+
 void Helper::run()
 {
+    thread_is_helper = true;
     const Clock &clock = *worker_.runtime.clock;
     while (!stopping_) {
         pollfd rung{bell_.descriptor(), POLLIN, 0};

@@ -18,6 +18,8 @@ public:
     static Result<std::unique_ptr<Helper>> start(Worker &worker);
     ~Helper();
 
+    static bool is_this_thread();
+
 private:
     Helper(Worker &worker, Bell bell) : worker_(worker), bell_(std::move(bell)) {}
 

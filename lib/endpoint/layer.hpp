@@ -8,6 +8,7 @@
 #include "runtime/clock.hpp"
 #include "runtime/list.hpp"
 #include "runtime/peer_id.hpp"
+#include "runtime/readings.hpp"
 #include "runtime/segments.hpp"
 
 namespace weft::proto {
@@ -75,6 +76,8 @@ public:
     virtual void run() = 0;
     /// Ten times a second.
     virtual void review(Instant /*now*/) {}
+    /// Says what one of its messages is for.
+    virtual void describe(const Label & /*label*/, Readings & /*row*/) const {}
     /// Why the endpoint cannot close, or null.
     virtual const char *objection_to_closing() const { return nullptr; }
 

@@ -40,6 +40,11 @@ public:
     }
 
     void tick();
+    /// How often the thread has lost its core, as of the last tick. Empty if it does not look.
+    std::optional<long> preemptions() const
+    {
+        return enabled_ ? std::optional(switches_) : std::nullopt;
+    }
     /// Sleeping gives the core away too.
     void rest() { idle_polls_ = 0; }
 

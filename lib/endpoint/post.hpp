@@ -73,10 +73,12 @@ Endpoint::Posted Endpoint::post_outgoing(PeerId peer, Segments segments, std::ui
 {
     if (const Status reached = reach(peer); reached < 0)
         return {reached};
-    if (sent.is_crowded()) // A quiet one may fail, and add to them.
-        return {WEFT_AGAIN};
-
     proto::Connection &connection = *routes[slot_of(peer)].connection;
+    if (sent.is_crowded()) { // A quiet one may fail, and add to them.
+        ++connection.incidents.tries_again;
+        return {WEFT_AGAIN};
+    }
+
     auto *operation = engine.create<Record>();
     if (!operation)
         return {refuse(engine.shortage())};
@@ -90,6 +92,7 @@ Endpoint::Posted Endpoint::post_outgoing(PeerId peer, Segments segments, std::ui
     if (status >= 0)
         return {status, &connection};
     engine.destroy(*operation);
+    connection.incidents.tries_again += status == WEFT_AGAIN ? 1 : 0;
     return {status == WEFT_ERR_RESOURCE ? refuse(engine.shortage()) : status};
 }
 

@@ -31,7 +31,10 @@ bool holds_inject_back(Connection &connection, std::size_t length)
     const std::size_t needed =
         std::min(length + wire::longest_eager_head, connection.channel->packet_size());
     const bool full = connection.sent.unanswered() != 0 && !connection.make_room(needed);
-    connection.held_back |= full;
+    if (full) {
+        connection.held_back = true;
+        ++connection.incidents.tries_again;
+    }
     return full;
 }
 

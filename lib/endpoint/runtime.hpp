@@ -4,6 +4,7 @@
 
 #include "endpoint/configuration.hpp"
 #include "endpoint/explanations.hpp"
+#include "endpoint/listing.hpp"
 #include "endpoint/peer_table.hpp"
 #include "runtime/shared_pool.hpp"
 
@@ -34,6 +35,8 @@ struct Runtime {
 
     const Clock steady_clock{};
     const Clock *clock = &steady_clock; ///< A simulator sets its own before it opens workers.
+
+    Listing listing{*this}; ///< Last: other threads may read the rest as long as it is listed.
 };
 
 } // namespace weft::core

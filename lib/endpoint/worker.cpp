@@ -3,6 +3,7 @@
 #include "endpoint/worker.hpp"
 
 #include "endpoint/endpoint.hpp"
+#include "endpoint/observer.hpp"
 #include "proto/dispatch.hpp"
 #include "proto/failure.hpp"
 #include "proto/lending.hpp"
@@ -104,6 +105,18 @@ std::size_t Worker::input(std::span<rte_mbuf *> packets)
         open->link->tick(now);
     proto::revisit_refusals(engine);
     courtesy_.tick();
+    if (observer)
+        observer->tick(now);
+}
+
+void Worker::report(Readings &row) const
+{
+    if (placement_.node >= 0)
+        row.level("numa_node", static_cast<std::uint64_t>(placement_.node));
+    // A level: it is of the last thread that polled.
+    if (const std::optional<long> preemptions = courtesy_.preemptions())
+        row.level("preemptions", static_cast<std::uint64_t>(*preemptions));
+    row.level("endpoints", endpoints_.size());
 }
 
 void OpenLink::accepted(link::ChannelPtr channel, ContextId local, const Address &remote)

@@ -18,6 +18,7 @@ namespace weft::core {
 class CompletionQueue;
 class Endpoint;
 class Helper;
+class Observer;
 class PlacedStage;
 class Worker;
 
@@ -157,6 +158,11 @@ public:
     /// For a connection that a peer began.
     const char *why_accepted();
 
+    // For reports.
+    const std::vector<std::unique_ptr<OpenLink>> &links() const { return links_; }
+    const std::map<ContextId, Endpoint *> &endpoints() const { return endpoints_; }
+    void report(Readings &row) const;
+
     Gate gate;
     Runtime &runtime;
     proto::Engine engine;
@@ -213,6 +219,10 @@ private:
     std::atomic<Instant> attended_until_{};
     std::unique_ptr<Sleepers> sleepers_; ///< If the gate is a mutex.
     std::unique_ptr<Helper> helper_;
+
+public:
+    std::unique_ptr<Observer> observer; ///< Null until it has its address.
+    std::uint64_t endpoints_opened = 0;
 };
 
 /// Each call of the ABI holds one while it uses a worker, or anything that was opened on it; the

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // A worker's set-up: its address, its links, and the choice of one for each peer.
 #include "endpoint/helper.hpp"
+#include "endpoint/observer.hpp"
 #include "endpoint/stage_lcore.hpp"
 #include "endpoint/worker.hpp"
 #include "link/loopback.hpp"
@@ -48,6 +49,7 @@ Worker::~Worker()
     linger_until([this] {
         return std::ranges::all_of(links_, [](const auto &open) { return open->link->settled(); });
     });
+    observer.reset();
     links_.clear();
     --runtime.workers;
 }
@@ -82,6 +84,7 @@ Result<std::unique_ptr<Worker>> Worker::open(Runtime &runtime, const Address &wa
         return placed.error();
     if (const Result<> bound = worker->bind(wanted, chosen_by_user); !bound)
         return bound.error();
+    worker->observer = std::make_unique<Observer>(*worker);
     worker_log.info("listening on ", to_string(worker->address_), ", NUMA node ", placement.node);
     return worker;
 }

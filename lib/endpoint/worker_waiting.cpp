@@ -2,6 +2,7 @@
 // A worker's sleep, and its sharing among threads. doc/waiting.md has the rules.
 #include "endpoint/completion_queue.hpp"
 #include "endpoint/helper.hpp"
+#include "endpoint/observer.hpp"
 #include "proto/connection.hpp"
 #include "runtime/text.hpp"
 
@@ -120,6 +121,10 @@ Instant Worker::rest(Instant now)
     if (naps)
         poll_by = std::min(poll_by, naps_.next(now, events));
     courtesy_.rest();
+    if (observer) {
+        observer->note_rest();
+        tick_by = observer->is_busy() ? now : tick_by;
+    }
     return std::min(poll_by, std::max(tick_by, ticker_.next_tick()));
 }
 

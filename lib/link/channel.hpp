@@ -3,6 +3,7 @@
 #pragma once
 
 #include "link/directory.hpp"
+#include "runtime/readings.hpp"
 #include "runtime/segments.hpp"
 
 #include <cstddef>
@@ -62,6 +63,13 @@ protected:
     ~Exposure() = default;
 };
 
+/// What a channel would be waiting for if it had no room now.
+struct Obstacle {
+    bool is_connecting = false;
+    std::string waits_for = "this side's next poll";
+    std::string limit = {};
+};
+
 /// The engine builds packets in place: it writes into room(), calls commit(), and flushes once
 /// for a whole burst. What was committed between two seals arrives as one packet or, joined with
 /// its neighbours, in a larger one; it is never cut.
@@ -102,6 +110,11 @@ public:
     /// 0.
     virtual void leave_word(std::uint32_t /*word*/) {}
     virtual std::uint32_t last_word() const { return 0; }
+
+    // For reports. Neither changes anything.
+
+    virtual void report(Readings & /*row*/) const {}
+    virtual Obstacle obstacle() const { return {}; }
 
     // The rest is for drivers that can read a peer's memory.
 

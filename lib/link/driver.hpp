@@ -55,6 +55,9 @@ public:
     virtual ~Device() = default;
     /// WEFT_ERR_ADDRESS_IN_USE lets a worker that may take any port try another.
     virtual Result<std::unique_ptr<Link>> open(const Setup &setup) = 0;
+    /// Whether a link would open on this host, in a row named `driver`; and a row for each thing
+    /// that only this driver needs. It disturbs no link that is open.
+    virtual Sheet examine(std::string_view /*driver*/) const { return {}; }
 };
 
 struct Driver {
@@ -79,5 +82,13 @@ struct Registration {
 
 /// In order of rank.
 const std::vector<Driver> &drivers();
+
+/// A driver that a build may leave out.
+struct OptionalDriver {
+    std::string_view name;
+    std::string_view remedy;
+};
+
+std::span<const OptionalDriver> optional_drivers();
 
 } // namespace weft::link

@@ -93,6 +93,12 @@ public:
 
     /// For a carrier: how many channels need its polls, counting those that are still closing.
     virtual std::size_t channels() const { return 0; }
+
+    // For reports.
+
+    virtual void report(Readings & /*row*/) const {}
+    /// The link that it has opened on Setup::carrier.
+    virtual const Link *carrier() const { return nullptr; }
 };
 
 } // namespace weft::link

@@ -41,6 +41,10 @@ public:
 
     /// It was heard from, or nothing is expected of it.
     void reset() { lasted_.reset(); }
+    void report(Readings &row) const
+    {
+        row.milliseconds("silent_ms", lasted_.value_or(Duration{}));
+    }
 
     Verdict extend(Duration polled, Duration timeout)
     {

@@ -56,6 +56,15 @@ public:
                 visit(receive);
     }
 
+    /// About oldest first, while `visit` is true.
+    void visit_while(auto &&visit)
+    {
+        for (Receives *list : {&hashed_, &odd_, &fresh_})
+            for (const Posted &receive : *list)
+                if (!visit(receive))
+                    return;
+    }
+
     /// From both ends at once, since receives tend to be canceled in order or in reverse.
     Posted *find_if(auto &&is_it)
     {

@@ -49,6 +49,14 @@ public:
             visit(message);
     }
 
+    /// Oldest first, while `visit` is true.
+    void visit_while(auto &&visit)
+    {
+        for (const Unexpected &message : messages_)
+            if (!visit(message))
+                return;
+    }
+
 private:
     struct Access {
         Shape shape;

@@ -21,6 +21,20 @@ struct SentCounts {
     std::uint64_t unanswered() const { return eager + segmented + granted; }
 };
 
+/// For reports. An eager message that finds credit, room and its receive touches none of them.
+struct Incidents {
+    std::uint64_t received_segmented = 0;
+    std::uint64_t received_announced = 0;
+    std::uint64_t unexpected = 0;
+    std::uint64_t unexpected_bytes = 0;
+    std::uint64_t credit_stalls = 0;
+    std::uint64_t credit_refusals = 0;
+    std::uint64_t announced_for_credit = 0;
+    std::uint64_t link_stalls = 0;
+    std::uint64_t tries_again = 0;
+    std::int64_t held = 0; ///< Messages that wait for a receive now.
+};
+
 /// Each number is a SentCounts::unanswered().
 struct Confirmations {
     std::uint64_t wanted = 0;
@@ -193,6 +207,11 @@ struct Connection : ListNode<Engine::TransmittingTag>,
     link::Thresholds thresholds;
     const char *driver;
     const char *why = ""; ///< As in weft_path.
+
+    Incidents incidents;
+    std::uint64_t serial = 0; ///< Among its worker's.
+    std::uint64_t traffic_at_review = 0;
+    Instant active_at; ///< The last review at which that had changed.
 };
 
 } // namespace weft::proto

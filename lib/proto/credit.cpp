@@ -114,6 +114,7 @@ bool request_credit(Connection &connection, Currency currency, std::int64_t need
         return true;
     balance.asked =
         connection.write(wire::CreditRequest{static_cast<std::uint32_t>(needed), currency, 0});
+    connection.incidents.credit_stalls += balance.asked ? 1 : 0;
     return balance.asked;
 }
 
@@ -122,6 +123,7 @@ void on_credit(Connection &connection, const wire::Credit &credit)
     if (!is_known(connection, credit.currency))
         return;
     Balance &balance = connection.balance(credit.currency);
+    connection.incidents.credit_refusals += credit.refused != 0 && !balance.refused ? 1 : 0;
     constexpr std::int64_t plenty = std::int64_t{1} << 62;
     balance = {.available = std::min(balance.available + credit.amount, plenty),
                .refused = credit.refused != 0};

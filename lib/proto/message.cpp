@@ -9,6 +9,7 @@ namespace weft::proto {
 
 void account(const Message &message, std::int64_t sign)
 {
+    message.connection->incidents.held += sign;
     if (message.kind == Message::Kind::carried)
         hold(*message.connection, wire::Currency::bytes,
              sign * wire::cost_in_bytes(message.length));
@@ -63,6 +64,9 @@ void keep(Message &message)
     if (inner && connection.scope.absorbs(message))
         return discard(message, false);
     account(message, +1);
+    ++connection.incidents.unexpected;
+    if (message.kind == Message::Kind::carried)
+        connection.incidents.unexpected_bytes += message.length;
     if (connection.scope.library && !inner) {
         connection.unlent.push_back(message);
         connection.engine.lending.include(connection);

@@ -103,6 +103,7 @@ void on_announce(Connection &connection, const wire::Label &label, const wire::A
     }
     if (!connection.charge(wire::Currency::announcements, 1))
         return;
+    ++connection.incidents.received_announced;
     Message *message = create_message(connection, Message::Kind::announced, label, announce.length,
                                       description.size());
     if (!message)

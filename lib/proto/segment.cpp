@@ -38,6 +38,7 @@ void on_first_segment(Connection &connection, const wire::Label &label,
     }
     if (!connection.charge(wire::Currency::bytes, wire::cost_in_bytes(first.length)))
         return;
+    ++connection.incidents.received_segmented;
 
     // Matching comes second: a receive must not be taken for a message that has no record.
     Message *message = create_message(connection, Message::Kind::carried, label, first.length, 0);

@@ -74,8 +74,7 @@ Step write_send(Connection &connection, Send &send)
     if (send.phase == Send::Phase::segmenting)
         return write_carried(connection, send);
 
-    if (send.buffer.size() < connection.thresholds.rendezvous_from &&
-        send.level != Send::Level::delivered) {
+    if (would_carry(connection, send)) {
         const Balance &bytes = connection.balance(Currency::bytes);
         const std::int64_t cost = wire::cost_in_bytes(send.buffer.size());
         if (bytes.available >= cost)
@@ -88,6 +87,7 @@ Step write_send(Connection &connection, Send &send)
         return wait_for_credit(connection, Currency::announcements, 1);
     if (!write_announcement(connection, send))
         return Step::next_poll;
+    connection.incidents.announced_for_credit += would_carry(connection, send) ? 1U : 0U;
     --connection.backlog_length;
     connection.awaiting.push_back(*connection.backlog.pop_front());
     return Step::written;
@@ -146,8 +146,10 @@ Status enqueue(Connection &connection, Outgoing &operation, bool inject)
     const bool first = connection.backlog.empty();
     connection.backlog.push_back(operation);
     ++connection.backlog_length;
-    if (first && !write_backlog(connection))
+    if (first && !write_backlog(connection)) {
+        connection.incidents.link_stalls += operation.is_send() ? 1U : 0U;
         connection.wake();
+    }
     return WEFT_QUEUED;
 }
 

@@ -12,6 +12,13 @@ inline constexpr std::size_t max_backlog = std::size_t{1} << 16;
 /// How far the oldest of the backlog got. What ends a wait for the peer wakes the connection.
 enum class Step { written, next_poll, awaits_peer };
 
+/// Whether it goes without waiting for its receive, if there is credit.
+inline bool would_carry(const Connection &connection, const Send &send)
+{
+    return send.buffer.size() < connection.thresholds.rendezvous_from &&
+           send.level != Send::Level::delivered;
+}
+
 /// Appends to the backlog, and writes what the link takes of it now, without flushing.
 /// An inject is copied. On WEFT_AGAIN or an error the operation was not accepted.
 Status enqueue(Connection &connection, Outgoing &operation, bool inject);

@@ -90,9 +90,9 @@ public:
         return (jumbo_.shortage().status != WEFT_OK ? jumbo_ : standard_).shortage();
     }
 
-private:
     static constexpr std::size_t budget = std::size_t{32} << 20;
 
+private:
     Pool standard_;
     Pool jumbo_;
 };

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // One channel. connection_send.cpp and connection_receive.cpp move its packets, and
-// connection_life.cpp takes it from state to state.
+// connection_life.cpp takes it from state to state. reports.cpp describes it.
 #pragma once
 
 #include "link/silence.hpp"
@@ -52,6 +52,9 @@ public:
         return (peer_.features & wire::Offer::negotiates) != 0;
     }
 
+    void report(Readings &row) const override;
+    link::Obstacle obstacle() const override;
+
     State state() const { return state_; }
     const Pair &pair() const { return pair_; }
     const Path &path() const { return path_; }
@@ -73,6 +76,11 @@ public:
     Error take_failure();
 
     void on_packet(const wire::PacketHeader &header, Bytes payload, Instant now);
+    void count_drop(std::uint64_t Counters::Drops::*cause)
+    {
+        ++(dropped_.*cause);
+        ++(hub_.counters.dropped.*cause);
+    }
     /// The peer has no such connection, or no such port; `evidence` says how we know.
     void on_gone(std::string_view evidence);
     void on_too_big(std::size_t fits);
@@ -175,6 +183,9 @@ private:
     std::uint32_t own_word_ = 0;
     std::uint32_t peers_word_ = 0;
     Error failure_{WEFT_OK, {}};
+
+    std::uint64_t retransmitted_ = 0;
+    Counters::Drops dropped_;
 };
 
 inline void Connection::set_deadline(Instant &which, Instant when)

@@ -166,7 +166,7 @@ void Connection::on_too_big(std::size_t fits)
 
 void Connection::on_untimely_packet(const PacketHeader &header)
 {
-    ++hub_.counters.dropped.stale;
+    count_drop(&Counters::Drops::stale);
     if (state_ == State::connecting) {
         // Data overtook the welcome, and will come again. But a peer that probes is counting our
         // silence, and may give up before our next repeat.

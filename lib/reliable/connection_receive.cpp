@@ -8,15 +8,14 @@ using wire::PacketType;
 
 void Connection::on_packet(const PacketHeader &header, Bytes payload, Instant now)
 {
-    Counters::Drops &dropped = hub_.counters.dropped;
     if (header_flags_ & ~header.flags & PacketHeader::checksummed) [[unlikely]] {
-        ++dropped.corrupt;
+        count_drop(&Counters::Drops::corrupt);
         return;
     }
     if (state_ != State::established) [[unlikely]]
         return on_untimely_packet(header);
     if (!send_.is_plausible(header.receipt)) [[unlikely]] {
-        ++dropped.stale;
+        count_drop(&Counters::Drops::stale);
         return;
     }
     silence_.reset();
@@ -71,7 +70,6 @@ void Connection::detect_losses(Instant now)
 void Connection::on_data(const PacketHeader &header, Bytes payload, Instant now)
 {
     using enum ReceiveWindow::Verdict;
-    Counters::Drops &dropped = hub_.counters.dropped;
     const ReceiveWindow::Verdict verdict = receive_.accept(header, payload);
     switch (verdict) {
     case in_order:
@@ -79,16 +77,16 @@ void Connection::on_data(const PacketHeader &header, Bytes payload, Instant now)
         data_came_at_ = now;
         break;
     case duplicate:
-        ++dropped.duplicate;
+        count_drop(&Counters::Drops::duplicate);
         break;
     case no_buffer:
-        ++dropped.no_buffer;
+        count_drop(&Counters::Drops::no_buffer);
         break;
     case stale:
-        ++dropped.stale;
+        count_drop(&Counters::Drops::stale);
         return;
     case malformed:
-        ++dropped.malformed;
+        count_drop(&Counters::Drops::malformed);
         return;
     }
     echo_ = header.receipt.serial;

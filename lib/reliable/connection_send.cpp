@@ -174,7 +174,10 @@ bool Connection::send_alone(Buffer &packet, Instant now)
 
 void Connection::note_sent(Buffer &packet, Instant now)
 {
-    hub_.counters.retransmitted += packet.first.serial != 0 ? 1 : 0;
+    if (packet.first.serial != 0) [[unlikely]] {
+        ++retransmitted_;
+        ++hub_.counters.retransmitted;
+    }
     send_.on_sent(packet, now);
 }
 

@@ -20,6 +20,8 @@ struct Hub {
     {
     }
 
+    void report(Readings &row) const;
+
     const Settings &settings;
     const Clock &clock;
     Options options;

@@ -46,6 +46,7 @@ public:
     }
     void tick(Instant now) override;
     link::Rest arm(Instant now) override;
+    void report(Readings &row) const override { hub_.report(row); }
 
 private:
     void on_arrival(const Arrival &arrival, Instant now);
@@ -135,7 +136,7 @@ void PortLink::on_datagram(Bytes datagram, const Path &from, Instant now)
         ++dropped.stale;
         hub_.gateway.send_reset(from, header->connection);
     } else if (!connection->comes_from_peer(from)) [[unlikely]] {
-        ++dropped.foreign;
+        connection->count_drop(&Counters::Drops::foreign);
     } else {
         connection->on_packet(*header, datagram.subspan(sizeof *header), now);
     }

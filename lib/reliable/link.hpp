@@ -47,6 +47,9 @@ struct Counters {
         std::uint64_t duplicate = 0;
         std::uint64_t refused = 0;   ///< Another job key or wire version, or no such endpoint.
         std::uint64_t no_buffer = 0; ///< Out of order, with no room to keep it.
+
+        /// Those that can be of one connection.
+        void report(Readings &row) const;
     } dropped;
 };
 

@@ -12,5 +12,6 @@ weft_sources += files(
     'link.cpp',
     'path_mtu.cpp',
     'receive_window.cpp',
+    'reports.cpp',
     'send_window.cpp',
 )

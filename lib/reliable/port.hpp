@@ -4,6 +4,7 @@
 
 #include "runtime/address.hpp"
 #include "runtime/clock.hpp"
+#include "runtime/readings.hpp"
 #include "runtime/segments.hpp"
 
 #include <weft/result.hpp>
@@ -92,6 +93,9 @@ public:
 
     /// As link::Link::tick.
     virtual void tick(Instant /*now*/) {}
+
+    /// As link::Link::report.
+    virtual void report(Readings & /*row*/) const {}
 };
 
 } // namespace weft::reliable

@@ -26,6 +26,7 @@ public:
         smoothed_ += (latest_ - smoothed_) / 8;
     }
 
+    bool is_measured() const { return measured_; }
     Duration smoothed() const { return smoothed_; }
     Duration recent() const { return std::max(smoothed_, latest_); }
 

@@ -83,16 +83,22 @@ std::optional<std::string> Devargs::find(std::string_view key) const
     return std::nullopt;
 }
 
-std::optional<std::string> Devargs::text(std::string_view key)
+std::optional<std::string> Devargs::ask(const char *key, std::string_view fallback)
 {
     valid_keys_.emplace_back(key);
-    return find(key);
+    std::optional<std::string> value = find(key);
+    in_effect_.text(key, value ? *value : fallback);
+    return value;
 }
 
-std::size_t Devargs::size(std::string_view key, std::size_t fallback, std::size_t least,
+std::optional<std::string> Devargs::text(const char *key) { return ask(key, {}); }
+
+std::size_t Devargs::size(const char *key, std::size_t fallback, std::size_t least,
                           std::size_t most)
 {
-    const std::optional<std::string> value = text(key);
+    // A fallback that could not be given stands for none.
+    const std::optional<std::string> value =
+        ask(key, fallback >= least && fallback <= most ? size_text(fallback) : "");
     if (!value)
         return fallback;
     if (const auto parsed = parse_size(*value); parsed && *parsed >= least && *parsed <= most)
@@ -102,9 +108,9 @@ std::size_t Devargs::size(std::string_view key, std::size_t fallback, std::size_
     return fallback;
 }
 
-Duration Devargs::duration(std::string_view key, Duration fallback)
+Duration Devargs::duration(const char *key, Duration fallback)
 {
-    const std::optional<std::string> value = text(key);
+    const std::optional<std::string> value = ask(key, to_string(fallback));
     if (!value)
         return fallback;
     if (const auto parsed = parse_duration(*value))
@@ -113,9 +119,9 @@ Duration Devargs::duration(std::string_view key, Duration fallback)
     return fallback;
 }
 
-bool Devargs::flag(std::string_view key, bool fallback)
+bool Devargs::flag(const char *key, bool fallback)
 {
-    const std::optional<std::string> value = text(key);
+    const std::optional<std::string> value = ask(key, fallback ? "1" : "0");
     if (value == "0" || value == "1")
         return value == "1";
     if (value)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "runtime/clock.hpp"
+#include "runtime/readings.hpp"
 
 #include <weft/result.hpp>
 
@@ -15,7 +16,7 @@
 namespace weft {
 
 /// Ask for every key that is valid, then call finish(). A wrong value reads as the fallback and
-/// is reported there, so that the code that asks needs no checks of its own.
+/// is reported there, so that the code that asks needs no checks of its own. Keys are literals.
 class Devargs {
 public:
     static constexpr std::string_view prefix = "weft_";
@@ -26,14 +27,13 @@ public:
     /// "shm"
     const std::string &driver() const { return driver_; }
 
-    std::optional<std::string> text(std::string_view key);
+    std::optional<std::string> text(const char *key);
     /// Digits, and then K, M or G for powers of 1024.
-    std::size_t size(std::string_view key, std::size_t fallback, std::size_t least,
-                     std::size_t most);
+    std::size_t size(const char *key, std::size_t fallback, std::size_t least, std::size_t most);
     /// Digits, and then "s" or "ms".
-    Duration duration(std::string_view key, Duration fallback);
+    Duration duration(const char *key, Duration fallback);
     /// 0 or 1.
-    bool flag(std::string_view key, bool fallback);
+    bool flag(const char *key, bool fallback);
 
     /// Records that a key is missing or its value wrong. `expected` reads like "a power of two".
     void refuse(std::string_view key, std::string_view expected);
@@ -41,13 +41,18 @@ public:
     /// The first key that no one asked for, with the valid ones; or else the first wrong value.
     Result<> finish() const;
 
+    /// The keys that were asked for and have a value, given or not.
+    const Readings &in_effect() const { return in_effect_; }
+
 private:
     std::optional<std::string> find(std::string_view key) const;
+    std::optional<std::string> ask(const char *key, std::string_view fallback);
 
     std::string device_;
     std::string driver_;
     std::vector<std::pair<std::string, std::string>> pairs_;
     std::vector<std::string> valid_keys_;
+    Readings in_effect_;
     Result<> outcome_;
 };
 

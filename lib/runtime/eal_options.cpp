@@ -103,6 +103,15 @@ Result<> check_survivable(const Arguments &arguments)
     return {};
 }
 
+/// This process's, if a launcher of parallel jobs has started it.
+std::optional<std::uint32_t> launchers_rank()
+{
+    for (const char *name : {"PMIX_RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK"})
+        if (const char *value = std::getenv(name))
+            return parse_number<std::uint32_t>(value);
+    return std::nullopt;
+}
+
 /// What makes EAL start for any user, beside other runs, without threads or pinning.
 Arguments defaults_for(const Arguments &given)
 {
@@ -113,6 +122,9 @@ Arguments defaults_for(const Arguments &given)
     };
     unless({"-l", "-c", "--lcores"}, concat("--lcores=0@(", core_list(affinity()), ")"));
     unless({"--telemetry", "--no-telemetry"}, "--no-telemetry");
+    // Or ranks would race for one socket's name, and get numbers that say nothing.
+    if (const auto rank = launchers_rank(); rank && find(given, {"--telemetry"}))
+        unless({"--file-prefix", "--proc-type"}, concat("--file-prefix=rank", *rank));
     unless({"--in-memory", "--no-shconf", "--file-prefix", "--proc-type"}, "--no-shconf");
     if (const auto level = find(given, {"--log-level"}); !level || level->starts_with("weft"))
         defaults.emplace_back("--log-level=lib.*:warning");

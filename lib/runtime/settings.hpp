@@ -22,6 +22,7 @@ struct Settings {
     std::optional<Lcore> rendezvous_lcore;
     bool hugepages = true; ///< Off with EAL's --no-huge.
     JobKey job_key;        ///< From WEFT_JOB_KEY or the API: a command line is public.
+    Readings keys;         ///< As read() found them.
 
     void read(Devargs &args)
     {
@@ -34,9 +35,10 @@ struct Settings {
         yield = args.flag("yield", yield);
         reassembly_lcore = read_lcore(args, "reassembly_lcore");
         rendezvous_lcore = read_lcore(args, "rendezvous_lcore");
+        keys = args.in_effect();
     }
 
-    static std::optional<Lcore> read_lcore(Devargs &args, std::string_view key)
+    static std::optional<Lcore> read_lcore(Devargs &args, const char *key)
     {
         constexpr std::size_t none = 1 << 16;
         const std::size_t id = args.size(key, none, 0, none - 1);

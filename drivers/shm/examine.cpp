@@ -1,0 +1,62 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "shm/examine.hpp"
+
+#include "runtime/host.hpp"
+#include "runtime/random.hpp"
+
+#include <linux/capability.h>
+#include <sys/prctl.h>
+
+namespace weft::shm {
+namespace {
+
+Readings examine_rings(const Options &options, std::string_view driver)
+{
+    const Result<Descriptor> file = create_memory_file("weft-ring", outbox_size(options.ring_size));
+    const Result<Mapping> ring = file ? Mapping::shared(*file) : file.error();
+    const Result<Descriptor> socket =
+        ring ? bind_socket(concat("weft/trial/", random_id())) : ring.error();
+    return socket ? offered(driver, "for peers on this host and in this network namespace")
+                  : lacking(driver, socket.error());
+}
+
+// A library cannot fork to try it on another process, so this applies the kernel's rules.
+Readings examine_kernel_copies(const Options &options)
+{
+    constexpr std::string_view item = "cross-process copy";
+    const auto denied = [&](std::string_view cause, std::string_view remedy) {
+        return lacking(
+            item, concat(cause, ", so large messages outside the shared pool are copied twice"),
+            remedy);
+    };
+    if (!options.kernel_copies)
+        return denied("cma=0 turns it off", "leave out cma=0");
+
+    std::uint64_t word = random_id();
+    PeerMemory own;
+    own.probe(getpid(), reinterpret_cast<std::uintptr_t>(&word), word);
+    if (!own.allows(Direction::write))
+        return denied("process_vm_readv or process_vm_writev is denied",
+                      "allow them in the seccomp filter; for a container, --cap-add SYS_PTRACE");
+
+    constexpr std::uint64_t for_good = 3;
+    const std::uint64_t scope = number_in("/proc/sys/kernel/yama/ptrace_scope").value_or(0);
+    const bool privileged = has_capability(CAP_SYS_PTRACE);
+    if (scope >= for_good || (scope != 0 && !privileged))
+        return denied(concat("kernel.yama.ptrace_scope is ", scope),
+                      scope >= for_good ? "set it to 0 in /etc/sysctl.d, and reboot"
+                                        : "sysctl -w kernel.yama.ptrace_scope=0");
+    if (prctl(PR_GET_DUMPABLE) != 1 && !privileged)
+        return denied("this process is not dumpable",
+                      "run the program without setuid or file capabilities");
+    return offered(item, "process_vm_readv and process_vm_writev, between processes of one user");
+}
+
+} // namespace
+
+Sheet examine_host(const Options &options, std::string_view driver)
+{
+    return {examine_rings(options, driver), examine_kernel_copies(options)};
+}
+
+} // namespace weft::shm

@@ -1,0 +1,65 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The C ABI: reports.
+#include "endpoint/abi.hpp"
+#include "endpoint/observer.hpp"
+#include "runtime/text.hpp"
+
+using namespace weft;
+using namespace weft::core;
+
+namespace {
+
+/// The C view of a sheet.
+struct OwnedReport : weft_report {
+    explicit OwnedReport(Sheet taken) : weft_report{}, sheet(std::move(taken))
+    {
+        for (const Readings &row : sheet)
+            for (const Reading &field : row.fields)
+                all_fields.push_back({field.name, field.text.c_str(), field.value, field.kind});
+        const weft_field *next = all_fields.data();
+        for (const Readings &row : sheet)
+            all_rows.push_back(
+                {row.id, std::exchange(next, next + row.fields.size()), row.fields.size()});
+        rows = all_rows.data();
+        row_count = all_rows.size();
+    }
+
+    Sheet sheet;
+    std::vector<weft_field> all_fields;
+    std::vector<weft_row> all_rows;
+};
+
+Result<> take_report(const Runtime &runtime, Worker *worker, int topic, weft_report **report)
+{
+    if (topic < WEFT_TOPIC_WORKERS || topic > WEFT_TOPIC_HOST)
+        return make_error(WEFT_ERR_INVALID, "there is no topic ", topic,
+                          "; telemetry.h lists them");
+    if (runtime.is_inherited())
+        return Error{WEFT_ERR_INVALID, "the workers are those of the process that forked this one; "
+                                       "ask for the report there"};
+    const auto chosen = static_cast<weft_topic>(topic);
+    if (!worker || is_about_setup(chosen)) {
+        *report = new OwnedReport(Listing::report(&runtime, chosen));
+        return {};
+    }
+    const Call call(*worker);
+    *report = new OwnedReport(worker->observer->report(chosen));
+    return {};
+}
+
+} // namespace
+
+weft_status weft_worker_report(weft_worker *worker, weft_topic topic, weft_report **report)
+{
+    return guarded({worker, report}, [&] {
+        return take_report(unwrap(worker).runtime, &unwrap(worker), topic, report);
+    });
+}
+
+weft_status weft_runtime_report(weft_runtime *runtime, weft_topic topic, weft_report **report)
+{
+    return guarded({runtime, report},
+                   [&] { return take_report(unwrap(runtime), nullptr, topic, report); });
+}
+
+void weft_report_free(weft_report *report) { delete static_cast<OwnedReport *>(report); }

@@ -1,0 +1,27 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The counts of one connection, or of several together.
+#pragma once
+
+#include "runtime/readings.hpp"
+
+#include <array>
+
+namespace weft::proto {
+struct Connection;
+}
+
+namespace weft::core {
+
+class Totals {
+public:
+    static constexpr std::size_t size = 20;
+
+    void add(const proto::Connection &connection);
+    void add(const Totals &other);
+    void report(Readings &row) const;
+
+private:
+    std::array<std::uint64_t, size> values_{};
+};
+
+} // namespace weft::core

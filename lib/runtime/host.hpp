@@ -1,0 +1,22 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// What the host offers to all drivers, and the kernel's settings.
+#pragma once
+
+#include "runtime/readings.hpp"
+
+namespace weft {
+
+/// The first line of a file. Empty if it cannot be read.
+std::string first_line_of(const std::string &path);
+/// The same, if it is a number.
+std::optional<std::uint64_t> number_in(const std::string &path);
+
+/// Whether a CAP_* is in effect, and for the whole host.
+bool has_capability(unsigned capability);
+
+/// `wanted` is false with EAL's --no-huge.
+Readings examine_hugepages(bool wanted);
+Readings examine_locked_memory();
+Readings examine_numa();
+
+} // namespace weft

@@ -1,0 +1,16 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Rows as a reply of DPDK's telemetry, which silently drops or cuts what passes its limits.
+#pragma once
+
+#include "runtime/readings.hpp"
+
+struct rte_tel_data;
+
+namespace weft {
+
+/// Writes as many rows from `first` on as fit. Returns the number of the next.
+std::size_t write_page(const Sheet &rows, std::size_t first, rte_tel_data &reply);
+
+void write_refusal(std::string_view why, rte_tel_data &reply);
+
+} // namespace weft
