@@ -126,8 +126,9 @@ class Package(Outsider):
             mkdir -p root/var/lib/dpkg/info root/var/lib/dpkg/updates
             cp /var/lib/dpkg/status root/var/lib/dpkg
             cp /var/lib/dpkg/info/format root/var/lib/dpkg/info
-            dpkg --root=root --log=/dev/null --force-not-root --no-triggers \
-                --install {shlex.quote(made.stdout.strip())}""")
+            unshare --map-root-user dpkg --root=root --log=/dev/null --no-triggers \
+                --install {shlex.quote(made.stdout.strip())} 2>log ||
+                {{ grep -v 'files list file' log; exit 1; }}""")
         usr = self.home / "root/usr"
         for mode in ("pingpong --size 8", "stream --size 1M"):
             run = f"exec {usr}/bin/weft-testpmd -- --mode {mode} --count 20 --verify --json --pair"
