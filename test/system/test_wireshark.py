@@ -165,6 +165,8 @@ class Recorded(Dissecting):
         packets, meanings = zip(*recordings())
         tree = self.dissect_datagrams(packets, "-2")
         self.assertEqual(shown(tree, "weft.malformed") + shown(tree, "weft.bad_checksum"), [])
+        for name in ("weft.no_credit", "weft.refused"):
+            self.assertEqual(len(shown(tree, name)), 1, name)
         for packet, meaning in zip(tree, meanings, strict=True):
             root = packet.find("proto[@name='weft']")
             parts = [part for part in root if part.get("name") in ("weft.frame", "weft.notice")]
