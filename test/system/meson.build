@@ -14,6 +14,7 @@ endforeach
 # Others' programs cannot link a library that was built with sanitizers.
 if get_option('b_sanitize') == 'none'
     foreach name, arguments : {
+        'abi': ['test_abi'],
         'install': ['test_install', 'Installed', 'Package'],
         'subproject': ['test_install', 'Subproject'],
     }
