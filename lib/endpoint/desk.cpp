@@ -27,7 +27,7 @@ static_assert(std::atomic<Desk::Question>::is_always_lock_free);
 std::string state_of_thread(pid_t thread)
 {
     const std::string folder = concat("/proc/self/task/", thread);
-    const std::string line = first_line_of(folder + "/stat");
+    const std::string line = text_in(folder + "/stat");
     const std::size_t name_begins = line.find('(');
     const std::size_t name_ends = line.rfind(") ");
     if (name_ends == std::string::npos || name_begins > name_ends)
@@ -37,7 +37,7 @@ std::string state_of_thread(pid_t thread)
     const std::string name = quote(line.substr(name_begins + 1, name_ends - name_begins - 1));
     if (line[name_ends + 2] == 'R')
         return concat(name, " is running other code, or waiting for a core");
-    const std::string place = first_line_of(folder + "/wchan");
+    const std::string place = text_in(folder + "/wchan");
     return concat(name, " is blocked", place.size() > 1 ? concat(" in ", place) : "");
 }
 

@@ -86,10 +86,10 @@ std::optional<Cause> lack_of_turn(const proto::Connection &connection, const pro
 
 Cause cause_of_backlog(proto::Connection &connection, const proto::Outgoing &oldest)
 {
-    if (oldest.phase == Phase::segmenting || connection.channel->obstacle().is_connecting)
-        return room_on(connection);
     if (oldest.fenced)
         return {"earlier operations to this peer to complete", "WEFT_FENCE"};
+    if (oldest.phase == Phase::segmenting || connection.channel->obstacle().is_connecting)
+        return room_on(connection);
     const std::optional<Cause> own =
         oldest.is_send() ? lack_of_credit(connection, static_cast<const proto::Send &>(oldest))
                          : lack_of_turn(connection, static_cast<const proto::Access &>(oldest));

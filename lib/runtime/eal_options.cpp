@@ -126,8 +126,12 @@ Arguments defaults_for(const Arguments &given)
     if (const auto rank = launchers_rank(); rank && find(given, {"--telemetry"}))
         unless({"--file-prefix", "--proc-type"}, concat("--file-prefix=rank", *rank));
     unless({"--in-memory", "--no-shconf", "--file-prefix", "--proc-type"}, "--no-shconf");
-    if (const auto level = find(given, {"--log-level"}); !level || level->starts_with("weft"))
+    if (const auto level = find(given, {"--log-level"}); !level || level->starts_with("weft")) {
+        // It warns that no one uses its old interface. Of these two, the first counts.
+        if (find(given, {"--telemetry"}))
+            defaults.emplace_back("--log-level=lib.telemetry:error");
         defaults.emplace_back("--log-level=lib.*:warning");
+    }
 
     const bool wants_pci = find(given, {"-a", "--allow", "-b", "--block"}).has_value();
     if (!wants_pci)

@@ -16,23 +16,25 @@
 
 namespace weft {
 
-std::string first_line_of(const std::string &path)
+std::string text_in(const std::string &path)
 {
     std::ifstream file(path);
-    std::string line;
-    std::getline(file, line);
-    return line;
+    std::string text;
+    std::getline(file, text, '\0');
+    if (text.ends_with('\n'))
+        text.pop_back();
+    return text;
 }
 
 std::optional<std::uint64_t> number_in(const std::string &path)
 {
-    return parse_number<std::uint64_t>(first_line_of(path));
+    return parse_number<std::uint64_t>(text_in(path));
 }
 
 bool has_capability(unsigned capability)
 {
     // Only the first user namespace maps every id.
-    const std::string ids = first_line_of("/proc/self/uid_map");
+    const std::string ids = text_in("/proc/self/uid_map");
     __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
     std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
     return (ids.empty() || ids.ends_with(" 4294967295")) &&
@@ -83,7 +85,7 @@ Readings examine_locked_memory()
 Readings examine_numa()
 {
     constexpr std::string_view item = "NUMA";
-    const std::string online = first_line_of("/sys/devices/system/node/online");
+    const std::string online = text_in("/sys/devices/system/node/online");
     if (online.empty() || online == "0")
         return offered(item, "one node");
     if (numa_available() != 0)

@@ -6,8 +6,8 @@
 
 namespace weft {
 
-/// The first line of a file. Empty if it cannot be read.
-std::string first_line_of(const std::string &path);
+/// A file's, without its last newline. Empty if it cannot be read.
+std::string text_in(const std::string &path);
 /// The same, if it is a number.
 std::optional<std::uint64_t> number_in(const std::string &path);
 

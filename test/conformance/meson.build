@@ -14,6 +14,7 @@ conformance_sources = files(
     'peers.cpp',
     'processes.cpp',
     'receives.cpp',
+    'reports.cpp',
     'scale.cpp',
     'staged_beds.cpp',
     'threads.cpp',

@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: BSD-3-Clause
-unit_tests += {'lcores': files('handing.cpp', 'launch.cpp')}
+unit_tests += {'lcores': files('handing.cpp', 'launch.cpp', 'reports.cpp')}

@@ -29,6 +29,15 @@ if get_option('b_sanitize') == 'none'
     endforeach
 endif
 
+watched = executable('watched', 'watched.c', dependencies: weft_dep)
+test('telemetry', find_program('python3'),
+    args: [files('runner.py'), 'test_telemetry', 'Processes'],
+    env: {'WEFT_BUILD': meson.project_build_root(), 'PYTHONDONTWRITEBYTECODE': '1'},
+    depends: watched,
+    suite: 'system',
+    timeout: 240,
+)
+
 # Programs that others built cannot load a provider that was built with sanitizers.
 if libfabric.found() and get_option('b_sanitize') == 'none'
     test('fi-pingpong', find_program('python3'),
@@ -36,6 +45,13 @@ if libfabric.found() and get_option('b_sanitize') == 'none'
         env: {'WEFT_BUILD': meson.project_build_root(), 'PYTHONDONTWRITEBYTECODE': '1'},
         depends: provider,
         suite: 'ofi',
+        timeout: 240,
+    )
+    test('mpi-telemetry', find_program('python3'),
+        args: [files('runner.py'), 'test_telemetry', 'Mpi'],
+        env: {'WEFT_BUILD': meson.project_build_root(), 'PYTHONDONTWRITEBYTECODE': '1'},
+        depends: provider,
+        suite: 'mpi',
         timeout: 240,
     )
     foreach name, group : {'open-mpi': 'OpenMpi', 'mpi-two-hosts': 'TwoHosts', 'mpich': 'Mpich'}

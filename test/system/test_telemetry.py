@@ -1,0 +1,193 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Real processes, read by DPDK's own dpdk-telemetry.py."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from harness import ANY_PORT, BUILD, PATIENCE_SECONDS, Process, SystemTest, Word, read_line
+from namespaces import Host, hosts_for
+from test_mpi import OPEN_MPI, MpiTest
+
+WATCHED = BUILD / "test" / "system" / "watched"
+UDP = "--vdev=weft_udp0"
+PATIENT = "--vdev=weft_engine0,peer_timeout=600s,connect_timeout=600s"
+
+Row = dict[str, Any]
+
+
+class Reader:
+    """One run of dpdk-telemetry.py."""
+
+    def __init__(self, test: SystemTest, directory: Path, prefix: str) -> None:
+        env = os.environ | {"RUNTIME_DIRECTORY": str(directory), "PYTHONUNBUFFERED": "1"}
+        self.tool = test.start("dpdk-telemetry.py", "-f", prefix, stdin=subprocess.PIPE, env=env)
+
+    def ask(self, command: str) -> Any:
+        assert self.tool.stdin
+        self.tool.stdin.write(f"{command}\n".encode())
+        return json.loads(read_line(self.tool.stdout))[command.partition(",")[0]]
+
+    def rows(self, topic: str) -> list[Row]:
+        """Of all pages."""
+        found: list[Row] = []
+        while True:
+            page = self.ask(f"/weft/{topic},{len(found)}")
+            found += [page[str(n)] for n in range(len(found), page.get("next", page["rows"]))]
+            if "next" not in page:
+                return found
+
+    def await_row(self, topic: str, holds: Callable[[Row], bool] = lambda _: True) -> Row:
+        end = time.monotonic() + PATIENCE_SECONDS
+        while True:
+            rows = self.rows(topic)
+            for row in rows:
+                if row.get("state") != "not polled" and holds(row):
+                    return row
+            assert time.monotonic() < end, rows
+            time.sleep(0.02)
+
+
+def whole(row: Row, name: str) -> str:
+    return row[name] + "".join(row.get(f"{name}_{piece}", "") for piece in range(2, 9))
+
+
+class TelemetryTest(SystemTest):
+    def assert_has(self, row: Row, **expected: Any) -> None:
+        self.assertEqual({name: row.get(name) for name in expected}, expected)
+
+
+class Processes(TelemetryTest):
+    def watch(
+        self, *words: Word, host: Host | None = None, program: Path = WATCHED, **options: Any
+    ) -> tuple[Process, str, Reader]:
+        directory = self.scratch_directory()
+        command = ["env", f"RUNTIME_DIRECTORY={directory}", program, "--telemetry", PATIENT, *words]
+        process = self.start(*(host.command(*command) if host else command), **options)
+        return process, process.listening_address(), Reader(self, directory, "rte")
+
+    def test_each_command_answers_while_the_worker_sleeps(self) -> None:
+        _, address, reader = self.watch("--vdev=weft_shm0,ring=1M", "--", ANY_PORT)
+        topics = ["config", "host", "links", "peers", "queues", "waits", "workers"]
+        commands = [f"/weft/{topic}" for topic in topics]
+        self.assertEqual([name for name in reader.ask("/") if "weft" in name], commands)
+        for command in commands:
+            self.assertIn("Returns", reader.ask(f"/help,{command}")[command])
+            self.assertIn("rows", reader.ask(command))
+        self.assert_has(reader.await_row("workers,state=sleeping"), address=address, endpoints=1)
+        self.assert_has(reader.await_row("config,device=weft_shm0"), ring="1M", rendezvous="32K")
+        self.assertEqual(reader.ask("/weft/links,99999999999").keys(), {"rows"})
+        self.assertEqual(reader.rows("links,worker=1"), [])
+        refusal = reader.ask('/weft/peers,"' + "é" * 40)
+        self.assertRegex(whole(refusal, "error"), r"""^cannot read '"(\\xc3\\xa9){15}.*=VALUE$""")
+
+    def test_a_thread_that_does_not_poll_is_named_and_its_peer_waits_for_it(self) -> None:
+        program = self.scratch_directory() / 'é") R \\\n'
+        program.symlink_to(WATCHED)
+        stuck, address, reader = self.watch("--", ANY_PORT, program=program, stdin=subprocess.PIPE)
+        (row,) = reader.rows("waits,what=connection")
+        self.assert_has(row, state="not polled", thread=stuck.pid, address=address)
+        self.assertIn(r"""its thread '\xc3\xa9") R \\x0a' is blocked""", whole(row, "problem"))
+
+        _, senders_address, sender = self.watch("--", ANY_PORT, address, 1, 300)
+        queued = sender.await_row("waits,what=queued operations")
+        self.assert_has(queued, peer=address, waits_for="the peer to poll, and answer the handshake")
+        peer = sender.await_row("peers")
+        self.assert_has(peer, state="connecting", pid=stuck.pid, credit_stalls=1)
+        self.assertEqual(peer["sent"] + queued["count"], 300)
+
+        assert stuck.stdin
+        stuck.stdin.close()
+        peer = reader.await_row("peers,received=300")
+        self.assert_has(peer, peer=f"{senders_address}/1", held=300, unexpected_bytes=300_000)
+        self.assert_has(reader.await_row("waits"), what="unexpected messages", count=300, tag="0x7")
+
+    def test_long_lists_come_in_pages_and_no_row_is_lost(self) -> None:
+        _, address, reader = self.watch(UDP, "--", ANY_PORT)
+        _, senders_address, sender = self.watch(UDP, "--", ANY_PORT, address, 300, 1)
+        reader.await_row("links,received=300")
+        reader.await_row("workers,state=sleeping")
+        while len(peers := reader.rows("peers")) == 1:  # It was kept from its core.
+            pass
+        expected = [f"{senders_address}/{number}" for number in range(1, 301)]
+        self.assertCountEqual([row["peer"] for row in peers], expected)
+        self.assertEqual({row["why"] for row in peers}, {"the peer chose the link"})
+        self.assert_has(sender.await_row("queues,endpoint=300"), address=expected[-1])
+
+    def test_stray_datagrams_are_counted_by_cause(self) -> None:
+        process, address, reader = self.watch(UDP + ",buffer=64K", "--", ANY_PORT)
+        target = ("127.0.0.1", int(address.partition(":")[2]))
+        stray = self.enterContext(socket.socket(socket.AF_INET, socket.SOCK_DGRAM))
+        for length in (3, 3, 3, 20_000):
+            stray.sendto(b"\xff" * length, target)
+        link = reader.await_row("links,packets_received=4")
+        self.assert_has(link, dropped_malformed=3, dropped_oversized=1, dropped_by_kernel=0)
+
+        process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, process.pid, os.WSTOPPED)
+        for _ in range(1000):
+            stray.sendto(b"\xff", target)
+        process.send_signal(signal.SIGCONT)
+        link = reader.await_row(
+            "links", lambda row: row["packets_received"] + row["dropped_by_kernel"] == 1004
+        )
+        self.assertGreater(link["dropped_by_kernel"], 0)
+
+    def test_the_counters_account_for_each_packet_that_a_network_loses(self) -> None:
+        network = hosts_for(self)
+        _, address, receiver = self.watch(UDP, "--", f"{network.b.ip}:7400", host=network.b)
+        network.drop("udp dport 7400 udp length > 900 numgen inc mod 10 == 9")
+        words = (UDP, "--", f"{network.a.ip}:0", address, 1, 500)
+        _, _, sender = self.watch(*words, host=network.a)
+        receiver.await_row("peers,received=500")
+        peer = sender.await_row("peers,in_flight=0")
+        link, lost = sender.await_row("links"), network.dropped()
+        arrived = link["packets_sent"] - lost
+        receiver.await_row("links", lambda r: r["packets_received"] + r["dropped_by_kernel"] == arrived)
+        duplicates = receiver.await_row("peers")["dropped_duplicate"]
+        self.assertGreater(lost, 30)
+        # A probe of the path's MTU may be among the lost, and is not sent again.
+        self.assertIn(lost + duplicates - peer["retransmitted"], range(4))
+        self.assertEqual(link["retransmitted"], peer["retransmitted"])
+        self.assertGreater(peer["rtt_ns"], 1000)
+
+
+STUCK_JOB = """
+import time
+from mpi4py import MPI
+world = MPI.COMM_WORLD
+if world.rank == 0:
+    print(flush=True)
+    world.Ssend(bytes(1234), dest=1, tag=0x77)
+time.sleep(600)
+"""
+
+
+class Mpi(TelemetryTest):
+    def test_each_rank_of_a_stuck_job_says_what_it_waits_for(self) -> None:
+        directory = self.scratch_directory()
+        env = os.environ | {
+            "FI_PROVIDER_PATH": str(BUILD),
+            "FI_PROVIDER": "weft",
+            "FI_WEFT_IFACE": "lo",
+            "FI_WEFT_ARGS": "--telemetry",
+            "RUNTIME_DIRECTORY": str(directory),
+            "TMPDIR": str(directory),
+        }
+        options = f"-np 2 --allow-run-as-root --oversubscribe --bind-to none {OPEN_MPI}".split()
+        job = self.start("mpirun.openmpi", *options, "/usr/bin/python3", "-c", STUCK_JOB, env=env)
+        self.addCleanup(MpiTest.end_job, job)
+        self.assertEqual(read_line(job.stdout), "\n")
+        sender, idler = (Reader(self, directory, f"rank{rank}") for rank in (0, 1))
+
+        message = idler.await_row("waits,what=unexpected messages,bytes=1234")
+        self.assertEqual(int(message["tag"], 16) & 0xFFFF, 0x77)
+        self.assert_has(idler.await_row("waits,what=worker"), state="background")
+        addresses = [row["address"] for row in idler.rows("workers")]
+        sender.await_row("waits,what=posted receives", lambda row: row["peer"] in addresses)
