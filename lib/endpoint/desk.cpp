@@ -14,8 +14,8 @@ namespace {
 
 /// A worker that sleeps still ticks ten times a second.
 constexpr Duration longest_silence = std::chrono::milliseconds(250);
-/// One with many peers that is polled now and then could hold up all readers for minutes.
-constexpr Duration longest_survey = std::chrono::seconds(5);
+/// One with many peers that is polled now and then could hold up all readers for hours.
+constexpr Duration longest_survey = std::chrono::seconds(30);
 
 std::atomic<std::uint64_t> desks_opened;
 std::mutex one_reader;
@@ -72,7 +72,7 @@ Readings Desk::describe_silence(Duration unpolled) const
         .level("thread", static_cast<std::uint64_t>(thread))
         .text("problem",
               unpolled < longest_silence
-                  ? "it is polled too rarely to finish this report"
+                  ? "it has too many peers, or is polled too rarely, to finish this report"
                   : concat("it is not being polled: its thread ", state_of_thread(thread)))
         .text("remedy", "poll it, or open it with WEFT_BACKGROUND");
     return row;
