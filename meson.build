@@ -118,7 +118,6 @@ testpmd = executable('weft-testpmd', testpmd_sources,
     dependencies: [weft_dep, dpdk],
     install: true,
     install_rpath: '$ORIGIN/..' / get_option('libdir'), # So that it runs from any prefix.
-    override_options: ['unity=off'], # Each mode's file uses the same names.
 )
 subdir('examples')
 alias_target('weft-programs', testpmd, examples)

@@ -43,7 +43,7 @@ weft::Result<Accesses> Accesses::prepare(Session &session, const Test &test)
     if (!key)
         return key.error();
     accesses.key_ = *key;
-    if (const weft::Result<> posted = session.deepen(test.depth); !posted)
+    if (const weft::Result<> posted = session.set_depth(test.depth); !posted)
         return posted.error();
     return accesses;
 }

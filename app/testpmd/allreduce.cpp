@@ -5,6 +5,7 @@
 
 namespace testpmd {
 namespace {
+namespace allreduce {
 
 /// Whole numbers, whose sum is the same in any order.
 std::uint64_t term(std::uint64_t serial, std::size_t at) { return (serial + at) % 1009; }
@@ -46,11 +47,12 @@ weft::Result<Drill> prepare(Member &member, const Test &test)
                                            : sums_of<std::uint8_t>(member, test, *memory);
 }
 
+} // namespace allreduce
 } // namespace
 
 const Mode allreduce_mode = {
     .name = "allreduce",
-    .prepare = prepare,
+    .prepare = allreduce::prepare,
     .work = [](const Test &, std::uint64_t count) { return Work{count, count}; },
     .step = [](const Test &) -> std::string_view { return "one whole operation"; },
 };

@@ -5,6 +5,7 @@
 
 namespace testpmd {
 namespace {
+namespace alltoall {
 
 weft::Result<Drill> prepare(Member &member, const Test &test)
 {
@@ -36,11 +37,12 @@ weft::Result<Drill> prepare(Member &member, const Test &test)
         });
 }
 
+} // namespace alltoall
 } // namespace
 
 const Mode alltoall_mode = {
     .name = "alltoall",
-    .prepare = prepare,
+    .prepare = alltoall::prepare,
     .work = [](const Test &test,
                std::uint64_t count) { return Work{count * test.procs * (test.procs - 1), count}; },
     .step = [](const Test &) -> std::string_view { return "one whole operation"; },

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "child.hpp"
 
+#include "interrupt.hpp"
 #include "text.hpp"
 
 #include <fcntl.h>
@@ -19,6 +20,7 @@ constexpr char told_mark = '>';
 
 [[noreturn]] void run_child(const Child::Body &body, pid_t parent, int pipe)
 {
+    ignore_interrupts();
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent) // It died before that call.
         std::_Exit(EXIT_FAILURE);

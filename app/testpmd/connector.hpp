@@ -1,14 +1,34 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The side that gives orders and prints the results.
+// The side that gives orders.
 #pragma once
 
-#include "options.hpp"
-
-#include <weft/weft.hpp>
+#include "control.hpp"
+#include "exercise.hpp"
+#include "run.hpp"
 
 namespace testpmd {
 
-/// Measures each size with the listener at `address`, and then dismisses it.
-weft::Result<> conduct(weft::Runtime &runtime, const std::string &address, const Options &options);
+class Connector {
+public:
+    explicit Connector(Session &session) : session_(session) {}
+
+    /// Returns once the listener has answered, and has forgotten the last test.
+    weft::Result<> greet();
+    /// The run is good until the next one starts.
+    weft::Result<Run> start(const Test &test, const Options &options);
+    /// Between runs: serves the connection for so long, asleep. Fails if the listener has left.
+    weft::Result<> idle(std::chrono::milliseconds time);
+    /// Lets the listener go, and closes. Fails if any run brought wrong bytes.
+    weft::Result<> dismiss();
+
+private:
+    Answer ask(const Order &order);
+    Answer await_answer();
+    weft::Result<Played> lead(Exercise &exercise, const Round &round, bool timed);
+
+    Session &session_;
+    std::optional<Exercise> exercise_;
+    std::uint64_t errors_ = 0;
+};
 
 } // namespace testpmd

@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // A message is a row of 64-bit big-endian numbers, and then text:
 //
-//     version  finish
-//     version  round    size burst depth pool handling count op key  "mode"
-//     version  done     number
-//     version  refusal  "reason"
+//     version  dismissal
+//     version  round      size burst depth pool handling count op key  "mode"
+//     version  done       number
+//     version  refusal    "reason"
+//     version  greeting
+//     version  farewell
 #include "control.hpp"
 
 #include "mode.hpp"
@@ -16,7 +18,9 @@ namespace {
 
 constexpr std::uint64_t version = 0x77656674'00000001; // "weft", 1
 
-enum Kind : std::uint64_t { finish = 0, round = 1, done = 2, refusal = 3 };
+struct Kind {
+    enum : std::uint64_t { dismissal, round, done, refusal, greeting, farewell };
+};
 
 std::string encode(std::initializer_list<std::uint64_t> numbers, std::string_view text = {})
 {
@@ -61,20 +65,23 @@ weft::Error not_understood(const std::string &what)
 
 std::string encode_order(const Order &order)
 {
-    if (!order)
-        return encode({version, finish});
-    const Test &test = order->test;
-    return encode({version, round, test.size, test.burst, test.depth, test.pool,
-                   static_cast<std::uint64_t>(test.handling), order->count,
-                   static_cast<std::uint64_t>(test.op), static_cast<std::uint64_t>(order->key)},
+    const Round *const round = std::get_if<Round>(&order);
+    if (!round)
+        return encode(
+            {version, std::holds_alternative<Greeting>(order) ? Kind::greeting : Kind::dismissal});
+    const Test &test = round->test;
+    return encode({version, Kind::round, test.size, test.burst, test.depth, test.pool,
+                   static_cast<std::uint64_t>(test.handling), round->count,
+                   static_cast<std::uint64_t>(test.op), static_cast<std::uint64_t>(round->key)},
                   test.mode->name);
 }
 
 weft::Result<Order> decode_order(std::string_view bytes)
 {
     Reader reader(bytes);
-    if (reader.number({finish, round}) == finish && reader.good())
-        return Order();
+    const std::uint64_t kind = reader.number();
+    if (reader.good() && (kind == Kind::dismissal || kind == Kind::greeting))
+        return kind == Kind::greeting ? Order(Greeting()) : Order(Dismissal());
 
     Round next;
     next.test.size = reader.number(size_range);
@@ -87,24 +94,30 @@ weft::Result<Order> decode_order(std::string_view bytes)
     next.test.op = static_cast<Op>(reader.number({0, std::size(op_names) - 1}));
     next.key = weft::Key{reader.number()};
     next.test.mode = find_mode(reader.text());
-    if (!reader.good() || !next.test.mode || next.test.mode->prepare)
+    if (!reader.good() || kind != Kind::round || !next.test.mode || next.test.mode->prepare)
         return not_understood("the connecting side's parameters");
     return Order(next);
 }
 
 std::string encode_answer(const Answer &answer)
 {
-    return answer ? encode({version, done, *answer})
-                  : encode({version, refusal}, answer.error().message);
+    return answer ? encode({version, Kind::done, *answer})
+                  : encode({version, Kind::refusal}, answer.error().message);
 }
+
+std::string encode_farewell() { return encode({version, Kind::farewell}); }
 
 Answer decode_answer(std::string_view bytes)
 {
     Reader reader(bytes);
-    if (reader.number({done, refusal}) == refusal)
+    const std::uint64_t kind = reader.number();
+    if (kind == Kind::farewell)
+        return weft::Error{WEFT_ERR_PEER_GONE, "the listener was interrupted; start it again"};
+    if (kind == Kind::refusal)
         return weft::Error{WEFT_ERR_REJECTED, "the listener says: " + std::string(reader.text())};
     const std::uint64_t number = reader.number();
-    return reader.good() ? Answer(number) : not_understood("the listener's answer");
+    return reader.good() && kind == Kind::done ? Answer(number)
+                                               : not_understood("the listener's answer");
 }
 
 } // namespace testpmd

@@ -7,9 +7,9 @@
 
 #include <weft/weft.hpp>
 
-#include <optional>
 #include <string>
 #include <string_view>
+#include <variant>
 
 namespace testpmd {
 
@@ -21,8 +21,12 @@ struct Round {
     weft::Key key{}; ///< Of the connector's region.
 };
 
-/// Empty: the run is over.
-using Order = std::optional<Round>;
+/// A new test follows. It is answered once.
+struct Greeting {};
+/// All is over. It is not answered.
+struct Dismissal {};
+
+using Order = std::variant<Greeting, Round, Dismissal>;
 
 /// Before a round the key of the listener's region, and after it how many operations brought wrong
 /// bytes; or why the listener gives up.
@@ -32,6 +36,8 @@ std::string encode_order(const Order &order);
 weft::Result<Order> decode_order(std::string_view bytes);
 
 std::string encode_answer(const Answer &answer);
+/// What an interrupted listener says unasked. It decodes as an error.
+std::string encode_farewell();
 Answer decode_answer(std::string_view bytes);
 
 } // namespace testpmd

@@ -25,10 +25,12 @@ weft::Key Exercise::key() const
     return accesses ? accesses->key() : weft::Key{};
 }
 
-weft::Result<std::uint64_t> Exercise::run(std::uint64_t count, weft::Key peers_key)
+weft::Result<std::uint64_t> Exercise::run(std::uint64_t count, weft::Key peers_key,
+                                          Histogram *trips)
 {
     const auto play = [&](const auto &parts, auto &operations) -> weft::Result<std::uint64_t> {
-        if (!(side_ == Side::connector ? parts.lead : parts.follow)(operations, count))
+        if (!(side_ == Side::connector ? parts.lead(operations, count, trips)
+                                       : parts.follow(operations, count)))
             return operations.failure();
         return operations.take_errors();
     };

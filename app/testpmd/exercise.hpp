@@ -19,7 +19,8 @@ public:
     weft::Key key() const;
 
     /// Plays one round. Returns how many operations brought wrong bytes.
-    weft::Result<std::uint64_t> run(std::uint64_t count, weft::Key peers_key);
+    weft::Result<std::uint64_t> run(std::uint64_t count, weft::Key peers_key,
+                                    Histogram *trips = nullptr);
 
 private:
     using Operations = std::variant<Traffic, Accesses>;

@@ -5,6 +5,7 @@
 
 namespace testpmd {
 namespace {
+namespace incast {
 
 constexpr std::size_t most_slots = 64;
 constexpr std::size_t most_bytes = 4 * mebi;
@@ -99,12 +100,13 @@ Work work(const Test &test, std::uint64_t count)
     return {.messages = count * (test.procs - 1), .steps = count * (test.procs - 1)};
 }
 
+} // namespace incast
 } // namespace
 
 const Mode incast_mode = {
     .name = "incast",
-    .prepare = prepare,
-    .work = work,
+    .prepare = incast::prepare,
+    .work = incast::work,
     .step = [](const Test &) -> std::string_view { return "for each message received"; },
 };
 

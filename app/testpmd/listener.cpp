@@ -3,10 +3,16 @@
 
 #include "control.hpp"
 #include "exercise.hpp"
+#include "interrupt.hpp"
 #include "payload.hpp"
+
+#include <cinttypes>
+#include <cstdio>
 
 namespace testpmd {
 namespace {
+
+using namespace std::chrono_literals;
 
 class Listener {
 public:
@@ -15,28 +21,55 @@ public:
     weft::Result<> serve()
     {
         for (;;) {
-            const weft::Result<std::string_view> message = session_.receive_control();
+            const weft::Result<Session::Heard> heard = await_order();
+            if (!heard) // A connector that was refused may leave without a word.
+                return refused_ ? *refused_ : heard.error();
+            const Session::Heard &message = *heard;
             if (!message)
-                return message.error();
-            const weft::Result<Order> decoded = decode_order(*message);
-            if (!decoded)
-                return refuse(decoded.error());
-            const Order &order = *decoded;
-            if (!order)
-                return errors_ > 0 ? judge_payloads(errors_) : session_.close();
-            if (weft::Result<> followed = follow(*order); !followed)
-                return followed;
+                return leave();
+            const weft::Result<Order> order = decode_order(*message);
+            if (!order) {
+                // If the connector cannot be told, the reason is still the better error.
+                (void)session_.send_control(encode_answer(order.error()));
+                return order.error();
+            }
+            if (std::holds_alternative<Dismissal>(*order))
+                return close();
+            refused_.reset();
+            const Round *const round = std::get_if<Round>(&*order);
+            if (weft::Result<> obeyed = round ? follow(*round) : begin_afresh(); !obeyed)
+                return obeyed;
         }
     }
 
 private:
+    /// Nothing if it is interrupted. It spins between rounds, and sleeps while a user thinks.
+    weft::Result<Session::Heard> await_order()
+    {
+        const auto drowsy = std::chrono::steady_clock::now() + (exercise_ ? 50ms : 0ms);
+        while (!interrupted()) {
+            weft::Result<Session::Heard> heard =
+                session_.poll_control(std::chrono::steady_clock::now() < drowsy ? 0ms : 100ms);
+            if (!heard || *heard)
+                return heard;
+        }
+        return Session::Heard();
+    }
+
+    weft::Result<> begin_afresh()
+    {
+        exercise_.reset();
+        return session_.send_control(encode_answer(0));
+    }
+
     weft::Result<> follow(const Round &round)
     {
         if (!exercise_ || round.test != test_) {
+            exercise_.reset();
             weft::Result<Exercise> exercise =
                 Exercise::prepare(session_, round.test, Side::listener);
             if (!exercise)
-                return refuse(exercise.error());
+                return session_.send_control(encode_answer(refused_.emplace(exercise.error())));
             exercise_ = std::move(*exercise);
             test_ = round.test;
         }
@@ -47,20 +80,30 @@ private:
         const weft::Result<std::uint64_t> errors = exercise.run(round.count, round.key);
         if (!errors)
             return errors.error();
+        served_ += round.count;
         errors_ += *errors;
         return session_.send_control(encode_answer(errors));
     }
 
-    weft::Error refuse(const weft::Error &reason)
+    weft::Result<> leave()
     {
-        // If the connector cannot be told, the reason is still the better error.
-        (void)session_.send_control(encode_answer(reason));
-        return reason;
+        std::fprintf(stderr,
+                     "weft-testpmd: served %" PRIu64 " operations, with %" PRIu64 " errors\n",
+                     served_, errors_);
+        // Had we closed first, the connector's next order would wait for us to start again.
+        if (session_.peer() != weft::Peer::any && session_.send_control(encode_farewell()))
+            for (auto heard = session_.poll_control(1s); heard && *heard;)
+                heard = session_.poll_control(1s);
+        return close();
     }
+
+    weft::Result<> close() { return errors_ > 0 ? judge_payloads(errors_) : session_.close(); }
 
     Session &session_;
     Test test_;
-    std::optional<Exercise> exercise_; ///< For `test_`.
+    std::optional<Exercise> exercise_;   ///< For `test_`.
+    std::optional<weft::Error> refused_; ///< Why the last order was.
+    std::uint64_t served_ = 0;
     std::uint64_t errors_ = 0;
 };
 

@@ -3,8 +3,11 @@
 #include "child.hpp"
 #include "connector.hpp"
 #include "cores.hpp"
+#include "interrupt.hpp"
 #include "listener.hpp"
 #include "options.hpp"
+#include "shell.hpp"
+#include "sweep.hpp"
 #include "team.hpp"
 
 #include <cstdio>
@@ -47,13 +50,30 @@ weft::Result<> listen(weft::Result<weft::Runtime> runtime, const std::string &ad
     return serve(*session);
 }
 
-weft::Result<> connect(const Options &options)
+weft::Result<> conduct(weft::Runtime &runtime, const std::string &address, const Options &options,
+                       const std::deque<Statement> &file)
 {
-    weft::Result<weft::Runtime> runtime = start_runtime(options);
-    return runtime ? conduct(*runtime, options.address, options) : runtime.error();
+    weft::Result<Session> session = Session::connect(runtime, address);
+    if (!session)
+        return session.error();
+    Connector connector(*session);
+    if (weft::Result<> greeted = connector.greet(); !greeted)
+        return greeted;
+    catch_interrupts(); // Until now there was nothing to total or to close.
+    const weft::Result<> outcome =
+        options.takes_commands()
+            ? Shell(*session, connector, options).obey(file)
+            : sweep(options, [&](const Test &test) { return connector.start(test, options); });
+    return outcome ? connector.dismiss() : outcome;
 }
 
-weft::Result<> run_pair(const Options &options)
+weft::Result<> connect(const Options &options, const std::deque<Statement> &file)
+{
+    weft::Result<weft::Runtime> runtime = start_runtime(options);
+    return runtime ? conduct(*runtime, options.address, options, file) : runtime.error();
+}
+
+weft::Result<> run_pair(const Options &options, const std::deque<Statement> &file)
 {
     const Cores cores;
     weft::Result<Child> child = Child::start([&](const Child::Tell &tell) {
@@ -65,7 +85,7 @@ weft::Result<> run_pair(const Options &options)
     const weft::Result<std::string> address = runtime ? child->hear() : runtime.error();
     if (!address)
         return address.error();
-    const weft::Result<> conducted = conduct(*runtime, *address, options);
+    const weft::Result<> conducted = conduct(*runtime, *address, options, file);
     return conducted ? child->wait() : conducted;
 }
 
@@ -101,6 +121,7 @@ weft::Result<> run_procs(const Options &options)
                 return address.error();
             addresses.push_back(*address);
         }
+        catch_interrupts();
         return member.assemble(addresses);
     });
     for (Child &child : children)
@@ -110,17 +131,22 @@ weft::Result<> run_procs(const Options &options)
 
 weft::Result<> run(const Options &options)
 {
+    const auto file =
+        options.cmdline_file ? Script::load(*options.cmdline_file) : std::deque<Statement>();
+    if (!file)
+        return file.error();
     switch (options.role) {
     case Role::pair:
-        return run_pair(options);
+        return run_pair(options, *file);
     case Role::procs:
         return run_procs(options);
     case Role::listen:
         return listen(start_runtime(options), options.address, [](const std::string &address) {
+            catch_interrupts();
             std::fprintf(stderr, "weft-testpmd: listening on %s\n", address.c_str());
         });
     case Role::connect:
-        return connect(options);
+        return connect(options, *file);
     case Role::none:
     case Role::help:
         print_usage();

@@ -12,6 +12,7 @@
 namespace testpmd {
 
 class Accesses;
+class Histogram;
 class Member;
 class Traffic;
 struct Test;
@@ -26,7 +27,8 @@ struct Work {
 /// pending, or return false; then the operations know why.
 template <typename Operations>
 struct Parts {
-    bool (*lead)(Operations &operations, std::uint64_t count);
+    /// `trips` is for a mode that has round trips to time. It may be null.
+    bool (*lead)(Operations &operations, std::uint64_t count, Histogram *trips);
     bool (*follow)(Operations &operations, std::uint64_t count);
 };
 

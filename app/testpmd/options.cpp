@@ -24,11 +24,12 @@ struct Option {
     Outcome (*apply)(Options &options, const Given &given);
 };
 
-std::string mode_names()
+std::string mode_names(bool two_sided_only = false)
 {
     std::string names;
     for (const Mode *mode : all_modes())
-        names.append(names.empty() ? "" : "|").append(mode->name);
+        if (!two_sided_only || !mode->prepare)
+            extend(names, "|", mode->name);
     return names;
 }
 
@@ -44,8 +45,8 @@ Outcome set_op(Options &options, const Given &given)
 {
     const auto *const found = std::ranges::find(op_names, given.value);
     if (found == std::end(op_names))
-        return invalid("there is no operation " + quote(given.value) +
-                       "; give --op send|write|read|fadd");
+        return invalid("there is no operation " + quote(given.value) + "; give " + given.name +
+                       " send|write|read|fadd");
     options.test.op = static_cast<Op>(found - op_names);
     return {};
 }
@@ -99,7 +100,33 @@ Outcome set_handling(Options &options, const Given & /*given*/)
 template <Format format>
 Outcome set_format(Options &options, const Given & /*given*/)
 {
+    if (options.format != Format::table && options.format != format)
+        return invalid("--json and --csv exclude each other; give one of them");
     options.format = format;
+    return {};
+}
+
+template <bool Options::*flag>
+Outcome set_flag(Options &options, const Given & /*given*/)
+{
+    options.*flag = true;
+    return {};
+}
+
+Outcome set_stats_period(Options &options, const Given &given)
+{
+    const weft::Result<Seconds> period = parse_seconds(given.name, given.value);
+    if (!period)
+        return period.error();
+    options.stats_period = *period;
+    return {};
+}
+
+Outcome set_cmdline_file(Options &options, const Given &given)
+{
+    if (options.cmdline_file)
+        return invalid("--cmdline-file is given twice; join the files");
+    options.cmdline_file = given.value;
     return {};
 }
 
@@ -132,6 +159,13 @@ constexpr Option known_options[] = {
      set_handling<Handling::touch>},
     {"--verify", "", "check every byte", set_handling<Handling::verify>},
     {"--json", "", "print one JSON object a line", set_format<Format::json>},
+    {"--csv", "", "print a heading, and one CSV record a line", set_format<Format::csv>},
+    {"--histogram", "", "print how pingpong's latencies are spread", set_flag<&Options::histogram>},
+    {"--stats-period", "SECONDS", "print live rates so often, until Ctrl-C or --count",
+     set_stats_period},
+    {"--interactive", "", "or -i: take commands at a prompt, where `help` lists them",
+     set_flag<&Options::interactive>},
+    {"--cmdline-file", "FILE", "take those commands from a file", set_cmdline_file},
     {"--pair", "", "start both processes, each on its own core", set_role<Role::pair>},
     {"--procs", "N", "start N processes, for allreduce, alltoall and incast", set_procs},
     {"--listen", "HOST:PORT", "serve one run, with the parameters of the side that connects",
@@ -144,9 +178,14 @@ weft::Error unknown_option(std::string_view name)
 {
     std::string valid;
     for (const Option &option : known_options)
-        valid.append(valid.empty() ? "" : ", ").append(option.name);
+        extend(valid, ", ", option.name);
     return invalid("unknown option " + quote(name) + "; EAL's go before --, and after it come " +
                    valid);
+}
+
+std::string_view long_form(std::string_view name)
+{
+    return name == "-h" ? "--help" : name == "-i" ? "--interactive" : name;
 }
 
 /// Applies the first of `words`, and takes it and its value off them.
@@ -155,7 +194,7 @@ Outcome apply_next(Options &options, std::span<char *> &words)
     const std::string_view word = words.front();
     words = words.subspan(1);
     const std::size_t equals = word.find('=');
-    Given given{std::string(word == "-h" ? "--help" : word.substr(0, equals)), {}};
+    Given given{std::string(long_form(word.substr(0, equals))), {}};
     const Option *const option = std::ranges::find(known_options, given.name, &Option::name);
     if (option == std::end(known_options))
         return unknown_option(given.name);
@@ -190,7 +229,34 @@ Outcome check_mode(const Options &options)
     return {};
 }
 
+Outcome set_switch(Test &test, const std::string &setting, const Given &given)
+{
+    if (given.value != "on" && given.value != "off")
+        return invalid(given.name + " cannot be " + quote(given.value) + "; give on or off");
+    const bool on = given.value == "on";
+    const Handling handling = setting == "touch" ? Handling::touch : Handling::verify;
+    if (setting == "pool")
+        test.pool = on;
+    else if (on || test.handling == handling)
+        test.handling = on ? handling : Handling::none;
+    return {};
+}
+
 } // namespace
+
+weft::Result<> change_setting(Options &options, const std::string &setting, std::string_view value)
+{
+    const Given given{"set " + setting, value};
+    if (const Mode *mode = find_mode(value); setting == "mode" && (!mode || mode->prepare))
+        return invalid("set mode cannot be " + quote(value) + "; give " + mode_names(true));
+    if (setting == "count" && parse_amount(value) == 0U) {
+        options.count.reset();
+        return {};
+    }
+    const Option *const option = std::ranges::find(known_options, "--" + setting, &Option::name);
+    return option->value.empty() ? set_switch(options.test, setting, given)
+                                 : option->apply(options, given);
+}
 
 weft::Result<Options> parse_options(std::span<char *> arguments)
 {
@@ -209,10 +275,15 @@ weft::Result<Options> parse_options(std::span<char *> arguments)
         return invalid(
             "there is no other side; give --pair, --procs N, --listen HOST:PORT or --connect "
             "HOST:PORT, or see --help");
+    if (options.takes_commands() && (options.role == Role::listen || options.role == Role::procs))
+        return invalid(
+            "-i and --cmdline-file are for the side that leads; give --pair or --connect");
+    if (options.takes_commands() && !options.test.mode)
+        options.test.mode = &pingpong_mode;
     if (options.role != Role::help && options.role != Role::listen)
         if (const Outcome fits = check_mode(options); !fits)
             return fits.error();
-    if (options.test.op == Op::fadd && options.sizes.size() > 1)
+    if ((options.test.op == Op::fadd || options.is_watched()) && options.sizes.size() > 1)
         options.sizes = {sizeof(std::uint64_t)};
     return options;
 }
@@ -221,10 +292,11 @@ void print_usage()
 {
     std::printf(
         "usage: weft-testpmd [EAL options] -- --mode %s [options]\n"
-        "                    (--pair | --procs N | --listen HOST:PORT | --connect HOST:PORT)\n\n",
+        "                    (--pair | --procs N | --listen HOST:PORT | --connect HOST:PORT)\n"
+        "       weft-testpmd [EAL options] -- -i [options] (--pair | --connect HOST:PORT)\n\n",
         mode_names().c_str());
     for (const Option &option : known_options)
-        std::printf("  %-20s %s\n",
+        std::printf("  %-23s %s\n",
                     std::string(option.name).append(" ").append(option.value).c_str(), option.help);
     std::puts("\nN may end in K, M or G.");
 }

@@ -12,7 +12,7 @@
 namespace testpmd {
 
 enum class Role : std::uint8_t { none, help, pair, procs, listen, connect };
-enum class Format : std::uint8_t { table, json };
+enum class Format : std::uint8_t { table, json, csv };
 
 struct Options {
     std::vector<char *> eal; ///< The program's name, and what stands before `--`.
@@ -23,9 +23,19 @@ struct Options {
                                         16 * kibi, 64 * kibi, 256 * kibi, mebi, 4 * mebi};
     std::optional<std::uint64_t> count;
     Format format = Format::table;
+    bool histogram = false;
+    Seconds stats_period = {};
+    bool interactive = false;
+    std::optional<std::string> cmdline_file;
+
+    bool takes_commands() const { return interactive || cmdline_file; }
+    /// Whether someone will say when a run is to end.
+    bool is_watched() const { return takes_commands() || stats_period > Seconds::zero(); }
 };
 
 weft::Result<Options> parse_options(std::span<char *> arguments);
+/// The command `set SETTING VALUE`.
+weft::Result<> change_setting(Options &options, const std::string &setting, std::string_view value);
 void print_usage();
 
 } // namespace testpmd

@@ -2,19 +2,59 @@
 // Latency: a burst goes out, and one comes back before the next leaves.
 // Each side posts its receives right after it sends, while it would only be waiting.
 #include "accesses.hpp"
+#include "histogram.hpp"
 #include "mode.hpp"
 #include "traffic.hpp"
 
+#include <rte_cycles.h>
+
 namespace testpmd {
 namespace {
+namespace pingpong {
 
-bool lead(Traffic &traffic, std::uint64_t count)
+/// Times each trip from its departure to the next one's. So the clock is read while a message is
+/// in flight, when this side would only spin, and the mean does not pay for it.
+class Laps {
+public:
+    explicit Laps(Histogram *trips) : trips_(trips), start_(rte_rdtsc()) {}
+
+    /// Returns true, to stand among the verbs.
+    bool depart()
+    {
+        if (trips_) {
+            const std::uint64_t now = rte_rdtsc();
+            if (latest_ != 0) [[likely]]
+                trips_->record(now - latest_);
+            else
+                first_departure_ = now - start_;
+            latest_ = now;
+        }
+        return true;
+    }
+
+    /// The last trip has no departure after it, and takes the first one's.
+    void finish()
+    {
+        if (trips_)
+            trips_->record(rte_rdtsc() - latest_ + first_departure_);
+    }
+
+private:
+    Histogram *trips_;
+    std::uint64_t start_;
+    std::uint64_t first_departure_ = 0;
+    std::uint64_t latest_ = 0;
+};
+
+bool lead(Traffic &traffic, std::uint64_t count, Histogram *trips)
 {
+    Laps laps(trips);
     while (count > 0) {
         const std::size_t burst = traffic.take_burst(count);
-        if (!traffic.send(burst) || !traffic.receive(burst) || !traffic.settle())
+        if (!traffic.send(burst) || !traffic.receive(burst) || !laps.depart() || !traffic.settle())
             return false;
     }
+    laps.finish();
     return true;
 }
 
@@ -28,16 +68,18 @@ bool follow(Traffic &traffic, std::uint64_t count)
     return traffic.settle();
 }
 
-bool lead(Accesses &accesses, std::uint64_t count)
+bool lead(Accesses &accesses, std::uint64_t count, Histogram *trips)
 {
     if (!accesses.expect_signal())
         return false;
+    Laps laps(trips);
     while (count > 0) {
         const std::size_t burst = accesses.take_burst(count);
-        if (!accesses.post(burst) || !accesses.settle() ||
+        if (!accesses.post(burst) || !laps.depart() || !accesses.settle() ||
             !(accesses.fetches() || accesses.await_writes(burst)))
             return false;
     }
+    laps.finish();
     return accesses.signal() && accesses.await_signal();
 }
 
@@ -60,14 +102,15 @@ Work work(const Test &test, std::uint64_t count)
     return {.messages = ways * count, .steps = ways * round_trips};
 }
 
+} // namespace pingpong
 } // namespace
 
 const Mode pingpong_mode = {
     .name = "pingpong",
     .echoes = true,
-    .messages = {lead, follow},
-    .accesses = {lead, follow},
-    .work = work,
+    .messages = {pingpong::lead, pingpong::follow},
+    .accesses = {pingpong::lead, pingpong::follow},
+    .work = pingpong::work,
     .step = [](const Test &test) -> std::string_view {
         return test.fetches() ? "one whole operation" : "half a round trip";
     },

@@ -5,18 +5,30 @@
 #include "measurement.hpp"
 #include "options.hpp"
 
+#include <cstdio>
+
 namespace testpmd {
+
+/// Which of a run's rounds a result is of.
+enum class Span : std::uint8_t { total, period, partial };
 
 class Report {
 public:
-    explicit Report(Format format) : format_(format) {}
+    /// It follows later changes to `options`.
+    explicit Report(const Options &options) : options_(options) {}
 
-    /// Prints one line at once. A table's first has the heading before it.
-    weft::Result<> print(const Measurement &measurement);
+    /// Prints one line at once, after a heading if it needs one; nothing if nothing was measured.
+    weft::Result<> print(const Measurement &measurement, Span span);
+
+    /// Where other text goes, which in JSON or CSV is not among the results.
+    std::FILE *aside();
 
 private:
-    Format format_;
-    bool headed_ = false;
+    const Options &options_;
+    std::string heading_; ///< Of the lines above.
 };
+
+/// As bars. Empty if no trips were timed.
+std::string histogram_text(const Measurement &measurement);
 
 } // namespace testpmd

@@ -3,10 +3,14 @@
 
 #include "control.hpp"
 
-#include <chrono>
-#include <thread>
+#include <utility>
 
 namespace testpmd {
+namespace {
+
+char idle_context;
+
+} // namespace
 
 Session::Session(weft::Runtime &runtime, weft::Endpoint endpoint, weft::Peer peer)
     : runtime_(&runtime), peer_(peer), inbox_(longest_control_message),
@@ -51,28 +55,38 @@ weft::Result<> Session::send_control(std::string_view message)
     });
 }
 
-weft::Result<std::string_view> Session::receive_control()
+weft::Result<Session::Heard> Session::poll_control(std::chrono::milliseconds patience)
 {
-    const weft::Result<> posted = post(
-        [&] { return endpoint_.recv(std::span(inbox_), {.from = peer_, .tag = control_tag}); });
-    if (!posted)
-        return posted.error();
+    const auto expect = [&] {
+        return endpoint_.recv(std::span(inbox_), {.from = peer_, .tag = control_tag});
+    };
+    if (!std::exchange(inbox_posted_, true))
+        if (const weft::Result<> posted = post(expect); !posted)
+            return posted.error();
 
     // Between rounds nothing else can succeed, so the next completion is this one or a failure.
     weft::Completion done;
-    while (endpoint_.poll({&done, 1}).empty())
-        if (peer_ == weft::Peer::any) // Nobody may come for hours.
-            std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    if ((patience.count() > 0 ? endpoint_.wait({&done, 1}, patience) : endpoint_.poll({&done, 1}))
+            .empty())
+        return Heard();
+    inbox_posted_ = false;
     if (!done.ok())
         return failure_of(done);
     peer_ = done.other();
-    return std::string_view(inbox_.data(), done.length);
+    return Heard({inbox_.data(), done.length});
 }
 
-weft::Result<> Session::deepen(std::uint64_t depth)
+weft::Result<> Session::set_depth(std::uint64_t depth)
 {
+    for (; depth_ > depth && endpoint_.cancel(&idle_context); --depth_) {
+        weft::Completion done;
+        endpoint_.wait({&done, 1});
+        if (done.status != WEFT_ERR_CANCELED)
+            return failure_of(done);
+    }
     for (; depth_ < depth; ++depth_) {
-        const weft::RecvOptions idle = {.from = peer_, .tag = first_idle_tag + depth_};
+        const weft::RecvOptions idle = {
+            .from = peer_, .tag = first_idle_tag + idle_tags_++, .context = &idle_context};
         if (auto posted = post([&] { return endpoint_.recv(std::span<char>(), idle); }); !posted)
             return posted;
     }

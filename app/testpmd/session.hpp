@@ -16,16 +16,18 @@ enum Tag : std::uint64_t { control_tag = 1, measured_tag = 2, first_idle_tag = 1
 
 class Session {
 public:
+    using Heard = std::optional<std::string_view>;
+
     static weft::Result<Session> listen(weft::Runtime &runtime, const std::string &address);
     static weft::Result<Session> connect(weft::Runtime &runtime, const std::string &address);
 
     weft::Result<> send_control(std::string_view message);
     /// A listener's first message may come from anyone, who then is its peer.
-    /// The result lasts until the next call.
-    weft::Result<std::string_view> receive_control();
+    /// The result lasts until the next call. With `patience` it sleeps.
+    weft::Result<Heard> poll_control(std::chrono::milliseconds patience = {});
 
-    /// Posts receives that nothing will match, until there are `depth`.
-    weft::Result<> deepen(std::uint64_t depth);
+    /// Posts or cancels receives that nothing will match, until there are `depth`.
+    weft::Result<> set_depth(std::uint64_t depth);
     /// Replaces the last buffers. They are kept here because after a failure the peer may copy to
     /// and from them until the endpoint is closed.
     weft::Result<std::span<std::byte>> allocate(std::size_t length, bool pool);
@@ -47,7 +49,9 @@ private:
     weft::Runtime *runtime_;
     weft::Peer peer_;
     std::uint64_t depth_ = 0;
+    std::uint64_t idle_tags_ = 0; ///< How many have been used.
     std::vector<char> inbox_;
+    bool inbox_posted_ = false;
     Memory memory_;
     weft::Endpoint endpoint_; ///< After them, so that it is closed before its buffers are freed.
     std::optional<weft::Region> region_;

@@ -7,8 +7,9 @@
 
 namespace testpmd {
 namespace {
+namespace stream {
 
-bool lead(Traffic &traffic, std::uint64_t count)
+bool lead(Traffic &traffic, std::uint64_t count, Histogram * /*trips*/)
 {
     // Posted first, the receive for that word also tells of the listener's death.
     if (!traffic.receive(1))
@@ -36,7 +37,7 @@ std::uint64_t take_lap(const Accesses &accesses, std::uint64_t &count)
     return taken;
 }
 
-bool lead(Accesses &accesses, std::uint64_t count)
+bool lead(Accesses &accesses, std::uint64_t count, Histogram * /*trips*/)
 {
     while (count > 0) {
         if (!accesses.expect_signal())
@@ -58,13 +59,14 @@ bool follow(Accesses &accesses, std::uint64_t count)
     return true;
 }
 
+} // namespace stream
 } // namespace
 
 const Mode stream_mode = {
     .name = "stream",
     .echoes = false,
-    .messages = {lead, follow},
-    .accesses = {lead, follow},
+    .messages = {stream::lead, stream::follow},
+    .accesses = {stream::lead, stream::follow},
     .work = [](const Test &,
                std::uint64_t count) { return Work{.messages = count, .steps = count}; },
     .step = [](const Test &) -> std::string_view { return "one operation"; },

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "team.hpp"
 
+#include "interrupt.hpp"
 #include "payload.hpp"
-#include "report.hpp"
+#include "sweep.hpp"
 
 namespace testpmd {
 
@@ -60,23 +61,14 @@ weft::Result<> Member::open_group()
 
 weft::Result<> Member::run(const Options &options)
 {
-    Report report(options.format);
-    std::uint64_t errors = 0;
-    for (Test test = options.test; const std::uint64_t size : options.sizes) {
-        test.size = size;
-        const weft::Result<Measurement> measurement = measure(test, options.count);
-        if (!measurement)
-            return measurement.error();
-        errors += measurement->errors;
-        if (group().rank() == 0)
-            if (weft::Result<> printed = report.print(*measurement); !printed)
-                return printed;
-    }
+    const auto start_test = [&](const Test &test) { return start(test, options); };
+    if (weft::Result<> swept = sweep(options, start_test, group().rank() == 0); !swept)
+        return swept;
     group_.reset();
-    return errors > 0 ? judge_payloads(errors) : endpoint_.close();
+    return errors_ > 0 ? judge_payloads(errors_) : endpoint_.close();
 }
 
-weft::Result<Measurement> Member::measure(const Test &test, std::optional<std::uint64_t> count)
+weft::Result<Run> Member::start(const Test &test, const Options &options)
 {
     const weft::Result<Drill> drill = test.mode->prepare(*this, test);
     if (!drill)
@@ -85,15 +77,12 @@ weft::Result<Measurement> Member::measure(const Test &test, std::optional<std::u
         return met.error();
     // Now, for at the end of the last round the others leave.
     const std::vector<weft::Traffic> traffic = endpoint_.traffic();
-    Measurement total{.test = test, .driver = traffic.empty() ? "self" : traffic.front().driver};
-    const weft::Result<> ran = run_rounds(total, count, [&](std::uint64_t operations) {
-        return play(*drill, operations, total.errors);
-    });
-    return ran ? weft::Result<Measurement>(total) : ran.error();
+    return Run(test, traffic.empty() ? "self" : traffic.front().driver, options,
+               [this, part = *drill](std::uint64_t count) { return play(part, count); });
 }
 
-/// Its time is the slowest member's, so all choose the same count for the next.
-weft::Result<Seconds> Member::play(const Drill &drill, std::uint64_t count, std::uint64_t &errors)
+/// All get the same result, with the slowest member's time, so all choose the same next round.
+weft::Result<Played> Member::play(const Drill &drill, std::uint64_t count)
 {
     weft::Result<> outcome = finish(group().barrier());
     const auto start = std::chrono::steady_clock::now();
@@ -102,16 +91,18 @@ weft::Result<Seconds> Member::play(const Drill &drill, std::uint64_t count, std:
     if (!wrong)
         return wrong.error();
 
-    tally_ = {static_cast<std::uint64_t>(elapsed.count()), *wrong};
-    const auto combine = [&](weft::Operator how, std::uint64_t &value) {
-        return finish(group().allreduce(how, {&value, 1}, std::span(&value, 1)));
+    tally_ = {static_cast<std::uint64_t>(elapsed.count()), interrupted(), *wrong};
+    const auto combine = [&](weft::Operator how, std::span<std::uint64_t> values) {
+        return finish(group().allreduce(how, values, values));
     };
-    outcome = combine(WEFT_OP_MAX, tally_[0]);
-    outcome = outcome ? combine(WEFT_OP_SUM, tally_[1]) : outcome;
+    outcome = combine(WEFT_OP_MAX, std::span(tally_).first(2));
+    outcome = outcome ? combine(WEFT_OP_SUM, std::span(tally_).last(1)) : outcome;
     if (!outcome)
         return outcome.error();
-    errors += tally_[1];
-    return Seconds(std::chrono::nanoseconds(tally_[0]));
+    errors_ += tally_[2];
+    return Played{.elapsed = std::chrono::nanoseconds(tally_[0]),
+                  .errors = tally_[2],
+                  .interrupted = tally_[1] != 0};
 }
 
 weft::Result<std::span<std::byte>> Member::allocate(std::size_t length, const Test &test)

@@ -2,9 +2,8 @@
 // One of the processes of --procs. All of them run the same rounds, and rank 0 reports.
 #pragma once
 
-#include "measurement.hpp"
 #include "memory.hpp"
-#include "options.hpp"
+#include "run.hpp"
 
 #include <weft/collective.hpp>
 
@@ -39,14 +38,15 @@ private:
     }
 
     weft::Result<> open_group();
-    weft::Result<Measurement> measure(const Test &test, std::optional<std::uint64_t> count);
-    weft::Result<Seconds> play(const Drill &drill, std::uint64_t count, std::uint64_t &errors);
+    weft::Result<Run> start(const Test &test, const Options &options);
+    weft::Result<Played> play(const Drill &drill, std::uint64_t count);
 
     weft::Runtime *runtime_;
     std::vector<weft::Address> addresses_;
     std::vector<weft::Peer> peers_;
     Memory memory_;
-    std::array<std::uint64_t, 2> tally_{}; ///< Of a round: nanoseconds, and errors.
+    std::array<std::uint64_t, 3> tally_{}; ///< Of a round: nanoseconds, an interrupt, and errors.
+    std::uint64_t errors_ = 0;
     weft::Endpoint endpoint_; ///< After them, so that it is closed before its buffers are freed.
     std::optional<weft::Group> group_;
 };

@@ -3,6 +3,8 @@
 
 #include <cerrno>
 #include <charconv>
+#include <cstdarg>
+#include <cstdio>
 #include <limits>
 #include <system_error>
 
@@ -58,6 +60,47 @@ std::string amount_text(std::uint64_t amount)
     return std::to_string(amount);
 }
 
+weft::Result<Seconds> parse_seconds(const std::string &name, std::string_view text)
+{
+    constexpr double day = 86400;
+    double seconds = -1;
+    const char *const end = text.data() + text.size();
+    if (std::from_chars(text.data(), end, seconds).ptr == end && seconds >= 0 && seconds <= day)
+        return Seconds(seconds);
+    return invalid(name + " cannot be " + quote(text) +
+                   "; give seconds from 0 to 86400, such as 1 or 0.5");
+}
+
+std::string formatted(const char *format, ...)
+{
+    std::va_list arguments;
+    va_start(arguments, format);
+    char line[256];
+    std::vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    return line;
+}
+
+void extend(std::string &list, std::string_view separator, std::string_view item)
+{
+    list.append(list.empty() ? "" : separator).append(item);
+}
+
+std::string paragraph(std::string_view title, std::span<const std::string> cells)
+{
+    constexpr std::size_t column_width = 32;
+    constexpr std::size_t line_width = 3 * column_width;
+    std::string text(title);
+    std::size_t used = line_width;
+    for (const std::string &cell : cells) {
+        const std::size_t padding = column_width - (used + 1) % column_width + 1;
+        const bool fits = used + padding + cell.size() <= line_width;
+        text.append(fits ? std::string(padding, ' ') : "\n  ").append(cell);
+        used = (fits ? used + padding : 0) + cell.size();
+    }
+    return text + '\n';
+}
+
 std::string quote(std::string_view text)
 {
     constexpr std::size_t longest = 80;
@@ -67,6 +110,8 @@ std::string quote(std::string_view text)
 std::string printable(std::string_view text) { return escape(text, "\\x"); }
 
 std::string json_string(std::string_view text) { return '"' + escape(text, "\\u00", "\"\\") + '"'; }
+
+std::string csv_field(std::string_view text) { return escape(text, "\\x", ",\"=+-@"); }
 
 weft::Error system_error(const std::string &action)
 {

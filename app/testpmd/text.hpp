@@ -4,12 +4,16 @@
 
 #include <weft/result.hpp>
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
 namespace testpmd {
+
+using Seconds = std::chrono::duration<double>;
 
 constexpr std::uint64_t kibi = 1024;
 constexpr std::uint64_t mebi = 1024 * kibi;
@@ -19,12 +23,23 @@ constexpr std::uint64_t gibi = 1024 * mebi;
 std::optional<std::uint64_t> parse_amount(std::string_view text);
 /// With the largest of those suffixes that is exact.
 std::string amount_text(std::uint64_t amount);
+/// A decimal number from 0 to a day. The error calls it `name`.
+weft::Result<Seconds> parse_seconds(const std::string &name, std::string_view text);
+
+/// What printf would print, up to 255 bytes of it.
+[[gnu::format(printf, 1, 2)]] std::string formatted(const char *format, ...);
+/// Appends `item`, after `separator` unless it is the first.
+void extend(std::string &list, std::string_view separator, std::string_view item);
+/// A title, and under it the cells in columns.
+std::string paragraph(std::string_view title, std::span<const std::string> cells);
 
 /// In quotes, and cut short if it is long.
 std::string quote(std::string_view text);
 /// With every byte that could break a line or steer a terminal written as \xNN.
 std::string printable(std::string_view text);
 std::string json_string(std::string_view text);
+/// Printable, and with what would end a field or start a formula written as \xNN too.
+std::string csv_field(std::string_view text);
 
 inline weft::Error invalid(std::string message) { return {WEFT_ERR_INVALID, std::move(message)}; }
 /// "cannot ACTION: " and errno's text.

@@ -30,7 +30,7 @@ weft::Result<Traffic> Traffic::prepare(Session &session, const Test &test, Side 
     const auto memory = session.allocate(out_length + in_length, test.pool);
     if (!memory)
         return memory.error();
-    if (const weft::Result<> posted = session.deepen(test.depth); !posted)
+    if (const weft::Result<> posted = session.set_depth(test.depth); !posted)
         return posted.error();
 
     const std::span<std::byte> out = memory->first(out_length);

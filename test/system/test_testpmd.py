@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """weft-testpmd's modes, options and output."""
 
+import csv
 import os
 import signal
 from itertools import product
@@ -121,8 +122,36 @@ class Measuring(SystemTest):
         self.assert_succeeded(outcome)
         title, columns, row = outcome.stdout.splitlines()
         self.assertIn("pingpong over shm", title)
-        self.assertEqual(columns.split(), ["size", "usec", "Mmsg/s", "GB/s", "errors"])
-        self.assertRegex(row, r"^ +4K( +\d+\.\d{3}){3} +0$")
+        self.assertEqual(columns.split(), "size count usec p50 p99 p99.9 max Mmsg/s GB/s errors".split())
+        self.assertRegex(row, r"^ +4K +5( +\d+\.\d{3}){7} +0$")
+
+    def test_percentiles_and_histogram_agree_with_the_mean(self) -> None:
+        for options in ("--op send", "--op read"):
+            with self.subTest(options):
+                record = self.measure(f"--mode pingpong --size 8 --histogram {options}")
+                bars, trips = record["histogram"], record["count"]
+                self.assertEqual(sum(count for _, count in bars), trips)
+                # A bar starts at two thirds of its end, or later.
+                ceiling = sum(below * count for below, count in bars) / trips
+                self.assertTrue(0.8 * record["usec"] < ceiling < 1.55 * record["usec"], record)
+                for key, fraction in dict(p50=0.5, p99=0.99, p999=0.999, max=1).items():
+                    value = record[f"{key}_usec"]
+                    before = sum(count for below, count in bars if below < value * 0.9999)
+                    through = sum(count for below, count in bars if below <= value * 1.5001)
+                    self.assertTrue(before < fraction * trips <= through, (key, record))
+
+    def test_what_is_never_in_flight_has_no_percentiles(self) -> None:
+        for options in ("--mode stream", "--mode pingpong --op fadd --pool"):
+            self.assertIsNone(self.measure(f"{options} --size 8 --count 9")["p50_usec"])
+
+    def test_csv_has_the_keys_of_json(self) -> None:
+        options = "--mode pingpong --count 3 --histogram"
+        outcome = self.start_testpmd(f"{options} --csv --pair").finish()
+        self.assert_succeeded(outcome)
+        rows = list(csv.DictReader(outcome.stdout.splitlines()))
+        self.assertEqual(list(rows[-1]), list(self.measure(f"{options} --size 8")))
+        self.assertEqual([rows[0]["size"], rows[-1]["size"]], ["8", str(4 * 2**20)])
+        self.assertLessEqual(float(rows[0]["p50_usec"]), float(rows[0]["max_usec"]))
 
     def test_a_listener_takes_its_parameters_from_the_connector(self) -> None:
         listener, address = self.start_listener()

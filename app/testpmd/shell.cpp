@@ -1,0 +1,249 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "shell.hpp"
+
+#include "interrupt.hpp"
+
+#include <poll.h>
+#include <unistd.h>
+
+namespace testpmd {
+namespace {
+
+/// How long a key may wait while nothing runs.
+constexpr std::chrono::milliseconds idle_time{10};
+
+bool has_input()
+{
+    pollfd input{STDIN_FILENO, POLLIN, 0};
+    return poll(&input, 1, 0) > 0;
+}
+
+/// Whether another command may do better, because the connection is still there.
+bool is_mistake(const weft::Error &error)
+{
+    return error.status == WEFT_ERR_INVALID || error.status == WEFT_ERR_LIMIT ||
+           error.status == WEFT_ERR_RESOURCE || error.status == WEFT_ERR_REJECTED;
+}
+
+std::string settings_text(const Options &options)
+{
+    const Test &test = options.test;
+    const auto state = [](bool on) { return on ? "on" : "off"; };
+    const std::string cells[] = {
+        "mode: " + std::string(test.mode->name),
+        "op: " + std::string(name_of(test.op)),
+        "size: " + std::to_string(options.sizes.front()),
+        "burst: " + std::to_string(test.burst),
+        "depth: " + std::to_string(test.depth),
+        "count: " + std::to_string(options.count.value_or(0)),
+        formatted("pool: %s", state(test.pool)),
+        formatted("touch: %s", state(test.handling == Handling::touch)),
+        formatted("verify: %s", state(test.handling == Handling::verify)),
+        formatted("stats-period: %g", options.stats_period.count()),
+    };
+    return paragraph("settings", cells);
+}
+
+} // namespace
+
+Shell::Shell(Session &session, Connector &connector, Options options)
+    : connector_(connector), options_(std::move(options)), counters_(session.endpoint())
+{
+}
+
+bool Shell::is_done() const { return quit_ || interrupted(); }
+
+weft::Result<> Shell::obey(const std::deque<Statement> &file)
+{
+    weft::Result<> outcome;
+    for (auto next = file.begin(); next != file.end() && outcome && !is_done(); ++next)
+        outcome = execute(*next);
+    if (outcome && options_.interactive && !is_done())
+        outcome = converse();
+    prompt_.reset();
+    return outcome ? stop() : outcome;
+}
+
+weft::Result<> Shell::converse()
+{
+    if (isatty(STDIN_FILENO))
+        prompt_.emplace(isatty(fileno(report_.aside())) ? report_.aside() : stderr);
+    Script piped("standard input");
+    for (bool more = true; more && !is_done();) {
+        if (prompt_)
+            prompt_->show();
+        if (weft::Result<> advanced = advance(); !advanced)
+            return advanced;
+        std::deque<Statement> statements;
+        const weft::Result<bool> read = read_input(piped, statements);
+        if (!read)
+            return read.error();
+        more = *read;
+        for (auto next = statements.begin(); next != statements.end() && !is_done(); ++next) {
+            weft::Result<> outcome = execute(*next);
+            if (!outcome && !is_mistake(outcome.error()))
+                return outcome;
+            if (!outcome)
+                std::fprintf(stderr, "%s\n", printable(outcome.error().message).c_str());
+        }
+    }
+    return {};
+}
+
+/// Takes what has come, up to the first statements. False at the end.
+weft::Result<bool> Shell::read_input(Script &piped, std::deque<Statement> &statements)
+{
+    while (statements.empty() && has_input()) {
+        weft::Result<bool> more =
+            prompt_ ? prompt_->read(statements) : piped.read(STDIN_FILENO, statements);
+        if (!more || !*more)
+            return more;
+    }
+    return true;
+}
+
+weft::Result<> Shell::execute(const Statement &statement)
+{
+    const auto &[place, command] = statement;
+    const weft::Result<> outcome = command ? execute(*command, place.empty()) : command.error();
+    return outcome ? outcome : weft::Error{outcome.error().status, place + outcome.error().message};
+}
+
+weft::Result<> Shell::execute(const Command &command, bool typed)
+{
+    switch (command.verb) {
+    case Verb::nothing:
+        break;
+    case Verb::set:
+        if (running_ && typed && command.setting != "stats-period")
+            (void)say("that holds from the next start\n");
+        return change_setting(options_, command.setting, command.value);
+    case Verb::start:
+        return start(typed);
+    case Verb::stop:
+        return running_ || !typed ? stop() : say("nothing is running\n");
+    case Verb::sleep:
+        return advance_while([end = std::chrono::steady_clock::now() + command.time] {
+            return std::chrono::steady_clock::now() < end;
+        });
+    case Verb::show_stats:
+        return show_stats();
+    case Verb::show_histogram:
+        return show_histogram();
+    case Verb::show_peers:
+        return show(WEFT_TOPIC_PEERS, "peer");
+    case Verb::show_links:
+        return show(WEFT_TOPIC_LINKS, "link");
+    case Verb::show_queues:
+        return show_queues();
+    case Verb::show_config:
+        (void)say(settings_text(options_));
+        return show(WEFT_TOPIC_CONFIG, "device");
+    case Verb::clear_stats:
+        return clear_stats();
+    case Verb::help:
+        return say(help_text());
+    case Verb::quit:
+        quit_ = true;
+    }
+    return {};
+}
+
+weft::Result<> Shell::advance()
+{
+    if (!running_ || !run_)
+        return connector_.idle(idle_time);
+    Run &run = *run_;
+    const weft::Result<> stepped = run.step();
+    running_ = stepped && !run.is_over();
+    if (!running_) {
+        const weft::Result<> printed = print(run.total(), Span::total);
+        return stepped ? printed : stepped;
+    }
+    const std::optional<Measurement> period = run.take_period(options_.stats_period);
+    return period ? print(*period, Span::period) : weft::Result<>();
+}
+
+weft::Result<> Shell::advance_while(const std::function<bool()> &condition)
+{
+    weft::Result<> outcome;
+    while (outcome && !interrupted() && condition())
+        outcome = advance();
+    return outcome;
+}
+
+weft::Result<> Shell::start(bool typed)
+{
+    if (running_)
+        return invalid("a run is under way; give stop first");
+    Test test = options_.test;
+    test.size = options_.sizes.front();
+    weft::Result<Run> started = connector_.start(test, options_);
+    if (!started)
+        return started.error();
+    const Run &run = run_.emplace(std::move(*started));
+    running_ = true;
+    // So that the next command finds figures; in a script, all that were asked for.
+    const bool whole = run.is_counted() && !typed;
+    return advance_while([&] { return running_ && (whole || run.total().count == 0); });
+}
+
+weft::Result<> Shell::stop()
+{
+    if (run_)
+        run_->stop();
+    weft::Result<> outcome;
+    while (outcome && running_)
+        outcome = advance();
+    return outcome;
+}
+
+weft::Result<> Shell::show_stats()
+{
+    const weft::Result<> printed =
+        run_ ? print(run_->total(), running_ ? Span::partial : Span::total) : weft::Result<>();
+    return printed ? show(WEFT_TOPIC_WORKERS, "worker") : printed;
+}
+
+weft::Result<> Shell::show_histogram()
+{
+    const std::string bars = run_ ? histogram_text(run_->total()) : "";
+    return say(bars.empty() ? "no latencies were taken; give set mode pingpong, and start\n"
+                            : bars);
+}
+
+weft::Result<> Shell::show_queues()
+{
+    const weft::Result<> shown = show(WEFT_TOPIC_QUEUES, "endpoint");
+    return shown ? show(WEFT_TOPIC_WAITS, "waiting") : shown;
+}
+
+weft::Result<> Shell::show(weft::Topic topic, std::string_view noun)
+{
+    const weft::Result<std::string> text = counters_.text(topic, noun);
+    return text ? say(*text) : text.error();
+}
+
+weft::Result<> Shell::clear_stats()
+{
+    if (run_)
+        run_->clear();
+    return counters_.clear();
+}
+
+weft::Result<> Shell::print(const Measurement &measurement, Span span)
+{
+    if (prompt_)
+        prompt_->hide();
+    return report_.print(measurement, span);
+}
+
+weft::Result<> Shell::say(const std::string &text)
+{
+    std::FILE *const stream = report_.aside();
+    if (std::fputs(text.c_str(), stream) < 0 || std::fflush(stream) != 0)
+        return system_error("write the results");
+    return {};
+}
+
+} // namespace testpmd
