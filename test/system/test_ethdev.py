@@ -3,11 +3,14 @@
 
 import os
 import re
+import signal
+import sys
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from harness import IMPATIENT, LCORES, Outcome, Process, floating_lcores, read_line
+from harness import BUILD, IMPATIENT, LCORES, Outcome, Process, floating_lcores, read_line
 from namespaces import Host
 from test_udp import ENDLESS, QUICK, UDP, TwoHosts
 
@@ -137,6 +140,39 @@ class AfPacket(Ports):
         self.await_traffic()
         listener.kill()
         self.assert_failed(connector.finish(), self.address, "port is closed")
+
+
+class Forwarding(Ports):
+    """examples/forward.cpp on both hosts. Each one's edge port leads to the switch's x1 or x2."""
+
+    def forwarder(self, host: Host, partner: Host) -> Process:
+        self.network.switch.run(f"""
+            ip link add x{host.number} type veth peer name edge netns {host.pid}
+            ip link set x{host.number} addrgenmode none
+            ip link set x{host.number} up""")
+        host.run("ip address flush dev eth0; ip link set edge addrgenmode none; ip link set edge up")
+        eal = "--no-huge -m 128 --no-pci --no-shconf --no-telemetry".split()
+        ports = ("--vdev=net_af_packet0,iface=eth0", "--vdev=net_af_packet1,iface=edge")
+        program = (BUILD / "examples/weft-forward", floating_lcores(1), *eal, *ports)
+        process = self.start(*host.command(*program, "--", f"{host.ip}/24", partner.ip))
+        self.assertEqual(read_line(process.stdout), "forwarding\n")
+        return process
+
+    def test_packets_and_messages_share_a_port(self) -> None:
+        on_a, on_b = self.forwarder(self.a, self.b), self.forwarder(self.b, self.a)
+        experimental_type, ipv4 = "88b5", "0800"
+        for way, count, hearer in ((("x1", "x2"), 30, on_b), (("x2", "x1"), 7, on_a)):
+            header = f"02000000000{way[1][1]}02000000000{way[0][1]}{experimental_type}"
+            frames = [header + os.urandom(46 + 48 * n).hex() for n in range(count)]
+            edges = (sys.executable, Path(__file__).with_name("edges.py"), *way, *frames)
+            arrived = self.execute(*self.network.switch.command(*edges)).stdout.split()
+            self.assertEqual([each for each in arrived if each.startswith(header)], frames)
+            while (line := read_line(hearer.stdout)) != f"the partner has forwarded {count}\n":
+                self.assertRegex(line, r"^the partner has forwarded \d+$")
+            self.assertNotIn(ipv4, [each[24:28] for each in arrived])
+        for process in (on_a, on_b):
+            process.send_signal(signal.SIGINT)
+            self.assertEqual(process.finish().status, 0)
 
 
 class AfXdp(Ports):
