@@ -34,6 +34,23 @@ class Docs(SystemTest):
         lines = re.findall(r"page\.md:(\d+):(?:\d+: error| this looks)", complaints_about([page]))
         self.assertCountEqual(lines, ["4", "7", "11"])
 
+    def test_each_message_in_troubleshooting_is_in_the_source(self):
+        files = [*ROOT.glob("lib/**/*.?pp"), *ROOT.glob("drivers/**/*.?pp")]
+        source = re.sub(r'"\s+"', "", "".join(file.read_text() for file in files))
+        cells = re.findall(r"(?m)^\| (`[^|]*)", (ROOT / "doc/troubleshooting.md").read_text())
+        messages = re.findall(r"`(.*?)`", "".join(cells))
+        self.assertGreater(len(messages), 30)
+        for message in messages:
+            # What varies lies within the statement.
+            pattern = "[^;]*".join(map(re.escape, message.split("…")))
+            self.assertTrue(re.search(pattern, source), f"no code says: {message}")
+
+    def test_each_name_in_the_porting_tables_is_in_a_header(self):
+        headers = "".join(header.read_text() for header in ROOT.glob("lib/weft/*.h"))
+        named = re.findall(r"(?i)`(weft_\w+)`", (ROOT / "doc/porting.md").read_text())
+        self.assertIn("weft_send", named)
+        self.assertEqual(set(named) - set(re.findall(r"\w+", headers)), set())
+
     def test_the_reference_has_every_call_and_draws_no_warning(self):
         output = self.scratch_directory()
         settings = output / "Doxyfile"

@@ -185,7 +185,7 @@ class Interrupts(SystemTest):
 
     def test_an_interrupted_connector_dismisses_its_listener(self) -> None:
         listener, address = self.start_listener()
-        connector = self.start_testpmd(f"--mode pingpong --json --connect {address}")
+        connector = self.start_testpmd(f"--mode pingpong --count 50K --json --connect {address}")
         read_line(connector.stdout)
         connector.terminate()
         outcome = connector.finish()
