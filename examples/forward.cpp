@@ -62,7 +62,7 @@ int run(const std::string &own, const std::string &partner_ip)
     // Closing waits for the partner's answers, which only we can read from the port.
     worker->set_feeder([](weft_worker *closing, void *) { forward(trunk, edge, closing); },
                        nullptr);
-    std::cout << "forwarding" << std::endl;
+    std::cout << std::unitbuf << "forwarding\n";
 
     std::uint64_t forwarded = 0;
     std::uint64_t told = 0;
@@ -85,7 +85,7 @@ int run(const std::string &own, const std::string &partner_ip)
             if (!done.ok())
                 fail(runtime->explain(done)); // Forwarding goes on without the partner.
             else if (done.length == sizeof heard)
-                std::cout << "the partner has forwarded " << rte_be_to_cpu_64(heard) << std::endl;
+                std::cout << "the partner has forwarded " << rte_be_to_cpu_64(heard) << '\n';
         }
     }
     const auto closed = endpoint->close();

@@ -64,8 +64,8 @@ weft::Result<Seconds> parse_seconds(const std::string &name, std::string_view te
 {
     constexpr double day = 86400;
     double seconds = -1;
-    const char *const end = text.data() + text.size();
-    if (std::from_chars(text.data(), end, seconds).ptr == end && seconds >= 0 && seconds <= day)
+    const auto parsed = std::from_chars(text.data(), text.data() + text.size(), seconds);
+    if (parsed.ptr == text.data() + text.size() && seconds >= 0 && seconds <= day)
         return Seconds(seconds);
     return invalid(name + " cannot be " + quote(text) +
                    "; give seconds from 0 to 86400, such as 1 or 0.5");
