@@ -51,7 +51,7 @@ Cause room_on(const proto::Connection &connection)
 
 std::optional<Cause> lack_of_credit(proto::Connection &connection, const proto::Send &send)
 {
-    const Cause credit{"credit, which the peer lends as it polls",
+    Cause credit{"credit, which the peer lends as it polls",
                        "the credit window, from the peer's budget"};
     if (proto::would_carry(connection, send)) {
         const proto::Balance &bytes = connection.balance(wire::Currency::bytes);
