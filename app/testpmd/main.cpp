@@ -3,6 +3,7 @@
 #include "child.hpp"
 #include "connector.hpp"
 #include "cores.hpp"
+#include "info.hpp"
 #include "interrupt.hpp"
 #include "listener.hpp"
 #include "options.hpp"
@@ -147,6 +148,8 @@ weft::Result<> run(const Options &options)
         });
     case Role::connect:
         return connect(options, *file);
+    case Role::info:
+        return print_info(start_runtime(options), options.format);
     case Role::none:
     case Role::help:
         print_usage();

@@ -12,6 +12,7 @@ testpmd_sources = files(
     'exercise.cpp',
     'histogram.cpp',
     'incast.cpp',
+    'info.cpp',
     'interrupt.cpp',
     'listener.cpp',
     'main.cpp',

@@ -134,8 +134,9 @@ template <Role role>
 Outcome set_role(Options &options, const Given &given)
 {
     if (options.role != Role::none && role != Role::help)
-        return invalid(given.name +
-                       " is one too many; give one of --pair, --procs, --listen and --connect");
+        return invalid(
+            given.name +
+            " is one too many; give one of --pair, --procs, --listen, --connect and --info");
     options.role = role;
     options.address = given.value;
     return {};
@@ -171,6 +172,7 @@ constexpr Option known_options[] = {
     {"--listen", "HOST:PORT", "serve one run, with the parameters of the side that connects",
      set_role<Role::listen>},
     {"--connect", "HOST:PORT", "measure with a listener", set_role<Role::connect>},
+    {"--info", "", "say what this host offers, and what mends each lack", set_role<Role::info>},
     {"--help", "", "print this", set_role<Role::help>},
 };
 
@@ -275,12 +277,13 @@ weft::Result<Options> parse_options(std::span<char *> arguments)
         return invalid(
             "there is no other side; give --pair, --procs N, --listen HOST:PORT or --connect "
             "HOST:PORT, or see --help");
-    if (options.takes_commands() && (options.role == Role::listen || options.role == Role::procs))
+    if (options.takes_commands() &&
+        (options.role == Role::listen || options.role == Role::procs || options.role == Role::info))
         return invalid(
             "-i and --cmdline-file are for the side that leads; give --pair or --connect");
     if (options.takes_commands() && !options.test.mode)
         options.test.mode = &pingpong_mode;
-    if (options.role != Role::help && options.role != Role::listen)
+    if (options.role != Role::help && options.role != Role::info && options.role != Role::listen)
         if (const Outcome fits = check_mode(options); !fits)
             return fits.error();
     if ((options.test.op == Op::fadd || options.is_watched()) && options.sizes.size() > 1)
@@ -293,7 +296,8 @@ void print_usage()
     std::printf(
         "usage: weft-testpmd [EAL options] -- --mode %s [options]\n"
         "                    (--pair | --procs N | --listen HOST:PORT | --connect HOST:PORT)\n"
-        "       weft-testpmd [EAL options] -- -i [options] (--pair | --connect HOST:PORT)\n\n",
+        "       weft-testpmd [EAL options] -- -i [options] (--pair | --connect HOST:PORT)\n"
+        "       weft-testpmd [EAL options] -- --info [--json]\n\n",
         mode_names().c_str());
     for (const Option &option : known_options)
         std::printf("  %-23s %s\n",

@@ -52,7 +52,7 @@ Cause room_on(const proto::Connection &connection)
 std::optional<Cause> lack_of_credit(proto::Connection &connection, const proto::Send &send)
 {
     Cause credit{"credit, which the peer lends as it polls",
-                       "the credit window, from the peer's budget"};
+                 "the credit window, from the peer's budget"};
     if (proto::would_carry(connection, send)) {
         const proto::Balance &bytes = connection.balance(wire::Currency::bytes);
         if (bytes.available >= wire::cost_in_bytes(send.buffer.size()))

@@ -31,9 +31,9 @@ endif
 
 watched = executable('watched', 'watched.c', dependencies: weft_dep)
 test('telemetry', find_program('python3'),
-    args: [files('runner.py'), 'test_telemetry', 'Processes'],
+    args: [files('runner.py'), 'test_telemetry', 'Processes', 'Info'],
     env: {'WEFT_BUILD': meson.project_build_root(), 'PYTHONDONTWRITEBYTECODE': '1'},
-    depends: watched,
+    depends: [watched, testpmd],
     suite: 'system',
     timeout: 240,
 )

@@ -42,6 +42,18 @@ class Choice(SystemTest):
         self.assertEqual(driver, "efa")
         self.assertRegex(log, "reached over efa; .*mlx5: port 1 of 'mlx5_0' is down")
 
+    def test_info_says_which_drivers_the_cards_serve_and_why_not(self):
+        self.fabric = self.scratch_directory()
+
+        def info(cards: str) -> dict[str, str]:
+            outcome = self.start_on(self.network.a, cards, "--info --json").finish()
+            return {row["item"]: " ".join(row.values()) for row in outcome.records()}
+
+        host = info("efa_0,mlx5_0,port_up=0")
+        self.assertIn("yes port 1 of 'efa_0'", host["efa"])
+        self.assertRegex(host["mlx5"], "no port 1 of 'mlx5_0' is down .* bring its link up")
+        self.assertRegex(info("mlx5_0,locked_limit=4096")["mlx5"], "no .* memory can be locked")
+
     def test_udp_serves_a_peer_that_has_no_card(self):
         driver, log = self.run_between("", "mlx5_0")
         self.assertEqual(driver, "udp")

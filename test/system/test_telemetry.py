@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Real processes, read by DPDK's own dpdk-telemetry.py."""
+"""Real processes, read by DPDK's own dpdk-telemetry.py; and weft-testpmd's --info."""
 
 import json
 import os
@@ -11,7 +11,16 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from harness import ANY_PORT, BUILD, PATIENCE_SECONDS, Process, SystemTest, Word, read_line
+from harness import (
+    ANY_PORT,
+    BUILD,
+    PATIENCE_SECONDS,
+    TESTPMD,
+    Process,
+    SystemTest,
+    Word,
+    read_line,
+)
 from namespaces import Host, hosts_for
 from test_mpi import OPEN_MPI, MpiTest
 
@@ -156,6 +165,61 @@ class Processes(TelemetryTest):
         self.assertIn(lost + duplicates - peer["retransmitted"], range(4))
         self.assertEqual(link["retransmitted"], peer["retransmitted"])
         self.assertGreater(peer["rtt_ns"], 1000)
+
+
+class Info(TelemetryTest):
+    def info(self, *command: Word, **options: Any) -> dict[str, Row]:
+        outcome = self.execute(*command, "--", "--info", "--json", **options)
+        self.assert_succeeded(outcome)
+        return {record["item"]: record for record in outcome.records()}
+
+    def info_on_staged_host(self, script: str) -> dict[str, Row]:
+        """As a user with no privileges and no network, after `script` has run."""
+        hosts_for(self)  # It knows when to do without namespaces.
+        env = os.environ | {"RUNTIME_DIRECTORY": str(self.scratch_directory())}
+        stage = f"""
+            mount -t tmpfs none /proc/sys/kernel; mkdir /proc/sys/kernel/yama
+            mount -t tmpfs none /sys/kernel; cd /sys/kernel
+            mkdir -p mm/hugepages/hugepages-2048kB; cd mm/hugepages/hugepages-2048kB
+            {script}; exec "$@"
+        """
+        apart = ("unshare", "--map-root-user", "--mount", "--net")
+        return self.info(*apart, "sh", "-ec", stage, "sh", TESTPMD, env=env)
+
+    def test_each_lack_has_its_command(self) -> None:
+        host = self.info_on_staged_host(
+            "echo 1 > /proc/sys/kernel/yama/ptrace_scope; ulimit -l 64; "
+            "echo 8 > nr_hugepages; echo 3 > free_hugepages; echo 3 > resv_hugepages"
+        )
+        self.assert_has(host["hugepages"], usable="no", remedy="sysctl -w vm.nr_hugepages=520")
+        self.assert_has(
+            host["cross-process copy"], usable="no", remedy="sysctl -w kernel.yama.ptrace_scope=0"
+        )
+        self.assertIn("64K", host["locked memory"]["detail"])
+        self.assert_has(host["udp"], usable="partly")
+        self.assertIn("dpdk-devbind.py", host["ethdev"]["remedy"])
+        for row in host.values():
+            self.assertEqual(row["usable"] == "yes", row["remedy"] == "", row)
+
+    def test_what_is_there_is_usable(self) -> None:
+        host = self.info_on_staged_host("echo 8 > nr_hugepages; echo 3 > free_hugepages")
+        self.assert_has(host["hugepages"], usable="yes", detail="3 of 8 pages of 2M are free")
+        self.assertEqual({host[item]["usable"] for item in ("shm", "cross-process copy")}, {"yes"})
+        self.assertLessEqual({"mlx5", "efa", "verbs", "NUMA"}, host.keys())
+
+    def test_the_options_count(self) -> None:
+        links = ["weft_shm0,cma=0", "weft_udp0,buffer=512M", "net_null0"]
+        eal = [f"--vdev={device}" for device in links]
+        port = "--vdev=weft_ethdev0,ip=10.77.0.1/24,port="
+        host = self.info(TESTPMD, *eal, port + "net_null0")
+        self.assert_has(host["ethdev"], usable="yes")
+        self.assert_has(host["cross-process copy"], usable="no", remedy="leave out cma=0")
+        self.assertIn("net.core.rmem_max=536870912", host["socket buffers"]["remedy"])
+
+        table = self.execute(TESTPMD, *eal, port + 'a"\n', "--", "--info")
+        self.assert_succeeded(table)
+        lack = r"""ethdev +no +there is no DPDK port 'a"\\x0a'\n +to mend it: choose from net_null0"""
+        self.assertRegex(table.stdout, lack)
 
 
 STUCK_JOB = """
