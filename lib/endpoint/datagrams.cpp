@@ -112,19 +112,20 @@ Status Datagrams::transmit(const Target &target, const weft_completion &outcome,
     if (!target.port && !endpoint_.connection_to(peer))
         if (const Status dialled = endpoint_.dial(peer); dialled < 0)
             return dialled;
-    const proto::Connection *connection = target.port ? nullptr : endpoint_.connection_to(peer);
+    const proto::Connection *connection =
+        target.port ? nullptr : endpoint_.routes[slot_of(peer)].connection;
 
     const wire::Label label = {outcome.tag, outcome.data,
                                static_cast<std::uint8_t>(outcome.flags & wire::Label::all_flags)};
     const std::size_t head = wire::head_size<wire::Datagram>(&label);
     const std::size_t size = head + outcome.length;
     const std::size_t longest =
-        connection ? connection->channel->packet_size() : target.longest_frame;
+        target.port ? target.longest_frame : connection->channel->packet_size();
     if (size > longest)
         return refuse(make_error(WEFT_ERR_LIMIT, "a datagram to ", to_string(target.address),
                                  " has ", longest - head, " bytes at most, not ", outcome.length,
                                  "; split it, or raise the link's MTU"));
-    if (connection) {
+    if (!target.port) {
         // A full channel is a slow receiver, which is no reason to hold a datagram back.
         if (connection->make_room(size)) {
             gather(connection->append(&label, wire::Datagram{}, outcome.length), segments, 0);

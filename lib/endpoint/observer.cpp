@@ -22,8 +22,8 @@ pid_t own_thread()
 } // namespace
 
 Observer::Observer(Worker &worker)
-    : worker_(worker),
-      desk_(std::make_shared<Desk>(to_string(worker.address({})), worker.runtime.clock->now())),
+    : worker_(worker), opened_at_(worker.runtime.clock->now()),
+      desk_(std::make_shared<Desk>(to_string(worker.address({})), opened_at_)),
       thread_(own_thread())
 {
     worker.runtime.listing.add(desk_);
@@ -95,9 +95,8 @@ void Observer::report_polling(Readings &row, Instant now) const
 {
     const char *own_state = has_rested_ ? "sleeping" : "polling";
     row.text("state", is_helped_ ? "background" : own_state);
-    if (polled_at_)
-        row.milliseconds("unpolled_ms", now - *polled_at_);
-    row.milliseconds("longest_pause_ms", longest_pause_)
+    row.milliseconds("unpolled_ms", now - polled_at_.value_or(opened_at_))
+        .milliseconds("longest_pause_ms", longest_pause_)
         .level("thread", static_cast<std::uint64_t>(thread_));
     if (const int core = sched_getcpu(); core >= 0 && !is_helped_)
         row.level("core", static_cast<std::uint64_t>(core));

@@ -35,6 +35,7 @@ private:
     void report_polling(Readings &row, Instant now) const;
 
     Worker &worker_;
+    const Instant opened_at_;
     std::shared_ptr<Desk> desk_;
     std::map<std::uint64_t, proto::Connection *> connections_; ///< By their serials.
     std::uint64_t next_serial_ = 0;

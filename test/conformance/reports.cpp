@@ -211,6 +211,31 @@ TEST(reports_name_the_member_that_a_collective_waits_for)
     CHECK(pair.a.expect().is(WEFT_COLLECTIVE) && pair.b.expect().is(WEFT_COLLECTIVE));
 }
 
+TEST(reports_show_an_atomic_that_its_target_has_not_answered)
+{
+    Pair pair;
+    pair.shake_hands();
+    const Exposed word(pair.b, Exposed::In::heap, sizeof(std::uint64_t));
+    const std::uint64_t operand = 0;
+    pair.b.paused = true;
+    CHECK(pair.a.endpoint.atomic<std::uint64_t>({pair.to_b, word.region.key()}, WEFT_OP_SUM,
+                                                {.operand = &operand}));
+    expect_fields(awaited_row(pair.a, "accesses"), {{"count", "1"}, {"bytes", "8"}});
+    pair.b.paused = false;
+    CHECK(pair.a.expect().is(WEFT_ATOMIC) && peers_number(pair.a, "atomics") == 1);
+}
+
+TEST(reports_count_the_datagrams_that_found_no_receive)
+{
+    Node node(0, {.endpoint = {.flags = WEFT_DATAGRAM}});
+    for (int sent = 0; sent < 300; ++sent) {
+        node.send(node.add(node), {}, {.flags = WEFT_QUIET});
+        node.poll();
+    }
+    expect_fields(first_row(node, WEFT_TOPIC_QUEUES),
+                  {{"datagrams_held", "256"}, {"dropped_no_receive", "44"}});
+}
+
 TEST(reports_have_the_settings_in_effect_and_refuse_an_unknown_topic)
 {
     Node node(0, {.engine = ",budget=3M", .link = ",grant=64K"});

@@ -106,7 +106,8 @@ class Processes(TelemetryTest):
 
         _, senders_address, sender = self.watch("--", ANY_PORT, address, 1, 300)
         queued = sender.await_row("waits,what=queued operations")
-        self.assert_has(queued, peer=address, waits_for="the peer to poll, and answer the handshake")
+        self.assertEqual(queued["peer"], address)
+        self.assertEqual(queued["waits_for"], "the peer to poll, and answer the handshake")
         peer = sender.await_row("peers")
         self.assert_has(peer, state="connecting", pid=stuck.pid, credit_stalls=1)
         self.assertEqual(peer["sent"] + queued["count"], 300)
@@ -156,14 +157,18 @@ class Processes(TelemetryTest):
         _, _, sender = self.watch(*words, host=network.a)
         receiver.await_row("peers,received=500")
         peer = sender.await_row("peers,in_flight=0")
-        link, lost = sender.await_row("links"), network.dropped()
-        arrived = link["packets_sent"] - lost
-        receiver.await_row("links", lambda r: r["packets_received"] + r["dropped_by_kernel"] == arrived)
+
+        def accounts_for_all(link: Row) -> bool:
+            arrived = link["packets_received"] + link["dropped_by_kernel"]
+            return arrived + network.dropped() == sender.await_row("links")["packets_sent"]
+
+        lost = receiver.await_row("links", accounts_for_all)["dropped_by_kernel"]
+        lost += network.dropped()
         duplicates = receiver.await_row("peers")["dropped_duplicate"]
         self.assertGreater(lost, 30)
         # A probe of the path's MTU may be among the lost, and is not sent again.
         self.assertIn(lost + duplicates - peer["retransmitted"], range(4))
-        self.assertEqual(link["retransmitted"], peer["retransmitted"])
+        self.assert_has(sender.await_row("links"), retransmitted=peer["retransmitted"])
         self.assertGreater(peer["rtt_ns"], 1000)
 
 
@@ -218,8 +223,8 @@ class Info(TelemetryTest):
 
         table = self.execute(TESTPMD, *eal, port + 'a"\n', "--", "--info")
         self.assert_succeeded(table)
-        lack = r"""ethdev +no +there is no DPDK port 'a"\\x0a'\n +to mend it: choose from net_null0"""
-        self.assertRegex(table.stdout, lack)
+        lack = r"""ethdev +no +there is no DPDK port 'a"\\x0a'\n"""
+        self.assertRegex(table.stdout, lack + " +to mend it: choose from net_null0")
 
 
 STUCK_JOB = """
