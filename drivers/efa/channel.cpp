@@ -7,7 +7,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration first_pause = 40us;
-constexpr Duration longest_pause = 8ms;
+constexpr Duration longest_pause = 16ms;
 
 /// The card may report an arrival to the sender a little before it does so here.
 constexpr std::uint32_t farthest_ahead = 1024;

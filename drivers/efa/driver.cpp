@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // --vdev=weft_efa0: Amazon's Elastic Fabric Adapter.
+#include "efa/library.hpp"
 #include "efa/transport.hpp"
 #include "rdma/link.hpp"
 
@@ -9,7 +10,8 @@ namespace {
 bool is_efa(ibv_context *card)
 {
     efadv_device_attr limits{};
-    return efadv_query_device(card, &limits, sizeof limits) == 0;
+    const Library library;
+    return library.query_device && library.query_device(card, &limits, sizeof limits) == 0;
 }
 
 constexpr rdma::Kind efa_kind{.cards = {"EFA", is_efa}, .open = Transport::open};

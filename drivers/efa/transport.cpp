@@ -2,6 +2,7 @@
 #include "efa/transport.hpp"
 
 #include "efa/channel.hpp"
+#include "efa/library.hpp"
 #include "runtime/random.hpp"
 
 #include <cerrno>
@@ -39,7 +40,7 @@ std::uint64_t id_of(Kind kind, const void *record)
 Result<std::unique_ptr<rdma::Transport>> Transport::open(rdma::Hub &hub, const rdma::Config &config)
 {
     efadv_device_attr limits{};
-    if (const int code = efadv_query_device(hub.card.context.get(), &limits, sizeof limits))
+    if (const int code = Library().query_device(hub.card.context.get(), &limits, sizeof limits))
         return hub.card.error("query the device", code);
     auto transport = std::make_unique<Transport>(
         hub, limits, std::min<std::size_t>(most_sends, limits.max_sq_wr),
@@ -106,7 +107,7 @@ Result<> Transport::make_queue_pair()
         request.send_ops_flags |= IBV_QP_EX_WITH_RDMA_WRITE;
     efadv_qp_init_attr own{};
     own.driver_qp_type = EFADV_QP_DRIVER_TYPE_SRD;
-    pair_.reset(efadv_create_qp_ex(card.context.get(), &request, &own, sizeof own));
+    pair_.reset(Library().create_qp(card.context.get(), &request, &own, sizeof own));
     if (!pair_)
         return card.error("make a queue pair", errno);
     sender_ = ibv_qp_to_qp_ex(pair_.get());

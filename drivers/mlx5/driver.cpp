@@ -1,19 +1,23 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // --vdev=weft_mlx50: ConnectX cards, driven directly.
+#include "mlx5/library.hpp"
 #include "mlx5/queues.hpp"
 #include "rdma/link.hpp"
 #include "rdma/rc_transport.hpp"
 
-#include <infiniband/mlx5dv.h>
-
 namespace weft::mlx5 {
 namespace {
 
-constexpr rdma::Kind mlx5_kind{
-    .cards = {"mlx5", [](ibv_context *card) { return mlx5dv_is_supported(card->device); }},
-    .open = [](rdma::Hub &hub, const rdma::Config &config) {
-        return rdma::RcTransport::open(hub, config, make_queues);
-    }};
+bool is_mlx5(ibv_context *card)
+{
+    const Library library;
+    return library.is_supported && library.is_supported(card->device);
+}
+
+constexpr rdma::Kind mlx5_kind{.cards = {"mlx5", is_mlx5},
+                               .open = [](rdma::Hub &hub, const rdma::Config &config) {
+                                   return rdma::RcTransport::open(hub, config, make_queues);
+                               }};
 
 const link::Registration registration(rdma::driver<mlx5_kind>("mlx5", 40));
 

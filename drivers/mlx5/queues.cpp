@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "mlx5/queues.hpp"
 
+#include "mlx5/library.hpp"
 #include "mlx5/rings.hpp"
 
 #include <cerrno>
@@ -68,14 +69,15 @@ std::unique_ptr<rdma::SendQueue> Queues::create(ibv_pd *domain, ibv_qp_init_attr
     own.comp_mask = MLX5DV_QP_INIT_ATTR_MASK_QP_CREATE_FLAGS;
     // Otherwise a short packet would land in its completion, and not in its buffer.
     own.create_flags = MLX5DV_QP_CREATE_DISABLE_SCATTER_TO_CQE;
-    rdma::QpPtr pair(mlx5dv_create_qp(domain->context, &extended, &own));
+    const Library library;
+    rdma::QpPtr pair(library.create_qp(domain->context, &extended, &own));
     if (!pair)
         return nullptr;
 
     mlx5dv_qp layout{};
     mlx5dv_obj object{};
     object.qp = {pair.get(), &layout};
-    if (mlx5dv_init_obj(&object, MLX5DV_OBJ_QP) != 0 || layout.sq.stride != SendRing::block ||
+    if (library.init_obj(&object, MLX5DV_OBJ_QP) != 0 || layout.sq.stride != SendRing::block ||
         layout.sq.wqe_cnt <
             request.cap.max_send_wr * SendRing::blocks_for(request.cap.max_inline_data)) {
         pair.reset();
@@ -97,7 +99,7 @@ Result<std::unique_ptr<rdma::Queues>> make_queues(const rdma::Card &card,
     mlx5dv_obj objects{};
     objects.cq = {shared.completions.queue.get(), &completions};
     objects.srq = {shared.receives.get(), &receives};
-    if (const int code = mlx5dv_init_obj(&objects, MLX5DV_OBJ_CQ | MLX5DV_OBJ_SRQ))
+    if (const int code = Library().init_obj(&objects, MLX5DV_OBJ_CQ | MLX5DV_OBJ_SRQ))
         return card.error("drive the queues directly", code);
     return std::unique_ptr<rdma::Queues>(std::make_unique<Queues>(shared, completions, receives));
 }

@@ -35,6 +35,7 @@ public:
 
     /// The channel is over, and all its packets were returned by earlier calls of receive().
     /// The message gives the cause and a remedy; the worker puts the peer's address before it.
+    /// The worker shuts it down within this poll. Until then the peer may be kept from connecting.
     virtual void failed(Channel &channel, const Error &error) = 0;
 
     /// A link with a carrier cannot serve this peer, and gives up the carrier's channel in place of

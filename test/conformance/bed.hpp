@@ -43,6 +43,8 @@ public:
     virtual bool spans_processes() const { return true; }
     /// Whether an arrival makes a descriptor readable. If not, a sleeper looks now and then.
     virtual bool signals_arrivals() const { return true; }
+    /// The same for room at a receiver that had none. If not, the sender tries again on a timer.
+    virtual bool signals_room() const { return signals_arrivals(); }
     /// Whether a card moves the bytes, in its own time and with no poll.
     virtual bool has_card() const { return false; }
     /// Gives such a card the time to deliver a packet.

@@ -218,7 +218,8 @@ TEST(a_local_sender_that_has_never_polled_wakes_the_descriptor)
 
 TEST(room_on_the_link_wakes_the_descriptor)
 {
-    need_signals();
+    if (!Bed::current().signals_room())
+        skip("on this link a sender finds room again by a timer");
     constexpr std::size_t size = 2 << 20;
     Pair pair({.link = ",rendezvous=2M"});
     pair.shake_hands();
@@ -242,11 +243,11 @@ TEST(room_on_the_link_wakes_the_descriptor)
 TEST(a_sleeper_is_left_in_peace_while_its_peer_does_nothing)
 {
     need_real_time();
-    const double most = Bed::current().signals_arrivals() ? 100 : 600;
+    const auto most = [](bool is_signalled) { return is_signalled ? 100 : 600; };
     Pair pair({.engine = ",peer_timeout=60s", .link = ",rendezvous=2M"});
     pair.shake_hands();
     pair.a.recv({}, {.from = pair.to_b});
-    CHECK(polls_per_second(pair.a) < most);
+    CHECK(polls_per_second(pair.a) < most(Bed::current().signals_arrivals()));
 
     // The link fills up.
     const std::vector<std::byte> out = payload(1 << 20, 1);
@@ -254,7 +255,7 @@ TEST(a_sleeper_is_left_in_peace_while_its_peer_does_nothing)
     pair.b.recv(in.room());
     pair.a.send(pair.to_b, out);
     poll_until([&] { return in.room()[0] == out[0]; });
-    CHECK(polls_per_second(pair.a) < most);
+    CHECK(polls_per_second(pair.a) < most(Bed::current().signals_room()));
     CHECK(pair.b.expect().ok() && in.has(out.size(), 1));
 }
 

@@ -23,6 +23,7 @@ public:
     }
 
     bool has_card() const override { return true; }
+    bool signals_room() const override { return name() != "efa"; }
     void let_packets_land() override { std::this_thread::sleep_for(std::chrono::milliseconds(1)); }
 
     bool reads() const override
@@ -57,6 +58,7 @@ public:
             nic::step();
     }
 
+    bool signals_room() const override { return card_.kind != nic::Kind::efa; }
     bool reads() const override { return card_.reads; }
 
 private:

@@ -127,6 +127,7 @@ void Host::failed(link::Channel &channel, const Error &error)
 {
     CHECK(!stream_of(channel).failure);
     stream_of(channel).failure = error;
+    channel.shut_down();
 }
 
 } // namespace weft::test

@@ -2,7 +2,8 @@
 # The library again, with sanitizers, under the tests that are compiled already. That takes a third
 # of the time of a whole build with -Db_sanitize.
 flags = {
-    'asan': ['-fsanitize=address,undefined', '-fno-sanitize-recover=all', '-D_GLIBCXX_ASSERTIONS'],
+    'asan': ['-fsanitize=address,undefined', '-fno-sanitize-recover=all', '-D_GLIBCXX_ASSERTIONS',
+        '-fno-sanitize=vptr'], # That check needs a pipe, and some tests use up all descriptors.
     'tsan': ['-fsanitize=thread'],
 }
 quickly = ['-Og', '-g1'] + cpp.get_supported_arguments('-Wno-maybe-uninitialized', '-Wno-tsan')

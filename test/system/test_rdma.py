@@ -79,4 +79,5 @@ class Build(SystemTest):
         options = ("-Drdma=disabled", "-Dwerror=true")
         outcome = self.execute("meson", "setup", build, ROOT, *options)
         self.assertEqual(outcome.status, 0, outcome)
-        self.assertNotRegex((build / "build.ninja").read_text(), r"drivers/(rdma|verbs|mlx5|efa)/")
+        sources = re.findall(r"drivers/(\w+)/\w+\.cpp", (build / "build.ninja").read_text())
+        self.assertEqual(set(sources), {"shm", "udp", "ethdev"})
