@@ -17,7 +17,8 @@ void Channel::allow_sending(bool may_share_memory)
     may_share_memory_ = may_share_memory;
 }
 
-Copier &Channel::establish(Mapping inbox, Mapping doorbell, unsigned doorbell_bit)
+Copier &Channel::establish(Mapping inbox, Mapping doorbell, unsigned doorbell_bit,
+                           const SharedPool &own_pool)
 {
     inbox_ = std::move(inbox);
     reader = RingReader(inbox_.bytes());
@@ -26,7 +27,7 @@ Copier &Channel::establish(Mapping inbox, Mapping doorbell, unsigned doorbell_bi
     doorbell_mask_ = std::uint64_t{1} << doorbell_bit;
     writer_.control().partner.store(reader.control().name, std::memory_order_relaxed);
     writer_.control().can_ring.store(1, std::memory_order_relaxed);
-    return copier_.emplace(writer_.control(), reader.control());
+    return copier_.emplace(writer_.control(), reader.control(), own_pool);
 }
 
 void Channel::open_window(link::Directory &ours, Mapping theirs, Room their_pool)

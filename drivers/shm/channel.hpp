@@ -56,7 +56,8 @@ protected:
     void allow_sending(bool may_share_memory);
 
     /// Takes the peer's side of the shared memory. Both mappings have been checked for size.
-    Copier &establish(Mapping inbox, Mapping doorbell, unsigned doorbell_bit);
+    Copier &establish(Mapping inbox, Mapping doorbell, unsigned doorbell_bit,
+                      const SharedPool &own_pool);
 
     /// Lets the peer visit the regions in `ours`, and us those in `theirs`, if it is not empty.
     void open_window(link::Directory &ours, Mapping theirs, Room their_pool);

@@ -139,8 +139,11 @@ link::Read Copier::read(Bytes description, Segments target, std::size_t length)
     copy->slot_->claims.store(std::bit_cast<std::uint64_t>(Claims{generation_, 0, copy->units_}),
                               std::memory_order_relaxed);
 
+    // A half through the kernel takes longer than the whole by loads and stores.
+    const Bytes start(static_cast<const std::byte *>(target.front().base), target.front().length);
+    const bool is_quicker_alone = memory.is_in_pool(*source) && !own_pool_.holds(start);
     wire::Writer out(invitation_.data());
-    if (length >= shared_from)
+    if (length >= shared_from && !is_quicker_alone)
         RemoteBuffer::write(out.put(slot, generation_, std::uint64_t{length}), target);
     return {link::Read::Outcome::started, copy, {invitation_.data(), out.position()}};
 }

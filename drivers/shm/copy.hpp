@@ -5,6 +5,7 @@
 #pragma once
 
 #include "link/channel.hpp"
+#include "runtime/shared_pool.hpp"
 #include "shm/layout.hpp"
 #include "shm/peer_memory.hpp"
 
@@ -51,7 +52,10 @@ private:
 /// The copies of one connection.
 class Copier {
 public:
-    Copier(Control &ours, Control &theirs) : ours_(ours), theirs_(theirs) {}
+    Copier(Control &ours, Control &theirs, const SharedPool &own_pool)
+        : ours_(ours), theirs_(theirs), own_pool_(own_pool)
+    {
+    }
 
     link::Read read(Bytes description, Segments target, std::size_t length);
     link::Transfer *assist(Bytes invitation, Segments source);
@@ -69,6 +73,7 @@ private:
 
     Control &ours_;
     Control &theirs_;
+    const SharedPool &own_pool_;
     std::uint32_t generation_ = 0;
     std::array<Copy, copy_slots> reads_;
     /// Twice as many: the next invitation for a slot can come before we have seen the last end.

@@ -139,6 +139,14 @@ private:
     {
         for_pieces(blocks, [&](auto start, auto length) { add_send(to, at(from, start), length); });
     }
+    void exchange_blocks(Rank to, Area from, Blocks blocks)
+    {
+        for_pieces(blocks, [&](auto start, auto length) {
+            add_send(to, at(from, start), length);
+            plan_.steps.back().is_exchange = true;
+        });
+        plan_.most_exchanged = std::max(plan_.most_exchanged, room_for(blocks.count));
+    }
     void receive_blocks(Rank from, Area to, Blocks blocks)
     {
         for_pieces(blocks,
@@ -309,7 +317,7 @@ private:
             const Rank kept = held - passed;
             const Area arrival = source.base == work.base ? incoming : work;
             receive_blocks(behind(rank_, kept), arrival, {rank_, passed});
-            send_blocks(ahead(rank_, kept), source, {ahead(rank_, kept), passed});
+            exchange_blocks(ahead(rank_, kept), source, {ahead(rank_, kept), passed});
             add({wait});
             for_pieces({rank_, passed}, [&](auto start, auto length) {
                 add_reduce(at(work, start), at(source, start), at(arrival, start), length);
@@ -325,13 +333,13 @@ private:
     /// Allgather: halving, backwards. The member `informed` has it all, and is sent nothing.
     void spread(Area all, Rank informed)
     {
-        for (int round = std::bit_width(size_ - 1) - 1; round >= 0; --round) {
+        for (int round = static_cast<int>(std::bit_width(size_ - 1)) - 1; round >= 0; --round) {
             const Rank wanted = ((size_ - 1) >> round) + 1;
             const Rank held = wanted - wanted / 2;
             if (rank_ != informed)
                 receive_blocks(ahead(rank_, held), all, {ahead(rank_, held), wanted / 2});
             if (behind(rank_, held) != informed)
-                send_blocks(behind(rank_, held), all, {rank_, wanted / 2});
+                exchange_blocks(behind(rank_, held), all, {rank_, wanted / 2});
             add({wait});
         }
     }
@@ -435,6 +443,7 @@ private:
 void Plan::make(const Call &call, Place place)
 {
     steps.clear();
+    most_exchanged = 0;
     reduction = call.reduction;
     Planner(*this, call, place).make();
 }

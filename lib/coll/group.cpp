@@ -33,7 +33,7 @@ Status Group::post(const weft_collective_op &op)
     if (!running_.empty() && next_turn_.since(running_.front()->turn) >= WEFT_MAX_COLLECTIVES)
         return WEFT_AGAIN;
     if (spare_.empty())
-        spare_.push_back(std::make_unique<Run>(*this));
+        spare_.push_back(std::make_unique<Run>(*this, groups_.shared_pool()));
     Run &run = *spare_.back();
     Status status = groups_.reserve(run.report, op.cq, core::Layer::Direction::send);
     if (status == WEFT_AGAIN)

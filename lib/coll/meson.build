@@ -5,6 +5,7 @@ weft_sources += files(
     'call.cpp',
     'group.cpp',
     'groups.cpp',
+    'outbox.cpp',
     'reduction.cpp',
     'run.cpp',
 )

@@ -45,6 +45,7 @@ void Run::start(Turn given)
 {
     turn = given;
     next_step_ = 0;
+    outbox_.clear();
     given_up_ = false;
     dispute_.reset();
     advance();
@@ -69,8 +70,11 @@ bool Run::take(const Step &step)
 {
     if (step.kind == Step::Kind::send || step.kind == Step::Kind::receive)
         return post(step);
-    if (step.kind == Step::Kind::wait)
+    if (step.kind == Step::Kind::wait) {
+        if (pending_ == 0)
+            outbox_.clear();
         return pending_ == 0;
+    }
     if (!dispute_)
         work(step);
     return true;
@@ -86,9 +90,17 @@ bool Run::post(const Step &step)
             group_.send(step.rank, turn, disputed, std::as_bytes(std::span(&*dispute_, 1)), *this);
     else
         status = group_.send(step.rank, turn, static_cast<std::uint64_t>(call_.signature),
-                             {step.from, step.length}, *this);
+                             message_of(step), *this);
     pending_ += status == WEFT_QUEUED ? 1 : 0;
     return status >= 0;
+}
+
+Bytes Run::message_of(const Step &step)
+{
+    const Bytes message(step.from, step.length);
+    return step.is_exchange && group_.would_read_pool(step.rank, step.length)
+               ? outbox_.hold(message, plan_.most_exchanged)
+               : message;
 }
 
 void Run::work(const Step &step) const
@@ -141,7 +153,8 @@ void Run::give_up()
 void Run::finish()
 {
     if (report && planned_) {
-        weft_completion result = {.context = planned_->context,
+        const weft_collective_op &op = *planned_;
+        weft_completion result = {.context = op.context,
                                   .buffer = call_.result,
                                   .length = call_.result_length,
                                   .lost = 0,
@@ -152,8 +165,9 @@ void Run::finish()
                                   .status = WEFT_OK};
         if (given_up_ || dispute_) [[unlikely]]
             describe_failure(result);
-        group_.count(result.status);
-        if (result.status == WEFT_OK && (planned_->flags & WEFT_QUIET) != 0)
+        if (!op.cq)
+            group_.count(result.status);
+        if (result.status == WEFT_OK && (op.flags & WEFT_QUIET) != 0)
             report.drop();
         else
             report.deliver(result);

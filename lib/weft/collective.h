@@ -65,7 +65,8 @@ typedef struct weft_collective_op {
     size_t count;
     size_t root; /**< A rank. */
     void *context;
-    weft_cq *cq;    /**< A queue of the endpoint's worker. NULL: the one for its sends. */
+    weft_cq
+        *cq; /**< A queue of the endpoint's worker. NULL: it is reported and counted as a send. */
     uint16_t kind;  /**< A weft_collective_kind. */
     uint16_t type;  /**< A weft_type. */
     uint16_t op;    /**< To reduce: WEFT_OP_MIN to WEFT_OP_XOR, except WEFT_OP_DIFFERENCE. */
@@ -74,7 +75,7 @@ typedef struct weft_collective_op {
 
 /**
  * Every member posts the same operations in the same order, and none succeeds before all have
- * posted it. It completes with WEFT_COLLECTIVE and the length of its result, and counts as a send.
+ * posted it. It completes with WEFT_COLLECTIVE and the length of its result.
  *
  * If members differ in `kind`, `count`, `type`, `op` or `root`, it fails on all of them with
  * WEFT_ERR_MISMATCH, and the group goes on. A refused post takes its turn too, so that no one waits
