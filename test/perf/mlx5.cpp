@@ -4,11 +4,14 @@
 // one completion of each burst, in the same way for both.
 #include "mlx5/queues.hpp"
 #include "nic/nic.hpp"
+#include "rdma/rc_transport.hpp"
+#include "verbs/queues.hpp"
 
 #include <benchmark/benchmark.h>
 #include <infiniband/mlx5dv.h>
 
 #include <cstdlib>
+#include <cstring>
 
 using namespace weft;
 
@@ -36,7 +39,7 @@ rdma::Card open_card()
 
 class Bench {
 public:
-    Bench()
+    explicit Bench(rdma::RcTransport::MakeQueues make) : queues(must(make(card_, shared)))
     {
         ibv_qp_init_attr request{};
         request.qp_type = IBV_QPT_RC;
@@ -53,13 +56,13 @@ public:
     /// is the pattern for all later ones.
     void learn_completion(auto &&send_one)
     {
-        ibv_qp_attr state{};
-        state.qp_state = IBV_QPS_INIT;
-        state.port_num = 1;
-        ibv_modify_qp(sender->pair.get(), &state,
-                      IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
-        state.qp_state = IBV_QPS_ERR;
-        ibv_modify_qp(sender->pair.get(), &state, IBV_QP_STATE);
+        // libmlx5 takes no work before the queue pair has been ready to send.
+        move_to(IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
+        move_to(IBV_QPS_RTR, IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+                                 IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
+        move_to(IBV_QPS_RTS, IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
+                                 IBV_QP_MAX_QP_RD_ATOMIC);
+        move_to(IBV_QPS_ERR, 0);
         send_one();
         nic::step();
         nic::set({.paused = true, .by_hand = true, .survive_violations = true});
@@ -77,6 +80,19 @@ public:
     }
 
 private:
+    /// It is its own peer.
+    void move_to(ibv_qp_state next, int fields) const
+    {
+        ibv_qp_attr state{};
+        state.qp_state = next;
+        state.port_num = 1;
+        state.ah_attr = card_.route_to(card_.address());
+        state.path_mtu = IBV_MTU_1024;
+        state.dest_qp_num = sender->pair->qp_num;
+        if (const int code = ibv_modify_qp(sender->pair.get(), &state, IBV_QP_STATE | fields))
+            throw std::system_error(code, std::generic_category());
+    }
+
     rdma::Card card_ = open_card();
     mlx5dv_cq ring_{};
     mlx5_cqe64 pattern_{};
@@ -85,7 +101,7 @@ private:
 
 public:
     rdma::SharedQueues shared = must(rdma::SharedQueues::open(card_, 255, 8, {}));
-    std::unique_ptr<rdma::Queues> queues = must(mlx5::make_queues(card_, shared));
+    std::unique_ptr<rdma::Queues> queues;
     std::unique_ptr<rdma::SendQueue> sender;
     std::array<std::byte, packet_length> packet{};
 };
@@ -106,7 +122,7 @@ void measure(benchmark::State &state, Bench &bench, auto &&post, auto &&poll)
 
 void weft_mlx5(benchmark::State &state)
 {
-    Bench bench;
+    Bench bench(mlx5::make_queues);
     const auto post = [&](std::size_t count) {
         std::array<rdma::Work, longest_burst> works;
         for (std::size_t at = 0; at < count; ++at)
@@ -129,7 +145,7 @@ void weft_mlx5(benchmark::State &state)
 /// At its best: the requests are built beforehand, and it takes no lock.
 void libmlx5(benchmark::State &state)
 {
-    Bench bench;
+    Bench bench(verbs::make_queues);
     ibv_sge bytes{reinterpret_cast<std::uintptr_t>(bench.packet.data()), packet_length, 0};
     std::array<ibv_send_wr, longest_burst> requests{};
     for (ibv_send_wr &request : requests) {
@@ -142,9 +158,9 @@ void libmlx5(benchmark::State &state)
     }
     const auto post = [&](std::size_t count) {
         ibv_send_wr *refused = nullptr;
-        if (ibv_post_send(bench.sender->pair.get(), &requests[longest_burst - count], &refused) !=
-            0)
-            state.SkipWithError("libmlx5 refused the burst");
+        ibv_send_wr *first = &requests[longest_burst - count];
+        if (const int code = ibv_post_send(bench.sender->pair.get(), first, &refused))
+            state.SkipWithError(std::strerror(code));
     };
     measure(state, bench, post, [&] {
         std::array<ibv_wc, rdma::Queues::max_burst> done;
