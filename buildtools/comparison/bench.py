@@ -45,7 +45,8 @@ def install_peers() -> None:
 
 
 def build_weft() -> None:
-    packages = '"${BUILD_PACKAGES[@]}" "${MPI_PACKAGES[@]}" dpdk-dev iproute2 nftables ethtool'
+    tools = "dpdk-dev iproute2 nftables ethtool gnuplot-nox"
+    packages = '"${BUILD_PACKAGES[@]}" "${MPI_PACKAGES[@]}" ' + tools
     script = f'source "$0"; need_packages {packages}; build_release weft-testpmd libweft-fi.so'
     run_aloud(["bash", "-c", script, ROOT / "buildtools" / "common.sh"], "build Weft")
 

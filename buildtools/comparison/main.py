@@ -2,13 +2,14 @@
 """Measures Weft and its peers in turn on two cores, and prints the ratios as a Markdown table."""
 
 import argparse
+import os
 import signal
 import sys
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NoReturn
 
-from . import table
+from . import curves, table
 from .bench import prepare
 from .commands import Failure
 from .method import Row
@@ -26,9 +27,12 @@ def parse_arguments() -> argparse.Namespace:
     add("--only", default="", metavar="PATTERN", help="rows whose name holds it; * is any text")
     add("--pairs", default=5, type=int, metavar="N", help="runs of each program (default: 5)")
     add("--peers", type=Path, metavar="DIR", help="their prefix (default: install in build-peers)")
+    add("--curves", type=Path, metavar="SVG", help="in place of the rows, sweep sizes and draw them")
     arguments = parser.parse_args()
     if arguments.pairs < 1:
         raise Failure(f"--pairs cannot be {arguments.pairs}; give 1 or more, and 5 to publish")
+    if arguments.curves and not os.access(arguments.curves.parent, os.W_OK):
+        raise Failure(f"cannot write {str(arguments.curves)!r}; name a file in a folder of yours")
     return arguments
 
 
@@ -44,6 +48,11 @@ def compare() -> None:
     arguments = parse_arguments()
     rows = select_rows(arguments.only)
     bench = prepare(arguments.peers)
+    if arguments.curves:
+        panels = {unit: curves.measure(bench, unit, arguments.pairs) for unit in curves.TITLES}
+        print(curves.table(panels), flush=True)
+        curves.draw(panels, arguments.curves)
+        return
     print(table.heading(bench, arguments.pairs), flush=True)
     for row in rows:
         pairs = [row.measure_pair(bench) for _ in range(arguments.pairs)]

@@ -3,11 +3,13 @@
 
 import os
 import sys
+from xml.etree import ElementTree
 
 from harness import ROOT, SystemTest
 
 sys.path.insert(0, str(ROOT / "buildtools"))
 
+from comparison import curves
 from comparison.method import AtLeast, AtMost, Pair, Row
 from comparison.probes import UcxPerftest, Unit, Weft
 from comparison.table import result_line
@@ -35,9 +37,21 @@ class Compare(SystemTest):
         for unit, figure in {Unit.usec: 0.25, Unit.gb_per_s: 1.048576, Unit.mmsg_per_s: 4}.items():
             self.assertAlmostEqual(UcxPerftest.figure_in(output, unit), figure)
 
+    def test_curves_are_drawn_and_listed(self) -> None:
+        panels = {
+            Unit.usec: {8: [0.1, 0.2, 0.3], 2048: [1, 2, 3]},
+            Unit.gb_per_s: {8: [4, 5, 6], 2048: [70, 80, 90]},
+        }
+        self.assertIn("| 2048 | 1 | 2 | 3 | 70 | 80 | 90 |", curves.table(panels))
+        picture = self.scratch_directory() / "it's `drawn`.svg"
+        curves.draw(panels, picture)
+        words = [text.strip() for text in ElementTree.parse(picture).getroot().itertext()]
+        self.assertLessEqual({*curves.TITLES.values(), *curves.COLOURS, "2 KiB", "80"}, set(words))
+
     def test_bad_input(self) -> None:
         self.assert_refused(self.execute(COMPARE, "--pairs", 0), "--pairs")
         self.assert_refused(self.execute(COMPARE, "--pairs", "x"), "--pairs")
         self.assert_refused(self.execute(COMPARE, "--only", "nothing"), "8 B latency")
+        self.assert_refused(self.execute(COMPARE, "--curves", "/nowhere/a.svg"), "cannot write")
         cause = "ucx_perftest" if len(os.sched_getaffinity(0)) > 1 else "one core"
         self.assert_refused(self.execute(COMPARE, "--peers", self.scratch_directory()), cause)
