@@ -60,7 +60,8 @@ else
     libweft = shared_library('weft',
         dependencies: weft_deps,
         install: true,
-        link_args: '-Wl,--version-script=' + exports,
+        # DPDK cannot forget a telemetry command, so a dlclose must leave the code in place.
+        link_args: ['-Wl,--version-script=' + exports, '-Wl,-z,nodelete'],
         link_depends: exports,
         link_whole: core_archive,
         version: meson.project_version(),
@@ -106,7 +107,6 @@ if libfabric.found()
         link_args: provider_link_arguments,
         link_depends: provider_exports,
         link_whole: core_archive,
-        override_options: ['unity=off'], # Each object's file uses the same names.
     )
     installed += provider
 endif

@@ -154,7 +154,8 @@ weft_status weft_endpoint_open(weft_runtime *runtime, const weft_endpoint_option
         const Result<weft_endpoint_options> given = read_options(options);
         if (!given)
             return given.error();
-        constexpr std::uint64_t own_flags = WEFT_PEER_EVENT | WEFT_DATAGRAM | WEFT_OWN_NUMBER;
+        constexpr std::uint64_t own_flags =
+            WEFT_PEER_EVENT | WEFT_DATAGRAM | WEFT_OWN_NUMBER | WEFT_QUIET;
         if (const std::uint64_t odd = given->flags & ~(own_flags | Worker::sharing_flags))
             return make_error(WEFT_ERR_INVALID, "the flags with value ", odd,
                               " do not apply to an endpoint; weft.h lists those that do");
@@ -168,6 +169,7 @@ weft_status weft_endpoint_open(weft_runtime *runtime, const weft_endpoint_option
             .lend_minimum = given->lend_minimum,
             .peer_events = (given->flags & WEFT_PEER_EVENT) != 0,
             .datagrams = (given->flags & WEFT_DATAGRAM) != 0,
+            .closes_quietly = (given->flags & WEFT_QUIET) != 0,
             .context = given->context,
             .receiver = reinterpret_cast<Endpoint *>(given->receiver),
             .number =

@@ -76,7 +76,7 @@ Endpoint::Endpoint(std::unique_ptr<Worker> created, Worker &used, const Options 
       recv_queue_(options.recv_queue ? *options.recv_queue : own_queue),
       receive_limit_(options.lend_limit == 0 && !options.receiver ? max_receives : 0),
       quick_limit_(options.datagrams ? 0 : receive_limit_), counters_(options.counters),
-      peer_events_(options.peer_events)
+      peer_events_(options.peer_events), closes_quietly_(options.closes_quietly)
 {
     context = options.context;
     if (options.receiver)
@@ -194,6 +194,11 @@ void Endpoint::keep_only(PeerId peer)
     for (Connection &connection : connections_)
         if (connection.peer != peer)
             proto::fail(connection, {WEFT_ERR_CANCELED, "this side has ended the connection"});
+    unbar(peer);
+}
+
+void Endpoint::unbar(PeerId peer)
+{
     if (connection_to(peer))
         routes[slot_of(peer)].usable = &worker.runtime.peers.usable(peer);
 }
@@ -491,6 +496,7 @@ Result<> Endpoint::close()
             return Error{WEFT_ERR_BUSY, objection};
     if (served_ != 0)
         return Error{WEFT_ERR_BUSY, "the endpoint is the receiver of others; close them first"};
+    drops_cancellations = closes_quietly_;
     fail_posted(WEFT_ERR_CANCELED, PeerId::any);
     if (!std::exchange(closing, true)) {
         // Refusing what arrives frees a peer that is closing too, and waits for us in its turn.

@@ -39,6 +39,7 @@ public:
         std::size_t lend_minimum = 0;
         bool peer_events = false;
         bool datagrams = false;
+        bool closes_quietly = false;
         void *context = nullptr;
         Endpoint *receiver = nullptr;
         std::optional<std::uint32_t> number = {};
@@ -99,6 +100,7 @@ public:
     void keep_only(PeerId peer);
     /// Posts that name it are refused as if it were not connected.
     void bar(PeerId peer);
+    void unbar(PeerId peer);
     /// Fails the posted receives, and refuses those that no waiting message matches.
     void end_receives(Status status);
 
@@ -183,6 +185,7 @@ private:
     proto::Receive::Role usual_role_;
     std::array<Counter *, 6> counters_;
     bool peer_events_;
+    bool closes_quietly_;
     std::size_t served_ = 0; ///< The others whose receiver it is.
     Result<> undelivered_;   ///< The first peer that accepted sends did not reach.
     List<proto::Connection, proto::Scope> connections_;

@@ -70,9 +70,14 @@ Status Pairing::shut_down()
         status < 0)
         return status;
     state_ = State::leaving;
-    endpoint_.restrict({WEFT_ERR_PEER_GONE, "the connection has been shut down; open another"});
-    endpoint_.bar(peer_);
+    refuse_sends();
     return WEFT_OK;
+}
+
+void Pairing::refuse_sends()
+{
+    endpoint_.bar(peer_);
+    endpoint_.restrict({WEFT_ERR_PEER_GONE, "the connection has been shut down; open another"});
 }
 
 void Pairing::finished(const weft_completion &result)
@@ -136,11 +141,16 @@ bool Pairing::absorb(const Label &heard)
         // Here and now, so that the event comes before the messages that follow this one.
         peer_ = heard.peer;
         holds_peer_ = bool(endpoint_.worker.runtime.peers.hold(peer_));
+        endpoint_.unbar(peer_);
         establish();
         stir();
     }
-    heard_farewell_ |=
-        heard.peer == peer_ && heard.tag == connection_tag(ConnectionStep::farewell, token_);
+    if (heard.peer == peer_ && heard.tag == connection_tag(ConnectionStep::farewell, token_)) {
+        // The peer reads nothing that follows our word of this.
+        heard_farewell_ = true;
+        if (state_ == State::connected)
+            refuse_sends();
+    }
     return true;
 }
 
@@ -182,6 +192,8 @@ void Pairing::run()
     if (state_ == State::leaving)
         return;
     endpoint_.keep_only(state_ == State::over ? PeerId::any : peer_);
+    if (heard_farewell_)
+        endpoint_.bar(peer_);
     if (state_ == State::over)
         endpoint_.end_receives(ending_ == WEFT_OK ? WEFT_ERR_CANCELED : ending_);
 }

@@ -35,6 +35,7 @@ private:
     void on_answer(const weft_completion &answer);
     Result<PeerId> add_acceptor(wire::Admission admission);
     void establish();
+    void refuse_sends();
     void end(Status status, std::string_view cause);
     void deliver(Report &report, weft_event event, Status status, std::string_view cause);
 

@@ -58,8 +58,8 @@ int insert(fid_av_set *handle, fi_addr_t member)
     });
 }
 
-fi_ops_av_set operations = {
-    .size = sizeof operations,
+fi_ops_av_set set_operations = {
+    .size = sizeof set_operations,
     .set_union = unite,
     .intersect = keep_if<true>,
     .diff = keep_if<false>,
@@ -89,14 +89,16 @@ int AddressSet::open(fid_av *handle, fi_av_set_attr *attributes, fid_av_set **se
         if (!attributes || attributes->comm_key_size != 0)
             return -FI_EINVAL;
         auto opened = std::make_unique<AddressSet>();
-        opened->ops = &operations;
+        opened->ops = &set_operations;
         opened->vector = Use(owner);
-        const fi_addr_t first = attributes->start_addr;
-        const fi_addr_t last = attributes->end_addr;
+        const bool takes_all = (attributes->flags & FI_UNIVERSE) != 0;
+        const fi_addr_t first = takes_all ? 0 : attributes->start_addr;
+        const fi_addr_t last = takes_all ? owner.size() : attributes->end_addr;
+        const fi_addr_t step = takes_all ? 1 : attributes->stride;
         if (first != FI_ADDR_NOTAVAIL && last != FI_ADDR_NOTAVAIL) {
-            if (first > last || attributes->stride == 0)
+            if (first > last || step == 0)
                 return -FI_EINVAL;
-            const fi_addr_t stride = std::min<fi_addr_t>(attributes->stride, owner.size());
+            const fi_addr_t stride = std::min<fi_addr_t>(step, owner.size());
             for (fi_addr_t index = first; index <= last && index < owner.size(); index += stride)
                 if (owner.peer(index) != AddressVector::no_peer)
                     opened->members.push_back(index);

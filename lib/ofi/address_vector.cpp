@@ -114,7 +114,7 @@ const char *format(fid_av *, const void *bytes, char *buffer, std::size_t *lengt
     return buffer;
 }
 
-int bind(fid *handle, fid *other, std::uint64_t flags)
+int bind_vector(fid *handle, fid *other, std::uint64_t flags)
 {
     AddressVector &vector = as<AddressVector>(handle);
     const Domain::Lock lock(*vector.domain);
@@ -124,8 +124,8 @@ int bind(fid *handle, fid *other, std::uint64_t flags)
     return 0;
 }
 
-fi_ops_av operations = {
-    .size = sizeof operations,
+fi_ops_av vector_operations = {
+    .size = sizeof vector_operations,
     .insert = insert_addresses,
     .insertsvc = insert_named,
     .insertsym = insert_range,
@@ -137,10 +137,10 @@ fi_ops_av operations = {
 
 } // namespace
 
-fi_ops AddressVector::base_operations = base_table(close_in_domain<AddressVector>, bind);
+fi_ops AddressVector::base_operations = base_table(close_in_domain<AddressVector>, bind_vector);
 
 AddressVector::AddressVector(Domain &owner, const fi_av_attr &attributes)
-    : fid_av{{}, &operations}, domain(owner), context_bits_(attributes.rx_ctx_bits),
+    : fid_av{{}, &vector_operations}, domain(owner), context_bits_(attributes.rx_ctx_bits),
       reports_events_((attributes.flags & FI_EVENT) != 0)
 {
 }

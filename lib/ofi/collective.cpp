@@ -109,14 +109,26 @@ struct Call {
     fi_addr_t root = FI_ADDR_NOTAVAIL;
 };
 
+/// A post that is refused takes its turn all the same, so that no member waits for it.
+ssize_t refuse_turn(Endpoint &self, fi_addr_t group, ssize_t error)
+{
+    const Domain::Lock lock(*self.domain);
+    const auto found = self.groups.find(group);
+    weft_collective_op none{};
+    none.kind = UINT16_MAX;
+    const bool must_wait =
+        found != self.groups.end() && weft_collective(found->second.group, &none) == WEFT_AGAIN;
+    return must_wait ? -FI_EAGAIN : error;
+}
+
 ssize_t post(fid_ep *handle, fi_addr_t group, const Call &call, std::uint64_t flags, void *context)
 {
     Endpoint &self = as<Endpoint>(handle);
     const bool is_barrier = call.kind == FI_BARRIER;
     if (!is_barrier && element_size(call.kind, call.type, call.op) == 0)
-        return -FI_EOPNOTSUPP;
+        return refuse_turn(self, group, -FI_EOPNOTSUPP);
     if ((flags & (FI_INJECT | FI_TRIGGER | FI_REMOTE_CQ_DATA | FI_FENCE)) != 0)
-        return -FI_EBADFLAGS;
+        return refuse_turn(self, group, -FI_EBADFLAGS);
     bool is_joined = false;
     const ssize_t result = self.post([&] {
         const auto found = self.groups.find(group);
@@ -170,7 +182,7 @@ ssize_t from_message(fid_ep *handle, const fi_msg_collective *message, fi_ioc *r
                      std::size_t result_count, std::uint64_t flags)
 {
     if (message->iov_count > 1 || result_count > 1)
-        return -FI_EINVAL;
+        return refuse_turn(as<Endpoint>(handle), message->coll_addr, -FI_EINVAL);
     const fi_ioc input = message->iov_count != 0 ? *message->msg_iov : fi_ioc{};
     const fi_ioc result = result_count != 0 ? *results : fi_ioc{};
     const Call call = {message->coll,

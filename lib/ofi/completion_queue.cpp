@@ -120,13 +120,13 @@ const char *explain(fid_cq *, int number, const void *explanation, char *buffer,
     return buffer;
 }
 
-int control(fid *queue, int command, void *argument)
+int control_queue(fid *queue, int command, void *argument)
 {
     return as<CompletionQueue>(queue).wait_object.control(command, argument);
 }
 
 template <typename Entry>
-fi_ops_cq operations = {
+fi_ops_cq queue_operations = {
     .size = sizeof(fi_ops_cq),
     .read = read<Entry>,
     .readfrom = read_from<Entry>,
@@ -143,13 +143,13 @@ fi_ops_cq *operations_for(fi_cq_format format)
     switch (format) {
     case FI_CQ_FORMAT_UNSPEC:
     case FI_CQ_FORMAT_CONTEXT:
-        return &operations<fi_cq_entry>;
+        return &queue_operations<fi_cq_entry>;
     case FI_CQ_FORMAT_MSG:
-        return &operations<fi_cq_msg_entry>;
+        return &queue_operations<fi_cq_msg_entry>;
     case FI_CQ_FORMAT_DATA:
-        return &operations<fi_cq_data_entry>;
+        return &queue_operations<fi_cq_data_entry>;
     case FI_CQ_FORMAT_TAGGED:
-        return &operations<fi_cq_tagged_entry>;
+        return &queue_operations<fi_cq_tagged_entry>;
     }
     return nullptr;
 }
@@ -157,7 +157,7 @@ fi_ops_cq *operations_for(fi_cq_format format)
 } // namespace
 
 fi_ops CompletionQueue::base_operations =
-    base_table(close_in_domain<CompletionQueue>, unsupported, control);
+    base_table(close_in_domain<CompletionQueue>, unsupported, control_queue);
 
 CompletionQueue::CompletionQueue(Domain &owner, const fi_cq_attr &attributes)
     : fid_cq{{}, operations_for(attributes.format)}, domain(owner),

@@ -7,6 +7,8 @@
 
 #include <rdma/fi_cm.h>
 
+#include <thread>
+
 namespace weft::ofi {
 namespace {
 
@@ -105,6 +107,7 @@ int ConnectedEndpoint::accept(std::span<const std::byte> data)
 
 void ConnectedEndpoint::on_event(const weft_completion &event)
 {
+    is_over_ = event.tag == WEFT_SHUT_DOWN || event.status != WEFT_OK;
     if (event.tag == WEFT_SHUT_DOWN) {
         if (!shut_down_here_)
             events->add_connection_event(FI_SHUTDOWN, &fid, nullptr, {});
@@ -120,12 +123,21 @@ void ConnectedEndpoint::on_event(const weft_completion &event)
 
 int ConnectedEndpoint::shut_down()
 {
-    const Domain::Lock lock(*domain);
-    if (!feed_)
-        return -FI_ENOTCONN;
-    const weft_status status = weft_shutdown(endpoint);
-    shut_down_here_ |= status == WEFT_OK;
-    return status == WEFT_OK ? 0 : refusal(status);
+    {
+        const Domain::Lock lock(*domain);
+        if (!feed_)
+            return -FI_ENOTCONN;
+        if (const weft_status status = weft_shutdown(endpoint))
+            return refusal(status);
+        shut_down_here_ = true;
+    }
+    // fi_cm(3) has the buffers free on return. A silent peer fails within peer_timeout.
+    for (bool was_over = false; !was_over; std::this_thread::yield()) {
+        const Domain::Lock lock(*domain);
+        was_over = is_over_; // The poll after that cancels what is pending.
+        feed_->collect();
+    }
+    return 0;
 }
 
 int ConnectedEndpoint::get_peer(void *bytes, std::size_t *length)

@@ -32,6 +32,7 @@ private:
     weft_peer called_ = WEFT_ANY_PEER;
     EventFeed *feed_ = nullptr;
     bool shut_down_here_ = false;
+    bool is_over_ = false;
 };
 
 } // namespace weft::ofi

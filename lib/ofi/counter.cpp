@@ -41,13 +41,13 @@ int wait(fid_cntr *counter, std::uint64_t threshold, int timeout)
     return guarded([&] { return as<Counter>(counter).wait(threshold, timeout); });
 }
 
-int control(fid *counter, int command, void *argument)
+int control_counter(fid *counter, int command, void *argument)
 {
     return as<Counter>(counter).wait_object.control(command, argument);
 }
 
-fi_ops_cntr operations = {
-    .size = sizeof operations,
+fi_ops_cntr counter_operations = {
+    .size = sizeof counter_operations,
     .read = read<&weft_counts::done>,
     .readerr = read<&weft_counts::failed>,
     .add = add<&weft_counts::done>,
@@ -59,10 +59,11 @@ fi_ops_cntr operations = {
 
 } // namespace
 
-fi_ops Counter::base_operations = base_table(close_in_domain<Counter>, unsupported, control);
+fi_ops Counter::base_operations =
+    base_table(close_in_domain<Counter>, unsupported, control_counter);
 
 Counter::Counter(Domain &owner, fi_wait_obj kind)
-    : fid_cntr{{}, &operations}, domain(owner), wait_object(owner, kind, [this] {
+    : fid_cntr{{}, &counter_operations}, domain(owner), wait_object(owner, kind, [this] {
           const weft_counts now = read();
           return now.done != seen.done || now.failed != seen.failed;
       })

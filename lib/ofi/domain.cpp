@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::uint64_t report_registrations = std::uint64_t{1} << 59; // FI_REG_MR, until 2.0.
 
-int bind(fid *handle, fid *other, std::uint64_t flags)
+int bind_domain(fid *handle, fid *other, std::uint64_t flags)
 {
     Domain &domain = as<Domain>(handle);
     const Domain::Lock lock(domain);
@@ -31,8 +31,8 @@ std::string_view launchers_job_key()
     return key && !std::getenv("WEFT_JOB_KEY") ? key : "";
 }
 
-fi_ops_domain operations = {
-    .size = sizeof operations,
+fi_ops_domain domain_operations = {
+    .size = sizeof domain_operations,
     .av_open = AddressVector::open,
     .cq_open = CompletionQueue::open,
     .endpoint = Endpoint::open,
@@ -52,10 +52,10 @@ fi_ops_domain operations = {
 
 } // namespace
 
-fi_ops Domain::base_operations = base_table(close_unless_used<Domain>, bind);
+fi_ops Domain::base_operations = base_table(close_unless_used<Domain>, bind_domain);
 
 Domain::Domain(Fabric &fabric, const fi_info &info)
-    : fid_domain{{}, &operations, &region_operations},
+    : fid_domain{{}, &domain_operations, &region_operations},
       // An event queue, which any thread may read, polls those with connections or groups.
       thread_safe(info.domain_attr->threading != FI_THREAD_DOMAIN ||
                   offer::type_of(info) == FI_EP_MSG || (info.caps & FI_COLLECTIVE) != 0),

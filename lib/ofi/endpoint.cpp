@@ -36,41 +36,6 @@ int control(fid *handle, int command, void *argument)
     return endpoint.domain->locked([&] { return endpoint.control(command, argument); });
 }
 
-/// Closing an endpoint cancels its receives, of which libfabric wants no word.
-class SilentCancellation {
-public:
-    SilentCancellation(std::initializer_list<CompletionQueue *> queues,
-                       std::span<const Use<Counter>> counters)
-    {
-        for (CompletionQueue *queue : queues) {
-            if (queue) {
-                queue->collect();
-                entries_before_[queue] = std::ssize(queue->held);
-            }
-        }
-        for (const Use<Counter> &counter : counters)
-            if (counter)
-                failures_before_[counter.get()] = counter->read().failed;
-    }
-
-    ~SilentCancellation()
-    {
-        for (const auto &[queue, before] : entries_before_) {
-            queue->collect();
-            const auto cancelled =
-                std::ranges::remove(queue->held.begin() + before, queue->held.end(),
-                                    WEFT_ERR_CANCELED, &weft_completion::status);
-            queue->held.erase(cancelled.begin(), cancelled.end());
-        }
-        for (const auto &[counter, before] : failures_before_)
-            counter->added.failed += before - counter->read().failed;
-    }
-
-private:
-    std::unordered_map<CompletionQueue *, std::ptrdiff_t> entries_before_;
-    std::unordered_map<Counter *, std::uint64_t> failures_before_;
-};
-
 } // namespace
 
 fi_ops Endpoint::base_operations = base_table(ofi::close, ofi::bind, ofi::control);
@@ -198,6 +163,9 @@ void Endpoint::add_bindings(weft_endpoint_options &options) const
         options.send_cq = transmit.queue->queue;
     if (receives && receive.queue)
         options.recv_cq = receive.queue->queue;
+    // libfabric wants no word of what closing cancels. But a shared context wants its buffers back,
+    // and so does the other context of an index.
+    options.flags |= transmits && receives && !receiver_ ? WEFT_QUIET : 0;
     weft_counters &to = options.counters;
     const std::array places = {&to.send,  &to.recv,        &to.read,
                                &to.write, &to.remote_read, &to.remote_write};
@@ -240,7 +208,7 @@ int Endpoint::enable()
         return result;
     weft_endpoint_options options{};
     add_bindings(options);
-    options.flags = type_ == FI_EP_DGRAM ? WEFT_DATAGRAM : 0;
+    options.flags |= type_ == FI_EP_DGRAM ? WEFT_DATAGRAM : 0;
     options.context = this;
     options.receiver = receiver_ ? receiver_->endpoint : nullptr;
     weft_endpoint *opened = nullptr;
@@ -256,11 +224,6 @@ int Endpoint::close()
         return 0;
     if (domain->parameters.stats)
         print_statistics(endpoint);
-    std::optional<SilentCancellation> silence;
-    if (!receiver_) // A shared context wants to know of the buffers that it gets back.
-        silence.emplace(
-            std::initializer_list<CompletionQueue *>{transmit.queue.get(), receive.queue.get()},
-            counters_);
     const weft_status status = weft_endpoint_close(endpoint);
     if (status == WEFT_ERR_BUSY)
         return refusal(status);

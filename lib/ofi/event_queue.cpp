@@ -52,7 +52,7 @@ const char *explain(fid_eq *, int number, const void *, char *buffer, std::size_
     return buffer;
 }
 
-int control(fid *handle, int command, void *argument)
+int control_events(fid *handle, int command, void *argument)
 {
     const EventQueue &queue = as<EventQueue>(handle);
     if (command == FI_GETWAITOBJ)
@@ -64,8 +64,8 @@ int control(fid *handle, int command, void *argument)
     return 0;
 }
 
-fi_ops_eq operations = {
-    .size = sizeof operations,
+fi_ops_eq event_operations = {
+    .size = sizeof event_operations,
     .read = read,
     .readerr =
         [](fid_eq *queue, fi_eq_err_entry *entry, std::uint64_t flags) {
@@ -79,11 +79,11 @@ fi_ops_eq operations = {
 } // namespace
 
 fi_ops EventQueue::base_operations =
-    base_table(close_unless_used<EventQueue>, unsupported, control);
+    base_table(close_unless_used<EventQueue>, unsupported, control_events);
 
 EventQueue::EventQueue(Fabric &fabric, const fi_eq_attr &attributes)
-    : fid_eq{{}, &operations}, can_block(attributes.wait_obj != FI_WAIT_NONE), fabric_(fabric),
-      epoll_(epoll_create1(EPOLL_CLOEXEC))
+    : fid_eq{{}, &event_operations}, can_block(attributes.wait_obj != FI_WAIT_NONE),
+      fabric_(fabric), epoll_(epoll_create1(EPOLL_CLOEXEC))
 {
     if (!watch(bell.descriptor()))
         throw std::bad_alloc();

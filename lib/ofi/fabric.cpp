@@ -28,8 +28,8 @@ int try_wait(fid_fabric *, fid **objects, int count)
     return 0;
 }
 
-fi_ops_fabric operations = {
-    .size = sizeof operations,
+fi_ops_fabric fabric_operations = {
+    .size = sizeof fabric_operations,
     .domain = Domain::open,
     .passive_ep = PassiveEndpoint::open,
     .eq_open = EventQueue::open,
@@ -52,7 +52,7 @@ int open_fabric(fi_fabric_attr *attributes, fid_fabric **fabric, void *context)
         return -FI_ENODATA;
     return guarded([&] {
         auto opened = std::make_unique<Fabric>();
-        opened->ops = &operations;
+        opened->ops = &fabric_operations;
         return hand_over(std::move(opened), FI_CLASS_FABRIC, context, fabric);
     });
 }

@@ -15,8 +15,8 @@ namespace {
 
 PassiveEndpoint &self(fid *handle) { return as<PassiveEndpoint>(handle); }
 
-fi_ops_ep options = {
-    .size = sizeof options,
+fi_ops_ep passive_options = {
+    .size = sizeof passive_options,
     .cancel = unsupported,
     .getopt =
         [](fid *, int level, int option, void *value, std::size_t *length) {
@@ -29,8 +29,8 @@ fi_ops_ep options = {
     .tx_size_left = unsupported,
 };
 
-fi_ops_cm management = {
-    .size = sizeof management,
+fi_ops_cm passive_management = {
+    .size = sizeof passive_management,
     .setname = unsupported,
     .getname =
         [](fid *handle, void *bytes, std::size_t *length) {
@@ -83,7 +83,7 @@ std::span<const std::byte> private_data(const void *data, std::size_t length)
 }
 
 PassiveEndpoint::PassiveEndpoint(const fi_info &info)
-    : fid_pep{{}, &options, &management}, info_(fi_dupinfo(&info), fi_freeinfo)
+    : fid_pep{{}, &passive_options, &passive_management}, info_(fi_dupinfo(&info), fi_freeinfo)
 {
     if (!info_)
         throw std::bad_alloc();

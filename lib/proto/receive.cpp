@@ -26,7 +26,10 @@ void let_go(Scope &scope, MultiReceive &multi)
     if (--multi.holders != 0)
         return;
     --scope.receiver->receives_pending;
-    scope.received.push(multi);
+    if (scope.is_dropped(multi))
+        scope.engine.blocks.give_back(&multi);
+    else
+        scope.received.push(multi);
 }
 
 } // namespace

@@ -119,6 +119,11 @@ public:
             --routes[slot_of(source)].directed;
     }
 
+    bool is_dropped(const Operation &operation) const
+    {
+        return drops_cancellations && operation.result.status == WEFT_ERR_CANCELED;
+    }
+
     /// Reports an operation whose result is filled in. It must be on no list.
     void report(Operation &operation, Completions &to, weft_counts *counter)
     {
@@ -126,6 +131,8 @@ public:
             engine.blocks.give_back(block);
         if ((operation.result.flags & wire::Label::inner) != 0)
             return engine.inner_done.push_back(operation);
+        if (is_dropped(operation)) [[unlikely]]
+            return engine.blocks.give_back(&operation);
         count(counter, operation.result.status);
         if (operation.quiet && operation.result.status == WEFT_OK)
             engine.blocks.give_back(&operation);
@@ -159,6 +166,7 @@ public:
     std::size_t receives_pending = 0;
     Counters counters{};
     bool closing = false;
+    bool drops_cancellations = false;
     void *context = nullptr; ///< For completions that answer no post.
     std::array<Matcher, spaces.size()> matchers;
     List<Claim, Claim> claims;

@@ -292,8 +292,12 @@ typedef struct weft_endpoint_options {
      */
     size_t lend_limit;
     size_t lend_minimum;
-    uint64_t flags; /**< WEFT_PEER_EVENT, WEFT_DATAGRAM, and those for a worker of its own. */
-    void *context;  /**< For completions with WEFT_REMOTE, WEFT_PEER_EVENT, WEFT_CONNECTION. */
+    /**
+     * WEFT_PEER_EVENT, WEFT_DATAGRAM, WEFT_OWN_NUMBER, and those for a worker of its own. With
+     * WEFT_QUIET, what closing cancels is neither reported nor counted.
+     */
+    uint64_t flags;
+    void *context; /**< For completions with WEFT_REMOTE, WEFT_PEER_EVENT, WEFT_CONNECTION. */
     /**
      * An endpoint of `worker` whose receives take this one's messages too, and which closes after
      * it. This one takes no posts of receives. Its messages still complete in its own queue.

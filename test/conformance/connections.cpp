@@ -54,7 +54,7 @@ struct Call {
     Node &client = pair.a;
     Node &server = pair.b;
     Endpoint accepted =
-        must(server.runtime.open_endpoint({.worker = &*server.worker, .context = this}));
+        must(server.runtime.open_endpoint({.worker = &server.worker.value(), .context = this}));
     Peer to_server{};
     Peer to_client{};
 };
@@ -159,6 +159,26 @@ TEST(both_sides_may_shut_down_at_once)
     check_event(call.server, next_of(call.accepted), WEFT_SHUT_DOWN);
 }
 
+TEST(each_send_that_crosses_a_shutdown_is_refused_or_delivered)
+{
+    Call call;
+    call.establish();
+    must(shut_down(call.client.endpoint));
+    std::uint64_t sent = 0;
+    poll_until([&] {
+        const Posted posted = call.accepted.send(call.to_client, std::span(&sent, 1),
+                                                 {.flags = WEFT_INJECT | WEFT_QUIET});
+        sent += posted ? 1 : 0;
+        return posted.status == WEFT_ERR_PEER_GONE || sent == 20;
+    });
+    check_event(call.client, call.client.next(), WEFT_SHUT_DOWN);
+    CHECK(sent > 0);
+    for (std::uint64_t id = 0, heard = 0; id < sent; ++id) {
+        call.client.recv(std::as_writable_bytes(std::span(&heard, 1)));
+        CHECK(call.client.expect().ok() && heard == id);
+    }
+}
+
 TEST(a_peer_that_closes_ends_the_connection_with_an_error)
 {
     Call call;
@@ -207,14 +227,14 @@ TEST(a_listener_serves_many_clients_on_a_queue_of_its_choice)
 {
     constexpr std::size_t count = 12;
     Pair pair({.shares_worker = true});
-    CompletionQueue events = must(pair.b.worker->open_queue());
-    Endpoint listener = must(pair.b.runtime.open_endpoint({.worker = &*pair.b.worker}));
+    CompletionQueue events = must(pair.b.worker.value().open_queue());
+    Endpoint listener = must(pair.b.runtime.open_endpoint({.worker = &pair.b.worker.value()}));
     must(listen(listener, &events));
     std::deque<Endpoint> clients;
     std::deque<Endpoint> servers;
     for (std::uint64_t id = 0; id < count; ++id) {
-        clients.push_back(must(pair.a.runtime.open_endpoint({.worker = &*pair.a.worker})));
-        servers.push_back(must(pair.b.runtime.open_endpoint({.worker = &*pair.b.worker})));
+        clients.push_back(must(pair.a.runtime.open_endpoint({.worker = &pair.a.worker.value()})));
+        servers.push_back(must(pair.b.runtime.open_endpoint({.worker = &pair.b.worker.value()})));
         must(connect(clients.back(), must(pair.a.runtime.add_peer(listener.address())),
                      {.data = std::as_bytes(std::span(&id, 1))}));
     }

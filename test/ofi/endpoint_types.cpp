@@ -135,7 +135,10 @@ struct Trio {
 
     void join_all()
     {
-        for (const std::size_t rank : {0U, 1U, 2U})
+        fi_av_set_attr universe{};
+        universe.flags = FI_UNIVERSE;
+        join(0, must_open(fi_av_set, sides[0].av.get(), &universe));
+        for (const std::size_t rank : {1U, 2U})
             join(rank, set(rank, 0, 2));
         for (const std::size_t rank : {0U, 1U, 2U})
             await_join(rank, groups[rank].get());
@@ -154,8 +157,8 @@ TEST(each_endpoint_type_is_offered_with_its_own_limits)
     const fi_info *connected = all->next;
     CHECK(connected && connected->ep_attr->type == FI_EP_MSG && (connected->caps & FI_RMA) != 0);
     const fi_info *datagram = connected->next;
-    CHECK(datagram && datagram->ep_attr->type == FI_EP_DGRAM && (datagram->caps & FI_RMA) == 0);
-    CHECK(datagram->ep_attr->max_msg_size == 1400 && datagram->tx_attr->msg_order == 0);
+    CHECK(datagram && datagram->ep_attr->type == FI_EP_DGRAM && (datagram->caps & FI_RMA) == 0 &&
+          datagram->ep_attr->max_msg_size == 1400 && datagram->tx_attr->msg_order == 0);
     CHECK_EQ(all->caps & FI_COLLECTIVE, 0U);
     hints->caps = FI_COLLECTIVE;
     const Info collective = get_info(hints.get());
@@ -188,7 +191,11 @@ TEST(a_connection_carries_messages_and_writes_until_it_is_shut_down)
     CHECK(target.has(100, 3));
 
     POST(fi_recv(call.server.ep, nullptr, 0, nullptr, 0, context(2)));
+    POST(fi_recv(call.client.ep, nullptr, 0, nullptr, 0, context(3)));
     CHECK_EQ(fi_shutdown(call.client.ep, 0), 0);
+    fi_cq_err_entry canceled{};
+    CHECK_EQ(fi_cq_readerr(call.client.cq.get(), &canceled, 0), 1);
+    CHECK(canceled.op_context == context(3) && canceled.err == FI_ECANCELED);
     expect_event(call.events.get(), FI_SHUTDOWN, &call.server.ep->fid);
     call.server.expect(context(2), FI_MSG | FI_RECV, FI_ECANCELED);
     CHECK_EQ(fi_inject(call.client.ep, nullptr, 0, 0), -FI_ECONNRESET);
@@ -338,6 +345,14 @@ TEST(collectives_report_bad_roots_other_counts_and_lost_members)
     }
     for (const Eventful &side : trio.sides)
         side.expect(context(7), FI_COLLECTIVE, FI_EINVAL);
+
+    // The provider's own refusal takes its turn too.
+    CHECK_EQ(fi_allreduce(trio.sides[0].ep, &data[0], 1, nullptr, &data[0], nullptr,
+                          fi_mc_addr(trio.groups[0].get()), FI_DOUBLE, FI_BAND, 0, nullptr),
+             -FI_EOPNOTSUPP);
+    CHECK(broadcast(1, 8, 0) == 0 && broadcast(2, 8, 0) == 0);
+    trio.sides[1].expect(context(7), FI_COLLECTIVE, FI_EINVAL);
+    trio.sides[2].expect(context(7), FI_COLLECTIVE, FI_EINVAL);
 
     CHECK_EQ(fi_close(&trio.sides[2].ep->fid), -FI_EBUSY);
     trio.groups[2].reset();

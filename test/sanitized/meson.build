@@ -54,19 +54,10 @@ foreach bed : ['shm', 'sim', 'mlx5-model', 'efa-model']
     endif
 endforeach
 
+# Each in a folder of its own: libfabric loads all the providers that it finds in one.
 if libfabric.found()
-    test('asan-ofi', executable('test-ofi', dependencies: ofi_part, link_args: flags['asan']),
-        depends: shared_library('weft-fi', provider_sources,
-            cpp_args: provider_arguments,
-            cpp_pch: precompiled,
-            dependencies: [cores['asan'], libfabric],
-            link_args: provider_link_arguments,
-            override_options: ['unity=off'],
-        ),
-        env: {'FI_PROVIDER_PATH': meson.current_build_dir()},
-        suite: 'sanitized',
-        timeout: 240,
-    )
+    subdir('asan')
+    subdir('tsan')
 endif
 
 # ThreadSanitizer must see the tests' own atomics too.
