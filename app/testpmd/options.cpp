@@ -239,8 +239,10 @@ Outcome set_switch(Test &test, const std::string &setting, const Given &given)
     const Handling handling = setting == "touch" ? Handling::touch : Handling::verify;
     if (setting == "pool")
         test.pool = on;
-    else if (on || test.handling == handling)
-        test.handling = on ? handling : Handling::none;
+    else if (on)
+        test.handling = std::max(test.handling, handling);
+    else if (test.handling == handling)
+        test.handling = Handling::none;
     return {};
 }
 

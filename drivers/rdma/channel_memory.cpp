@@ -105,8 +105,9 @@ link::Read Channel::start_copy(Bytes description, std::uint64_t offset, Segments
     if (live_copies_ == max_copies)
         return {.outcome = link::Read::Outcome::busy};
     const std::optional<Extents> remote = Extents::read(description, offset, length);
-    const bool can = is_open() && (abilities_ & ability_for(direction)) != 0 && remote;
-    void *block = can ? hub_.records.take() : nullptr;
+    if (!remote || !is_open() || (abilities_ & ability_for(direction)) == 0)
+        return {};
+    void *block = hub_.records.take();
     if (!block)
         return {};
     ++live_copies_;

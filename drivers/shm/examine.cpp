@@ -8,7 +8,6 @@
 #include <sys/prctl.h>
 
 namespace weft::shm {
-namespace {
 
 Readings examine_rings(const Options &options, std::string_view driver)
 {
@@ -50,13 +49,6 @@ Readings examine_kernel_copies(const Options &options)
         return denied("this process is not dumpable",
                       "run the program without setuid or file capabilities");
     return offered(item, "process_vm_readv and process_vm_writev, between processes of one user");
-}
-
-} // namespace
-
-Sheet examine_host(const Options &options, std::string_view driver)
-{
-    return {examine_rings(options, driver), examine_kernel_copies(options)};
 }
 
 } // namespace weft::shm

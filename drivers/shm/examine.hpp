@@ -6,7 +6,8 @@
 
 namespace weft::shm {
 
-/// As link::Device::examine.
-Sheet examine_host(const Options &options, std::string_view driver);
+Readings examine_rings(const Options &options, std::string_view driver);
+/// Some sandboxes kill a process that tries.
+Readings examine_kernel_copies(const Options &options);
 
 } // namespace weft::shm

@@ -55,6 +55,8 @@ Sheet host_of(const Runtime &runtime)
                                  ? named->device->examine(driver.name)
                                  : driver.configure(none)->examine(driver.name))
             (row.fields.front().text == driver.name ? drivers : features).push_back(std::move(row));
+        if (named != runtime.devices.end())
+            append_rows(features, named->device->examine_in_use());
     }
     for (const link::OptionalDriver &driver : link::optional_drivers())
         if (std::ranges::count(link::drivers(), driver.name, &link::Driver::name) == 0)
@@ -79,13 +81,13 @@ Listing::~Listing()
 
 void Listing::add(std::shared_ptr<Desk> desk)
 {
-    const std::scoped_lock lock(listings().mutex);
+    const std::scoped_lock lock(desks_mutex_);
     desks_.push_back(std::move(desk));
 }
 
 void Listing::remove(const std::shared_ptr<Desk> &desk)
 {
-    const std::scoped_lock lock(listings().mutex);
+    const std::scoped_lock lock(desks_mutex_);
     std::erase(desks_, desk);
 }
 
@@ -101,8 +103,8 @@ Sheet Listing::report(const Runtime *only, weft_topic topic)
             return host_of(listing->runtime_);
         if (topic == WEFT_TOPIC_CONFIG)
             append_rows(rows, settings_of(listing->runtime_));
-        else
-            desks.insert(desks.end(), listing->desks_.begin(), listing->desks_.end());
+        const std::scoped_lock desks_lock(listing->desks_mutex_);
+        desks.insert(desks.end(), listing->desks_.begin(), listing->desks_.end());
     }
     lock.unlock();
     std::ranges::sort(desks, {}, &Desk::number);

@@ -5,6 +5,7 @@
 #include "runtime/readings.hpp"
 
 #include <memory>
+#include <mutex>
 
 namespace weft::core {
 
@@ -27,6 +28,7 @@ public:
 
 private:
     const Runtime &runtime_;
+    mutable std::mutex desks_mutex_; ///< Apart: a report on the host holds the list for long.
     std::vector<std::shared_ptr<Desk>> desks_;
 };
 

@@ -55,15 +55,31 @@ void Observer::forget(const proto::Connection &connection)
         survey_->note_leaving(connection);
 }
 
-void Observer::note_rest() { has_rested_ |= !Helper::is_this_thread(); }
+void Observer::note_handover(const proto::Connection &connection)
+{
+    ended_[connection.driver].totals.add_counts(connection);
+}
+
+void Observer::note_rest()
+{
+    if (Helper::is_this_thread())
+        return;
+    has_rested_ = true;
+    awake_since_.reset();
+}
+
+void Observer::note_waking(Instant now)
+{
+    if (!Helper::is_this_thread())
+        awake_since_ = now;
+}
 
 void Observer::tick(Instant now)
 {
     is_helped_ = Helper::is_this_thread();
     if (!is_helped_) {
-        if (polled_at_ && !has_rested_)
-            longest_pause_ = std::max(longest_pause_, now - *polled_at_);
-        polled_at_ = now;
+        longest_pause_ = std::max(longest_pause_, now - awake_since_.value_or(now));
+        polled_at_ = awake_since_ = now;
         thread_ = own_thread();
     }
     try {

@@ -18,11 +18,14 @@ public:
 
     void add(proto::Connection &connection);
     void note_failure(const proto::Connection &connection, std::string words);
+    /// Another link is about to take it over. What it has counted stays with this one too.
+    void note_handover(const proto::Connection &connection);
     void forget(const proto::Connection &connection);
 
     void tick(Instant now);
     /// The worker is about to sleep.
     void note_rest();
+    void note_waking(Instant now);
     /// Whether it needs the next tick.
     bool is_busy() const { return survey_.has_value(); }
 
@@ -46,6 +49,7 @@ private:
 
     // Of the application's threads, and not the helper.
     std::optional<Instant> polled_at_;
+    std::optional<Instant> awake_since_; ///< The last tick or waking, unless it has slept since.
     pid_t thread_;
     Duration longest_pause_{};
     bool has_rested_ = false; ///< Since the last tick.

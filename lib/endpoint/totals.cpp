@@ -52,6 +52,13 @@ void Totals::add(const proto::Connection &connection)
         values_[at] += columns[at].of(connection);
 }
 
+void Totals::add_counts(const proto::Connection &connection)
+{
+    for (std::size_t at = 0; at < size; ++at)
+        if (columns[at].kind == WEFT_FIELD_COUNT)
+            values_[at] += columns[at].of(connection);
+}
+
 void Totals::add(const Totals &other)
 {
     for (std::size_t at = 0; at < size; ++at)

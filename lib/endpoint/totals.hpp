@@ -17,6 +17,8 @@ public:
     static constexpr std::size_t size = 20;
 
     void add(const proto::Connection &connection);
+    /// Without the levels.
+    void add_counts(const proto::Connection &connection);
     void add(const Totals &other);
     void report(Readings &row) const;
 

@@ -247,6 +247,10 @@ void OpenLink::replaced(link::Channel &channel, link::ChannelPtr carrier, std::s
 {
     proto::Connection &connection = proto::Connection::of(channel);
     const ConfiguredDevice &next = *device.carrier;
+    try {
+        worker.observer->note_handover(connection);
+    } catch (const std::bad_alloc &) { // NOLINT(bugprone-empty-catch): only counts are lost
+    }
     connection.use(std::move(carrier), next.driver.c_str(), next.thresholds);
     ++worker.events;
     try {

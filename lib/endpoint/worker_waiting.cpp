@@ -159,6 +159,8 @@ bool Worker::sleep(Instant now, Instant limit)
     attended_until_.store(until, std::memory_order_relaxed);
     const auto sleep = [&] { runtime.clock->sleep(prepared.descriptors, until); };
     sleepers_ ? sleepers_->lead(sleep) : sleep();
+    if (observer)
+        observer->note_waking(runtime.clock->now());
     prepared.descriptors.pop_back();
     return std::ranges::any_of(prepared.descriptors, &pollfd::revents);
 }

@@ -58,6 +58,8 @@ public:
     /// Whether a link would open on this host, in a row named `driver`; and a row for each thing
     /// that only this driver needs. It disturbs no link that is open.
     virtual Sheet examine(std::string_view /*driver*/) const { return {}; }
+    /// Further rows, from trials that could harm a process which does not use this driver.
+    virtual Sheet examine_in_use() const { return {}; }
 };
 
 struct Driver {

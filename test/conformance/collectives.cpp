@@ -27,7 +27,8 @@ struct Team {
     {
         for (std::size_t rank = 0; rank < size; ++rank) {
             Node &node = rank % 2 == 0 ? nodes.a : nodes.b;
-            members.push_back({node, must(node.runtime.open_endpoint({.worker = &*node.worker}))});
+            members.push_back(
+                {node, must(node.runtime.open_endpoint({.worker = &node.worker.value()}))});
         }
         for (Member &member : members) {
             for (const Member &other : members)
@@ -37,7 +38,7 @@ struct Team {
         }
     }
 
-    Group &operator[](std::size_t rank) { return *members[rank].group; }
+    Group &operator[](std::size_t rank) { return members[rank].group.value(); }
 
     Completion next(std::size_t rank)
     {
@@ -379,7 +380,7 @@ TEST(a_group_refuses_bad_input)
     CHECK_CONTAINS(refusal({self}, ~std::uint64_t{0}, WEFT_ERR_LIMIT), "44 bits");
     CHECK_CONTAINS(must_fail(first.endpoint.close(), WEFT_ERR_BUSY), "a group open");
 
-    CompletionQueue foreign = must(team.nodes.b.worker->open_queue());
+    CompletionQueue foreign = must(team.nodes.b.worker.value().open_queue());
     Group alone = must(Group::open(first.endpoint, {&self, 1}, 1));
     Trial trial({WEFT_ALLREDUCE, 4}, 0, 1);
     const auto refused = [&](auto &&spoil) {
@@ -400,42 +401,50 @@ TEST(a_group_refuses_bad_input)
     Trial::check(first.node.runtime, team.next(0));
 }
 
-TEST(a_member_that_closes_its_group_fails_the_others_operations)
+namespace {
+
+/// It leaves after so many polls in an all-to-all, or with -1 before it.
+void close_in_the_middle(std::size_t leaver, int polls)
 {
     constexpr std::size_t size = 5;
-    for (const std::size_t leaver : {0U, 4U}) {
-        for (const int polls : {-1, 0, 3, 10}) {
-            std::deque<Trial> trials;
-            Team team(size);
-            team.run({WEFT_BARRIER});
-            for (std::size_t rank = 0; rank < size; ++rank)
-                if (rank != leaver || polls >= 0)
-                    CHECK(trials.emplace_back(Trial::Shape{WEFT_ALLTOALL, 30'000}, rank, size)
-                              .post(team[rank]));
-            for (int left = polls; left > 0; --left)
-                for (Team::Member &member : team.members)
-                    member.endpoint.poll({});
-            team.members[leaver].group.reset();
+    std::deque<Trial> trials;
+    Team team(size);
+    team.run({WEFT_BARRIER});
+    for (std::size_t rank = 0; rank < size; ++rank)
+        if (rank != leaver || polls >= 0)
+            CHECK(trials.emplace_back(Trial::Shape{WEFT_ALLTOALL, 30'000}, rank, size)
+                      .post(team[rank]));
+    for (int left = polls; left > 0; --left)
+        for (Team::Member &member : team.members)
+            member.endpoint.poll({});
+    team.members[leaver].group.reset();
 
-            // It may have got far enough for some, but the next operation fails on all.
-            for (std::size_t rank = 0; rank < size; ++rank) {
-                if (rank == leaver && polls < 0)
-                    continue;
-                if (const Completion done = team.next(rank); done.ok() && polls > 0)
-                    Trial::check(team.members[rank].node.runtime, done);
-                else
-                    CHECK_EQ(done.status, rank == leaver ? WEFT_ERR_CANCELED : WEFT_ERR_PEER_GONE);
-                CHECK(rank == leaver || team[rank].barrier());
-            }
-            for (std::size_t rank = 0; rank < size; ++rank)
-                if (rank != leaver)
-                    CHECK_CONTAINS(team.expect_failure(rank, WEFT_ERR_PEER_GONE),
-                                   "lost rank " + show(leaver));
-            // Nothing is left waiting.
-            team.nodes.a.expect_idle();
-            team.nodes.b.expect_idle();
-        }
+    // It may have got far enough for some, but the next operation fails on all.
+    for (std::size_t rank = 0; rank < size; ++rank) {
+        if (rank == leaver && polls < 0)
+            continue;
+        if (const Completion done = team.next(rank); done.ok() && polls > 0)
+            Trial::check(team.members[rank].node.runtime, done);
+        else
+            CHECK_EQ(done.status, rank == leaver ? WEFT_ERR_CANCELED : WEFT_ERR_PEER_GONE);
+        CHECK(rank == leaver || team[rank].barrier());
     }
+    for (std::size_t rank = 0; rank < size; ++rank)
+        if (rank != leaver)
+            CHECK_CONTAINS(team.expect_failure(rank, WEFT_ERR_PEER_GONE),
+                           "lost rank " + show(leaver));
+    // Nothing is left waiting.
+    team.nodes.a.expect_idle();
+    team.nodes.b.expect_idle();
+}
+
+} // namespace
+
+TEST(a_member_that_closes_its_group_fails_the_others_operations)
+{
+    for (const std::size_t leaver : {0U, 4U})
+        for (const int polls : {-1, 0, 3, 10})
+            close_in_the_middle(leaver, polls);
 }
 
 TEST(a_member_that_was_never_there_fails_the_operation)

@@ -1,11 +1,16 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Counters against known traffic, and what is said to wait. test/lcores has the other threads.
-#include "conformance/node.hpp"
+#include "conformance/processes.hpp"
+#include "conformance/sleep.hpp"
 
 #include <weft/collective.hpp>
 #include <weft/telemetry.hpp>
 
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <map>
+#include <thread>
 
 using namespace weft;
 using namespace weft::test;
@@ -245,4 +250,29 @@ TEST(reports_have_the_settings_in_effect_and_refuse_an_unknown_topic)
     CHECK_CONTAINS(
         must_fail(Report::of(node.endpoint, Topic(WEFT_TOPIC_HOST + 1)), WEFT_ERR_INVALID),
         "no topic 7");
+}
+
+TEST(work_between_two_waits_counts_as_a_pause)
+{
+    need_real_time();
+    Node node(0);
+    Completion room[1];
+    CHECK(node.endpoint.wait(room, 5ms).empty());
+    std::this_thread::sleep_for(60ms);
+    CHECK(node.endpoint.wait(room, 5ms).empty());
+    CHECK(std::stoull(first_row(node, WEFT_TOPIC_WORKERS).at("longest_pause_ms")) >= 50);
+}
+
+TEST(a_forked_child_is_refused_a_report)
+{
+    need_processes();
+    Node node(0);
+    const pid_t child = fork();
+    if (child == 0) {
+        const Result<Report> report = Report::of(node.runtime, WEFT_TOPIC_WORKERS);
+        _exit(!report && report.error().message.find("forked") != std::string::npos ? 0 : 1);
+    }
+    int status = -1;
+    CHECK_EQ(waitpid(child, &status, 0), child);
+    CHECK_EQ(status, 0);
 }

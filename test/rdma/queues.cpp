@@ -107,7 +107,7 @@ TEST(every_length_passes_at_every_place_in_the_rings_and_past_their_counters)
     Pair pair(on("mlx5", ",receives=8"), on("verbs", ",receives=8"));
     pair.shake_hands();
     // 211 is prime, so each length meets each place, and more than 65536 packets go each way.
-    for (std::uint64_t round = 0; round < 211 * 320; ++round) {
+    for (std::uint64_t round = 0; round < std::uint64_t{211} * 320; ++round) {
         const std::vector<std::byte> out = payload(round % 211, round);
         send_and_check(pair.a, pair.to_b, pair.b, out);
         send_and_check(pair.b, pair.to_a, pair.a, out);
@@ -409,7 +409,7 @@ TEST(a_receiver_that_is_not_ready_holds_up_no_one_else_and_gets_all_in_order)
             const auto start = Bed::current().now();
             poll_for(100ms);
             const auto pauses = static_cast<std::uint64_t>((Bed::current().now() - start) / 8ms);
-            CHECK(tries(&nic::Counts::not_ready) <= 64 * 4 * (10 + pauses));
+            CHECK(tries(&nic::Counts::not_ready) <= (10 + pauses) * 64 * 4);
         }
         pair.b.paused = false;
         for (std::uint64_t at = 0; at < count; ++at) {

@@ -60,7 +60,7 @@ public:
         for (std::size_t left = trials_.size(); left > 0; simulation.advance()) {
             CHECK(simulation.now() < limit);
             for (Completion room[8]; Machine & machine : machines_) {
-                for (const Completion &done : machine.queue->poll(room)) {
+                for (const Completion &done : machine.queue.value().poll(room)) {
                     check(machine.runtime, done);
                     --left;
                 }
@@ -122,7 +122,7 @@ TEST(no_member_sends_more_of_large_data_than_it_must)
                 std::size_t sent = 0;
                 for (const coll::Step &step : plan.steps)
                     sent += step.kind == coll::Step::Kind::send ? step.length : 0;
-                CHECK(sent <= (is_cut ? 2 : 1) * (size - 1) * part * sizeof(std::uint32_t));
+                CHECK(sent <= part * (is_cut ? 2 : 1) * (size - 1) * sizeof(std::uint32_t));
             }
         }
     }

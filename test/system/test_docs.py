@@ -34,6 +34,16 @@ class Docs(SystemTest):
         lines = re.findall(r"page\.md:(\d+):(?:\d+: error| this looks)", complaints_about([page]))
         self.assertCountEqual(lines, ["4", "7", "11"])
 
+    def test_each_link_leads_to_a_file_and_a_heading(self):
+        for page in [*ROOT.glob("*.md"), *ROOT.glob("doc/**/*.md")]:
+            prose = re.sub(r"(?s)```.*?```", "", page.read_text())
+            for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
+                target = page.parent / file if file else page
+                self.assertTrue(target.exists(), f"{page.name}: {file}")
+                headings = re.findall(r"(?m)^#+ (.*)", target.read_text()) if anchor else [""]
+                anchors = [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+                self.assertIn(anchor, anchors, f"{page.name}: {file}")
+
     def test_each_message_in_troubleshooting_is_in_the_source(self):
         files = [*ROOT.glob("lib/**/*.?pp"), *ROOT.glob("drivers/**/*.?pp")]
         source = re.sub(r'"\s+"', "", "".join(file.read_text() for file in files))

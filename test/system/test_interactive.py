@@ -14,7 +14,8 @@ from pathlib import Path
 
 from harness import PATIENCE_SECONDS, TESTPMD, Outcome, Process, SystemTest, read_line
 
-RUNS = ["set size 4096", "set mode stream", "set verify on", "set count 300", "start"]
+RUNS = ["set size 4096", "set mode stream", "set verify on", "set touch on"]
+RUNS += ["set count 300", "start"]
 RUNS += ["set size 1k", "start", "start", "set op read", "set mode pingpong", "start", "quit"]
 
 
