@@ -232,7 +232,8 @@ TEST(room_on_the_link_wakes_the_descriptor)
         CHECK(fall_asleep(pair.a));
         for (int polls = 0; polls < 100; ++polls)
             pair.b.poll();
-        const bool woken = is_readable(pair.a.endpoint);
+        // A card that found no buffer tries again on a timer of its own.
+        const bool woken = is_readable(pair.a.endpoint, Bed::current().has_card() ? 20 : 0);
         pair.a.expect();
         CHECK(pair.b.expect().ok() && in.has(size - 1, 1));
         in.room()[0] = ~out[0];
