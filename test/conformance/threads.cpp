@@ -164,6 +164,8 @@ TEST(the_helper_takes_no_wake_up_away)
     const std::vector<std::byte> out = payload(1 << 20, 1);
     for (const std::uint32_t flags : with_helper) {
         Uneven pair(flags);
+        // Asked for now, since any call on a thread-safe worker sets the descriptor off.
+        pollfd descriptor{must(pair.busy.endpoint.descriptor()), POLLIN, 0};
         for (const bool armed_before : {true, false}) {
             // Quiet, as for a counter: no completion is there to show it.
             Inbox in(out.size());
@@ -174,7 +176,7 @@ TEST(the_helper_takes_no_wake_up_away)
             pair.poller.send(pair.to_busy, out);
             pair.poller.expect();
             poll_for(20ms);
-            CHECK(armed_before ? is_readable(pair.busy.endpoint) : !pair.busy.endpoint.arm());
+            CHECK(armed_before ? ::poll(&descriptor, 1, 0) == 1 : !pair.busy.endpoint.arm());
             pair.busy.recv({}, {.tag = 1});
             pair.poller.send(pair.to_busy, {}, {.tag = 1});
             pair.poller.expect();
