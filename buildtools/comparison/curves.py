@@ -4,7 +4,6 @@
 import subprocess
 from collections.abc import Mapping
 from pathlib import Path
-from statistics import median
 
 from .bench import Bench
 from .commands import Failure
@@ -31,12 +30,15 @@ def probes_for(unit: Unit, size: int) -> tuple[Probe, ...]:
 
 
 def measure(bench: Bench, unit: Unit, runs: int) -> Figures:
-    def medians(size: int) -> list[float]:
+    """The best run of each: a host that moves virtual cores about would make medians zigzag."""
+    best = min if unit is Unit.usec else max
+
+    def best_at(size: int) -> list[float]:
         probes = probes_for(unit, size)
         rounds = [[probe.measure(bench, unit) for probe in probes] for _ in range(runs)]
-        return [median(figures) for figures in zip(*rounds, strict=True)]
+        return [best(figures) for figures in zip(*rounds, strict=True)]
 
-    return {size: medians(size) for size in SIZES}
+    return {size: best_at(size) for size in SIZES}
 
 
 def panel(unit: Unit, figures: Figures) -> str:
@@ -76,7 +78,7 @@ def draw(panels: Mapping[Unit, Figures], picture: Path) -> None:
 def table(panels: Mapping[Unit, Figures]) -> str:
     heads = ["Bytes", *(f"{name}, {unit.value}" for unit in panels for name in COLOURS)]
     rows = (
-        [str(size), *(f"{figure:.3g}" for figures in panels.values() for figure in figures[size])]
+        [str(size), *(f"{figure:.4g}" for figures in panels.values() for figure in figures[size])]
         for size in next(iter(panels.values()))
     )
     return "\n".join(f"| {' | '.join(cells)} |" for cells in (heads, ["---"] * len(heads), *rows))

@@ -83,7 +83,8 @@ class UcxPerftest:
     @staticmethod
     def figure_in(output: str, unit: Unit) -> float:
         # The log goes to standard output too, with a time in brackets before each line.
-        names, values = (line.split(",") for line in output.splitlines() if line[:1].isalnum())
+        lines = (line.strip() for line in output.splitlines())
+        names, values = (line.split(",") for line in lines if line[:1].isalnum())
         column, scale = {
             Unit.usec: ("overall_lat", 1.0),
             Unit.mmsg_per_s: ("overall_mr", 1e-6),

@@ -8,8 +8,13 @@ namespace weft::core {
 
 void Report::deliver(const weft_completion &result)
 {
+    proto::Completions &to = queue_->completions;
+    if (to.direct != to.direct_end) {
+        *to.direct++ = result;
+        return drop();
+    }
     operation_->result = result;
-    queue_->completions.push(*std::exchange(operation_, nullptr));
+    to.push(*std::exchange(operation_, nullptr));
     --queue_->bindings;
 }
 
@@ -57,8 +62,9 @@ Status Layer::send(const Label &label, Bytes message, Waiter *waiter, std::uint3
 Status Layer::receive(const Label &label, std::uint64_t ignore, Room room, Waiter &waiter)
 {
     proto::Matcher &queues = endpoint_.matcher(wire::Label::inner);
-    const match::Pattern pattern = {{label.tag, label.peer}, ignore};
-    auto *message = static_cast<proto::Message *>(queues.unexpected.find(pattern));
+    auto *message = static_cast<proto::Message *>(
+        queues.unexpected.empty() ? nullptr
+                                  : queues.unexpected.find({{label.tag, label.peer}, ignore}));
     const bool awaits_peer = !message && label.peer != PeerId::any;
     if (endpoint_.closing || (awaits_peer && !is_connected(label.peer)))
         if (const Status dialled = endpoint_.dial(label.peer); dialled < 0)
@@ -69,7 +75,10 @@ Status Layer::receive(const Label &label, std::uint64_t ignore, Room room, Waite
         return refuse(endpoint_.engine.shortage());
     receive->buffer.set(room.data(), room.size());
     receive->role = proto::Receive::Role::single;
-    receive->pattern = pattern;
+    // One by one: a wide load of narrow stores would wait until the last send has left the core.
+    receive->pattern.wanted.tag = label.tag;
+    receive->pattern.wanted.source = label.peer;
+    receive->pattern.ignore = ignore;
     receive->context = &waiter;
     ++endpoint_.receives_pending;
     if (awaits_peer)
@@ -175,10 +184,9 @@ std::string Layer::failure_of(PeerId peer, Status status) const
 void Worker::run_layers()
 {
     while (proto::Operation *operation = engine.inner_done.pop_front()) {
-        const weft_completion result = operation->result;
+        if (auto *waiter = static_cast<Waiter *>(operation->result.context))
+            waiter->finished(operation->result);
         engine.blocks.give_back(operation);
-        if (result.context)
-            static_cast<Waiter *>(result.context)->finished(result);
     }
     // One that stirs itself again has its turn at the next poll.
     const Layer *last = stirred.back();

@@ -33,7 +33,7 @@ class Compare(SystemTest):
         self.assertFalse(AtMost(0.85).is_met([Pair(0.9, 1, floor=0.8)]))
 
     def test_ucx_figures_are_converted(self) -> None:
-        output = "overall_lat,overall_bw,overall_mr\n[1.5] UCX WARN a, b\n0.25,1000,4000000\n"
+        output = "overall_lat,overall_bw,overall_mr\n[1.5] UCX WARN a, b\n 0.25,1000,4000000\n"
         for unit, figure in {Unit.usec: 0.25, Unit.gb_per_s: 1.048576, Unit.mmsg_per_s: 4}.items():
             self.assertAlmostEqual(UcxPerftest.figure_in(output, unit), figure)
 
