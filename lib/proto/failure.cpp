@@ -103,7 +103,9 @@ void mark_messages(Connection &connection)
 bool confirm_delivery(Connection &connection)
 {
     mark_messages(connection);
-    return connection.channel->delivered_to_mark();
+    // The peer's own word may overtake that of the link.
+    return connection.channel->delivered_to_mark() ||
+           connection.confirmations.answered == connection.sent.unanswered();
 }
 
 } // namespace weft::proto

@@ -159,6 +159,18 @@ TEST(both_sides_may_shut_down_at_once)
     check_event(call.server, next_of(call.accepted), WEFT_SHUT_DOWN);
 }
 
+TEST(a_clean_shutdown_leaves_nothing_undelivered_whatever_the_link_says_last)
+{
+    for (int round = 0; round < 20; ++round) {
+        Call call;
+        call.establish();
+        call.client.send(call.to_server, payload(100, 1), {.flags = WEFT_INJECT | WEFT_QUIET});
+        must(shut_down(call.client.endpoint));
+        check_event(call.client, call.client.next(), WEFT_SHUT_DOWN);
+        CHECK(call.client.close());
+    }
+}
+
 TEST(each_send_that_crosses_a_shutdown_is_refused_or_delivered)
 {
     Call call;
