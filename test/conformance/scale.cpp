@@ -108,6 +108,8 @@ TEST(ten_thousand_clients_come_and_go_and_leave_nothing_behind)
                 CHECK(server.expect(WEFT_ERR_PEER_GONE).is(WEFT_PEER_EVENT));
             poll_for(1ms);
         }
+        // A queue pair outlasts its peer until the card has given its buffers back.
+        poll_for(Bed::current().has_card() ? 500ms : 0ms);
         server.expect_idle();
     };
     // The table keeps the names of the last thousand that have gone.
