@@ -13,6 +13,9 @@ TEST_PACKAGES=(gnuplot-nox dpdk dpdk-dev iproute2 nftables ethtool libfabric-bin
     netpipe-openmpi python3-mpi4py g++-aarch64-linux-gnu "${GUEST_PACKAGES[@]}"
     doxygen abigail-tools cmake git tshark man-db "${DEB_PACKAGES[@]}")
 
+# Most of a file's time goes on its headers, so files are compiled together.
+UNITY=(-Dunity=on -Dunity_size=20)
+
 # Without this, ccache passes on every file that has a precompiled header.
 export CCACHE_SLOPPINESS=pch_defines,time_macros
 
@@ -53,6 +56,6 @@ configure() {
 
 # build_release [TARGET...]: in build/
 build_release() {
-    configure build -Dbuildtype=release
+    configure build -Dbuildtype=release "${UNITY[@]}"
     ninja -C build "$@" >&2
 }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // All other processes send to rank 0 as fast as they can. It takes their messages as they come.
 #include "payload.hpp"
+#include "session.hpp"
 #include "team.hpp"
 
 namespace testpmd {

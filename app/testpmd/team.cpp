@@ -3,6 +3,7 @@
 
 #include "interrupt.hpp"
 #include "payload.hpp"
+#include "session.hpp"
 #include "sweep.hpp"
 
 namespace testpmd {
