@@ -2,6 +2,7 @@
 support_sources = files(
     'conformance/bed.cpp',
     'conformance/node.cpp',
+    'support/insides.cpp',
     'support/main.cpp',
     'support/process.cpp',
 )
@@ -41,21 +42,16 @@ subdir('lcores')
 # The library keeps the build's own level. Tests take longer to optimise than to run.
 test_optimisation = get_option('optimization') in ['2', '3'] ? ['-O1'] : []
 cunit = dependency('cunit')
-# Apart, since it sees the library's own weft::Address, and the other helpers the public one.
-insides = static_library('test-insides', 'support/insides.cpp',
-    dependencies: weft_deps,
-    include_directories: core_includes,
-)
 test_main = declare_dependency(
     dependencies: cunit,
     include_directories: '.',
-    link_with: [insides, static_library('test-main', support_sources,
+    link_with: static_library('test-main', support_sources,
         cpp_args: test_optimisation,
         cpp_pch: precompiled,
         dependencies: [weft_deps, cunit],
         include_directories: core_includes,
         override_options: ['unity=off'], # A program takes only the parts that it uses.
-    )],
+    ),
 )
 
 bed_archive = static_library('beds', bed_sources,
@@ -71,17 +67,14 @@ test_parts = {}
 test_programs = {}
 unit_test_deps += {'conformance': [bed_deps, declare_dependency(link_whole: bed_archive)]}
 foreach name, sources : unit_tests + {'conformance': conformance_sources}
-    # These mix files that see the public weft::Address with files that see the library's own.
-    together = get_option('unity') != 'off' and name not in ['runtime', 'endpoint', 'sim', 'ethdev']
     part = declare_dependency(
         dependencies: [test_main, unit_test_deps.get(name, [])],
         link_whole: static_library('tests-' + name, sources,
             build_by_default: false,
             cpp_args: test_optimisation,
-            cpp_pch: not together and sources.length() > 3 ? precompiled : [],
+            cpp_pch: get_option('unity') == 'off' and sources.length() > 3 ? precompiled : [],
             dependencies: [weft_deps, cunit],
             include_directories: core_includes,
-            override_options: together ? [] : ['unity=off'],
         ),
     )
     test_parts += {name: part}

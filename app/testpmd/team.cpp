@@ -22,7 +22,7 @@ weft::Result<> Member::assemble(std::span<const std::string> others)
 {
     addresses_ = {endpoint_.address()};
     for (const std::string &text : others) {
-        const weft::Result<weft::Address> address = weft::parse_address(text);
+        const weft::Result<weft_address> address = weft::parse_address(text);
         if (!address)
             return address.error();
         addresses_.push_back(*address);
@@ -47,7 +47,7 @@ weft::Result<> Member::join(std::size_t size)
 
 weft::Result<> Member::open_group()
 {
-    for (const weft::Address &address : addresses_) {
+    for (const weft_address &address : addresses_) {
         const weft::Result<weft::Peer> peer = runtime_->add_peer(address);
         if (!peer)
             return peer.error();
@@ -77,8 +77,11 @@ weft::Result<Run> Member::start(const Test &test, const Options &options)
     if (const weft::Result<> met = finish(group().barrier()); !met)
         return met.error();
     // Now, for at the end of the last round the others leave.
-    const std::vector<weft::Traffic> traffic = endpoint_.traffic();
-    return Run(test, traffic.empty() ? "self" : traffic.front().driver, options,
+    std::string driver = "self";
+    for (std::size_t rank = 0; rank < peers_.size() && driver == "self"; ++rank)
+        if (const weft::Result<weft::Path> path = endpoint_.path(peers_[rank]))
+            driver = path->driver;
+    return Run(test, driver, options,
                [this, part = *drill](std::uint64_t count) { return play(part, count); });
 }
 

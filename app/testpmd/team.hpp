@@ -42,7 +42,7 @@ private:
     weft::Result<Played> play(const Drill &drill, std::uint64_t count);
 
     weft::Runtime *runtime_;
-    std::vector<weft::Address> addresses_;
+    std::vector<weft_address> addresses_;
     std::vector<weft::Peer> peers_;
     Memory memory_;
     std::array<std::uint64_t, 3> tally_{}; ///< Of a round: nanoseconds, an interrupt, and errors.

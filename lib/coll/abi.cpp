@@ -25,7 +25,7 @@ weft_status weft_group_open(weft_endpoint *endpoint, const weft_group_options *o
         const Result<weft_group_options> given = read_options(options);
         if (!given)
             return given.error();
-        if (!given->members || given->count == 0)
+        if (!given->members || given->member_count == 0)
             return Error{WEFT_ERR_INVALID, "the group has no members; list this endpoint at least"};
         Endpoint &owner = unwrap(endpoint);
         const Call call(owner.worker);
@@ -36,7 +36,7 @@ weft_status weft_group_open(weft_endpoint *endpoint, const weft_group_options *o
         if (!layer)
             layer = std::make_unique<Groups>(owner);
         return hand_over(static_cast<Groups &>(*layer).open(weft::coll::GroupId{given->id},
-                                                            {given->members, given->count}),
+                                                            {given->members, given->member_count}),
                          group,
                          [](auto *opened) { return reinterpret_cast<weft_group *>(opened); });
     });

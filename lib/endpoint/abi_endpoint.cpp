@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The C ABI: workers, completion queues, counters and endpoints.
 #include "endpoint/abi.hpp"
-#include "runtime/text.hpp"
+#include "runtime/flags.hpp"
 #include "wire/address.hpp"
 
 using namespace weft;
@@ -31,7 +31,7 @@ Result<std::unique_ptr<Endpoint>> open_endpoint(Runtime &runtime, const Endpoint
     if (const Result<> shared = opened ? (*opened)->worker.share(worker_flags) : Result<>();
         !shared) {
         const Call call((*opened)->worker);
-        static_cast<void>((*opened)->close());
+        static_cast<void>((*opened)->close(0));
         return shared.error();
     }
     return opened;
@@ -154,11 +154,11 @@ weft_status weft_endpoint_open(weft_runtime *runtime, const weft_endpoint_option
         const Result<weft_endpoint_options> given = read_options(options);
         if (!given)
             return given.error();
-        constexpr std::uint64_t own_flags =
-            WEFT_PEER_EVENT | WEFT_DATAGRAM | WEFT_OWN_NUMBER | WEFT_QUIET;
-        if (const std::uint64_t odd = given->flags & ~(own_flags | Worker::sharing_flags))
-            return make_error(WEFT_ERR_INVALID, "the flags with value ", odd,
-                              " do not apply to an endpoint; weft.h lists those that do");
+        constexpr std::uint64_t own_flags = WEFT_PEER_EVENT | WEFT_DATAGRAM | WEFT_OWN_NUMBER;
+        if (Result<> valid =
+                check_flags(given->flags, own_flags | Worker::sharing_flags, "an endpoint");
+            !valid)
+            return valid;
         const Endpoint::Options chosen = {
             .listen = given->listen,
             .worker = reinterpret_cast<Worker *>(given->worker),
@@ -169,7 +169,6 @@ weft_status weft_endpoint_open(weft_runtime *runtime, const weft_endpoint_option
             .lend_minimum = given->lend_minimum,
             .peer_events = (given->flags & WEFT_PEER_EVENT) != 0,
             .datagrams = (given->flags & WEFT_DATAGRAM) != 0,
-            .closes_quietly = (given->flags & WEFT_QUIET) != 0,
             .context = given->context,
             .receiver = reinterpret_cast<Endpoint *>(given->receiver),
             .number =
@@ -182,12 +181,19 @@ weft_status weft_endpoint_open(weft_runtime *runtime, const weft_endpoint_option
 
 weft_status weft_endpoint_close(weft_endpoint *endpoint)
 {
+    return weft_endpoint_close_quietly(endpoint, 0);
+}
+
+weft_status weft_endpoint_close_quietly(weft_endpoint *endpoint, uint32_t flags)
+{
     if (!endpoint || unwrap(endpoint).worker.runtime.is_inherited())
         return WEFT_OK;
-    return guarded([&] {
+    return guarded([&]() -> Result<> {
+        if (Result<> valid = check_flags(flags, WEFT_SEND | WEFT_RECV, "closing"); !valid)
+            return valid;
         std::unique_ptr<Worker> own_worker; // It has to outlast the call.
         const Call call(unwrap(endpoint).worker);
-        Result<> closed = unwrap(endpoint).close();
+        Result<> closed = unwrap(endpoint).close(flags);
         if (closed.error().status != WEFT_ERR_BUSY) {
             own_worker = std::move(unwrap(endpoint).own_worker);
             delete &unwrap(endpoint);
@@ -222,13 +228,5 @@ weft_status weft_endpoint_path(weft_endpoint *endpoint, weft_peer peer, weft_pat
     return guarded({endpoint, path}, [&] {
         const Call call(unwrap(endpoint).worker);
         return write_record(unwrap(endpoint).path(PeerId{peer}), path);
-    });
-}
-
-weft_status weft_endpoint_traffic(weft_endpoint *endpoint, size_t index, weft_traffic *traffic)
-{
-    return guarded({endpoint, traffic}, [&] {
-        const Call call(unwrap(endpoint).worker);
-        return write_record(unwrap(endpoint).traffic(index), traffic);
     });
 }

@@ -29,17 +29,17 @@ weft_status weft_launch(weft_runtime *runtime, const weft_launch_options *option
     });
 }
 
-weft_status weft_address_sibling(const weft_address *first, size_t worker, size_t endpoint,
+weft_status weft_address_sibling(const weft_address *first, size_t worker, uint32_t number,
                                  weft_address *sibling)
 {
     return guarded({first, sibling}, [&]() -> Result<> {
         Result<Address> decoded = wire::decode(*first);
         if (!decoded)
             return decoded.error();
-        if (endpoint > UINT16_MAX)
-            return make_error(WEFT_ERR_LIMIT, "there is no endpoint ", endpoint,
+        if (number > UINT16_MAX)
+            return make_error(WEFT_ERR_LIMIT, "there is no endpoint ", number,
                               "; count up to 65535");
-        decoded->context = static_cast<ContextId>(endpoint);
+        decoded->context = static_cast<ContextId>(number);
         return hand_over(on_worker(*decoded, worker), sibling,
                          [](const Address &found) { return wire::encode(found); });
     });

@@ -57,12 +57,10 @@ Result<> check(const Runtime &runtime, const Endpoint::Options &options)
     return {};
 }
 
-void add_traffic(weft_traffic &total, const Connection &connection)
+std::uint64_t operations_so_far(const Connection &connection)
 {
-    total.sent += connection.sent.unanswered() + connection.sent.read;
-    total.received += connection.received;
-    total.rma += connection.sent.rma;
-    total.atomics += connection.sent.atomics;
+    const auto &sent = connection.sent;
+    return sent.unanswered() + sent.read + sent.rma + sent.atomics + connection.received;
 }
 
 } // namespace
@@ -76,7 +74,7 @@ Endpoint::Endpoint(std::unique_ptr<Worker> created, Worker &used, const Options 
       recv_queue_(options.recv_queue ? *options.recv_queue : own_queue),
       receive_limit_(options.lend_limit == 0 && !options.receiver ? max_receives : 0),
       quick_limit_(options.datagrams ? 0 : receive_limit_), counters_(options.counters),
-      peer_events_(options.peer_events), closes_quietly_(options.closes_quietly)
+      peer_events_(options.peer_events)
 {
     context = options.context;
     if (options.receiver)
@@ -294,7 +292,6 @@ void Endpoint::forget(Connection &connection)
     connections_.remove(connection);
     worker.runtime.peers.release(connection.peer);
     worker.observer->forget(connection);
-    add_traffic(past_traffic_[connection.driver], connection);
 }
 
 void Endpoint::review(Instant now)
@@ -307,9 +304,7 @@ void Endpoint::review(Instant now)
         if (connection.failed())
             continue;
         proto::mark_messages(connection);
-        weft_traffic so_far{};
-        add_traffic(so_far, connection);
-        if (const std::uint64_t sum = so_far.sent + so_far.received + so_far.rma + so_far.atomics;
+        if (const std::uint64_t sum = operations_so_far(connection);
             std::exchange(connection.traffic_at_review, sum) != sum)
             connection.active_at = now;
         connection.channel->awaited =
@@ -317,21 +312,6 @@ void Endpoint::review(Instant now)
             !connection.receiving.empty() || !connection.served.empty() ||
             routes[slot_of(connection.peer)].directed != 0 || awaits_sole_peer;
     }
-}
-
-Result<weft_traffic> Endpoint::traffic(std::size_t index)
-{
-    for (const Connection &connection : connections_)
-        past_traffic_.try_emplace(connection.driver);
-    if (index >= past_traffic_.size())
-        return make_error(WEFT_ERR_NOT_FOUND, "the endpoint has used ", past_traffic_.size(),
-                          " drivers; count from 0");
-    auto [driver, total] = *std::next(past_traffic_.begin(), static_cast<std::ptrdiff_t>(index));
-    total.driver = driver.data();
-    for (const Connection &connection : connections_)
-        if (connection.driver == driver)
-            add_traffic(total, connection);
-    return total;
 }
 
 void Endpoint::report_queues(Readings &row) const
@@ -382,10 +362,6 @@ Result<weft_path> Endpoint::path(PeerId peer)
                      .driver = connection.driver,
                      .eager_limit = std::min(connection.thresholds.eager_limit, fits),
                      .rendezvous_from = connection.thresholds.rendezvous_from,
-                     .sent_eager = connection.sent.eager,
-                     .sent_segmented = connection.sent.segmented,
-                     .sent_read = connection.sent.read,
-                     .sent_granted = connection.sent.granted,
                      .why = connection.why};
 }
 
@@ -485,7 +461,7 @@ bool Endpoint::has_sends_under_way()
     return false;
 }
 
-Result<> Endpoint::close()
+Result<> Endpoint::close(std::uint32_t quiet)
 {
     if (own_worker && worker.dependants != 0)
         return Error{
@@ -496,7 +472,7 @@ Result<> Endpoint::close()
             return Error{WEFT_ERR_BUSY, objection};
     if (served_ != 0)
         return Error{WEFT_ERR_BUSY, "the endpoint is the receiver of others; close them first"};
-    drops_cancellations = closes_quietly_;
+    silenced = static_cast<std::uint8_t>(quiet);
     fail_posted(WEFT_ERR_CANCELED, PeerId::any);
     if (!std::exchange(closing, true)) {
         // Refusing what arrives frees a peer that is closing too, and waits for us in its turn.

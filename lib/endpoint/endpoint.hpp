@@ -6,7 +6,6 @@
 #include "endpoint/counter.hpp"
 #include "proto/connection.hpp"
 
-#include <map>
 #include <memory>
 
 namespace weft::core {
@@ -39,7 +38,6 @@ public:
         std::size_t lend_minimum = 0;
         bool peer_events = false;
         bool datagrams = false;
-        bool closes_quietly = false;
         void *context = nullptr;
         Endpoint *receiver = nullptr;
         std::optional<std::uint32_t> number = {};
@@ -48,12 +46,12 @@ public:
     static Result<std::unique_ptr<Endpoint>> open(Runtime &runtime, const Options &options);
     ~Endpoint();
 
-    /// It may be destroyed afterwards, unless the result is WEFT_ERR_BUSY.
-    Result<> close();
+    /// It may be destroyed afterwards, unless the result is WEFT_ERR_BUSY. `quiet` is the flags of
+    /// weft_endpoint_close_quietly.
+    Result<> close(std::uint32_t quiet);
 
     Address address() const { return worker.address(context_); }
     Result<weft_path> path(PeerId peer);
-    Result<weft_traffic> traffic(std::size_t index);
 
     bool takes_receives() const { return !library && receiver == this; }
     weft_room room(PeerId peer);
@@ -185,11 +183,9 @@ private:
     proto::Receive::Role usual_role_;
     std::array<Counter *, 6> counters_;
     bool peer_events_;
-    bool closes_quietly_;
     std::size_t served_ = 0; ///< The others whose receiver it is.
     Result<> undelivered_;   ///< The first peer that accepted sends did not reach.
     List<proto::Connection, proto::Scope> connections_;
-    std::map<std::string_view, weft_traffic> past_traffic_;
     Result<> restriction_;
     bool listens_ = true;
     bool ended_ = false; ///< Its one connection is over.

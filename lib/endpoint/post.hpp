@@ -5,20 +5,12 @@
 #include "endpoint/endpoint.hpp"
 #include "endpoint/last_error.hpp"
 #include "proto/send.hpp"
-#include "runtime/text.hpp"
+#include "runtime/flags.hpp"
 
 namespace weft::core {
 
 /// With either, a post that is done within its call returns WEFT_OK and has no completion.
 inline constexpr std::uint32_t unreported_flags = WEFT_QUIET | WEFT_AT_ONCE;
-
-inline Result<> check_flags(std::uint32_t flags, std::uint32_t valid_flags)
-{
-    if ((flags & ~valid_flags) != 0)
-        return make_error(WEFT_ERR_INVALID, "the flags with value ", flags & ~valid_flags,
-                          " do not apply to this operation; weft.h lists those that do");
-    return {};
-}
 
 /// Whether an operation is one buffer with valid flags, and needs no closer look.
 bool is_plain(const auto &op, std::uint32_t valid_flags)

@@ -27,7 +27,7 @@ wire::Access request_for(const auto &op, Kind kind, std::size_t length)
             .serial = 0};
 }
 
-bool fetches(const weft_atomic_op &op) { return op.result || op.result_count != 0; }
+bool fetches(const weft_atomic_op &op) { return op.result || op.segment_count != 0; }
 
 wire::Access request_for(const weft_atomic_op &op, const proto::AtomicType &type)
 {
@@ -82,11 +82,11 @@ Result<proto::UserBuffer> results_of(const weft_atomic_op &op, std::size_t lengt
 {
     proto::UserBuffer results;
     results.set(op.result, length);
-    if (op.result_count == 0)
+    if (op.segment_count == 0)
         return results;
     weft_rma_op vector{};
-    vector.segments = op.results;
-    vector.segment_count = op.result_count;
+    vector.segments = op.segments;
+    vector.segment_count = op.segment_count;
     const Result<Segments> segments = checked_segments(vector, 0, {});
     if (!segments)
         return segments.error();
@@ -219,7 +219,7 @@ Status Endpoint::read(const weft_rma_op &op) { return post_rma(op, Kind::read); 
 Status Endpoint::atomic(const weft_atomic_op &op)
 {
     const proto::AtomicType *type = proto::atomic_type(op.op, op.type);
-    if (type && type->lock_free && op.count == 1 && op.result_count == 0 &&
+    if (type && type->lock_free && op.count == 1 && op.segment_count == 0 &&
         (op.flags & ~plain_flags) == 0 && has_its_arrays(op)) [[likely]] {
         const Status status = post_directly(op, request_for(op, *type), [&](std::byte *target) {
             if (!type->is_aligned(target))

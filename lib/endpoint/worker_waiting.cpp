@@ -4,7 +4,7 @@
 #include "endpoint/helper.hpp"
 #include "endpoint/observer.hpp"
 #include "proto/connection.hpp"
-#include "runtime/text.hpp"
+#include "runtime/flags.hpp"
 
 namespace weft::core {
 namespace {
@@ -30,9 +30,8 @@ bool can_transmit(const proto::Connection &connection)
 
 Result<> Worker::share(std::uint64_t flags)
 {
-    if ((flags & ~sharing_flags) != 0)
-        return make_error(WEFT_ERR_INVALID, "the flags with value ", flags & ~sharing_flags,
-                          " do not apply to a worker; weft.h lists those that do");
+    if (Result<> valid = check_flags(flags, sharing_flags, "a worker"); !valid)
+        return valid;
     const bool background = (flags & WEFT_BACKGROUND) != 0;
     if (background && std::ranges::any_of(links_, [](auto &open) { return open->link->is_fed(); }))
         return Error{WEFT_ERR_INVALID, "WEFT_BACKGROUND cannot read a port that the application "

@@ -16,11 +16,13 @@ namespace {
 using Addresses = std::vector<std::optional<weft_address>>;
 
 /// Of the endpoint, on its worker.
-std::size_t number_of(const weft_address &address)
+std::uint32_t number_of(const weft_address &address)
 {
     const std::string text = to_text(address);
     const std::size_t slash = text.rfind('/');
-    return slash == std::string::npos ? 0 : std::stoul(text.substr(slash + 1));
+    return slash == std::string::npos
+               ? 0
+               : static_cast<std::uint32_t>(std::stoul(text.substr(slash + 1)));
 }
 
 int insert_all(fid_av *handle, const Addresses &addresses, fi_addr_t *indices, std::uint64_t flags,
@@ -187,8 +189,7 @@ try {
     weft_peer added = no_peer;
     if (index >= peers_.size() || context >= offer::contexts ||
         weft_peer_address(domain->runtime, peers_[index], &address) != WEFT_OK ||
-        weft_address_sibling(&address, 0,
-                             number_of(address) + std::size_t{context} * offer::context_stride,
+        weft_address_sibling(&address, 0, number_of(address) + context * offer::context_stride,
                              &address) != WEFT_OK ||
         domain->add_peer(address, added) != WEFT_OK)
         return no_peer;

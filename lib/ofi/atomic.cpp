@@ -96,12 +96,12 @@ ssize_t post(Endpoint &self, Request request, std::uint32_t flags)
                          .offset = request.offset,
                          .data = request.data,
                          .context = request.context,
-                         .op = static_cast<std::uint16_t>(operators[request.op]),
-                         .type = static_cast<std::uint16_t>(types[request.type]),
+                         .segments = results.data(),
+                         .segment_count = static_cast<std::uint32_t>(
+                             request.results.size() == 1 ? 0 : request.results.size()),
                          .flags = flags & ~WEFT_INJECT,
-                         .results = results.data(),
-                         .result_count = static_cast<std::uint32_t>(
-                             request.results.size() == 1 ? 0 : request.results.size())};
+                         .op = static_cast<std::uint16_t>(operators[request.op]),
+                         .type = static_cast<std::uint16_t>(types[request.type])};
     return self.post([&] {
         op.peer = self.peers->peer(request.peer);
         return weft_atomic(self.endpoint, &op);

@@ -163,9 +163,6 @@ void Endpoint::add_bindings(weft_endpoint_options &options) const
         options.send_cq = transmit.queue->queue;
     if (receives && receive.queue)
         options.recv_cq = receive.queue->queue;
-    // libfabric wants no word of what closing cancels. But a shared context wants its buffers back,
-    // and so does the other context of an index.
-    options.flags |= transmits && receives && !receiver_ ? WEFT_QUIET : 0;
     weft_counters &to = options.counters;
     const std::array places = {&to.send,  &to.recv,        &to.read,
                                &to.write, &to.remote_read, &to.remote_write};
@@ -224,7 +221,11 @@ int Endpoint::close()
         return 0;
     if (domain->parameters.stats)
         print_statistics(endpoint);
-    const weft_status status = weft_endpoint_close(endpoint);
+    // libfabric wants no word of what closing cancels. But a shared context wants its buffers back,
+    // and so does the other context of an index.
+    const std::uint32_t own = (fid.fclass != FI_CLASS_RX_CTX ? WEFT_SEND : 0) |
+                              (fid.fclass != FI_CLASS_TX_CTX && !receiver_ ? WEFT_RECV : 0);
+    const weft_status status = weft_endpoint_close_quietly(endpoint, own);
     if (status == WEFT_ERR_BUSY)
         return refusal(status);
     // libfabric lets closing drop what is under way, so undelivered messages are no failure.

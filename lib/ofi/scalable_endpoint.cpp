@@ -62,7 +62,6 @@ private:
     int open_lane();
     int join_late(weft_endpoint *running);
     void close_spare();
-    void drop_own_cancellations(std::ptrdiff_t first_entry) const;
 
     Use<ScalableEndpoint> parent_;
     Way way_;
@@ -141,28 +140,12 @@ int Context::close()
 {
     if (!endpoint)
         return 0;
-    if (queue())
-        queue()->collect();
-    const std::ptrdiff_t entries_before = queue() ? std::ssize(queue()->held) : 0;
     if (const int result = Endpoint::close())
         return result;
     if (Context *other = partner(); other && other->endpoint)
         other->end();
     close_spare();
-    if (queue())
-        drop_own_cancellations(entries_before);
     return 0;
-}
-
-void Context::drop_own_cancellations(std::ptrdiff_t first_entry) const
-{
-    queue()->collect();
-    const auto is_own = [this](const weft_completion &entry) {
-        const bool received = (entry.flags & (WEFT_RECV | WEFT_RELEASED)) != 0;
-        return entry.status == WEFT_ERR_CANCELED && received == (way_ != transmitting);
-    };
-    auto &held = queue()->held;
-    held.erase(std::remove_if(held.begin() + first_entry, held.end(), is_own), held.end());
 }
 
 int ScalableEndpoint::open_context(Way way, int index, fi_info wanted, fid_ep **opened,

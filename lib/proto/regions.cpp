@@ -2,18 +2,18 @@
 #include "proto/regions.hpp"
 
 #include "proto/operation.hpp"
+#include "runtime/flags.hpp"
 #include "runtime/random.hpp"
-#include "runtime/text.hpp"
 
 namespace weft::proto {
 
 Result<std::uint64_t> Regions::open(const weft_region_options &options, Tally *writes)
 {
     constexpr std::uint32_t rights = WEFT_READ | WEFT_WRITE;
-    if (const std::uint64_t odd =
-            options.flags & ~std::uint64_t{rights | WEFT_OWN_KEY | WEFT_BY_ADDRESS})
-        return make_error(WEFT_ERR_INVALID, "the flags with value ", odd,
-                          " do not apply to a region; weft.h lists those that do");
+    if (const Result<> valid =
+            check_flags(options.flags, rights | WEFT_OWN_KEY | WEFT_BY_ADDRESS, "a region");
+        !valid)
+        return valid.error();
     const auto address = reinterpret_cast<std::uintptr_t>(options.memory);
     if ((address == 0 && options.length != 0) || address + options.length < address)
         return Error{

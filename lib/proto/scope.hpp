@@ -121,7 +121,10 @@ public:
 
     bool is_dropped(const Operation &operation) const
     {
-        return drops_cancellations && operation.result.status == WEFT_ERR_CANCELED;
+        if (silenced == 0 || operation.result.status != WEFT_ERR_CANCELED)
+            return false;
+        const bool is_receive = (operation.result.flags & (WEFT_RECV | WEFT_RELEASED)) != 0;
+        return (silenced & (is_receive ? WEFT_RECV : WEFT_SEND)) != 0;
     }
 
     /// Reports an operation whose result is filled in. It must be on no list.
@@ -166,8 +169,8 @@ public:
     std::size_t receives_pending = 0;
     Counters counters{};
     bool closing = false;
-    bool drops_cancellations = false;
-    void *context = nullptr; ///< For completions that answer no post.
+    std::uint8_t silenced = 0; ///< WEFT_SEND, WEFT_RECV: whose cancellations are dropped.
+    void *context = nullptr;   ///< For completions that answer no post.
     std::array<Matcher, spaces.size()> matchers;
     List<Claim, Claim> claims;
     match::KeyIndex<Claim, ClaimByHandle> claims_by_handle;

@@ -17,7 +17,7 @@ extern "C" {
 typedef struct weft_group weft_group;
 
 enum {
-    WEFT_GROUP_ID_BITS = 44,
+    WEFT_GROUP_ID_BITS = 44,     /**< In the `id` of a group. */
     WEFT_MAX_COLLECTIVES = 4096, /**< Posted on one group, from its oldest unfinished one on. */
 };
 
@@ -25,7 +25,7 @@ typedef struct weft_group_options {
     size_t size;
     /** By rank, and the same endpoints on every member. One of them is this endpoint. */
     const weft_peer *members;
-    size_t count;
+    size_t member_count;
     uint64_t id; /**< The same on every member. An endpoint can use each id once. */
 } weft_group_options;
 
@@ -65,8 +65,8 @@ typedef struct weft_collective_op {
     size_t count;
     size_t root; /**< A rank. */
     void *context;
-    weft_cq
-        *cq; /**< A queue of the endpoint's worker. NULL: it is reported and counted as a send. */
+    /** A queue of the endpoint's worker. NULL: it is reported and counted as a send. */
+    weft_cq *cq;
     uint16_t kind;  /**< A weft_collective_kind. */
     uint16_t type;  /**< A weft_type. */
     uint16_t op;    /**< To reduce: WEFT_OP_MIN to WEFT_OP_XOR, except WEFT_OP_DIFFERENCE. */

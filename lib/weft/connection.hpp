@@ -49,7 +49,7 @@ inline Result<> reject(Endpoint &listener, Request request, std::span<const std:
                                        data.data(), data.size()));
 }
 
-inline Result<> shut_down(Endpoint &endpoint)
+inline Result<> shutdown(Endpoint &endpoint)
 {
     return detail::checked(weft_shutdown(endpoint.handle()));
 }

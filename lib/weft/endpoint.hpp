@@ -5,24 +5,32 @@
 
 #include <weft/worker.hpp>
 
-#include <vector>
-
 namespace weft {
 
 class Endpoint;
+
+/// As weft_counters.
+struct Counters {
+    Counter *send = nullptr;
+    Counter *recv = nullptr;
+    Counter *read = nullptr;
+    Counter *write = nullptr;
+    Counter *remote_read = nullptr;
+    Counter *remote_write = nullptr;
+};
 
 struct EndpointOptions {
     std::optional<std::string> listen = {};
     Worker *worker = nullptr;
     CompletionQueue *send_queue = nullptr;
     CompletionQueue *recv_queue = nullptr;
-    weft_counters counters = {}; ///< Each is a Counter's handle().
+    Counters counters = {};
     std::size_t lend_limit = 0;
     std::size_t lend_minimum = 0;
-    std::uint32_t flags = 0; ///< As in weft_endpoint_options.
+    std::uint64_t flags = 0; ///< As in weft_endpoint_options.
     void *context = nullptr;
     Endpoint *receiver = nullptr;
-    std::optional<std::uint16_t> number = {};
+    std::optional<std::uint32_t> number = {};
 };
 
 class Endpoint {
@@ -160,17 +168,6 @@ public:
         found.size = sizeof found;
         const Status status = weft_endpoint_path(handle(), static_cast<weft_peer>(peer), &found);
         return status < 0 ? Result<Path>(detail::last_error(status)) : found;
-    }
-
-    /// One for each driver that it has used.
-    std::vector<Traffic> traffic() const
-    {
-        std::vector<Traffic> all;
-        Traffic each{};
-        each.size = sizeof each;
-        while (weft_endpoint_traffic(handle(), all.size(), &each) == WEFT_OK)
-            all.push_back(each);
-        return all;
     }
 
     /// What the destructor does, with the outcome. The endpoint stays open on WEFT_ERR_BUSY.

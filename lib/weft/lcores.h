@@ -33,8 +33,8 @@ typedef void weft_lcore_function(weft_worker *worker, size_t index, size_t count
 WEFT_API weft_status weft_launch(weft_runtime *runtime, const weft_launch_options *options,
                                  weft_lcore_function *function, void *context);
 
-/** From any address on a launch's worker 0, that of an endpoint of any of its workers. */
-WEFT_API weft_status weft_address_sibling(const weft_address *first, size_t worker, size_t endpoint,
+/** From any address on a launch's worker 0, that of endpoint `number` of any of its workers. */
+WEFT_API weft_status weft_address_sibling(const weft_address *first, size_t worker, uint32_t number,
                                           weft_address *sibling);
 
 /** A ring into a completion queue. It is the one thing on a worker that any thread may use. */

@@ -12,7 +12,7 @@ namespace weft {
 
 struct LaunchOptions {
     std::optional<std::string> listen = {};
-    std::uint32_t flags = 0;
+    std::uint64_t flags = 0; ///< For each worker.
     std::vector<unsigned> lcores = {};
 };
 
@@ -54,11 +54,12 @@ Result<> launch(Runtime &runtime, const LaunchOptions &options, auto &&function)
     return outcome ? detail::checked(status) : outcome;
 }
 
-inline Result<Address> sibling(const Address &first, std::size_t worker, std::size_t endpoint = 0)
+inline Result<weft_address> sibling(const weft_address &first, std::size_t worker,
+                                    std::uint32_t number = 0)
 {
-    Address address;
-    const Status status = weft_address_sibling(&first, worker, endpoint, &address);
-    return status < 0 ? Result<Address>(detail::last_error(status)) : address;
+    weft_address address;
+    const Status status = weft_address_sibling(&first, worker, number, &address);
+    return status < 0 ? Result<weft_address>(detail::last_error(status)) : address;
 }
 
 /// Its copies may go to any thread, and are good until the queue closes.

@@ -19,7 +19,6 @@ namespace weft {
 using Counts = weft_counts;
 using Operator = weft_operator;
 using Path = weft_path;
-using Traffic = weft_traffic;
 using Segment = weft_segment;
 
 enum class Peer : weft_peer { any = WEFT_ANY_PEER };

@@ -4,11 +4,15 @@
  * Weft's C ABI: reliable, ordered, tagged messages, remote memory and atomics in poll mode.
  *
  * A worker, with all that was opened on it, is used by one thread at a time, unless it is
- * WEFT_THREAD_SAFE. Calls that take a runtime may come from any thread. Only weft_wait, the close
- * calls and name resolution block.
+ * WEFT_THREAD_SAFE. Calls that take a runtime may come from any thread. Only weft_wait,
+ * weft_launch, weft_runtime_report, the close calls and name resolution block.
  *
- * A structure that starts with `size` may grow in later releases: set `size` to its `sizeof` and
- * zero the members that you do not use.
+ * Later releases only add to this, in these ways:
+ * - A structure that starts with `size` gains members. Set `size` to its `sizeof`, and zero the
+ *   members that you do not use. In one that Weft fills in, `size` then says how much it filled.
+ * - An operation gains flags, which an older library refuses. A flag may say that the operation is
+ *   the first member of a longer structure.
+ * - Completions gain flags, and calls gain errors. Ignore the flags that you do not know.
  */
 #ifndef WEFT_WEFT_H
 #define WEFT_WEFT_H
@@ -119,7 +123,7 @@ WEFT_API weft_status weft_buffer_free(weft_runtime *runtime, void *buffer);
 
 /* Addresses and peers */
 
-/** Where an endpoint is. Plain bytes: send them to other processes and hosts as they are. */
+/** Where an endpoint is. Plain bytes with a version: send them to other hosts as they are. */
 typedef struct weft_address {
     uint8_t bytes[64];
 } weft_address;
@@ -180,8 +184,7 @@ struct rte_mbuf;
  */
 WEFT_API size_t weft_worker_input(weft_worker *worker, struct rte_mbuf **packets, size_t count);
 
-/** Reads the application's port once, and calls weft_worker_input. It calls nothing else of Weft's.
- */
+/** Reads the application's port once, and calls weft_worker_input, but nothing else of Weft's. */
 typedef void weft_feeder(weft_worker *worker, void *context);
 
 /**
@@ -212,17 +215,21 @@ WEFT_API weft_status weft_cq_close(weft_cq *cq);
 #define WEFT_MULTI (1U << 14)  /**< Completion: of one message in a multi-receive buffer. */
 #define WEFT_RELEASED (1U << 15) /**< Completion: a multi-receive buffer is yours again. */
 #define WEFT_CLAIM (1U << 16)    /**< Peek: hide it from all else. Completion: `message` is set. */
-#define WEFT_PEER_EVENT (1U << 17)  /**< Completion: `peer` has failed. Endpoint: report that. */
-#define WEFT_OWN_KEY (1U << 18)     /**< Region: use the given key. */
-#define WEFT_BY_ADDRESS (1U << 19)  /**< Region: peers' offsets are addresses in this process. */
-#define WEFT_BACKGROUND (1U << 20)  /**< Worker: a thread runs it while it is not being polled. */
-#define WEFT_THREAD_SAFE (1U << 21) /**< Worker: any threads may use it at once. */
-#define WEFT_AT_ONCE (1U << 22) /**< If it is done within the call: WEFT_OK, and no completion. */
-#define WEFT_MAIL (1U << 23)    /**< Completion: of weft_mailbox_post (lcores.h). */
-#define WEFT_OWN_NUMBER (1U << 24) /**< Endpoint: take the given number. */
-#define WEFT_COLLECTIVE (1U << 26) /**< Completion: of an operation of collective.h. */
-#define WEFT_CONNECTION (1U << 27) /**< Completion: an event of connection.h. */
-#define WEFT_DATAGRAM (1U << 28)   /**< Endpoint: each message is one packet, and may be lost. */
+#define WEFT_PEER_EVENT (1U << 17) /**< Completion: `peer` has failed. Endpoint: report that. */
+#define WEFT_AT_ONCE (1U << 18) /**< If it is done within the call: WEFT_OK, and no completion. */
+#define WEFT_MAIL (1U << 19)    /**< Completion: of weft_mailbox_post (lcores.h). */
+#define WEFT_COLLECTIVE (1U << 20) /**< Completion: of an operation of collective.h. */
+#define WEFT_CONNECTION (1U << 21) /**< Completion: an event of connection.h. */
+
+/* Flags that only open something. They leave the low 32 bits to operations and completions. */
+#define WEFT_BACKGROUND                                                                            \
+    (1ULL << 32)                      /**< Worker: a thread runs it while it is not being polled.  \
+                                       */
+#define WEFT_THREAD_SAFE (1ULL << 33) /**< Worker: any threads may use it at once. */
+#define WEFT_DATAGRAM (1ULL << 34)    /**< Endpoint: each message is one packet, and may be lost. */
+#define WEFT_OWN_NUMBER (1ULL << 35)  /**< Endpoint: take the given number. */
+#define WEFT_OWN_KEY (1ULL << 36)     /**< Region: use the given key. */
+#define WEFT_BY_ADDRESS (1ULL << 37)  /**< Region: peers' offsets are addresses in this process. */
 
 typedef struct weft_completion {
     union {
@@ -292,10 +299,7 @@ typedef struct weft_endpoint_options {
      */
     size_t lend_limit;
     size_t lend_minimum;
-    /**
-     * WEFT_PEER_EVENT, WEFT_DATAGRAM, WEFT_OWN_NUMBER, and those for a worker of its own. With
-     * WEFT_QUIET, what closing cancels is neither reported nor counted.
-     */
+    /** WEFT_PEER_EVENT, WEFT_DATAGRAM, WEFT_OWN_NUMBER, and those for a worker of its own. */
     uint64_t flags;
     void *context; /**< For completions with WEFT_REMOTE, WEFT_PEER_EVENT, WEFT_CONNECTION. */
     /**
@@ -318,6 +322,12 @@ WEFT_API weft_status weft_endpoint_open(weft_runtime *runtime, const weft_endpoi
  */
 WEFT_API weft_status weft_endpoint_close(weft_endpoint *endpoint);
 
+/**
+ * The same, but the receives that it cancels are neither reported nor counted if `flags` has
+ * WEFT_RECV, nor the other operations if it has WEFT_SEND.
+ */
+WEFT_API weft_status weft_endpoint_close_quietly(weft_endpoint *endpoint, uint32_t flags);
+
 WEFT_API void weft_endpoint_address(const weft_endpoint *endpoint, weft_address *address);
 
 /** The endpoint's own queue. It gets the directions that were not bound to another one. */
@@ -333,35 +343,17 @@ typedef struct weft_room {
 /** For posts to `peer`; with WEFT_ANY_PEER, to whichever peers. */
 WEFT_API weft_room weft_endpoint_room(weft_endpoint *endpoint, weft_peer peer);
 
-/** How an endpoint reaches a peer, and what it has sent there since it connected. */
+/** How an endpoint reaches a peer. telemetry.h has what went over it. */
 typedef struct weft_path {
     size_t size;
     const char *driver;     /**< Such as "shm"; "self" for itself. It lasts as the endpoint does. */
     size_t eager_limit;     /**< The longest message that goes in one packet. */
     size_t rendezvous_from; /**< The shortest that waits for its receive. */
-    uint64_t sent_eager;
-    uint64_t sent_segmented;
-    uint64_t sent_read;    /**< By rendezvous; the receiver read it. */
-    uint64_t sent_granted; /**< By rendezvous; sent in packets as the receiver granted them. */
     const char *why; /**< One line on the links that come before this one. It lasts likewise. */
 } weft_path;
 
 /** WEFT_ERR_UNREACHABLE if the two are not connected. */
 WEFT_API weft_status weft_endpoint_path(weft_endpoint *endpoint, weft_peer peer, weft_path *path);
-
-/** What one driver has carried for an endpoint, over connections that have ended too. */
-typedef struct weft_traffic {
-    size_t size;
-    const char *driver; /**< As in weft_path. */
-    uint64_t sent;      /**< Messages. */
-    uint64_t received;
-    uint64_t rma; /**< Reads and writes that this side started. */
-    uint64_t atomics;
-} weft_traffic;
-
-/** Counts from 0 through the drivers that it has used; WEFT_ERR_NOT_FOUND after the last. */
-WEFT_API weft_status weft_endpoint_traffic(weft_endpoint *endpoint, size_t index,
-                                           weft_traffic *traffic);
 
 /* Messages */
 
@@ -383,7 +375,11 @@ typedef struct weft_send_op {
     void *context;
     const weft_segment *segments; /**< Instead of `buffer` and `length`, if `segment_count` > 0. */
     uint32_t segment_count;
-    uint32_t flags; /**< WEFT_UNTAGGED to WEFT_DELIVERED, and WEFT_AT_ONCE. */
+    /**
+     * WEFT_UNTAGGED, WEFT_DATA, WEFT_INJECT, WEFT_QUIET, WEFT_AT_ONCE, WEFT_MORE, WEFT_FENCE,
+     * WEFT_ARRIVED, WEFT_DELIVERED.
+     */
+    uint32_t flags;
 } weft_send_op;
 
 /** A receive. It takes the oldest message from `peer` whose tag equals `tag` outside `ignore`. */
@@ -482,8 +478,8 @@ typedef struct weft_rma_op {
     void *context;
     const weft_segment *segments; /**< Instead of `buffer` and `length`, if `segment_count` > 0. */
     uint32_t segment_count;
-    uint32_t
-        flags; /**< WEFT_QUIET to WEFT_FENCE, WEFT_AT_ONCE; to write, WEFT_DATA, WEFT_INJECT. */
+    /** WEFT_QUIET, WEFT_AT_ONCE, WEFT_MORE, WEFT_FENCE; to write, WEFT_DATA and WEFT_INJECT. */
+    uint32_t flags;
 } weft_rma_op;
 
 /** Each returns as weft_send does. */
@@ -550,11 +546,11 @@ typedef struct weft_atomic_op {
     uint64_t offset;
     uint64_t data;
     void *context;
-    uint16_t op;                 /**< A weft_operator. */
-    uint16_t type;               /**< A weft_type. */
-    uint32_t flags;              /**< WEFT_QUIET to WEFT_FENCE, WEFT_AT_ONCE, WEFT_DATA. */
-    const weft_segment *results; /**< Instead of `result`, if `result_count` > 0. */
-    uint32_t result_count;
+    const weft_segment *segments; /**< Instead of `result`, if `segment_count` > 0. */
+    uint32_t segment_count;
+    uint32_t flags; /**< WEFT_QUIET, WEFT_AT_ONCE, WEFT_MORE, WEFT_FENCE, WEFT_DATA. */
+    uint16_t op;    /**< A weft_operator. */
+    uint16_t type;  /**< A weft_type. */
 } weft_atomic_op;
 
 /** Returns as weft_send does. */

@@ -10,17 +10,15 @@
 
 namespace weft {
 
-using Address = weft_address;
-
-inline Result<Address> parse_address(const std::string &text)
+inline Result<weft_address> parse_address(const std::string &text)
 {
-    Address address;
+    weft_address address;
     if (const Status status = weft_address_parse(text.c_str(), &address); status < 0)
         return detail::last_error(status);
     return address;
 }
 
-inline std::string to_string(const Address &address)
+inline std::string to_string(const weft_address &address)
 {
     char text[WEFT_ADDRESS_TEXT];
     return weft_address_format(&address, text) < 0 ? "(no address)" : text;
@@ -95,7 +93,11 @@ public:
         plain.worker = options.worker ? options.worker->handle() : nullptr;
         plain.send_cq = options.send_queue ? options.send_queue->handle() : nullptr;
         plain.recv_cq = options.recv_queue ? options.recv_queue->handle() : nullptr;
-        plain.counters = options.counters;
+        const auto counter = [](Counter *given) { return given ? given->handle() : nullptr; };
+        const Counters &counters = options.counters;
+        plain.counters = {counter(counters.send),        counter(counters.recv),
+                          counter(counters.read),        counter(counters.write),
+                          counter(counters.remote_read), counter(counters.remote_write)};
         plain.context = options.context;
         plain.lend_limit = options.lend_limit;
         plain.lend_minimum = options.lend_minimum;
@@ -108,7 +110,7 @@ public:
         return Endpoint(endpoint);
     }
 
-    Result<Peer> add_peer(const Address &address)
+    Result<Peer> add_peer(const weft_address &address)
     {
         weft_peer peer = WEFT_ANY_PEER;
         if (const Status status = weft_peer_add(handle(), &address, &peer); status < 0)
@@ -118,7 +120,7 @@ public:
 
     Result<Peer> add_peer(const std::string &text)
     {
-        const Result<Address> address = parse_address(text);
+        const Result<weft_address> address = parse_address(text);
         return address ? add_peer(*address) : address.error();
     }
 
@@ -127,11 +129,11 @@ public:
         return detail::checked(weft_peer_remove(handle(), static_cast<weft_peer>(peer)));
     }
 
-    Result<Address> address_of(Peer peer) const
+    Result<weft_address> address_of(Peer peer) const
     {
-        Address address;
+        weft_address address;
         const Status status = weft_peer_address(handle(), static_cast<weft_peer>(peer), &address);
-        return status < 0 ? Result<Address>(detail::last_error(status)) : address;
+        return status < 0 ? Result<weft_address>(detail::last_error(status)) : address;
     }
 
     Result<Buffer> allocate(std::size_t length)

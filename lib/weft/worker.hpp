@@ -82,7 +82,7 @@ private:
 };
 
 struct RegionOptions {
-    std::uint32_t flags = WEFT_READ | WEFT_WRITE; ///< And WEFT_BY_ADDRESS.
+    std::uint64_t flags = WEFT_READ | WEFT_WRITE; ///< And WEFT_BY_ADDRESS.
     std::optional<Key> key = {};
     Counter *writes = nullptr;
 };
@@ -135,7 +135,7 @@ private:
 
 struct WorkerOptions {
     std::optional<std::string> listen = {};
-    std::uint32_t flags = 0; ///< WEFT_BACKGROUND, WEFT_THREAD_SAFE.
+    std::uint64_t flags = 0; ///< WEFT_BACKGROUND, WEFT_THREAD_SAFE.
 };
 
 class Worker {

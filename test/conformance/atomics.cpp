@@ -265,8 +265,8 @@ TEST(old_values_can_go_into_segments)
         op.count = 3;
         op.op = WEFT_OP_LOAD;
         op.type = WEFT_UINT64;
-        op.results = parts;
-        op.result_count = 2;
+        op.segments = parts;
+        op.segment_count = 2;
         CHECK_EQ(weft_atomic(pair.a.endpoint.handle(), &op), WEFT_QUEUED);
         pair.a.expect();
         std::ranges::rotate(old, &old[16]);

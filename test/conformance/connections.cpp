@@ -131,7 +131,7 @@ TEST(shutting_down_delivers_what_was_sent_and_tells_both_sides)
     for (std::uint64_t id = 0; id < count; ++id)
         call.client.send(call.to_server, payload(100, id), {.flags = WEFT_INJECT | WEFT_QUIET});
     CHECK(call.accepted.recv(std::span<char>(), {.tag = 1}));
-    must(shut_down(call.client.endpoint));
+    must(shutdown(call.client.endpoint));
     CHECK_EQ(call.client.endpoint.send(call.to_server, std::span("x")).status, WEFT_ERR_PEER_GONE);
     check_event(call.client, call.client.next(), WEFT_SHUT_DOWN);
     check_event(call.server, next_of(call.accepted), WEFT_SHUT_DOWN);
@@ -144,7 +144,7 @@ TEST(shutting_down_delivers_what_was_sent_and_tells_both_sides)
     }
     CHECK_EQ(call.accepted.recv(std::span<char>()).status, WEFT_ERR_PEER_GONE);
     CHECK_EQ(call.accepted.send(call.to_client, std::span("x")).status, WEFT_ERR_PEER_GONE);
-    must(shut_down(call.accepted));
+    must(shutdown(call.accepted));
     must(call.client.close());
     call.server.expect_idle(2); // The listener's receive, and its next event.
 }
@@ -153,8 +153,8 @@ TEST(both_sides_may_shut_down_at_once)
 {
     Call call;
     call.establish();
-    must(shut_down(call.client.endpoint));
-    must(shut_down(call.accepted));
+    must(shutdown(call.client.endpoint));
+    must(shutdown(call.accepted));
     check_event(call.client, call.client.next(), WEFT_SHUT_DOWN);
     check_event(call.server, next_of(call.accepted), WEFT_SHUT_DOWN);
 }
@@ -165,7 +165,7 @@ TEST(a_clean_shutdown_leaves_nothing_undelivered_whatever_the_link_says_last)
         Call call;
         call.establish();
         call.client.send(call.to_server, payload(100, 1), {.flags = WEFT_INJECT | WEFT_QUIET});
-        must(shut_down(call.client.endpoint));
+        must(shutdown(call.client.endpoint));
         check_event(call.client, call.client.next(), WEFT_SHUT_DOWN);
         CHECK(call.client.close());
     }
@@ -175,7 +175,7 @@ TEST(each_send_that_crosses_a_shutdown_is_refused_or_delivered)
 {
     Call call;
     call.establish();
-    must(shut_down(call.client.endpoint));
+    must(shutdown(call.client.endpoint));
     std::uint64_t sent = 0;
     poll_until([&] {
         const Posted posted = call.accepted.send(call.to_client, std::span(&sent, 1),
@@ -277,10 +277,10 @@ TEST(connected_endpoints_refuse_bad_input)
         must_fail(connect(client, call.pair.to_b, {.data = payload(257, 0)}), WEFT_ERR_LIMIT),
         "256 bytes at most");
     CHECK_CONTAINS(invalid(connect(client, Peer{777})), "peer handle");
-    CHECK_CONTAINS(invalid(shut_down(client)), "no connection");
+    CHECK_CONTAINS(invalid(shutdown(client)), "no connection");
     CHECK_CONTAINS(invalid(reject(client, Request{1})), "does not listen");
     const Request request = call.request();
-    CHECK_CONTAINS(invalid(shut_down(client)), "not connected yet");
+    CHECK_CONTAINS(invalid(shutdown(client)), "not connected yet");
     CHECK_CONTAINS(invalid(connect(client, call.pair.to_b)), "open another");
     CHECK_CONTAINS(invalid(listen(client)), "open another");
     CHECK_CONTAINS(invalid(accept(call.server.endpoint, request, call.server.endpoint)), "listens");

@@ -86,9 +86,9 @@ TEST(a_peer_that_owes_only_the_ack_of_late_credit_is_not_dead)
         pair.a.send(pair.to_b, out, {.flags = WEFT_QUIET});
     pair.settle();
     poll_for(10ms);
-    const Path sent = must(pair.a.endpoint.path(pair.to_b));
+    const Sent sent = sent_by(pair.a.endpoint);
     // Two of them may have been the markers of settle().
-    const std::uint64_t carried = sent.sent_eager + sent.sent_segmented - 2;
+    const std::uint64_t carried = sent.eager + sent.segmented - 2;
     CHECK(carried < 500);
 
     // Taking what it holds lets the receiver lend again.

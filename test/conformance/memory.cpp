@@ -377,32 +377,3 @@ TEST(a_region_counts_what_peers_change_in_it)
         CHECK_EQ(weft_counter_poll(writes.handle()).done, ++expected);
     }
 }
-
-TEST(traffic_is_counted_past_the_end_of_a_connection)
-{
-    Pair pair(small_thresholds);
-    CHECK(pair.a.endpoint.traffic().empty());
-    for (const std::size_t size : size_of_each_protocol) {
-        const std::vector<std::byte> out = payload(size, 1);
-        Inbox in(size);
-        pair.b.recv(in.room());
-        pair.a.send(pair.to_b, out);
-        pair.a.expect();
-        pair.b.expect();
-    }
-    for (const Exposed::In where : Exposed::both) {
-        Exposed target(pair.b, where, 1);
-        CHECK(pair.a.endpoint.write({pair.to_b, target.region.key()}, target.bytes));
-        pair.a.expect();
-    }
-    CHECK_EQ(pair.b.endpoint.traffic().at(0).received, 3U);
-
-    const std::string driver = must(pair.a.endpoint.path(pair.to_b)).driver;
-    pair.a.recv({}, {.from = pair.to_b});
-    must(pair.b.close());
-    pair.a.expect(WEFT_ERR_PEER_GONE);
-    pair.a.expect_idle();
-    const std::vector<Traffic> traffic = pair.a.endpoint.traffic();
-    CHECK(traffic.size() == 1 && traffic[0].driver == driver);
-    CHECK(traffic[0].sent == 3 && traffic[0].received == 0 && traffic[0].rma == 2);
-}

@@ -89,8 +89,8 @@ TEST(the_thresholds_choose_the_protocol)
     Pair pair(small_thresholds);
     pair.shake_hands();
     const auto counts = [&] {
-        const Path path = must(pair.a.endpoint.path(pair.to_b));
-        return std::array{path.sent_eager, path.sent_segmented, path.sent_read, path.sent_granted};
+        const Sent sent = sent_by(pair.a.endpoint);
+        return std::array{sent.eager, sent.segmented, sent.read, sent.granted};
     };
     const std::size_t rendezvous = Bed::current().reads() ? 2 : 3;
     for (const auto &[size, protocol] : std::initializer_list<std::pair<std::size_t, std::size_t>>{

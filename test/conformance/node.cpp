@@ -3,6 +3,8 @@
 
 #include "support/insides.hpp"
 
+#include <weft/telemetry.hpp>
+
 namespace weft::test {
 namespace {
 
@@ -43,7 +45,7 @@ Endpoint open_endpoint(Node &node, int host, const NodeOptions &options)
         chosen.listen = listen;
     if (options.counts) {
         const auto next = [&] {
-            return node.counters.emplace_back(must(chosen.worker->open_counter())).handle();
+            return &node.counters.emplace_back(must(chosen.worker->open_counter()));
         };
         chosen.counters = {next(), next(), next(), next(), next(), next()};
     }
@@ -64,6 +66,14 @@ std::span<std::byte> allocate(Node &owner, Exposed::In where, std::size_t length
 }
 
 } // namespace
+
+Sent sent_by(Endpoint &endpoint)
+{
+    const Report report = must(Report::of(endpoint, WEFT_TOPIC_WORKERS));
+    const Row &row = report[0];
+    return {row.value("sent_eager"), row.value("sent_segmented"), row.value("sent_read"),
+            row.value("sent_granted")};
+}
 
 Exposed::Exposed(Node &owner, In where, std::size_t length, const RegionOptions &options)
     : bytes(allocate(owner, where, length, memory)),

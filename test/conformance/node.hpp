@@ -58,12 +58,21 @@ public:
 
     Runtime runtime;
     std::optional<Worker> worker;
-    std::vector<Counter> counters; ///< In the order of weft_counters.
+    std::deque<Counter> counters; ///< In the order of Counters.
     Endpoint endpoint;
-    Address address;
+    weft_address address;
     std::deque<Completion> completions;
     bool paused = false; ///< Left out when all nodes are polled.
 };
+
+/// The messages that an endpoint's worker has sent, by protocol.
+struct Sent {
+    std::uint64_t eager;
+    std::uint64_t segmented;
+    std::uint64_t read;
+    std::uint64_t granted;
+};
+Sent sent_by(Endpoint &endpoint);
 
 /// Polls all nodes until the condition holds. Fails the test if it does not in a minute.
 void poll_until(const std::function<bool()> &condition,

@@ -84,7 +84,7 @@ TEST(reports_count_messages_by_protocol_and_keep_those_of_ended_connections)
     const Path path = must(pair.a.endpoint.path(pair.to_b));
     const Fields sent = {
         {"sent", "6"},           {"sent_eager", "3"},
-        {"sent_segmented", "2"}, {path.sent_read != 0 ? "sent_read" : "sent_granted", "1"},
+        {"sent_segmented", "2"}, {Bed::current().reads() ? "sent_read" : "sent_granted", "1"},
         {"received", "0"},       {"credit_stalls", "0"}};
     expect_fields(first_row(pair.a, WEFT_TOPIC_PEERS), sent);
     expect_fields(first_row(pair.a, WEFT_TOPIC_PEERS),

@@ -18,16 +18,16 @@ using namespace std::chrono_literals;
 
 namespace {
 
-constexpr std::uint32_t with_helper[] = {WEFT_BACKGROUND, WEFT_BACKGROUND | WEFT_THREAD_SAFE};
+constexpr std::uint64_t with_helper[] = {WEFT_BACKGROUND, WEFT_BACKGROUND | WEFT_THREAD_SAFE};
 
-NodeOptions flagged(std::uint32_t flags)
+NodeOptions flagged(std::uint64_t flags)
 {
     return {.link = small_thresholds.link, .endpoint = {.flags = flags}};
 }
 
 /// `busy` is polled only where a test says so.
 struct Uneven {
-    explicit Uneven(std::uint32_t flags, const std::string &engine = {})
+    explicit Uneven(std::uint64_t flags, const std::string &engine = {})
         : poller(0, {.engine = engine, .link = small_thresholds.link}), busy(1, flagged(flags))
     {
         busy.paused = true;
@@ -119,7 +119,7 @@ std::span<Completion> wait_on_descriptor(Worker &worker, Endpoint &endpoint,
 TEST(the_helper_connects_sends_receives_and_keeps_a_computing_peer_alive)
 {
     need_real_time();
-    for (const std::uint32_t flags : with_helper) {
+    for (const std::uint64_t flags : with_helper) {
         Uneven pair(flags, ",peer_timeout=1s");
         for (const std::size_t size : size_of_each_protocol) {
             const std::vector<std::byte> out = payload(size, size);
@@ -162,7 +162,7 @@ TEST(the_helper_takes_no_wake_up_away)
 {
     need_real_time();
     const std::vector<std::byte> out = payload(1 << 20, 1);
-    for (const std::uint32_t flags : with_helper) {
+    for (const std::uint64_t flags : with_helper) {
         Uneven pair(flags);
         // Asked for now, since any call on a thread-safe worker sets the descriptor off.
         pollfd descriptor{must(pair.busy.endpoint.descriptor()), POLLIN, 0};
@@ -189,7 +189,7 @@ TEST(the_helper_takes_no_wake_up_away)
 TEST(a_worker_changes_hands_in_the_middle_of_traffic)
 {
     need_real_time();
-    for (const std::uint32_t flags : with_helper) {
+    for (const std::uint64_t flags : with_helper) {
         Uneven pair(flags);
         Echo echo(pair.poller);
         std::mt19937_64 random(seed());
@@ -276,7 +276,7 @@ TEST(threads_sleep_and_work_on_one_worker_at_once)
 {
     need_real_time();
     constexpr std::uint64_t rounds = 150;
-    for (const std::uint32_t flags : {WEFT_THREAD_SAFE, WEFT_THREAD_SAFE | WEFT_BACKGROUND}) {
+    for (const std::uint64_t flags : {WEFT_THREAD_SAFE, WEFT_THREAD_SAFE | WEFT_BACKGROUND}) {
         Node mirror(0, small_thresholds);
         Echo echo(mirror);
         Runtime runtime = Bed::current().attach(1, "", small_thresholds.link);

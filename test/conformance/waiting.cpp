@@ -130,7 +130,7 @@ TEST(a_sleeping_sender_gets_room_and_credit_from_a_receiver_that_is_late)
 TEST(a_sleeper_goes_on_dialling_until_the_connect_timeout)
 {
     Node node(0, {.engine = ",connect_timeout=200ms"});
-    const Address nobody = Node(1).address;
+    const weft_address nobody = Node(1).address;
     node.send(must(node.runtime.add_peer(nobody)), {});
     CHECK_EQ(sleep_for_next(node).status, WEFT_ERR_UNREACHABLE);
 }

@@ -4,6 +4,8 @@
 #include "support/eal.hpp"
 #include "support/process.hpp"
 
+#include <weft/collective.hpp>
+
 #include <rte_eal.h>
 #include <sched.h>
 
@@ -47,11 +49,65 @@ TEST(wrong_operations_are_refused)
     }
 }
 
+TEST(every_call_refuses_the_flags_of_a_later_release)
+{
+    constexpr std::uint32_t later = 1U << 31;
+    Pair pair;
+    pair.shake_hands();
+    Endpoint &endpoint = pair.a.endpoint;
+    const Exposed target(pair.b, Exposed::In::pool, 8);
+    const Remote at{pair.to_b, target.region.key()};
+    std::uint64_t word[1] = {};
+    const std::span one(word);
+    Group alone = must(Group::open(endpoint, std::array{pair.a.add(pair.a)}));
+    for (const Posted posted :
+         {endpoint.send(pair.to_b, one, {.flags = later | WEFT_QUIET}),
+          endpoint.recv(one, {.flags = later}), endpoint.recv_multi(one, 1, {.flags = later}),
+          endpoint.write(at, one, {.flags = later}), endpoint.read(at, one, {.flags = later}),
+          endpoint.atomic<std::uint64_t>(at, WEFT_OP_SUM, {word}, {.flags = later}),
+          alone.barrier({.flags = later}),
+          Posted{weft_endpoint_close_quietly(endpoint.handle(), later)}})
+        CHECK_EQ(posted.status, WEFT_ERR_INVALID);
+    must_fail(endpoint.peek({.flags = later}), WEFT_ERR_INVALID);
+    constexpr std::uint64_t last = 1ULL << 63;
+    must_fail(endpoint.open_region(one, {.flags = last}), WEFT_ERR_INVALID);
+    must_fail(pair.a.runtime.open_endpoint({.flags = last}), WEFT_ERR_INVALID);
+    must_fail(pair.a.runtime.open_worker({.flags = last}), WEFT_ERR_INVALID);
+}
+
+TEST(a_quiet_close_reports_only_the_other_direction)
+{
+    Pair pair({.shares_worker = true});
+    CompletionQueue queue = must(pair.a.worker->open_queue());
+    for (const std::uint32_t quiet : {0U, WEFT_SEND, WEFT_RECV, WEFT_SEND | WEFT_RECV}) {
+        const weft_endpoint_options options = [&] {
+            weft_endpoint_options on_queue{};
+            on_queue.size = sizeof on_queue;
+            on_queue.worker = pair.a.worker->handle();
+            on_queue.send_cq = on_queue.recv_cq = queue.handle();
+            return on_queue;
+        }();
+        weft_endpoint *endpoint = nullptr;
+        CHECK_EQ(weft_endpoint_open(pair.a.runtime.handle(), &options, &endpoint), WEFT_OK);
+        const SendOp untaken(pair.to_b, std::span<char>(), {.flags = WEFT_DELIVERED});
+        const RecvOp unmatched;
+        CHECK_EQ(weft_send(endpoint, &untaken), WEFT_QUEUED);
+        CHECK_EQ(weft_recv(endpoint, &unmatched), WEFT_QUEUED);
+        CHECK_EQ(weft_endpoint_close_quietly(endpoint, quiet), WEFT_ERR_UNDELIVERED);
+
+        Completion room[3];
+        std::uint32_t reported = 0;
+        for (const Completion &done : queue.poll(room))
+            reported |= done.flags;
+        CHECK_EQ(reported, (WEFT_SEND | WEFT_RECV) & ~quiet);
+    }
+}
+
 TEST(wrong_addresses_are_refused)
 {
     Node node(0);
     Runtime &runtime = node.runtime;
-    must_fail(runtime.add_peer(Address{}), WEFT_ERR_INVALID);
+    must_fail(runtime.add_peer(weft_address{}), WEFT_ERR_INVALID);
     CHECK_CONTAINS(must_fail(runtime.add_peer("127.0.0.1:0"), WEFT_ERR_INVALID), "port 0");
     CHECK_CONTAINS(
         must_fail(runtime.open_endpoint({.listen = node.text()}), WEFT_ERR_ADDRESS_IN_USE),
@@ -183,7 +239,7 @@ TEST(weft_attaches_to_the_applications_eal)
 ROLE(fail_at_exit)
 {
     std::atexit([] {
-        const Result<Address> refused = parse_address(std::string(100, 'x'));
+        const Result<weft_address> refused = parse_address(std::string(100, 'x'));
         _exit(refused.error().message.find("xxx") == std::string::npos ? EXIT_FAILURE
                                                                        : EXIT_SUCCESS);
     });

@@ -16,7 +16,6 @@ using reliable::Arrival;
 using Kind = Arrival::Kind;
 
 const Party us{{2, 0, 0, 0, 0, 1}, 0x0a4d0001, 7400};
-const Party them{{2, 0, 0, 0, 0, 2}, 0x0a4d0002, 7500};
 const Station station{us.mac, {us.ip, 0xffffff00}, us.port, 1500};
 const reliable::Path to_them{Ip::v4(them.ip), {}, them.port};
 

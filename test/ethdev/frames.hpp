@@ -17,6 +17,8 @@ struct Party {
     std::uint16_t port;
 };
 
+inline constexpr Party them{{2, 0, 0, 0, 0, 2}, 0x0a4d0002, 7500};
+
 inline constexpr std::size_t ip_at = 14;
 inline constexpr std::size_t udp_at = 34;
 inline constexpr std::size_t udp_checksum_at = 40;

@@ -50,7 +50,7 @@ TEST(threads_hand_a_worker_sends_through_its_mailbox)
 {
     constexpr std::uint64_t threads = 3;
     constexpr std::uint64_t each = 2000;
-    for (const std::uint32_t flags : {0U, WEFT_BACKGROUND, WEFT_THREAD_SAFE}) {
+    for (const std::uint64_t flags : {0ULL, WEFT_BACKGROUND, WEFT_THREAD_SAFE}) {
         Runtime runtime = attach_to_lcores({});
         Endpoint endpoint = must(runtime.open_endpoint({.flags = flags}));
         const Peer self = must(runtime.add_peer(endpoint.address()));

@@ -99,7 +99,7 @@ TEST(a_reader_outlives_workers_that_close_under_it)
 
 TEST(a_worker_answers_in_its_sleep_and_one_that_is_not_polled_is_named)
 {
-    for (const std::uint32_t flags : {0U, WEFT_THREAD_SAFE}) {
+    for (const std::uint64_t flags : {0ULL, WEFT_THREAD_SAFE}) {
         Runtime runtime = attach_to_lcores({});
         Endpoint endpoint = must(runtime.open_endpoint({.flags = flags}));
         const Mailbox mailbox = must(Mailbox::open(endpoint, 1));

@@ -32,7 +32,8 @@ void expect_fallback(Pair &pair, std::string_view why)
     CHECK_EQ(std::string(path.driver), "udp");
     CHECK_EQ(std::string(must(pair.b.endpoint.path(pair.to_a)).driver), "udp");
     CHECK_CONTAINS(path.why, why);
-    CHECK(path.sent_granted == 1 && path.sent_read == 0);
+    const Sent sent = sent_by(pair.a.endpoint);
+    CHECK(sent.granted == 1 && sent.read == 0);
 }
 
 } // namespace

@@ -66,6 +66,5 @@ threads_test = executable('test-threads',
     files('../conformance/staged_beds.cpp', '../conformance/threads.cpp'),
     dependencies: [cores['tsan'], cunit],
     include_directories: '..',
-    link_with: insides,
 )
 test('tsan', threads_test, priority: 1, suite: 'sanitized', timeout: 400)

@@ -38,7 +38,7 @@ void deny(std::uint32_t call)
 }
 
 /// Sends large messages to a process that sends each back, and returns how the path carried them.
-Path echo_through(const std::string &hindrance, const Arguments &launcher = {})
+Sent echo_through(const std::string &hindrance, const Arguments &launcher = {})
 {
     Node node(0);
     Process echo("echo", {hindrance}, launcher);
@@ -54,7 +54,7 @@ Path echo_through(const std::string &hindrance, const Arguments &launcher = {})
         node.expect_many(2);
         CHECK(in.has(large, id));
     }
-    return must(node.endpoint.path(peer));
+    return sent_by(node.endpoint);
 }
 
 /// This process's mappings of rings.
@@ -100,18 +100,18 @@ ROLE(echo)
 TEST(large_messages_arrive_where_kernel_copies_are_denied)
 {
     // Pool buffers are read even so.
-    const Path denied = echo_through("no reads");
-    CHECK(denied.sent_granted == 3 && denied.sent_read == 1);
-    const Path later = echo_through("later none");
-    CHECK(later.sent_granted >= 2 && later.sent_read >= 1);
-    CHECK(echo_through("no writes").sent_read >= 1);
+    const Sent denied = echo_through("no reads");
+    CHECK(denied.granted == 3 && denied.read == 1);
+    const Sent later = echo_through("later none");
+    CHECK(later.granted >= 2 && later.read >= 1);
+    CHECK(echo_through("no writes").read >= 1);
 }
 
 TEST(a_peer_of_another_user_gets_no_memory_but_the_rings)
 {
     if (geteuid() != 0)
         skip("changing user needs root");
-    CHECK_EQ(echo_through("another user").sent_granted, 4U);
+    CHECK_EQ(echo_through("another user").granted, 4U);
 }
 
 TEST(a_peer_in_another_pid_namespace_gets_large_messages)
@@ -119,7 +119,7 @@ TEST(a_peer_in_another_pid_namespace_gets_large_messages)
     if (geteuid() != 0 || std::system("unshare --pid --fork true") != 0)
         skip("making a PID namespace needs root");
     // It cannot name our process, so only the pool can be read.
-    CHECK_EQ(echo_through("", {"unshare", "--pid", "--fork", "--kill-child"}).sent_granted, 3U);
+    CHECK_EQ(echo_through("", {"unshare", "--pid", "--fork", "--kill-child"}).granted, 3U);
 }
 
 TEST(a_damaged_ring_fails_that_peer_and_no_other)

@@ -4,6 +4,8 @@
 #include "sim/seeds.hpp"
 #include "support/test.hpp"
 
+#include <weft/telemetry.hpp>
+
 #include <set>
 
 namespace weft::sim {
@@ -125,19 +127,19 @@ TEST(a_seed_replays_identically_and_no_two_alike)
 
 TEST(scenarios_use_every_protocol_between_machines)
 {
-    Path total{};
+    std::set<std::string> used;
     for (std::uint64_t seed = 0; seed < 10; ++seed) {
         Scenario scenario(seed);
         scenario.plan_traffic();
         scenario.finish_traffic();
-        for (Node &from : scenario.machines.front().nodes) {
-            const Result<Path> path = from.endpoint.path(from.peer(*scenario.nodes.back()));
-            total.sent_eager += path ? path->sent_eager : 0;
-            total.sent_segmented += path ? path->sent_segmented : 0;
-            total.sent_granted += path ? path->sent_granted : 0;
-        }
+        const Report links = test::must(
+            Report::of(scenario.machines.front().nodes.front().endpoint, WEFT_TOPIC_LINKS));
+        for (const Row &link : links)
+            for (const char *protocol : {"sent_eager", "sent_segmented", "sent_granted"})
+                if (link.text("driver") != "self" && link.value(protocol) != 0)
+                    used.insert(protocol);
     }
-    CHECK(total.sent_eager > 0 && total.sent_segmented > 0 && total.sent_granted > 0);
+    CHECK_EQ(used.size(), 3U);
 }
 
 } // namespace

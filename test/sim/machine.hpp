@@ -16,7 +16,7 @@ struct Node {
 
     Machine &machine;
     Endpoint endpoint;
-    Address address = endpoint.address();
+    weft_address address = endpoint.address();
     bool closed = false; ///< Or closing.
 };
 

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // A network and a virtual clock for real runtimes. The seed decides all that happens.
-// weft.hpp and the library's insides each have an Address, so this header names neither.
 #pragma once
 
 #include "support/conditions.hpp"

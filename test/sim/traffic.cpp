@@ -151,7 +151,7 @@ void Traffic::check(const Machine &machine, const Completion &completion)
     require(&owner(operation).machine == &machine && completion.is_send() == is_send(operation),
             operation, "completed as another operation");
     // By address: a sender that was never added, and has left, would get a new handle.
-    const Address named = test::must(machine.runtime.address_of(completion.other()));
+    const weft_address named = test::must(machine.runtime.address_of(completion.other()));
     require(to_string(named) == to_string(other(operation).address), operation,
             "names the wrong peer");
 
