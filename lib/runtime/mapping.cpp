@@ -16,6 +16,20 @@
 #include <memory>
 
 namespace weft {
+namespace {
+
+/// MPOL_MF_MOVE makes the kernel wait for every core, even if there is no page to move yet.
+void set_preferred_node(Room memory, int node, unsigned flags)
+{
+    if (node < 0)
+        return;
+    bitmask *nodes = numa_allocate_nodemask();
+    numa_bitmask_setbit(nodes, static_cast<unsigned>(node));
+    mbind(memory.data(), memory.size(), MPOL_PREFERRED, nodes->maskp, nodes->size + 1, flags);
+    numa_free_nodemask(nodes);
+}
+
+} // namespace
 
 Placement Placement::here(bool hugepages)
 {
@@ -40,7 +54,7 @@ Result<Mapping> Mapping::anonymous(std::size_t length, Placement placement)
         void *base = map(MAP_HUGETLB | std::countr_zero(hugepage_size) << MAP_HUGE_SHIFT);
         if (base != MAP_FAILED) {
             Mapping mapping(base, length);
-            mapping.prefer_node(placement.node);
+            set_preferred_node(mapping.bytes(), placement.node, 0);
             // A cgroup can refuse a hugepage at its first touch, with SIGBUS. Find out now.
             if (madvise(base, length, MADV_POPULATE_WRITE) == 0 || errno == EINVAL)
                 return mapping;
@@ -50,7 +64,7 @@ Result<Mapping> Mapping::anonymous(std::size_t length, Placement placement)
     if (base == MAP_FAILED)
         return system_error(concat("map ", size_text(length), " of memory"), errno);
     Mapping mapping(base, length);
-    mapping.prefer_node(placement.node);
+    set_preferred_node(mapping.bytes(), placement.node, 0);
     return mapping;
 }
 
@@ -70,16 +84,7 @@ Result<Mapping> Mapping::shared(const Descriptor &file)
     return Mapping(base, length);
 }
 
-void Mapping::prefer_node(int node) const
-{
-    if (node < 0)
-        return;
-    bitmask *nodes = numa_allocate_nodemask();
-    numa_bitmask_setbit(nodes, static_cast<unsigned>(node));
-    mbind(bytes_.data(), bytes_.size(), MPOL_PREFERRED, nodes->maskp, nodes->size + 1,
-          MPOL_MF_MOVE);
-    numa_free_nodemask(nodes);
-}
+void Mapping::prefer_node(int node) const { set_preferred_node(bytes_, node, MPOL_MF_MOVE); }
 
 void free_shared_pages(Room part)
 {
