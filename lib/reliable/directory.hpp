@@ -5,7 +5,6 @@
 #include "reliable/connection.hpp"
 
 #include <map>
-#include <ranges>
 #include <vector>
 
 namespace weft::reliable {
@@ -30,7 +29,10 @@ public:
     /// The one that the worker takes to join these endpoints.
     Connection *find(const Pair &pair);
 
-    auto all() { return by_pair_ | std::views::values; }
+    /// Their number never falls, and a connection keeps its slot.
+    std::size_t slots() const { return slots_.size(); }
+    /// Null if it is free.
+    Connection *in_slot(std::size_t slot) const { return slots_[slot].connection; }
 
     /// Those whose packets go to this IP address and UDP port.
     void for_each_towards(const Path &path, auto &&visit)

@@ -3,6 +3,7 @@
 
 #include "reliable/datagrams.hpp"
 #include "reliable/handshake.hpp"
+#include "runtime/round.hpp"
 
 namespace weft::reliable {
 namespace {
@@ -64,6 +65,9 @@ private:
     Handshake handshake_;
     Datagrams datagrams_{hub_};
     link::SilenceTimer silence_timer_;
+    Round liveness_round_; ///< Of the directory's slots.
+    Duration polled_{};    ///< Since the round before.
+    std::size_t next_slot_ = 0;
     Backoff naps_;
     /// A socket that only listens is read once a tick: a system call would slow the other links.
     bool dozing_ = false;
@@ -226,9 +230,17 @@ void PortLink::tick(Instant now)
 {
     dozing_ = false;
     hub_.gateway.tick(now);
-    if (const std::optional<Duration> polled = silence_timer_.due(now))
-        for (Connection &connection : directory_.all())
-            connection.check_liveness(*polled);
+    if (liveness_round_.is_over()) {
+        const std::optional<Duration> polled = silence_timer_.due(now);
+        if (!polled)
+            return;
+        polled_ = *polled;
+        next_slot_ = 0;
+        liveness_round_.begin(directory_.slots(), silence_timer_.next() - now, now);
+    }
+    for (std::size_t left = liveness_round_.take(now); left > 0; --left)
+        if (Connection *connection = directory_.in_slot(next_slot_++))
+            connection->check_liveness(polled_);
 }
 
 link::Rest PortLink::arm(Instant now)
@@ -243,6 +255,8 @@ link::Rest PortLink::arm(Instant now)
 
     link::Rest rest{.poll_by = hub_.timed.empty() ? Instant::max() : hub_.earliest,
                     .tick_by = directory_.empty() ? Instant::max() : silence_timer_.next()};
+    if (!liveness_round_.is_over())
+        rest.tick_by = now;
     // Nothing tells us when a full port has room again.
     if (descriptor() < 0 || !hub_.due.empty())
         rest.poll_by =

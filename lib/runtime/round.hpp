@@ -1,0 +1,44 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Spreads a periodic visit to many items over a worker's ticks, so that no poll is long.
+#pragma once
+
+#include "runtime/clock.hpp"
+
+namespace weft {
+
+class Round {
+public:
+    /// Up to this many are visited at once.
+    static constexpr std::size_t least_share = 128;
+
+    void begin(std::size_t items, Duration period, Instant now)
+    {
+        left_ = items;
+        share_ = std::max(least_share, items / ticks_in(period) + 1);
+        taken_at_ = now;
+    }
+
+    bool is_over() const { return left_ == 0; }
+
+    /// How many to visit now. A worker that ticks seldom takes more, and so ends in time too.
+    std::size_t take(Instant now)
+    {
+        const std::size_t count =
+            std::min(left_, share_ * ticks_in(now - std::exchange(taken_at_, now)));
+        left_ -= count;
+        return count;
+    }
+
+private:
+    static std::size_t ticks_in(Duration time)
+    {
+        return static_cast<std::size_t>(
+            std::max<Duration::rep>(time / std::chrono::milliseconds(1), 1));
+    }
+
+    std::size_t left_ = 0;
+    std::size_t share_ = 0;
+    Instant taken_at_{};
+};
+
+} // namespace weft
