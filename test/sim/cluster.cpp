@@ -35,7 +35,7 @@ void Cluster::run_round()
             poll(machine);
     if (closing_all_)
         for (Node *node : nodes)
-            if (!node->closed && traffic.may_close(*node))
+            if (!node->closed && node->duties == 0)
                 traffic.check_close(*node, close(*node));
 }
 

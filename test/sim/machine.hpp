@@ -17,7 +17,8 @@ struct Node {
     Machine &machine;
     Endpoint endpoint;
     weft_address address = endpoint.address();
-    bool closed = false; ///< Or closing.
+    bool closed = false;    ///< Or closing.
+    std::size_t duties = 0; ///< Sends that it has yet to post, and receives yet to complete.
 };
 
 struct Machine {

@@ -6,6 +6,7 @@
 
 #include <CUnit/CUnit.h>
 #include <CUnit/TestRun.h>
+#include <malloc.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -48,6 +49,9 @@ void advise_on_crashes()
 void for_each_seed(std::uint64_t usual_count, const std::function<void(std::uint64_t)> &run)
 {
     advise_on_crashes();
+    // Or each seed would fault its buffers in anew.
+    mallopt(M_MMAP_THRESHOLD, 32 << 20);
+    mallopt(M_TRIM_THRESHOLD, 256 << 20);
     const char *asked = std::getenv("WEFT_SIM_SEEDS");
     const std::uint64_t count = asked ? std::strtoull(asked, nullptr, 10) : usual_count;
     for (std::uint64_t seed = test::seed(); seed - test::seed() < count; ++seed) {

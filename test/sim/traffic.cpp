@@ -31,6 +31,19 @@ bool is_quiet(const Operation &operation)
     return is_send(operation) && (operation.message.send_flags & WEFT_QUIET) != 0;
 }
 
+bool keeps_its_node_open(const Operation &operation)
+{
+    return operation.state == State::planned ||
+           (operation.state == State::accepted && !is_send(operation));
+}
+
+void move_to(State state, Operation &operation)
+{
+    owner(operation).duties -= keeps_its_node_open(operation) ? 1 : 0;
+    operation.state = state;
+    owner(operation).duties += keeps_its_node_open(operation) ? 1 : 0;
+}
+
 std::uint32_t lane_flags(const Message &message)
 {
     return message.lane == Lane::untagged ? WEFT_UNTAGGED : 0;
@@ -101,6 +114,7 @@ void Traffic::add(Plan plan)
         } else {
             schedule_.emplace(at, operation);
             ++unfinished_;
+            ++owner(*operation).duties;
         }
     }
 }
@@ -124,7 +138,7 @@ void Traffic::post_due(Instant now)
 bool Traffic::post(Operation &operation)
 {
     if (owner(operation).closed) {
-        operation.state = State::dropped;
+        move_to(State::dropped, operation);
         --unfinished_;
         return true;
     }
@@ -135,7 +149,7 @@ bool Traffic::post(Operation &operation)
     require(bool(posted), operation, posted ? "" : "was refused: " + posted.error().message);
     require(posted.status == WEFT_QUEUED || is_quiet(operation), operation, "was not queued");
 
-    operation.state = posted.status == WEFT_OK ? State::succeeded : State::accepted;
+    move_to(posted.status == WEFT_OK ? State::succeeded : State::accepted, operation);
     if (is_quiet(operation))
         --unfinished_;
     if (is_send(operation) && (posted.status == WEFT_OK || (message.send_flags & WEFT_INJECT) != 0))
@@ -156,7 +170,7 @@ void Traffic::check(const Machine &machine, const Completion &completion)
             "names the wrong peer");
 
     const bool succeeded = completion.ok() || completion.status == WEFT_ERR_TRUNCATED;
-    operation.state = succeeded ? State::succeeded : State::failed;
+    move_to(succeeded ? State::succeeded : State::failed, operation);
     if (!is_quiet(operation))
         --unfinished_;
 
@@ -213,15 +227,6 @@ void Traffic::check_close(const Node &node, const Result<> &outcome) const
         test::must(outcome);
     else if (!outcome)
         test::must_fail(outcome, WEFT_ERR_UNDELIVERED);
-}
-
-bool Traffic::may_close(const Node &node) const
-{
-    return std::ranges::none_of(messages_, [&](const Message &message) {
-        const State recv = message.recv.state;
-        return (message.from == &node && message.send.state == State::planned) ||
-               (message.to == &node && (recv == State::planned || recv == State::accepted));
-    });
 }
 
 std::string Traffic::describe_unfinished() const

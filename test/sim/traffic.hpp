@@ -60,8 +60,6 @@ public:
     std::size_t planned() const { return messages_.size(); }
     /// Whether all is posted and complete. A quiet send counts as complete once it is accepted.
     bool finished() const { return unfinished_ == 0; }
-    /// Whether the node has posted all its sends, and all its receives are complete.
-    bool may_close(const Node &node) const;
     /// Says what is not finished.
     std::string describe_unfinished() const;
 

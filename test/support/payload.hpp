@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <cstring>
 #include <span>
+#include <type_traits>
 #include <vector>
 
 namespace weft::test {
@@ -15,16 +16,16 @@ namespace weft::test {
 bool for_each_word(auto bytes, std::uint64_t id, auto &&visit)
 {
     std::uint64_t word = (id + 1) * 0x9e3779b97f4a7c15;
-    for (std::size_t at = 0; at < bytes.size(); at += sizeof word, word += 0x0123456789abcdef)
-        if (!(bytes.size() - at >= sizeof word ? visit(bytes.data() + at, sizeof word, word)
-                                               : visit(bytes.data() + at, bytes.size() - at, word)))
+    std::size_t at = 0;
+    for (; bytes.size() - at >= sizeof word; at += sizeof word, word += 0x0123456789abcdef)
+        if (!visit(bytes.data() + at, std::integral_constant<std::size_t, sizeof word>(), word))
             return false;
-    return true;
+    return at == bytes.size() || visit(bytes.data() + at, bytes.size() - at, word);
 }
 
 inline void fill(std::span<std::byte> bytes, std::uint64_t id)
 {
-    for_each_word(bytes, id, [](std::byte *at, std::size_t length, std::uint64_t word) {
+    for_each_word(bytes, id, [](std::byte *at, auto length, std::uint64_t word) {
         return std::memcpy(at, &word, length) != nullptr;
     });
 }
@@ -32,10 +33,11 @@ inline void fill(std::span<std::byte> bytes, std::uint64_t id)
 /// Whether these are the first bytes of the payload with this id.
 inline bool holds(std::span<const std::byte> bytes, std::uint64_t id)
 {
-    return for_each_word(bytes, id,
-                         [](const std::byte *at, std::size_t length, std::uint64_t word) {
-                             return std::memcmp(at, &word, length) == 0;
-                         });
+    return for_each_word(bytes, id, [](const std::byte *at, auto length, std::uint64_t word) {
+        std::uint64_t found = word;
+        std::memcpy(&found, at, length);
+        return found == word;
+    });
 }
 
 inline std::vector<std::byte> payload(std::size_t length, std::uint64_t id)
