@@ -3,6 +3,8 @@
 
 #include "support/test.hpp"
 
+#include <utility>
+
 namespace weft::sim {
 
 Machine &Cluster::add(const RuntimeOptions &options, std::size_t endpoints)
@@ -74,7 +76,10 @@ Result<> Cluster::close(Node &node)
         while (poll(machine)) {
         }
         machine.queue.reset();
+        // A close that began within this one would keep the worker from repeating its last words.
+        const bool was_closing_all = std::exchange(closing_all_, false);
         beside([&] { machine.worker.reset(); });
+        closing_all_ = was_closing_all;
     }
     return outcome;
 }
