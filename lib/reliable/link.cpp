@@ -238,9 +238,12 @@ void PortLink::tick(Instant now)
         next_slot_ = 0;
         liveness_round_.begin(directory_.slots(), silence_timer_.next() - now, now);
     }
-    for (std::size_t left = liveness_round_.take(now); left > 0; --left)
-        if (Connection *connection = directory_.in_slot(next_slot_++))
+    const std::size_t end = std::min(next_slot_ + liveness_round_.take(now), directory_.slots());
+    for (; next_slot_ < end; ++next_slot_)
+        if (Connection *connection = directory_.in_slot(next_slot_))
             connection->check_liveness(polled_);
+    if (next_slot_ == directory_.slots())
+        liveness_round_.end();
 }
 
 link::Rest PortLink::arm(Instant now)

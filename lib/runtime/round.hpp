@@ -13,21 +13,16 @@ public:
 
     void begin(std::size_t items, Duration period, Instant now)
     {
-        left_ = items;
+        is_over_ = false;
         share_ = std::max(least_share, items / ticks_in(period) + 1);
         taken_at_ = now;
     }
 
-    bool is_over() const { return left_ == 0; }
+    void end() { is_over_ = true; }
+    bool is_over() const { return is_over_; }
 
     /// How many to visit now. A worker that ticks seldom takes more, and so ends in time too.
-    std::size_t take(Instant now)
-    {
-        const std::size_t count =
-            std::min(left_, share_ * ticks_in(now - std::exchange(taken_at_, now)));
-        left_ -= count;
-        return count;
-    }
+    std::size_t take(Instant now) { return share_ * ticks_in(now - std::exchange(taken_at_, now)); }
 
 private:
     static std::size_t ticks_in(Duration time)
@@ -36,7 +31,7 @@ private:
             std::max<Duration::rep>(time / std::chrono::milliseconds(1), 1));
     }
 
-    std::size_t left_ = 0;
+    bool is_over_ = true;
     std::size_t share_ = 0;
     Instant taken_at_{};
 };
