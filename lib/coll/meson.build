@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: BSD-3-Clause
 weft_sources += files(
     'abi.cpp',
-    'algorithms.cpp',
     'call.cpp',
     'group.cpp',
     'groups.cpp',
+    'large_data.cpp',
     'outbox.cpp',
+    'planner.cpp',
     'reduction.cpp',
     'run.cpp',
+    'small_data.cpp',
 )

@@ -1,0 +1,168 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The plans that move the fewest bytes.
+#include "coll/planner.hpp"
+
+#include <bit>
+
+namespace weft::coll {
+namespace {
+
+/// Up to here, a broadcast's fewer rounds are worth more bytes.
+constexpr std::size_t most_sent_down_whole = 32 << 10;
+
+/// Members that an all-to-all exchanges with at a time.
+constexpr Rank exchange_window = 16;
+
+} // namespace
+
+void Planner::exchange()
+{
+    begin(0);
+    for (Rank distance = 1; distance < size_; ++distance) {
+        const Rank source = behind(rank_, distance);
+        const Rank target = ahead(rank_, distance);
+        add_receive(source, result_ + offset(source), block_);
+        add_send(target, input_ + offset(target), block_);
+        if (distance % exchange_window == 0)
+            add({wait});
+    }
+    add_copy(result_ + offset(rank_), input_ + offset(rank_), block_);
+}
+
+void Planner::halve(Area work, Area incoming)
+{
+    Area source{input_};
+    for (Rank held = size_; held > 1;) {
+        const Rank passed = held / 2;
+        const Rank kept = held - passed;
+        const Area arrival = source.base == work.base ? incoming : work;
+        receive_blocks(behind(rank_, kept), arrival, {rank_, passed});
+        exchange_blocks(ahead(rank_, kept), source, {ahead(rank_, kept), passed});
+        add({wait});
+        for_pieces({rank_, passed}, [&](auto start, auto length) {
+            add_reduce(at(work, start), at(source, start), at(arrival, start), length);
+        });
+        for_pieces({ahead(rank_, passed), kept - passed}, [&](auto start, auto length) {
+            add_copy(at(work, start), at(source, start), length);
+        });
+        source = work;
+        held = kept;
+    }
+}
+
+void Planner::spread(Area all, Rank informed)
+{
+    for (int round = static_cast<int>(std::bit_width(size_ - 1)) - 1; round >= 0; --round) {
+        const Rank wanted = ((size_ - 1) >> round) + 1;
+        const Rank held = wanted - wanted / 2;
+        if (rank_ != informed)
+            receive_blocks(ahead(rank_, held), all, {ahead(rank_, held), wanted / 2});
+        if (behind(rank_, held) != informed)
+            exchange_blocks(behind(rank_, held), all, {rank_, wanted / 2});
+        add({wait});
+    }
+}
+
+Planner::Tree Planner::tree() const
+{
+    const Rank own = behind(rank_, call_.root);
+    Tree found{{rank_, size_}, rank_, {}};
+    for (Rank low = 0, high = size_; high - low > 1;) {
+        const Rank middle = high - (high - low) / 2;
+        if (own == low)
+            found.children.push_back({ahead(call_.root, middle), high - middle});
+        else if (own == middle)
+            found = {{rank_, high - middle}, ahead(call_.root, low), {}};
+        (own < middle ? high : low) = middle;
+    }
+    return found;
+}
+
+void Planner::pass_down(const Tree &place, Area blocks)
+{
+    if (!is_root_)
+        receive_blocks(place.parent, blocks, place.own);
+    add({wait});
+    for (const Blocks &child : place.children)
+        send_blocks(child.first, blocks, child);
+    add({wait});
+}
+
+void Planner::pass_up(const Tree &place, Area blocks)
+{
+    for (const Blocks &child : place.children)
+        receive_blocks(child.first, blocks, child);
+    add({wait});
+    if (!is_root_)
+        send_blocks(place.parent, blocks, place.own);
+}
+
+void Planner::reduce_large()
+{
+    const Rank half = size_ / 2;
+    const bool in_result =
+        call_.result_length == total_ || (size_ == 2 && call_.result_length != 0);
+    const std::size_t work_size = in_result ? 0 : room_for(size_ - half);
+    // Unless it is in place, the first round's blocks go straight into `work`.
+    const bool in_place = in_result && input_ == result_;
+    std::byte *scratch = begin(work_size + room_for(in_place ? half : (size_ - half) / 2));
+    const Area work =
+        call_.result_length == total_ ? Area{result_} : from_own(in_result ? result_ : scratch);
+    halve(work, from_own(scratch + work_size));
+    if (call_.kind == WEFT_ALLREDUCE)
+        spread(work, size_);
+    else if (call_.kind == WEFT_REDUCE)
+        pass_up(tree(), work);
+    else
+        add_copy(result_, work.base, block_);
+}
+
+void Planner::broadcast()
+{
+    const Tree place = tree();
+    std::byte *data = is_root_ ? input_ : result_;
+    begin(0);
+    if (total_ > most_sent_down_whole && size_ > 2) {
+        pass_down(place, {data});
+        spread({data}, call_.root);
+    } else {
+        if (!is_root_)
+            add_receive(place.parent, data, total_);
+        add({wait});
+        for (const Blocks &child : place.children)
+            add_send(child.first, data, total_);
+    }
+    add_copy(result_, data, total_);
+}
+
+Planner::Area Planner::begin_tree(const Tree &place, std::byte *all, std::byte *own)
+{
+    const bool relays = !is_root_ && !place.children.empty();
+    std::byte *scratch = begin(relays ? room_for(place.own.count) : 0);
+    return is_root_ ? Area{all} : from_own(relays ? scratch : own);
+}
+
+void Planner::gather()
+{
+    const Tree place = tree();
+    const Area blocks = begin_tree(place, result_, input_);
+    add_copy(at(blocks, offset(rank_)), input_, block_);
+    pass_up(place, blocks);
+}
+
+void Planner::allgather()
+{
+    begin(0);
+    add_copy(result_ + offset(rank_), input_, block_);
+    spread({result_}, size_);
+}
+
+void Planner::scatter()
+{
+    const Tree place = tree();
+    const Area blocks = begin_tree(place, input_, result_);
+    pass_down(place, blocks);
+    add_copy(result_, at(blocks, offset(rank_)), block_);
+}
+
+} // namespace weft::coll

@@ -1,0 +1,151 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "coll/planner.hpp"
+
+#include <bit>
+#include <span>
+
+namespace weft::coll {
+namespace {
+
+// Up to these sizes, fewer rounds are worth more bytes.
+constexpr std::size_t most_reduced_at_once = 8 << 10;
+constexpr std::size_t most_merged_at_once = 1 << 10;
+constexpr std::size_t largest_relayed_block = 256;
+
+} // namespace
+
+void Plan::make(const Call &call, Place place)
+{
+    steps.clear();
+    most_exchanged = 0;
+    reduction = call.reduction;
+    Planner(*this, call, place).make();
+}
+
+Planner::Planner(Plan &plan, const Call &call, Place place)
+    : plan_(plan), call_(call), rank_(place.rank), size_(place.size),
+      is_root_(call.root == place.rank), block_(call.block()),
+      input_(const_cast<std::byte *>(call.input)), result_(call.result)
+{
+    // A broadcast and a reduction cut their one block into a part for each member.
+    const bool one_block =
+        call.kind == WEFT_BROADCAST || call.kind == WEFT_REDUCE || call.kind == WEFT_ALLREDUCE;
+    elements_ = one_block ? call.count : call.count * size_;
+    total_ = elements_ * call.element;
+}
+
+void Planner::make()
+{
+    if (block_ == 0 || size_ == 1) {
+        begin(0);
+        return add_copy(result_, input_, block_);
+    }
+    if (call_.reduction)
+        return total_ <= most_reduced_at_once ? reduce_small() : reduce_large();
+    if (total_ <= most_merged_at_once / (call_.kind == WEFT_ALLTOALL ? size_ : 1))
+        return merge();
+    switch (call_.kind) {
+    case WEFT_BROADCAST:
+        return broadcast();
+    case WEFT_GATHER:
+        return gather();
+    case WEFT_SCATTER:
+        return scatter();
+    case WEFT_ALLGATHER:
+        return allgather();
+    default:
+        return block_ <= largest_relayed_block && size_ > 3 ? relay() : exchange();
+    }
+}
+
+std::byte *Planner::take_scratch(std::size_t heard, std::size_t length)
+{
+    inbox_size_ = std::max(heard, least_inbox);
+    if (plan_.scratch_size < inbox_size_ + length) {
+        plan_.scratch = std::make_unique_for_overwrite<std::byte[]>(inbox_size_ + length);
+        plan_.scratch_size = inbox_size_ + length;
+    }
+    return plan_.scratch.get() + inbox_size_;
+}
+
+void Planner::agree(const std::byte *own, std::byte *all, std::size_t length)
+{
+    std::byte *inbox = plan_.scratch.get();
+    const auto hear = [&](Rank other) {
+        add_receive(other, inbox, inbox_size_);
+        add({wait});
+    };
+    const auto swap_with = [&](Rank other, std::size_t offered) {
+        add_send(other, own, offered);
+        hear(other);
+    };
+    const auto take_in = [&](Rank other) {
+        add_reduce(all, rank_ < other ? own : inbox, rank_ < other ? inbox : own, length);
+        own = all;
+    };
+    // Those beyond a power of two go through a partner. That one speaks first too: a member
+    // that has left the group answers what it hears, and nothing else.
+    const Rank paired = std::bit_floor(size_);
+    const Rank partner = rank_ ^ paired;
+    if (rank_ >= paired) {
+        swap_with(partner, length);
+        hear(partner);
+        add_copy(all, inbox, length);
+    } else {
+        if (partner < size_) {
+            swap_with(partner, 0);
+            take_in(partner);
+        }
+        for (Rank distance = 1; distance < paired; distance *= 2) {
+            swap_with(rank_ ^ distance, length);
+            take_in(rank_ ^ distance);
+        }
+        if (partner < size_) {
+            add_send(partner, all, length);
+            add({wait});
+        }
+    }
+    add({verdict});
+}
+
+std::byte *Planner::begin(std::size_t length)
+{
+    std::byte *scratch = take_scratch(0, length);
+    agree(nullptr, nullptr, 0);
+    return scratch;
+}
+
+void Planner::add_reduce(std::byte *to, const std::byte *left, const std::byte *right,
+                         std::size_t length)
+{
+    if (length != 0)
+        add({.kind = reduce, .to = to, .from = left, .with = right, .length = length});
+}
+
+void Planner::add_copy(std::byte *to, const std::byte *from, std::size_t length,
+                       std::size_t repeats, std::ptrdiff_t to_stride, std::ptrdiff_t from_stride)
+{
+    if (to != from && length != 0 && repeats != 0)
+        add({copy, 0, to, from, nullptr, length, repeats, to_stride, from_stride});
+}
+
+void Planner::send_blocks(Rank to, Area from, Blocks blocks)
+{
+    for_pieces(blocks, [&](auto start, auto length) { add_send(to, at(from, start), length); });
+}
+
+void Planner::exchange_blocks(Rank to, Area from, Blocks blocks)
+{
+    const std::size_t first = plan_.steps.size();
+    send_blocks(to, from, blocks);
+    for (Step &step : std::span(plan_.steps).subspan(first))
+        step.is_exchange = true;
+    plan_.most_exchanged = std::max(plan_.most_exchanged, room_for(blocks.count));
+}
+
+void Planner::receive_blocks(Rank from, Area to, Blocks blocks)
+{
+    for_pieces(blocks, [&](auto start, auto length) { add_receive(from, at(to, start), length); });
+}
+
+} // namespace weft::coll

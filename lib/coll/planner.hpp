@@ -1,0 +1,140 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Every plan starts with the same exchanges, whatever its call: recursive doubling, in which each
+// member hears of all others. So members that disagree find out before their plans diverge, and no
+// one succeeds without the rest. Small data travels within those exchanges.
+#pragma once
+
+#include "coll/plan.hpp"
+
+#include <algorithm>
+
+namespace weft::coll {
+
+class Planner {
+public:
+    Planner(Plan &plan, const Call &call, Place place);
+    void make();
+
+private:
+    using enum Step::Kind;
+
+    /// Holds the data from the byte at `origin` on, around its end if need be.
+    struct Area {
+        std::byte *base;
+        std::size_t origin = 0;
+    };
+
+    /// `count` blocks from that of the member `first`, around the end.
+    struct Blocks {
+        Rank first;
+        Rank count;
+    };
+
+    /// A member's place in a binomial tree. Each subtree is a run of ranks, with its top first.
+    struct Tree {
+        Blocks own;
+        Rank parent;
+        std::vector<Blocks> children; ///< Largest first.
+    };
+
+    // Small data, in small_data.cpp.
+
+    void reduce_small();
+    /// Each member writes its input into a blank table, and the tables are or-ed.
+    void merge();
+    /// Bruck's all-to-all: in round k, the blocks whose distance has bit k move on by 2^k members.
+    void relay();
+
+    // Large data, in large_data.cpp. No member sends or receives a block twice in one phase.
+
+    void exchange();
+    /// Reduce-scatter by halving, for any number of members: of the blocks from its own on, each
+    /// passes the far half to the member at which that starts. `work` holds half of the blocks.
+    void halve(Area work, Area incoming);
+    /// Allgather: halving, backwards. The member `informed` has it all, and is sent nothing.
+    void spread(Area all, Rank informed);
+    Tree tree() const;
+    void pass_down(const Tree &place, Area blocks);
+    void pass_up(const Tree &place, Area blocks);
+    void reduce_large();
+    void broadcast();
+    /// Where a member keeps its subtree's blocks: the root in `all`, and a leaf in `own`.
+    Area begin_tree(const Tree &place, std::byte *all, std::byte *own);
+    void gather();
+    void allgather();
+    void scatter();
+
+    // The exchanges that all plans start with.
+
+    /// Once for each plan. The first `heard` bytes are the inbox.
+    std::byte *take_scratch(std::size_t heard, std::size_t length);
+    /// Leaves the reduction of all members' `own` in `all`. Both sides of an exchange put the lower
+    /// rank's operand first, so they get the same bits.
+    void agree(const std::byte *own, std::byte *all, std::size_t length);
+    /// For plans whose data comes after the agreement. Returns so much scratch memory.
+    std::byte *begin(std::size_t length);
+
+    // Steps.
+
+    void add(const Step &step) { plan_.steps.push_back(step); }
+    void add_send(Rank to, const std::byte *from, std::size_t length)
+    {
+        add({.kind = send, .rank = to, .from = from, .length = length});
+    }
+    void add_receive(Rank from, std::byte *to, std::size_t length)
+    {
+        add({.kind = receive, .rank = from, .to = to, .length = length});
+    }
+    void add_reduce(std::byte *to, const std::byte *left, const std::byte *right,
+                    std::size_t length);
+    void add_copy(std::byte *to, const std::byte *from, std::size_t length, std::size_t repeats = 1,
+                  std::ptrdiff_t to_stride = 0, std::ptrdiff_t from_stride = 0);
+    void send_blocks(Rank to, Area from, Blocks blocks);
+    void exchange_blocks(Rank to, Area from, Blocks blocks);
+    void receive_blocks(Rank from, Area to, Blocks blocks);
+
+    // Places.
+
+    Rank ahead(Rank rank, Rank by) const
+    {
+        return by < size_ - rank ? rank + by : by - (size_ - rank);
+    }
+    Rank behind(Rank rank, Rank by) const { return ahead(rank, size_ - by); }
+    std::size_t offset(std::size_t rank) const
+    {
+        return (elements_ / size_ * rank + std::min(elements_ % size_, rank)) * call_.element;
+    }
+    /// Enough for any run of so many blocks.
+    std::size_t room_for(Rank blocks) const { return offset(1) * blocks; }
+    Area from_own(std::byte *base) const { return {base, offset(rank_)}; }
+    std::byte *at(Area area, std::size_t byte) const
+    {
+        return area.base + (byte >= area.origin ? byte - area.origin : byte + total_ - area.origin);
+    }
+
+    /// Calls `visit(offset, length)` for the one or two pieces that they are.
+    void for_pieces(Blocks blocks, auto &&visit) const
+    {
+        const std::size_t end = std::size_t{blocks.first} + blocks.count;
+        const std::size_t start = offset(blocks.first);
+        if (const std::size_t length = offset(std::min<std::size_t>(end, size_)) - start;
+            length != 0)
+            visit(start, length);
+        if (end > size_)
+            visit(std::size_t{0}, offset(end - size_));
+    }
+
+    Plan &plan_;
+    const Call &call_;
+    const Rank rank_;
+    const Rank size_;
+    const bool is_root_;
+    const std::size_t block_;
+    std::byte *const input_; ///< No step writes to it, unless it is the result too.
+    std::byte *const result_;
+    std::size_t elements_;
+    std::size_t total_;
+    std::size_t inbox_size_ = 0;
+};
+
+} // namespace weft::coll
