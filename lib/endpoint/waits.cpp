@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "endpoint/waits.hpp"
 
-#include "proto/send.hpp"
+#include "proto/access.hpp"
 #include "runtime/text.hpp"
 
 #include <charconv>
@@ -47,30 +47,21 @@ Cause room_on(const proto::Connection &connection)
     return {std::move(obstacle.waits_for), std::move(obstacle.limit)};
 }
 
-// These two follow the tests that the oldest of a backlog has to pass in lib/proto.
-
 std::optional<Cause> lack_of_credit(proto::Connection &connection, const proto::Send &send)
 {
-    Cause credit{"credit, which the peer lends as it polls",
-                 "the credit window, from the peer's budget"};
-    if (proto::would_carry(connection, send)) {
-        const proto::Balance &bytes = connection.balance(wire::Currency::bytes);
-        if (bytes.available >= wire::cost_in_bytes(send.buffer.size()))
-            return {};
-        if (!bytes.refused)
-            return credit;
-    }
-    const proto::Balance &announcements = connection.balance(wire::Currency::announcements);
-    if (announcements.available != 0)
+    const proto::Price price = proto::price_of(connection, send);
+    const proto::Balance &balance = connection.balance(price.currency);
+    if (balance.available >= price.amount)
         return {};
-    return announcements.refused
-               ? Cause{"the peer to receive earlier messages", announcements_limit()}
-               : credit;
+    if (balance.refused)
+        return Cause{"the peer to receive earlier messages", announcements_limit()};
+    return Cause{"credit, which the peer lends as it polls",
+                 "the credit window, from the peer's budget"};
 }
 
 std::optional<Cause> lack_of_turn(const proto::Connection &connection, const proto::Access &access)
 {
-    if (connection.accessing_cost + access.request.cost() > wire::access_window)
+    if (!proto::fits_access_window(connection, access.request))
         return Cause{"the peer to answer earlier accesses",
                      concat(wire::access_window / access.request.cost(), " unanswered accesses")};
     if (connection.locations.asked)

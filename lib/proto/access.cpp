@@ -71,7 +71,7 @@ Step write_request(Connection &connection, Access &access)
     const Segments payload = access.buffer.segments();
     const std::size_t length = payload_length(request);
     if (access.phase != Phase::segmenting) {
-        if (connection.accessing_cost + request.cost() > wire::access_window)
+        if (!fits_access_window(connection, request))
             return Step::awaits_peer;
         access.sent = 0;
         if (!connection.write_payload(nullptr, request, payload, access.sent, length))

@@ -28,6 +28,12 @@ inline std::uint32_t completion_flags(const wire::Access &access)
 /// closing a region waits for us.
 inline constexpr std::size_t max_direct_bytes = std::size_t{1} << 20;
 
+/// Whether the peer may be sent it before it has answered earlier ones.
+inline bool fits_access_window(const Connection &connection, const wire::Access &access)
+{
+    return connection.accessing_cost + access.cost() <= wire::access_window;
+}
+
 /// For the oldest of the backlog.
 Step write_access(Connection &connection, Access &access);
 

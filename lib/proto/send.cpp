@@ -44,11 +44,6 @@ Status copy_inject(Engine &engine, Outgoing &send)
     return WEFT_OK;
 }
 
-Step wait_for_credit(Connection &connection, Currency currency, std::int64_t needed)
-{
-    return request_credit(connection, currency, needed) ? Step::awaits_peer : Step::next_poll;
-}
-
 Step write_carried(Connection &connection, Send &send)
 {
     const std::size_t length = send.buffer.size();
@@ -74,17 +69,11 @@ Step write_send(Connection &connection, Send &send)
     if (send.phase == Send::Phase::segmenting)
         return write_carried(connection, send);
 
-    if (would_carry(connection, send)) {
-        const Balance &bytes = connection.balance(Currency::bytes);
-        const std::int64_t cost = wire::cost_in_bytes(send.buffer.size());
-        if (bytes.available >= cost)
-            return write_carried(connection, send);
-        if (!bytes.refused)
-            return wait_for_credit(connection, Currency::bytes, cost);
-    }
-
-    if (connection.balance(Currency::announcements).available == 0)
-        return wait_for_credit(connection, Currency::announcements, 1);
+    const auto [currency, amount] = price_of(connection, send);
+    if (connection.balance(currency).available < amount)
+        return request_credit(connection, currency, amount) ? Step::awaits_peer : Step::next_poll;
+    if (currency == Currency::bytes)
+        return write_carried(connection, send);
     if (!write_announcement(connection, send))
         return Step::next_poll;
     connection.incidents.announced_for_credit += would_carry(connection, send) ? 1U : 0U;

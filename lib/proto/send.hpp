@@ -19,6 +19,21 @@ inline bool would_carry(const Connection &connection, const Send &send)
            send.level != Send::Level::delivered;
 }
 
+struct Price {
+    wire::Currency currency;
+    std::int64_t amount;
+};
+
+/// Bytes if it would carry its payload, unless those were refused; and else one announcement.
+inline Price price_of(Connection &connection, const Send &send)
+{
+    const Balance &bytes = connection.balance(wire::Currency::bytes);
+    const std::int64_t cost = wire::cost_in_bytes(send.buffer.size());
+    if (would_carry(connection, send) && (bytes.available >= cost || !bytes.refused))
+        return {wire::Currency::bytes, cost};
+    return {wire::Currency::announcements, 1};
+}
+
 /// Appends to the backlog, and writes what the link takes of it now, without flushing.
 /// An inject is copied. On WEFT_AGAIN or an error the operation was not accepted.
 Status enqueue(Connection &connection, Outgoing &operation, bool inject);
