@@ -8,37 +8,73 @@
 #include <array>
 #include <cctype>
 #include <iostream>
+#include <mutex>
+#include <utility>
 
 namespace {
 
 enum Tag : std::uint64_t { shout, stop };
 using Text = std::array<char, 256>;
 
+/// How the worker that is told to stop tells the others.
+class Mailboxes {
+public:
+    void add(weft::Mailbox mailbox)
+    {
+        const std::scoped_lock lock(mutex_);
+        untold_.push_back(mailbox);
+        if (stopping_)
+            tell();
+    }
+
+    void stop_all()
+    {
+        const std::scoped_lock lock(mutex_);
+        stopping_ = true;
+        tell();
+    }
+
+private:
+    void tell()
+    {
+        for (const weft::Mailbox &mailbox : std::exchange(untold_, {}))
+            std::ignore = mailbox.post(nullptr); // Its only post finds room.
+    }
+
+    std::mutex mutex_;
+    std::vector<weft::Mailbox> untold_;
+    bool stopping_ = false;
+};
+
 /// Answers with the text in capitals, and with the number of workers as the immediate data.
-weft::Result<> serve(weft::Runtime &runtime, weft::Launched &here)
+weft::Result<> serve(weft::Runtime &runtime, weft::Launched &here, Mailboxes &mailboxes)
 {
-    auto endpoint = runtime.open_endpoint({.worker = &here.worker});
-    if (!endpoint)
-        return endpoint.error();
+    // It posts no receives: each message is lent in a buffer of Weft's.
+    auto endpoint = runtime.open_endpoint({.worker = &here.worker, .lend_limit = sizeof(Text)});
+    const auto mailbox = endpoint ? weft::Mailbox::open(*endpoint, 1) : endpoint.error();
+    if (!mailbox)
+        return mailbox.error();
+    mailboxes.add(*mailbox);
     if (here.index == 0)
         std::cerr << "listening on " + weft::to_string(endpoint->address()) + '\n';
 
-    Text text;
-    for (;;) {
-        if (auto posted = endpoint->recv(std::span(text), {.ignore = stop}); !posted)
-            return posted.error();
-        weft::Completion done[1];
-        while (endpoint->wait(done).empty() || !done->is_recv()) // An answer has failed.
-            std::cerr << runtime.explain(*done) + '\n';
-
-        for (char &letter : std::span(text).first(done->length))
-            letter = static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
+    for (weft::Completion room[1];;) {
+        const weft::Completion &done = endpoint->wait(room).front();
+        if (done.is(WEFT_MAIL))
+            return endpoint->close();
+        if (!done.ok()) {
+            std::cerr << runtime.explain(done) + '\n';
+            continue;
+        }
+        for (std::byte &letter : done.bytes())
+            letter = static_cast<std::byte>(std::toupper(std::to_integer<int>(letter)));
         // A client that has gone, or that takes no answers, gets none.
         std::ignore = endpoint->send(
-            done->other(), std::span(text).first(done->length),
+            done.other(), done.bytes(),
             {.tag = here.index, .data = here.count, .flags = WEFT_INJECT | WEFT_QUIET});
-        if (done->ok() && done->tag == stop)
-            return endpoint->close();
+        std::ignore = endpoint->discard(done.claimed());
+        if (done.tag == stop)
+            mailboxes.stop_all();
     }
 }
 
@@ -68,10 +104,11 @@ weft::Result<> ask_each(weft::Runtime &runtime, const std::string &server, Tag t
         endpoint->wait(done);
         if (!done->ok())
             return weft::Error{done->status, runtime.explain(*done)};
+        if (tag == stop)
+            break;
         workers = done->data;
-        if (tag == shout)
-            std::cout << "worker " << index << ": " << std::string_view(answer.data(), done->length)
-                      << '\n';
+        std::cout << "worker " << index << ": " << std::string_view(answer.data(), done->length)
+                  << '\n';
     }
     return endpoint->close();
 }
@@ -82,9 +119,9 @@ weft::Result<> run(int argc, char **argv)
     if (!runtime)
         return runtime.error();
     const std::string role = argc >= 3 ? argv[1] : "";
-    if (role == "serve" && argc == 3)
+    if (Mailboxes mailboxes; role == "serve" && argc == 3)
         return weft::launch(*runtime, {.listen = argv[2]},
-                            [&](weft::Launched &here) { return serve(*runtime, here); });
+                            [&](weft::Launched &here) { return serve(*runtime, here, mailboxes); });
     if (role == "ask" && argc == 4 && std::string_view(argv[3]).size() <= sizeof(Text))
         return ask_each(*runtime, argv[2], shout, argv[3]);
     if (role == "stop" && argc == 3)
