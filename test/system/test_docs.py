@@ -61,6 +61,15 @@ class Docs(SystemTest):
         self.assertIn("weft_send", named)
         self.assertEqual(set(named) - set(re.findall(r"\w+", headers)), set())
 
+    def test_each_feature_names_tests_that_exist(self):
+        cells = re.findall(r"(?m)^\|.*\| (.*) \|$", (ROOT / "doc/features.md").read_text())
+        self.assertGreater(len(cells), 30)
+        for name in ", ".join(cell for cell in cells if cell != "Tests").split(", "):
+            folder, _, test = name.strip("`").rpartition("/")
+            files = (ROOT / "test" / (folder or "conformance")).glob("*p[py]")
+            source = "".join(file.read_text() for file in files)
+            self.assertTrue(f"TEST({test})" in source or f"def {test}(" in source, f"no test {name}")
+
     def test_the_reference_has_every_call_and_draws_no_warning(self):
         output = self.scratch_directory()
         settings = output / "Doxyfile"
