@@ -80,9 +80,9 @@ std::string cause_in(const std::string &log, const char *program)
 /// own, as an MPI from conda does, those beside it must be loaded before the system's can be.
 void load_matching_rdma_libraries()
 {
-    void *verbs = dlopen("libibverbs.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    void *library = dlopen("libibverbs.so.1", RTLD_LAZY | RTLD_NOLOAD);
     link_map *loaded = nullptr;
-    if (!verbs || dlinfo(verbs, RTLD_DI_LINKMAP, static_cast<void *>(&loaded)) != 0)
+    if (!library || dlinfo(library, RTLD_DI_LINKMAP, static_cast<void *>(&loaded)) != 0)
         return;
     const std::string_view path = loaded->l_name;
     for (const char *name : {"libmlx4.so.1", "libmlx5.so.1"})
