@@ -8,8 +8,10 @@
 #include <netinet/in.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <memory>
+#include <utility>
 
 namespace weft::ofi {
 namespace {
@@ -77,13 +79,24 @@ std::string to_text(const weft_address &address)
     return weft_address_format(&address, text) == WEFT_OK ? text : "(no address)";
 }
 
-bool copy_out(const void *from, std::size_t size, void *to, std::size_t *length)
+void store_address(const std::optional<weft_address> &address, void *&bytes, std::size_t &length)
+{
+    // fi_freeinfo gives it to free().
+    std::free(std::exchange(bytes, address ? std::malloc(sizeof *address) : nullptr));
+    length = bytes ? sizeof *address : 0;
+    if (address && !bytes)
+        throw std::bad_alloc();
+    if (address)
+        std::memcpy(bytes, &*address, length);
+}
+
+int copy_out(const void *from, std::size_t size, void *to, std::size_t *length)
 {
     const std::size_t fits = to ? std::min(size, *length) : 0;
     if (fits != 0)
         std::memcpy(to, from, fits);
     *length = size;
-    return fits == size;
+    return fits == size ? 0 : -FI_ETOOSMALL;
 }
 
 } // namespace weft::ofi

@@ -26,7 +26,15 @@ inline std::string with_any_port(const std::string &text)
     return text.substr(0, text.rfind(':')) + ":0";
 }
 
-/// Copies what fits, and sets `*length` to the whole size. False if not all of it did.
-bool copy_out(const void *from, std::size_t size, void *to, std::size_t *length);
+/// Into an fi_info, in place of what is there. Throws if memory runs out.
+void store_address(const std::optional<weft_address> &address, void *&bytes, std::size_t &length);
+
+/// Copies what fits, and sets `*length` to the whole size. -FI_ETOOSMALL if not all of it did.
+int copy_out(const void *from, std::size_t size, void *to, std::size_t *length);
+
+int copy_out(const auto &value, void *to, std::size_t *length)
+{
+    return copy_out(&value, sizeof value, to, length);
+}
 
 } // namespace weft::ofi

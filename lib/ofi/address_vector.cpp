@@ -102,7 +102,7 @@ int look_up(fid_av *handle, fi_addr_t index, void *bytes, std::size_t *length)
     weft_address address;
     if (weft_peer_address(vector.domain->runtime, vector.peer(index), &address) != WEFT_OK)
         return -FI_EINVAL;
-    copy_out(&address, sizeof address, bytes, length);
+    copy_out(address, bytes, length);
     return 0;
 }
 
@@ -111,7 +111,7 @@ const char *format(fid_av *, const void *bytes, char *buffer, std::size_t *lengt
     char text[WEFT_ADDRESS_TEXT] = "(no address)";
     weft_address_format(static_cast<const weft_address *>(bytes), text);
     const std::size_t room = buffer ? *length : 0;
-    if (!copy_out(text, std::strlen(text) + 1, buffer, length) && room != 0)
+    if (copy_out(text, std::strlen(text) + 1, buffer, length) != 0 && room != 0)
         buffer[room - 1] = '\0';
     return buffer;
 }

@@ -102,10 +102,7 @@ ssize_t post(Endpoint &self, Request request, std::uint32_t flags)
                          .flags = flags & ~WEFT_INJECT,
                          .op = static_cast<std::uint16_t>(operators[request.op]),
                          .type = static_cast<std::uint16_t>(types[request.type])};
-    return self.post([&] {
-        op.peer = self.peers->peer(request.peer);
-        return weft_atomic(self.endpoint, &op);
-    });
+    return self.post<weft_atomic>(op, request.peer);
 }
 
 ssize_t post(fid_ep *handle, const Request &request)
@@ -118,7 +115,7 @@ ssize_t post(fid_ep *handle, Kind kind, const fi_msg_atomic &message, Elements c
              Elements results, std::uint64_t flags)
 {
     Endpoint &self = as<Endpoint>(handle);
-    if ((flags & (unsupported_transmit_flags | FI_TAGGED)) != 0)
+    if (!can_transmit_with(flags) || (flags & FI_TAGGED) != 0)
         return -FI_EBADFLAGS;
     if (message.rma_iov_count != 1)
         return -FI_EINVAL;

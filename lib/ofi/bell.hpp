@@ -3,6 +3,7 @@
 #pragma once
 
 #include <poll.h>
+#include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -40,6 +41,18 @@ struct Bell : File {
     {
         eventfd_t rings = 0;
         eventfd_read(descriptor(), &rings);
+    }
+};
+
+/// Readable while any that it watches is.
+struct Watcher : File {
+    Watcher() : File(epoll_create1(EPOLL_CLOEXEC)) {}
+
+    /// Repeating it is harmless.
+    bool watch(int source) const
+    {
+        epoll_event readable = {.events = EPOLLIN, .data = {}};
+        return epoll_ctl(descriptor(), EPOLL_CTL_ADD, source, &readable) == 0 || errno == EEXIST;
     }
 };
 

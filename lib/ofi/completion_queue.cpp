@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::size_t burst = 64;
 
-constexpr std::uint64_t translate(std::uint32_t flags)
+[[gnu::noinline]] constexpr std::uint64_t translate(std::uint32_t flags)
 {
     const auto has = [flags](std::uint32_t flag) { return (flags & flag) != 0; };
     if (has(WEFT_RELEASED))
@@ -25,28 +25,30 @@ constexpr std::uint64_t translate(std::uint32_t flags)
     return (has(WEFT_UNTAGGED) ? FI_MSG : FI_TAGGED) | (has(WEFT_SEND) ? FI_SEND : FI_RECV | data);
 }
 
-/// Those of plain messages are looked up.
-std::uint64_t flags_of(const weft_completion &completion)
-{
-    static constexpr auto of_messages = [] {
-        std::array<std::uint64_t, (WEFT_SEND | WEFT_RECV | WEFT_UNTAGGED | WEFT_DATA) + 1> table{};
-        for (std::uint32_t flags = 0; flags < table.size(); ++flags)
-            table[flags] = translate(flags);
-        return table;
-    }();
-    return completion.flags < of_messages.size() ? of_messages[completion.flags]
-                                                 : translate(completion.flags);
-}
+constexpr auto flags_of_messages = [] {
+    std::array<std::uint64_t, (WEFT_SEND | WEFT_RECV | WEFT_UNTAGGED | WEFT_DATA) + 1> table{};
+    for (std::uint32_t flags = 0; flags < table.size(); ++flags)
+        table[flags] = translate(flags);
+    return table;
+}();
 
 /// Each format adds members to the one before it.
 template <typename Entry>
 void describe(Entry &entry, const weft_completion &completion)
 {
-    entry.op_context = (completion.flags & WEFT_REMOTE) == 0 ? completion.context : nullptr;
-    if constexpr (requires { entry.flags; }) {
-        entry.flags = flags_of(completion);
-        entry.len = (completion.flags & WEFT_RELEASED) == 0 ? completion.length : 0;
-    }
+    const auto fill = [&](void *context, std::uint64_t flags, std::size_t length) {
+        entry.op_context = context;
+        if constexpr (requires { entry.flags; }) {
+            entry.flags = flags;
+            entry.len = length;
+        }
+    };
+    if (completion.flags < flags_of_messages.size()) [[likely]]
+        fill(completion.context, flags_of_messages[completion.flags], completion.length);
+    else
+        fill((completion.flags & WEFT_REMOTE) == 0 ? completion.context : nullptr,
+             translate(completion.flags),
+             (completion.flags & WEFT_RELEASED) == 0 ? completion.length : 0);
     if constexpr (requires { entry.data; }) {
         entry.buf = completion.buffer;
         entry.data = completion.data;
@@ -56,7 +58,8 @@ void describe(Entry &entry, const weft_completion &completion)
 }
 
 template <typename Entry>
-ssize_t read_from(fid_cq *handle, void *entries, std::size_t count, fi_addr_t *sources)
+[[gnu::noinline]] ssize_t read_from(fid_cq *handle, void *entries, std::size_t count,
+                                    fi_addr_t *sources)
 {
     CompletionQueue &queue = as<CompletionQueue>(handle);
     const Domain::Lock lock(*queue.domain);
@@ -64,9 +67,12 @@ ssize_t read_from(fid_cq *handle, void *entries, std::size_t count, fi_addr_t *s
 }
 
 template <typename Entry>
-[[gnu::flatten]] ssize_t read(fid_cq *queue, void *entries, std::size_t count)
+ssize_t read(fid_cq *handle, void *entries, std::size_t count)
 {
-    return read_from<Entry>(queue, entries, count, nullptr);
+    CompletionQueue &queue = as<CompletionQueue>(handle);
+    if (queue.domain->thread_safe || !queue.held.empty() || !queue.further.empty()) [[unlikely]]
+        return read_from<Entry>(handle, entries, count, nullptr);
+    return queue.poll(std::span(static_cast<Entry *>(entries), count), nullptr);
 }
 
 /// A threshold is a hint, which libfabric lets a provider ignore.
@@ -206,12 +212,19 @@ bool CompletionQueue::take_signal()
 template <typename Entry>
 ssize_t CompletionQueue::read(std::span<Entry> entries, fi_addr_t *sources)
 {
-    if (held.empty() && !further.empty()) [[unlikely]]
+    if (held.empty() && !further.empty())
         collect();
-    if (!held.empty()) [[unlikely]]
-        return read_held(entries, sources);
+    return held.empty() ? poll(entries, sources) : read_held(entries, sources);
+}
+
+template <typename Entry>
+[[gnu::always_inline]] inline ssize_t CompletionQueue::poll(std::span<Entry> entries,
+                                                            fi_addr_t *sources)
+{
     weft_completion done[burst];
     const std::size_t count = weft_poll(queue, done, std::min(entries.size(), burst));
+    if (count == 0)
+        return -FI_EAGAIN;
     for (std::size_t at = 0; at < count; ++at) {
         if (done[at].status != WEFT_OK) [[unlikely]] {
             hold({done + at, count - at});
@@ -221,11 +234,11 @@ ssize_t CompletionQueue::read(std::span<Entry> entries, fi_addr_t *sources)
         if (sources)
             sources[at] = source_of(done[at]);
     }
-    return count == 0 ? -FI_EAGAIN : static_cast<ssize_t>(count);
+    return static_cast<ssize_t>(count);
 }
 
 template <typename Entry>
-[[gnu::noinline]] ssize_t CompletionQueue::read_held(std::span<Entry> entries, fi_addr_t *sources)
+ssize_t CompletionQueue::read_held(std::span<Entry> entries, fi_addr_t *sources)
 {
     weft_poll(queue, nullptr, 0);
     if (held.front().status != WEFT_OK)

@@ -26,6 +26,9 @@ public:
     // The domain is locked for these.
     template <typename Entry>
     ssize_t read(std::span<Entry> entries, fi_addr_t *sources);
+    /// The same, if nothing is held and there are no further queues.
+    template <typename Entry>
+    ssize_t poll(std::span<Entry> entries, fi_addr_t *sources);
     ssize_t read_error(fi_cq_err_entry &entry);
     /// Polls, and moves all that Weft's queue has to `held`.
     void collect() noexcept;

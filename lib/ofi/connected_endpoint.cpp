@@ -145,7 +145,7 @@ int ConnectedEndpoint::get_peer(void *bytes, std::size_t *length)
     const Domain::Lock lock(*domain);
     if (!remote_ || vector_.otherwise == AddressVector::no_peer)
         return -FI_ENOTCONN;
-    return copy_out(&*remote_, sizeof *remote_, bytes, length) ? 0 : -FI_ETOOSMALL;
+    return copy_out(*remote_, bytes, length);
 }
 
 int ConnectedEndpoint::close()

@@ -46,19 +46,31 @@ public:
     virtual int close();
     int control(int command, void *argument);
 
-    /// Makes a call of Weft's that posts, and gives its result as libfabric's.
-    [[gnu::always_inline]] ssize_t post(auto &&call)
+    /// Makes a call of Weft's that posts, with the domain locked, and gives its result as
+    /// libfabric's.
+    ssize_t post(auto &&call)
     {
         const Domain::Lock lock(*domain);
-        if (!endpoint && !open_for_post()) [[unlikely]]
-            return -FI_EOPBADSTATE;
-        const weft_status status = call();
-        return status >= 0 ? 0 : not_posted(status);
+        return endpoint || open_for_post() ? result_of(call()) : -FI_EOPBADSTATE;
     }
 
-    weft_peer source(fi_addr_t index) const
+    /// The same for a call that takes only `op`, whose peer has that index. It is the data path.
+    template <auto call>
+    [[gnu::always_inline]] ssize_t post(auto &op, fi_addr_t index)
     {
-        return directed && index != FI_ADDR_UNSPEC ? peers->peer(index) : weft_peer{WEFT_ANY_PEER};
+        if (domain->thread_safe || !endpoint) [[unlikely]]
+            return lock_and_post<call>(op, index);
+        return result_of(call(endpoint, aim(op, index)));
+    }
+
+    /// Sets the peer. The domain is locked.
+    template <typename Op>
+    Op *aim(Op &op, fi_addr_t index) const
+    {
+        const bool takes_any =
+            std::is_same_v<Op, weft_recv_op> && (!directed || index == FI_ADDR_UNSPEC);
+        op.peer = takes_any ? weft_peer{WEFT_ANY_PEER} : peers->peer(index);
+        return &op;
     }
 
     /// libfabric's flags as Weft's, for a write, a read or an atomic, and for a message.
@@ -105,7 +117,15 @@ protected:
     void end();
 
 private:
+    template <auto call>
+    [[gnu::noinline]] ssize_t lock_and_post(auto &op, fi_addr_t index)
+    {
+        return post([&] { return call(endpoint, aim(op, index)); });
+    }
     virtual bool open_for_post() { return false; }
+    ssize_t result_of(weft_status status) const { return status >= 0 ? 0 : not_posted(status); }
+    [[gnu::cold]] ssize_t not_posted(weft_status status) const;
+
     int bind_shared(struct fid *other);
     /// A shared receive context starts with the first of its endpoints, and takes its bindings.
     int serve(const Endpoint &member);
@@ -113,7 +133,6 @@ private:
     int bind_counter(Counter &counter, std::uint64_t flags);
     void translate_op_flags();
     bool reports_sources() const { return (caps_ & FI_SOURCE) != 0 && receive.queue; }
-    ssize_t not_posted(weft_status status) const;
 
     std::uint64_t caps_;
     fi_ep_type type_;

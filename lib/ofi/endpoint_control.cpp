@@ -32,9 +32,7 @@ int get_option(fid *handle, int level, int option, void *value, std::size_t *len
     const Domain::Lock lock(*self.domain);
     if (!is_min_multi_receive(level, option))
         return get_private_data_size(level, option, value, length);
-    return copy_out(&self.min_multi_receive, sizeof self.min_multi_receive, value, length)
-               ? 0
-               : -FI_ETOOSMALL;
+    return copy_out(self.min_multi_receive, value, length);
 }
 
 int set_option(fid *handle, int level, int option, const void *value, std::size_t length)
@@ -67,8 +65,8 @@ int get_name(fid *handle, void *bytes, std::size_t *length)
     if (self.endpoint)
         weft_endpoint_address(self.endpoint, &address);
     // Its length may be asked for at any time.
-    if (!copy_out(&address, sizeof address, bytes, length))
-        return -FI_ETOOSMALL;
+    if (const int result = copy_out(address, bytes, length))
+        return result;
     return self.endpoint ? 0 : -FI_EOPBADSTATE;
 }
 

@@ -80,7 +80,7 @@ bool EventFeed::arm_all_of(const EventQueue &events)
         int descriptor = -1;
         return &feed.events_ != &events ||
                (feed.wait_object_.control(FI_GETWAIT, &descriptor) == 0 &&
-                events.watch(descriptor) && feed.wait_object_.try_wait() == 0);
+                events.news.watch(descriptor) && feed.wait_object_.try_wait() == 0);
     });
 }
 

@@ -5,8 +5,6 @@
 
 #include <weft/connection.h>
 
-#include <sys/epoll.h>
-
 #include <cstdio>
 #include <cstring>
 
@@ -35,7 +33,7 @@ ssize_t wait_and_read(fid_eq *handle, std::uint32_t *event, void *buffer, std::s
     EventQueue &queue = as<EventQueue>(handle);
     if (!queue.can_block)
         return -FI_EINVAL;
-    pollfd news[] = {{queue.descriptor(), POLLIN, 0}};
+    pollfd news[] = {{queue.news.descriptor(), POLLIN, 0}};
     for (const Deadline deadline(timeout);;) {
         const ssize_t result = read(handle, event, buffer, length, flags);
         if (result != -FI_EAGAIN || deadline.has_passed() ||
@@ -58,7 +56,7 @@ int control_events(fid *handle, int command, void *argument)
     if (command == FI_GETWAITOBJ)
         *static_cast<fi_wait_obj *>(argument) = queue.can_block ? FI_WAIT_FD : FI_WAIT_NONE;
     else if (command == FI_GETWAIT && queue.can_block)
-        *static_cast<int *>(argument) = queue.descriptor();
+        *static_cast<int *>(argument) = queue.news.descriptor();
     else
         return command == FI_GETWAIT ? -FI_ENODATA : -FI_ENOSYS;
     return 0;
@@ -82,21 +80,13 @@ fi_ops EventQueue::base_operations =
     base_table(close_unless_used<EventQueue>, unsupported, control_events);
 
 EventQueue::EventQueue(Fabric &fabric, const fi_eq_attr &attributes)
-    : fid_eq{{}, &event_operations}, can_block(attributes.wait_obj != FI_WAIT_NONE),
-      fabric_(fabric), epoll_(epoll_create1(EPOLL_CLOEXEC))
+    : fid_eq{{}, &event_operations}, can_block(attributes.wait_obj != FI_WAIT_NONE), fabric_(fabric)
 {
-    if (!watch(bell.descriptor()))
+    if (!news.watch(bell.descriptor()))
         throw std::bad_alloc();
 }
 
 EventQueue::~EventQueue() { EventFeed::drop_all_of(this); }
-
-bool EventQueue::watch(int descriptor) const
-{
-    epoll_event readable = {.events = EPOLLIN, .data = {}};
-    return epoll_ctl(epoll_.descriptor(), EPOLL_CTL_ADD, descriptor, &readable) == 0 ||
-           errno == EEXIST;
-}
 
 int EventQueue::open(fid_fabric *fabric, fi_eq_attr *attributes, fid_eq **queue, void *context)
 {
@@ -122,15 +112,16 @@ void EventQueue::add(std::uint32_t event, const fi_eq_entry &entry)
     add(event, std::as_bytes(std::span(&entry, 1)));
 }
 
-void EventQueue::add_connection_event(std::uint32_t event, struct fid *about, fi_info *info,
+void EventQueue::add_connection_event(std::uint32_t event, struct fid *about, InfoPtr info,
                                       std::span<const std::byte> data)
 {
-    const void *const head[] = {about, info};
+    const void *const head[] = {about, info.get()};
     static_assert(sizeof head == sizeof(fi_eq_cm_entry));
     std::vector<std::byte> entry(sizeof head + data.size());
     std::memcpy(entry.data(), head, sizeof head);
     std::ranges::copy(data, entry.begin() + sizeof head);
     add(event, entry, about);
+    std::ignore = info.release(); // It is the reader's now.
 }
 
 void EventQueue::forget(const struct fid *about)

@@ -24,8 +24,8 @@ public:
 
     void add(std::uint32_t event, std::span<const std::byte> entry,
              const struct fid *about = nullptr);
-    /// It takes `info`, which may be null.
-    void add_connection_event(std::uint32_t event, struct fid *about, fi_info *info,
+    /// `info` may be null.
+    void add_connection_event(std::uint32_t event, struct fid *about, InfoPtr info,
                               std::span<const std::byte> data);
     void add(std::uint32_t event, const fi_eq_entry &entry);
     void add_error(const fi_eq_entry &entry, int error, std::span<const std::byte> data = {});
@@ -37,12 +37,9 @@ public:
     int try_wait();
     bool is_empty();
 
-    /// Readable when the bell is, or a descriptor that it watches.
-    int descriptor() const { return epoll_.descriptor(); }
-    bool watch(int descriptor) const;
-
     const bool can_block;
-    const Bell bell; ///< It rings while anything is queued.
+    const Bell bell;    ///< It rings while anything is queued.
+    const Watcher news; ///< Of the bell, and of the feeds.
 
 private:
     struct Event {
@@ -59,7 +56,6 @@ private:
     void silence_if_empty() const;
 
     Use<Fabric> fabric_;
-    File epoll_;
     std::mutex mutex_;
     std::vector<std::byte> error_data_; ///< Of the last error entry.
     std::deque<Event> events_;

@@ -4,7 +4,6 @@
 #include "ofi/object.hpp"
 #include "ofi/offer.hpp"
 
-#include <cstdlib>
 #include <cstring>
 #include <new>
 
@@ -17,17 +16,14 @@ constexpr std::uint64_t from_utility_provider = std::uint64_t{1} << 59;
 /// 64 fields of one bit.
 constexpr std::uint64_t any_tag_format = 0xaaaaaaaaaaaaaaaa;
 
-/// fi_freeinfo gives these to free().
-template <typename T>
-T *duplicate(const T *value, std::size_t count = 1)
+/// fi_freeinfo gives it to free().
+char *own_name()
 {
-    void *copy = std::malloc(sizeof(T) * count);
+    char *copy = strdup(name);
     if (!copy)
         throw std::bad_alloc();
-    return static_cast<T *>(std::memcpy(copy, value, sizeof(T) * count));
+    return copy;
 }
-
-char *own_name() { return duplicate(name, std::strlen(name) + 1); }
 
 template <typename Attributes>
 Attributes or_blank(const Attributes *given)
@@ -118,15 +114,6 @@ void describe_domain(fi_domain_attr &domain, const fi_domain_attr &hints, std::u
     domain.max_err_data = offer::longest_explanation;
 }
 
-bool store(const std::optional<weft_address> &address, void *&bytes, std::size_t &length)
-{
-    if (address) {
-        bytes = duplicate(&*address);
-        length = sizeof *address;
-    }
-    return address.has_value();
-}
-
 /// Node and service name this side with FI_SOURCE, or else the peer. Hints name the rest.
 bool add_addresses(fi_info &info, const char *node, const char *service, std::uint64_t flags,
                    const fi_info &hints)
@@ -140,14 +127,16 @@ bool add_addresses(fi_info &info, const char *node, const char *service, std::ui
         source = read_address(hints.src_addr, hints.src_addrlen);
     else
         source = resolve_own(nullptr);
-    if (!store(source, info.src_addr, info.src_addrlen))
+    if (!source)
         return false;
+    store_address(source, info.src_addr, info.src_addrlen);
 
-    if (named && !names_source)
-        return store(resolve(node ? node : "localhost", service), info.dest_addr,
-                     info.dest_addrlen);
-    return !hints.dest_addr || store(read_address(hints.dest_addr, hints.dest_addrlen),
-                                     info.dest_addr, info.dest_addrlen);
+    const bool names_peer = named && !names_source;
+    const std::optional<weft_address> peer =
+        names_peer ? resolve(node ? node : "localhost", service)
+                   : read_address(hints.dest_addr, hints.dest_addrlen);
+    store_address(peer, info.dest_addr, info.dest_addrlen);
+    return peer || (!names_peer && !hints.dest_addr);
 }
 
 int describe(std::uint32_t version, const char *node, const char *service, std::uint64_t flags,
@@ -158,7 +147,7 @@ int describe(std::uint32_t version, const char *node, const char *service, std::
         return -FI_ENODATA;
     }
     // From the library, since its structures may be longer than those of our headers.
-    std::unique_ptr<fi_info, void (*)(fi_info *)> info(fi_allocinfo(), fi_freeinfo);
+    InfoPtr info(fi_allocinfo());
     if (!info)
         return -FI_ENOMEM;
     if (!add_addresses(*info, node, service, flags, hints)) {

@@ -15,8 +15,10 @@ provider_sources = files(
     'event_queue.cpp',
     'fabric.cpp',
     'info.cpp',
+    'messages.cpp',
     'offer.cpp',
     'passive_endpoint.cpp',
+    'peek.cpp',
     'provider.cpp',
     'region.cpp',
     'rma.cpp',
@@ -24,8 +26,6 @@ provider_sources = files(
     'shared_contexts.cpp',
     'sleepers.cpp',
     'statistics.cpp',
-    'tagged.cpp',
-    'untagged.cpp',
     'wait_object.cpp',
 )
 provider_exports = meson.current_source_dir() / 'exports.map'

@@ -33,10 +33,15 @@ auto guarded(auto &&body) noexcept -> decltype(body())
     }
 }
 
+struct FreeInfo {
+    void operator()(fi_info *info) const { fi_freeinfo(info); }
+};
+using InfoPtr = std::unique_ptr<fi_info, FreeInfo>;
+
 template <typename Object>
 Object &as(typename Object::Handle *handle)
 {
-    return *static_cast<Object *>(handle);
+    return static_cast<Object &>(*handle);
 }
 
 template <typename Object>

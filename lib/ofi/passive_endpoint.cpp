@@ -7,9 +7,6 @@
 
 #include <rdma/fi_cm.h>
 
-#include <cstdlib>
-#include <cstring>
-
 namespace weft::ofi {
 namespace {
 
@@ -32,11 +29,8 @@ fi_ops_ep passive_options = {
 fi_ops_cm passive_management = {
     .size = sizeof passive_management,
     .setname = unsupported,
-    .getname =
-        [](fid *handle, void *bytes, std::size_t *length) {
-            const weft_address address = self(handle).address();
-            return copy_out(&address, sizeof address, bytes, length) ? 0 : -FI_ETOOSMALL;
-        },
+    .getname = [](fid *handle, void *bytes,
+                  std::size_t *length) { return copy_out(self(handle).address(), bytes, length); },
     .getpeer = unsupported,
     .connect = unsupported,
     .listen = [](fid_pep *handle) { return guarded([&] { return self(&handle->fid).listen(); }); },
@@ -48,16 +42,6 @@ fi_ops_cm passive_management = {
     .shutdown = unsupported,
     .join = unsupported,
 };
-
-/// fi_freeinfo gives it to free().
-void replace(void *&bytes, std::size_t &length, const std::optional<weft_address> &address)
-{
-    std::free(bytes);
-    bytes = address ? std::malloc(sizeof *address) : nullptr;
-    length = bytes ? sizeof *address : 0;
-    if (address && bytes)
-        std::memcpy(bytes, &*address, length);
-}
 
 } // namespace
 
@@ -72,8 +56,7 @@ int get_private_data_size(int level, int option, void *value, std::size_t *lengt
 {
     if (level != FI_OPT_ENDPOINT || option != FI_OPT_CM_DATA_SIZE)
         return -FI_ENOPROTOOPT;
-    constexpr std::size_t size = WEFT_MAX_PRIVATE;
-    return copy_out(&size, sizeof size, value, length) ? 0 : -FI_ETOOSMALL;
+    return copy_out(std::size_t{WEFT_MAX_PRIVATE}, value, length);
 }
 
 std::span<const std::byte> private_data(const void *data, std::size_t length)
@@ -83,7 +66,7 @@ std::span<const std::byte> private_data(const void *data, std::size_t length)
 }
 
 PassiveEndpoint::PassiveEndpoint(const fi_info &info)
-    : fid_pep{{}, &passive_options, &passive_management}, info_(fi_dupinfo(&info), fi_freeinfo)
+    : fid_pep{{}, &passive_options, &passive_management}, info_(fi_dupinfo(&info))
 {
     if (!info_)
         throw std::bad_alloc();
@@ -143,17 +126,18 @@ void PassiveEndpoint::on_request(const weft_completion &event)
 {
     ConnectionRequest &request = requests_[event.data];
     request = {{FI_CLASS_CONNREQ, nullptr, &ConnectionRequest::base_operations}, this, event.data};
-    fi_info *info = fi_dupinfo(info_.get());
+    InfoPtr info(fi_dupinfo(info_.get()));
     if (!info) {
         conclude(event.data, weft_reject(endpoint_, event.data, nullptr, 0));
         return;
     }
     weft_address requester;
     const bool is_known = weft_peer_address(domain_->runtime, event.peer, &requester) == WEFT_OK;
-    replace(info->dest_addr, info->dest_addrlen,
-            is_known ? std::optional(requester) : std::nullopt);
+    store_address(is_known ? std::optional(requester) : std::nullopt, info->dest_addr,
+                  info->dest_addrlen);
     info->handle = &request;
-    events_->add_connection_event(FI_CONNREQ, &fid, info, private_data(event.buffer, event.length));
+    events_->add_connection_event(FI_CONNREQ, &fid, std::move(info),
+                                  private_data(event.buffer, event.length));
 }
 
 int PassiveEndpoint::accept(std::uint64_t request, weft_endpoint *acceptor,

@@ -41,7 +41,7 @@ private:
     void on_request(const weft_completion &event);
     int conclude(std::uint64_t request, weft_status answered);
 
-    std::unique_ptr<fi_info, void (*)(fi_info *)> info_;
+    InfoPtr info_;
     std::unique_ptr<Domain> domain_;
     weft_endpoint *endpoint_ = nullptr;
     Use<EventQueue> events_;

@@ -9,7 +9,10 @@ namespace weft::ofi {
 /// fi_inject's kind: no entry, whatever the endpoint's flags.
 constexpr std::uint32_t injected = WEFT_INJECT | WEFT_QUIET;
 
-constexpr std::uint64_t unsupported_transmit_flags = FI_TRIGGER | FI_MULTICAST | FI_COMMIT_COMPLETE;
+constexpr bool can_transmit_with(std::uint64_t flags)
+{
+    return (flags & (FI_TRIGGER | FI_MULTICAST | FI_COMMIT_COMPLETE)) == 0;
+}
 
 struct Buffers {
     const iovec *vector;
@@ -21,52 +24,37 @@ inline iovec one(const void *buffer, std::size_t length)
     return {const_cast<void *>(buffer), length};
 }
 
-/// One buffer takes Weft's quick path.
-[[gnu::always_inline]] inline void set_buffers(auto &op, Buffers buffers)
+/// A send, receive, read or write. One buffer takes Weft's quick path.
+template <typename Op>
+[[gnu::always_inline]] inline Op op_for(Buffers buffers, void *context, std::uint32_t flags)
 {
     static_assert(sizeof(iovec) == sizeof(weft_segment) &&
                   offsetof(iovec, iov_len) == offsetof(weft_segment, length));
-    if (buffers.count == 1) [[likely]] {
-        op.buffer = buffers.vector->iov_base;
-        op.length = buffers.vector->iov_len;
-    } else {
-        op.segments = reinterpret_cast<const weft_segment *>(buffers.vector);
-        op.segment_count =
-            static_cast<std::uint32_t>(std::min<std::size_t>(buffers.count, UINT32_MAX));
-    }
-}
-
-[[gnu::always_inline]] inline ssize_t send(Endpoint &self, Buffers buffers, fi_addr_t to,
-                                           std::uint64_t tag, std::uint64_t data, void *context,
-                                           std::uint32_t flags)
-{
-    weft_send_op op{};
-    set_buffers(op, buffers);
-    op.tag = tag;
-    op.data = data;
+    const bool is_one = buffers.count == 1;
+    Op op{};
+    op.buffer = is_one ? buffers.vector->iov_base : nullptr;
+    op.length = is_one ? buffers.vector->iov_len : 0;
+    op.segments = is_one ? nullptr : reinterpret_cast<const weft_segment *>(buffers.vector);
+    op.segment_count =
+        is_one ? 0 : static_cast<std::uint32_t>(std::min<std::size_t>(buffers.count, UINT32_MAX));
     op.context = context;
     op.flags = flags;
-    return self.post([&] {
-        op.peer = self.peers->peer(to);
-        return weft_send(self.endpoint, &op);
-    });
+    return op;
 }
 
-/// `post` gets the receive, once the domain is locked.
-[[gnu::always_inline]] inline ssize_t receive(Endpoint &self, Buffers buffers, fi_addr_t from,
-                                              std::uint64_t tag, std::uint64_t ignore,
-                                              void *context, std::uint32_t flags, auto &&post)
+struct Wanted {
+    std::uint64_t tag = 0;
+    std::uint64_t ignore = 0;
+};
+
+/// But for its peer.
+[[gnu::always_inline]] inline weft_recv_op receive_for(Buffers buffers, Wanted wanted,
+                                                       void *context, std::uint32_t flags)
 {
-    weft_recv_op op{};
-    set_buffers(op, buffers);
-    op.tag = tag;
-    op.ignore = ignore;
-    op.context = context;
-    op.flags = flags;
-    return self.post([&] {
-        op.peer = self.source(from);
-        return post(self.endpoint, &op);
-    });
+    auto op = op_for<weft_recv_op>(buffers, context, flags);
+    op.tag = wanted.tag;
+    op.ignore = wanted.ignore;
+    return op;
 }
 
 } // namespace weft::ofi

@@ -19,17 +19,12 @@ template <Verb verb>
 ssize_t transfer(Endpoint &self, Buffers buffers, Target target, std::uint64_t data, void *context,
                  std::uint32_t flags)
 {
-    weft_rma_op op{};
-    set_buffers(op, buffers);
+    auto op = op_for<weft_rma_op>(buffers, context,
+                                  verb == Verb::write ? flags : flags & ~(WEFT_INJECT | WEFT_DATA));
     op.key = target.key;
     op.offset = target.offset;
     op.data = data;
-    op.context = context;
-    op.flags = verb == Verb::write ? flags : flags & ~(WEFT_INJECT | WEFT_DATA);
-    return self.post([&] {
-        op.peer = self.peers->peer(target.peer);
-        return verb == Verb::write ? weft_write(self.endpoint, &op) : weft_read(self.endpoint, &op);
-    });
+    return self.post < verb == Verb::write ? weft_write : weft_read > (op, target.peer);
 }
 
 template <Verb verb>
@@ -53,7 +48,7 @@ template <Verb verb>
 ssize_t of_message(fid_ep *handle, const fi_msg_rma *message, std::uint64_t flags)
 {
     Endpoint &self = as<Endpoint>(handle);
-    if ((flags & unsupported_transmit_flags) != 0)
+    if (!can_transmit_with(flags))
         return -FI_EBADFLAGS;
     std::size_t length = 0;
     for (const iovec &part : std::span(message->msg_iov, message->iov_count))

@@ -185,8 +185,7 @@ int open_context(fid_ep *handle, int index,
 
 int get_shared_name(fid *handle, void *bytes, std::size_t *length)
 {
-    const weft_address &own = as<ScalableEndpoint>(handle).name;
-    return copy_out(&own, sizeof own, bytes, length) ? 0 : -FI_ETOOSMALL;
+    return copy_out(as<ScalableEndpoint>(handle).name, bytes, length);
 }
 
 ScalableEndpoint::ScalableEndpoint(Domain &owner, const fi_info &wanted, std::uint32_t first_number)
@@ -231,7 +230,7 @@ int open_scalable_endpoint(fid_domain *handle, fi_info *info, fid_ep **endpoint,
         if (!Endpoint::can_have_its_source(domain, *info))
             return -FI_EADDRNOTAVAIL;
         const fi_ep_attr &wanted = *info->ep_attr;
-        if ((wanted.type != FI_EP_RDM && wanted.type != FI_EP_UNSPEC) ||
+        if (offer::type_of(*info) != FI_EP_RDM ||
             std::max(wanted.tx_ctx_cnt, wanted.rx_ctx_cnt) == FI_SHARED_CONTEXT) {
             warn("a scalable endpoint is FI_EP_RDM, and has contexts of its own");
             return -FI_EINVAL;

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "ofi/wait_object.hpp"
 
-#include <sys/epoll.h>
-
 namespace weft::ofi {
 
 WaitObject::WaitObject(Domain &domain, fi_wait_obj kind, std::function<bool()> has_news)
@@ -29,16 +27,10 @@ int WaitObject::control(int command, void *argument)
     return domain_.locked([&] {
         if (!sleeper_)
             return -FI_ENODATA;
-        if (!both_) {
-            const int epoll = both_.emplace(epoll_create1(EPOLL_CLOEXEC)).descriptor();
-            epoll_event readable = {.events = EPOLLIN, .data = {}};
-            for (const int source :
-                 {sleeper_->bell.descriptor(), domain_.sleepers.worker_descriptor()}) {
-                if (epoll_ctl(epoll, EPOLL_CTL_ADD, source, &readable) != 0) {
-                    both_.reset();
-                    return -FI_ENOMEM;
-                }
-            }
+        if (!both_ && !(both_.emplace().watch(sleeper_->bell.descriptor()) &&
+                        both_->watch(domain_.sleepers.worker_descriptor()))) {
+            both_.reset();
+            return -FI_ENOMEM;
         }
         *static_cast<int *>(argument) = both_->descriptor();
         return 0;

@@ -35,7 +35,7 @@ public:
 private:
     Domain &domain_;
     std::optional<Sleeper> sleeper_;
-    std::optional<File> both_; ///< Readable when the bell or the worker is.
+    std::optional<Watcher> both_; ///< Of the bell and the worker.
 };
 
 } // namespace weft::ofi
