@@ -113,6 +113,7 @@ protected:
     int check_bindings() const;
     void add_bindings(weft_endpoint_options &options) const;
     bool has_counters() const;
+    void translate_op_flags();
     void begin(weft_endpoint *opened);
     void end();
 
@@ -131,7 +132,6 @@ private:
     int serve(const Endpoint &member);
     int bind_queue(CompletionQueue &queue, std::uint64_t flags);
     int bind_counter(Counter &counter, std::uint64_t flags);
-    void translate_op_flags();
     bool reports_sources() const { return (caps_ & FI_SOURCE) != 0 && receive.queue; }
 
     std::uint64_t caps_;

@@ -152,7 +152,8 @@ ssize_t EventQueue::read(std::uint32_t *event, std::span<std::byte> room, std::u
         return -FI_EAGAIN;
     const Event &oldest = events_.front();
     // Private data is cut to the room.
-    const std::size_t least = oldest.about ? sizeof(fi_eq_cm_entry) : oldest.entry.size();
+    const bool has_private_data = oldest.about && oldest.type != FI_JOIN_COMPLETE;
+    const std::size_t least = has_private_data ? sizeof(fi_eq_cm_entry) : oldest.entry.size();
     if (room.size() < least)
         return -FI_ETOOSMALL;
     if (event)

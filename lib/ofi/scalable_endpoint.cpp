@@ -77,6 +77,7 @@ int Context::enable()
         peers = Use(*parent_->peers);
     if (const int result = check_bindings())
         return result;
+    translate_op_flags(); // A post that opens the lane has read them by then.
     // Weft's endpoint takes its bindings as it opens, so it waits for those of the other way.
     const Context *other = partner();
     int result = 0;

@@ -56,7 +56,7 @@ struct Scalable {
                 lane.context.reset();
     }
 
-    fid_ep *add(std::deque<Lane> &way)
+    fid_ep *add(std::deque<Lane> &way, std::uint64_t binding = 0)
     {
         const auto index = static_cast<int>(way.size());
         fid_ep *context = nullptr;
@@ -64,8 +64,8 @@ struct Scalable {
                              : fi_rx_context(endpoint.get(), index, nullptr, &context, nullptr),
                  0);
         way.push_back({open_tagged_queue(side), Owned<fid_ep>(context)});
-        CHECK_EQ(fi_ep_bind(context, &way.back().queue->fid, &way == &tx ? FI_TRANSMIT : FI_RECV),
-                 0);
+        binding |= &way == &tx ? FI_TRANSMIT : FI_RECV;
+        CHECK_EQ(fi_ep_bind(context, &way.back().queue->fid, binding), 0);
         return context;
     }
 
@@ -142,6 +142,20 @@ TEST(each_context_of_a_scalable_endpoint_reaches_each_of_another)
     fi_addr_t removed = to_b;
     CHECK_EQ(fi_av_remove(a.av.get(), &removed, 1, 0), 0);
     CHECK_EQ(fi_tinject(a.tx[0].context.get(), nullptr, 0, on_lane(to_b, 1), 0), -FI_EINVAL);
+}
+
+TEST(a_context_whose_partner_is_not_enabled_heeds_its_flags_from_the_first_post)
+{
+    const Side side;
+    Scalable scalable(side);
+    fid_ep *sender = scalable.add(scalable.tx, FI_SELECTIVE_COMPLETION);
+    scalable.add(scalable.rx);
+    CHECK_EQ(fi_enable(sender), 0);
+    const fi_addr_t to = scalable.insert(side.ep);
+    POST(fi_tsend(sender, nullptr, 0, nullptr, to, 1, context(1)));
+    const fi_msg_tagged reported = {nullptr, nullptr, 0, to, 1, 0, context(2), 0};
+    POST(fi_tsendmsg(sender, &reported, FI_COMPLETION));
+    CHECK(next_entry(scalable.tx[0].queue.get()).op_context == context(2));
 }
 
 TEST(threads_use_a_context_each)

@@ -129,7 +129,10 @@ struct Trio {
     {
         fi_eq_entry entry{};
         std::uint32_t type = 0;
-        CHECK(fi_eq_sread(sides[of].events.get(), &type, &entry, sizeof entry, patience_ms, 0) > 0);
+        fid_eq *events = sides[of].events.get();
+        CHECK_EQ(fi_eq_sread(events, &type, &entry, sizeof entry - 1, patience_ms, 0),
+                 -FI_ETOOSMALL);
+        CHECK_EQ(fi_eq_read(events, &type, &entry, sizeof entry, 0), ssize_t{sizeof entry});
         CHECK(type == FI_JOIN_COMPLETE && entry.fid == &group->fid && entry.context == context(of));
     }
 
