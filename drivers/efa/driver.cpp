@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // --vdev=weft_efa0: Amazon's Elastic Fabric Adapter.
+#include "rdma/driver.hpp"
+
 #include "efa/library.hpp"
 #include "efa/transport.hpp"
-#include "rdma/link.hpp"
 
 namespace weft::efa {
 namespace {

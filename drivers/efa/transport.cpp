@@ -6,6 +6,7 @@
 #include "runtime/random.hpp"
 
 #include <cerrno>
+#include <functional>
 
 namespace weft::efa {
 namespace {
@@ -79,10 +80,8 @@ Result<> Transport::start()
     buffers_ = std::move(*buffers);
     if (const Result<> made = make_queue_pair(); !made)
         return made.error();
-    for (std::uint32_t buffer = 0; buffer < receives_; ++buffer) {
-        used_buffers_[used_count_++] = buffer;
-        refill();
-    }
+    for (std::uint32_t buffer = 0; buffer < receives_; ++buffer)
+        refill({&buffer, 1});
     return {};
 }
 
@@ -207,27 +206,20 @@ void Transport::on_event(const ibv_async_event &)
         return;
     // The card has no buffer after this, and none of its completions is read.
     pair_.reset();
-    room_ = looked_ahead_ = 0;
+    room_ = 0;
 }
 
-void Transport::refill()
+void Transport::refill(std::span<const std::uint32_t> buffers)
 {
-    std::array<ibv_recv_wr, max_burst> requests;
-    std::array<ibv_sge, max_burst> pieces;
-    ibv_recv_wr *first = nullptr;
-    for (; used_count_ != 0; first = &requests[used_count_]) {
-        const std::uint32_t buffer = used_buffers_[--used_count_];
-        pieces[used_count_] = {reinterpret_cast<std::uintptr_t>(buffers_.buffer(buffer)),
-                               rdma::buffer_size, buffers_.key()};
-        requests[used_count_] = {id_of(Kind::receive, buffer), first, &pieces[used_count_], 1};
-    }
-    if (ibv_recv_wr *refused = nullptr; first && pair_)
-        ibv_post_recv(pair_.get(), first, &refused);
+    if (!buffers.empty() && pair_)
+        buffers_.request_receives(
+            buffers, [](std::uint32_t buffer) { return id_of(Kind::receive, buffer); },
+            std::bind_front(ibv_post_recv, pair_.get()));
 }
 
 void Transport::on_received(const ibv_wc &done, std::uint32_t buffer)
 {
-    used_buffers_[used_count_++] = buffer;
+    intake_.note_used(buffer);
     if (done.status != IBV_WC_SUCCESS)
         return;
     wire::Reader in({buffers_.buffer(buffer), done.byte_len});
@@ -238,18 +230,14 @@ void Transport::on_received(const ibv_wc &done, std::uint32_t buffer)
 
 std::size_t Transport::receive(std::span<link::Packet> burst)
 {
-    refill();
+    refill(intake_.take_used());
     inbox.begin(burst);
-    const std::size_t asked = std::min(inbox.room(), max_burst);
+    const std::size_t asked = std::min(inbox.room(), rdma::max_burst);
     if (asked == 0)
         return inbox.filled();
-    std::size_t polled = std::exchange(looked_ahead_, 0);
-    if (pair_) [[likely]]
-        polled += static_cast<std::size_t>(
-            std::max(0, ibv_poll_cq(completions_.queue.get(), static_cast<int>(asked - polled),
-                                    &polled_[polled])));
+    const auto polled = pair_ ? intake_.poll(completions_, asked) : std::span<const ibv_wc>();
 
-    for (const ibv_wc &done : std::span(polled_).first(polled)) {
+    for (const ibv_wc &done : polled) {
         const std::uint64_t value = done.wr_id >> kind_bits;
         const auto kind = static_cast<Kind>(done.wr_id & ((1U << kind_bits) - 1));
         room_ += kind == Kind::receive ? 0 : 1;
@@ -265,19 +253,16 @@ std::size_t Transport::receive(std::span<link::Packet> burst)
         }
     }
     // A sweep is over only when its packets have all gone to the engine.
-    sweeper_.polled(polled, asked, inbox.is_drained());
+    sweeper_.polled(polled.size(), asked, inbox.is_drained());
     return inbox.filled();
 }
 
 Instant Transport::arm(Instant now)
 {
-    refill();
-    if (looked_ahead_ == 0 && descriptor() >= 0 && pair_) {
-        completions_.take_events();
-        ibv_req_notify_cq(completions_.queue.get(), 0);
-        looked_ahead_ = ibv_poll_cq(completions_.queue.get(), 1, polled_.data()) == 1 ? 1 : 0;
-    }
-    if (looked_ahead_ != 0 || !inbox.is_drained())
+    refill(intake_.take_used());
+    if (pair_ && descriptor() >= 0)
+        intake_.arm(completions_);
+    if ((pair_ && intake_.has_entry()) || !inbox.is_drained())
         return now;
     Instant poll_by = Instant::max();
     for (const rdma::Channel &channel : hub_.waiting)

@@ -59,7 +59,7 @@ public:
 private:
     Result<> start();
     Result<> make_queue_pair();
-    void refill();
+    void refill(std::span<const std::uint32_t> buffers);
     void on_received(const ibv_wc &done, std::uint32_t buffer);
 
     rdma::Hub &hub_;
@@ -81,12 +81,7 @@ private:
     ibv_qp_ex *sender_ = nullptr;
     std::unordered_map<std::uint32_t, Channel *> channels_;
     rdma::Sweeper sweeper_;
-
-    static constexpr std::size_t max_burst = 32;
-    std::array<ibv_wc, max_burst> polled_;
-    std::size_t looked_ahead_ = 0; ///< By arm(), which has no other way to see that there are any.
-    std::array<std::uint32_t, max_burst> used_buffers_;
-    std::size_t used_count_ = 0;
+    rdma::Intake<ibv_wc> intake_;
 };
 
 } // namespace weft::efa

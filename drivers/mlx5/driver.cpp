@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // --vdev=weft_mlx50: ConnectX cards, driven directly.
+#include "rdma/driver.hpp"
+
 #include "mlx5/library.hpp"
 #include "mlx5/queues.hpp"
-#include "rdma/link.hpp"
 #include "rdma/rc_transport.hpp"
 
 namespace weft::mlx5 {

@@ -30,9 +30,9 @@ private:
 
 class Queues final : public rdma::Queues {
 public:
-    Queues(const rdma::SharedQueues &shared, const mlx5dv_cq &completions,
+    Queues(const Library &library, const rdma::SharedQueues &shared, const mlx5dv_cq &completions,
            const mlx5dv_srq &receives)
-        : shared_(shared), completions_(completions), receives_(receives)
+        : library_(library), shared_(shared), completions_(completions), receives_(receives)
     {
     }
 
@@ -49,6 +49,7 @@ public:
     void arm() override { completions_.arm(shared_.completions.take_events()); }
 
 private:
+    Library library_;
     const rdma::SharedQueues &shared_;
     CompletionRing completions_;
     ReceiveRing receives_;
@@ -69,15 +70,14 @@ std::unique_ptr<rdma::SendQueue> Queues::create(ibv_pd *domain, ibv_qp_init_attr
     own.comp_mask = MLX5DV_QP_INIT_ATTR_MASK_QP_CREATE_FLAGS;
     // Otherwise a short packet would land in its completion, and not in its buffer.
     own.create_flags = MLX5DV_QP_CREATE_DISABLE_SCATTER_TO_CQE;
-    const Library library;
-    rdma::QpPtr pair(library.create_qp(domain->context, &extended, &own));
+    rdma::QpPtr pair(library_.create_qp(domain->context, &extended, &own));
     if (!pair)
         return nullptr;
 
     mlx5dv_qp layout{};
     mlx5dv_obj object{};
     object.qp = {pair.get(), &layout};
-    if (library.init_obj(&object, MLX5DV_OBJ_QP) != 0 || layout.sq.stride != SendRing::block ||
+    if (library_.init_obj(&object, MLX5DV_OBJ_QP) != 0 || layout.sq.stride != SendRing::block ||
         layout.sq.wqe_cnt <
             request.cap.max_send_wr * SendRing::blocks_for(request.cap.max_inline_data)) {
         pair.reset();
@@ -99,9 +99,11 @@ Result<std::unique_ptr<rdma::Queues>> make_queues(const rdma::Card &card,
     mlx5dv_obj objects{};
     objects.cq = {shared.completions.queue.get(), &completions};
     objects.srq = {shared.receives.get(), &receives};
-    if (const int code = Library().init_obj(&objects, MLX5DV_OBJ_CQ | MLX5DV_OBJ_SRQ))
+    const Library library;
+    if (const int code = library.init_obj(&objects, MLX5DV_OBJ_CQ | MLX5DV_OBJ_SRQ))
         return card.error("drive the queues directly", code);
-    return std::unique_ptr<rdma::Queues>(std::make_unique<Queues>(shared, completions, receives));
+    return std::unique_ptr<rdma::Queues>(
+        std::make_unique<Queues>(library, shared, completions, receives));
 }
 
 } // namespace weft::mlx5

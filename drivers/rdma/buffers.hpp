@@ -2,7 +2,7 @@
 // Packet buffers, which are registered once.
 #pragma once
 
-#include "rdma/card.hpp"
+#include "rdma/completions.hpp"
 #include "runtime/list.hpp"
 #include "runtime/mapping.hpp"
 
@@ -24,6 +24,24 @@ struct Slab {
         return memory.bytes().data() + index * buffer_size;
     }
     std::uint32_t key() const { return registered->lkey; }
+
+    /// Gives `post` a list of requests to receive into those buffers, of which there are 1 to
+    /// max_burst. `id_of` turns a buffer's index into the id of its completion.
+    void request_receives(std::span<const std::uint32_t> indices, auto &&id_of, auto &&post) const
+    {
+        std::array<ibv_recv_wr, max_burst> requests;
+        std::array<ibv_sge, max_burst> pieces;
+        ibv_recv_wr *first = nullptr;
+        for (std::size_t at = 0; at < indices.size(); ++at) {
+            pieces[at] = {reinterpret_cast<std::uintptr_t>(buffer(indices[at])), buffer_size,
+                          key()};
+            requests[at] = {id_of(indices[at]), first, &pieces[at], 1};
+            first = &requests[at];
+        }
+        // The queue has room for all, so it fails only with the card, which an event reports.
+        ibv_recv_wr *refused = nullptr;
+        post(first, &refused);
+    }
 
     Mapping memory;
     MemoryPtr registered;

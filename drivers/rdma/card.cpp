@@ -3,7 +3,6 @@
 
 #include "runtime/text.hpp"
 
-#include <fcntl.h>
 #include <sys/resource.h>
 
 #include <cerrno>
@@ -23,11 +22,6 @@ struct Candidate {
 };
 
 Error unusable(const auto &...parts) { return make_error(WEFT_ERR_RESOURCE, parts...); }
-
-void make_nonblocking(int descriptor)
-{
-    fcntl(descriptor, F_SETFL, fcntl(descriptor, F_GETFL) | O_NONBLOCK);
-}
 
 Ip ip_of(const ibv_gid_entry &entry) { return std::bit_cast<Ip>(entry.gid); }
 
@@ -204,6 +198,12 @@ ibv_ah_attr Card::route_to(const wire::QueueAddress &peer) const
     return route;
 }
 
+std::string Card::describe() const
+{
+    return concat("port ", port_number, " of ", quote(name), ", GID ", gid.gid_index, " (",
+                  to_string(ip_of(gid)), ")");
+}
+
 Error Card::error(std::string_view action, int code) const
 {
     // The kernel says EPERM if the limit is 0.
@@ -229,37 +229,6 @@ std::string locked_memory_remedy()
     return concat(
         "too little memory can be locked (the limit is ", size_text(limit.rlim_cur),
         "); raise it with `ulimit -l unlimited`, or memlock in /etc/security/limits.conf");
-}
-
-Result<CompletionQueue> CompletionQueue::open(const Card &card, std::size_t size)
-{
-    CompletionQueue opened;
-    opened.events.reset(ibv_create_comp_channel(card.context.get()));
-    if (!opened.events)
-        return card.error("make a completion channel", errno);
-    make_nonblocking(opened.events->fd);
-    const auto create = [&] {
-        return CqPtr(ibv_create_cq(card.context.get(), static_cast<int>(size), nullptr,
-                                   opened.events.get(), 0));
-    };
-    opened.queue = create();
-    if (!opened.queue && errno == EOPNOTSUPP) { // The first EFA cards have no interrupts.
-        opened.events.reset();
-        opened.queue = create();
-    }
-    if (!opened.queue)
-        return card.error("make a completion queue", errno);
-    return opened;
-}
-
-unsigned CompletionQueue::take_events() const
-{
-    unsigned count = 0;
-    ibv_cq *from = nullptr;
-    for (void *ignored = nullptr; ibv_get_cq_event(events.get(), &from, &ignored) == 0;)
-        ++count;
-    ibv_ack_cq_events(queue.get(), count);
-    return count;
 }
 
 } // namespace weft::rdma

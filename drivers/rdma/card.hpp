@@ -24,6 +24,8 @@ struct Card {
     wire::QueueAddress address() const;
     ibv_ah_attr route_to(const wire::QueueAddress &peer) const;
 
+    /// Its port, name and GID, for people.
+    std::string describe() const;
     /// For a call that failed with this errno value.
     Error error(std::string_view action, int code) const;
 
@@ -43,18 +45,5 @@ void avoid_needless_fork_protection();
 
 /// What to do about a lack of locked memory.
 std::string locked_memory_remedy();
-
-/// A completion queue, and the descriptor that it makes readable when it is armed.
-struct CompletionQueue {
-    static Result<CompletionQueue> open(const Card &card, std::size_t size);
-
-    /// -1 if the card has no events.
-    int descriptor() const { return events ? events->fd : -1; }
-    /// Empties the descriptor, and returns how many events it held.
-    unsigned take_events() const;
-
-    EventsPtr events;
-    CqPtr queue;
-};
 
 } // namespace weft::rdma

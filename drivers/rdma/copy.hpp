@@ -82,7 +82,6 @@ public:
     State advance() override { return state_.load(std::memory_order_acquire); }
     void release() override;
 
-    bool has_pieces() const { return unposted_ != 0; }
     Piece next_piece(std::size_t longest);
     /// The card has finished with one piece.
     void on_piece(bool succeeded);

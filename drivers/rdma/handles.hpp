@@ -2,6 +2,7 @@
 // Owners of libibverbs' objects.
 #pragma once
 
+#include <fcntl.h>
 #include <infiniband/verbs.h>
 
 #include <memory>
@@ -21,5 +22,11 @@ using CqPtr = std::unique_ptr<ibv_cq, Destroy<ibv_destroy_cq>>;
 using SrqPtr = std::unique_ptr<ibv_srq, Destroy<ibv_destroy_srq>>;
 using QpPtr = std::unique_ptr<ibv_qp, Destroy<ibv_destroy_qp>>;
 using RoutePtr = std::unique_ptr<ibv_ah, Destroy<ibv_destroy_ah>>;
+
+/// For the descriptors that their events come on.
+inline void make_nonblocking(int descriptor)
+{
+    fcntl(descriptor, F_SETFL, fcntl(descriptor, F_GETFL) | O_NONBLOCK);
+}
 
 } // namespace weft::rdma

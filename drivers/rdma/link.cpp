@@ -18,8 +18,9 @@ const Log link_log("rdma");
 /// How long after a notice the carrier is read at each poll. Otherwise it is once a tick.
 constexpr Duration attention_span = std::chrono::milliseconds(2);
 
-/// A program that polls rarely after it has spun goes without a tick for many polls. The carrier
-/// is then read after this long, which is more than any step of the coarse clock.
+/// A program that polls rarely after it has spun goes without a tick for many polls, and its peers
+/// would take it for dead. So the carrier is also read after this long, which is more than any step
+/// of the coarse clock.
 constexpr Duration longest_neglect = std::chrono::milliseconds(12);
 
 Duration coarse_time()
@@ -37,7 +38,7 @@ public:
     {
     }
 
-    Result<> open(const Kind &kind, const Config &config);
+    Result<> open(OpenTransport open_transport, const Config &config);
 
     std::optional<Ip> ip() const override { return carrier_->ip(); }
     Result<> listen(ContextId context) override { return carrier_->listen(context); }
@@ -108,7 +109,7 @@ link::Setup CardLink::setup_for_carrier(const link::Setup &setup)
             .negotiates = true};
 }
 
-Result<> CardLink::open(const Kind &kind, const Config &config)
+Result<> CardLink::open(OpenTransport open_transport, const Config &config)
 {
     Result<std::unique_ptr<link::Link>> carrier = hub_.setup.carrier->open(carrier_setup_);
     if (!carrier)
@@ -116,7 +117,7 @@ Result<> CardLink::open(const Kind &kind, const Config &config)
     carrier_ = std::move(*carrier);
     if (const Result<> grown = hub_.buffers.grow(); !grown)
         return grown.error();
-    Result<std::unique_ptr<Transport>> transport = kind.open(hub_, config);
+    Result<std::unique_ptr<Transport>> transport = open_transport(hub_, config);
     if (!transport)
         return transport.error();
     transport_ = std::move(*transport);
@@ -128,9 +129,7 @@ Result<> CardLink::open(const Kind &kind, const Config &config)
             (watched >= 0 && epoll_ctl(either_.get(), EPOLL_CTL_ADD, watched, &readable) != 0))
             return system_error("watch the card's events", errno);
     }
-    link_log.info("using port ", hub_.card.port_number, " of ", quote(hub_.card.name), ", GID ",
-                  hub_.card.gid.gid_index, " (", to_string(std::bit_cast<Ip>(hub_.card.gid.gid)),
-                  ")");
+    link_log.info("using ", hub_.card.describe());
     return {};
 }
 
@@ -152,8 +151,8 @@ void CardLink::failed(link::Channel &carried, const Error &error)
 std::size_t CardLink::receive(std::span<link::Packet> burst)
 {
     std::size_t count = 0;
-    if (carrier_is_due_ || hub_.expects_notice || coarse_time() - tended_at_ > longest_neglect)
-        [[unlikely]]
+    if (carrier_is_due_ || hub_.expects_notice ||
+        (!channels_.empty() && coarse_time() - tended_at_ > longest_neglect)) [[unlikely]]
         count = tend_carrier(burst.first(burst.size() / 2));
     count += transport_->receive(burst.subspan(count));
     if (!hub_.waiting.empty()) [[unlikely]]
@@ -262,55 +261,15 @@ link::Rest CardLink::arm(Instant now)
     return rest;
 }
 
-class CardDevice final : public link::Device {
-public:
-    CardDevice(const Kind &kind, Devargs &args)
-        : kind_(kind), config_(args), is_named_(!args.device().empty())
-    {
-        avoid_needless_fork_protection();
-    }
-
-    Result<std::unique_ptr<link::Link>> open(const link::Setup &setup) override
-    {
-        Result<Card> card = Card::open(config_, kind_.cards, setup.address.ip);
-        if (!card)
-            return card.error();
-        auto link = std::make_unique<CardLink>(std::move(*card), config_, setup);
-        const Result<> opened = link->open(kind_, config_);
-        if (opened)
-            return std::unique_ptr<link::Link>(std::move(link));
-        static std::atomic_flag warned;
-        if (!is_named_ && opened.error().status == WEFT_ERR_RESOURCE && !warned.test_and_set())
-            link_log.warning("a worker goes without RDMA: ", opened.error().message);
-        return opened.error();
-    }
-
-    Sheet examine(std::string_view driver) const override
-    {
-        const Result<Card> card = Card::open(config_, kind_.cards, {});
-        const Result<Mapping> buffers =
-            card ? Mapping::anonymous(hugepage_size, {.hugepages = false}) : card.error();
-        if (!buffers)
-            return {lacking(driver, buffers.error())};
-        const MemoryPtr pinned(ibv_reg_mr(card->domain.get(), buffers->bytes().data(),
-                                          hugepage_size, IBV_ACCESS_LOCAL_WRITE));
-        if (!pinned)
-            return {lacking(driver, card->error("register packet buffers", errno))};
-        return {offered(driver, concat("port ", card->port_number, " of ", quote(card->name),
-                                       ", GID ", to_string(std::bit_cast<Ip>(card->gid.gid))))};
-    }
-
-private:
-    const Kind &kind_;
-    Config config_;
-    bool is_named_;
-};
-
 } // namespace
 
-std::unique_ptr<link::Device> configure(const Kind &kind, Devargs &args)
+Result<std::unique_ptr<link::Link>> open_link(Card card, OpenTransport open_transport,
+                                              const Config &config, const link::Setup &setup)
 {
-    return std::make_unique<CardDevice>(kind, args);
+    auto link = std::make_unique<CardLink>(std::move(card), config, setup);
+    if (const Result<> opened = link->open(open_transport, config); !opened)
+        return opened.error();
+    return std::unique_ptr<link::Link>(std::move(link));
 }
 
 } // namespace weft::rdma

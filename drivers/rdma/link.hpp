@@ -1,31 +1,16 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Makes a driver from a kind of card and its queues. The link meets its peers on the worker's UDP
-// port: that settles the job key, crossed connects and restarts, shows whether a peer is alive,
-// and is there to fall back to. doc/rdma.md explains.
+// A worker's link on a card. It meets its peers on the worker's UDP port: that settles the job key,
+// crossed connects and restarts, shows whether a peer is alive, and is there to fall back to.
+// doc/rdma.md explains.
 #pragma once
 
 #include "rdma/transport.hpp"
 
 namespace weft::rdma {
 
-struct Kind {
-    CardKind cards;
-    Result<std::unique_ptr<Transport>> (*open)(Hub &hub, const Config &config);
-};
+using OpenTransport = Result<std::unique_ptr<Transport>> (*)(Hub &hub, const Config &config);
 
-std::unique_ptr<link::Device> configure(const Kind &kind, Devargs &args);
-
-template <const Kind &kind>
-constexpr link::Driver driver(std::string_view name, int rank)
-{
-    return {.name = name,
-            .by_default = link::Driver::Default::for_other_hosts,
-            .rank = rank,
-            .thresholds = {.eager_limit = std::size_t{8} << 10,
-                           .rendezvous_from = std::size_t{64} << 10,
-                           .grant_window = std::size_t{4} << 20},
-            .configure = [](Devargs &args) { return configure(kind, args); },
-            .carrier = "udp"};
-}
+Result<std::unique_ptr<link::Link>> open_link(Card card, OpenTransport open_transport,
+                                              const Config &config, const link::Setup &setup);
 
 } // namespace weft::rdma

@@ -56,16 +56,14 @@ struct SharedQueues {
 
 class Queues {
 public:
-    /// The most that one call polls or refills.
-    static constexpr std::size_t max_burst = 32;
-
     virtual ~Queues() = default;
 
     /// It may update `request.cap`. Null, with errno set, if it fails.
     virtual std::unique_ptr<SendQueue> create(ibv_pd *domain, ibv_qp_init_attr &request) = 0;
 
+    /// `burst` has room for max_burst at most.
     virtual std::size_t poll(std::span<Done> burst) = 0;
-    /// Posts those buffers for receiving.
+    /// Posts those buffers, 1 to max_burst of them, for receiving.
     virtual void refill(std::span<const std::uint32_t> buffers) = 0;
     /// Has the next completion make the descriptor readable.
     virtual void arm() = 0;

@@ -231,17 +231,21 @@ inline Lane *RcTransport::find(std::uint32_t number)
     return last_found_ = found == lanes_.end() ? nullptr : &found->second;
 }
 
+inline void RcTransport::refill()
+{
+    if (const std::span used = intake_.take_used(); !used.empty())
+        queues_->refill(used);
+}
+
 std::size_t RcTransport::receive(std::span<link::Packet> burst)
 {
-    if (used_count_ != 0)
-        queues_->refill(std::span(used_buffers_).first(std::exchange(used_count_, 0)));
-    const std::span room = std::span(polled_).first(std::min(polled_.size(), burst.size()));
-    std::size_t polled = std::exchange(looked_ahead_, 0);
-    polled += queues_->poll(room.subspan(polled));
-    sweeper_.polled(polled, room.size());
+    refill();
+    const std::size_t asked = std::min(burst.size(), max_burst);
+    const std::span polled = intake_.poll(*queues_, asked);
+    sweeper_.polled(polled.size(), asked);
 
     std::size_t count = 0;
-    for (const Done &done : room.first(polled)) {
+    for (const Done &done : polled) {
         Lane *lane = find(done.queue);
         RcChannel *owner = lane ? lane->owner : nullptr;
         if (done.buffer == Done::of_work) {
@@ -249,7 +253,7 @@ std::size_t RcTransport::receive(std::span<link::Packet> burst)
                 owner->on_work_done(*lane, done.status);
             continue;
         }
-        used_buffers_[used_count_++] = done.buffer;
+        intake_.note_used(done.buffer);
         if (owner && owner->on_received(done))
             burst[count++] = {owner, {shared_.buffers.buffer(done.buffer), done.length}};
     }
@@ -259,12 +263,10 @@ std::size_t RcTransport::receive(std::span<link::Packet> burst)
 Instant RcTransport::arm(Instant now)
 {
     // A receiver that sleeps with no buffer posted would never be woken.
-    queues_->refill(std::span(used_buffers_).first(std::exchange(used_count_, 0)));
-    if (looked_ahead_ == 0 && descriptor() >= 0) {
-        queues_->arm();
-        looked_ahead_ = queues_->poll(std::span(polled_).first(1));
-    }
-    return looked_ahead_ != 0 ? now : Instant::max();
+    refill();
+    if (descriptor() >= 0)
+        intake_.arm(*queues_);
+    return intake_.has_entry() ? now : Instant::max();
 }
 
 } // namespace weft::rdma

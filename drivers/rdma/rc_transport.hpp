@@ -78,6 +78,7 @@ private:
     static constexpr std::size_t fair_share = 32;
 
     Lane *find(std::uint32_t number);
+    void refill();
 
     Hub &hub_;
     SharedQueues shared_;
@@ -88,11 +89,7 @@ private:
     std::size_t room_;
     std::uint32_t inline_wanted_;
     Sweeper sweeper_;
-
-    std::array<Done, Queues::max_burst> polled_;
-    std::size_t looked_ahead_ = 0; ///< By arm(), which has no other way to see that there are any.
-    std::array<std::uint32_t, Queues::max_burst> used_buffers_;
-    std::size_t used_count_ = 0;
+    Intake<Done> intake_;
 };
 
 } // namespace weft::rdma

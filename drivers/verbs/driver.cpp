@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // --vdev=weft_verbs0: any InfiniBand or RoCE card, through libibverbs.
-#include "rdma/link.hpp"
+#include "rdma/driver.hpp"
+
 #include "rdma/rc_transport.hpp"
 #include "verbs/queues.hpp"
 

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "verbs/queues.hpp"
 
+#include <functional>
+
 namespace weft::verbs {
 namespace {
 
@@ -54,11 +56,8 @@ public:
 
     std::size_t poll(std::span<Done> burst) override
     {
-        std::array<ibv_wc, max_burst> entries;
-        const int polled =
-            ibv_poll_cq(shared_.completions.queue.get(),
-                        static_cast<int>(std::min(burst.size(), entries.size())), entries.data());
-        const auto count = static_cast<std::size_t>(std::max(polled, 0));
+        std::array<ibv_wc, rdma::max_burst> entries;
+        const std::size_t count = shared_.completions.poll(std::span(entries).first(burst.size()));
         // Of a failed entry only these fields hold, and so not the opcode.
         for (std::size_t at = 0; at < count; ++at)
             burst[at] = {.queue = entries[at].qp_num,
@@ -70,25 +69,11 @@ public:
 
     void refill(std::span<const std::uint32_t> buffers) override
     {
-        std::array<ibv_recv_wr, max_burst> requests;
-        std::array<ibv_sge, max_burst> pieces;
-        ibv_recv_wr *first = nullptr;
-        for (std::size_t at = 0; at < buffers.size(); ++at) {
-            pieces[at] = {reinterpret_cast<std::uintptr_t>(shared_.buffers.buffer(buffers[at])),
-                          rdma::buffer_size, shared_.buffers.key()};
-            requests[at] = {buffers[at], first, &pieces[at], 1};
-            first = &requests[at];
-        }
-        // It has room for all, so it fails only with the card, which an event reports.
-        if (ibv_recv_wr *refused = nullptr; first)
-            ibv_post_srq_recv(shared_.receives.get(), first, &refused);
+        shared_.buffers.request_receives(
+            buffers, std::identity(), std::bind_front(ibv_post_srq_recv, shared_.receives.get()));
     }
 
-    void arm() override
-    {
-        shared_.completions.take_events();
-        ibv_req_notify_cq(shared_.completions.queue.get(), 0);
-    }
+    void arm() override { shared_.completions.arm(); }
 
 private:
     const rdma::SharedQueues &shared_;

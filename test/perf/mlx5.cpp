@@ -137,7 +137,7 @@ void weft_mlx5(benchmark::State &state)
         bench.sender->post(std::span(works).first(count));
     };
     measure(state, bench, post, [&] {
-        std::array<rdma::Done, rdma::Queues::max_burst> done;
+        std::array<rdma::Done, rdma::max_burst> done;
         return bench.queues->poll(done) == 1 && done[0].status == IBV_WC_SUCCESS ? 1 : 0;
     });
 }
@@ -163,7 +163,7 @@ void libmlx5(benchmark::State &state)
             state.SkipWithError(std::strerror(code));
     };
     measure(state, bench, post, [&] {
-        std::array<ibv_wc, rdma::Queues::max_burst> done;
+        std::array<ibv_wc, rdma::max_burst> done;
         const int count =
             ibv_poll_cq(bench.shared.completions.queue.get(), done.size(), done.data());
         return count == 1 && done[0].status == IBV_WC_SUCCESS ? 1 : 0;
