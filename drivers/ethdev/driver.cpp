@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // --vdev=weft_ethdev0,port=NAME,ip=IP/PREFIX: the reliable layer over any DPDK port.
+#include "ethdev/nic.hpp"
 #include "ethdev/port.hpp"
-#include "ethdev/queue_pair.hpp"
 #include "reliable/link.hpp"
 
 namespace weft::ethdev {
@@ -12,7 +12,7 @@ struct Device final : link::Device {
 
     Result<std::unique_ptr<link::Link>> open(const link::Setup &setup) override
     {
-        Result<std::unique_ptr<Port>> port = open_port(config, setup);
+        Result<std::unique_ptr<reliable::Port>> port = open_port(config, setup);
         if (!port)
             return port.error();
         return std::unique_ptr<link::Link>(reliable::make_link(std::move(*port), setup));

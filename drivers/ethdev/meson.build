@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 weft_sources += files(
+    'conduit.cpp',
     'config.cpp',
     'driver.cpp',
     'frame.cpp',
@@ -7,6 +8,7 @@ weft_sources += files(
     'kernel.cpp',
     'memif.cpp',
     'neighbours.cpp',
+    'nic.cpp',
     'port.cpp',
     'queue_pair.cpp',
     'switchboard.cpp',

@@ -2,13 +2,10 @@
 #include "ethdev/port.hpp"
 
 #include "ethdev/backlog.hpp"
+#include "ethdev/conduit.hpp"
 #include "ethdev/kernel.hpp"
 #include "ethdev/neighbours.hpp"
-#include "ethdev/queue_pair.hpp"
-#include "ethdev/switchboard.hpp"
 #include "runtime/log.hpp"
-
-#include <rte_ethdev.h>
 
 #include <bit>
 
@@ -20,7 +17,6 @@ using reliable::Path;
 
 const Log log("ethdev");
 
-constexpr std::uint16_t burst_size = 32;
 constexpr std::size_t longest_send = 64;
 // The shortest receive ring among the drivers: net_af_packet's.
 constexpr std::size_t queue_depth = 512;
@@ -30,7 +26,7 @@ constexpr Duration review_period = std::chrono::milliseconds(100);
 Received view_of(const rte_mbuf &packet)
 {
     const std::uint64_t udp = packet.ol_flags & RTE_MBUF_F_RX_L4_CKSUM_MASK;
-    return {.bytes = {rte_pktmbuf_mtod(&packet, const std::byte *), packet.data_len},
+    return {.bytes = bytes_of(packet),
             .udp_verified =
                 udp == RTE_MBUF_F_RX_L4_CKSUM_GOOD || udp == RTE_MBUF_F_RX_L4_CKSUM_NONE,
             .continues = packet.nb_segs > 1};
@@ -43,11 +39,18 @@ void set_length(rte_mbuf &packet, std::size_t length)
     packet.pkt_len = packet.data_len = static_cast<std::uint16_t>(length);
 }
 
-class EthernetPort final : public Port {
+/// Frames that the port dropped. Corrupt and oversized datagrams go to the reliable layer's counts.
+struct Drops {
+    std::uint64_t malformed = 0;
+    std::uint64_t foreign = 0; ///< For another host, protocol or UDP port.
+    std::uint64_t overrun = 0; ///< Handed to this worker faster than it polled.
+};
+
+class EthernetPort final : public reliable::Port {
 public:
-    EthernetPort(const Config &config, const link::Setup &setup, std::unique_ptr<QueuePair> pair,
-                 std::unique_ptr<Seat> seat, Descriptor reservation)
-        : pair_(std::move(pair)), seat_(std::move(seat)), facts_(pair_->facts()),
+    EthernetPort(const Config &config, const link::Setup &setup, Conduit conduit,
+                 Descriptor reservation)
+        : conduit_(std::move(conduit)), facts_(conduit_.pair().facts()),
           station_{facts_.mac, config.subnet, setup.address.port, facts_.mtu,
                    config.checksum || facts_.sees_unfinished_checksums},
           name_(config.port), attached_(config.attached), reservation_(std::move(reservation)),
@@ -58,10 +61,10 @@ public:
     ~EthernetPort() override
     {
         log.info(name_, " dropped ", drops_.malformed, " malformed, ", drops_.foreign,
-                 " foreign and ", drops_.overrun, " overrunning frames");
-        if (seat_)
-            log.info(name_, " queue ", facts_.queue, seat_->has_flow_rule() ? " had a" : " had no",
-                     " flow rule, and got ", passed_here_, " frames through its ring");
+                 " foreign and ", overruns(), " overrunning frames");
+        if (const Seat *seat = conduit_.seat())
+            log.info(name_, " queue ", facts_.queue, seat->has_flow_rule() ? " had a" : " had no",
+                     " flow rule, and got ", conduit_.passed_here, " frames through its ring");
     }
 
     Traits traits() const override
@@ -72,7 +75,6 @@ public:
                 .detects_corruption = !station_.relies_on_crc,
                 .is_fed = attached_};
     }
-    const Drops &drops() const override { return drops_; }
     bool is_drained() const override { return backlog_.is_idle(); }
 
     Result<std::size_t> route(const Ip &remote) override;
@@ -85,8 +87,8 @@ public:
     {
         row.count("frames_malformed", drops_.malformed)
             .count("frames_foreign", drops_.foreign)
-            .count("frames_overrun", drops_.overrun)
-            .count("frames_redirected", passed_here_)
+            .count("frames_overrun", overruns())
+            .count("frames_redirected", conduit_.passed_here)
             .text("port", name_)
             .level("port_id", facts_.port_id)
             .level("queue", facts_.queue)
@@ -94,12 +96,7 @@ public:
     }
 
 private:
-    /// Of a frame: the port, or another worker that has read it there.
-    enum class Source : bool { port, worker };
-
-    void read_port();
-    void read_shared_port();
-    void sort(rte_mbuf &packet);
+    std::uint64_t overruns() const { return drops_.overrun + conduit_.overruns; }
     void take_in(rte_mbuf &packet, Source source);
     Verdict examine(rte_mbuf &packet, Source source);
     void dispose_of(rte_mbuf &packet, Verdict verdict);
@@ -109,15 +106,12 @@ private:
     std::size_t send_datagrams(const Mac &next_hop, const Path &path,
                                std::span<const Bytes> datagrams);
     bool send_frame(auto &&write);
-    std::size_t transmit(std::span<rte_mbuf *> packets);
-    std::size_t pass_to_worker(std::uint16_t udp_port, std::span<rte_mbuf *> packets);
     bool is_other_worker(const Path &path) const
     {
-        return seat_ && path.remote.as_v4() == station_.subnet.own;
+        return conduit_.seat() && path.remote.as_v4() == station_.subnet.own;
     }
 
-    std::unique_ptr<QueuePair> pair_;
-    std::unique_ptr<Seat> seat_; ///< If the port has a switchboard.
+    Conduit conduit_;
     QueuePair::Facts facts_;
     Station station_;
     std::string name_;
@@ -131,7 +125,6 @@ private:
     bool link_was_down_ = false;
     unsigned icmp_allowance_ = icmp_per_tick;
     Drops drops_;
-    std::uint64_t passed_here_ = 0;
 
     Backlog backlog_;
     Neighbours neighbours_;
@@ -148,55 +141,16 @@ Result<std::size_t> EthernetPort::route(const Ip &remote)
         return make_error(WEFT_ERR_UNREACHABLE, "it is outside the subnet ",
                           to_string(Ip::v4(subnet.own & subnet.mask)), "/",
                           std::popcount(subnet.mask), " of port ", name_, "; give gateway=IP");
-    link_was_down_ = !pair_->link_is_up();
+    link_was_down_ = !conduit_.pair().link_is_up();
     return station_.longest_datagram();
 }
 
 std::size_t EthernetPort::receive(std::span<Arrival> burst)
 {
     backlog_.free_lent();
-    if (!attached_ && backlog_.size() < burst_size) {
-        if (seat_)
-            read_shared_port();
-        else if (pair_->started())
-            read_port();
-    }
+    if (!attached_ && backlog_.size() < Conduit::burst_size)
+        conduit_.receive([this](rte_mbuf &packet, Source source) { take_in(packet, source); });
     return backlog_.lend(burst);
-}
-
-// Always a whole burst: vectorised drivers return nothing when they are asked for only a few.
-void EthernetPort::read_port()
-{
-    std::array<rte_mbuf *, burst_size> packets;
-    const std::size_t count =
-        rte_eth_rx_burst(facts_.port_id, facts_.queue, packets.data(), burst_size);
-    for (rte_mbuf *packet : std::span(packets).first(count))
-        take_in(*packet, Source::port);
-}
-
-void EthernetPort::read_shared_port()
-{
-    std::array<rte_mbuf *, burst_size> packets;
-    for (const std::uint16_t queue : seat_->queues_to_read())
-        for (rte_mbuf *packet : std::span(packets).first(seat_->receive(queue, packets)))
-            sort(*packet);
-    for (rte_mbuf *packet : std::span(packets).first(seat_->collect(packets))) {
-        ++passed_here_;
-        take_in(*packet, Source::worker);
-    }
-}
-
-void EthernetPort::sort(rte_mbuf &packet)
-{
-    const std::uint16_t addressee = addressee_of(view_of(packet).bytes);
-    const Seat::Passing passing =
-        addressee == station_.port ? Seat::Passing::no_worker : seat_->pass_on(addressee, packet);
-    if (passing == Seat::Passing::no_worker) {
-        take_in(packet, Source::port);
-    } else if (passing == Seat::Passing::no_room) {
-        ++drops_.overrun;
-        rte_pktmbuf_free(&packet);
-    }
 }
 
 void EthernetPort::take_in(rte_mbuf &packet, Source source)
@@ -204,8 +158,8 @@ void EthernetPort::take_in(rte_mbuf &packet, Source source)
     const Verdict verdict = examine(packet, source);
     if (verdict == Verdict::arrival) [[likely]]
         return;
-    if (verdict == Verdict::arp && seat_ && source == Source::port)
-        seat_->show_to_others(packet);
+    if (verdict == Verdict::arp && conduit_.seat() && source == Source::port)
+        conduit_.seat()->show_to_others(packet);
     dispose_of(packet, verdict);
 }
 
@@ -244,7 +198,7 @@ void EthernetPort::dispose_of(rte_mbuf &packet, Verdict verdict)
     if (wants_answer && !reservation_ && icmp_allowance_ > 0) {
         --icmp_allowance_;
         const auto write = verdict == Verdict::ping ? write_echo_reply : write_port_unreachable;
-        send_frame([&](std::byte *out) { return write(out, station_, view_of(packet).bytes); });
+        send_frame([&](std::byte *out) { return write(out, station_, bytes_of(packet)); });
     }
     rte_pktmbuf_free(&packet);
 }
@@ -330,16 +284,10 @@ std::size_t EthernetPort::send_datagrams(const Mac &next_hop, const Path &path,
         }
     }
     const std::span built = std::span(packets).first(count);
-    return stays_here ? pass_to_worker(path.port, built) : transmit(built);
-}
-
-/// A switch would not send them back. They are lost if no worker has that port, or room.
-std::size_t EthernetPort::pass_to_worker(std::uint16_t udp_port, std::span<rte_mbuf *> packets)
-{
-    for (rte_mbuf *packet : packets)
-        if (seat_->pass_on(udp_port, *packet) != Seat::Passing::done)
-            rte_pktmbuf_free(packet);
-    return packets.size();
+    if (!stays_here)
+        return conduit_.transmit(built);
+    conduit_.pass_to_worker(path.port, built);
+    return count;
 }
 
 bool EthernetPort::send_frame(auto &&write)
@@ -349,69 +297,47 @@ bool EthernetPort::send_frame(auto &&write)
         return false;
     set_length(*packet, write(start_of(*packet)));
     if (packet->data_len != 0)
-        return transmit({&packet, 1}) == 1;
+        return conduit_.transmit({&packet, 1}) == 1;
     rte_pktmbuf_free(packet);
     return false;
-}
-
-/// Frees those that the port does not take.
-std::size_t EthernetPort::transmit(std::span<rte_mbuf *> packets)
-{
-    const auto count = static_cast<std::uint16_t>(packets.size());
-    std::size_t sent = 0;
-    if (seat_)
-        sent = seat_->transmit(packets);
-    else if (pair_->started())
-        sent = rte_eth_tx_burst(facts_.port_id, facts_.queue, packets.data(), count);
-    for (rte_mbuf *packet : packets.subspan(sent))
-        rte_pktmbuf_free(packet);
-    return sent;
 }
 
 void EthernetPort::tick(Instant now)
 {
     now_ = now;
     icmp_allowance_ = icmp_per_tick;
-    if (seat_)
-        seat_->tick(now);
+    if (Seat *seat = conduit_.seat())
+        seat->tick(now);
     // Neighbours may have cached the MAC address of this address's last run (RFC 5227).
     if (!announced_)
         announced_ = ask_for(station_.subnet.own);
     if (now < review_at_)
         return;
     review_at_ = now + review_period;
-    pair_->redial_if_down();
+    conduit_.pair().redial_if_down();
     if (std::exchange(doubts_link_, false) || link_was_down_)
-        link_was_down_ = !pair_->link_is_up();
+        link_was_down_ = !conduit_.pair().link_is_up();
 }
 
 } // namespace
 
-Result<std::unique_ptr<Port>> open_port(const Config &config, const link::Setup &setup)
+Result<std::unique_ptr<reliable::Port>> open_port(const Config &config, const link::Setup &setup)
 {
     const Ip own = Ip::v4(config.subnet.own);
     if (!setup.address.ip.is_any() && setup.address.ip != own)
         return make_error(WEFT_ERR_INVALID, "cannot listen on ", to_string(setup.address.ip),
                           ": port ", config.port, " has the address ", to_string(own),
                           "; use that, or 0.0.0.0");
-    Result<std::unique_ptr<QueuePair>> pair =
-        QueuePair::claim(config, setup.placement, setup.launch_nodes);
-    if (!pair)
-        return pair.error();
-    const QueuePair::Facts &facts = (*pair)->facts();
-    Result<std::unique_ptr<Seat>> seat =
-        facts.switchboard
-            ? Seat::take(*facts.switchboard, facts.queue, config.subnet.own, setup.address.port)
-            : std::unique_ptr<Seat>();
-    if (!seat)
-        return seat.error();
-    Result<Descriptor> reservation = facts.kernel_interface != 0
+    Result<Conduit> conduit = Conduit::open(config, setup);
+    if (!conduit)
+        return conduit.error();
+    Result<Descriptor> reservation = conduit->pair().facts().kernel_interface != 0
                                          ? reserve_udp_port(config.subnet.own, setup.address.port)
                                          : Descriptor();
     if (!reservation)
         return reservation.error();
-    return std::unique_ptr<Port>(std::make_unique<EthernetPort>(
-        config, setup, std::move(*pair), std::move(*seat), std::move(*reservation)));
+    return std::unique_ptr<reliable::Port>(std::make_unique<EthernetPort>(
+        config, setup, std::move(*conduit), std::move(*reservation)));
 }
 
 } // namespace weft::ethdev

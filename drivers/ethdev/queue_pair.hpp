@@ -54,7 +54,4 @@ private:
     bool started_;
 };
 
-/// As link::Device::examine. It starts no port.
-Readings examine_ports(const Config &config, std::string_view driver);
-
 } // namespace weft::ethdev

@@ -73,6 +73,15 @@ struct Rig {
         return kinds;
     }
 
+    std::uint64_t count(std::string_view name) const
+    {
+        Readings row;
+        port->report(row);
+        const auto found = std::ranges::find(row.fields, name, &Reading::name);
+        CHECK(found != row.fields.end());
+        return found->value;
+    }
+
     const OwnPort &far = far_end();
     Clock clock;
     Instant now = clock.now();
@@ -81,7 +90,7 @@ struct Rig {
     Settings settings;
     SharedPool pool{0};
     link::Setup setup{worker, {{}, {}, us.port}, false, settings, clock, {}, pool};
-    std::unique_ptr<ethdev::Port> port;
+    std::unique_ptr<reliable::Port> port;
 };
 
 } // namespace
@@ -158,8 +167,8 @@ TEST(bad_frames_are_counted_and_freed_and_good_ones_still_pass)
     constexpr std::size_t rounds = 9000;
     for (std::size_t round = 0; round < rounds; ++round)
         CHECK(rig.deliver(mixed) == Kinds{corrupt, oversized, datagram});
-    CHECK_EQ(rig.port->drops().malformed, 3 * rounds);
-    CHECK_EQ(rig.port->drops().foreign, rounds);
+    CHECK_EQ(rig.count("frames_malformed"), 3 * rounds);
+    CHECK_EQ(rig.count("frames_foreign"), rounds);
     CHECK(rig.sent().empty());
 }
 
