@@ -6,6 +6,11 @@
 #include <cstring>
 
 namespace testpmd {
+namespace {
+
+bool is_stamped(const Test &test) { return test.op == Op::write && test.mode->echoes; }
+
+} // namespace
 
 Accesses::Accesses(Session &session, const Test &test, bool separate)
     : Window(test, separate), session_(&session), endpoint_(&session.endpoint()),
@@ -13,14 +18,13 @@ Accesses::Accesses(Session &session, const Test &test, bool separate)
       quiet_(test.op == Op::write && test.size <= largest_inject),
       flags_((quiet_ ? WEFT_INJECT | WEFT_QUIET : 0) |
              (test.handling == Handling::none ? WEFT_AT_ONCE : 0)),
-      stamped_(test.op == Op::write && test.mode->echoes), slots_(separate ? window_ : 1),
-      completions_(2 * window_)
+      stamped_(is_stamped(test)), slots_(separate ? window_ : 1), completions_(2 * window_)
 {
 }
 
 weft::Result<Accesses> Accesses::prepare(Session &session, const Test &test)
 {
-    const bool stamped = test.op == Op::write && test.mode->echoes;
+    const bool stamped = is_stamped(test);
     if (test.op == Op::fadd && test.size != 4 && test.size != 8)
         return invalid("fadd adds to one word; give --size 4 or --size 8");
     if (stamped && test.size == 0)
@@ -48,22 +52,23 @@ weft::Result<Accesses> Accesses::prepare(Session &session, const Test &test)
     return accesses;
 }
 
+bool Accesses::insist(auto &&attempt)
+{
+    for (;;)
+        if (const weft::Posted posted = attempt(); posted || !recover(posted))
+            return bool(posted);
+}
+
 bool Accesses::signal()
 {
     const weft::SendOptions options = {.tag = measured_tag, .flags = WEFT_FENCE | WEFT_QUIET};
-    for (;;)
-        if (const weft::Posted posted = endpoint_->send(peer_, std::span<char>(), options);
-            posted || !recover(posted))
-            return bool(posted);
+    return insist([&] { return endpoint_->send(peer_, std::span<char>(), options); });
 }
 
 bool Accesses::expect_signal()
 {
     const weft::RecvOptions options = {.from = peer_, .tag = measured_tag};
-    for (;;)
-        if (const weft::Posted posted = endpoint_->recv(std::span<char>(), options);
-            posted || !recover(posted))
-            return bool(posted);
+    return insist([&] { return endpoint_->recv(std::span<char>(), options); });
 }
 
 bool Accesses::await_signal()

@@ -157,6 +157,8 @@ private:
     bool brought_right_bytes(const weft::Completion &done);
     /// After a post that was not accepted: whether to try again.
     bool recover(weft::Posted posted);
+    /// Calls `attempt` until it is accepted or refused.
+    bool insist(auto &&attempt);
 
     Session *session_;
     weft::Endpoint *endpoint_;

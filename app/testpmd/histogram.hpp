@@ -25,8 +25,6 @@ public:
     void add(const Histogram &other);
 
     std::uint64_t count() const;
-    /// Exact.
-    std::uint64_t most() const { return most_; }
     /// The least value that `fraction` of all do not exceed.
     std::uint64_t quantile(double fraction) const;
     /// Two for each doubling, without the empty ones.
