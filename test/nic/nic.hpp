@@ -28,11 +28,8 @@ struct Card {
 
 /// Call it before the first verbs call, and again at will while no context is open. Until then
 /// the process is left alone. Programs that this one starts later join its fabric when they call
-/// it.
+/// it. A card works on while its process is stopped, and loses its queues when the process dies.
 void install(std::vector<Card> cards);
-
-/// A card works on while its process is stopped, and loses its queues when the process dies.
-inline constexpr bool spans_processes = true;
 
 /// Does the work that is due, on the caller's thread. A background thread does the same.
 void step();

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The provider as a guest in a process, and its peers in others.
 #include "ofi/side.hpp"
+#include "support/output.hpp"
 #include "support/process.hpp"
 
 #include <dlfcn.h>
 #include <sched.h>
-#include <sys/mman.h>
 
 #include <csignal>
 #include <filesystem>
@@ -17,19 +17,10 @@ using namespace weft::test;
 
 namespace {
 
-/// What `act` writes to standard output and error, as one line.
-std::string output_of(const std::function<void()> &act)
+/// For telling the parent.
+std::string output_as_line(const std::function<void()> &work)
 {
-    const int file = memfd_create("output", 0);
-    const int original[] = {dup(STDOUT_FILENO), dup(STDERR_FILENO)};
-    dup2(file, STDOUT_FILENO);
-    dup2(file, STDERR_FILENO);
-    act();
-    std::fflush(nullptr);
-    dup2(original[0], STDOUT_FILENO);
-    dup2(original[1], STDERR_FILENO);
-    std::string text(static_cast<std::size_t>(lseek(file, 0, SEEK_END)), '\0');
-    CHECK(pread(file, text.data(), text.size(), 0) >= 0);
+    std::string text = output_of(work);
     std::ranges::replace(text, '\n', '|');
     return text;
 }
@@ -76,6 +67,12 @@ Name from_line(const std::string &line)
     return name;
 }
 
+void introduce(const Side &side, const Process &peer)
+{
+    peer.tell(as_line(name_of(side.ep)));
+    side.insert(from_line(peer.hear()));
+}
+
 /// For this scope, peers may be silent for a short while only.
 class Impatience {
 public:
@@ -112,7 +109,7 @@ ROLE(guest)
     get_info(weft_hints().get());
     const std::vector<std::filesystem::path> own_threads = threads();
     const std::string before = state();
-    const std::string output = output_of([&] {
+    const std::string output = output_as_line([&] {
         const Pair pair;
         pair.flush();
         for (const std::filesystem::path &thread : threads()) {
@@ -135,9 +132,7 @@ TEST(the_process_keeps_its_cores_signals_and_output)
 ROLE(inquirer)
 {
     const Info info = get_info(weft_hints().get());
-    fid_fabric *fabric = nullptr;
-    CHECK_EQ(fi_fabric(info->fabric_attr, &fabric, nullptr), 0);
-    const Owned<fid_fabric> owner(fabric);
+    const Owned<fid_fabric> fabric = open_fabric(*info);
     Dl_info provider{};
     CHECK(dladdr(fabric->ops, &provider) != 0);
     const auto lcores = reinterpret_cast<unsigned (*)()>(
@@ -154,12 +149,11 @@ TEST(only_a_domain_starts_eal) { Process("inquirer").join(); }
 ROLE(misconfigured)
 {
     const Info info = get_info(weft_hints().get());
-    fid_fabric *fabric = nullptr;
-    CHECK_EQ(fi_fabric(info->fabric_attr, &fabric, nullptr), 0);
-    const Owned<fid_fabric> owner(fabric);
+    const Owned<fid_fabric> fabric = open_fabric(*info);
     fid_domain *domain = nullptr;
     int result = 0;
-    tell_parent(output_of([&] { result = fi_domain(fabric, info.get(), &domain, nullptr); }));
+    tell_parent(
+        output_as_line([&] { result = fi_domain(fabric.get(), info.get(), &domain, nullptr); }));
     CHECK(result < 0);
 }
 
@@ -188,7 +182,7 @@ ROLE(demanding)
     const Info hints = weft_hints();
     hints->caps = arguments.empty() ? FI_MSG | FI_MULTICAST : FI_MSG;
     int result = 0;
-    const std::string log = output_of([&] { get_info(hints.get(), &result); });
+    const std::string log = output_as_line([&] { get_info(hints.get(), &result); });
     CHECK_EQ(result, -FI_ENODATA);
     tell_parent(log);
 }
@@ -207,7 +201,7 @@ TEST(an_interface_that_is_not_there_is_named)
 
 ROLE(counted)
 {
-    tell_parent(output_of([] {
+    tell_parent(output_as_line([] {
         const Pair pair;
         std::uint64_t word = 0;
         const Owned<fid_mr> region = pair.b.expose(std::as_writable_bytes(std::span(&word, 1)), 1);
@@ -249,8 +243,7 @@ TEST(a_peer_that_makes_no_call_is_served_and_not_taken_for_dead)
     const Impatience impatience;
     Process peer("computing");
     const Side side;
-    peer.tell(as_line(name_of(side.ep)));
-    side.insert(from_line(peer.hear()));
+    introduce(side, peer);
     Inbox in(1'000'000);
     POST(fi_trecv(side.ep, in.room().data(), in.room().size(), nullptr, other, 1, 0, context(1)));
     side.expect(context(1), FI_TAGGED | FI_RECV);
@@ -274,8 +267,7 @@ TEST(a_receive_from_a_killed_peer_fails)
     const Impatience impatience;
     Process peer("computing");
     const Side side;
-    peer.tell(as_line(name_of(side.ep)));
-    side.insert(from_line(peer.hear()));
+    introduce(side, peer);
     POST(fi_trecv(side.ep, nullptr, 0, nullptr, other, 1, 0, context(1)));
     side.expect(context(1), FI_TAGGED | FI_RECV, FI_ETRUNC);
     POST(fi_trecv(side.ep, nullptr, 0, nullptr, other, 2, 0, context(2)));

@@ -24,6 +24,13 @@ Info get_info(const fi_info *hints, int *result, const char *node, const char *s
     return Info(found);
 }
 
+Owned<fid_fabric> open_fabric(const fi_info &info)
+{
+    fid_fabric *opened = nullptr;
+    CHECK_EQ(fi_fabric(info.fabric_attr, &opened, nullptr), 0);
+    return Owned<fid_fabric>(opened);
+}
+
 void await(const std::function<bool()> &condition)
 {
     using Clock = std::chrono::steady_clock;
@@ -45,9 +52,7 @@ Side::Side(const Options &options)
     hints->domain_attr->mr_mode = options.mr_mode;
     info = get_info(hints.get(), nullptr, "127.0.0.1", nullptr, FI_SOURCE);
 
-    fid_fabric *opened = nullptr;
-    CHECK_EQ(fi_fabric(info->fabric_attr, &opened, nullptr), 0);
-    fabric.reset(opened);
+    fabric = open_fabric(*info);
     domain = must_open(fi_domain, fabric.get(), info.get());
     fi_av_attr vector{};
     vector.type = options.av_type;

@@ -48,6 +48,8 @@ Info weft_hints();
 Info get_info(const fi_info *hints, int *result = nullptr, const char *node = nullptr,
               const char *service = nullptr, std::uint64_t flags = 0);
 
+Owned<fid_fabric> open_fabric(const fi_info &info);
+
 /// Fails the test if it does not come true.
 void await(const std::function<bool()> &condition);
 

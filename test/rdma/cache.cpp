@@ -4,6 +4,7 @@
 #include "rdma/rig.hpp"
 #include "rdma/unmap_watch.hpp"
 
+#include <sys/mman.h>
 #include <sys/shm.h>
 #include <sys/syscall.h>
 

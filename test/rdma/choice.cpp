@@ -138,7 +138,7 @@ TEST(a_link_that_was_named_alone_does_not_fall_back)
     plug_in();
     {
         Pair pair(on("verbs"), on("udp"));
-        errors_of([&] {
+        output_of([&] {
             pair.a.send(pair.to_b, {});
             CHECK_CONTAINS(pair.a.runtime.explain(pair.a.expect(WEFT_ERR_REJECTED)),
                            "weft_udp0 here");

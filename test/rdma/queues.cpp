@@ -444,7 +444,7 @@ TEST(a_peer_that_restarts_with_its_old_queue_number_gets_nothing_from_before)
 
 TEST(without_locked_memory_large_transfers_are_copied_and_one_line_says_so)
 {
-    const std::string said = errors_of([] {
+    const std::string said = output_of([] {
         for (const char *driver : all_drivers) {
             plug_in();
             Pair pair(on(driver));

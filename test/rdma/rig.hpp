@@ -4,9 +4,7 @@
 
 #include "conformance/node.hpp"
 #include "nic/nic.hpp"
-
-#include <sys/mman.h>
-#include <unistd.h>
+#include "support/output.hpp"
 
 namespace weft::test {
 
@@ -50,26 +48,6 @@ inline void exchange_in_every_protocol(Pair &pair)
         send_and_check(pair.a, pair.to_b, pair.b, payload(size, size));
         send_and_check(pair.b, pair.to_a, pair.a, payload(size, size + 1));
     }
-}
-
-/// What is written to standard error meanwhile.
-inline std::string errors_of(const std::function<void()> &work)
-{
-    struct Diversion {
-        Diversion() { dup2(file, STDERR_FILENO); }
-        ~Diversion()
-        {
-            dup2(before, STDERR_FILENO);
-            close(before);
-            close(file);
-        }
-        int file = memfd_create("errors", 0);
-        int before = dup(STDERR_FILENO);
-    } diversion;
-    work();
-    std::string text(static_cast<std::size_t>(lseek(diversion.file, 0, SEEK_CUR)), ' ');
-    CHECK(pread(diversion.file, text.data(), text.size(), 0) == std::ssize(text));
-    return text;
 }
 
 } // namespace weft::test

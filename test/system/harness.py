@@ -7,7 +7,9 @@ import re
 import select
 import subprocess
 import tempfile
+import time
 import unittest
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -17,6 +19,7 @@ BUILD = Path(os.environ.get("WEFT_BUILD", ROOT / "build")).resolve()
 TESTPMD = BUILD / "weft-testpmd"
 LCORES = BUILD / "examples" / "weft-lcores"
 ANY_PORT = "127.0.0.1:0"
+UDP = "--vdev=weft_udp0"
 IMPATIENT = "--vdev=weft_engine0,connect_timeout=300ms,linger=1s"
 
 # Only a hang takes this long.
@@ -46,9 +49,19 @@ def read_line(stream: IO[bytes] | None) -> str:
     return stream.readline().decode()
 
 
+def wait_until(condition: Callable[[], object], otherwise: str) -> None:
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not condition():
+        assert time.monotonic() < deadline, otherwise
+        time.sleep(0.01)
+
+
 class Process(subprocess.Popen[bytes]):
-    def listening_address(self) -> str:
+    def listening_address(self, after: re.Pattern[str] | None = None) -> str:
+        """From its first line, or else the first that `after` does not match."""
         line = read_line(self.stderr)
+        while after and after.match(line):
+            line = read_line(self.stderr)
         found = re.search(r"listening on (\S+)", line)
         assert found, f"it does not listen: {line!r}"
         return found[1]

@@ -1,10 +1,14 @@
 # SPDX-License-Identifier: BSD-3-Clause
+python = find_program('python3')
+runner = files('runner.py')
+system_env = {'WEFT_BUILD': meson.project_build_root(), 'PYTHONDONTWRITEBYTECODE': '1'}
+
 scripted_peer = executable('scripted-peer', 'scripted_peer.cpp', dependencies: weft_dep)
 
 foreach name : ['testpmd', 'interactive', 'bad_input', 'processes', 'examples', 'compare', 'udp', 'ethdev', 'docs', 'wireshark']
-    test(name, find_program('python3'),
-        args: [files('runner.py'), 'test_' + name],
-        env: {'WEFT_BUILD': meson.project_build_root(), 'PYTHONDONTWRITEBYTECODE': '1'},
+    test(name, python,
+        args: [runner, 'test_' + name],
+        env: system_env,
         depends: [testpmd, examples, scripted_peer],
         suite: 'system',
         timeout: 240,
@@ -18,9 +22,9 @@ if get_option('b_sanitize') == 'none'
         'install': ['test_install', 'Installed', 'Package'],
         'subproject': ['test_install', 'Subproject'],
     }
-        test(name, find_program('python3'),
-            args: [files('runner.py'), arguments],
-            env: {'WEFT_BUILD': meson.project_build_root(), 'PYTHONDONTWRITEBYTECODE': '1'},
+        test(name, python,
+            args: [runner, arguments],
+            env: system_env,
             depends: [installed, examples],
             priority: name == 'subproject' ? 1 : 0,
             suite: 'system',
@@ -30,9 +34,9 @@ if get_option('b_sanitize') == 'none'
 endif
 
 watched = executable('watched', 'watched.c', dependencies: weft_dep)
-test('telemetry', find_program('python3'),
-    args: [files('runner.py'), 'test_telemetry', 'Processes', 'Info'],
-    env: {'WEFT_BUILD': meson.project_build_root(), 'PYTHONDONTWRITEBYTECODE': '1'},
+test('telemetry', python,
+    args: [runner, 'test_telemetry', 'Processes', 'Info'],
+    env: system_env,
     depends: [watched, testpmd],
     suite: 'system',
     timeout: 240,
@@ -40,24 +44,24 @@ test('telemetry', find_program('python3'),
 
 # Programs that others built cannot load a provider that was built with sanitizers.
 if libfabric.found() and get_option('b_sanitize') == 'none'
-    test('fi-pingpong', find_program('python3'),
-        args: [files('runner.py'), 'test_fabric_tools'],
-        env: {'WEFT_BUILD': meson.project_build_root(), 'PYTHONDONTWRITEBYTECODE': '1'},
+    test('fi-pingpong', python,
+        args: [runner, 'test_fabric_tools'],
+        env: system_env,
         depends: provider,
         suite: 'ofi',
         timeout: 240,
     )
-    test('mpi-telemetry', find_program('python3'),
-        args: [files('runner.py'), 'test_telemetry', 'Mpi'],
-        env: {'WEFT_BUILD': meson.project_build_root(), 'PYTHONDONTWRITEBYTECODE': '1'},
+    test('mpi-telemetry', python,
+        args: [runner, 'test_telemetry', 'Mpi'],
+        env: system_env,
         depends: provider,
         suite: 'mpi',
         timeout: 240,
     )
     foreach name, group : {'open-mpi': 'OpenMpi', 'mpi-two-hosts': 'TwoHosts', 'mpich': 'Mpich'}
-        test(name, find_program('python3'),
-            args: [files('runner.py'), 'test_mpi', group],
-            env: {'WEFT_BUILD': meson.project_build_root(), 'PYTHONDONTWRITEBYTECODE': '1'},
+        test(name, python,
+            args: [runner, 'test_mpi', group],
+            env: system_env,
             depends: [provider, ofi_test],
             is_parallel: group != 'OpenMpi',
             suite: 'mpi',
@@ -71,9 +75,9 @@ open_mpi = dependency('ompi-c', include_type: 'system', required: false, disable
 mpi_checks = executable('mpi-checks', 'mpi_checks.c', dependencies: open_mpi)
 
 if has_rdma_tests and libfabric.found() and get_option('b_sanitize') == 'none'
-    test('rdma-hosts', find_program('python3'),
-        args: [files('runner.py'), 'test_rdma'],
-        env: {'WEFT_BUILD': meson.project_build_root(), 'PYTHONDONTWRITEBYTECODE': '1'},
+    test('rdma-hosts', python,
+        args: [runner, 'test_rdma'],
+        env: system_env,
         depends: [testpmd, nic_preload],
         suite: 'system',
         timeout: 240,

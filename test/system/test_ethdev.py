@@ -7,12 +7,11 @@ import signal
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 from unittest import mock
 
-from harness import BUILD, IMPATIENT, LCORES, Outcome, Process, floating_lcores, read_line
+from harness import BUILD, IMPATIENT, LCORES, UDP, Outcome, Process, floating_lcores, read_line
 from namespaces import Host
-from test_udp import ENDLESS, QUICK, UDP, TwoHosts
+from test_udp import ENDLESS, QUICK, TwoHosts
 
 # Small packets, segments and a rendezvous.
 RUNS = (
@@ -39,13 +38,7 @@ def af_packet(ip: str, keys: str = "") -> tuple[str, ...]:
 
 
 class Ports(TwoHosts):
-    def listen(self, *eal: str, ip: str = "", **settings: Any) -> Process:
-        self.address = f"{ip or self.b.ip}:7400"
-        listener = self.start_on(self.b, f"--listen {self.address}", *eal, **settings)
-        while CHATTER.match(line := read_line(listener.stderr)):
-            pass
-        self.assertIn(f"listening on {self.address}", line)
-        return listener
+    chatter = CHATTER
 
     def assert_succeeded(self, outcome: Outcome) -> None:
         super().assert_succeeded(without_chatter(outcome))

@@ -2,10 +2,9 @@
 """libfabric's own programs on the provider."""
 
 import os
-import time
 from pathlib import Path
 
-from harness import BUILD, PATIENCE_SECONDS, SystemTest
+from harness import BUILD, SystemTest, wait_until
 from namespaces import hosts_for
 
 CONTROL_PORT = 47592
@@ -33,10 +32,8 @@ class Pingpong(SystemTest):
                         self.assertIn("udp" if between_hosts else "shm", outcome.stderr)
 
     def await_listener(self, pid: int) -> None:
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while f":{CONTROL_PORT:X} 00000000:0000 0A" not in Path(f"/proc/{pid}/net/tcp").read_text():
-            self.assertLess(time.monotonic(), deadline, "fi_pingpong does not listen")
-            time.sleep(0.01)
+        sockets, listening = Path(f"/proc/{pid}/net/tcp"), f":{CONTROL_PORT:X} 00000000:0000 0A"
+        wait_until(lambda: listening in sockets.read_text(), "fi_pingpong does not listen")
 
     def test_each_endpoint_type_on_one_host(self) -> None:
         self.run_each_type(between_hosts=False)

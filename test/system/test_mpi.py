@@ -8,12 +8,12 @@ import subprocess
 from collections import Counter
 from pathlib import Path
 
-from harness import BUILD, ROOT, Outcome, SystemTest, Word
+from harness import BUILD, ROOT, UDP, Outcome, SystemTest, Word
 from namespaces import hosts_for
 
 HERE = Path(__file__).parent
 MPICH = ROOT / "build-mpich"
-LINKS = {"shm": "", "udp": "--vdev=weft_udp0"}
+LINKS = {"shm": "", "udp": UDP}
 IMPATIENT = "--vdev=weft_engine0,peer_timeout=2s"
 
 # Ranks that wait for each other at every step crawl while other work has the cores.

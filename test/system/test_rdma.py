@@ -7,6 +7,7 @@ from harness import BUILD, ROOT, TESTPMD, Process, SystemTest
 from namespaces import Host, hosts_for
 
 MODEL = BUILD / "test" / "nic" / "libweft-nic.so"
+LOG_LINE = re.compile(r"(?!weft-testpmd: ).")
 
 
 class Choice(SystemTest):
@@ -23,9 +24,7 @@ class Choice(SystemTest):
         self.fabric = self.scratch_directory()
         address = f"{self.network.b.ip}:7400"
         listener = self.start_on(self.network.b, listeners_cards, f"--listen {address}")
-        assert listener.stderr
-        while b"listening on" not in (line := listener.stderr.readline()):
-            self.assertTrue(line, "it does not listen")
+        listener.listening_address(after=LOG_LINE)
         run = f"--connect {address} --mode stream --size 1M --count 20 --verify --json"
         outcome = self.start_on(self.network.a, callers_cards, run).finish()
         self.assertEqual((outcome.status, listener.finish().status), (0, 0), outcome)

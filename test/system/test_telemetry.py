@@ -16,6 +16,7 @@ from harness import (
     BUILD,
     PATIENCE_SECONDS,
     TESTPMD,
+    UDP,
     Process,
     SystemTest,
     Word,
@@ -25,7 +26,6 @@ from namespaces import Host, hosts_for
 from test_mpi import OPEN_MPI, MpiTest
 
 WATCHED = BUILD / "test" / "system" / "watched"
-UDP = "--vdev=weft_udp0"
 PATIENT = "--vdev=weft_engine0,peer_timeout=600s,connect_timeout=600s"
 
 Row = dict[str, Any]

@@ -4,15 +4,14 @@
 import filecmp
 import os
 import random
+import re
 import signal
-import time
 from typing import Any
 
-from harness import BUILD, IMPATIENT, PATIENCE_SECONDS, TESTPMD, Outcome, Process, SystemTest
+from harness import BUILD, IMPATIENT, TESTPMD, UDP, Outcome, Process, SystemTest, wait_until
 from namespaces import Host, hosts_for
 
 COPY = BUILD / "examples" / "weft-copy"
-UDP = "--vdev=weft_udp0"
 QUICK = "--mode pingpong --size 20K --count 20"
 ENDLESS = "--mode stream --size 1M --count 1G"
 
@@ -23,6 +22,8 @@ def with_key(key: str) -> dict[str, str]:
 
 class TwoHosts(SystemTest):
     """Host b listens, and host a connects."""
+
+    chatter: re.Pattern[str] | None = None
 
     def setUp(self) -> None:
         self.make_hosts()
@@ -36,7 +37,7 @@ class TwoHosts(SystemTest):
 
     def listen(self, *eal: str, ip: str = "", **settings: Any) -> Process:
         listener = self.start_on(self.b, f"--listen {ip or self.b.ip}:7400", *eal, **settings)
-        self.address = listener.listening_address()
+        self.address = listener.listening_address(self.chatter)
         return listener
 
     def connect(self, options: str, *eal: str, ip: str = "", **settings: Any) -> Process:
@@ -67,9 +68,8 @@ class TwoHosts(SystemTest):
         def received() -> int:
             return int(self.b.run("grep eth0: /proc/net/dev").partition(":")[2].split()[0])
 
-        goal, end = received() + 4_000_000, time.monotonic() + PATIENCE_SECONDS
-        while received() < goal:
-            self.assertLess(time.monotonic(), end)
+        goal = received() + 4_000_000
+        wait_until(lambda: received() >= goal, "no traffic comes")
 
 
 class Transfers(TwoHosts):

@@ -4,10 +4,9 @@
 import random
 import re
 import struct
-import time
 from xml.etree import ElementTree
 
-from harness import BUILD, PATIENCE_SECONDS, ROOT, TESTPMD, SystemTest, read_line
+from harness import BUILD, ROOT, TESTPMD, SystemTest, read_line, wait_until
 from namespaces import hosts_for
 
 HELLO = BUILD / "examples" / "weft-hello"
@@ -91,10 +90,7 @@ class RealRun(Dissecting):
             self.assertEqual((caller.status, listener.finish().status), (0, 0), caller)
         # The kernel hands packets over in its own time.
         network.a.run(f"bash -c 'echo {END} >/dev/udp/{network.b.ip}/7399'")
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while END.encode() not in file.read_bytes():
-            self.assertLess(time.monotonic(), deadline, "the capture stays short")
-            time.sleep(0.05)
+        wait_until(lambda: END.encode() in file.read_bytes(), "the capture stays short")
         dumpcap.terminate()
         dumpcap.finish()
         return file
