@@ -1,28 +1,17 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "text.hpp"
 
+#include <cctype>
 #include <cerrno>
 #include <charconv>
 #include <cstdarg>
 #include <cstdio>
-#include <limits>
 #include <system_error>
 
 namespace testpmd {
 namespace {
 
-std::optional<std::uint64_t> unit_of(std::string_view suffix)
-{
-    if (suffix.empty())
-        return 1;
-    if (suffix == "K" || suffix == "k")
-        return kibi;
-    if (suffix == "M" || suffix == "m")
-        return mebi;
-    if (suffix == "G" || suffix == "g")
-        return gibi;
-    return std::nullopt;
-}
+constexpr std::pair<std::uint64_t, char> units[] = {{gibi, 'G'}, {mebi, 'M'}, {kibi, 'K'}};
 
 /// Writes what is not printable ASCII, and each letter of `also`, as `prefix` and two hex digits.
 std::string escape(std::string_view text, std::string_view prefix, std::string_view also = {})
@@ -43,18 +32,21 @@ std::string escape(std::string_view text, std::string_view prefix, std::string_v
 
 std::optional<std::uint64_t> parse_amount(std::string_view text)
 {
+    std::uint64_t unit = 1;
+    for (const auto &[size, suffix] : units)
+        if (!text.empty() && std::toupper(static_cast<unsigned char>(text.back())) == suffix)
+            unit = size;
+    const char *const end = text.data() + text.size() - (unit == 1 ? 0 : 1);
     std::uint64_t number = 0;
-    const auto [suffix, problem] = std::from_chars(text.data(), text.data() + text.size(), number);
-    const std::optional<std::uint64_t> unit = unit_of({suffix, text.data() + text.size()});
-    if (problem != std::errc() || !unit ||
-        number > std::numeric_limits<std::uint64_t>::max() / *unit)
+    const auto [stop, problem] = std::from_chars(text.data(), end, number);
+    if (problem != std::errc() || stop != end || number > UINT64_MAX / unit)
         return std::nullopt;
-    return number * *unit;
+    return number * unit;
 }
 
 std::string amount_text(std::uint64_t amount)
 {
-    for (const auto &[unit, suffix] : {std::pair{gibi, 'G'}, {mebi, 'M'}, {kibi, 'K'}})
+    for (const auto &[unit, suffix] : units)
         if (amount != 0 && amount % unit == 0)
             return std::to_string(amount / unit) + suffix;
     return std::to_string(amount);
