@@ -18,7 +18,7 @@ void Channel::allow_sending(bool may_share_memory)
 }
 
 Copier &Channel::establish(Mapping inbox, Mapping doorbell, unsigned doorbell_bit,
-                           const SharedPool &own_pool)
+                           const SharedPool &own_pool, bool relays)
 {
     inbox_ = std::move(inbox);
     reader = RingReader(inbox_.bytes());
@@ -27,7 +27,7 @@ Copier &Channel::establish(Mapping inbox, Mapping doorbell, unsigned doorbell_bi
     doorbell_mask_ = std::uint64_t{1} << doorbell_bit;
     writer_.control().partner.store(reader.control().name, std::memory_order_relaxed);
     writer_.control().can_ring.store(1, std::memory_order_relaxed);
-    return copier_.emplace(writer_.control(), reader.control(), own_pool);
+    return copier_.emplace(writer_.outbox(), reader.outbox(), own_pool, relays);
 }
 
 void Channel::open_window(link::Directory &ours, Mapping theirs, Room their_pool)
@@ -64,7 +64,9 @@ inline void Channel::open()
 
 inline void Channel::seal()
 {
-    writer_.publish(static_cast<std::size_t>(cursor_ - packet_));
+    const auto length = static_cast<std::size_t>(cursor_ - packet_);
+    writer_.publish(length);
+    anticipation_.on_sent(writer_, length);
     // No fence: the reader looks again for a while after it parks, even if it sleeps in between.
     std::atomic_signal_fence(std::memory_order_seq_cst);
     if (writer_.control().parked.load(std::memory_order_relaxed) != 0) [[unlikely]]
@@ -106,12 +108,14 @@ void Channel::shrink_if_idle(Duration polled)
     if (!idle_for_)
         return;
     *idle_for_ += polled;
-    const auto parts =
-        *idle_for_ >= patience && cursor_ == packet_ ? writer_.unneeded() : std::nullopt;
+    if (*idle_for_ < patience || cursor_ != packet_ || (copier_ && copier_->needs_pieces()))
+        return;
+    const auto parts = writer_.unneeded();
     if (!parts)
         return;
     for (const Room part : *parts)
         free_shared_pages(part);
+    free_shared_pages(std::as_writable_bytes(std::span(writer_.outbox().pieces)));
     idle_for_.reset();
 }
 

@@ -4,6 +4,7 @@
 
 #include "link/channel.hpp"
 #include "runtime/clock.hpp"
+#include "shm/anticipation.hpp"
 #include "shm/copy.hpp"
 #include "shm/ring.hpp"
 
@@ -27,6 +28,15 @@ public:
 
     /// Only once is_established().
     RingReader reader;
+
+    /// The reader's next packet, for the first look of a poll.
+    Bytes first_packet()
+    {
+        const Bytes packet = reader.next();
+        if (!packet.empty())
+            anticipation_.on_received(writer_, packet);
+        return packet;
+    }
 
     bool is_established() const { return copier_.has_value(); }
     bool is_damaged() const;
@@ -57,18 +67,17 @@ protected:
 
     /// Takes the peer's side of the shared memory. Both mappings have been checked for size.
     Copier &establish(Mapping inbox, Mapping doorbell, unsigned doorbell_bit,
-                      const SharedPool &own_pool);
+                      const SharedPool &own_pool, bool relays);
 
     /// Lets the peer visit the regions in `ours`, and us those in `theirs`, if it is not empty.
     void open_window(link::Directory &ours, Mapping theirs, Room their_pool);
-
-    std::optional<Copier> copier_;
 
 private:
     void seal();
     void open();
 
     RingWriter writer_;
+    Anticipation anticipation_;
     std::byte *packet_ = nullptr; ///< The start of the open packet.
     Doorbell *doorbell_ = nullptr;
     std::uint64_t doorbell_mask_ = 0;
@@ -81,6 +90,9 @@ private:
     Mapping inbox_;
     Mapping doorbell_page_;
     Mapping listings_;
+
+protected:
+    std::optional<Copier> copier_; ///< Large, so it lies behind what every message uses.
 };
 
 } // namespace weft::shm

@@ -209,7 +209,8 @@ void Connection::establish(Greeting greeting)
     peer_process_ = greeting.sender.pid;
     allow_sending(trusted);
     PeerMemory &memory = Channel::establish(std::move(greeting.inbox), std::move(greeting.doorbell),
-                                            hello.doorbell_bit, identity_.setup.shared_pool)
+                                            hello.doorbell_bit, identity_.setup.shared_pool,
+                                            identity_.options.relays)
                              .memory;
     if (trusted)
         open_window(*identity_.setup.directory, std::move(greeting.listings),

@@ -19,6 +19,7 @@ inline const Log log("shm");
 struct Options {
     std::size_t ring_size;
     bool kernel_copies;
+    bool relays;
 };
 
 /// What a link's connections tell their peers about it.

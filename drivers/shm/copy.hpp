@@ -2,12 +2,18 @@
 // A large message, copied by both sides at once. It is cut into units. The receiver claims them
 // from the front and the sender from the back, in one shared word, until the two meet; so a busy
 // sender loses nothing, and from one message to the next each core keeps the same half in cache.
+//
+// A sender that cannot store into the receiver's buffer relays its part instead, and claims
+// nothing. The receiver then reads through the kernel only while no pieces come, and never has to
+// wait.
 #pragma once
 
 #include "link/channel.hpp"
+#include "runtime/clock.hpp"
 #include "runtime/shared_pool.hpp"
 #include "shm/layout.hpp"
 #include "shm/peer_memory.hpp"
+#include "shm/relay.hpp"
 
 #include <array>
 
@@ -24,6 +30,8 @@ public:
 private:
     friend class Copier;
 
+    enum class Part { read, help, read_relayed, relay };
+
     struct Claim {
         std::uint16_t first = 0;
         std::uint16_t count = 0;
@@ -31,20 +39,26 @@ private:
 
     State read_some();
     State help_some();
+    State read_relayed();
+    State relay_some();
+    State end_read();
+    bool take_pieces();
     Claim claim(std::size_t most_bytes);
     bool copy(const Claim &units);
 
     bool in_use_ = false;
     bool failed_ = false;
     Copier *copier_ = nullptr;
-    Direction direction_ = Direction::read;
+    Part part_ = Part::read;
     CopySlot *slot_ = nullptr;
-    std::uint32_t generation_ = 0;
+    ReadId id_{};
     std::uint16_t units_ = 0;
     std::uint16_t claimed_ = 0; ///< By this side.
     std::size_t unit_size_ = 0;
     std::size_t share_ = 0; ///< The bytes to claim at a time.
     std::size_t length_ = 0;
+    std::size_t unrelayed_ = 0; ///< The bytes before this are yet to pass through the relay.
+    unsigned stalls_ = 0;       ///< Steps since the relay last had room.
     Segments local_;
     RemoteBuffer remote_;
 };
@@ -52,13 +66,17 @@ private:
 /// The copies of one connection.
 class Copier {
 public:
-    Copier(Control &ours, Control &theirs, const SharedPool &own_pool)
-        : ours_(ours), theirs_(theirs), own_pool_(own_pool)
+    Copier(Outbox &ours, Outbox &theirs, const SharedPool &own_pool, bool relays)
+        : ours_(ours.control), theirs_(theirs.control), own_pool_(own_pool), relays_(relays),
+          outgoing_(ours), incoming_(theirs)
     {
     }
 
     link::Read read(Bytes description, Segments target, std::size_t length);
     link::Transfer *assist(Bytes invitation, Segments source);
+
+    /// Whether the peer may yet read a piece that we have relayed, or we may relay another.
+    bool needs_pieces() const;
 
     PeerMemory memory;
     std::atomic<bool> aborted = false;   ///< This side has ended the connection.
@@ -68,12 +86,21 @@ public:
 private:
     friend class Copy;
 
-    void prepare(Copy &copy, Direction direction, Segments local, const RemoteBuffer &remote,
+    void prepare(Copy &copy, Copy::Part part, Segments local, const RemoteBuffer &remote,
                  std::size_t length);
+    bool is_live(ReadId read) const;
+    bool has_lost_patience();
 
     Control &ours_;
     Control &theirs_;
     const SharedPool &own_pool_;
+    bool relays_;
+    RelayWriter outgoing_;
+    RelayReader incoming_;
+    std::optional<Instant> no_piece_since_;
+    /// The generation of the read in each slot, until it ends. The worker begins it, and the stage
+    /// ends it.
+    std::array<std::atomic<std::uint32_t>, copy_slots> live_{};
     std::uint32_t generation_ = 0;
     std::array<Copy, copy_slots> reads_;
     /// Twice as many: the next invitation for a slot can come before we have seen the last end.

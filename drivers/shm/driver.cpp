@@ -36,6 +36,7 @@ std::unique_ptr<link::Device> configure(Devargs &args)
     const Options options = {
         .ring_size = args.size("ring", std::size_t{256} << 10, min_ring, max_ring),
         .kernel_copies = args.flag("cma", true),
+        .relays = args.flag("relay", true),
     };
     if (!std::has_single_bit(options.ring_size))
         args.refuse("ring", "a power of two, such as 256K");

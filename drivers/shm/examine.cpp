@@ -25,7 +25,10 @@ Readings examine_kernel_copies(const Options &options)
     constexpr std::string_view item = "cross-process copy";
     const auto denied = [&](std::string_view cause, std::string_view remedy) {
         return lacking(
-            item, concat(cause, ", so large messages outside the shared pool are copied twice"),
+            item,
+            concat(
+                cause,
+                ", so large messages outside the shared pool move only while their sender polls"),
             remedy);
     };
     if (!options.kernel_copies)
@@ -34,7 +37,7 @@ Readings examine_kernel_copies(const Options &options)
     std::uint64_t word = random_id();
     PeerMemory own;
     own.probe(getpid(), reinterpret_cast<std::uintptr_t>(&word), word);
-    if (!own.allows(Direction::write))
+    if (!own.allows(options.relays ? Direction::read : Direction::write))
         return denied("process_vm_readv or process_vm_writev is denied",
                       "allow them in the seccomp filter; for a container, --cap-add SYS_PTRACE");
 
@@ -48,7 +51,7 @@ Readings examine_kernel_copies(const Options &options)
     if (prctl(PR_GET_DUMPABLE) != 1 && !privileged)
         return denied("this process is not dumpable",
                       "run the program without setuid or file capabilities");
-    return offered(item, "process_vm_readv and process_vm_writev, between processes of one user");
+    return offered(item, "by the kernel, between processes of one user");
 }
 
 } // namespace weft::shm

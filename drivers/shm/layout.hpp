@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// What two processes share. Each side makes one outbox for each connection: a control page, and
-// then the ring that it writes. The other side may have written anything anywhere in it.
+// What two processes share. Each side makes one outbox for each connection: a control page, the
+// relay's pieces, and the ring that it writes. The other side may have written anything in it.
 #pragma once
 
 #include <array>
@@ -30,6 +30,21 @@ struct alignas(apart) CopySlot {
 
 inline constexpr std::size_t copy_slots = 4;
 
+/// For relay.hpp.
+inline constexpr std::size_t relay_pieces = 16;
+using Piece = std::array<std::byte, std::size_t{16} << 10>;
+
+struct alignas(apart) PieceLabel {
+    std::atomic<std::uint64_t> serial; ///< How many pieces have been filled, with this one.
+    std::atomic<std::uint32_t> slot;
+    std::atomic<std::uint32_t> generation;
+};
+
+struct RelayControl {
+    alignas(apart) std::atomic<std::uint64_t> emptied; ///< The reader's count of pieces.
+    std::array<PieceLabel, relay_pieces> labels;
+};
+
 struct Control {
     /// The writer's position. Read only now and then, to tell a damaged ring from an empty one.
     alignas(apart) std::atomic<std::uint64_t> produced;
@@ -50,10 +65,17 @@ struct Control {
     /// For link::Window: the other side may visit the owner's regions; the owner is in one of its.
     alignas(apart) std::atomic<std::uint32_t> admitted;
     alignas(apart) std::atomic<std::uint64_t> visiting;
+    RelayControl relay;
 };
 
-inline constexpr std::size_t ring_offset = 4096;
-static_assert(sizeof(Control) <= ring_offset && std::atomic<std::uint64_t>::is_always_lock_free);
+/// The ring follows it.
+struct Outbox {
+    Control control;
+    alignas(4096) std::array<Piece, relay_pieces> pieces;
+};
+
+inline constexpr std::size_t ring_offset = sizeof(Outbox);
+static_assert(sizeof(Control) <= 4096 && std::atomic<std::uint64_t>::is_always_lock_free);
 
 /// The last record of a lap runs on past the ring's end, so that no packet is in two pieces.
 constexpr std::size_t outbox_size(std::size_t ring) { return ring_offset + ring + max_record; }

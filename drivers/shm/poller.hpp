@@ -36,7 +36,8 @@ public:
             RingReader &reader = ring.channel->reader;
             if (reader.release()) [[unlikely]]
                 ring.channel->wake_peer();
-            for (Bytes packet = reader.next(); !packet.empty(); packet = reader.next()) {
+            for (Bytes packet = ring.channel->first_packet(); !packet.empty();
+                 packet = reader.next()) {
                 burst[count++] = {ring.channel, packet};
                 if (count == burst.size()) {
                     // The rings behind this one go first next time.

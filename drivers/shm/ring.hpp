@@ -24,14 +24,17 @@ public:
 
     Ring() = default;
     explicit Ring(Room outbox)
-        : control_(reinterpret_cast<Control *>(outbox.data())), base_(outbox.data() + ring_offset),
+        : outbox_(reinterpret_cast<Outbox *>(outbox.data())), base_(outbox.data() + ring_offset),
           size_(outbox.size() - outbox_size(0)), record_(base_), end_(base_ + size_)
     {
     }
 
-    Control &control() const { return *control_; }
+    Outbox &outbox() const { return *outbox_; }
+    Control &control() const { return outbox_->control; }
     bool is_damaged() const { return damaged_; }
     std::uint64_t position() const { return position_; }
+    /// Where the next record starts.
+    const std::byte *record() const { return record_; }
 
 protected:
     static constexpr std::uint32_t one_lap = 1 << 16;
@@ -55,7 +58,7 @@ protected:
         return record_ = base_;
     }
 
-    Control *control_ = nullptr;
+    Outbox *outbox_ = nullptr;
     std::byte *base_ = nullptr;
     std::size_t size_ = 0;
     std::byte *record_ = nullptr; ///< The one at `position_`.
@@ -83,7 +86,7 @@ public:
     void refresh()
     {
         // Pairs with the release in RingReader::release().
-        const std::uint64_t consumed = control_->consumed.load(std::memory_order_acquire);
+        const std::uint64_t consumed = control().consumed.load(std::memory_order_acquire);
         if (consumed < consumed_ || consumed > position_ || consumed % cache_line != 0)
             damaged_ = true;
         else
@@ -103,8 +106,7 @@ public:
         // Pairs with the acquire in RingReader::next().
         ready.store(word, std::memory_order_release);
         // Pairs with the acquire in RingReader::audit().
-        control_->produced.store(position_, std::memory_order_release);
-        claim_lines_ahead(next, length);
+        control().produced.store(position_, std::memory_order_release);
     }
 
     /// If the reader has given back all that was written: the memory before and after the next
@@ -118,29 +120,6 @@ public:
     }
 
 private:
-    /// The reader still caches the lines of the last lap, and stores would wait for each in turn.
-    /// The next header's line is left alone, since the reader is about to spin on it.
-    static void claim_lines_ahead(const std::byte *next, std::size_t length)
-    {
-        constexpr std::size_t lead = 8 * cache_line;
-        if (length <= cache_line)
-            prefetch_to_write(next + lead);
-        else
-            for (std::size_t at = cache_line; at < length + cache_line && at < max_record;
-                 at += cache_line)
-                prefetch_to_write(next + at);
-    }
-
-    static void prefetch_to_write(const std::byte *at)
-    {
-#ifdef __x86_64__
-        // The builtin gives a plain prefetch at DPDK's baseline -march.
-        asm volatile("prefetchw (%0)" : : "r"(at));
-#else
-        __builtin_prefetch(at, 1);
-#endif
-    }
-
     std::uint64_t consumed_ = 0;
 };
 
@@ -169,9 +148,6 @@ public:
             advance(cache_line - record_header);
             return found;
         }
-        // All its lines then travel at once, while the first frame is being matched.
-        for (std::size_t at = cache_line - record_header; at < length; at += cache_line)
-            __builtin_prefetch(&found[at]);
         advance(length);
         return found;
     }
@@ -192,14 +168,14 @@ public:
     {
         due_at_ = position_ + size_ / 4;
         // Pairs with the acquire in RingWriter::refresh().
-        control_->consumed.store(position_, std::memory_order_release);
+        control().consumed.store(position_, std::memory_order_release);
     }
 
     /// A header that was overwritten looks like one that is still to come, unless we ask.
     void audit()
     {
         // Pairs with the release in RingWriter::publish().
-        if (control_->produced.load(std::memory_order_acquire) > position_ && !has_packet())
+        if (control().produced.load(std::memory_order_acquire) > position_ && !has_packet())
             damaged_ = true;
     }
 

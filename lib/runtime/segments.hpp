@@ -15,20 +15,6 @@ using Bytes = std::span<const std::byte>;
 using Room = std::span<std::byte>;
 using Segments = std::span<const weft_segment>;
 
-inline constexpr std::size_t copy_stride = 2048;
-
-/// For a few KiB, glibc turns to `rep movsb`, which is slow on lines that another core holds.
-[[gnu::noinline]] inline void copy_in_strides(std::byte *to, const std::byte *from,
-                                              std::size_t length)
-{
-    for (std::size_t at = 0, stride = 0; at < length; at += stride) {
-        stride = std::min(length - at, copy_stride);
-        asm(""
-            : "+r"(stride)); // Knowing the bound, the compiler would use that instruction itself.
-        std::memcpy(to + at, from + at, stride);
-    }
-}
-
 /// For `Size` to twice as many bytes, as two pieces that may overlap.
 template <std::size_t Size>
 void copy_ends(std::byte *to, const std::byte *from, std::size_t length)
@@ -58,14 +44,10 @@ void copy_ends(std::byte *to, const std::byte *from, std::size_t length)
 /// memcpy that takes null with length 0, and makes no call for the shortest messages.
 inline void copy_bytes(void *to, const void *from, std::size_t length)
 {
-    auto *out = static_cast<std::byte *>(to);
-    const auto *in = static_cast<const std::byte *>(from);
-    if (length - 8 <= 8)
-        copy_ends<8>(out, in, length);
-    else if (length > copy_stride && length <= 8 * copy_stride)
-        copy_in_strides(out, in, length);
-    else if (length != 0)
-        std::memcpy(out, in, length);
+    if (length <= 64)
+        copy_short(static_cast<std::byte *>(to), static_cast<const std::byte *>(from), length);
+    else
+        std::memcpy(to, from, length);
 }
 
 /// Calls `visit(piece)` for the bytes [offset, offset + length), as far as the segments reach.

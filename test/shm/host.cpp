@@ -104,7 +104,7 @@ TEST(large_messages_arrive_where_kernel_copies_are_denied)
     CHECK(denied.granted == 3 && denied.read == 1);
     const Sent later = echo_through("later none");
     CHECK(later.granted >= 2 && later.read >= 1);
-    CHECK(echo_through("no writes").read >= 1);
+    CHECK_EQ(echo_through("no writes").read, 4U);
 }
 
 TEST(a_peer_of_another_user_gets_no_memory_but_the_rings)

@@ -1,0 +1,150 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Both sides of large copies, stepped by one thread, so that any order of their steps can be had.
+#include "shm/copy.hpp"
+
+#include "support/payload.hpp"
+#include "support/test.hpp"
+
+#include <unistd.h>
+
+#include <deque>
+#include <random>
+
+using namespace weft;
+using namespace weft::shm;
+using namespace weft::test;
+
+namespace {
+
+using State = link::Transfer::State;
+
+struct Copiers {
+    explicit Copiers(bool relays)
+        : sender(outboxes[0], outboxes[1], pool, relays),
+          receiver(outboxes[1], outboxes[0], pool, relays)
+    {
+        for (Copier *side : {&sender, &receiver})
+            side->memory.probe(getpid(), reinterpret_cast<std::uintptr_t>(&proof), proof);
+        if (!sender.memory.allows(Direction::write))
+            skip("this host denies process_vm_readv or process_vm_writev");
+    }
+
+    std::uint64_t proof = 7;
+    SharedPool pool{1 << 20};
+    std::vector<Outbox> outboxes{2};
+    Copier sender;
+    Copier receiver;
+};
+
+/// One message, from a buffer in two pieces to another that is cut elsewhere.
+struct Copied {
+    Copied(Copiers &both, std::size_t size, std::uint64_t number)
+        : length(size), id(number), out(payload(size, number)), in(size),
+          source{{{out.data(), size / 3}, {&out[size / 3], size - size / 3}}},
+          target{{{in.room().data(), size / 2}, {&in.room()[size / 2], size - size / 2}}}
+    {
+        std::array<std::byte, link::max_description> description{};
+        wire::Writer writer(description.data());
+        RemoteBuffer::write(writer, source);
+        const link::Read read =
+            both.receiver.read({description.data(), writer.position()}, target, size);
+        CHECK(read.outcome == link::Read::Outcome::started);
+        reading = read.transfer;
+        helping = both.sender.assist(read.invitation, source);
+    }
+
+    /// Null once it is over.
+    static void step(link::Transfer *&part)
+    {
+        const State state = part ? part->advance() : State::waiting;
+        CHECK(state != State::failed);
+        if (state == State::done)
+            std::exchange(part, nullptr)->release();
+    }
+
+    static void finish(link::Transfer *&part)
+    {
+        while (part)
+            step(part);
+    }
+
+    std::size_t length;
+    std::uint64_t id;
+    std::vector<std::byte> out;
+    Inbox in;
+    std::array<weft_segment, 2> source;
+    std::array<weft_segment, 2> target;
+    link::Transfer *reading;
+    link::Transfer *helping;
+};
+
+constexpr std::size_t relay_bytes = relay_pieces * sizeof(Piece);
+
+} // namespace
+
+TEST(what_was_relayed_is_not_read_from_the_sender_again)
+{
+    Copiers both(true);
+    Copied message(both, relay_bytes - 5, 1);
+    Copied::finish(message.helping);
+    CHECK(both.sender.needs_pieces());
+    fill(message.out, 2);
+    Copied::finish(message.reading);
+    CHECK(message.in.has(message.length, 1));
+    CHECK(!both.sender.needs_pieces());
+}
+
+TEST(a_sender_that_stops_while_relaying_holds_nothing_up_and_its_late_pieces_go_nowhere)
+{
+    Copiers both(true);
+    Copied first(both, 4 * relay_bytes + 1, 1);
+    Copied::step(first.helping);
+    Copied::step(first.reading);
+    Copied::finish(first.reading);
+    CHECK(first.in.has(first.length, 1));
+
+    // As if the sender had been stopped between its look at the claims and its next piece.
+    both.outboxes[1].control.slots[0].claims &= 0xffff'ffff;
+    Copied::step(first.helping);
+    Copied second(both, relay_bytes, 2);
+    Copied::finish(first.helping);
+    while (second.reading) {
+        Copied::step(second.helping);
+        Copied::step(second.reading);
+    }
+    CHECK(second.in.has(second.length, 2));
+}
+
+TEST(a_sender_may_sleep_once_the_receiver_has_stopped_taking_pieces)
+{
+    Copiers both(true);
+    const Copied message(both, 2 * relay_bytes, 1);
+    State state = State::running;
+    for (int step = 0; step < 10'000 && state == State::running; ++step)
+        state = message.helping->advance();
+    CHECK(state == State::waiting);
+    both.sender.aborted = true;
+    CHECK(message.helping->advance() == State::done);
+}
+
+TEST(copies_arrive_whole_in_any_order_of_the_two_sides_steps)
+{
+    std::mt19937_64 random(seed());
+    for (const bool relays : {true, false}) {
+        Copiers both(relays);
+        for (std::uint64_t round = 0; round < 30; ++round) {
+            std::deque<Copied> messages;
+            for (std::uint64_t at = 0; at < copy_slots; ++at)
+                messages.emplace_back(both, 3 + random() % (3 * relay_bytes), round * 9 + at);
+            const std::uint64_t sender_share = random() % 101;
+            while (std::ranges::any_of(messages, &Copied::reading)) {
+                Copied &message = messages[random() % copy_slots];
+                Copied::step(random() % 101 < sender_share ? message.helping : message.reading);
+            }
+            for (Copied &message : messages) {
+                Copied::finish(message.helping);
+                CHECK(message.in.has(message.length, message.id));
+            }
+        }
+    }
+}
