@@ -115,8 +115,7 @@ template <typename Record>
     ++receives_pending;
     if (message) {
         engine.catching_up = true;
-        proto::take(*message);
-        proto::deliver(*message, *receive);
+        proto::deliver_waiting(*message, *receive);
     } else if (datagrams_) {
         datagrams_->match_waiting();
     }
@@ -125,9 +124,13 @@ template <typename Record>
 
 Status Endpoint::recv_burst(std::span<const weft_recv_op> ops, std::size_t &accepted)
 {
-    for (accepted = 0; accepted < ops.size(); ++accepted)
-        if (const Status status = recv(ops[accepted]); status < 0) [[unlikely]]
+    for (const weft_recv_op &op : ops) {
+        if (const Status status = recv(op); status < 0) [[unlikely]] {
+            accepted = static_cast<std::size_t>(&op - ops.data());
             return status;
+        }
+    }
+    accepted = ops.size();
     return WEFT_OK;
 }
 
@@ -156,10 +159,8 @@ Status Endpoint::recv_multi(const weft_recv_op &op, std::size_t min_free)
                 proto::close_multi(*this, *multi, status);
             break;
         }
-        if (Receive *slice = proto::cut_slice(*this, *multi, message->length)) {
-            proto::take(*message);
-            proto::deliver(*message, *slice);
-        }
+        if (Receive *slice = proto::cut_slice(*this, *multi, message->length))
+            proto::deliver_waiting(*message, *slice);
     }
     if (datagrams_)
         datagrams_->match_waiting();

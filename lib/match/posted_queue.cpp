@@ -5,10 +5,16 @@
 
 namespace weft::match {
 
-Posted *PostedQueue::search(const Envelope &envelope)
+Posted *PostedQueue::search(Envelope envelope)
 {
-    if (Posted *found = oldest_passed(envelope))
+    if (Posted *found = passed_count_ != 0 ? oldest_passed(envelope) : nullptr)
         return found;
+    // Passing a few again and again costs less than hashing them.
+    constexpr unsigned few = 4;
+    Posted *near = fresh_.front();
+    for (unsigned passed = 0; passed <= few; ++passed, near = fresh_.after(*near))
+        if (!near || near->pattern.matches(envelope))
+            return near;
     for (Posted &receive : fresh_) {
         if (receive.pattern.matches(envelope))
             return &receive;

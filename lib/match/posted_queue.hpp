@@ -23,8 +23,8 @@ public:
     IndexLinks<Posted> links; ///< Free for another index while the receive is not queued.
 };
 
-/// A receive is hashed only once a message has passed it by, so traffic that arrives in the order
-/// of its receives never pays for a table.
+/// Receives are hashed only once a message has passed several by, so traffic that arrives in the
+/// order of its receives never pays for a table.
 class PostedQueue {
 public:
     /// Receives of further shapes are searched as a list.
@@ -89,7 +89,7 @@ private:
     };
     using Receives = List<Posted, Posted>;
 
-    Posted *search(const Envelope &envelope);
+    Posted *search(Envelope envelope);
     Posted *oldest_passed(const Envelope &envelope);
     void index(Posted &receive);
     void unindex(Posted &receive);

@@ -44,7 +44,7 @@ Unexpected *UnexpectedQueue::search(const Pattern &pattern)
     return message;
 }
 
-void UnexpectedQueue::remove(Unexpected &message)
+void UnexpectedQueue::unindex(Unexpected &message)
 {
     for (unsigned rest = std::exchange(message.tables_, 0); rest != 0; rest &= rest - 1) {
         Table &table = tables_[static_cast<std::size_t>(std::countr_zero(rest))];
@@ -52,7 +52,6 @@ void UnexpectedQueue::remove(Unexpected &message)
         if (table.newest == &message)
             table.newest = messages_.before(message);
     }
-    messages_.remove(message);
 }
 
 } // namespace weft::match

@@ -40,7 +40,12 @@ public:
         return search(pattern);
     }
 
-    void remove(Unexpected &message);
+    void remove(Unexpected &message)
+    {
+        if (message.tables_ != 0) [[unlikely]]
+            unindex(message);
+        messages_.remove(message);
+    }
 
     /// `visit` may remove the one that it is given.
     void for_each(auto &&visit)
@@ -72,6 +77,7 @@ private:
     };
 
     Unexpected *search(const Pattern &pattern);
+    [[gnu::noinline]] void unindex(Unexpected &message);
     Table *table_for(const Shape &shape);
 
     List<Unexpected, Unexpected> messages_;

@@ -50,7 +50,7 @@ bool is_known(Connection &connection, Currency currency)
 
 } // namespace
 
-bool replenish(Connection &connection, Currency currency) noexcept
+[[gnu::noinline]] bool replenish(Connection &connection, Currency currency) noexcept
 try {
     const Loan &loan = connection.loan(currency);
     if (loan.outstanding < 0)

@@ -124,13 +124,28 @@ try {
     return bytes.size();
 }
 
-/// The same if it is a message that can be delivered directly; 0 if not.
-[[gnu::always_inline]] inline std::size_t dispatch_directly(Connection &to, Bytes bytes)
+/// The same if it is a user's message that can be delivered directly, or has to be kept; 0 if not.
+[[gnu::always_inline]] inline std::size_t dispatch_directly(Connection &to, Bytes bytes,
+                                                            OnShortage &on_shortage)
 {
     const std::optional<wire::EagerFrame> frame = wire::EagerFrame::read(bytes);
-    if (!frame || !deliver_directly(to.scope, to.peer, frame->label, frame->payload)) [[unlikely]]
+    if (!frame) [[unlikely]]
+        return 0;
+    const wire::Label &label = frame->label;
+    Scope &scope = to.scope;
+    Matcher &queues = scope.matcher(label.flags);
+    auto *receive = static_cast<Receive *>(queues.posted.find({label.tag, to.peer}));
+    if (!receive) [[unlikely]] {
+        if (on_shortage == OnShortage::pause || scope.receiver != &scope)
+            return 0;
+        // Member by member: a copy of the whole would go through memory on every path, and stall.
+        keep_eager(to, {label.tag, label.data, label.flags}, frame->payload);
+        return frame->size;
+    }
+    if (!deliver_directly(scope, queues, *receive, to.peer, label, frame->payload)) [[unlikely]]
         return 0;
     to.charge(wire::Currency::bytes, wire::cost_in_bytes(frame->payload.size()));
+    on_shortage = after_a_match(on_shortage);
     return frame->size;
 }
 
@@ -141,10 +156,10 @@ std::span<link::Packet> dispatch(std::span<link::Packet> burst, OnShortage on_sh
     for (link::Packet &packet : burst) {
         Connection &to = Connection::of(*packet.channel);
         for (Bytes bytes = packet.bytes; !bytes.empty() && !to.failed();) {
-            std::size_t size = dispatch_directly(to, bytes);
-            if (size != 0) [[likely]] {
-                on_shortage = after_a_match(on_shortage);
-            } else if (size = dispatch_frame(to, bytes, on_shortage); size == 0) {
+            std::size_t size = dispatch_directly(to, bytes, on_shortage);
+            if (size == 0) [[unlikely]]
+                size = dispatch_frame(to, bytes, on_shortage);
+            if (size == 0) [[unlikely]] {
                 packet.bytes = bytes;
                 return {&packet, std::to_address(burst.end())};
             }

@@ -27,11 +27,12 @@ inline bool fits_eagerly(const Connection &connection, const wire::Label &label,
     ++connection.sent.eager;
 
     // A receiver may be spinning on the first cache line. Written last, that changes hands once.
-    const std::size_t front = std::min(length, cache_line);
-    if (length > front)
-        fill(frame.subspan(head + front), front);
-    wire::write_head(frame.data(), &label, wire::Eager{}, length);
-    fill(frame.subspan(head, front), 0);
+    if (length <= cache_line) {
+        fill(wire::write_head(frame.data(), &label, wire::Eager{}, length), 0);
+    } else {
+        fill(frame.subspan(head + cache_line), cache_line);
+        fill(wire::write_head(frame.data(), &label, wire::Eager{}, length).first(cache_line), 0);
+    }
     return true;
 }
 
@@ -60,7 +61,7 @@ inline bool deliver_eager(Connection &connection, const wire::Label &label, Byte
     if (!receive)
         return false;
     describe_match(receive->result, *receive, label, connection.peer, payload.size());
-    scatter(receive->buffer.segments(), 0, payload);
+    receive->buffer.store(0, payload);
     complete(connection.scope, *receive);
     connection.charge(wire::Currency::bytes, wire::cost_in_bytes(payload.size()));
     return true;
@@ -68,17 +69,16 @@ inline bool deliver_eager(Connection &connection, const wire::Label &label, Byte
 
 /// The usual case: a plain receive has room for the message, and its completion goes straight to
 /// the caller of poll. False, with nothing changed, in any other. The caller charges for it.
-[[gnu::always_inline]] inline bool deliver_directly(Scope &scope, PeerId source,
-                                                    const wire::Label &label, Bytes payload)
+[[gnu::always_inline]] inline bool deliver_directly(Scope &scope, Matcher &queues, Receive &receive,
+                                                    PeerId source, const wire::Label &label,
+                                                    Bytes payload)
 {
-    Matcher &queues = scope.matcher(label.flags);
-    auto *receive = static_cast<Receive *>(queues.posted.find({label.tag, source}));
     Completions &to = scope.received;
-    if (!receive || receive->role != Receive::Role::plain ||
-        receive->buffer.size() < payload.size() || to.direct == to.direct_end) [[unlikely]]
+    if (receive.role != Receive::Role::plain || receive.buffer.size() < payload.size() ||
+        to.direct == to.direct_end) [[unlikely]]
         return false;
-    void *buffer = receive->buffer.contiguous();
-    *to.direct++ = {.context = receive->context,
+    void *buffer = receive.buffer.contiguous();
+    *to.direct++ = {.context = receive.context,
                     .buffer = buffer,
                     .length = payload.size(),
                     .lost = 0,
@@ -87,23 +87,11 @@ inline bool deliver_eager(Connection &connection, const wire::Label &label, Byte
                     .peer = static_cast<weft_peer>(source),
                     .flags = WEFT_RECV | label.flags,
                     .status = WEFT_OK};
-    scope.withdraw(queues, *receive);
+    scope.withdraw(queues, receive);
     --scope.receives_pending;
-    scope.engine.blocks.give_back(receive);
+    scope.engine.blocks.give_back(&receive);
     copy_bytes(buffer, payload.data(), payload.size());
     return true;
-}
-
-inline void keep_eager(Connection &connection, const wire::Label &label, Bytes payload)
-{
-    const std::size_t length = payload.size();
-    if (!connection.charge(wire::Currency::bytes, wire::cost_in_bytes(length)))
-        return;
-    if (Message *message =
-            create_message(connection, Message::Kind::carried, label, length, length)) {
-        message->stash.append(payload);
-        keep(*message);
-    }
 }
 
 } // namespace weft::proto

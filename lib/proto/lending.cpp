@@ -74,7 +74,7 @@ void run_lending(Engine &engine)
     }
 }
 
-void lend(Scope &scope, Receive &sample)
+[[gnu::noinline]] void lend(Scope &scope, Receive &sample)
 {
     Claim &claim = *sample.claim;
     weft_completion &result = sample.result;

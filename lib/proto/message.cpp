@@ -6,6 +6,32 @@
 #include "proto/rendezvous.hpp"
 
 namespace weft::proto {
+namespace {
+
+/// For one whose bytes have not all come.
+[[gnu::noinline]] void deliver_rest(Message &message, Receive &receive)
+{
+    if (const Connection &from = *message.connection; from.failed()) {
+        // Its sender went before it was all here. Skipping it would hide the loss.
+        fail(from.scope, receive, from.status);
+        return release(message);
+    }
+    if (message.kind == Message::Kind::announced)
+        return begin_rendezvous(message, receive);
+    const std::size_t stashed = unstash(message, receive);
+    message.stash.release(message.connection->engine.chunks);
+    begin_transfer(message, receive);
+    receive.arrived = stashed;
+}
+
+[[gnu::cold, gnu::noinline]] void fail_for_memory(Connection &connection) noexcept
+try {
+    fail(connection, connection.engine.shortage());
+} catch (const std::bad_alloc &) {
+    fail(connection, {WEFT_ERR_RESOURCE, {}}); // Without the words.
+}
+
+} // namespace
 
 void account(const Message &message, std::int64_t sign)
 {
@@ -25,7 +51,7 @@ Message *create_message(Connection &connection, Message::Kind kind, const wire::
     if (!message || !message->stash.reserve(engine.chunks, stashed)) {
         if (message)
             engine.blocks.give_back(message);
-        fail(connection, engine.shortage());
+        fail_for_memory(connection);
         return nullptr;
     }
     message->envelope = {label.tag, connection.peer};
@@ -75,6 +101,19 @@ void keep(Message &message)
     }
 }
 
+[[gnu::flatten]] void keep_eager(Connection &connection, const wire::Label &label,
+                                 Bytes payload) noexcept
+{
+    const std::size_t length = payload.size();
+    if (!connection.charge(wire::Currency::bytes, wire::cost_in_bytes(length)))
+        return;
+    if (Message *message =
+            create_message(connection, Message::Kind::carried, label, length, length)) {
+        message->stash.append(payload);
+        keep(*message);
+    }
+}
+
 void take(Message &message)
 {
     account(message, -1);
@@ -87,7 +126,7 @@ std::size_t unstash(Message &message, const Receive &receive)
 {
     std::size_t stashed = 0;
     message.stash.for_each_piece([&](std::size_t offset, Bytes piece) {
-        scatter(receive.buffer.segments(), offset, piece);
+        receive.buffer.store(offset, piece);
         stashed += piece.size();
     });
     return stashed;
@@ -97,32 +136,20 @@ void deliver(Message &message, Receive &receive)
 {
     Connection &connection = *message.connection;
     describe_match(receive.result, receive, message.label(), connection.peer, message.length);
-    const bool carried = message.kind == Message::Kind::carried;
-    const bool whole = carried && connection.assembling != &message;
-
-    // Its sender went before it was all here. Skipping it would hide the loss.
-    if (!whole && connection.failed()) {
-        fail(connection.scope, receive, connection.status);
-        release(message);
-        return;
-    }
-    if (!carried) {
-        begin_rendezvous(message, receive);
-        return;
-    }
-
-    const std::size_t stashed = unstash(message, receive);
-    if (whole) {
-        complete(connection.scope, receive);
-        release(message);
-        return;
-    }
-    message.stash.release(connection.engine.chunks);
-    begin_transfer(message, receive);
-    receive.arrived = stashed;
+    if (message.kind != Message::Kind::carried || connection.assembling == &message)
+        return deliver_rest(message, receive);
+    unstash(message, receive);
+    complete(connection.scope, receive);
+    release(message);
 }
 
-void discard(Message &message, bool refused)
+[[gnu::flatten]] void deliver_waiting(Message &message, Receive &receive)
+{
+    take(message);
+    deliver(message, receive);
+}
+
+[[gnu::noinline]] void discard(Message &message, bool refused)
 {
     Connection &connection = *message.connection;
     if (message.kind == Message::Kind::announced) {

@@ -38,6 +38,9 @@ void account(const Message &message, std::int64_t sign);
 /// Has it wait, against the budget, for a receive or to be lent.
 void keep(Message &message);
 
+/// The same for the message of an eager frame, which it charges for.
+void keep_eager(Connection &connection, const wire::Label &label, Bytes payload) noexcept;
+
 /// Takes it off the unexpected queue, and out of the budget.
 void take(Message &message);
 
@@ -46,6 +49,9 @@ std::size_t unstash(Message &message, const Receive &receive);
 
 /// Gives a message to the receive that matched it.
 void deliver(Message &message, Receive &receive);
+
+/// take(), and then deliver().
+void deliver_waiting(Message &message, Receive &receive);
 
 /// Drops a message that was taken, and frees its sender if that waits.
 void discard(Message &message, bool refused);

@@ -45,7 +45,21 @@ public:
         return count_ != 0 ? Segments(vector(), count_) : Segments(&whole_, 1);
     }
 
+    /// Drops what lies past its end.
+    void store(std::size_t offset, Bytes bytes) const
+    {
+        if (count_ == 0 && offset + bytes.size() <= size()) [[likely]]
+            copy_bytes(static_cast<std::byte *>(whole_.base) + offset, bytes.data(), bytes.size());
+        else
+            store_in_pieces(offset, bytes);
+    }
+
 private:
+    [[gnu::noinline]] void store_in_pieces(std::size_t offset, Bytes bytes) const
+    {
+        scatter(segments(), offset, bytes);
+    }
+
     weft_segment whole_;
     std::uint8_t count_ = 0;
 };

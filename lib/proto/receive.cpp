@@ -21,7 +21,7 @@ void describe_unmatched(Receive &receive, std::uint32_t flags)
                       .status = WEFT_QUEUED};
 }
 
-void let_go(Scope &scope, MultiReceive &multi)
+[[gnu::noinline]] void let_go(Scope &scope, MultiReceive &multi)
 {
     if (--multi.holders != 0)
         return;

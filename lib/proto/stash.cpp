@@ -3,13 +3,10 @@
 
 namespace weft::proto {
 
-bool Stash::reserve(Pool &chunks, std::size_t length)
+bool Stash::reserve_chain(Pool &chunks)
 {
-    reserved_ = static_cast<std::uint32_t>(length);
-    if (length <= inline_capacity)
-        return true;
     chain_.first = nullptr;
-    for (std::size_t room = 0; room < length; room += Chunk::capacity) {
+    for (std::size_t room = 0; room < reserved_; room += Chunk::capacity) {
         void *block = chunks.take();
         if (!block) {
             release(chunks);
@@ -22,24 +19,18 @@ bool Stash::reserve(Pool &chunks, std::size_t length)
     return true;
 }
 
-void Stash::release(Pool &chunks)
+void Stash::release_chain(Pool &chunks) const
 {
-    if (reserved_ > inline_capacity)
-        for (Chunk *chunk = chain_.first; chunk;)
-            chunks.give_back(std::exchange(chunk, chunk->next));
-    reserved_ = filled_ = 0;
+    for (Chunk *chunk = chain_.first; chunk;)
+        chunks.give_back(std::exchange(chunk, chunk->next));
 }
 
-void Stash::append(Bytes bytes)
+void Stash::append_to_chain(Bytes bytes)
 {
-    if (reserved_ <= inline_capacity) {
-        copy_bytes(here_.data() + filled_, bytes.data(), bytes.size());
-        filled_ += static_cast<std::uint32_t>(bytes.size());
-        return;
-    }
     while (!bytes.empty()) {
         const std::size_t used = filled_ % Chunk::capacity;
-        const std::size_t taken = std::min(bytes.size(), Chunk::capacity - used);
+        std::size_t taken = std::min(bytes.size(), Chunk::capacity - used);
+        asm("" : "+r"(taken)); // Knowing the bound, g++ would use `rep movsq`, which is slow here.
         copy_bytes(&chain_.filling->bytes[used], bytes.data(), taken);
         bytes = bytes.subspan(taken);
         filled_ += static_cast<std::uint32_t>(taken);

@@ -23,11 +23,27 @@ public:
     static constexpr std::size_t inline_capacity = 48;
 
     /// Takes room for all the bytes at once. False, with nothing taken, if memory is short.
-    bool reserve(Pool &chunks, std::size_t length);
-    void release(Pool &chunks);
+    bool reserve(Pool &chunks, std::size_t length)
+    {
+        reserved_ = static_cast<std::uint32_t>(length);
+        return length <= inline_capacity || reserve_chain(chunks);
+    }
+
+    void release(Pool &chunks)
+    {
+        if (reserved_ > inline_capacity)
+            release_chain(chunks);
+        reserved_ = filled_ = 0;
+    }
 
     /// The bytes must fit in what is left of the reserved room.
-    void append(Bytes bytes);
+    void append(Bytes bytes)
+    {
+        if (reserved_ > inline_capacity)
+            return append_to_chain(bytes);
+        copy_short(here_.data() + filled_, bytes.data(), bytes.size());
+        filled_ += static_cast<std::uint32_t>(bytes.size());
+    }
 
     std::size_t reserved() const { return reserved_; }
 
@@ -54,6 +70,10 @@ private:
         Chunk *first;
         Chunk *filling;
     };
+
+    bool reserve_chain(Pool &chunks);
+    void release_chain(Pool &chunks) const;
+    void append_to_chain(Bytes bytes);
 
     std::uint32_t reserved_ = 0;
     std::uint32_t filled_ = 0;

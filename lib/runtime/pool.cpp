@@ -143,7 +143,9 @@ Result<> Pool::grow()
                                                 RTE_BAD_IOVA, length, nullptr, nullptr);
     if (added <= 0)
         return eal_shortage(added < 0 ? -added : ENOMEM);
-    unused_ = unused_.subspan(length);
+    // With one alignment for all blocks, their busiest lines would crowd into half the cache's
+    // sets.
+    unused_ = unused_.subspan(std::min(length + 2 * cache_line, unused_.size()));
     return {};
 }
 

@@ -107,7 +107,7 @@ struct Victim {
             CHECK_EQ(endpoint->recv(recv), WEFT_QUEUED);
         }
     }
-    ~Victim() { (void)endpoint->close(); }
+    ~Victim() { (void)endpoint->close(0); }
 
     /// Returns whether the connection failed over the packet.
     bool fails_on(const Packet &packet)
