@@ -56,9 +56,12 @@ def build_own_programs(bench: Bench) -> None:
     ucx = [f"-isystem{bench.peers / 'include'}", f"-L{libraries}", f"-Wl,-rpath,{libraries}"]
     # conda-forge's libfabric has no headers: build on the system's, and run on the peer's library.
     fabric = ["-lfabric", f"-Wl,-rpath,{libraries}"]
+    weft = [f"-I{ROOT / 'lib'}", f"-L{bench.build}", f"-Wl,-rpath,{bench.build}", "-lweft"]
+    # The peers need their own libibverbs. The old kind of run path gives Weft the same one.
+    weft.append("-Wl,--disable-new-dtags")
     programs = {
         "floor": [],
-        "ucx_touch": [*ucx, "-lucp", "-lucs"],
+        "sweep": [*weft, *ucx, "-lucp", "-lucs", *fabric],
         "fabric_peer": fabric,
         "fabric_pair": fabric,
         "mpi_pair": output_of(["pkg-config", "--cflags", "--libs", "ompi-c"]).split(),
@@ -67,7 +70,8 @@ def build_own_programs(bench: Bench) -> None:
         program = bench.own_program(name)
         program.parent.mkdir(exist_ok=True)
         compiler = ["cc", "-O3", "-Wall", "-Wextra", "-D_GNU_SOURCE"]
-        run_aloud([*compiler, "-o", program, SOURCES / f"{name}.c", *options], f"build {name}.c")
+        sources = [*SOURCES.glob(f"{name}.c"), *SOURCES.glob(f"{name}/*.c")]
+        run_aloud([*compiler, "-o", program, *sources, *options], f"build {name}")
 
 
 def prepare(peers: Path | None) -> Bench:

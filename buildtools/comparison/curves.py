@@ -1,16 +1,26 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Latency and bandwidth on shared memory against the size of a message, drawn with gnuplot."""
+"""Latency and bandwidth on shared memory against the size of a message: a table and a picture."""
 
 import subprocess
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from statistics import median
 
+from . import side_by_side
 from .bench import Bench
 from .commands import Failure
-from .probes import Probe, UcxPerftest, Unit, Weft
-from .provider import LocalProvider
+from .probes import Unit, figure_from
+from .side_by_side import Round
 
-SIZES = tuple(8 * 4**step for step in range(11))
+# With the last and the first size of each of Weft's protocols.
+SIZES = sorted({*(2**power for power in range(27)), 48, 49, 8193, 32767})
+TESTS = {
+    "Latency": ("pingpong,touched", Unit.usec),
+    "Latency, unexpected": ("pingpong,touched,unexpected", Unit.usec),
+    "Bandwidth": ("stream,touched", Unit.gb_per_s),
+    "Bandwidth, unexpected": ("stream,touched,unexpected", Unit.gb_per_s),
+}
 COLOURS = {"Weft": "#d55e00", "UCX": "#0072b2", "libfabric": "#009e73"}
 TITLES = {
     Unit.usec: "Latency in µs (lower is better)",
@@ -21,24 +31,58 @@ Figures = Mapping[int, list[float]]
 """For each size, a figure for each library of COLOURS."""
 
 
-def probes_for(unit: Unit, size: int) -> tuple[Probe, ...]:
-    mode, test = ("pingpong", "tag_lat") if unit is Unit.usec else ("stream", "tag_bw")
-    # About as long as weft-testpmd's run.
-    count = 2**30 // (size + (4096 if unit is Unit.usec else 512))
-    weft = Weft(f"--mode {mode} --size {size}")
-    return weft, UcxPerftest(test, size, count), LocalProvider("shm", mode, size)
+class Sweep:
+    """All rounds. A host moves virtual cores about, and the floor tells where they were."""
+
+    def __init__(self, rounds: Mapping[str, Sequence[Round]]) -> None:
+        self.rounds = rounds
+        self.sizes = sorted({int(test.partition(":")[2]) for test in rounds})
+        self.usual_floor = median(each.floor for test in rounds.values() for each in test)
+
+    def with_floor(self, test: str, size: int, least: float, most: float) -> list[Round]:
+        rounds = self.rounds[f"{test}:{size}"]
+        return [each for each in rounds if least <= each.floor / self.usual_floor < most]
+
+    def usual(self, test: str, size: int) -> list[Round]:
+        return self.with_floor(test, size, 1 / 1.5, 1.5) or list(self.rounds[f"{test}:{size}"])
+
+    def figures(self, test: str, unit: Unit) -> Figures:
+        def at(size: int) -> list[float]:
+            _, *libraries = zip(*self.usual(test, size), strict=True)
+            return [figure_from(median(seconds), size, unit) for seconds in libraries]
+
+        return {size: at(size) for size in self.sizes}
+
+    def panels(self) -> dict[Unit, Figures]:
+        drawn = (TESTS["Latency"], TESTS["Bandwidth"])
+        return {unit: self.figures(test, unit) for test, unit in drawn}
+
+    def cell(self, test: str, unit: Unit, size: int) -> str:
+        """Weft's figure, and its time as a share of the faster peer's: usually, and far apart."""
+
+        def share(rounds: Sequence[Round]) -> str:
+            if not rounds:
+                return "-"
+            ratio = median(each.weft / min(each.ucx, each.libfabric) for each in rounds)
+            return f"**{ratio:.2f}**" if round(ratio, 2) > 1 else f"{ratio:.2f}"
+
+        usual, far = self.usual(test, size), self.with_floor(test, size, 2.5, 10)
+        return f"{self.figures(test, unit)[size][0]:.4g} ({share(usual)}, {share(far)})"
+
+    def table(self) -> str:
+        heads = ["Bytes", *(f"{name}, {unit.value}" for name, (_, unit) in TESTS.items())]
+        rows = ([str(size), *(self.cell(*of, size) for of in TESTS.values())] for size in self.sizes)
+        lines = (heads, ["---"] * len(heads), *rows)
+        return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
-def measure(bench: Bench, unit: Unit, runs: int) -> Figures:
-    """The best run of each: a host that moves virtual cores about would make medians zigzag."""
-    best = min if unit is Unit.usec else max
-
-    def best_at(size: int) -> list[float]:
-        probes = probes_for(unit, size)
-        rounds = [[probe.measure(bench, unit) for probe in probes] for _ in range(runs)]
-        return [best(figures) for figures in zip(*rounds, strict=True)]
-
-    return {size: best_at(size) for size in SIZES}
+def measure(bench: Bench, runs: int) -> Sweep:
+    rounds: dict[str, list[Round]] = defaultdict(list)
+    for _ in range(runs):
+        for test, _ in TESTS.values():
+            for name, found in side_by_side.run(bench, [f"{test}:{at}" for at in SIZES]).items():
+                rounds[name] += found
+    return Sweep(rounds)
 
 
 def panel(unit: Unit, figures: Figures) -> str:
@@ -63,7 +107,7 @@ def draw(panels: Mapping[Unit, Figures], picture: Path) -> None:
         set logscale x 2
         set xrange [{SIZES[0]}:{SIZES[-1]}]
         set xtics nomirror ('8 B' 8, '128 B' 2**7, '2 KiB' 2**11, '32 KiB' 2**15, \\
-            '512 KiB' 2**19, '8 MiB' 2**23)
+            '1 MiB' 2**20, '32 MiB' 2**25)
         set grid lc '#dddddd' lt 1
         set key top left reverse Left
         {"".join(panel(unit, figures) for unit, figures in panels.items())}
@@ -73,12 +117,3 @@ def draw(panels: Mapping[Unit, Figures], picture: Path) -> None:
         picture.write_bytes(drawn.stdout)
     except (OSError, subprocess.CalledProcessError) as error:
         raise Failure(f"cannot draw {str(picture)!r}: {error}; it needs gnuplot-nox") from error
-
-
-def table(panels: Mapping[Unit, Figures]) -> str:
-    heads = ["Bytes", *(f"{name}, {unit.value}" for unit in panels for name in COLOURS)]
-    rows = (
-        [str(size), *(f"{figure:.4g}" for figures in panels.values() for figure in figures[size])]
-        for size in next(iter(panels.values()))
-    )
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in (heads, ["---"] * len(heads), *rows))

@@ -14,6 +14,7 @@ from .bench import prepare
 from .commands import Failure
 from .method import Row
 from .rows import ROWS
+from .side_by_side import SideBySideRow
 
 
 class Parser(argparse.ArgumentParser):
@@ -36,7 +37,7 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def select_rows(pattern: str) -> list[Row]:
+def select_rows(pattern: str) -> list[Row | SideBySideRow]:
     rows = [row for row in ROWS if fnmatchcase(row.name.lower(), f"*{pattern.lower()}*")]
     if not rows:
         names = ", ".join(repr(row.name) for row in ROWS)
@@ -49,9 +50,9 @@ def compare() -> None:
     rows = select_rows(arguments.only)
     bench = prepare(arguments.peers)
     if arguments.curves:
-        panels = {unit: curves.measure(bench, unit, arguments.pairs) for unit in curves.TITLES}
-        print(curves.table(panels), flush=True)
-        curves.draw(panels, arguments.curves)
+        sweep = curves.measure(bench, arguments.pairs)
+        print(f"The usual floor is {sweep.usual_floor * 1e6:.3g} us.\n\n{sweep.table()}", flush=True)
+        curves.draw(sweep.panels(), arguments.curves)
         return
     print(table.heading(bench, arguments.pairs), flush=True)
     for row in rows:

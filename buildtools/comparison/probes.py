@@ -93,15 +93,11 @@ class UcxPerftest:
         return float(dict(zip(names, values, strict=True))[column]) * scale
 
 
-@dataclass(frozen=True)
-class OwnProgram:
-    """One of the C programs beside this file. Each prints one figure, in a unit of its own."""
-
-    name: str
-    label: str
+class Floor:
+    label = "floor"
 
     def measure(self, bench: Bench, unit: Unit) -> float:
-        return float(output_of([bench.own_program(self.name), *bench.cores], ucx_environment()))
+        return float(output_of([bench.own_program("floor"), *bench.cores]))
 
 
-FLOOR = OwnProgram("floor", "floor")
+FLOOR = Floor()

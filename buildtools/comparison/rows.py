@@ -5,13 +5,14 @@ from .collectives import COLLECTIVE_ROWS
 from .ethdev import ETHDEV_ROWS
 from .method import AtLeast, AtMost, Row
 from .network import Faster, Libfabric, WeftUdp, Wire
-from .probes import OwnProgram, UcxPerftest, Unit, Weft
+from .probes import UcxPerftest, Unit, Weft
 from .provider import PROVIDER_ROWS
+from .side_by_side import Column, SideBySideRow
 
 # UCX's counts make a run about as long as weft-testpmd's.
 UCX_RATE = UcxPerftest("tag_bw", 8, 2_000_000)
 UCX_BANDWIDTH = UcxPerftest("tag_bw", 2**20, 2_000)
-UCX_TOUCHING = OwnProgram("ucx_touch", "UCX")
+UCX_TOUCHING = Column("UCX", "stream,touched", 2**20)
 
 
 def latency(name: str, size: int, count: int, target: AtMost) -> Row:
@@ -91,6 +92,7 @@ ROWS = (
     latency("256 B", 256, 200_000, AtMost(0.7)),
     latency("1 KiB", 1024, 150_000, AtMost(0.7)),
     latency("4 KiB", 4096, 80_000, AtMost(0.7)),
+    SideBySideRow("8 B latency, 99.9th percentile", Unit.usec, Column("floor", "tail", 8), AtMost(3)),
     rate("one message a call", "", AtLeast(2.5)),
     rate("bursts of 32", "--burst 32", AtLeast(4)),
     bandwidth("ordinary buffers", "", AtLeast(1.5)),

@@ -10,6 +10,7 @@ from statistics import median
 from .bench import Bench
 from .commands import output_of
 from .method import Pair, Row
+from .side_by_side import SideBySideRow
 
 COLUMNS = ("Measure", "Weft", "Beside", "Ratio", "Spread", "Floor (Weft / floor)", "Target", "")
 
@@ -46,7 +47,7 @@ def floor_cell(pairs: Sequence[Pair]) -> str:
     return f"{floor:.3g} us ({ratio:.2f})"
 
 
-def result_line(row: Row, pairs: Sequence[Pair]) -> str:
+def result_line(row: Row | SideBySideRow, pairs: Sequence[Pair]) -> str:
     ratios = [pair.ratio for pair in pairs]
     verdict = ("none", "")
     if row.target:

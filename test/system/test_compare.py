@@ -12,6 +12,7 @@ sys.path.insert(0, str(ROOT / "buildtools"))
 from comparison import curves
 from comparison.method import AtLeast, AtMost, Pair, Row
 from comparison.probes import UcxPerftest, Unit, Weft
+from comparison.side_by_side import rounds_in
 from comparison.table import result_line
 
 COMPARE = ROOT / "buildtools" / "compare"
@@ -38,13 +39,15 @@ class Compare(SystemTest):
             self.assertAlmostEqual(UcxPerftest.figure_in(output, unit), figure)
 
     def test_curves_are_drawn_and_listed(self) -> None:
-        panels = {
-            Unit.usec: {8: [0.1, 0.2, 0.3], 2048: [1, 2, 3]},
-            Unit.gb_per_s: {8: [4, 5, 6], 2048: [70, 80, 90]},
-        }
-        self.assertIn("| 2048 | 1 | 2 | 3 | 70 | 80 | 90 |", curves.table(panels))
+        lines = ["[1.5] UCX WARN a"]
+        for test, _ in curves.TESTS.values():
+            lines += [f"{test}:8 1e-7 1e-7 2e-7 4e-7"] * 2 + [f"{test}:8 3e-7 9e-7 8e-7 6e-7"]
+            lines += [f"{test}:2048 1e-7 2.56e-8 1e-6 5.12e-8"]
+        sweep = curves.Sweep(rounds_in("\n".join(lines)))
+        self.assertIn("| 8 | 0.1 (0.50, **1.50**) |", sweep.table())
+        self.assertIn("| 2048 | 0.0256 (0.50, -) | 0.0256 (0.50, -) | 80 (0.50, -) |", sweep.table())
         picture = self.scratch_directory() / "it's `drawn`.svg"
-        curves.draw(panels, picture)
+        curves.draw(sweep.panels(), picture)
         words = [text.strip() for text in ElementTree.parse(picture).getroot().itertext()]
         self.assertLessEqual({*curves.TITLES.values(), *curves.COLOURS, "2 KiB", "80"}, set(words))
 

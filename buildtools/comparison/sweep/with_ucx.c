@@ -1,0 +1,83 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "contender.h"
+
+#include <err.h>
+#include <stdlib.h>
+#include <string.h>
+#include <ucp/api/ucp.h>
+
+static ucp_worker_h worker;
+static ucp_ep_h endpoint;
+
+static void check(ucs_status_t status)
+{
+    if (status != UCS_OK)
+        errx(EXIT_FAILURE, "UCX failed: %s", ucs_status_string(status));
+}
+
+static void open_worker(void *own_address)
+{
+    ucp_context_h context;
+    const ucp_params_t tagged = {.field_mask = UCP_PARAM_FIELD_FEATURES,
+                                 .features = UCP_FEATURE_TAG};
+    check(ucp_init(&tagged, NULL, &context));
+    check(ucp_worker_create(context, &(ucp_worker_params_t){0}, &worker));
+    ucp_worker_attr_t own = {.field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS};
+    check(ucp_worker_query(worker, &own));
+    check(own.address_length <= LONGEST_ADDRESS ? UCS_OK : UCS_ERR_BUFFER_TOO_SMALL);
+    memcpy(own_address, own.address, own.address_length);
+}
+
+static void connect_to(const void *peer_address)
+{
+    const ucp_ep_params_t remote = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS,
+                                    .address = peer_address};
+    check(ucp_ep_create(worker, &remote, &endpoint));
+}
+
+static void on_sent(void *request, ucs_status_t status, void *busy)
+{
+    check(status);
+    *(bool *)busy = false;
+    ucp_request_free(request);
+}
+
+static void on_received(void *request, ucs_status_t status, const ucp_tag_recv_info_t *info,
+                        void *busy)
+{
+    (void)info;
+    on_sent(request, status, busy);
+}
+
+static void clear_if_done(ucs_status_ptr_t request, bool *busy)
+{
+    if (!UCS_PTR_IS_PTR(request)) {
+        check(UCS_PTR_STATUS(request));
+        *busy = false;
+    }
+}
+
+enum { CALLS_BACK = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA };
+
+// The records are static, so that a post does not pay for zeroing the members that it leaves out.
+
+static void post_send(const void *buffer, size_t length, uint64_t tag, bool *busy)
+{
+    static ucp_request_param_t how = {.op_attr_mask = CALLS_BACK, .cb.send = on_sent};
+    how.user_data = busy;
+    *busy = true;
+    clear_if_done(ucp_tag_send_nbx(endpoint, buffer, length, tag, &how), busy);
+}
+
+static void post_receive(void *buffer, size_t length, uint64_t tag, bool *busy)
+{
+    static ucp_request_param_t how = {.op_attr_mask = CALLS_BACK, .cb.recv = on_received};
+    how.user_data = busy;
+    *busy = true;
+    clear_if_done(ucp_tag_recv_nbx(worker, buffer, length, tag, UINT64_MAX, &how), busy);
+}
+
+static void poll_once(void) { ucp_worker_progress(worker); }
+
+const struct contender with_ucx = {open_worker,  connect_to, post_send,
+                                   post_receive, poll_once,  NULL};
