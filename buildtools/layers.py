@@ -91,7 +91,7 @@ def among_folders(includes: Graph) -> Graph:
 
 def named_drivers(sources: dict[Path, str]) -> Iterator[str]:
     """As an identifier or a whole string. Comments and messages may give one as an example."""
-    drivers = [file.parent.name for file in sources if file.match("drivers/*/driver.cpp")]
+    drivers = [file.parent.name for file, text in sources.items() if "link::Registration" in text]
     names = {form.format(name) for name in drivers for form in ("{}", '"{}"')}
     for file, text in sources.items():
         if file.parts[0] == "lib" and str(file) not in MAY_NAME_A_DRIVER:

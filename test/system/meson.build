@@ -5,7 +5,7 @@ system_env = {'WEFT_BUILD': meson.project_build_root(), 'PYTHONDONTWRITEBYTECODE
 
 scripted_peer = executable('scripted-peer', 'scripted_peer.cpp', dependencies: weft_dep)
 
-foreach name : ['testpmd', 'interactive', 'bad_input', 'processes', 'examples', 'compare', 'udp', 'ethdev', 'docs', 'wireshark']
+foreach name : ['testpmd', 'interactive', 'bad_input', 'processes', 'examples', 'compare', 'udp', 'ethdev', 'docs', 'layers', 'wireshark']
     test(name, python,
         args: [runner, 'test_' + name],
         env: system_env,

@@ -16,8 +16,8 @@ SOUND = {
     "lib/link/link.hpp": '// Such as shm.\nconst char *remedy = "add --vdev=weft_shm0";',
     "lib/proto/send.hpp": '#include "link/link.hpp"',
     "lib/endpoint/worker.hpp": '#include "proto/send.hpp"',
-    "drivers/shm/driver.cpp": '#include "link/link.hpp"\n#include "shm/ring.hpp"',
-    "drivers/shm/ring.hpp": "",
+    "drivers/shm/driver.cpp": '#include "shm/ring.hpp"\nlink::Registration registration;',
+    "drivers/shm/ring.hpp": '#include "link/link.hpp"',
 }
 # A file, what it then holds, and a part of the complaint.
 BREACHES = [
