@@ -106,8 +106,6 @@ int Domain::start()
             .size = sizeof options, .listen = listen.c_str(), .flags = WEFT_BACKGROUND};
         status = weft_worker_open(runtime, &options, &worker);
     }
-    if (status == WEFT_OK)
-        status = sleepers.open(worker, thread_safe);
     if (status != WEFT_OK && !parameters.args.empty())
         complain("FI_WEFT_ARGS", weft_last_error());
     return status == WEFT_OK ? 0 : refusal(status);

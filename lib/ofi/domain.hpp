@@ -74,7 +74,7 @@ public:
     const int mr_mode;
     weft_runtime *runtime = nullptr;
     weft_worker *worker = nullptr;
-    Sleepers sleepers;
+    Sleepers sleepers{thread_safe};
     Use<EventQueue> events;
     bool reports_registrations = false;
     std::string listen; ///< As it was asked for, so its port may be 0.

@@ -6,11 +6,13 @@
 
 namespace weft::ofi {
 
-weft_status Sleepers::open(weft_worker *worker, bool among_threads)
+void Sleepers::prepare(weft_worker *worker)
 {
+    if (worker_)
+        return;
+    if (const weft_status status = weft_worker_descriptor(worker, &descriptor_))
+        throw std::system_error(-refusal(status), std::generic_category());
     worker_ = worker;
-    among_threads_ = among_threads;
-    return weft_worker_descriptor(worker, &descriptor_);
 }
 
 bool Sleepers::arm()

@@ -22,7 +22,11 @@ struct Sleeper {
 
 class Sleepers {
 public:
-    weft_status open(weft_worker *worker, bool among_threads);
+    explicit Sleepers(bool among_threads) : among_threads_(among_threads) {}
+
+    /// Before the first, and no sooner: being watched slows the worker's socket. Throws if it
+    /// fails.
+    void prepare(weft_worker *worker);
     int worker_descriptor() const { return descriptor_; }
 
     /// Whether it may sleep now.
@@ -40,7 +44,7 @@ private:
 
     weft_worker *worker_ = nullptr;
     int descriptor_ = -1;
-    bool among_threads_ = false;
+    bool among_threads_;
     std::vector<Sleeper *> asleep_;
 };
 

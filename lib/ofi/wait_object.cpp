@@ -6,8 +6,10 @@ namespace weft::ofi {
 WaitObject::WaitObject(Domain &domain, fi_wait_obj kind, std::function<bool()> has_news)
     : domain_(domain)
 {
-    if (kind != FI_WAIT_NONE)
-        sleeper_.emplace(std::move(has_news));
+    if (kind == FI_WAIT_NONE)
+        return;
+    domain.sleepers.prepare(domain.worker);
+    sleeper_.emplace(std::move(has_news));
 }
 
 WaitObject::~WaitObject()
