@@ -83,12 +83,10 @@ Status Layer::receive(const Label &label, std::uint64_t ignore, Room room, Waite
     ++endpoint_.receives_pending;
     if (awaits_peer)
         ++endpoint_.routes[slot_of(label.peer)].directed;
-    if (message) {
-        proto::take(*message);
-        proto::deliver(*message, *receive);
-    } else {
+    if (message)
+        proto::deliver_waiting(*message, *receive);
+    else
         queues.posted.push(*receive);
-    }
     return WEFT_QUEUED;
 }
 
