@@ -12,7 +12,7 @@ from .side_by_side import Column, SideBySideRow
 # UCX's counts make a run about as long as weft-testpmd's.
 UCX_RATE = UcxPerftest("tag_bw", 8, 2_000_000)
 UCX_BANDWIDTH = UcxPerftest("tag_bw", 2**20, 2_000)
-UCX_TOUCHING = Column("UCX", "stream,touched", 2**20)
+UCX_TOUCHING = Column("UCX", "stream,touched,long", 2**20)
 
 
 def latency(name: str, size: int, count: int, target: AtMost) -> Row:

@@ -7,32 +7,13 @@
 namespace weft::shm {
 namespace {
 
-/// The units in [front, back) are unclaimed.
-struct Claims {
-    std::uint32_t generation;
-    std::uint16_t front;
-    std::uint16_t back;
-};
-
 constexpr std::size_t smallest_unit = 4096;
 
 /// Below this, inviting the sender takes longer than copying alone.
 constexpr std::size_t shared_from = std::size_t{32} << 10;
 
-/// A claim moves a cache line, and may cost a system call; but a poll should not take long.
-constexpr std::size_t largest_claim = std::size_t{512} << 10;
-
 /// A read beside the relay starts with this, so that a sender that comes back has work left.
 constexpr std::size_t first_claim = std::size_t{64} << 10;
-
-/// The next piece is worth about the wait that a system call would take.
-constexpr Duration patience = std::chrono::microseconds(3);
-
-/// Pieces go from the back, and start at multiples of their size.
-std::size_t start_of_last_piece(std::size_t length)
-{
-    return (length - 1) / sizeof(Piece) * sizeof(Piece);
-}
 
 } // namespace
 
@@ -70,7 +51,8 @@ Copy::Claim Copy::claim(std::size_t most_bytes)
 bool Copy::copy(const Claim &units)
 {
     const std::size_t offset = units.first * unit_size_;
-    return copier_->memory.copy(part_ == Part::help ? Direction::write : Direction::read, local_,
+    return offset >= length_ ||
+           copier_->memory.copy(part_ == Part::help ? Direction::write : Direction::read, local_,
                                 remote_, offset,
                                 std::min(units.count * unit_size_, length_ - offset));
 }
@@ -106,12 +88,7 @@ Copy::State Copy::read_some()
                                                       std::uint32_t{units_} - claimed_;
     if (!helper_done)
         return peer_left ? State::failed : State::waiting;
-    return end_read();
-}
 
-Copy::State Copy::end_read()
-{
-    copier_->live_[id_.slot].store(0, std::memory_order_relaxed);
     // Pairs with the store in Channel::shut_down(): if our copies read anything that the sender
     // wrote after closing, we see that it closed.
     std::atomic_thread_fence(std::memory_order_acquire);
@@ -133,88 +110,6 @@ Copy::State Copy::help_some()
     return copied ? State::running : State::failed;
 }
 
-/// Whether any came, even for another read.
-bool Copy::take_pieces()
-{
-    RelayReader &relay = copier_->incoming_;
-    for (std::size_t taken = 0; taken < relay_pieces; ++taken, relay.pop()) {
-        const std::optional<ReadId> owner = relay.front();
-        if (!owner || (*owner != id_ && copier_->is_live(*owner)))
-            return owner || taken != 0;
-        if (*owner == id_ && unrelayed_ != 0) {
-            const std::size_t end = std::exchange(unrelayed_, start_of_last_piece(unrelayed_));
-            scatter(local_, unrelayed_, Bytes(relay.piece()).first(end - unrelayed_));
-        }
-    }
-    return true;
-}
-
-Copy::State Copy::read_relayed()
-{
-    failed_ |= copier_->aborted || copier_->damaged;
-    const bool came = !failed_ && take_pieces();
-    const std::size_t read = claimed_ * unit_size_;
-    const bool is_over = failed_ || read >= unrelayed_;
-    if (came || is_over)
-        copier_->no_piece_since_.reset();
-    if (is_over) {
-        claim(length_); // So that the sender stops.
-        return end_read();
-    }
-    if (!came && copier_->has_lost_patience()) {
-        const Claim units = claim(std::min(share_, unrelayed_ - read));
-        failed_ = units.count == 0 || !copy(units);
-        share_ = std::min(2 * share_, largest_claim);
-    }
-    return State::running;
-}
-
-Copy::State Copy::relay_some()
-{
-    // A worker may sleep while its jobs wait, so that is for a receiver that has stopped.
-    constexpr unsigned stalls_before_waiting = 1024;
-    for (std::size_t relayed = 0; relayed < relay_pieces; ++relayed) {
-        const auto seen = std::bit_cast<Claims>(slot_->claims.load(std::memory_order_relaxed));
-        if (copier_->aborted || seen.generation != id_.generation ||
-            seen.front * unit_size_ >= unrelayed_)
-            return State::done;
-        Piece *piece = copier_->outgoing_.next();
-        if (!piece) {
-            stalls_ = std::min(stalls_ + 1, stalls_before_waiting);
-            return stalls_ == stalls_before_waiting ? State::waiting : State::running;
-        }
-        stalls_ = 0;
-        const std::size_t end = std::exchange(unrelayed_, start_of_last_piece(unrelayed_));
-        gather(Room(*piece).first(end - unrelayed_), local_, unrelayed_);
-        copier_->outgoing_.push(id_);
-    }
-    return unrelayed_ == 0 ? State::done : State::running;
-}
-
-bool Copier::is_live(ReadId read) const
-{
-    // Relaxed: it was stored before the invitation that the piece answers.
-    return read.slot < copy_slots && read.generation != 0 &&
-           live_[read.slot].load(std::memory_order_relaxed) == read.generation;
-}
-
-bool Copier::has_lost_patience()
-{
-    const Instant now = std::chrono::steady_clock::now();
-    no_piece_since_ = no_piece_since_.value_or(now);
-    return now - *no_piece_since_ >= patience;
-}
-
-bool Copier::needs_pieces() const
-{
-    const auto is_open = [](const CopySlot &slot) {
-        const auto seen = std::bit_cast<Claims>(slot.claims.load(std::memory_order_acquire));
-        return seen.front != seen.back;
-    };
-    return std::ranges::any_of(helps_, &Copy::in_use_) ||
-           std::ranges::any_of(theirs_.slots, is_open);
-}
-
 void Copier::prepare(Copy &copy, Copy::Part part, Segments local, const RemoteBuffer &remote,
                      std::size_t length)
 {
@@ -226,11 +121,12 @@ void Copier::prepare(Copy &copy, Copy::Part part, Segments local, const RemoteBu
     copy.unit_size_ = round_up(length / most_units + 1, smallest_unit);
     copy.units_ = static_cast<std::uint16_t>((length - 1) / copy.unit_size_ + 1);
     copy.claimed_ = 0;
-    copy.share_ = length < shared_from ? length : std::min(length / 2, largest_claim);
+    copy.share_ = length < shared_from ? length : std::min(length / 2, Copy::largest_claim);
     if (part == Copy::Part::read_relayed)
         copy.share_ = first_claim;
     copy.length_ = copy.unrelayed_ = length;
-    copy.stalls_ = 0;
+    copy.hungry_steps_ = 0;
+    copy.patience_ = {};
     copy.local_ = local;
     copy.remote_ = remote;
 }
@@ -254,8 +150,8 @@ link::Read Copier::read(Bytes description, Segments target, std::size_t length)
     generation_ = std::max(generation_ + 1, 1U);
     copy->slot_ = &ours_.slots[slot];
     copy->id_ = {slot, generation_};
-    live_[slot].store(relayed ? generation_ : 0, std::memory_order_relaxed);
     // Relaxed: the ring that carries the invitation publishes these.
+    copy->slot_->relayed.store(relayed ? generation_ : 0, std::memory_order_relaxed);
     copy->slot_->helped.store(0, std::memory_order_relaxed);
     copy->slot_->botched.store(0, std::memory_order_relaxed);
     copy->slot_->claims.store(std::bit_cast<std::uint64_t>(Claims{generation_, 0, copy->units_}),
@@ -265,8 +161,7 @@ link::Read Copier::read(Bytes description, Segments target, std::size_t length)
     const bool is_quicker_alone = length < shared_from || (loads && !stores);
     wire::Writer out(invitation_.data());
     if (relayed || !is_quicker_alone)
-        RemoteBuffer::write(out.put(slot, generation_, std::uint64_t{length}),
-                            relayed ? Segments() : target);
+        RemoteBuffer::write(out.put(slot, generation_, std::uint64_t{length}), target);
     return {link::Read::Outcome::started, copy, {invitation_.data(), out.position()}};
 }
 
@@ -276,12 +171,13 @@ link::Transfer *Copier::assist(Bytes invitation, Segments source)
     const auto slot = in.get<std::uint32_t>();
     const auto generation = in.get<std::uint32_t>();
     const auto length = in.get<std::uint64_t>();
-    // One that names no buffer asks for the relay.
-    const bool relayed = in.rest().empty();
-    const std::optional<RemoteBuffer> target = RemoteBuffer::read(in, relayed ? 0 : length);
+    const std::optional<RemoteBuffer> target = RemoteBuffer::read(in, length);
     Copy *copy = std::ranges::find(helps_, false, &Copy::in_use_);
     if (!target || slot >= copy_slots || length == 0 || length > total_length(source) ||
-        copy == helps_.end() || !(memory.allows(Direction::write) || memory.is_in_pool(*target)))
+        copy == helps_.end())
+        return nullptr;
+    const bool relayed = theirs_.slots[slot].relayed.load(std::memory_order_relaxed) == generation;
+    if (!relayed && !memory.allows(Direction::write) && !memory.is_in_pool(*target))
         return nullptr;
 
     prepare(*copy, relayed ? Copy::Part::relay : Copy::Part::help, source, *target, length);

@@ -3,9 +3,8 @@
 // from the front and the sender from the back, in one shared word, until the two meet; so a busy
 // sender loses nothing, and from one message to the next each core keeps the same half in cache.
 //
-// A sender that cannot store into the receiver's buffer relays its part instead, and claims
-// nothing. The receiver then reads through the kernel only while no pieces come, and never has to
-// wait.
+// Where both would need the kernel, the sender begins by relaying instead, and claims nothing. The
+// receiver then claims only while no pieces come, and the sender only once none are taken.
 #pragma once
 
 #include "link/channel.hpp"
@@ -21,6 +20,23 @@ namespace weft::shm {
 
 class Copier;
 
+/// Tells when the relay has stood still for too long.
+class Patience {
+public:
+    /// `pieces` is a count of those that have passed.
+    bool is_lost_after(Duration limit, std::uint64_t pieces)
+    {
+        const Instant now = std::chrono::steady_clock::now();
+        if (std::exchange(pieces_, pieces) != pieces)
+            since_ = now;
+        return now - since_ >= limit;
+    }
+
+private:
+    std::optional<std::uint64_t> pieces_;
+    Instant since_;
+};
+
 /// One side's part in one message.
 class Copy final : public link::Transfer {
 public:
@@ -32,6 +48,9 @@ private:
 
     enum class Part { read, help, read_relayed, relay };
 
+    /// A claim moves a cache line, and may cost a system call; but a poll should not take long.
+    static constexpr std::size_t largest_claim = std::size_t{512} << 10;
+
     struct Claim {
         std::uint16_t first = 0;
         std::uint16_t count = 0;
@@ -39,12 +58,14 @@ private:
 
     State read_some();
     State help_some();
-    State read_relayed();
-    State relay_some();
-    State end_read();
-    bool take_pieces();
     Claim claim(std::size_t most_bytes);
     bool copy(const Claim &units);
+
+    // In copy_relayed.cpp.
+    State read_relayed();
+    State relay_some();
+    bool take_pieces();
+    Claims claims() const;
 
     bool in_use_ = false;
     bool failed_ = false;
@@ -58,7 +79,8 @@ private:
     std::size_t share_ = 0; ///< The bytes to claim at a time.
     std::size_t length_ = 0;
     std::size_t unrelayed_ = 0; ///< The bytes before this are yet to pass through the relay.
-    unsigned stalls_ = 0;       ///< Steps since the relay last had room.
+    unsigned hungry_steps_ = 0; ///< Since a piece last came for this read.
+    Patience patience_;
     Segments local_;
     RemoteBuffer remote_;
 };
@@ -88,8 +110,6 @@ private:
 
     void prepare(Copy &copy, Copy::Part part, Segments local, const RemoteBuffer &remote,
                  std::size_t length);
-    bool is_live(ReadId read) const;
-    bool has_lost_patience();
 
     Control &ours_;
     Control &theirs_;
@@ -97,10 +117,6 @@ private:
     bool relays_;
     RelayWriter outgoing_;
     RelayReader incoming_;
-    std::optional<Instant> no_piece_since_;
-    /// The generation of the read in each slot, until it ends. The worker begins it, and the stage
-    /// ends it.
-    std::array<std::atomic<std::uint32_t>, copy_slots> live_{};
     std::uint32_t generation_ = 0;
     std::array<Copy, copy_slots> reads_;
     /// Twice as many: the next invitation for a slot can come before we have seen the last end.

@@ -21,11 +21,19 @@ inline constexpr std::size_t max_packet = max_record - record_header;
 inline constexpr std::size_t min_ring = std::size_t{32} << 10;
 inline constexpr std::size_t max_ring = std::size_t{64} << 20;
 
+/// The units in [front, back) are unclaimed.
+struct Claims {
+    std::uint32_t generation;
+    std::uint16_t front;
+    std::uint16_t back;
+};
+
 /// The grant for one read into a buffer of the outbox's owner; see copy.hpp.
 struct alignas(apart) CopySlot {
     std::atomic<std::uint64_t> claims;  ///< Both sides, by compare-and-swap.
     std::atomic<std::uint32_t> helped;  ///< The helper: how many units it has finished.
     std::atomic<std::uint32_t> botched; ///< The helper: one of them failed.
+    std::atomic<std::uint32_t> relayed; ///< The owner: the generation, while it takes pieces.
 };
 
 inline constexpr std::size_t copy_slots = 4;

@@ -3,6 +3,7 @@ weft_sources += files(
     'channel.cpp',
     'connection.cpp',
     'copy.cpp',
+    'copy_relayed.cpp',
     'driver.cpp',
     'examine.cpp',
     'hello.cpp',

@@ -31,6 +31,8 @@ public:
         return filled_ - emptied_ < relay_pieces ? &pieces_[filled_ % relay_pieces] : nullptr;
     }
 
+    std::uint64_t filled() const { return filled_; }
+
     void push(ReadId read)
     {
         PieceLabel &label = relay_.labels[filled_ % relay_pieces];
@@ -62,6 +64,7 @@ public:
                       label.generation.load(std::memory_order_relaxed)};
     }
 
+    std::uint64_t emptied() const { return emptied_; }
     const Piece &piece() const { return pieces_[emptied_ % relay_pieces]; }
 
     /// Pairs with the acquire in RelayWriter::next().

@@ -103,8 +103,10 @@ TEST(a_sender_that_stops_while_relaying_holds_nothing_up_and_its_late_pieces_go_
     Copied::finish(first.reading);
     CHECK(first.in.has(first.length, 1));
 
-    // As if the sender had been stopped between its look at the claims and its next piece.
-    both.outboxes[1].control.slots[0].claims &= 0xffff'ffff;
+    // As if the sender had been stopped between its look at the slot and its next pieces.
+    CopySlot &slot = both.outboxes[1].control.slots[0];
+    slot.claims &= 0xffff'ffff;
+    slot.relayed = 1;
     Copied::step(first.helping);
     Copied second(both, relay_bytes, 2);
     Copied::finish(first.helping);
@@ -115,16 +117,31 @@ TEST(a_sender_that_stops_while_relaying_holds_nothing_up_and_its_late_pieces_go_
     CHECK(second.in.has(second.length, 2));
 }
 
-TEST(a_sender_may_sleep_once_the_receiver_has_stopped_taking_pieces)
+TEST(the_sender_does_all_that_is_left_once_the_receiver_stops_taking_pieces)
+{
+    for (const int steps_before : {0, 3}) {
+        Copiers both(true);
+        Copied message(both, 9 * relay_bytes + 7, 1);
+        for (int step = 0; step < steps_before; ++step) {
+            Copied::step(message.helping);
+            Copied::step(message.reading);
+        }
+        Copied::finish(message.helping);
+        CHECK(message.in.has(message.length, 1));
+        CHECK(both.sender.needs_pieces());
+        Copied::step(message.reading);
+        CHECK(!message.reading && message.in.has(message.length, 1));
+    }
+}
+
+TEST(a_read_that_the_sender_does_not_help_ends_amid_the_pieces_of_others)
 {
     Copiers both(true);
-    const Copied message(both, 2 * relay_bytes, 1);
-    State state = State::running;
-    for (int step = 0; step < 10'000 && state == State::running; ++step)
-        state = message.helping->advance();
-    CHECK(state == State::waiting);
-    both.sender.aborted = true;
-    CHECK(message.helping->advance() == State::done);
+    Copied unhelped(both, 40'000, 1);
+    Copied other(both, relay_bytes, 2);
+    Copied::finish(other.helping);
+    Copied::finish(unhelped.reading);
+    CHECK(unhelped.in.has(unhelped.length, 1));
 }
 
 TEST(copies_arrive_whole_in_any_order_of_the_two_sides_steps)
@@ -136,8 +153,10 @@ TEST(copies_arrive_whole_in_any_order_of_the_two_sides_steps)
             std::deque<Copied> messages;
             for (std::uint64_t at = 0; at < copy_slots; ++at)
                 messages.emplace_back(both, 3 + random() % (3 * relay_bytes), round * 9 + at);
-            const std::uint64_t sender_share = random() % 101;
+            const std::uint64_t sender_share = random() % 100;
             while (std::ranges::any_of(messages, &Copied::reading)) {
+                if (random() % 64 == 0) // Long enough for the sender to leave the relay.
+                    usleep(600);
                 Copied &message = messages[random() % copy_slots];
                 Copied::step(random() % 101 < sender_share ? message.helping : message.reading);
             }

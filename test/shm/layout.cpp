@@ -35,8 +35,9 @@ TEST(shared_memory_lies_as_recorded)
                   offsetof(Control, slots), offsetof(Control, admitted),
                   offsetof(Control, visiting), offsetof(Control, relay)} ==
           Figures{0, 128, 256, 260, 264, 272, 280, 284, 384, 896, 1024, 1152});
-    CHECK(Figures{sizeof(CopySlot), offsetof(CopySlot, helped), offsetof(CopySlot, botched)} ==
-          Figures{128, 8, 12});
+    CHECK(Figures{sizeof(CopySlot), offsetof(CopySlot, helped), offsetof(CopySlot, botched),
+                  offsetof(CopySlot, relayed), offsetof(Claims, front),
+                  offsetof(Claims, back)} == Figures{128, 8, 12, 16, 4, 6});
     CHECK(Figures{offsetof(RelayControl, labels), sizeof(PieceLabel), offsetof(PieceLabel, slot),
                   offsetof(PieceLabel, generation), offsetof(Outbox, pieces),
                   sizeof(Piece)} == Figures{128, 128, 8, 12, 4096, 16'384});

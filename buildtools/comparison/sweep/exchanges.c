@@ -7,6 +7,9 @@
 
 enum { DATA = 1, SIGNAL = 2, CACHE_LINE = 64, WIDEST_WINDOW = 64, WINDOW_BYTES = 4 << 20 };
 
+/// Both sides count alike, so that no buffer holds the next message's bytes already.
+static long laps_before;
+
 long window_for(size_t size)
 {
     const size_t fitting = WINDOW_BYTES / size;
@@ -43,7 +46,7 @@ static void write_and_send(const struct exchange *test, unsigned char *message, 
 {
     await(test, busy);
     if (test->touched)
-        memset(message, (unsigned char)serial, test->size);
+        memset(message, (unsigned char)(laps_before + serial), test->size);
     test->with->send(message, test->size, DATA, busy);
 }
 
@@ -53,7 +56,7 @@ static void await_and_read(const struct exchange *test, const unsigned char *mes
     await(test, busy);
     bool holds = true;
     for (size_t offset = 0; test->touched && offset < test->size; offset += CACHE_LINE)
-        holds &= message[offset] == (unsigned char)serial;
+        holds &= message[offset] == (unsigned char)(laps_before + serial);
     if (!holds)
         errx(EXIT_FAILURE, "a message of %zu bytes arrived wrong", test->size);
 }
@@ -78,6 +81,7 @@ void pingpong(const struct exchange *test, long round_trips)
         }
     }
     await(test, &sending);
+    laps_before += round_trips;
 }
 
 static void send_stream(const struct exchange *test, long windows)
@@ -115,6 +119,6 @@ static void receive_stream(const struct exchange *test, long windows)
 void stream(const struct exchange *test, long windows)
 {
     const long at_a_time = test->unexpected ? 1 : windows;
-    for (long done = 0; done < windows; done += at_a_time)
+    for (long done = 0; done < windows; done += at_a_time, laps_before += at_a_time)
         (test->leads ? send_stream : receive_stream)(test, at_a_time);
 }

@@ -3,9 +3,9 @@
 // Weft, UCX and libfabric's shm in the same two processes, taking turns every few milliseconds. A
 // host that moves virtual cores about then moves them for all alike.
 //
-// TEST is pingpong, stream or tail, followed by any of ",touched" and ",unexpected". Each round
-// prints a line: the test, and the seconds of the floor and of each library. They are those of one
-// message, or of half a round trip; for tail, the 99.9th percentile of the latter.
+// TEST is pingpong, stream or tail, followed by any of ",touched", ",unexpected" and ",long". Each
+// round prints a line: the test, and the seconds of the floor and of each library. They are those
+// of one message, or of half a round trip; for tail, the 99.9th percentile of the latter.
 #include "../two_cores.h"
 #include "exchanges.h"
 
@@ -114,7 +114,7 @@ static void measure(const char *name, struct exchange test, long rounds)
     long counts[CONTENDERS];
     for (int each = 0; each < CONTENDERS; ++each) {
         test.with = contenders[each];
-        counts[each] = long_enough(run, &test);
+        counts[each] = long_enough(run, &test) * (strstr(name, ",long") ? 32 : 1);
     }
     for (long round = 0; round < rounds; ++round) {
         const double floor = tails
