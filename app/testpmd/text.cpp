@@ -36,10 +36,10 @@ std::optional<std::uint64_t> parse_amount(std::string_view text)
     for (const auto &[size, suffix] : units)
         if (!text.empty() && std::toupper(static_cast<unsigned char>(text.back())) == suffix)
             unit = size;
-    const char *const end = text.data() + text.size() - (unit == 1 ? 0 : 1);
+    text.remove_suffix(unit == 1 ? 0 : 1);
     std::uint64_t number = 0;
-    const auto [stop, problem] = std::from_chars(text.data(), end, number);
-    if (problem != std::errc() || stop != end || number > UINT64_MAX / unit)
+    const auto [stop, problem] = std::from_chars(text.data(), text.data() + text.size(), number);
+    if (problem != std::errc() || stop != text.data() + text.size() || number > UINT64_MAX / unit)
         return std::nullopt;
     return number * unit;
 }
