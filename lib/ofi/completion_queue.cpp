@@ -7,7 +7,7 @@
 namespace weft::ofi {
 namespace {
 
-constexpr std::size_t burst = 64;
+constexpr std::size_t burst = HeldCompletions::burst;
 
 [[gnu::noinline]] constexpr std::uint64_t translate(std::uint32_t flags)
 {
@@ -224,10 +224,10 @@ template <typename Entry>
     weft_completion done[burst];
     const std::size_t count = weft_poll(queue, done, std::min(entries.size(), burst));
     if (count == 0)
-        return -FI_EAGAIN;
+        return entries.empty() ? look_at_oldest() : -FI_EAGAIN;
     for (std::size_t at = 0; at < count; ++at) {
         if (done[at].status != WEFT_OK) [[unlikely]] {
-            hold({done + at, count - at});
+            held.append({done + at, count - at});
             return at == 0 ? -FI_EAVAIL : static_cast<ssize_t>(at);
         }
         describe(entries[at], done[at]);
@@ -301,17 +301,20 @@ void CompletionQueue::collect() noexcept
 void CompletionQueue::collect(weft_cq *from) noexcept
 {
     weft_completion done[burst];
-    for (std::size_t count = burst; count == burst;) {
+    for (std::size_t count = burst; count == burst && held.make_room();) {
         count = weft_poll(from, done, burst);
-        hold({done, count});
+        held.append({done, count});
     }
 }
 
-[[gnu::noinline]] void CompletionQueue::hold(std::span<const weft_completion> completions) noexcept
-try {
-    held.insert(held.end(), completions.begin(), completions.end());
-} catch (const std::bad_alloc &) {
-    warn("out of memory: completions are lost");
+/// For a read of no entries, while nothing is held.
+[[gnu::noinline]] ssize_t CompletionQueue::look_at_oldest()
+{
+    weft_completion oldest;
+    if (weft_poll(queue, &oldest, 1) == 0)
+        return -FI_EAGAIN;
+    held.append({&oldest, 1});
+    return oldest.status == WEFT_OK ? 0 : -FI_EAVAIL;
 }
 
 fi_addr_t CompletionQueue::source_of(const weft_completion &completion) const

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "ofi/address_vector.hpp"
+#include "ofi/held_completions.hpp"
 #include "ofi/offer.hpp"
 #include "ofi/wait_object.hpp"
 
 #include <array>
-#include <deque>
 
 namespace weft::ofi {
 
@@ -38,7 +38,7 @@ public:
     std::vector<weft_cq *> further; ///< Of contexts that were enabled too late to be bound to that.
 
     /// Before Weft's own: those from a failure on, and those that the provider made.
-    std::deque<weft_completion> held;
+    HeldCompletions held;
 
     /// Completions do not name their endpoint, so those with FI_SOURCE must agree on a vector.
     const AddressVector *senders = nullptr;
@@ -54,7 +54,7 @@ private:
     void collect(weft_cq *from) noexcept;
     fi_addr_t source_of(const weft_completion &completion) const;
     void add_explanation(fi_cq_err_entry &entry, const weft_completion &failed);
-    void hold(std::span<const weft_completion> completions) noexcept;
+    ssize_t look_at_oldest();
 
     std::array<char, offer::longest_explanation> explanation_{}; ///< Of the last error entry.
 };

@@ -12,7 +12,7 @@ void report(Endpoint &self, const weft_recv_op &op, weft_completion found)
     found.context = op.context;
     found.flags = WEFT_RECV | (found.flags & WEFT_DATA);
     if ((op.flags & WEFT_QUIET) == 0 || found.status != WEFT_OK)
-        self.receive.queue->held.push_back(found);
+        self.receive.queue->held.append({&found, 1});
 }
 
 weft_status peek(Endpoint &self, const weft_recv_op &op, std::uint64_t flags)

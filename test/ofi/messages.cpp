@@ -221,6 +221,22 @@ TEST(a_truncated_message_is_an_error_between_good_entries)
     pair.b.expect(context(2), tagged_receive | FI_REMOTE_CQ_DATA);
 }
 
+TEST(a_read_of_no_entries_shows_a_waiting_error_and_takes_nothing)
+{
+    const Pair pair;
+    fid_cq *const queue = pair.b.cq.get();
+    CHECK_EQ(fi_cq_read(queue, nullptr, 0), -FI_EAGAIN);
+    POST(receive_with(pair.b, 0, context(1)));
+    POST(fi_tinject(pair.a.ep, nullptr, 0, other, tag));
+    await([&] { return fi_cq_read(queue, nullptr, 0) == 0; });
+    pair.b.expect(context(1), tagged_receive);
+
+    POST(receive_with(pair.b, 0, context(2)));
+    CHECK_EQ(fi_cancel(&pair.b.ep->fid, context(2)), 0);
+    CHECK_EQ(fi_cq_read(queue, nullptr, 0), -FI_EAVAIL);
+    pair.b.expect(context(2), tagged_receive, FI_ECANCELED);
+}
+
 TEST(a_source_is_heeded_only_with_directed_receives)
 {
     for (const std::uint64_t directed : {FI_DIRECTED_RECV, 0ULL}) {

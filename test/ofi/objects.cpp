@@ -3,6 +3,7 @@
 #include "ofi/side.hpp"
 #include "support/process.hpp"
 
+#include <dlfcn.h>
 #include <poll.h>
 #include <rdma/fi_collective.h>
 
@@ -122,6 +123,34 @@ TEST(closing_an_endpoint_drops_its_receives_without_a_word)
     side.endpoint.reset();
     CHECK(side.is_quiet());
     CHECK_EQ(fi_cntr_readerr(counter), 0U);
+}
+
+TEST(closing_an_endpoint_keeps_the_cancellations_of_another_on_its_queue)
+{
+    const Side side;
+    Owned<fid_ep> second = side.open_endpoint();
+    CHECK_EQ(fi_enable(second.get()), 0);
+    POST(fi_recv(second.get(), nullptr, 0, nullptr, FI_ADDR_UNSPEC, context(1)));
+    POST(fi_recv(side.ep, nullptr, 0, nullptr, FI_ADDR_UNSPEC, context(2)));
+    POST(fi_recv(side.ep, nullptr, 0, nullptr, FI_ADDR_UNSPEC, context(3)));
+    CHECK_EQ(fi_cancel(&side.ep->fid, context(2)), 0);
+    second.reset();
+    CHECK_EQ(fi_cancel(&side.ep->fid, context(3)), 0);
+    side.expect(context(2), FI_MSG | FI_RECV, FI_ECANCELED);
+    side.expect(context(3), FI_MSG | FI_RECV, FI_ECANCELED);
+    CHECK(side.is_quiet());
+}
+
+TEST(the_provider_stays_in_place_when_it_is_unloaded)
+{
+    const Pair pair;
+    Dl_info provider{};
+    CHECK(dladdr(pair.a.fabric->ops, &provider) != 0);
+    // The second gives up libfabric's own reference, as that does at exit while EAL's threads run.
+    void *handle = dlopen(provider.dli_fname, RTLD_NOW | RTLD_NOLOAD);
+    CHECK(handle && dlclose(handle) == 0 && dlclose(handle) == 0);
+    CHECK(dladdr(provider.dli_fbase, &provider) != 0);
+    pair.flush();
 }
 
 TEST(a_table_gives_the_lowest_free_index)

@@ -32,6 +32,18 @@ BREAKS = {
     "in_old_padding": [("uint32_t number;", "uint32_t number, in_old_padding;")],
     "has_no_size_tag": [("} weft_completion;", "uint64_t has_no_size_tag;\n} weft_completion;")],
 }
+RELOAD = """
+import _ctypes, ctypes, sys
+
+for _ in range(2):
+    weft = ctypes.CDLL(sys.argv[1])
+    runtime, endpoint = ctypes.c_void_p(), ctypes.c_void_p()
+    assert weft.weft_runtime_open(b"", ctypes.byref(runtime)) == 0
+    assert weft.weft_endpoint_open(runtime, None, ctypes.byref(endpoint)) == 0
+    assert weft.weft_endpoint_close(endpoint) == weft.weft_runtime_close(runtime) == 0
+    _ctypes.dlclose(weft._handle)
+    assert "libweft.so" in open("/proc/self/maps").read(), "EAL points into code that is gone"
+"""
 
 
 class Abi(SystemTest):
@@ -44,6 +56,9 @@ class Abi(SystemTest):
             text = text.replace(old, new)
         header.write_text(text)
         return includes
+
+    def test_a_program_may_load_and_unload_the_library_again_and_again(self):
+        self.assert_succeeded(self.execute(sys.executable, "-c", RELOAD, LIBRARY))
 
     def test_the_library_keeps_the_recorded_abi(self):
         outcome = self.execute(sys.executable, ROOT / "buildtools/abi.py", LIBRARY)

@@ -1,0 +1,51 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Completions that have left Weft's queue. Their room is made first, so that none is ever lost.
+#pragma once
+
+#include <weft/weft.h>
+
+#include <new>
+#include <span>
+#include <vector>
+
+namespace weft::ofi {
+
+class HeldCompletions {
+public:
+    /// There is room for so many whenever it is empty.
+    static constexpr std::size_t burst = 64;
+
+    HeldCompletions() { all_.reserve(burst); }
+
+    bool empty() const { return all_.empty(); }
+    const weft_completion &front() const { return all_[first_]; }
+
+    void pop_front()
+    {
+        if (++first_ * 2 < all_.size())
+            return;
+        all_.erase(all_.begin(), all_.begin() + static_cast<std::ptrdiff_t>(first_));
+        first_ = 0;
+    }
+
+    /// For a burst more. False if memory is short.
+    bool make_room() noexcept
+    try {
+        if (all_.capacity() - all_.size() < burst)
+            all_.reserve(2 * all_.capacity());
+        return true;
+    } catch (const std::bad_alloc &) {
+        return false;
+    }
+
+    [[gnu::noinline]] void append(std::span<const weft_completion> more)
+    {
+        all_.insert(all_.end(), more.begin(), more.end());
+    }
+
+private:
+    std::vector<weft_completion> all_;
+    std::size_t first_ = 0;
+};
+
+} // namespace weft::ofi
