@@ -89,6 +89,7 @@ public:
             .count("frames_foreign", drops_.foreign)
             .count("frames_overrun", overruns())
             .count("frames_redirected", conduit_.passed_here)
+            .count("mbuf_shortages", mbuf_shortages_)
             .text("port", name_)
             .level("port_id", facts_.port_id)
             .level("queue", facts_.queue)
@@ -103,6 +104,7 @@ private:
     void on_arp(const Arp &arp, Source source);
     bool ask_for(Ipv4 ip);
     void report_failure(const Path &path, bool neighbour_is_silent);
+    void note_lack_of_mbufs();
     std::size_t send_datagrams(const Mac &next_hop, const Path &path,
                                std::span<const Bytes> datagrams);
     bool send_frame(auto &&write);
@@ -123,6 +125,8 @@ private:
     bool announced_ = false;
     bool doubts_link_ = false; ///< Something failed since the last review.
     bool link_was_down_ = false;
+    bool lacks_mbufs_ = false; ///< Until the pool has some at a review.
+    std::uint64_t mbuf_shortages_ = 0;
     unsigned icmp_allowance_ = icmp_per_tick;
     Drops drops_;
 
@@ -249,13 +253,19 @@ std::size_t EthernetPort::send(const Path &path, std::span<const Bytes> datagram
 
 void EthernetPort::report_failure(const Path &path, bool neighbour_is_silent)
 {
+    using enum Arrival::Kind;
     doubts_link_ = true;
-    if (link_was_down_ || neighbour_is_silent)
-        backlog_.push(
-            {.bytes = {},
-             .path = path,
-             .kind = link_was_down_ ? Arrival::Kind::link_down : Arrival::Kind::host_unreachable},
-            nullptr);
+    // Without mbufs nothing is asked or heard, so every neighbour seems silent.
+    const Arrival::Kind cause = lacks_mbufs_ ? no_mbufs : host_unreachable;
+    if (link_was_down_ || lacks_mbufs_ || neighbour_is_silent)
+        backlog_.push({.bytes = {}, .path = path, .kind = link_was_down_ ? link_down : cause},
+                      nullptr);
+}
+
+void EthernetPort::note_lack_of_mbufs()
+{
+    lacks_mbufs_ = true;
+    ++mbuf_shortages_;
 }
 
 std::size_t EthernetPort::send_datagrams(const Mac &next_hop, const Path &path,
@@ -269,8 +279,10 @@ std::size_t EthernetPort::send_datagrams(const Mac &next_hop, const Path &path,
 
     std::array<rte_mbuf *, longest_send> packets;
     const auto count = static_cast<unsigned>(datagrams.size());
-    if (rte_pktmbuf_alloc_bulk(facts_.pool, packets.data(), count) != 0) [[unlikely]]
+    if (rte_pktmbuf_alloc_bulk(facts_.pool, packets.data(), count) != 0) [[unlikely]] {
+        note_lack_of_mbufs();
         return 0;
+    }
     const bool stays_here = is_other_worker(path);
     const Checksums checksums = stays_here ? Checksums::software : facts_.checksums;
     for (unsigned i = 0; i < count; ++i) {
@@ -293,8 +305,10 @@ std::size_t EthernetPort::send_datagrams(const Mac &next_hop, const Path &path,
 bool EthernetPort::send_frame(auto &&write)
 {
     rte_mbuf *packet = rte_pktmbuf_alloc(facts_.pool);
-    if (!packet)
+    if (!packet) {
+        note_lack_of_mbufs();
         return false;
+    }
     set_length(*packet, write(start_of(*packet)));
     if (packet->data_len != 0)
         return conduit_.transmit({&packet, 1}) == 1;
@@ -314,6 +328,7 @@ void EthernetPort::tick(Instant now)
     if (now < review_at_)
         return;
     review_at_ = now + review_period;
+    lacks_mbufs_ = lacks_mbufs_ && rte_mempool_avail_count(facts_.pool) < longest_send;
     conduit_.pair().redial_if_down();
     if (std::exchange(doubts_link_, false) || link_was_down_)
         link_was_down_ = !conduit_.pair().link_is_up();

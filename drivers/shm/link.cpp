@@ -2,7 +2,9 @@
 #include "shm/link.hpp"
 
 #include "runtime/random.hpp"
+#include "runtime/unwinding.hpp"
 
+#include <bit>
 #include <cerrno>
 
 namespace weft::shm {
@@ -14,9 +16,9 @@ Error departure_of(const Connection &connection)
 {
     if (connection.is_established() &&
         connection.reader.control().gave_up.load(std::memory_order_relaxed) != 0)
-        return {WEFT_ERR_PEER_GONE,
-                "it took this side for dead because it did not poll within peer_timeout"};
-    return {WEFT_ERR_PEER_GONE, "it has closed its endpoint, or exited"};
+        return make_error(WEFT_ERR_PEER_GONE,
+                          "it took this side for dead because it did not poll within peer_timeout");
+    return make_error(WEFT_ERR_PEER_GONE, "it has closed its endpoint, or exited");
 }
 
 auto descriptors_of(const Connection &connection)
@@ -71,7 +73,8 @@ Result<> Link::listen(ContextId context)
     if (::listen(listener->get(), SOMAXCONN) != 0)
         return system_error("listen for local peers", errno);
     // A caller that cannot be accepted yet must not keep a sleeper awake.
-    add_to_epoll(*listener, EPOLLIN | EPOLLET);
+    if (!add_to_epoll(*listener, EPOLLIN | EPOLLET))
+        return system_error("watch for local peers", errno);
     listeners_[context] = std::move(*listener);
     return {};
 }
@@ -85,18 +88,38 @@ void Link::stop_listening(ContextId context)
     std::erase_if(callers_, [context](const Caller &caller) { return caller.local == context; });
 }
 
-void Link::add_to_epoll(const Descriptor &descriptor, std::uint32_t events)
+bool Link::add_to_epoll(const Descriptor &descriptor, std::uint32_t events)
 {
     epoll_event wanted{.events = events, .data = {.fd = descriptor.get()}};
-    if (epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, descriptor.get(), &wanted) != 0)
-        warn(system_error("watch a local peer", errno));
+    return epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, descriptor.get(), &wanted) == 0;
 }
 
-void Link::watch(Connection &connection)
+void Link::watch(Connection &connection) noexcept
+try {
+    for (const Descriptor *descriptor : descriptors_of(connection)) {
+        if (*descriptor && watched_.emplace(descriptor->get(), &connection).second &&
+            !add_to_epoll(*descriptor, EPOLLIN | EPOLLRDHUP)) {
+            warn(system_error("watch a local peer", errno));
+            return postpone(connection);
+        }
+    }
+} catch (const std::bad_alloc &) {
+    postpone(connection);
+}
+
+void Link::postpone(Connection &connection)
 {
-    for (const Descriptor *descriptor : descriptors_of(connection))
-        if (*descriptor && watched_.emplace(descriptor->get(), &connection).second)
-            add_to_epoll(*descriptor, EPOLLIN | EPOLLRDHUP);
+    unwatch(connection);
+    // One that is yet to be reported has its turn once it is retired.
+    if (!connection.outcome && !connection.is_shut_down)
+        return;
+    Connections::exclude(connection);
+    postponed_.push_back(connection);
+}
+
+bool Link::is_watched(const Connection &connection) const
+{
+    return watched_.contains(connection.socket.get());
 }
 
 void Link::unwatch(Connection &connection)
@@ -109,6 +132,9 @@ void Link::unwatch(Connection &connection)
 void Link::retire(Connection &connection)
 {
     Connections::exclude(connection);
+    // A copy that is under way may end only with the peer's exit.
+    if (connection.is_established() && !is_watched(connection))
+        postpone(connection);
     const auto found = connections_.find(pair(connection.local, connection.remote));
     if (found != connections_.end() && found->second == &connection)
         connections_.erase(found);
@@ -130,10 +156,10 @@ Result<link::ChannelPtr> Link::connect(ContextId local, const Address &remote)
         return created.error();
     Connection &connection = **created;
     link::ChannelPtr channel(created->release());
+    connections_[pair(local, remote)] = &connection;
     const Result<bool> reached = connection.dial();
     if (!reached)
         return reached.error();
-    connections_[pair(local, remote)] = &connection;
     watch(connection);
     if (!*reached) {
         connection.dialling_since = identity_.setup.clock.now();
@@ -149,8 +175,9 @@ void Link::tick(Instant now)
         redial(connection, now);
 
     poller_.tick(now, [this](Channel &channel) {
-        const Error damage{WEFT_ERR_PROTOCOL, "the memory shared with it is damaged; check both "
-                                              "processes for stray writes"};
+        const Error damage =
+            make_error(WEFT_ERR_PROTOCOL, "the memory shared with it is damaged; check both "
+                                          "processes for stray writes");
         auto &connection = static_cast<Connection &>(channel);
         end(connection, channel.is_damaged() ? damage : departure_of(connection));
     });
@@ -167,7 +194,7 @@ link::Rest Link::arm(Instant now)
 {
     report_endings(serve_sockets());
     link::Rest rest = poller_.arm(now);
-    if (accept_again_ || !callers_.empty())
+    if (accept_again_ || !callers_.empty() || !postponed_.empty())
         rest.poll_by = std::min(rest.poll_by, caller_naps_.next(now, calls_));
     for (const Connection &connection : dialling_)
         rest.tick_by = std::min(rest.tick_by, connection.next_dial);
@@ -195,6 +222,12 @@ bool Link::serve_sockets()
     for (const epoll_event &event : events)
         if (const auto found = watched_.find(event.data.fd); found != watched_.end())
             examine(*found->second);
+    const Connection *newest = postponed_.back();
+    for (Connection *connection = nullptr; connection != newest;) {
+        connection = postponed_.pop_front();
+        watch(*connection);
+        examine(*connection);
+    }
     return callers_left;
 }
 
@@ -213,10 +246,11 @@ bool Link::take_nudge(const epoll_event &event)
 }
 
 bool Link::accept_callers(ContextId local, const Descriptor &listener)
-{
+try {
     // Few at a time, so that a crowd of callers does not use up the descriptors.
     constexpr std::size_t most_at_once = 64;
     for (std::size_t count = 0; count < most_at_once; ++count) {
+        callers_.reserve(std::bit_ceil(callers_.size() + 1));
         Descriptor socket(accept4(listener.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
         if (!socket) {
             accept_again_ |= errno != EAGAIN;
@@ -231,10 +265,13 @@ bool Link::accept_callers(ContextId local, const Descriptor &listener)
         }
     }
     return true;
+} catch (const std::bad_alloc &) {
+    accept_again_ = true;
+    return false;
 }
 
-bool Link::hear(Caller &caller)
-{
+bool Link::hear(Caller &caller) noexcept
+try {
     // Asked first: a hello that was sent before hanging up is then sure to be there.
     const bool hung_up = has_left(caller.socket.get());
     Result<std::optional<Greeting>> peeked = Greeting::peek(caller.socket, identity_.setup);
@@ -249,6 +286,8 @@ bool Link::hear(Caller &caller)
         warn(heard.error());
     // Its ring may hold messages that it counts as sent, so it waits until we have the means.
     return heard.error().status != WEFT_ERR_RESOURCE && heard.error().status != WEFT_AGAIN;
+} catch (const std::bad_alloc &) {
+    return false;
 }
 
 Result<> Link::admit(Caller &caller, Greeting greeting)
@@ -283,31 +322,35 @@ Result<> Link::admit(Caller &caller, Greeting greeting)
             return Error{WEFT_AGAIN, {}};
     }
 
-    std::unique_ptr<Connection> created;
     if (!connection || (!connection->outcome && !is_ours())) {
-        Result<std::unique_ptr<Connection>> fresh = create(caller.local, remote);
-        if (!fresh)
-            return fresh.error();
-        created = std::move(*fresh);
-        connection = created.get();
+        Result<std::unique_ptr<Connection>> created = create(caller.local, remote);
+        if (!created)
+            return created.error();
+        connection = created->release();
+        link::ChannelPtr channel(connection);
+        if (!superseded)
+            connections_[pair(caller.local, remote)] = connection;
+        identity_.setup.events.accepted(std::move(channel), caller.local, remote);
     }
+    // If the answer fails, the next try finds the connection as if this side were dialling.
     if (connection->has_greeted())
         connection->crossed = std::move(caller.socket);
-    else if (const Result<> answered = connection->answer(caller.socket); !answered)
+    else if (superseded)
+        connection->socket = std::move(caller.socket);
+    else if (Result<> answered = connection->answer(caller.socket); !answered)
         return answered;
     drop_parcel(connection->crossed ? connection->crossed : connection->socket);
-
-    connection->establish(std::move(greeting));
-    if (connection->outcome)
-        Connections::exclude(*connection);
-    poller_.activate(connection->polled);
-    link::ChannelPtr channel(created.release());
-    if (!superseded)
-        connections_[pair(caller.local, remote)] = connection;
-    watch(*connection);
-    if (channel)
-        identity_.setup.events.accepted(std::move(channel), caller.local, remote);
+    establish(*connection, std::move(greeting));
     return {};
+}
+
+void Link::establish(Connection &connection, Greeting greeting) noexcept
+{
+    if_memory_allows([&] { connection.establish(std::move(greeting)); }); // For its log line.
+    if (connection.outcome)
+        Connections::exclude(connection);
+    poller_.activate(connection.polled);
+    watch(connection);
 }
 
 void Link::redial(Connection &connection, Instant now)
@@ -336,8 +379,8 @@ void Link::examine(Connection &connection)
                       (connection.crossed && has_left(connection.crossed.get()));
     if (connection.is_established() || connection.is_shut_down)
         drop_parcel(connection.socket); // A nudge or a late hello would wake us for ever.
-    else if (connection.outcome)
-        hear_answer(connection);
+    else if (connection.outcome && !hear_answer(connection))
+        return postpone(connection);
     if (!left)
         return;
     connection.peer_left();
@@ -345,31 +388,33 @@ void Link::examine(Connection &connection)
     end(connection, departure_of(connection));
 }
 
-void Link::hear_answer(Connection &connection)
-{
+bool Link::hear_answer(Connection &connection) noexcept
+try {
     Result<std::optional<Greeting>> peeked = Greeting::peek(connection.socket, identity_.setup);
+    // As with a caller, its ring may hold messages that it counts as sent.
+    if (!peeked && peeked.error().status == WEFT_ERR_RESOURCE) {
+        warn(peeked.error());
+        return false;
+    }
     if (!peeked) {
         end(connection, peeked.error());
-        return;
+    } else if (std::optional<Greeting> &greeting = *peeked) {
+        if (greeting->hello.verdict == Verdict::welcome)
+            establish(connection, std::move(*greeting));
+        else
+            end(connection, explain(greeting->hello.verdict));
+        drop_parcel(connection.socket);
     }
-    std::optional<Greeting> &greeting = *peeked;
-    if (!greeting)
-        return;
-    drop_parcel(connection.socket);
-    if (greeting->hello.verdict != Verdict::welcome) {
-        end(connection, explain(greeting->hello.verdict));
-        return;
-    }
-    connection.establish(std::move(*greeting));
-    poller_.activate(connection.polled);
-    watch(connection);
+    return true;
+} catch (const std::bad_alloc &) {
+    return false;
 }
 
-void Link::end(Connection &connection, const Error &error)
+void Link::end(Connection &connection, Error error) noexcept
 {
     if (connection.is_shut_down || !connection.outcome)
         return;
-    connection.outcome = error;
+    connection.outcome = std::move(error);
     Connections::exclude(connection);
     ending_.push_back(connection);
     if (connection.is_established())
@@ -389,7 +434,11 @@ void Link::check_silence(Connection &connection, Duration polled)
         connection.ring_doorbell();
     } else if (verdict == link::Silence::Verdict::death) {
         connection.tell_of_giving_up();
-        end(connection, link::fell_silent(settings, "stopped or not polling"));
+        end(connection,
+            !connection.is_established() && !is_watched(connection)
+                ? make_error(WEFT_ERR_RESOURCE, "this side lacks the memory or the descriptors for "
+                                                "its answer; see the warnings, and `ulimit -n`")
+                : link::fell_silent(settings, "stopped or not polling"));
     }
 }
 

@@ -47,20 +47,26 @@ private:
     Link(Identity identity, Descriptor port, Descriptor epoll, Mapping doorbell);
 
     Result<std::unique_ptr<Connection>> create(ContextId local, const Address &remote);
-    void add_to_epoll(const Descriptor &descriptor, std::uint32_t events);
-    void watch(Connection &connection);
+    /// On failure errno says why.
+    bool add_to_epoll(const Descriptor &descriptor, std::uint32_t events);
+    void watch(Connection &connection) noexcept;
+    /// For want of the means. Each tick looks at it instead, and tries again.
+    void postpone(Connection &connection);
+    bool is_watched(const Connection &connection) const;
     /// Each is true if more callers may be waiting.
     bool serve_sockets();
     bool accept_callers(ContextId local, const Descriptor &listener);
     /// Reads it, if the event is no more than a peer's nudge.
     bool take_nudge(const epoll_event &event);
     /// False if the caller has to wait for a later tick.
-    bool hear(Caller &caller);
+    bool hear(Caller &caller) noexcept;
     Result<> admit(Caller &caller, Greeting greeting);
+    void establish(Connection &connection, Greeting greeting) noexcept;
     void redial(Connection &connection, Instant now);
     void examine(Connection &connection);
-    void hear_answer(Connection &connection);
-    void end(Connection &connection, const Error &error);
+    /// False if the answer has to wait for a later tick.
+    bool hear_answer(Connection &connection) noexcept;
+    void end(Connection &connection, Error error) noexcept;
     void check_silence(Connection &connection, Duration polled);
     void report_endings(bool callers_left);
     void report_if_drained(Connection &connection);
@@ -82,6 +88,7 @@ private:
     std::map<int, Connection *> watched_;
     List<Connection, Connection> dialling_;
     List<Connection, Connection> ending_;
+    List<Connection, Connection> postponed_;
     Instant next_warning_{};
 };
 

@@ -102,6 +102,7 @@ Result<Parcel> peek_parcel(const Descriptor &socket)
 {
     Parcel parcel;
     parcel.bytes.resize(max_parcel);
+    parcel.descriptors.reserve(max_descriptors); // Once they have come, they must not be dropped.
     iovec part{parcel.bytes.data(), parcel.bytes.size()};
     ControlBuffer control{};
     msghdr message{};

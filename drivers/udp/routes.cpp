@@ -3,6 +3,7 @@
 
 #include "reliable/port.hpp"
 #include "runtime/text.hpp"
+#include "runtime/unwinding.hpp"
 #include "udp/socket.hpp"
 
 #include <ifaddrs.h>
@@ -38,8 +39,10 @@ struct Interface {
 std::vector<Interface> interfaces()
 {
     ifaddrs *list = nullptr;
-    if (getifaddrs(&list) != 0)
+    if (getifaddrs(&list) != 0) {
+        throw_if_shortage(errno);
         return {};
+    }
     const std::unique_ptr<ifaddrs, void (*)(ifaddrs *)> owner(list, freeifaddrs);
     std::vector<Interface> found;
     for (const ifaddrs *entry = list; entry; entry = entry->ifa_next) {
@@ -60,10 +63,15 @@ std::vector<Interface> interfaces()
 std::string default_interface()
 {
     std::ifstream table("/proc/thread-self/net/route");
+    if (!table)
+        throw_if_shortage(errno);
+    table.exceptions(std::ios::badbit);
     for (std::string line; std::getline(table, line);) {
         std::string name;
         std::string destination;
-        std::istringstream(line) >> name >> destination;
+        std::istringstream fields(line);
+        fields.exceptions(std::ios::badbit);
+        fields >> name >> destination;
         if (destination == "00000000")
             return name;
     }

@@ -10,6 +10,8 @@
 namespace weft::udp {
 namespace {
 
+const Log sender_log("udp");
+
 // The payload of the longest IPv4 datagram, which a train of segments must fit in.
 constexpr std::size_t longest_train = 65507;
 
@@ -109,8 +111,7 @@ bool Sender::give_up_segments(const msghdr &failed)
     if (sendmsg(socket_.descriptor(), &alone, 0) < 0)
         return false;
     segments_ = false;
-    static const Log log("udp");
-    log.info("the kernel refuses UDP_SEGMENT on this route, so datagrams go one by one");
+    sender_log.info("the kernel refuses UDP_SEGMENT on this route, so datagrams go one by one");
     return true;
 }
 

@@ -29,6 +29,16 @@ Group::~Group()
 }
 
 Status Group::post(const weft_collective_op &op)
+try {
+    return take_turn(op);
+} catch (const std::bad_alloc &shortage) {
+    // It cannot even tell the others that it was refused, and they must not wait for it.
+    if (!spare_.empty())
+        spare_.back()->report.drop();
+    return judge(core::refuse(shortage), place.rank, next_turn_);
+}
+
+Status Group::take_turn(const weft_collective_op &op)
 {
     if (!running_.empty() && next_turn_.since(running_.front()->turn) >= WEFT_MAX_COLLECTIVES)
         return WEFT_AGAIN;
@@ -97,6 +107,8 @@ Status Group::receive(Rank from, Turn turn, Room room, core::Waiter &waiter)
 
 Status Group::judge(Status posted, Rank other, Turn turn)
 {
+    if (posted == WEFT_ERR_RESOURCE && !ending_)
+        shortage_ = make_error(posted, core::last_error.c_str()).message;
     if (posted == WEFT_AGAIN)
         groups_.stir();
     else if (posted < 0)
@@ -141,9 +153,11 @@ std::string Group::describe_end(weft_completion &result) const
     const PeerId lost = members_[cause.rank];
     result.status = static_cast<Status>(cause.status);
     result.peer = static_cast<weft_peer>(lost);
-    return concat("the group has lost rank ", cause.rank, " (", groups_.name_of(lost), "): ",
-                  cause.closed != 0 ? "it has closed the group"
-                                    : groups_.failure_of(lost, result.status),
+    const std::string failure = cause.rank == place.rank && !shortage_.empty()
+                                    ? shortage_
+                                    : groups_.failure_of(lost, result.status);
+    return concat("the group has lost rank ", cause.rank, " (", groups_.name_of(lost),
+                  "): ", cause.closed != 0 ? "it has closed the group" : failure,
                   "; open a group of the other members");
 }
 

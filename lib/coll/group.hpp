@@ -35,7 +35,7 @@ public:
     void cancel(const core::Waiter &waiter) { groups_.cancel(waiter); }
     void lose(PeerId peer, Turn turn, Status status);
     bool has_ended_by(Turn turn) const { return ending_ && !turn.precedes(ending_->from); }
-    void tell_of_end(Rank rank) { groups_.owe_notice(members_[rank], id_); }
+    bool tell_of_end(Rank rank) { return groups_.owe_notice(members_[rank], id_); }
     /// Sets the status and the peer, and returns the words.
     std::string describe_end(weft_completion &result) const;
     std::uint64_t explain(std::string words) { return groups_.explain(std::move(words)); }
@@ -48,6 +48,7 @@ public:
     core::Endpoint &endpoint;
 
 private:
+    Status take_turn(const weft_collective_op &op);
     Status judge(Status posted, Rank other, Turn turn);
     void end(Turn from, Cause cause) { ending_ = &groups_.end(id_, {from, cause}); }
 
@@ -57,6 +58,7 @@ private:
     /// Members whose connections have failed. What they had sent can still be received.
     std::unordered_map<Rank, Status> departed_;
     const Ending *ending_ = nullptr;
+    std::string shortage_; ///< What this member lacked, if it ended the group for that.
     bool is_open_ = true;
     Turn next_turn_;
     List<Run, Run> running_; ///< It owns them.

@@ -3,6 +3,7 @@
 
 #include "coll/group.hpp"
 #include "runtime/text.hpp"
+#include "runtime/unwinding.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -19,7 +20,7 @@ Result<Group *> Groups::open(GroupId id, std::span<const weft_peer> members)
     if (number >> WEFT_GROUP_ID_BITS != 0)
         return make_error(WEFT_ERR_LIMIT, "a group's id has ", int{WEFT_GROUP_ID_BITS},
                           " bits at most, and ", number, " has more");
-    if (groups_.contains(id) || endings_.contains(id))
+    if (endings_.contains(id))
         return make_error(WEFT_ERR_INVALID, "the endpoint has had a group with the id ", number,
                           "; give each group an id of its own");
     if (members.size() > std::numeric_limits<std::int32_t>::max())
@@ -45,7 +46,10 @@ Result<Group *> Groups::open(GroupId id, std::span<const weft_peer> members)
                           " is in the group twice; list it once");
 
     auto group = std::make_unique<Group>(*this, id, std::move(peers), *own);
+    endings_.try_emplace(id);
+    Undo free_id([&] { endings_.erase(id); });
     Group *opened = groups_.emplace(id, std::move(group)).first->second.get();
+    free_id.keep();
     sweep(); // For notices that came first.
     return opened;
 }
@@ -59,21 +63,21 @@ void Groups::describe(const Label &label, Readings &row) const
             row.level("rank", rank);
 }
 
-const Ending &Groups::end(GroupId id, const Ending &ending)
+const Ending &Groups::end(GroupId id, const Ending &ending) noexcept
 {
-    const auto [known, is_first] = endings_.try_emplace(id, ending);
-    if (is_first || ending.from.precedes(known->second.from)) {
-        known->second = ending;
-        has_new_ending_ = true;
+    std::optional<Ending> &known = endings_.find(id)->second;
+    if (!known || ending.from.precedes(known->from)) {
+        known = ending;
+        owes_sweep_ = true;
     }
     stir();
-    return known->second;
+    return *known;
 }
 
-void Groups::owe_notice(PeerId peer, GroupId id)
+bool Groups::owe_notice(PeerId peer, GroupId id)
 {
-    owed_.emplace(peer, id);
     stir();
+    return if_memory_allows([&] { owed_.emplace(peer, id); });
 }
 
 bool Groups::absorb(const Label &label)
@@ -84,12 +88,13 @@ bool Groups::absorb(const Label &label)
         const auto group = groups_.find(tag.group);
         if (group != groups_.end())
             group->second->hear_of_end(label.peer, {tag.turn, std::bit_cast<Cause>(label.data)});
-        return group != groups_.end() || ended != endings_.end();
+        return ended != endings_.end();
     }
-    if (ended == endings_.end() || tag.turn.precedes(ended->second.from))
+    if (ended == endings_.end() || !ended->second || tag.turn.precedes(ended->second->from))
         return false;
-    owe_notice(label.peer, tag.group);
-    return true;
+    const bool noted = owe_notice(label.peer, tag.group);
+    owes_sweep_ |= !noted;
+    return noted;
 }
 
 void Groups::peer_connected(PeerId /*peer*/)
@@ -106,14 +111,14 @@ void Groups::peer_failed(PeerId peer, const Error &error)
             group->note_departure(peer, error.status);
 }
 
-void Groups::run()
+void Groups::run() noexcept
 {
-    if (std::exchange(has_new_ending_, false))
+    if (std::exchange(owes_sweep_, false))
         sweep();
     std::erase_if(groups_, [](const auto &entry) { return !entry.second->advance(); });
     for (auto owed = owed_.begin(); owed != owed_.end();) {
         const auto [peer, id] = *owed;
-        const Ending &ending = endings_.at(id);
+        const Ending &ending = *endings_.at(id);
         const Label notice = {peer, Tag{id, true, ending.from}.encode(),
                               std::bit_cast<std::uint64_t>(ending.cause)};
         const bool can_go = is_connected(peer);

@@ -7,6 +7,7 @@
 #include "endpoint/layer.hpp"
 
 #include <memory>
+#include <optional>
 #include <set>
 #include <span>
 #include <unordered_map>
@@ -28,23 +29,24 @@ public:
     Result<Group *> open(GroupId id, std::span<const weft_peer> members);
 
     /// Records it, unless the group has ended earlier. The result lasts as this does.
-    const Ending &end(GroupId id, const Ending &ending);
+    const Ending &end(GroupId id, const Ending &ending) noexcept;
     /// Sends the notice when the peer is connected. One that waits for us will connect, and for one
-    /// that has exited we must not wait.
-    void owe_notice(PeerId peer, GroupId id);
+    /// that has exited we must not wait. False if memory is short; it runs again soon.
+    bool owe_notice(PeerId peer, GroupId id);
 
 private:
     bool absorb(const Label &label) override;
     void peer_connected(PeerId peer) override;
     void peer_failed(PeerId peer, const Error &error) override;
-    void run() override;
+    void run() noexcept override;
     void describe(const Label &label, Readings &row) const override;
     const char *objection_to_closing() const override;
 
     std::unordered_map<GroupId, std::unique_ptr<Group>> groups_; ///< Open, or still winding up.
-    std::unordered_map<GroupId, Ending> endings_;
+    /// Each has its place from its opening on, so that ending takes no memory.
+    std::unordered_map<GroupId, std::optional<Ending>> endings_;
     std::set<std::pair<PeerId, GroupId>> owed_;
-    bool has_new_ending_ = false;
+    bool owes_sweep_ = false;
 };
 
 } // namespace weft::coll

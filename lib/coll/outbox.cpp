@@ -27,11 +27,9 @@ try {
 }
 
 void Outbox::release() noexcept
-try {
+{
     if (!room_.empty())
         (void)pool_.free(std::exchange(room_, {}).data());
-} catch (const std::bad_alloc &) { // NOLINT(bugprone-empty-catch)
-    // That part of the pool is lost.
 }
 
 } // namespace weft::coll

@@ -4,6 +4,7 @@
 #include "coll/group.hpp"
 #include "runtime/text.hpp"
 
+#include <algorithm>
 #include <cstring>
 #include <tuple>
 
@@ -60,9 +61,9 @@ void Run::advance()
             return;
         next_step_ = step.kind == Step::Kind::verdict && dispute_ ? end : next_step_ + 1;
     }
-    if (group_.has_ended_by(turn) && !std::exchange(given_up_, true))
-        give_up();
-    if (pending_ == 0)
+    if (group_.has_ended_by(turn) && (!std::exchange(given_up_, true) || owes_notices_))
+        owes_notices_ = !give_up();
+    if (pending_ == 0 && !owes_notices_)
         finish();
 }
 
@@ -115,7 +116,7 @@ void Run::work(const Step &step) const
                         step.length);
 }
 
-void Run::finished(const weft_completion &result)
+void Run::finished(const weft_completion &result) noexcept
 {
     --pending_;
     const bool heard = (result.flags & WEFT_RECV) != 0 &&
@@ -138,16 +139,15 @@ void Run::note_dispute(const weft_completion &heard)
         std::memcpy(&*dispute_, heard.buffer, sizeof(Dispute));
 }
 
-void Run::give_up()
+bool Run::give_up()
 {
     if (pending_ != 0)
         group_.cancel(*this);
     // Until it has begun, whoever waits for it has sent it something, and that is answered.
-    if (next_step_ == 0)
-        return;
-    for (const Step &step : plan_.steps)
-        if (step.kind == Step::Kind::send || step.kind == Step::Kind::receive)
-            group_.tell_of_end(step.rank);
+    return next_step_ == 0 || std::ranges::all_of(plan_.steps, [this](const Step &step) {
+               return (step.kind != Step::Kind::send && step.kind != Step::Kind::receive) ||
+                      group_.tell_of_end(step.rank);
+           });
 }
 
 void Run::finish()

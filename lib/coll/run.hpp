@@ -39,9 +39,10 @@ private:
     bool post(const Step &step);
     Bytes message_of(const Step &step);
     void work(const Step &step) const;
-    void finished(const weft_completion &result) override;
+    void finished(const weft_completion &result) noexcept override;
     void note_dispute(const weft_completion &heard);
-    void give_up();
+    /// False if memory is short for the notices.
+    bool give_up();
     void finish();
     void describe_failure(weft_completion &result);
 
@@ -53,6 +54,7 @@ private:
     std::size_t next_step_ = 0;
     std::size_t pending_ = 0;
     bool given_up_ = false;
+    bool owes_notices_ = false;
     std::optional<Dispute> dispute_;
 };
 

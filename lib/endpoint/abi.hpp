@@ -30,9 +30,8 @@ Status guarded(auto &&body) noexcept
 {
     try {
         return status_of(body());
-    } catch (const std::exception &) {
-        last_error.set("out of memory");
-        return WEFT_ERR_RESOURCE;
+    } catch (const std::exception &shortage) {
+        return refuse(shortage);
     }
 }
 

@@ -101,7 +101,18 @@ weft_status weft_accept(weft_endpoint *listener, uint64_t request, weft_endpoint
             return token.error();
         const Result<> ready = take_role<Pairing>(
             endpoint, [&](Pairing &role) { return role.accept(*token, events); });
-        return ready ? answer(listener, request, unwrap(endpoint).address(), *bytes) : ready;
+        if (!ready)
+            return ready.error();
+        // The requester has not heard of the endpoint, so that can be used again.
+        Undo give_up_role([&] {
+            const Call call(unwrap(endpoint).worker);
+            unwrap(endpoint).layer(Layer::Kind::connections).reset();
+            unwrap(endpoint).restrict({WEFT_OK, {}});
+        });
+        Result<> answered = answer(listener, request, unwrap(endpoint).address(), *bytes);
+        if (answered)
+            give_up_role.keep();
+        return answered;
     });
 }
 

@@ -76,7 +76,7 @@ const char *weft_status_text(weft_status status)
     case WEFT_ERR_LIMIT:
         return "past a limit";
     case WEFT_ERR_RESOURCE:
-        return "out of resources";
+        return "out of memory or another resource";
     case WEFT_ERR_ADDRESS_IN_USE:
         return "address in use";
     case WEFT_ERR_BUSY:

@@ -19,8 +19,9 @@ Result<> close_region(Worker &worker, std::uint64_t key)
                           "; close each region once");
     regions.revoke(*region);
     if (!worker.linger_until([&] { return !regions.is_visited(*region); }))
-        return Error{WEFT_ERR_BUSY, "a stopped peer is in the middle of a copy; keep the memory, "
-                                    "and close the region again when it runs or exits"};
+        return make_error(WEFT_ERR_BUSY,
+                          "a stopped peer is in the middle of a copy; keep the memory, "
+                          "and close the region again when it runs or exits");
     regions.forget(*region);
     --worker.dependants;
     return {};

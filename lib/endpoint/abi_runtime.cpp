@@ -61,6 +61,7 @@ Result<std::unique_ptr<Runtime>> start(int &argc, char **&argv)
 Result<std::unique_ptr<Runtime>> open_as_guest(const char *options)
 {
     std::istringstream text(options);
+    text.exceptions(std::ios::badbit); // Or a lack of memory would pass for their end.
     std::vector<std::string> words(std::istream_iterator<std::string>(text), {});
     if (!words.empty() && !words.front().starts_with('-'))
         return make_error(WEFT_ERR_INVALID, quote(words.front()),

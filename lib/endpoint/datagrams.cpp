@@ -7,13 +7,11 @@
 
 namespace weft::core {
 
-std::vector<link::DatagramPort *> Worker::datagram_ports() const
+void Worker::deliver_datagrams(ContextId local, link::DatagramSink *sink) const
 {
-    std::vector<link::DatagramPort *> ports;
     for (const std::unique_ptr<OpenLink> &open : links_)
         if (link::DatagramPort *port = open->link->datagrams())
-            ports.push_back(port);
-    return ports;
+            port->deliver_to(local, sink);
 }
 
 Result<link::DatagramPort *> Worker::datagram_port(ContextId local, const Address &remote)
@@ -39,14 +37,14 @@ Datagrams::Datagrams(Endpoint &owner) : endpoint_(owner)
 {
     owner.restrict({WEFT_ERR_INVALID, "a datagram endpoint only sends, and receives from any peer; "
                                       "open one without WEFT_DATAGRAM for this"});
-    for (link::DatagramPort *port : owner.worker.datagram_ports())
-        port->deliver_to(owner.context_, this);
+    Undo stop([&] { owner.worker.deliver_datagrams(owner.context_, nullptr); });
+    owner.worker.deliver_datagrams(owner.context_, this);
+    stop.keep();
 }
 
 Datagrams::~Datagrams()
 {
-    for (link::DatagramPort *port : endpoint_.worker.datagram_ports())
-        port->deliver_to(endpoint_.context_, nullptr);
+    endpoint_.worker.deliver_datagrams(endpoint_.context_, nullptr);
     for (Waiting &datagram : waiting_)
         drop(datagram);
     forget_senders();
@@ -227,7 +225,10 @@ void Datagrams::on_packet(const Address &sender, Bytes packet)
         Address located = sender;
         if (is_local(sender.ip))
             located.host = runtime.host;
-        known = senders_.emplace(sender, runtime.peers.hold(located)).first;
+        const PeerId peer = runtime.peers.hold(located);
+        Undo release([&] { runtime.peers.release(peer); });
+        known = senders_.emplace(sender, peer).first;
+        release.keep();
     }
     ++endpoint_.worker.events;
     deliver(known->second, header, in.rest());

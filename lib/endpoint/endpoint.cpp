@@ -12,6 +12,7 @@
 #include "proto/receive.hpp"
 #include "proto/send.hpp"
 #include "runtime/log.hpp"
+#include "runtime/unwinding.hpp"
 
 namespace weft::core {
 namespace {
@@ -90,7 +91,15 @@ Endpoint::Endpoint(std::unique_ptr<Worker> created, Worker &used, const Options 
     bind(+1);
 }
 
-Endpoint::~Endpoint() { bind(-1); }
+Endpoint::~Endpoint()
+{
+    // Its opening may have failed half-way.
+    if (worker.endpoint(context_) == this) {
+        stop_listening();
+        worker.detach(context_);
+    }
+    bind(-1);
+}
 
 void Endpoint::bind(int change)
 {
@@ -132,8 +141,38 @@ Status Endpoint::connect(PeerId peer)
     return restriction_ ? dial(peer) : refuse(restriction_.error());
 }
 
-Status Endpoint::dial(PeerId peer)
+Status Endpoint::adopt(PeerId peer, auto &&open)
 {
+    Undo release([&] { worker.runtime.peers.release(peer); });
+    if (slot_of(peer) >= routes.size())
+        routes.resize(slot_of(peer) + 1);
+    auto made = std::make_unique<Connection>(scope(), peer);
+    worker.observer->add(*made);
+    Undo withdraw([&] { worker.observer->withdraw(*made); });
+    Result<OpenChannel> opened = open();
+    if (!opened)
+        return refuse(opened.error());
+    withdraw.keep();
+    release.keep();
+
+    Connection *connection = made.release();
+    connection->use(std::move(opened->channel), opened->device->driver.c_str(),
+                    opened->device->thresholds);
+    connection->why = opened->why;
+    connections_.push_back(*connection);
+    // A peer that chose another link to reach us has two connections. Each side sends on one.
+    if (proto::Route &route = routes[slot_of(peer)]; !route.connection)
+        route = {&worker.runtime.peers.usable(peer), connection, 0, route.reported};
+    if (!restriction_)
+        bar(peer);
+    for (const std::unique_ptr<Layer> &each : layers_)
+        if (each)
+            each->peer_connected(peer);
+    return WEFT_OK;
+}
+
+Status Endpoint::dial(PeerId peer) noexcept
+try {
     if (closing)
         return refuse({WEFT_ERR_INVALID, "the endpoint is being closed; open another"});
     PeerTable &peers = worker.runtime.peers;
@@ -144,40 +183,15 @@ Status Endpoint::dial(PeerId peer)
         peers.release(peer);
         return WEFT_OK;
     }
-    Result<OpenChannel> opened = worker.connect(context_, *remote);
-    if (!opened) {
-        peers.release(peer);
-        return refuse(opened.error());
-    }
-    adopt(std::move(*opened), peer);
-    return WEFT_OK;
+    return adopt(peer, [&] { return worker.connect(context_, *remote); });
+} catch (const std::bad_alloc &shortage) {
+    return refuse(shortage);
 }
 
 void Endpoint::accept(OpenChannel opened, const Address &sender)
 {
     log.debug(to_string(sender), " connected over ", opened.device->driver);
-    adopt(std::move(opened), worker.runtime.peers.hold(sender));
-}
-
-void Endpoint::adopt(OpenChannel opened, PeerId peer)
-{
-    if (slot_of(peer) >= routes.size())
-        routes.resize(slot_of(peer) + 1);
-    auto made =
-        std::make_unique<Connection>(scope(), peer, std::move(opened.channel),
-                                     opened.device->driver.c_str(), opened.device->thresholds);
-    worker.observer->add(*made);
-    Connection *connection = made.release();
-    connection->why = opened.why;
-    connections_.push_back(*connection);
-    // A peer that chose another link to reach us has two connections. Each side sends on one.
-    if (proto::Route &route = routes[slot_of(peer)]; !route.connection)
-        route = {&worker.runtime.peers.usable(peer), connection, 0, route.reported};
-    if (!restriction_)
-        bar(peer);
-    for (const std::unique_ptr<Layer> &each : layers_)
-        if (each)
-            each->peer_connected(peer);
+    adopt(worker.runtime.peers.hold(sender), [&] { return std::move(opened); });
 }
 
 void Endpoint::bar(PeerId peer)
@@ -191,7 +205,8 @@ void Endpoint::keep_only(PeerId peer)
     stop_listening();
     for (Connection &connection : connections_)
         if (connection.peer != peer)
-            proto::fail(connection, {WEFT_ERR_CANCELED, "this side has ended the connection"});
+            proto::fail(connection,
+                        make_error(WEFT_ERR_CANCELED, "this side has ended the connection"));
     unbar(peer);
 }
 
@@ -230,18 +245,19 @@ bool Endpoint::on_datagram(PeerId source, wire::FrameHeader header, Bytes body)
 
 void Endpoint::disconnected(Connection &connection, const Error &error)
 {
-    try {
-        PeerTable &peers = worker.runtime.peers;
-        log.info(to_string(*peers.address_of(connection.peer)), ": ", error.message);
-        peers.note_failure(connection.peer, error);
-        // Sends that fail report that themselves, unless no one is left to read it.
-        if (!proto::confirm_delivery(connection) || (closing && has_unfinished_sends(connection)))
-            note_undelivered(connection, error);
-        worker.observer->note_failure(connection,
-                                      concat(name_of(connection.peer), ": ", error.message));
-    } catch (const std::bad_alloc &) { // NOLINT(bugprone-empty-catch)
-        // The words are lost. The operations must still end.
-    }
+    worker.runtime.peers.note_failure(connection.peer, error);
+    // Sends that fail report that themselves, unless no one is left to read it.
+    if (!proto::confirm_delivery(connection) || (closing && has_unfinished_sends(connection)))
+        note_undelivered(connection, error);
+    // Its sender may count them as sent, and no receive need be waiting for them.
+    const bool drops_messages = error.status == WEFT_ERR_RESOURCE && connection.received != 0;
+    if (drops_messages)
+        note_loss("from ", connection.peer, error);
+    if_memory_allows([&] {
+        std::string words = concat(name_of(connection.peer), ": ", error.message);
+        drops_messages ? log.warning("messages may be lost from ", words) : log.info(words);
+        worker.observer->note_failure(connection, std::move(words));
+    });
 
     proto::Route &route = routes[slot_of(connection.peer)];
     if (route.connection != &connection)
@@ -258,19 +274,14 @@ void Endpoint::disconnected(Connection &connection, const Error &error)
     const bool known = route.reported == connection.peer && error.status == WEFT_ERR_UNREACHABLE;
     connection.owes_event = peer_events_ && !closing && !known && restriction_;
     route = {.reported = connection.peer};
-    for (const std::unique_ptr<Layer> &each : layers_) {
-        try {
-            if (each)
-                each->peer_failed(connection.peer, error);
-        } catch (const std::bad_alloc &) { // NOLINT(bugprone-empty-catch)
-            // It will find out when it next needs the peer.
-        }
-    }
+    for (const std::unique_ptr<Layer> &each : layers_)
+        if (each) // Otherwise it finds out when it next needs the peer.
+            if_memory_allows([&] { each->peer_failed(connection.peer, error); });
 }
 
 void Endpoint::refused_by(Connection &connection)
 {
-    const Error cause{WEFT_ERR_PEER_GONE, "it closed without receiving the message"};
+    const Error cause = make_error(WEFT_ERR_PEER_GONE, "it closed without receiving the message");
     worker.runtime.peers.note_failure(connection.peer, cause);
     if (closing)
         note_undelivered(connection, cause);
@@ -278,11 +289,16 @@ void Endpoint::refused_by(Connection &connection)
 
 void Endpoint::note_undelivered(const Connection &connection, const Error &cause)
 {
+    note_loss("to ", connection.peer, cause);
+}
+
+void Endpoint::note_loss(const char *direction, PeerId peer, const Error &cause)
+{
     if (!undelivered_)
         return;
-    undelivered_ = Error{WEFT_ERR_UNDELIVERED, {}}; // This much holds even if memory is short.
-    undelivered_ = make_error(WEFT_ERR_UNDELIVERED, "messages to ",
-                              to_string(*worker.runtime.peers.address_of(connection.peer)),
+    std::string name = "a peer";
+    if_memory_allows([&] { name = name_of(peer); });
+    undelivered_ = make_error(WEFT_ERR_UNDELIVERED, "messages ", direction, name,
                               " may not have arrived: ", cause.message);
 }
 
@@ -307,10 +323,12 @@ void Endpoint::review(Instant now)
         if (const std::uint64_t sum = operations_so_far(connection);
             std::exchange(connection.traffic_at_review, sum) != sum)
             connection.active_at = now;
-        connection.channel->awaited =
-            std::exchange(connection.held_back, false) || has_unfinished_sends(connection) ||
-            !connection.receiving.empty() || !connection.served.empty() ||
-            routes[slot_of(connection.peer)].directed != 0 || awaits_sole_peer;
+        const bool peeked = std::exchange(connection.peeked, false);
+        connection.channel->awaited = std::exchange(connection.held_back, false) || peeked ||
+                                      has_unfinished_sends(connection) ||
+                                      !connection.receiving.empty() || !connection.served.empty() ||
+                                      routes[slot_of(connection.peer)].directed != 0 ||
+                                      awaits_sole_peer;
     }
 }
 
@@ -402,9 +420,9 @@ Status Endpoint::cancel(const void *wanted)
             }
         }
     }
-    return refuse(
-        {WEFT_ERR_NOT_FOUND,
-         "nothing with that context can be withdrawn; if it is pending, wait for its completion"});
+    return refuse(make_error(
+        WEFT_ERR_NOT_FOUND,
+        "nothing with that context can be withdrawn; if it is pending, wait for its completion"));
 }
 
 void Endpoint::fail_posted(Status status, PeerId only)
@@ -464,14 +482,15 @@ bool Endpoint::has_sends_under_way()
 Result<> Endpoint::close(std::uint32_t quiet)
 {
     if (own_worker && worker.dependants != 0)
-        return Error{
+        return make_error(
             WEFT_ERR_BUSY,
-            "regions or other objects are open on the endpoint's own worker; close them first"};
+            "regions or other objects are open on the endpoint's own worker; close them first");
     for (const std::unique_ptr<Layer> &each : layers_)
         if (const char *objection = each ? each->objection_to_closing() : nullptr)
-            return Error{WEFT_ERR_BUSY, objection};
+            return make_error(WEFT_ERR_BUSY, objection);
     if (served_ != 0)
-        return Error{WEFT_ERR_BUSY, "the endpoint is the receiver of others; close them first"};
+        return make_error(WEFT_ERR_BUSY,
+                          "the endpoint is the receiver of others; close them first");
     silenced = static_cast<std::uint8_t>(quiet);
     fail_posted(WEFT_ERR_CANCELED, PeerId::any);
     if (!std::exchange(closing, true)) {
@@ -498,12 +517,13 @@ Result<> Endpoint::close(std::uint32_t quiet)
         return connections_.empty();
     };
     if (!worker.linger_until(has_ended, patience))
-        return Error{WEFT_ERR_BUSY,
-                     "a stopped peer is in the middle of a copy into a receive "
-                     "buffer or a region; keep the buffers, and close again when it runs or exits"};
+        return make_error(
+            WEFT_ERR_BUSY,
+            "a stopped peer is in the middle of a copy into a receive "
+            "buffer or a region; keep the buffers, and close again when it runs or exits");
     worker.run_layers(); // What has just failed points at them.
     worker.detach(context_);
-    return undelivered_;
+    return std::move(undelivered_);
 }
 
 } // namespace weft::core

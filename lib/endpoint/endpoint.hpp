@@ -73,6 +73,7 @@ public:
     Status atomic(const weft_atomic_op &op);
 
     // For the worker.
+    /// Changes nothing if it throws.
     void accept(OpenChannel opened, const Address &sender);
     /// Ten times a second.
     void review(Instant now);
@@ -122,7 +123,7 @@ private:
     Status reach(PeerId peer) { return route_to(peer) ? WEFT_OK : connect(peer); }
     Status connect(PeerId peer);
     /// The same, whatever the restriction.
-    Status dial(PeerId peer);
+    Status dial(PeerId peer) noexcept;
     /// Also one that users' posts may not take. Null if there is none.
     proto::Connection *connection_to(PeerId peer) const
     {
@@ -133,10 +134,13 @@ private:
     void stop_listening();
     bool absorbs(const proto::Message &message) override;
     bool on_datagram(PeerId source, wire::FrameHeader header, Bytes body) override;
-    void adopt(OpenChannel opened, PeerId peer);
+    /// Takes over a hold on the peer. All memory is taken before `open` is called for the channel,
+    /// so that a peer never sees a connection that this side cannot keep.
+    Status adopt(PeerId peer, auto &&open);
     void disconnected(proto::Connection &connection, const Error &error) override;
     void refused_by(proto::Connection &connection) override;
     void note_undelivered(const proto::Connection &connection, const Error &cause) override;
+    void note_loss(const char *direction, PeerId peer, const Error &cause);
     void forget(proto::Connection &connection) override;
 
     struct Posted {
@@ -158,6 +162,7 @@ private:
     Status prepare_receive(const weft_recv_op &op, Record *&receive);
     Status refuse_receive();
     Status check_source(PeerId source);
+    Status miss(PeerId source);
     Status await_message(proto::Matcher &queues, proto::Receive &receive);
 
     Status post_rma(const weft_rma_op &op, wire::Access::Kind kind);

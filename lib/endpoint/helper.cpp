@@ -60,7 +60,8 @@ Result<std::unique_ptr<Helper>> Helper::start(Worker &worker)
         helper->thread_ = std::thread(&Helper::run, helper.get());
     } catch (const std::system_error &refusal) {
         return make_error(WEFT_ERR_RESOURCE, "cannot start the thread for WEFT_BACKGROUND (",
-                          refusal.code().message(), "); raise ulimit -u, or the cgroup's pids.max");
+                          refusal.code().message(),
+                          "); free some memory, or raise ulimit -u or the cgroup's pids.max");
     }
     pthread_setname_np(helper->thread_.native_handle(), "weft-helper");
     pthread_setaffinity_np(helper->thread_.native_handle(), sizeof allowed_cores, &allowed_cores);

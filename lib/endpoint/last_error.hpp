@@ -2,7 +2,8 @@
 // The text behind weft_last_error. Results on the data path are a bare status, with this beside.
 #pragma once
 
-#include <weft/result.hpp>
+#include "runtime/text.hpp"
+#include "runtime/unwinding.hpp"
 
 #include <array>
 #include <string_view>
@@ -25,6 +26,14 @@ inline constinit thread_local LastError last_error;
 {
     last_error.set(error.message);
     return error.status;
+}
+
+[[gnu::cold]] inline Status refuse(const std::exception &shortage)
+{
+    last_error.set(dynamic_cast<const OutOfDescriptors *>(&shortage)
+                       ? "out of descriptors; raise the descriptor limit with `ulimit -n`"
+                       : no_memory);
+    return WEFT_ERR_RESOURCE;
 }
 
 } // namespace weft::core

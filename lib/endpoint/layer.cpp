@@ -138,8 +138,9 @@ Status Layer::reserve(Report &report, weft_cq *queue, Direction direction)
         chosen = direction == Direction::send ? &endpoint_.send_queue_ : &endpoint_.recv_queue_;
     if (&chosen->worker != &endpoint_.worker ||
         (chosen->is_an_endpoints && chosen != &endpoint_.own_queue))
-        return refuse({WEFT_ERR_INVALID, "the completion queue is not one of the endpoint's "
-                                         "worker; open it on that worker"});
+        return refuse(make_error(WEFT_ERR_INVALID,
+                                 "the completion queue is not one of the endpoint's "
+                                 "worker; open it on that worker"));
     if (direction == Direction::send && chosen->completions.is_crowded())
         return WEFT_AGAIN;
     report.drop();
@@ -173,10 +174,12 @@ std::string Layer::name_of(PeerId peer) const
     return address ? to_string(*address) : "a peer that has gone";
 }
 
-std::string Layer::failure_of(PeerId peer, Status status) const
-{
+std::string Layer::failure_of(PeerId peer, Status status) const noexcept
+try {
     const Error failure = endpoint_.worker.runtime.peers.last_failure(peer);
     return failure.status == status ? failure.message : weft_status_text(status);
+} catch (const std::bad_alloc &) {
+    return no_memory;
 }
 
 void Worker::run_layers()

@@ -24,10 +24,11 @@ namespace weft::core {
 class CompletionQueue;
 class Endpoint;
 
-/// What a layer's sends and receives report to, in a later step of a poll.
+/// What a layer's sends and receives report to, in a later step of a poll. That happens once, so it
+/// has to cope without memory.
 class Waiter {
 public:
-    virtual void finished(const weft_completion &result) = 0;
+    virtual void finished(const weft_completion &result) noexcept = 0;
 
 protected:
     ~Waiter() = default;
@@ -77,7 +78,7 @@ public:
     virtual void peer_connected(PeerId /*peer*/) {}
     virtual void peer_failed(PeerId peer, const Error &error) = 0;
     /// After stir().
-    virtual void run() = 0;
+    virtual void run() noexcept = 0;
     /// Ten times a second.
     virtual void review(Instant /*now*/) {}
     /// Says what one of its messages is for.
@@ -116,7 +117,7 @@ public:
     Result<> check(PeerId peer) const;
     std::string name_of(PeerId peer) const;
     /// Why its connection last failed, if it did with this status.
-    std::string failure_of(PeerId peer, Status status) const;
+    std::string failure_of(PeerId peer, Status status) const noexcept;
 
 protected:
     Endpoint &endpoint_;

@@ -27,13 +27,18 @@ Status Listener::await_request()
             next_event_ ? WEFT_OK : reserve(next_event_, events_, Direction::receive);
         status < 0 || receiving_ || requests_.size() >= WEFT_MAX_REQUESTS)
         return status;
+    const auto make_record = [this] {
+        next_request_ = requests_.extract(requests_.try_emplace(RequestId{}).first);
+    };
+    if (!next_request_ && !if_memory_allows(make_record))
+        return refuse(out_of_memory());
     const Status status = receive({PeerId::any, connection_tag(wire::ConnectionStep::request, 0)},
-                                  wire::token_mask, inbox_, *this);
+                                  wire::token_mask, next_request_.mapped().data, *this);
     receiving_ = status >= 0;
     return status;
 }
 
-void Listener::run() { await_request(); }
+void Listener::run() noexcept { await_request(); }
 
 void Listener::review(Instant /*now*/)
 {
@@ -41,16 +46,17 @@ void Listener::review(Instant /*now*/)
         stir();
 }
 
-void Listener::finished(const weft_completion &result)
+void Listener::finished(const weft_completion &result) noexcept
 {
     receiving_ = false;
     if (const PeerId peer{result.peer}; result.status == WEFT_OK && is_connected(peer)) {
-        const Bytes data = Bytes(inbox_).first(result.length);
-        Request &request = requests_[RequestId{++last_id_}];
-        request = {peer, result.tag & wire::token_mask, {data.begin(), data.end()}, false};
+        next_request_.key() = RequestId{++last_id_};
+        Request &request = requests_.insert(std::exchange(next_request_, {})).position->second;
+        request.peer = peer;
+        request.token = result.tag & wire::token_mask;
         next_event_.deliver({.context = endpoint_.user_context(),
                              .buffer = request.data.data(),
-                             .length = data.size(),
+                             .length = result.length,
                              .lost = 0,
                              .tag = WEFT_REQUESTED,
                              .data = last_id_,

@@ -9,7 +9,6 @@
 #include <array>
 #include <map>
 #include <optional>
-#include <vector>
 
 namespace weft::core {
 
@@ -29,22 +28,23 @@ private:
     struct Request {
         PeerId peer;
         std::uint64_t token;
-        std::vector<std::byte> data;
+        std::array<std::byte, WEFT_MAX_PRIVATE> data;
         bool abandoned;
     };
 
     Status await_request();
-    void finished(const weft_completion &result) override;
+    void finished(const weft_completion &result) noexcept override;
     bool absorb(const Label & /*label*/) override { return false; }
     void peer_failed(PeerId peer, const Error &error) override;
-    void run() override;
+    void run() noexcept override;
     void review(Instant now) override;
 
     weft_cq *events_;
     Report next_event_;
     bool receiving_ = false;
-    std::array<std::byte, WEFT_MAX_PRIVATE> inbox_{};
     std::map<RequestId, Request> requests_;
+    /// Made before its receive is posted: the requester is told that it has been taken.
+    decltype(requests_)::node_type next_request_;
     std::uint64_t last_id_ = 0;
 };
 

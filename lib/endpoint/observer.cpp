@@ -4,6 +4,7 @@
 #include "endpoint/helper.hpp"
 #include "endpoint/worker.hpp"
 #include "proto/connection.hpp"
+#include "runtime/unwinding.hpp"
 
 #include <sched.h>
 
@@ -42,6 +43,11 @@ void Observer::add(proto::Connection &connection)
     connections_.emplace_hint(connections_.end(), connection.serial, &connection);
 }
 
+void Observer::withdraw(const proto::Connection &connection)
+{
+    connections_.erase(connection.serial);
+}
+
 void Observer::note_failure(const proto::Connection &connection, std::string words)
 {
     ended_[connection.driver].last_ending = std::move(words);
@@ -50,9 +56,11 @@ void Observer::note_failure(const proto::Connection &connection, std::string wor
 void Observer::forget(const proto::Connection &connection)
 {
     connections_.erase(connection.serial);
-    ended_[connection.driver].add(connection);
-    if (survey_)
-        survey_->note_leaving(connection);
+    if_memory_allows([&] {
+        ended_[connection.driver].add(connection);
+        if (survey_)
+            survey_->note_leaving(connection);
+    });
 }
 
 void Observer::note_handover(const proto::Connection &connection)

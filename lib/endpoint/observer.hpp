@@ -17,6 +17,8 @@ public:
     ~Observer();
 
     void add(proto::Connection &connection);
+    /// For one that never had a channel.
+    void withdraw(const proto::Connection &connection);
     void note_failure(const proto::Connection &connection, std::string words);
     /// Another link is about to take it over. What it has counted stays with this one too.
     void note_handover(const proto::Connection &connection);

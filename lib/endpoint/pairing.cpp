@@ -39,13 +39,15 @@ Status Pairing::connect(PeerId listener, Bytes data, weft_cq *events)
         return status;
 
     // From here on it has an operation pending, so a failure is an event.
-    endpoint_.restrict({WEFT_ERR_INVALID, "the endpoint talks to its connection's peer alone; wait "
-                                          "for WEFT_CONNECTED, and use the peer that it names"});
+    endpoint_.restrict(make_error(WEFT_ERR_INVALID,
+                                  "the endpoint talks to its connection's peer alone; wait "
+                                  "for WEFT_CONNECTED, and use the peer that it names"));
     std::ranges::copy(data, request_.begin());
     if (const Status status = send(label(ConnectionStep::request),
                                    Bytes(request_).first(data.size()), this, WEFT_DELIVERED);
         status < 0)
-        end(status == WEFT_AGAIN ? WEFT_ERR_RESOURCE : status, "the request could not be sent");
+        end(status == WEFT_AGAIN ? WEFT_ERR_RESOURCE : status,
+            status == WEFT_AGAIN ? "there is no room for the request" : last_error.c_str());
     return WEFT_OK;
 }
 
@@ -54,8 +56,9 @@ Status Pairing::accept(std::uint64_t token, weft_cq *events)
     token_ = token;
     if (const Status status = begin(State::accepting, events); status < 0)
         return status;
-    endpoint_.restrict({WEFT_ERR_INVALID, "the endpoint talks to the requester alone; wait for "
-                                          "WEFT_CONNECTED, and use the peer that it names"});
+    endpoint_.restrict(make_error(WEFT_ERR_INVALID,
+                                  "the endpoint talks to the requester alone; wait for "
+                                  "WEFT_CONNECTED, and use the peer that it names"));
     return WEFT_OK;
 }
 
@@ -77,10 +80,11 @@ Status Pairing::shut_down()
 void Pairing::refuse_sends()
 {
     endpoint_.bar(peer_);
-    endpoint_.restrict({WEFT_ERR_PEER_GONE, "the connection has been shut down; open another"});
+    endpoint_.restrict(
+        make_error(WEFT_ERR_PEER_GONE, "the connection has been shut down; open another"));
 }
 
-void Pairing::finished(const weft_completion &result)
+void Pairing::finished(const weft_completion &result) noexcept
 {
     const auto is = [&](ConnectionStep step) { return result.tag == connection_tag(step, token_); };
     if (is(ConnectionStep::farewell))
@@ -105,7 +109,9 @@ void Pairing::on_answer(const weft_completion &answer)
     }
     if (message.size() < sizeof(weft_address))
         return end(WEFT_ERR_PROTOCOL, "its answer has no address");
-    const Result<PeerId> acceptor = add_acceptor(admission);
+    Result<PeerId> acceptor = PeerId::any;
+    if (!if_memory_allows([&] { acceptor = add_acceptor(admission); }))
+        return end(WEFT_ERR_RESOURCE, no_memory);
     if (!acceptor)
         return end(WEFT_ERR_PROTOCOL, acceptor.error().message);
     peer_ = *acceptor;
@@ -180,14 +186,15 @@ void Pairing::end(Status status, std::string_view cause)
         return;
     ending_ = status;
     stir();
-    endpoint_.restrict({WEFT_ERR_PEER_GONE, "the endpoint's connection is over; open another"});
+    endpoint_.restrict(
+        make_error(WEFT_ERR_PEER_GONE, "the endpoint's connection is over; open another"));
     if (last < State::connected)
         deliver(outcome_, WEFT_CONNECTED, status, cause);
     else
         deliver(last_event_, WEFT_SHUT_DOWN, status, cause);
 }
 
-void Pairing::run()
+void Pairing::run() noexcept
 {
     if (state_ == State::leaving)
         return;
@@ -201,14 +208,12 @@ void Pairing::run()
 void Pairing::deliver(Report &report, weft_event event, Status status, std::string_view cause)
 {
     std::uint64_t words = 0;
-    try {
-        if (status < 0)
+    if (status < 0)
+        if_memory_allows([&] {
             words = explain(concat("connection to ",
                                    peer_ == PeerId::any ? "the requester" : name_of(peer_), ": ",
                                    cause));
-    } catch (const std::bad_alloc &) { // NOLINT(bugprone-empty-catch)
-        // The event must still come.
-    }
+        });
     const Room data = event == WEFT_CONNECTED ? private_data_ : Room();
     report.deliver({.context = endpoint_.user_context(),
                     .buffer = data.data(),

@@ -39,10 +39,10 @@ private:
     void end(Status status, std::string_view cause);
     void deliver(Report &report, weft_event event, Status status, std::string_view cause);
 
-    void finished(const weft_completion &result) override;
+    void finished(const weft_completion &result) noexcept override;
     bool absorb(const Label &heard) override;
     void peer_failed(PeerId peer, const Error &error) override;
-    void run() override;
+    void run() noexcept override;
     void review(Instant now) override;
 
     State state_ = State::over;

@@ -2,6 +2,7 @@
 #include "endpoint/peer_table.hpp"
 
 #include "runtime/text.hpp"
+#include "runtime/unwinding.hpp"
 
 namespace weft::core {
 namespace {
@@ -30,13 +31,12 @@ std::uint32_t PeerTable::slot_for(const Address &address)
     if (const auto known = slots_.find(key(address)); known != slots_.end())
         return known->second;
 
-    if (departed_.size() <= departed_kept) {
-        entries_.emplace_back();
-        departed_.push_front(static_cast<std::uint32_t>(entries_.size() - 1));
-    }
-    const std::uint32_t slot = departed_.front();
-    slots_.emplace(key(address), slot);
-    departed_.pop_front();
+    const bool reuses = departed_.size() > departed_kept;
+    const auto slot = reuses ? departed_.front() : static_cast<std::uint32_t>(entries_.size());
+    Undo unlist(
+        [this, listed = slots_.emplace(key(address), slot).first] { slots_.erase(listed); });
+    reuses ? departed_.pop_front() : void(entries_.emplace_back());
+    unlist.keep();
     // Generation 0 would make slot 0 look like WEFT_ANY_PEER.
     Entry &entry = entries_[slot];
     entry.generation = std::max(entry.generation + 1, 1U);
@@ -142,16 +142,15 @@ void PeerTable::release(PeerId peer)
 
 void PeerTable::drop_if_departed(std::uint32_t slot)
 {
-    if (entries_[slot].departed()) {
+    // Otherwise it keeps its slot until it has come and gone again.
+    if (entries_[slot].departed() && if_memory_allows([&] { departed_.push_back(slot); }))
         slots_.erase(key(entries_[slot].address));
-        departed_.push_back(slot);
-    }
 }
 
 void PeerTable::note_failure(PeerId peer, const Error &error)
 {
     const std::scoped_lock lock(mutex_);
-    entries_[slot_of(peer)].failure = error;
+    entries_[slot_of(peer)].failure = make_error(error.status, error.message);
 }
 
 Error PeerTable::last_failure(PeerId peer) const

@@ -167,6 +167,28 @@ Status Endpoint::recv_multi(const weft_recv_op &op, std::size_t min_free)
     return WEFT_QUEUED;
 }
 
+/// A peek that names a peer watches it as a receive would. The first one after a failure tells of
+/// that, and connects afresh.
+Status Endpoint::miss(PeerId source)
+{
+    if (source != PeerId::any) {
+        const bool has_failed = !connection_to(source) && slot_of(source) < routes.size() &&
+                                routes[slot_of(source)].reported == source;
+        if (const Status status = reach(source); status < 0)
+            return status;
+        routes[slot_of(source)].connection->peeked = true;
+        if (has_failed) {
+            // Another endpoint may have closed its own connection since.
+            const Error last = worker.runtime.peers.last_failure(source);
+            const bool is_ours = last.status != WEFT_ERR_CANCELED;
+            return refuse(make_error(is_ours ? last.status : WEFT_ERR_PEER_GONE, name_of(source),
+                                     ": ", is_ours ? last.message : "it has gone"));
+        }
+    }
+    last_error.set("no such message waits; poll, and peek again");
+    return WEFT_ERR_NOT_FOUND;
+}
+
 Status Endpoint::peek(const weft_recv_op &op, weft_completion &found)
 {
     if (const Result<> valid = check_flags(op.flags, WEFT_UNTAGGED | WEFT_CLAIM); !valid)
@@ -178,10 +200,8 @@ Status Endpoint::peek(const weft_recv_op &op, weft_completion &found)
         return status;
     match::UnexpectedQueue &waiting = matcher(op.flags).unexpected;
     auto *message = static_cast<Message *>(waiting.find(pattern_of(op)));
-    if (!message) {
-        last_error.set("no such message waits; poll, and peek again");
-        return WEFT_ERR_NOT_FOUND;
-    }
+    if (!message)
+        return miss(PeerId{op.peer});
     found = {.context = op.context,
              .buffer = nullptr,
              .length = message->length,

@@ -78,7 +78,7 @@ try {
     }
     courtesy_.polled(found_work);
 } catch (const std::exception &) { // NOLINT(bugprone-empty-catch)
-    // A link's set-up ran out of memory. That peer is not accepted, and all else goes on.
+    // Slow work ran out of memory before it had changed anything, and is due again.
 }
 
 std::size_t Worker::input(std::span<rte_mbuf *> packets)

@@ -148,13 +148,13 @@ public:
 
     /// On the first link that leads there.
     Result<OpenChannel> connect(ContextId local, const Address &remote);
-    /// Of the links that are open now.
-    std::vector<link::DatagramPort *> datagram_ports() const;
+    /// On the links that are open now. A null sink ends that.
+    void deliver_datagrams(ContextId local, link::DatagramSink *sink) const;
     /// The port of the first link that leads there. Null if that one has none, and takes a channel.
     Result<link::DatagramPort *> datagram_port(ContextId local, const Address &remote);
 
     /// A copy that lasts as the worker does, for weft_path::why.
-    const char *keep_reason(std::string reason);
+    const char *keep_reason(std::string reason) noexcept;
     /// For a connection that a peer began.
     const char *why_accepted();
 

@@ -8,6 +8,7 @@
 #include "proto/connection.hpp"
 #include "runtime/log.hpp"
 #include "runtime/random.hpp"
+#include "runtime/unwinding.hpp"
 
 #include <algorithm>
 #include <limits>
@@ -215,8 +216,10 @@ Result<OpenChannel> Worker::connect(ContextId local, const Address &remote)
             continue;
         Result<link::ChannelPtr> channel = (*open)->link->connect(local, remote);
         if (channel) {
-            worker_log.debug(to_string(remote), " is reached over ", device.driver,
-                             reasons.empty() ? "" : "; ", reasons);
+            if_memory_allows([&] {
+                worker_log.debug(to_string(remote), " is reached over ", device.driver,
+                                 reasons.empty() ? "" : "; ", reasons);
+            });
             return OpenChannel{std::move(*channel), &device, keep_reason(std::move(reasons))};
         }
         if (channel.error().status != WEFT_ERR_UNREACHABLE)
@@ -227,12 +230,13 @@ Result<OpenChannel> Worker::connect(ContextId local, const Address &remote)
     return make_error(WEFT_ERR_UNREACHABLE, "no link leads to ", to_string(remote), "; ", refusals);
 }
 
-const char *Worker::keep_reason(std::string reason)
+const char *Worker::keep_reason(std::string reason) noexcept
 {
     constexpr std::size_t most_kept = 256;
-    if (reasons_.size() == most_kept && !reasons_.contains(reason))
-        return "there are too many reasons to keep; see --log-level=weft.*:debug";
-    return reasons_.insert(std::move(reason)).first->c_str();
+    const char *kept = "there is no room to keep the reason; see --log-level=weft.*:debug";
+    if (reasons_.size() < most_kept || reasons_.contains(reason))
+        if_memory_allows([&] { kept = reasons_.insert(std::move(reason)).first->c_str(); });
+    return kept;
 }
 
 const char *Worker::why_accepted()
@@ -247,21 +251,16 @@ void OpenLink::replaced(link::Channel &channel, link::ChannelPtr carrier, std::s
 {
     proto::Connection &connection = proto::Connection::of(channel);
     const ConfiguredDevice &next = *device.carrier;
-    try {
-        worker.observer->note_handover(connection);
-    } catch (const std::bad_alloc &) { // NOLINT(bugprone-empty-catch): only counts are lost
-    }
+    if_memory_allows([&] { worker.observer->note_handover(connection); });
     connection.use(std::move(carrier), next.driver.c_str(), next.thresholds);
     ++worker.events;
-    try {
+    if_memory_allows([&] {
         std::string reasons = connection.why;
         add_reason(reasons, device.driver, why);
         connection.why = worker.keep_reason(std::move(reasons));
         worker_log.info(to_string(*worker.runtime.peers.address_of(connection.peer)),
                         " is reached over ", next.driver, "; ", device.driver, ": ", why);
-    } catch (const std::bad_alloc &) { // NOLINT(bugprone-empty-catch)
-        // Only the words are lost.
-    }
+    });
 }
 
 Result<ContextId> Worker::attach(Endpoint &endpoint, std::optional<std::uint32_t> number)
@@ -279,16 +278,19 @@ Result<ContextId> Worker::attach(Endpoint &endpoint, std::optional<std::uint32_t
         return make_error(WEFT_ERR_ADDRESS_IN_USE, "another endpoint has the address ",
                           to_string(address(context)), "; close that, or choose another number");
 
-    for (auto open = links_.begin(); open != links_.end(); ++open) {
-        const Result<> listening = (*open)->listens ? (*open)->link->listen(context) : Result<>();
-        if (listening)
-            continue;
-        for (const std::unique_ptr<OpenLink> &earlier : std::span(links_.begin(), open))
+    auto next = links_.begin();
+    Undo stop([&] {
+        for (const std::unique_ptr<OpenLink> &earlier : std::span(links_.begin(), next))
             if (earlier->listens)
                 earlier->link->stop_listening(context);
-        return listening.error();
-    }
+    });
+    for (; next != links_.end(); ++next)
+        if (const Result<> listening =
+                (*next)->listens ? (*next)->link->listen(context) : Result<>();
+            !listening)
+            return listening.error();
     endpoints_[context] = &endpoint;
+    stop.keep();
     return context;
 }
 

@@ -26,11 +26,13 @@ struct Rest {
 };
 
 /// The worker, as a link sees it. A link calls it only from receive(), tick() and arm(), and from
-/// there it only shuts down the channel that failed, or releases one that it cannot accept.
+/// there it only shuts down the channel that failed.
 class Events {
 public:
     /// A peer connected to a context that is listening. If an established channel between the two
-    /// is thereby stale, failed() comes first.
+    /// is thereby stale, failed() comes first. If memory is short it releases the channel and
+    /// throws std::bad_alloc, so the link answers the peer only afterwards, and until then lets it
+    /// wait.
     virtual void accepted(ChannelPtr channel, ContextId local, const Address &remote) = 0;
 
     /// The channel is over, and all its packets were returned by earlier calls of receive().

@@ -63,11 +63,9 @@ struct Connection : ListNode<Engine::TransmittingTag>,
                     ListNode<Engine::EndingTag>,
                     ListNode<Engine::LendingTag>,
                     ListNode<Scope> {
-    Connection(Scope &owner, PeerId remote, link::ChannelPtr opened, const char *driver_name,
-               const link::Thresholds &limits)
-        : scope(owner), engine(owner.engine), peer(remote)
+    /// It is of no use before use().
+    Connection(Scope &owner, PeerId remote) : scope(owner), engine(owner.engine), peer(remote)
     {
-        use(std::move(opened), driver_name, limits);
         for (std::size_t at = 0; at < wire::currencies; ++at)
             balances[at].available = loans[at].window = loans[at].outstanding =
                 wire::opening_credit[at];
@@ -162,8 +160,8 @@ struct Connection : ListNode<Engine::TransmittingTag>,
     Scope &scope;
     Engine &engine;
     PeerId peer;
-    std::size_t eager_below;
-    std::size_t short_below;
+    std::size_t eager_below = 0;
+    std::size_t short_below = 0;
     Status status = WEFT_OK;
     std::array<Balance, wire::currencies> balances{};
     std::array<Loan, wire::currencies> loans{};
@@ -177,6 +175,7 @@ struct Connection : ListNode<Engine::TransmittingTag>,
     List<Send, Operation> confirming; ///< All sent, and waiting for word of that.
     Confirmations confirmations;
     bool held_back = false; ///< An inject found the link full since the last review.
+    bool peeked = false;    ///< A peek has missed the peer's message since then.
     std::size_t turn = 0;   ///< Of the transmit stage's writers.
     std::uint64_t next_transfer = 0;
     std::uint64_t marked = 0; ///< sent.unanswered() when the channel was last marked.
@@ -204,8 +203,8 @@ struct Connection : ListNode<Engine::TransmittingTag>,
     std::size_t jobs = 0;         ///< In the rendezvous stage.
     std::size_t reassembling = 0; ///< Jobs in that stage.
     std::size_t messages = 0;     ///< Records that point here. Unexpected ones outlive the channel.
-    link::Thresholds thresholds;
-    const char *driver;
+    link::Thresholds thresholds{};
+    const char *driver = "";
     const char *why = ""; ///< As in weft_path.
 
     Incidents incidents;

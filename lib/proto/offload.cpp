@@ -4,6 +4,7 @@
 #include "proto/access.hpp"
 #include "proto/failure.hpp"
 #include "proto/rendezvous.hpp"
+#include "runtime/unwinding.hpp"
 
 namespace weft::proto {
 namespace {
@@ -108,8 +109,11 @@ void on_located(Connection &connection, const wire::Located &located, Bytes desc
     }
     if (locations.known.size() == max_locations)
         locations.known.clear();
-    locations.known[*key] = {{located.base, located.length, located.rights, located.serial},
-                             {description.begin(), description.end()}};
+    // Or else it is asked for again.
+    if_memory_allows([&] {
+        locations.known[*key] = {{located.base, located.length, located.rights, located.serial},
+                                 {description.begin(), description.end()}};
+    });
     connection.wake();
 }
 

@@ -155,7 +155,7 @@ void Connection::on_gone(std::string_view evidence)
     if (state_ == State::closing)
         end();
     else if (state_ == State::established)
-        fail({WEFT_ERR_PEER_GONE, std::string(evidence)});
+        fail(make_error(WEFT_ERR_PEER_GONE, evidence));
 }
 
 void Connection::on_too_big(std::size_t fits)

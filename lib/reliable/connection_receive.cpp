@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "reliable/connection.hpp"
+#include "runtime/text.hpp"
 
 namespace weft::reliable {
 
@@ -32,7 +33,7 @@ void Connection::on_packet(const PacketHeader &header, Bytes payload, Instant no
         ack_now_ = true;
     } else if (header.type == PacketType::close) {
         peers_word_ = header.number;
-        fail({WEFT_ERR_PEER_GONE, "it closed its endpoint"});
+        fail(make_error(WEFT_ERR_PEER_GONE, "it closed its endpoint"));
     }
 }
 

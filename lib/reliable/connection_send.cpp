@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "reliable/connection.hpp"
+#include "runtime/text.hpp"
 
 namespace weft::reliable {
 namespace {
@@ -32,7 +33,7 @@ bool Connection::open_packet(std::size_t length)
     const std::size_t capacity = header_size + std::max(length, packet_size_);
     open_ = hub_.buffers.take(capacity);
     if (!open_) [[unlikely]] {
-        fail(hub_.buffers.shortage());
+        fail(make_error(WEFT_ERR_RESOURCE, hub_.buffers.shortage().message));
         return false;
     }
     cursor_ = open_->data() + header_size;

@@ -2,12 +2,15 @@
 #include "reliable/directory.hpp"
 
 #include <algorithm>
+#include <bit>
 
 namespace weft::reliable {
 
 Connection &Directory::add(const Pair &pair, const Path &path, wire::Offer offer)
 {
     if (free_slots_.empty()) {
+        // So that neither the rest of this nor destroy() can fail half-way.
+        free_slots_.reserve(std::bit_ceil(slots_.size()));
         slots_.emplace_back();
         free_slots_.push_back(slots_.size() - 1);
     }

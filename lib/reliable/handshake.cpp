@@ -141,9 +141,9 @@ void Handshake::on_proven_join(const Greeting &join, const Pair &pair, const Pat
             ++hub_.counters.dropped.refused;
             return;
         }
+        events_.accepted(link::ChannelPtr(*begun), pair.local, pair.address());
         (*begun)->establish(join.offer, from);
         welcome(**begun);
-        events_.accepted(link::ChannelPtr(*begun), pair.local, pair.address());
     } else if (current->state() == State::connecting) {
         // Both sides are connecting. Each takes the other's offer, so they agree with no tie-break.
         cookies_.revoke(pair);

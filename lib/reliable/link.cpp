@@ -50,7 +50,7 @@ public:
     void report(Readings &row) const override { hub_.report(row); }
 
 private:
-    void on_arrival(const Arrival &arrival, Instant now);
+    void on_arrival(const Arrival &arrival, Instant now) noexcept;
     void on_datagram(Bytes datagram, const Path &from, Instant now);
     void on_greeting(Bytes datagram, const Path &from);
     void on_reset(wire::ConnectionId theirs, const Path &from);
@@ -98,8 +98,8 @@ std::size_t PortLink::receive(std::span<link::Packet> burst)
     return hub_.inbox.filled();
 }
 
-void PortLink::on_arrival(const Arrival &arrival, Instant now)
-{
+void PortLink::on_arrival(const Arrival &arrival, Instant now) noexcept
+try {
     using enum Arrival::Kind;
     Counters::Drops &dropped = hub_.counters.dropped;
     if (arrival.kind != datagram && arrival.kind != corrupt && arrival.kind != oversized)
@@ -115,6 +115,9 @@ void PortLink::on_arrival(const Arrival &arrival, Instant now)
         on_greeting(arrival.bytes, arrival.path);
     else
         on_datagram(arrival.bytes, arrival.path, now);
+} catch (const std::bad_alloc &) {
+    // As good as lost on the way. The others of its burst may have been acknowledged already.
+    ++hub_.counters.dropped.no_buffer;
 }
 
 void PortLink::on_datagram(Bytes datagram, const Path &from, Instant now)
@@ -186,6 +189,9 @@ void PortLink::on_bounce(const Arrival &bounce)
         } else if (bounce.kind == Arrival::Kind::port_unreachable) {
             connection.suspect("nothing listens on that port; start the peer, or check the port");
             connection.on_gone("its port is closed: the process has exited");
+        } else if (bounce.kind == Arrival::Kind::no_mbufs) {
+            connection.suspect("this side's port has run out of mbufs; check what keeps them, and "
+                               "that it transmits");
         } else if (bounce.kind == Arrival::Kind::link_down) {
             connection.suspect("the network link is down; check the interface and its cable");
         } else {

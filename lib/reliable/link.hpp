@@ -46,7 +46,7 @@ struct Counters {
         std::uint64_t foreign = 0; ///< For a connection, but not from its peer's address.
         std::uint64_t duplicate = 0;
         std::uint64_t refused = 0;   ///< Another job key or wire version, or no such endpoint.
-        std::uint64_t no_buffer = 0; ///< Out of order, with no room to keep it.
+        std::uint64_t no_buffer = 0; ///< Out of order with no room to keep it, or memory was short.
 
         /// Those that can be of one connection.
         void report(Readings &row) const;

@@ -40,6 +40,7 @@ struct Arrival {
         port_unreachable,
         host_unreachable,
         link_down,
+        no_mbufs,
         too_big,
     };
 

@@ -3,6 +3,7 @@
 
 #include "runtime/number.hpp"
 #include "runtime/text.hpp"
+#include "runtime/unwinding.hpp"
 
 #include <arpa/inet.h>
 #include <ifaddrs.h>
@@ -32,7 +33,11 @@ std::uint64_t stable_hash(std::string_view text)
 std::string boot_identity()
 {
     std::string identity;
-    std::getline(std::ifstream("/proc/sys/kernel/random/boot_id"), identity);
+    std::ifstream file("/proc/sys/kernel/random/boot_id");
+    if (!file)
+        throw_if_shortage(errno);
+    file.exceptions(std::ios::badbit);
+    std::getline(file, identity);
     if (utsname names{}; identity.empty() && uname(&names) == 0)
         identity = names.nodename;
     return identity;
@@ -49,7 +54,10 @@ Result<Ip> resolve_host(const std::string &host)
     addrinfo hints{};
     hints.ai_socktype = SOCK_DGRAM;
     addrinfo *found = nullptr;
-    if (const int code = getaddrinfo(host.c_str(), nullptr, &hints, &found); code != 0)
+    const int code = getaddrinfo(host.c_str(), nullptr, &hints, &found);
+    if (code == EAI_MEMORY || code == EAI_SYSTEM)
+        throw_if_shortage(code == EAI_MEMORY ? ENOMEM : errno);
+    if (code != 0)
         return make_error(WEFT_ERR_INVALID, "cannot resolve the host name ", quote(host), ": ",
                           gai_strerror(code), "; check the name, or give an IP address");
     const std::unique_ptr<addrinfo, void (*)(addrinfo *)> owner(found, freeaddrinfo);
@@ -125,8 +133,10 @@ bool is_local(const Ip &ip)
     if (ip.is_any() || ip.is_loopback())
         return true;
     ifaddrs *interfaces = nullptr;
-    if (getifaddrs(&interfaces) != 0)
+    if (getifaddrs(&interfaces) != 0) {
+        throw_if_shortage(errno);
         return false;
+    }
     bool found = false;
     for (const ifaddrs *entry = interfaces; entry && !found; entry = entry->ifa_next)
         found = entry->ifa_addr && Ip::from(*entry->ifa_addr) == ip;

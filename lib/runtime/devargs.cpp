@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cerrno>
 #include <limits>
 #include <memory>
 #include <span>
@@ -61,8 +62,11 @@ Result<Devargs> Devargs::parse(std::string_view text)
         args.driver_.pop_back();
 
     const std::string list(text.substr(std::min(comma + 1, text.size())));
+    errno = 0;
     const std::unique_ptr<rte_kvargs, void (*)(rte_kvargs *)> parsed(
         rte_kvargs_parse(list.c_str(), nullptr), rte_kvargs_free);
+    if (!parsed && errno == ENOMEM)
+        return out_of_memory();
     if (!parsed)
         return make_error(WEFT_ERR_INVALID, device, ": cannot read ", quote(list),
                           "; write key=value,key=value");

@@ -2,6 +2,7 @@
 #include "runtime/job_key.hpp"
 
 #include <openssl/crypto.h>
+#include <openssl/err.h>
 #include <openssl/hmac.h>
 
 #include <new>
@@ -13,8 +14,10 @@ JobKey::Proof JobKey::prove(Bytes statement) const
     unsigned char digest[EVP_MAX_MD_SIZE];
     if (!HMAC(EVP_sha256(), secret_.data(), static_cast<int>(secret_.size()),
               reinterpret_cast<const unsigned char *>(statement.data()), statement.size(), digest,
-              nullptr))
+              nullptr)) {
+        ERR_clear_error(); // The application may use OpenSSL too.
         throw std::bad_alloc();
+    }
     Proof proof;
     std::memcpy(proof.data(), digest, proof.size());
     return proof;

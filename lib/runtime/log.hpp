@@ -3,6 +3,7 @@
 #pragma once
 
 #include "runtime/text.hpp"
+#include "runtime/unwinding.hpp"
 
 #include <string>
 #include <string_view>
@@ -14,12 +15,16 @@ public:
     /// Registers the log type "weft.AREA". EAL's --log-level patterns apply to it, also later.
     explicit Log(std::string_view area);
 
-    void warning(const auto &...parts) const { write(Level::warning, concat(parts...)); }
-    void info(const auto &...parts) const { write(Level::info, concat(parts...)); }
-    void debug(const auto &...parts) const { write(Level::debug, concat(parts...)); }
+    void warning(const auto &...parts) const { say(Level::warning, parts...); }
+    void info(const auto &...parts) const { say(Level::info, parts...); }
+    void debug(const auto &...parts) const { say(Level::debug, parts...); }
 
 private:
     enum class Level { warning, info, debug };
+    void say(Level level, const auto &...parts) const noexcept
+    {
+        if_memory_allows([&] { write(level, concat(parts...)); });
+    }
     void write(Level level, const std::string &line) const;
 
     std::string name_;

@@ -11,6 +11,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include <array>
 #include <bit>
 #include <cerrno>
 #include <memory>
@@ -21,12 +22,14 @@ namespace {
 /// MPOL_MF_MOVE makes the kernel wait for every core, even if there is no page to move yet.
 void set_preferred_node(Room memory, int node, unsigned flags)
 {
-    if (node < 0)
+    // On the stack: libnuma exits the process if it cannot allocate a mask.
+    constexpr std::size_t word_bits = 64;
+    std::array<unsigned long, 1024 / word_bits> nodes{};
+    const auto bit = static_cast<std::size_t>(node);
+    if (bit >= nodes.size() * word_bits)
         return;
-    bitmask *nodes = numa_allocate_nodemask();
-    numa_bitmask_setbit(nodes, static_cast<unsigned>(node));
-    mbind(memory.data(), memory.size(), MPOL_PREFERRED, nodes->maskp, nodes->size + 1, flags);
-    numa_free_nodemask(nodes);
+    nodes[bit / word_bits] = 1UL << bit % word_bits;
+    mbind(memory.data(), memory.size(), MPOL_PREFERRED, nodes.data(), bit + 2, flags);
 }
 
 } // namespace

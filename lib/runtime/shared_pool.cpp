@@ -5,6 +5,7 @@
 
 #include <sys/mman.h>
 
+#include <array>
 #include <cstdint>
 
 namespace weft {
@@ -18,7 +19,8 @@ SharedPool::SharedPool(std::size_t capacity)
 {
     if (capacity != 0)
         mapped_ = map_file(round_up(capacity, page_size()));
-    add_free(0, bytes().size());
+    if (!bytes().empty())
+        set_free(extents_.insert(make_extent(0, bytes().size())).position);
 }
 
 Result<> SharedPool::map_file(std::size_t capacity)
@@ -34,17 +36,23 @@ Result<> SharedPool::map_file(std::size_t capacity)
     return {};
 }
 
-void SharedPool::add_free(std::size_t offset, std::size_t length)
+SharedPool::Extents::node_type SharedPool::make_extent(std::size_t offset, std::size_t length)
 {
-    if (length == 0)
-        return;
-    extents_[offset] = {length, true};
-    free_by_length_.emplace(length, offset);
+    Lengths lengths = {{length, offset}};
+    Extents extents;
+    return extents.extract(
+        extents.emplace(offset, Extent{length, lengths.extract(lengths.begin())}).first);
+}
+
+void SharedPool::set_free(Extents::iterator extent)
+{
+    extent->second.entry.value() = {extent->second.length, extent->first};
+    free_by_length_.insert(std::exchange(extent->second.entry, {}));
 }
 
 std::size_t SharedPool::absorb(Extents::iterator extent)
 {
-    if (extent == extents_.end() || !extent->second.free)
+    if (extent == extents_.end() || !extent->second.is_free())
         return 0;
     const std::size_t length = extent->second.length;
     free_by_length_.erase({length, extent->first});
@@ -69,10 +77,15 @@ Result<void *> SharedPool::allocate(std::size_t length)
         const std::size_t start = round_up(offset, alignment);
         if (start + needed > offset + room)
             continue;
+        std::array parts = {make_extent(offset, start - offset), make_extent(start, needed),
+                            make_extent(start + needed, offset + room - start - needed)};
         absorb(extents_.find(offset));
-        add_free(offset, start - offset);
-        extents_[start] = {needed, false};
-        add_free(start + needed, offset + room - start - needed);
+        for (Extents::node_type &part : parts) {
+            if (part.mapped().length == 0)
+                continue;
+            if (const auto added = extents_.insert(std::move(part)).position; added->first != start)
+                set_free(added);
+        }
         return bytes().data() + start;
     }
     return make_error(WEFT_ERR_LIMIT, "the shared pool of ", size_text(bytes().size()),
@@ -108,7 +121,7 @@ Result<> SharedPool::free(void *buffer)
     const std::scoped_lock lock(mutex_);
     const auto extent = extents_.find(reinterpret_cast<std::uintptr_t>(buffer) -
                                       reinterpret_cast<std::uintptr_t>(bytes().data()));
-    if (extent == extents_.end() || extent->second.free)
+    if (extent == extents_.end() || extent->second.is_free())
         return Error{WEFT_ERR_INVALID, "this is no buffer of the shared pool, or it was freed "
                                        "already; pass what weft_buffer_alloc gave, once"};
 
@@ -124,9 +137,10 @@ Result<> SharedPool::free(void *buffer)
     }
     const std::size_t after = absorb(std::next(extent));
     const std::size_t before = extent == extents_.begin() ? 0 : absorb(std::prev(extent));
-    const std::size_t offset = extent->first - before;
-    extents_.erase(extent);
-    add_free(offset, before + length + after);
+    Extents::node_type joined = extents_.extract(extent);
+    joined.key() -= before;
+    joined.mapped().length = before + length + after;
+    set_free(extents_.insert(std::move(joined)).position);
     return {};
 }
 

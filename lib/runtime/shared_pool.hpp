@@ -33,14 +33,20 @@ public:
     const Unmappings &holes() const { return holes_; }
 
 private:
+    using Lengths = std::set<std::pair<std::size_t, std::size_t>>; ///< Length, offset.
     struct Extent {
         std::size_t length;
-        bool free;
+        /// Its entry for free_by_length_, while it is not there: so freeing takes no memory.
+        Lengths::node_type entry;
+
+        bool is_free() const { return entry.empty(); }
     };
     using Extents = std::map<std::size_t, Extent>; ///< By offset; they cover the pool.
 
     Result<> map_file(std::size_t capacity);
-    void add_free(std::size_t offset, std::size_t length);
+    /// One that is in use, and not yet in the pool.
+    static Extents::node_type make_extent(std::size_t offset, std::size_t length);
+    void set_free(Extents::iterator extent);
     /// Removes the extent if it is free, and returns how many bytes that was.
     std::size_t absorb(Extents::iterator extent);
 
@@ -52,7 +58,7 @@ private:
     std::mutex mutex_;
     Extents extents_;
     std::multiset<const void *> pinned_;
-    std::set<std::pair<std::size_t, std::size_t>> free_by_length_; ///< Length, offset.
+    Lengths free_by_length_;
 };
 
 } // namespace weft

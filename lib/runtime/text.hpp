@@ -5,6 +5,7 @@
 #include <weft/result.hpp>
 
 #include <concepts>
+#include <new>
 #include <string>
 #include <string_view>
 
@@ -22,7 +23,18 @@ std::string concat(const auto &...parts)
     return line;
 }
 
-Error make_error(Status status, const auto &...parts) { return {status, concat(parts...)}; }
+/// Words that need no memory: they fit within a string.
+inline constexpr const char *no_memory = "out of memory";
+
+/// It keeps the status even if there is no memory for the words, so a failure can always be told.
+[[gnu::cold]] Error make_error(Status status, const auto &...parts) noexcept
+try {
+    return {status, concat(parts...)};
+} catch (const std::bad_alloc &) {
+    return {status, status == WEFT_ERR_RESOURCE ? no_memory : "(out of memory)"};
+}
+
+inline Error out_of_memory() noexcept { return {WEFT_ERR_RESOURCE, no_memory}; }
 
 /// Outside text in quotes, shortened, with control characters escaped so that it stays one line.
 std::string quote(std::string_view text, std::size_t longest = 120);

@@ -66,7 +66,7 @@ typedef enum weft_status {
     WEFT_ERR_PEER_GONE = -10,     /**< The peer closed, exited or fell silent. */
     WEFT_ERR_REJECTED = -11,      /**< Another job key or wire version; or weft_reject. */
     WEFT_ERR_PROTOCOL = -12,      /**< The peer sent what the protocol does not allow. */
-    WEFT_ERR_UNDELIVERED = -13,   /**< Closed, although accepted sends had not arrived. */
+    WEFT_ERR_UNDELIVERED = -13,   /**< Closed, although messages had not arrived. */
     WEFT_ERR_NOT_FOUND = -14,     /**< Nothing to peek at, or to cancel. */
     WEFT_ERR_KEY = -15,           /**< No region has that key; when opening one, another has it. */
     WEFT_ERR_RANGE = -16,         /**< The bytes are not all within the region. */
@@ -295,7 +295,8 @@ typedef struct weft_endpoint_options {
     /**
      * Not 0: buffered receive. The endpoint takes no receives. Each message completes with
      * WEFT_CLAIM, and with its bytes lent in `buffer` until weft_claim or weft_discard. Of one that
-     * is longer than this, the first `lend_minimum` bytes are lent and `lost` tells the rest.
+     * is longer than this, the first `lend_minimum` bytes are lent and `lost` tells the rest. Such
+     * a completion has no `context`, so give each such endpoint its own `recv_cq`.
      */
     size_t lend_limit;
     size_t lend_minimum;
@@ -420,8 +421,9 @@ WEFT_API weft_status weft_recv_multi(weft_endpoint *endpoint, const weft_recv_op
 
 /**
  * Describes the waiting message that `op` would take, with its full length, or returns
- * WEFT_ERR_NOT_FOUND. It does not poll. `op` has no buffer; its flags are WEFT_UNTAGGED,
- * WEFT_CLAIM.
+ * WEFT_ERR_NOT_FOUND. It does not poll. One that names a peer connects to it, and once that has
+ * failed and left no such message, returns the peer's error. `op` has no buffer; its flags are
+ * WEFT_UNTAGGED, WEFT_CLAIM.
  */
 WEFT_API weft_status weft_peek(weft_endpoint *endpoint, const weft_recv_op *op,
                                weft_completion *found);

@@ -134,3 +134,24 @@ TEST(an_endpoint_that_lends_takes_no_receives)
     must_fail(node.runtime.open_endpoint({.lend_limit = WEFT_MAX_LENT + 1}), WEFT_ERR_LIMIT);
     must_fail(node.runtime.open_endpoint({.lend_limit = 1, .lend_minimum = 2}), WEFT_ERR_INVALID);
 }
+
+TEST(endpoints_that_lend_through_one_queue_cannot_take_each_others_messages)
+{
+    Pair pair({}, {.shares_worker = true});
+    CompletionQueue queue = must(pair.b.worker->open_queue());
+    const EndpointOptions options = {
+        .worker = &*pair.b.worker, .recv_queue = &queue, .lend_limit = 100};
+    Endpoint lenders[] = {must(pair.b.runtime.open_endpoint(options)),
+                          must(pair.b.runtime.open_endpoint(options))};
+    Completion lent[2];
+    for (std::size_t at = 0; at < 2; ++at) {
+        pair.a.send(must(pair.a.runtime.add_peer(lenders[at].address())), payload(100, at),
+                    {.flags = WEFT_INJECT});
+        poll_until([&] { return !queue.poll({&lent[at], 1}).empty(); });
+    }
+    must_fail(lenders[0].discard(lent[1].claimed()), WEFT_ERR_INVALID);
+    must_fail(lenders[1].discard(lent[0].claimed()), WEFT_ERR_INVALID);
+    must(lenders[0].close());
+    CHECK(holds(lent[1].bytes(), 1));
+    must(lenders[1].discard(lent[1].claimed()));
+}

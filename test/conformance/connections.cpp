@@ -109,6 +109,41 @@ TEST(a_connection_carries_private_data_and_then_messages_both_ways)
     must(call.server.close());
 }
 
+TEST(either_side_may_send_straight_after_its_event)
+{
+    for (const std::size_t size : size_of_each_protocol) {
+        Call call;
+        call.client.paused = call.server.paused = true;
+        must(connect(call.client.endpoint, call.pair.to_b));
+        must(listen(call.server.endpoint));
+        const std::vector<std::byte> message = payload(size, size);
+        std::array inboxes = {Inbox(size), Inbox(size)};
+        std::size_t ended = 0;
+        // No poll of its worker lies between an event and the posts that follow it.
+        const auto serve = [&](Endpoint &endpoint, Inbox &inbox) {
+            Completion done;
+            if (endpoint.poll({&done, 1}).empty())
+                return;
+            CHECK(done.ok());
+            if (is_event(done, WEFT_REQUESTED)) {
+                must(accept(endpoint, request_of(done), call.accepted));
+            } else if (is_event(done, WEFT_CONNECTED)) {
+                CHECK(endpoint.send(done.other(), std::span(message)));
+                CHECK(endpoint.recv(inbox.room(), {.from = done.other()}));
+            } else {
+                ++ended;
+            }
+        };
+        poll_until([&] {
+            serve(call.client.endpoint, inboxes[0]);
+            serve(call.server.endpoint, inboxes[1]);
+            serve(call.accepted, inboxes[1]);
+            return ended == 4;
+        });
+        CHECK(inboxes[0].has(size, size) && inboxes[1].has(size, size));
+    }
+}
+
 TEST(a_rejected_request_brings_its_private_data_back)
 {
     Call call;

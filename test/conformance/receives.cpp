@@ -140,6 +140,30 @@ TEST(a_peek_describes_a_message_of_any_protocol_and_leaves_it)
     pair.b.expect_idle();
 }
 
+TEST(a_peek_that_names_a_peer_fails_with_it_once_its_messages_are_taken)
+{
+    const NodeOptions impatient = {.engine = ",peer_timeout=300ms,connect_timeout=300ms"};
+    Pair pair(impatient);
+    const auto peek_until_it_fails = [&] {
+        Result<std::optional<Completion>> peeked = std::optional<Completion>();
+        poll_until([&] { return !(peeked = pair.b.endpoint.peek({.from = pair.to_a, .tag = 2})); });
+        CHECK_CONTAINS(peeked.error().message, pair.a.text() + ": ");
+        return peeked.error().status;
+    };
+    pair.a.send(pair.to_b, payload(100, 1), {.tag = 1, .flags = WEFT_INJECT | WEFT_QUIET});
+    pair.settle();
+
+    // Only the peeks are waiting for it.
+    pair.a.paused = true;
+    CHECK_EQ(peek_until_it_fails(), WEFT_ERR_PEER_GONE);
+    CHECK_EQ(must(pair.b.endpoint.peek({.from = pair.to_a, .tag = 1}))->length, 100U);
+    CHECK(!must(pair.b.endpoint.peek({.tag = 2})));
+    CHECK(!must(pair.b.endpoint.peek({.from = pair.to_a, .tag = 2}))); // It connects afresh.
+
+    (void)pair.a.close();
+    poll_until([&] { return peek_until_it_fails() == WEFT_ERR_UNREACHABLE; });
+}
+
 TEST(a_claimed_message_is_hidden_from_all_else_and_its_handle_serves_once)
 {
     Waiting pair;
