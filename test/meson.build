@@ -128,6 +128,7 @@ if libfabric.found()
     subdir('ofi')
 endif
 subdir('wire')
+subdir('faults')
 subdir('system')
 if get_option('sanitized_tests')
     subdir('sanitized')

@@ -198,6 +198,13 @@ std::filesystem::path new_directory(const std::filesystem::path &parent)
     return name;
 }
 
+constinit thread_local unsigned calls_under_way = 0;
+
+struct CallUnderWay {
+    CallUnderWay() { ++calls_under_way; }
+    ~CallUnderWay() { --calls_under_way; }
+};
+
 } // namespace
 
 std::filesystem::path join_fabric()
@@ -228,10 +235,13 @@ bool on_fabric() { return joined; }
 bool hosts_fabric() { return joined && fabric->hosting; }
 std::size_t guest_count() { return joined ? fabric->guest_count.load() : 0; }
 
+bool is_at_work() { return calls_under_way != 0; }
+
 long perform(const Call &call)
 {
     if (!joined)
         return -EACCES; // As the kernel answers a forked child.
+    const CallUnderWay noted;
     ++fabric->callers;
     const std::lock_guard held(fabric->lock);
     --fabric->callers;

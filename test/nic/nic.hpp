@@ -34,6 +34,9 @@ void install(std::vector<Card> cards);
 /// Does the work that is due, on the caller's thread. A background thread does the same.
 void step();
 
+/// Whether this thread is within the models, so that what it allocates is not the program's.
+bool is_at_work();
+
 /// They concern the contexts of the process that sets them.
 struct Faults {
     std::uint64_t seed = 0;
