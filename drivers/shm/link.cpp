@@ -138,6 +138,10 @@ void Link::retire(Connection &connection)
     const auto found = connections_.find(pair(connection.local, connection.remote));
     if (found != connections_.end() && found->second == &connection)
         connections_.erase(found);
+    if (std::erase(superseded_, &connection) == 0)
+        return;
+    if (Connection *next = first_to_read(pair(connection.local, connection.remote)))
+        read_in_turn(*next);
 }
 
 Result<std::unique_ptr<Connection>> Link::create(ContextId local, const Address &remote)
@@ -213,12 +217,13 @@ bool Link::serve_sockets()
     const std::span events(room.begin(), last);
 
     // Callers come first: a peer may have dialled us, sent and left while we were dialling it.
+    // Those that have waited come before new ones, which may be their successors.
+    std::erase_if(callers_, [this](Caller &caller) { return hear(caller); });
     bool callers_left = false;
     if (std::exchange(accept_again_, false) || !events.empty())
         for (const auto &[context, listener] : listeners_)
             callers_left |= accept_callers(context, listener);
     accept_again_ |= callers_left;
-    std::erase_if(callers_, [this](Caller &caller) { return hear(caller); });
     for (const epoll_event &event : events)
         if (const auto found = watched_.find(event.data.fd); found != watched_.end())
             examine(*found->second);
@@ -312,8 +317,7 @@ Result<> Link::admit(Caller &caller, Greeting greeting)
     // If the one that we dialled is there and the caller is not, the caller was its last run.
     const bool superseded = connection && connection->has_greeted() && connection->outcome &&
                             has_left(caller.socket.get(), greeting.process.get()) && !is_ours();
-    if (superseded)
-        connection = nullptr;
+    Connection *successor = superseded ? std::exchange(connection, nullptr) : nullptr;
     if (connection && connection->is_established()) {
         // The peer has started again. Its last run is drained and reported before this one starts.
         end(*connection, departure_of(*connection));
@@ -328,7 +332,9 @@ Result<> Link::admit(Caller &caller, Greeting greeting)
             return created.error();
         connection = created->release();
         link::ChannelPtr channel(connection);
-        if (!superseded)
+        if (superseded)
+            superseded_.push_back(connection);
+        else
             connections_[pair(caller.local, remote)] = connection;
         identity_.setup.events.accepted(std::move(channel), caller.local, remote);
     }
@@ -341,7 +347,26 @@ Result<> Link::admit(Caller &caller, Greeting greeting)
         return answered;
     drop_parcel(connection->crossed ? connection->crossed : connection->socket);
     establish(*connection, std::move(greeting));
+    if (successor)
+        Poller::remove(successor->polled);
     return {};
+}
+
+Connection *Link::first_to_read(const Pair &ends) const
+{
+    for (Connection *earlier : superseded_)
+        if (pair(earlier->local, earlier->remote) == ends)
+            return earlier;
+    const auto current = connections_.find(ends);
+    return current == connections_.end() ? nullptr : current->second;
+}
+
+void Link::read_in_turn(Connection &connection)
+{
+    const Connection *first = first_to_read(pair(connection.local, connection.remote));
+    const bool is_behind = first != &connection && std::ranges::count(superseded_, first) != 0;
+    if (connection.is_established() && !is_behind)
+        poller_.activate(connection.polled);
 }
 
 void Link::establish(Connection &connection, Greeting greeting) noexcept
@@ -349,7 +374,7 @@ void Link::establish(Connection &connection, Greeting greeting) noexcept
     if_memory_allows([&] { connection.establish(std::move(greeting)); }); // For its log line.
     if (connection.outcome)
         Connections::exclude(connection);
-    poller_.activate(connection.polled);
+    read_in_turn(connection);
     watch(connection);
 }
 
@@ -417,8 +442,7 @@ void Link::end(Connection &connection, Error error) noexcept
     connection.outcome = std::move(error);
     Connections::exclude(connection);
     ending_.push_back(connection);
-    if (connection.is_established())
-        poller_.activate(connection.polled);
+    read_in_turn(connection);
 }
 
 void Link::check_silence(Connection &connection, Duration polled)

@@ -62,6 +62,10 @@ private:
     bool hear(Caller &caller) noexcept;
     Result<> admit(Caller &caller, Greeting greeting);
     void establish(Connection &connection, Greeting greeting) noexcept;
+    /// A peer's rings are read one after the other, so that its messages and writes keep their
+    /// order.
+    void read_in_turn(Connection &connection);
+    Connection *first_to_read(const Pair &ends) const;
     void redial(Connection &connection, Instant now);
     void examine(Connection &connection);
     /// False if the answer has to wait for a later tick.
@@ -85,6 +89,8 @@ private:
     Backoff caller_naps_;
     link::SilenceTimer silence_timer_;
     std::map<Pair, Connection *> connections_;
+    /// Heard only after their peers had left them, and a later one was begun. Oldest first.
+    std::vector<Connection *> superseded_;
     std::map<int, Connection *> watched_;
     List<Connection, Connection> dialling_;
     List<Connection, Connection> ending_;

@@ -257,6 +257,36 @@ TEST(a_call_from_a_peers_last_run_is_not_taken_for_its_next)
     CHECK_EQ(node.expect().tag, 2U);
 }
 
+TEST(what_came_over_abandoned_connections_is_received_in_order)
+{
+    for (const bool receiver_dials : {false, true}) {
+        Pair pair({.engine = ",peer_timeout=50ms"}, {});
+        if (!receiver_dials)
+            pair.shake_hands();
+        pair.b.paused = true;
+        std::uint64_t sent = 0;
+        const auto send_more_than_a_burst = [&] {
+            for (int count = 0; count < 100; ++count)
+                pair.a.send(pair.to_b, {}, {.tag = sent++, .flags = WEFT_QUIET});
+        };
+        for (int abandoned = 0; abandoned < 3; ++abandoned) {
+            pair.a.recv({}, {.from = pair.to_b});
+            send_more_than_a_burst();
+            pair.a.expect(WEFT_ERR_PEER_GONE);
+        }
+        send_more_than_a_burst();
+
+        pair.a.paused = true;
+        pair.b.paused = false;
+        if (receiver_dials)
+            pair.b.recv({}, {.from = pair.to_a, .tag = sent});
+        for (std::uint64_t tag = 0; tag < sent; ++tag) {
+            pair.b.recv({}, {.ignore = ~0ULL});
+            CHECK_EQ(pair.b.expect().tag, tag);
+        }
+    }
+}
+
 TEST(a_departed_peer_is_heard_even_behind_a_crowd_of_callers)
 {
     Node server(1);
