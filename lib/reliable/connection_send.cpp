@@ -45,7 +45,7 @@ bool Connection::open_packet(std::size_t length)
 // buffers while those are still in the cache.
 bool Connection::make_way()
 {
-    if (had_turn_ || send_.in_flight() >= send_.window())
+    if (had_turn_ || send_.is_closed())
         return false;
     had_turn_ = true;
     hub_.due.include(*this);

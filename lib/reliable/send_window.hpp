@@ -45,6 +45,13 @@ public:
     /// Whether a packet pushed now could leave at once.
     bool has_room() const { return in_flight_count_ < window() && !has_waiting(); }
 
+    /// Whether only an acknowledgement can let more leave.
+    bool is_closed() const
+    {
+        return in_flight_count_ >= window() ||
+               (lost_.empty() && next_fresh_ - acked_ >= wire::sequence_window);
+    }
+
     /// Fills `batch` with what may be sent now, lost packets first, and returns how many.
     std::size_t select(std::span<Buffer *> batch);
     /// The packet in flight that was sent last. Whichever copy of it arrives exposes all losses.

@@ -146,6 +146,34 @@ TEST(small_records_share_packets_while_the_window_or_the_port_is_full)
     }
 }
 
+TEST(a_sender_may_sleep_while_one_lost_packet_holds_its_window_shut)
+{
+    Network network;
+    Host &sender = network.add(1);
+    auto [near, far] = network.join(sender, network.add(2));
+    std::optional<std::uint32_t> hole;
+    std::uint32_t furthest = 0;
+    network.filter = [&](const Datagram &datagram) {
+        if (datagram.type() != wire::PacketType::data || datagram.from.ip != sender.address.ip)
+            return true;
+        const std::uint32_t number = wire::decode_header(datagram.bytes).value().number;
+        hole = hole.value_or(number);
+        furthest = std::max(furthest, number - *hole);
+        return number != hole;
+    };
+    near.send(3000, Stream::full);
+    network.run_until([&] { return furthest == wire::sequence_window - 1; });
+    for (int look = 0; look < 20; ++look) {
+        network.run_for(1ms);
+        sender.poll();
+        near.write_backlog();
+        CHECK(sender.link->arm(network.now()).poll_by > network.now());
+    }
+    network.filter = nullptr;
+    network.run_until([&] { return near.finished(); });
+    CHECK_EQ(far.read, 3001U);
+}
+
 TEST(a_stopped_peer_holds_few_buffers_and_slows_no_other)
 {
     Network network;

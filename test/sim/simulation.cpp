@@ -63,6 +63,17 @@ public:
         filter = [this](const test::Datagram &datagram) { return lets_pass(datagram); };
     }
 
+    // Time passes only while a caller sleeps, so one that spins would never end.
+    Instant now() const override
+    {
+        constexpr std::size_t most_looks = 10'000'000;
+        if (++looks_ > most_looks) {
+            std::fputs("\nA call spins, although only time can bring it work.\n", stderr);
+            std::abort();
+        }
+        return now_;
+    }
+
     Duration spin_time() const override { return {}; }
     void sleep(std::span<pollfd> /*descriptors*/, Instant until) const override
     {
@@ -73,6 +84,7 @@ public:
     // Strides grow with the silence: a timeout costs little, and a timer is a quarter late at most.
     void advance(Duration least)
     {
+        looks_ = 0;
         const Duration stride = std::min<Duration>((now_ - last_activity_) / 4, 1ms);
         now_ += stride <= least ? least : std::clamp(next_arrival() - now_, least, stride);
     }
@@ -113,6 +125,7 @@ private:
     }
 
     Simulation &owner_;
+    mutable std::size_t looks_ = 0; ///< At the clock, since it last moved.
     const bool prints_ = std::getenv("WEFT_SIM_PRINT") != nullptr;
 };
 
