@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "reliable/directory.hpp"
 
+#include "runtime/unwinding.hpp"
+
 #include <algorithm>
 #include <bit>
 
@@ -16,11 +18,22 @@ Connection &Directory::add(const Pair &pair, const Path &path, wire::Offer offer
     }
     const std::size_t slot = free_slots_.back();
     offer.connection = wire::ConnectionId{(hub_.options.random() & ~slot_mask) | slot};
+    const auto listed = by_peers_id_.emplace(wire::ConnectionId{}, slot).first;
+    Undo unlist([&] { by_peers_id_.erase(listed); });
     const auto added = by_pair_.emplace(std::piecewise_construct, std::tie(pair),
                                         std::tie(hub_, pair, path, offer));
+    unlist.keep();
     slots_[slot] = {offer.connection, &added->second};
     free_slots_.pop_back();
     return added->second;
+}
+
+void Directory::establish(Connection &connection, const wire::Offer &peer, const Path &path)
+{
+    auto entry = by_peers_id_.extract({{}, slot_of(connection.offer().connection)});
+    entry.value().first = peer.connection;
+    by_peers_id_.insert(std::move(entry));
+    connection.establish(peer, path);
 }
 
 void Directory::destroy(Connection &connection)
@@ -28,6 +41,7 @@ void Directory::destroy(Connection &connection)
     const std::size_t slot = slot_of(connection.offer().connection);
     free_slots_.push_back(slot);
     slots_[slot] = {};
+    by_peers_id_.erase({connection.peer().connection, slot});
     auto at = by_pair_.lower_bound(connection.pair());
     while (&at->second != &connection)
         ++at;

@@ -5,6 +5,7 @@
 #include "reliable/connection.hpp"
 
 #include <map>
+#include <set>
 #include <vector>
 
 namespace weft::reliable {
@@ -18,6 +19,8 @@ public:
 
     /// Gives the offer its connection id.
     Connection &add(const Pair &pair, const Path &path, wire::Offer offer);
+    /// Once, for one that is connecting.
+    void establish(Connection &connection, const wire::Offer &peer, const Path &path);
     void destroy(Connection &connection);
 
     Connection *find(wire::ConnectionId id) const
@@ -33,6 +36,14 @@ public:
     std::size_t slots() const { return slots_.size(); }
     /// Null if it is free.
     Connection *in_slot(std::size_t slot) const { return slots_[slot].connection; }
+
+    /// Those that their peers know by this id.
+    void for_each_known_as(wire::ConnectionId id, auto &&visit)
+    {
+        for (auto at = by_peers_id_.lower_bound({id, 0});
+             at != by_peers_id_.end() && at->first == id; ++at)
+            visit(*slots_[at->second].connection);
+    }
 
     /// Those whose packets go to this IP address and UDP port.
     void for_each_towards(const Path &path, auto &&visit)
@@ -59,6 +70,7 @@ private:
 
     Hub &hub_;
     std::multimap<Pair, Connection> by_pair_;
+    std::set<std::pair<wire::ConnectionId, std::size_t>> by_peers_id_; ///< With their slots.
     std::vector<Slot> slots_{1}; ///< The first stays empty, so that no id is 0.
     std::vector<std::size_t> free_slots_;
 };

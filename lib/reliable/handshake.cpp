@@ -142,12 +142,12 @@ void Handshake::on_proven_join(const Greeting &join, const Pair &pair, const Pat
             return;
         }
         events_.accepted(link::ChannelPtr(*begun), pair.local, pair.address());
-        (*begun)->establish(join.offer, from);
+        directory_.establish(**begun, join.offer, from);
         welcome(**begun);
     } else if (current->state() == State::connecting) {
         // Both sides are connecting. Each takes the other's offer, so they agree with no tie-break.
         cookies_.revoke(pair);
-        current->establish(join.offer, from);
+        directory_.establish(*current, join.offer, from);
         welcome(*current);
     } else {
         // The worker must hear of the old channel's end first. The join will be repeated.
@@ -219,7 +219,7 @@ void Handshake::on_answer(const Greeting &answer, const Path &from)
         reject(Refusal::job_key);
     else {
         cookies_.revoke(connection->pair());
-        connection->establish(answer.offer, from);
+        directory_.establish(*connection, answer.offer, from);
     }
 }
 

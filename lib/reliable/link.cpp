@@ -163,8 +163,8 @@ void PortLink::on_greeting(Bytes datagram, const Path &from)
 void PortLink::on_reset(wire::ConnectionId theirs, const Path &from)
 {
     bool known = false;
-    directory_.for_each_towards(from, [&](Connection &connection) {
-        if (connection.peer().connection != theirs)
+    directory_.for_each_known_as(theirs, [&](Connection &connection) {
+        if (!connection.comes_from_peer(from))
             return;
         known = true;
         connection.on_gone("it no longer knows this connection: it restarted, closed, or took this "
