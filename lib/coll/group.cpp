@@ -38,9 +38,14 @@ try {
     return judge(core::refuse(shortage), place.rank, next_turn_);
 }
 
+bool Group::is_full() const
+{
+    return !running_.empty() && next_turn_.since(running_.front()->turn) >= WEFT_MAX_COLLECTIVES;
+}
+
 Status Group::take_turn(const weft_collective_op &op)
 {
-    if (!running_.empty() && next_turn_.since(running_.front()->turn) >= WEFT_MAX_COLLECTIVES)
+    if (is_full())
         return WEFT_AGAIN;
     if (spare_.empty())
         spare_.push_back(std::make_unique<Run>(*this, groups_.shared_pool()));

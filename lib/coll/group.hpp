@@ -19,6 +19,7 @@ public:
 
     // For Groups.
     bool is_open() const { return is_open_; }
+    bool is_full() const;
     /// False once it is closed, and all its operations have ended.
     bool advance();
     void hear_of_end(PeerId sender, Ending ending);

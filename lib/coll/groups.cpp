@@ -58,9 +58,13 @@ void Groups::describe(const Label &label, Readings &row) const
 {
     const Tag tag = Tag::decode(label.tag);
     row.level("group", static_cast<std::uint64_t>(tag.group)).level("turn", tag.turn.number());
-    if (const auto known = groups_.find(tag.group); known != groups_.end())
-        if (const Rank rank = known->second->rank_of(label.peer); rank != known->second->place.size)
-            row.level("rank", rank);
+    const auto known = groups_.find(tag.group);
+    if (known == groups_.end())
+        return;
+    if (const Rank rank = known->second->rank_of(label.peer); rank != known->second->place.size)
+        row.level("rank", rank);
+    if (known->second->is_full())
+        row.text("limit", concat(int{WEFT_MAX_COLLECTIVES}, " collectives in flight on a group"));
 }
 
 const Ending &Groups::end(GroupId id, const Ending &ending) noexcept

@@ -159,10 +159,14 @@ Status Endpoint::adopt(PeerId peer, auto &&open)
     connection->use(std::move(opened->channel), opened->device->driver.c_str(),
                     opened->device->thresholds);
     connection->why = opened->why;
-    connections_.push_back(*connection);
-    // A peer that chose another link to reach us has two connections. Each side sends on one.
-    if (proto::Route &route = routes[slot_of(peer)]; !route.connection)
+    // A peer that chose another link to reach us has two connections. Each side sends on one, and
+    // the spare stands behind it in the list.
+    if (proto::Route &route = routes[slot_of(peer)]; route.connection) {
+        connections_.insert_after(route.connection, *connection);
+    } else {
+        connections_.push_back(*connection);
         route = {&worker.runtime.peers.usable(peer), connection, 0, route.reported};
+    }
     if (!restriction_)
         bar(peer);
     for (const std::unique_ptr<Layer> &each : layers_)
@@ -262,9 +266,10 @@ void Endpoint::disconnected(Connection &connection, const Error &error)
     proto::Route &route = routes[slot_of(connection.peer)];
     if (route.connection != &connection)
         return;
-    for (Connection &other : connections_) {
-        if (other.peer == connection.peer && !other.failed()) {
-            route.connection = &other;
+    for (Connection *other = connections_.after(connection);
+         other && other->peer == connection.peer; other = connections_.after(*other)) {
+        if (!other->failed()) {
+            route.connection = other;
             return;
         }
     }
@@ -315,21 +320,22 @@ void Endpoint::review(Instant now)
     for (const std::unique_ptr<Layer> &each : layers_)
         if (each)
             each->review(now);
+}
+
+void Endpoint::review(Connection &connection, Instant now) const
+{
+    if (connection.failed())
+        return;
     const bool awaits_sole_peer = !listens_ && receives_pending != 0;
-    for (Connection &connection : connections_) {
-        if (connection.failed())
-            continue;
-        proto::mark_messages(connection);
-        if (const std::uint64_t sum = operations_so_far(connection);
-            std::exchange(connection.traffic_at_review, sum) != sum)
-            connection.active_at = now;
-        const bool peeked = std::exchange(connection.peeked, false);
-        connection.channel->awaited = std::exchange(connection.held_back, false) || peeked ||
-                                      has_unfinished_sends(connection) ||
-                                      !connection.receiving.empty() || !connection.served.empty() ||
-                                      routes[slot_of(connection.peer)].directed != 0 ||
-                                      awaits_sole_peer;
-    }
+    proto::mark_messages(connection);
+    if (const std::uint64_t sum = operations_so_far(connection);
+        std::exchange(connection.traffic_at_review, sum) != sum)
+        connection.active_at = now;
+    const bool peeked = std::exchange(connection.peeked, false);
+    connection.channel->awaited =
+        std::exchange(connection.held_back, false) || peeked || has_unfinished_sends(connection) ||
+        !connection.receiving.empty() || !connection.served.empty() ||
+        routes[slot_of(connection.peer)].directed != 0 || awaits_sole_peer;
 }
 
 void Endpoint::report_queues(Readings &row) const
@@ -402,10 +408,12 @@ weft_room Endpoint::room(PeerId peer)
 Status Endpoint::cancel(const void *wanted)
 {
     for (proto::Matcher &queues : matchers) {
-        const auto is_it = [wanted](const match::Posted &posted) {
-            return static_cast<const proto::Receive &>(posted).context == wanted;
+        const auto context_of = [](const match::Posted &posted) -> std::uint64_t {
+            return reinterpret_cast<std::uintptr_t>(
+                static_cast<const proto::Receive &>(posted).context);
         };
-        if (match::Posted *posted = queues.posted.find_if(is_it)) {
+        if (match::Posted *posted =
+                queues.posted.find_context(reinterpret_cast<std::uintptr_t>(wanted), context_of)) {
             proto::fail_posted(*this, queues, static_cast<proto::Receive &>(*posted),
                                WEFT_ERR_CANCELED);
             return WEFT_OK;
@@ -428,10 +436,13 @@ Status Endpoint::cancel(const void *wanted)
 void Endpoint::fail_posted(Status status, PeerId only)
 {
     for (proto::Matcher &queues : matchers) {
-        queues.posted.for_each([&](match::Posted &posted) {
-            if (only == PeerId::any || posted.pattern.wanted.source == only)
-                proto::fail_posted(*this, queues, static_cast<proto::Receive &>(posted), status);
-        });
+        const auto end = [&](match::Posted &posted) {
+            proto::fail_posted(*this, queues, static_cast<proto::Receive &>(posted), status);
+        };
+        if (only == PeerId::any)
+            queues.posted.for_each(end);
+        else
+            queues.posted.end_all_from(only, end);
     }
 }
 

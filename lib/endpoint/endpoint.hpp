@@ -75,8 +75,9 @@ public:
     // For the worker.
     /// Changes nothing if it throws.
     void accept(OpenChannel opened, const Address &sender);
-    /// Ten times a second.
+    /// Each ten times a second.
     void review(Instant now);
+    void review(proto::Connection &connection, Instant now) const;
 
     // For reports.
     static const Endpoint &of(const proto::Connection &connection)

@@ -46,6 +46,12 @@ void Listener::review(Instant /*now*/)
         stir();
 }
 
+void Listener::describe(const Label & /*label*/, Readings &row) const
+{
+    if (requests_.size() >= WEFT_MAX_REQUESTS)
+        row.text("limit", concat(int{WEFT_MAX_REQUESTS}, " requests without an answer"));
+}
+
 void Listener::finished(const weft_completion &result) noexcept
 {
     receiving_ = false;

@@ -38,6 +38,7 @@ private:
     void peer_failed(PeerId peer, const Error &error) override;
     void run() noexcept override;
     void review(Instant now) override;
+    void describe(const Label &label, Readings &row) const override;
 
     weft_cq *events_;
     Report next_event_;

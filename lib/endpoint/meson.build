@@ -28,6 +28,7 @@ weft_sources += files(
     'post_access.cpp',
     'post_recv.cpp',
     'post_send.cpp',
+    'review.cpp',
     'stage_lcore.cpp',
     'survey.cpp',
     'telemetry.cpp',

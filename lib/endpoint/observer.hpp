@@ -24,6 +24,9 @@ public:
     void note_handover(const proto::Connection &connection);
     void forget(const proto::Connection &connection);
 
+    /// By their serials.
+    const std::map<std::uint64_t, proto::Connection *> &connections() const { return connections_; }
+
     void tick(Instant now);
     /// The worker is about to sleep.
     void note_rest();
@@ -42,7 +45,7 @@ private:
     Worker &worker_;
     const Instant opened_at_;
     std::shared_ptr<Desk> desk_;
-    std::map<std::uint64_t, proto::Connection *> connections_; ///< By their serials.
+    std::map<std::uint64_t, proto::Connection *> connections_;
     std::uint64_t next_serial_ = 0;
     DeviceRecords ended_;
 

@@ -90,17 +90,13 @@ std::size_t Worker::input(std::span<rte_mbuf *> packets)
 
 [[gnu::noinline]] void Worker::look_at_clock()
 {
-    constexpr Duration review_period = std::chrono::milliseconds(100);
     const Instant now = runtime.clock->now();
     attended_until_.store(now, std::memory_order_relaxed);
     if (!ticker_.is_due(now))
         return;
     finish_bursts();
-    if (now >= next_review_) {
-        next_review_ = now + review_period;
-        for (const auto &[context, endpoint] : endpoints_)
-            endpoint->review(now);
-    }
+    if (observer)
+        review_.tick(*this, now);
     for (const std::unique_ptr<OpenLink> &open : links_)
         open->link->tick(now);
     proto::revisit_refusals(engine);

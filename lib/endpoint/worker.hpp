@@ -4,6 +4,7 @@
 
 #include "endpoint/layer.hpp"
 #include "endpoint/pacer.hpp"
+#include "endpoint/review.hpp"
 #include "endpoint/runtime.hpp"
 #include "endpoint/sleepers.hpp"
 #include "proto/engine.hpp"
@@ -139,7 +140,7 @@ public:
     /// Gives the endpoint that number or else the lowest free one, and listens for it.
     Result<ContextId> attach(Endpoint &endpoint, std::optional<std::uint32_t> number);
     void stop_listening(ContextId context);
-    void detach(ContextId context) { endpoints_.erase(context); }
+    void detach(ContextId context);
     Endpoint *endpoint(ContextId context) const;
     bool in_use() const { return !endpoints_.empty() || dependants != 0; }
 
@@ -202,12 +203,13 @@ private:
     std::vector<std::unique_ptr<OpenLink>> links_;
     Ticker ticker_;
     Courtesy courtesy_;
-    Instant next_review_{};
+    Review review_;
     Placement placement_;
     std::vector<int> launch_nodes_;
     Address address_;
     ConfiguredDevice loopback_;
     std::map<ContextId, Endpoint *> endpoints_;
+    std::string numbers_taken_; ///< A byte for each, so that the lowest free one is soon found.
     std::map<std::string_view, std::string> passed_over_; ///< Why, by driver.
     std::set<std::string> reasons_;
 

@@ -269,11 +269,10 @@ Result<ContextId> Worker::attach(Endpoint &endpoint, std::optional<std::uint32_t
         std::numeric_limits<std::uint16_t>::max())
         return Error{WEFT_ERR_LIMIT,
                      "a worker has 65536 endpoints at most, numbered from 0; open another worker"};
-    std::uint16_t lowest_free = 0;
-    for (auto used = endpoints_.begin();
-         used != endpoints_.end() && used->first == ContextId{lowest_free}; ++used)
-        ++lowest_free;
-    const auto context = static_cast<ContextId>(number.value_or(lowest_free));
+    const std::size_t chosen =
+        number ? *number : std::min(numbers_taken_.find('\0'), numbers_taken_.size());
+    numbers_taken_.resize(std::max(numbers_taken_.size(), chosen + 1));
+    const auto context = static_cast<ContextId>(chosen);
     if (endpoints_.contains(context))
         return make_error(WEFT_ERR_ADDRESS_IN_USE, "another endpoint has the address ",
                           to_string(address(context)), "; close that, or choose another number");
@@ -290,8 +289,15 @@ Result<ContextId> Worker::attach(Endpoint &endpoint, std::optional<std::uint32_t
             !listening)
             return listening.error();
     endpoints_[context] = &endpoint;
+    numbers_taken_[chosen] = 1;
     stop.keep();
     return context;
+}
+
+void Worker::detach(ContextId context)
+{
+    if (endpoints_.erase(context) != 0)
+        numbers_taken_[std::size_t(context)] = 0;
 }
 
 void Worker::stop_listening(ContextId context)

@@ -99,7 +99,7 @@ Instant Worker::rest(Instant now)
 
     const std::uint64_t before = events;
     Instant poll_by = Instant::max();
-    Instant tick_by = next_review_;
+    Instant tick_by = review_.next();
     for (const std::unique_ptr<OpenLink> &open : links_) {
         const link::Rest asked = open->link->arm(now);
         poll_by = std::min(poll_by, asked.poll_by);

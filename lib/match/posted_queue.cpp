@@ -67,11 +67,72 @@ void PostedQueue::unindex(Posted &receive)
 {
     const std::size_t table = std::exchange(receive.table_, Posted::not_indexed);
     --passed_count_;
+    if (has_catalog_) [[unlikely]]
+        strike_from_catalogs(receive);
     if (table == max_shapes)
         return;
     tables_[table].remove(receive);
     if (tables_[table].empty())
         tables_in_use_ &= ~(1U << table);
+}
+
+Posted *PostedQueue::find_context(std::uint64_t context, NumberOf context_of)
+{
+    if (Catalog<Posted> *catalog = complete(by_context_, context_of))
+        return catalog->find(context);
+    // From both ends at once, since receives tend to be canceled in order or in reverse.
+    std::size_t steps = 0;
+    Posted *found = nullptr;
+    for (Receives *list : {&hashed_, &odd_, &fresh_}) {
+        for (Posted *older = list->front(), *newer = list->back(); older && !found; steps += 2) {
+            if (context_of(*older) == context)
+                found = older;
+            else if (context_of(*newer) == context)
+                found = newer;
+            else if (older == newer || list->after(*older) == newer)
+                break;
+            older = list->after(*older);
+            newer = list->before(*newer);
+        }
+    }
+    by_context_.note_walk(steps);
+    return found;
+}
+
+Catalog<Posted> *PostedQueue::complete(Finder &finder, NumberOf number_of) noexcept
+try {
+    if (finder.long_walks < Finder::long_walks_borne)
+        return nullptr;
+    if (!finder.catalog)
+        finder.catalog = std::make_unique<Catalog<Posted>>();
+    has_catalog_ = true;
+    // Only one that has been passed tells when it leaves.
+    for (Posted &receive : fresh_)
+        index(receive);
+    for (Receives *list : {&hashed_, &odd_}) {
+        Posted *first = nullptr;
+        for (Posted *at = list->back(); at && at->order_ >= finder.order_end;
+             at = list->before(*at))
+            first = at;
+        for (Posted *at = first; at; at = list->after(*at))
+            finder.catalog->add(*at, number_of(*at));
+    }
+    finder.order_end = next_order_;
+    return finder.catalog.get();
+} catch (const std::bad_alloc &) {
+    finder = {};
+    return nullptr;
+}
+
+void PostedQueue::strike_from_catalogs(const Posted &receive)
+{
+    has_catalog_ = passed_count_ >= Finder::few;
+    for (Finder *finder : {&by_context_, &by_source_}) {
+        if (!has_catalog_)
+            *finder = {};
+        else if (finder->catalog && receive.order_ < finder->order_end)
+            finder->catalog->remove(receive);
+    }
 }
 
 } // namespace weft::match

@@ -2,6 +2,7 @@
 // Receives that wait for a message.
 #pragma once
 
+#include "match/catalog.hpp"
 #include "match/pattern.hpp"
 #include "runtime/list.hpp"
 
@@ -65,20 +66,29 @@ public:
                     return;
     }
 
-    /// From both ends at once, since receives tend to be canceled in order or in reverse.
-    Posted *find_if(auto &&is_it)
+    // These two walk the queue, until that has been long so often that a catalog pays.
+
+    using NumberOf = std::uint64_t (*)(const Posted &);
+    /// One with that context, or null. `context_of` is the same in every call.
+    Posted *find_context(std::uint64_t context, NumberOf context_of);
+
+    /// Those that name the source. `end` must remove the receive that it is given.
+    void end_all_from(PeerId source, auto &&end)
     {
-        for (Receives *list : {&hashed_, &odd_, &fresh_}) {
-            Posted *newer = list->back();
-            for (Posted &older : *list) {
-                if (is_it(older))
-                    return &older;
-                if (is_it(*newer))
-                    return newer;
-                newer = list->before(*newer);
-            }
+        if (Catalog<Posted> *catalog = complete(by_source_, source_of)) {
+            // The last to go may take the catalog with it, and the walk then finds the rest.
+            while (Posted *receive = by_source_.catalog ? catalog->find(number(source)) : nullptr)
+                end(*receive);
+            if (by_source_.catalog)
+                return;
         }
-        return nullptr;
+        std::size_t steps = 0;
+        for_each([&](Posted &receive) {
+            ++steps;
+            if (receive.pattern.wanted.source == source)
+                end(receive);
+        });
+        by_source_.note_walk(steps);
     }
 
 private:
@@ -89,6 +99,25 @@ private:
     };
     using Receives = List<Posted, Posted>;
 
+    struct Finder {
+        /// A walk of up to this many is short, and fewer receives need no catalog.
+        static constexpr std::size_t few = 256;
+        /// About what it costs to make one.
+        static constexpr unsigned long_walks_borne = 16;
+
+        void note_walk(std::size_t steps) { long_walks += steps > few ? 1 : 0; }
+
+        std::unique_ptr<Catalog<Posted>> catalog; ///< Of the passed ones before `order_end`.
+        std::uint64_t order_end = 0;
+        unsigned long_walks = 0;
+    };
+
+    static std::uint64_t number(PeerId source) { return static_cast<weft_peer>(source); }
+    static std::uint64_t source_of(const Posted &at) { return number(at.pattern.wanted.source); }
+    /// Its catalog, with every receive in it. Null if it is better to walk, or memory is short.
+    Catalog<Posted> *complete(Finder &finder, NumberOf number_of) noexcept;
+    void strike_from_catalogs(const Posted &receive);
+
     Posted *search(Envelope envelope);
     Posted *oldest_passed(const Envelope &envelope);
     void index(Posted &receive);
@@ -96,11 +125,14 @@ private:
 
     Receives fresh_; ///< Newer than all that were passed.
     std::size_t passed_count_ = 0;
+    bool has_catalog_ = false;
     Receives hashed_;
     Receives odd_; ///< Passed when no table was free for their shape.
     std::uint64_t next_order_ = 0;
     unsigned tables_in_use_ = 0; ///< A bit for each table that is not empty.
     std::array<KeyIndex<Posted, Access>, max_shapes> tables_;
+    Finder by_context_;
+    Finder by_source_;
 };
 
 } // namespace weft::match

@@ -2,6 +2,8 @@
 // Bounded memory, and no deadlock.
 #include "conformance/node.hpp"
 
+#include <weft/telemetry.hpp>
+
 #include <numeric>
 
 using namespace weft;
@@ -80,6 +82,9 @@ TEST(unread_completions_hold_the_sender_back_and_none_is_lost)
         return left-- == 0;
     });
     CHECK(accepted < 2 * max_unread);
+    CHECK(std::ranges::any_of(must(Report::of(pair.a.endpoint, WEFT_TOPIC_WAITS)), [](Row row) {
+        return row.text("limit").starts_with("262144 unread");
+    }));
 
     pair.a.paused = false;
     for (std::uint64_t tag = 0; tag < accepted; ++tag)

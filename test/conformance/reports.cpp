@@ -214,6 +214,11 @@ TEST(reports_name_the_member_that_a_collective_waits_for)
                   {{"part_of", "a collective"}, {"group", "7"}, {"turn", "0"}, {"rank", "1"}});
     CHECK(second.barrier());
     CHECK(pair.a.expect().is(WEFT_COLLECTIVE) && pair.b.expect().is(WEFT_COLLECTIVE));
+
+    while (first.barrier())
+        continue;
+    expect_fields(awaited_row(pair.a, "posted receives"),
+                  {{"limit", "4096 collectives in flight on a group"}});
 }
 
 TEST(reports_show_an_atomic_that_its_target_has_not_answered)

@@ -5,8 +5,8 @@
 #include "support/process.hpp"
 
 #include <malloc.h>
-
-#include <memory>
+#include <sys/mman.h>
+#include <unistd.h>
 
 using namespace weft;
 using namespace weft::test;
@@ -29,36 +29,79 @@ struct Crowd {
     std::vector<Endpoint> members;
 };
 
+/// A long buffer that shows the same few MiB again and again.
+class Mirrors {
+public:
+    /// It divides no power of two, so an offset that wraps finds other bytes.
+    static constexpr std::size_t period = 3 << 20;
+
+    explicit Mirrors(std::size_t length)
+        : bytes_(static_cast<std::byte *>(
+                     mmap(nullptr, length + period, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)),
+                 length)
+    {
+        const int file = memfd_create("mirrored", MFD_CLOEXEC);
+        CHECK(bytes_.data() != MAP_FAILED && ftruncate(file, period) == 0);
+        for (std::size_t at = 0; at < length; at += period)
+            map(at, period, MAP_SHARED, file);
+        close(file);
+    }
+    Mirrors(const Mirrors &) = delete;
+    Mirrors &operator=(const Mirrors &) = delete;
+    ~Mirrors() { munmap(bytes_.data(), bytes_.size() + period); }
+
+    std::span<std::byte> bytes() const { return bytes_; }
+    void set_apart(std::size_t at, std::size_t length) const
+    {
+        map(at, length, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+    }
+
+private:
+    void map(std::size_t at, std::size_t length, int flags, int file) const
+    {
+        CHECK(mmap(bytes_.data() + at, length, PROT_READ | PROT_WRITE,
+                   flags | MAP_FIXED | MAP_POPULATE, file, 0) != MAP_FAILED);
+    }
+
+    std::span<std::byte> bytes_;
+};
+
 } // namespace
 
 TEST(a_message_beyond_4_gib_arrives_whole)
 {
     if (Bed::current().is_lossy())
         skip("simulating three million packets takes minutes");
-    // Both sides use one piece of memory many times over, so that it takes 1 GiB and not 8.
-    constexpr std::size_t piece = (std::size_t{512} << 20) + 1;
-    const auto out = std::make_unique_for_overwrite<std::byte[]>(piece + WEFT_MAX_SEGMENTS);
-    const auto in = std::make_unique_for_overwrite<std::byte[]>(piece + (1 << 20));
-    fill({out.get(), piece + WEFT_MAX_SEGMENTS}, 1);
-    std::vector<Segment> from(WEFT_MAX_SEGMENTS);
-    for (std::size_t at = 0; at < WEFT_MAX_SEGMENTS; ++at)
-        from[at] = {out.get() + at, piece};
-    // The last MiB lies astride 4 GiB, and gets a place of its own.
-    std::vector<Segment> to(WEFT_MAX_SEGMENTS - 1, {in.get(), piece});
-    to.push_back({in.get() + (1 << 20), piece});
+    constexpr std::size_t gibibyte = std::size_t{1} << 30;
+    constexpr std::size_t length = 5 * gibibyte + 3;
+    const Mirrors out(length);
+    const Mirrors in(length);
+    fill(out.bytes().first(Mirrors::period), 1);
+    // These get memory of their own: the start, the end, and what lies astride 2 and 4 GiB.
+    constexpr std::size_t sample = 1 << 20;
+    const std::size_t samples[] = {0, 2 * gibibyte - sample / 2, 4 * gibibyte - sample / 2,
+                                   5 * gibibyte - sample / 2};
+    for (const std::size_t at : samples)
+        in.set_apart(at, sample);
+    constexpr std::size_t cut = 4 * gibibyte + 1;
+    const Segment parts[] = {{in.bytes().data(), cut}, {in.bytes().data() + cut, length - cut}};
 
     Pair pair;
-    const std::span<std::byte> tail(in.get() + piece, 1 << 20);
-    std::ranges::fill(tail, std::byte{});
-    CHECK(pair.b.endpoint.recv(std::span(to)));
-    CHECK(pair.a.endpoint.send(pair.to_b, std::span(from)));
+    CHECK(pair.b.endpoint.recv(std::span(parts)));
+    CHECK(pair.a.endpoint.send(pair.to_b, out.bytes()));
     // Under sanitizers on a busy host, it may take more than the usual minute.
-    for (int tenths = 0; tenths < 2000 && pair.b.completions.empty(); ++tenths)
+    for (int tenths = 0; tenths < 2500 && pair.b.completions.empty(); ++tenths) {
         poll_for(100ms);
-    CHECK_EQ(pair.b.expect().length, WEFT_MAX_SEGMENTS * piece);
-    CHECK_EQ(pair.a.expect().length, WEFT_MAX_SEGMENTS * piece);
-    CHECK(std::ranges::equal(
-        tail, std::span(out.get() + WEFT_MAX_SEGMENTS - 1, piece).last(tail.size())));
+        CHECK(blocks_in_use(pair.a.endpoint.handle()) + blocks_in_use(pair.b.endpoint.handle()) <
+              16);
+    }
+    CHECK_EQ(pair.b.expect().length, length);
+    CHECK_EQ(pair.a.expect().length, length);
+    for (const std::size_t at : samples) {
+        const std::size_t size = std::min(sample, length - at);
+        CHECK(std::ranges::equal(in.bytes().subspan(at, size), out.bytes().subspan(at, size)));
+    }
+    CHECK(holds(in.bytes().subspan(Mirrors::period, Mirrors::period), 1));
 }
 
 TEST(a_flood_from_many_senders_stays_within_the_budget_and_starves_none)

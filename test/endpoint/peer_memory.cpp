@@ -112,21 +112,29 @@ ROLE(peers_that_fall_idle)
 TEST(a_peer_that_was_added_and_never_used_costs_under_256_bytes)
 {
     need_plain_heap();
-    constexpr std::size_t peers = 20'000;
+    constexpr std::size_t peers = 100'000;
     Node node(0);
     std::vector<weft_address> addresses;
     addresses.reserve(peers);
     const weft_address first = must(parse_address("127.0.0.1:1"));
     for (std::size_t index = 0; index < peers; ++index)
-        addresses.push_back(must(sibling(first, index)));
+        addresses.push_back(
+            must(sibling(first, index / 100, static_cast<std::uint32_t>(index % 100))));
+    std::vector<Peer> handles(peers);
     const std::size_t before = footprint();
-    for (const weft_address &address : addresses)
-        must(node.runtime.add_peer(address));
+    for (std::size_t index = 0; index < peers; ++index)
+        handles[index] = must(node.runtime.add_peer(addresses[index]));
     // The endpoint's table of routes reaches as far as the newest peer that it uses.
     node.send(node.add(node), {});
     const std::size_t cost = (footprint() - before) / peers;
     std::printf(" %zu bytes ", cost);
     CHECK(cost < 256);
+    for (std::size_t index = 0; index < peers; ++index) {
+        CHECK(must(node.runtime.add_peer(addresses[index])) == handles[index]);
+        CHECK(std::ranges::equal(must(node.runtime.address_of(handles[index])).bytes,
+                                 addresses[index].bytes));
+        must(node.runtime.remove_peer(handles[index]));
+    }
 }
 
 TEST(an_idle_peer_over_udp_costs_under_4_kib)

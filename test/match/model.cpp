@@ -105,6 +105,50 @@ private:
 
 } // namespace
 
+TEST(receives_are_found_by_context_and_by_source_as_the_queue_grows_and_shrinks)
+{
+    struct Receive : Posted {
+        std::uint64_t context;
+    };
+    const auto context_of = [](const Posted &at) {
+        return static_cast<const Receive &>(at).context;
+    };
+    std::mt19937_64 random(test::seed());
+    const auto any_source = [&] { return make_peer_id(std::uint32_t(random() % 300), 1); };
+    std::list<Receive> all;
+    PostedQueue queue;
+    const auto remove = [&](Posted &receive) {
+        queue.remove(receive);
+        CHECK_EQ(std::erase_if(all, [&](const Receive &each) { return &each == &receive; }), 1U);
+    };
+    for (int step = 0; step < 12'000; ++step) {
+        // Some contexts come twice, and there are more masks than tables.
+        const std::uint64_t context = random() % 1500;
+        for (int left = step / 2000 % 2 == 0 ? 2 : 0; left > 0; --left) {
+            Receive &receive = all.emplace_back();
+            receive.pattern = {{random() % 64, any_source()}, random() % 12};
+            receive.context = random() % 1500;
+            queue.push(receive);
+        }
+        if (Posted *matched = queue.find({random() % 64, any_source()}))
+            remove(*matched);
+        Posted *found = queue.find_context(context, context_of);
+        CHECK(found ? context_of(*found) == context
+                    : std::ranges::count(all, context, &Receive::context) == 0);
+        if (found)
+            remove(*found);
+        if (step % 4 != 0)
+            continue;
+        const PeerId source = any_source();
+        const auto names_it = [&](const Posted &at) { return at.pattern.wanted.source == source; };
+        queue.end_all_from(source, [&](Posted &receive) {
+            CHECK(names_it(receive));
+            remove(receive);
+        });
+        CHECK(std::ranges::none_of(all, names_it));
+    }
+}
+
 TEST(the_queues_agree_with_lists_for_few_masks_and_for_more_than_there_are_tables)
 {
     for (std::uint64_t run = 0; run < 20; ++run)
