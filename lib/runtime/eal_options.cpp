@@ -16,6 +16,15 @@ namespace {
 
 using Arguments = std::vector<std::string>;
 
+/// getopt lets another short option follow -v in one word. Only -h could do the same.
+Arguments without_bundles(Arguments arguments)
+{
+    for (std::string &argument : arguments)
+        while (argument.starts_with("-v") && argument.size() > 2)
+            argument.erase(1, 1);
+    return arguments;
+}
+
 /// The value of the first of these options that is there; empty text if it takes none.
 std::optional<std::string> find(const Arguments &arguments,
                                 std::initializer_list<std::string_view> names)
@@ -66,6 +75,7 @@ std::vector<unsigned> named_cores(const Arguments &arguments)
     std::vector<unsigned> cores;
     std::istringstream list(find(arguments, {"-l"}).value_or(""));
     for (std::string range; std::getline(list, range, ',');) {
+        std::erase_if(range, [](char letter) { return letter == ' ' || letter == '\t'; });
         const std::size_t dash = range.find('-');
         const auto first = parse_number<std::uint16_t>(range.substr(0, dash));
         const auto last = parse_number<std::uint16_t>(range.substr(dash + 1));
@@ -82,7 +92,7 @@ std::vector<unsigned> named_cores(const Arguments &arguments)
 Result<> check_survivable(const Arguments &arguments)
 {
     for (const std::string &argument : arguments)
-        if (argument == "-h" ||
+        if (argument.starts_with("-h") ||
             (argument.size() > 3 && std::string("--help").starts_with(argument)))
             return Error{WEFT_ERR_INVALID, "--help stands among EAL's options; put it after `--` "
                                            "for this program's help, or run dpdk-testpmd --help "
@@ -169,12 +179,13 @@ Result<EalOptions> EalOptions::from(std::span<char *const> given)
         else
             theirs.push_back(std::move(argument));
     }
-    if (const Result<> survivable = check_survivable(theirs); !survivable)
+    const Arguments understood = without_bundles(theirs);
+    if (const Result<> survivable = check_survivable(understood); !survivable)
         return survivable.error();
 
     options.customised = !theirs.empty();
-    options.hugepages = !find(theirs, {"--no-huge"});
-    options.arguments = defaults_for(theirs);
+    options.hugepages = !find(understood, {"--no-huge"});
+    options.arguments = defaults_for(understood);
     options.arguments.insert(options.arguments.end(), theirs.begin(), theirs.end());
     return options;
 }

@@ -101,9 +101,11 @@ TEST(defaults_give_way_to_the_users_options)
 
 TEST(options_that_would_end_the_process_are_refused)
 {
-    for (const char *help : {"-h", "--help", "--hel"})
+    for (const char *help : {"-h", "--help", "--hel", "-vh", "-vvh", "-hv"})
         CHECK_CONTAINS(must_fail(eal_options({help}), WEFT_ERR_INVALID), "after `--`");
     CHECK_CONTAINS(must_fail(eal_options({"--log-l=help"}), WEFT_ERR_INVALID), "end the process");
     must_fail(eal_options({"--log-level", "help"}), WEFT_ERR_INVALID);
     CHECK_CONTAINS(must_fail(eal_options({"-l", "1020-1021"}), WEFT_ERR_INVALID), "core 1020");
+    for (const char *cores : {"-vl1020", "-l 1020", "-l1020 - 1021"})
+        CHECK_CONTAINS(must_fail(eal_options({cores}), WEFT_ERR_INVALID), "core 1020");
 }
