@@ -18,26 +18,27 @@ static_assert(sizeof(rte_mempool_objhdr) == Pool::overhead);
 // EAL's fixed heap. This handler links free blocks through their own first word instead.
 namespace free_list {
 
-int enqueue(rte_mempool *pool, void *const *blocks, unsigned count)
+[[gnu::no_sanitize_address]] int enqueue(rte_mempool *pool, void *const *blocks, unsigned count)
 {
     for (void *block : std::span(blocks, count))
         *static_cast<void **>(block) = std::exchange(pool->pool_data, block);
     return 0;
 }
 
-int dequeue(rte_mempool *pool, void **blocks, unsigned count)
+[[gnu::no_sanitize_address]] int dequeue(rte_mempool *pool, void **blocks, unsigned count)
 {
     void *next = pool->pool_data;
     for (void *&block : std::span(blocks, count)) {
         if (!next)
             return -ENOBUFS;
-        block = std::exchange(next, *static_cast<void **>(next));
+        block = next;
+        next = *static_cast<void **>(block);
     }
     pool->pool_data = next;
     return 0;
 }
 
-unsigned count(const rte_mempool *pool)
+[[gnu::no_sanitize_address]] unsigned count(const rte_mempool *pool)
 {
     unsigned found = 0;
     for (void *block = pool->pool_data; block; block = *static_cast<void **>(block))
@@ -143,6 +144,7 @@ Result<> Pool::grow()
                                                 RTE_BAD_IOVA, length, nullptr, nullptr);
     if (added <= 0)
         return eal_shortage(added < 0 ? -added : ENOMEM);
+    WEFT_POISON(unused_.data(), length);
     // With one alignment for all blocks, their busiest lines would crowd into half the cache's
     // sets.
     unused_ = unused_.subspan(std::min(length + 2 * cache_line, unused_.size()));

@@ -8,6 +8,17 @@
 #include <cstddef>
 #include <vector>
 
+// The fuzzers show ASan which blocks are taken. Other sanitized programs have parts that were built
+// without it, and would take blocks unseen.
+#ifdef WEFT_FUZZING
+#include <sanitizer/asan_interface.h>
+#define WEFT_POISON ASAN_POISON_MEMORY_REGION
+#define WEFT_UNPOISON ASAN_UNPOISON_MEMORY_REGION
+#else
+#define WEFT_POISON(start, length)
+#define WEFT_UNPOISON(start, length)
+#endif
+
 struct rte_mempool;
 
 namespace weft {
@@ -34,13 +45,18 @@ public:
 
     /// For a path that makes no call.
     bool has_at_hand() const { return cached_ != 0; }
-    void *take_at_hand() { return cache_[--cached_]; }
+    void *take_at_hand()
+    {
+        WEFT_UNPOISON(cache_[cached_ - 1], block_size_);
+        return cache_[--cached_];
+    }
 
     void give_back(void *block)
     {
         if (cached_ == cache_.size()) [[unlikely]]
             spill();
         cache_[cached_++] = block;
+        WEFT_POISON(block, block_size_);
     }
 
     std::size_t in_use() const { return drawn_ - cached_; }

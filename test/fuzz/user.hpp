@@ -1,0 +1,87 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A correct program on the C ABI, whose calls an input chooses. Whatever its peer sends, each of
+// its operations must end once and stay within its buffer, which is freed there and then.
+#pragma once
+
+#include "buffer.hpp"
+
+#include <weft/collective.h>
+
+#include <deque>
+#include <list>
+#include <optional>
+
+namespace weft::fuzz {
+
+/// What outlasts an input, because it is slow to open.
+struct Host {
+    weft_runtime *runtime = nullptr;
+    weft_worker *worker = nullptr;
+    weft_cq *queue = nullptr;
+    weft_counter *counter = nullptr;
+    weft_peer self = 0;
+    weft_peer other = 0;
+    /// A peer may write wherever a lie tells it to in this host's shared pool.
+    bool lies = false;
+};
+
+class User {
+public:
+    static constexpr std::size_t regions = 2; ///< Their keys count from 0.
+
+    User(const Host &on, Input &input);
+
+    /// Returns whether anything completed.
+    bool poll();
+    /// False if a peer keeps it busy.
+    bool close();
+
+    void send(Input &input);
+    void receive(Input &input);
+    void peek(Input &input);
+    void claim(Input &input);
+    void cancel(Input &input);
+    void access(Input &input);
+    void atomic(Input &input);
+    void toggle_region(Input &input);
+    void collective(Input &input);
+    void report(Input &input);
+    void arm(Input &input);
+
+    void connect(Input &input);
+    void answer(Input &input);
+    void shut_down(Input &input);
+
+    const Host &host;
+    /// The first listens, and has all operations. The others connect or accept.
+    std::vector<weft_endpoint *> endpoints;
+
+private:
+    struct Operation {
+        void *context = nullptr;
+        std::list<Buffer> buffers;
+        std::vector<weft_segment> segments;
+        bool takes_many = false;
+    };
+
+    Operation prepare(std::initializer_list<std::size_t> lengths, bool in_pool);
+    /// Gives `op` one buffer or several.
+    Operation prepare(auto &op, Input &input);
+    void keep(Operation operation, Status status);
+    weft_recv_op pattern(Input &input) const;
+    weft_endpoint *open_endpoint(weft_endpoint_options options);
+    bool close_region(std::size_t key);
+    void on_event(const weft_completion &event);
+    void on_completion(const weft_completion &done);
+
+    std::map<void *, Operation> pending_;
+    std::uintptr_t posted_ = 0;
+    std::array<std::optional<Buffer>, regions> regions_;
+    std::deque<weft_message> claims_;
+    std::deque<std::uint64_t> requests_;
+    weft_group *group_ = nullptr;
+    bool lends_ = false;
+    bool is_closing_ = false;
+};
+
+} // namespace weft::fuzz
