@@ -124,13 +124,9 @@ template <typename Record>
 
 Status Endpoint::recv_burst(std::span<const weft_recv_op> ops, std::size_t &accepted)
 {
-    for (const weft_recv_op &op : ops) {
-        if (const Status status = recv(op); status < 0) [[unlikely]] {
-            accepted = static_cast<std::size_t>(&op - ops.data());
+    for (accepted = 0; accepted < ops.size(); ++accepted)
+        if (const Status status = recv(ops[accepted]); status < 0) [[unlikely]]
             return status;
-        }
-    }
-    accepted = ops.size();
     return WEFT_OK;
 }
 

@@ -107,21 +107,19 @@ Status Endpoint::send_burst(std::span<const weft_send_op> ops, std::size_t &acce
 {
     Status status = WEFT_OK;
     Connection *open = nullptr;
-    const weft_send_op *op = ops.data();
-    for (; op != std::to_address(ops.end()); ++op) {
-        Connection *quick = send_short(*op);
-        const auto [outcome, used] = quick ? Posted{WEFT_OK, quick} : post_send(*op);
+    for (accepted = 0; accepted < ops.size(); ++accepted) {
+        Connection *quick = send_short(ops[accepted]);
+        const auto [outcome, used] = quick ? Posted{WEFT_OK, quick} : post_send(ops[accepted]);
         if (outcome < 0) [[unlikely]] {
             status = outcome;
             break;
         }
-        if (used != open && open) [[unlikely]]
-            ring_doorbell(*open, op[-1].flags);
+        if (used != open && open)
+            ring_doorbell(*open, ops[accepted - 1].flags);
         open = used;
     }
     if (open)
-        ring_doorbell(*open, op[-1].flags);
-    accepted = static_cast<std::size_t>(op - ops.data());
+        ring_doorbell(*open, ops[accepted - 1].flags);
     return status;
 }
 

@@ -15,7 +15,7 @@ namespace weft::reliable {
 /// What suits the engine on any such link, for Driver::thresholds.
 inline constexpr link::Thresholds default_thresholds{
     .eager_limit = max_datagram,
-    .rendezvous_from = std::size_t{64} << 10,
+    .rendezvous_from = std::size_t{256} << 10,
     .grant_window = std::size_t{4} << 20,
 };
 
