@@ -77,16 +77,14 @@ TEST(every_call_refuses_the_flags_of_a_later_release)
 
 TEST(a_quiet_close_reports_only_the_other_direction)
 {
-    Pair pair({.shares_worker = true});
-    CompletionQueue queue = must(pair.a.worker->open_queue());
+    Pair pair;
+    Worker worker = must(pair.a.runtime.open_worker());
+    CompletionQueue queue = must(worker.open_queue());
+    weft_endpoint_options options{};
+    options.size = sizeof options;
+    options.worker = worker.handle();
+    options.send_cq = options.recv_cq = queue.handle();
     for (const std::uint32_t quiet : {0U, WEFT_SEND, WEFT_RECV, WEFT_SEND | WEFT_RECV}) {
-        const weft_endpoint_options options = [&] {
-            weft_endpoint_options on_queue{};
-            on_queue.size = sizeof on_queue;
-            on_queue.worker = pair.a.worker->handle();
-            on_queue.send_cq = on_queue.recv_cq = queue.handle();
-            return on_queue;
-        }();
         weft_endpoint *endpoint = nullptr;
         CHECK_EQ(weft_endpoint_open(pair.a.runtime.handle(), &options, &endpoint), WEFT_OK);
         const SendOp untaken(pair.to_b, std::span<char>(), {.flags = WEFT_DELIVERED});
