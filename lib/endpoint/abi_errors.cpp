@@ -54,9 +54,9 @@ std::string explain(const Runtime &runtime, const weft_completion &completion)
         const char *what = (completion.flags & WEFT_COLLECTIVE) != 0 ? "collective" : "connection";
         return words.empty() ? concat(what, ": ", weft_status_text(completion.status)) : words;
     }
-    const Result<Address> address = runtime.peers.address_of(PeerId{completion.peer});
-    const char *unnamed = completion.peer == WEFT_ANY_PEER ? "any peer" : "a peer that has gone";
-    return concat(action(completion.flags), address ? to_string(*address) : unnamed, ": ",
+    const PeerId peer{completion.peer};
+    return concat(action(completion.flags),
+                  peer == PeerId::any ? "any peer" : runtime.peers.name_of(peer), ": ",
                   outcome(runtime, completion));
 }
 

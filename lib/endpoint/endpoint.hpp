@@ -84,6 +84,8 @@ public:
     {
         return static_cast<const Endpoint &>(connection.scope);
     }
+    /// Of one that has not failed.
+    static weft_path path_of(const proto::Connection &connection);
     proto::Scope &scope() { return *this; }
     void report_queues(Readings &row) const;
     std::string name_of(PeerId peer) const;
@@ -179,6 +181,10 @@ private:
     void refuse_unexpected();
     void refuse_shared_unexpected();
     bool has_sends_under_way();
+    static bool has_unfinished_sends(const proto::Connection &connection)
+    {
+        return !connection.backlog.empty() || connection.has_outstanding();
+    }
 
     CompletionQueue &send_queue_;
     CompletionQueue &recv_queue_;

@@ -168,11 +168,7 @@ bool Layer::is_self(PeerId peer) const
 
 Result<> Layer::check(PeerId peer) const { return endpoint_.worker.runtime.peers.check(peer); }
 
-std::string Layer::name_of(PeerId peer) const
-{
-    const Result<Address> address = endpoint_.worker.runtime.peers.address_of(peer);
-    return address ? to_string(*address) : "a peer that has gone";
-}
+std::string Layer::name_of(PeerId peer) const { return endpoint_.name_of(peer); }
 
 std::string Layer::failure_of(PeerId peer, Status status) const noexcept
 try {

@@ -112,6 +112,12 @@ Result<Address> PeerTable::address_of(PeerId peer) const
     return entries_[slot_of(peer)].address;
 }
 
+std::string PeerTable::name_of(PeerId peer) const
+{
+    const Result<Address> address = address_of(peer);
+    return address ? to_string(*address) : "a peer that has gone";
+}
+
 PeerId PeerTable::hold(const Address &sender)
 {
     const std::scoped_lock lock(mutex_);

@@ -29,6 +29,8 @@ public:
     Result<Address> address_of(PeerId peer) const;
     /// The same, unless the peer was removed and nothing connects to it any more.
     Result<Address> look_up(PeerId peer) const;
+    /// Its address as text, or words that say it has gone.
+    std::string name_of(PeerId peer) const;
     /// Refuses a handle that is stale or was removed.
     Result<> check(PeerId peer) const;
 

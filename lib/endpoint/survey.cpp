@@ -144,10 +144,13 @@ void Survey::add_peer(proto::Connection &connection)
         .level("credit_bytes", amount(connection.balance(bytes).available))
         .level("credit_announcements", amount(connection.balance(announcements).available))
         .milliseconds("idle_ms", worker_.runtime.clock->now() - connection.active_at);
-    if (connection.failed())
+    if (connection.failed()) {
         row.text("ending", worker_.runtime.peers.last_failure(connection.peer).message);
-    else
+    } else {
+        const weft_path path = Endpoint::path_of(connection);
+        row.level("eager_limit", path.eager_limit).level("rendezvous_from", path.rendezvous_from);
         connection.channel->report(row);
+    }
     row.text("why", connection.why);
 }
 

@@ -89,6 +89,9 @@ TEST(reports_count_messages_by_protocol_and_keep_those_of_ended_connections)
     expect_fields(first_row(pair.a, WEFT_TOPIC_PEERS), sent);
     expect_fields(first_row(pair.a, WEFT_TOPIC_PEERS),
                   {{"peer", pair.b.text()}, {"driver", path.driver}, {"state", "open"}});
+    CHECK(path.eager_limit == 256 && path.rendezvous_from == 16384);
+    expect_fields(first_row(pair.a, WEFT_TOPIC_PEERS),
+                  {{"eager_limit", "256"}, {"rendezvous_from", "16384"}});
     expect_fields(first_row(pair.b, WEFT_TOPIC_PEERS), {{"received", "6"},
                                                         {"received_eager", "3"},
                                                         {"received_segmented", "2"},

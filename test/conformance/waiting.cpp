@@ -2,6 +2,9 @@
 // Sleeping in weft_wait, and on the descriptor.
 #include "conformance/processes.hpp"
 #include "conformance/sleep.hpp"
+#include "runtime/descriptor.hpp"
+
+#include <sys/epoll.h>
 
 #include <random>
 
@@ -195,6 +198,22 @@ TEST(a_call_and_each_message_wake_the_descriptor)
             });
         }
     }
+}
+
+TEST(the_descriptor_works_in_an_epoll_set)
+{
+    need_signals();
+    expect_wake_ups([] {
+        Pair pair;
+        const Descriptor set(epoll_create1(0));
+        epoll_event event{.events = EPOLLIN, .data = {}};
+        CHECK_EQ(epoll_ctl(set.get(), EPOLL_CTL_ADD, must(pair.b.endpoint.descriptor()), &event),
+                 0);
+        CHECK(fall_asleep(pair.b));
+        pair.a.send(pair.to_b, {});
+        Bed::current().let_packets_land();
+        return epoll_wait(set.get(), &event, 1, 0) == 1;
+    });
 }
 
 TEST(a_local_sender_that_has_never_polled_wakes_the_descriptor)

@@ -1,0 +1,105 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Closing an endpoint, so that no side touches its buffers afterwards.
+#include "endpoint/endpoint.hpp"
+#include "proto/claim.hpp"
+#include "proto/failure.hpp"
+#include "proto/lending.hpp"
+#include "proto/message.hpp"
+#include "runtime/text.hpp"
+
+namespace weft::core {
+
+using proto::Connection;
+
+void Endpoint::refuse_shared_unexpected()
+{
+    const auto is_ours = [this](const proto::Message &message) {
+        return &message.connection->scope == this;
+    };
+    for (proto::Matcher &queues : receiver->matchers) {
+        queues.unexpected.for_each([&](match::Unexpected &waiting) {
+            if (auto &message = static_cast<proto::Message &>(waiting); is_ours(message)) {
+                proto::take(message);
+                proto::discard(message, true);
+            }
+        });
+    }
+    for (proto::Claim &claim : receiver->claims)
+        if (is_ours(*claim.message))
+            proto::discard(proto::give_up(*receiver, claim), true);
+}
+
+void Endpoint::refuse_unexpected()
+{
+    if (receiver != this)
+        refuse_shared_unexpected();
+    for (proto::Matcher &queues : matchers) {
+        while (auto *message = static_cast<proto::Message *>(queues.unexpected.front())) {
+            proto::take(*message);
+            proto::discard(*message, true);
+        }
+    }
+    proto::refuse_claimed(*this);
+    if (library)
+        for (Connection &connection : connections_)
+            proto::refuse_unlent(connection);
+}
+
+bool Endpoint::has_sends_under_way()
+{
+    for (const Connection &connection : connections_)
+        if (!connection.failed() && (has_unfinished_sends(connection) ||
+                                     proto::Engine::Transmitting::is_listed(connection) ||
+                                     !connection.channel->delivered()))
+            return true;
+    return false;
+}
+
+Result<> Endpoint::close(std::uint32_t quiet)
+{
+    if (own_worker && worker.dependants != 0)
+        return make_error(
+            WEFT_ERR_BUSY,
+            "regions or other objects are open on the endpoint's own worker; close them first");
+    for (const std::unique_ptr<Layer> &each : layers_)
+        if (const char *objection = each ? each->objection_to_closing() : nullptr)
+            return make_error(WEFT_ERR_BUSY, objection);
+    if (served_ != 0)
+        return make_error(WEFT_ERR_BUSY,
+                          "the endpoint is the receiver of others; close them first");
+    silenced = static_cast<std::uint8_t>(quiet);
+    fail_posted(WEFT_ERR_CANCELED, PeerId::any);
+    if (!std::exchange(closing, true)) {
+        // Refusing what arrives frees a peer that is closing too, and waits for us in its turn.
+        worker.linger_until([this] {
+            refuse_unexpected();
+            return !has_sends_under_way();
+        });
+        stop_listening();
+        const Error closed = make_error(
+            WEFT_ERR_CANCELED, "this side closed, having waited for ",
+            to_string(worker.runtime.settings.linger),
+            " at most; wait for sends to complete, or raise --vdev=weft_engine0,linger=TIME");
+        for (Connection &connection : connections_)
+            proto::fail(connection, closed);
+    }
+    // A card ends its copies in its own time, whatever the peer does.
+    Duration patience{};
+    for (const Connection &connection : connections_)
+        if (connection.channel && connection.channel->reaches_regions)
+            patience = worker.runtime.settings.peer_timeout;
+    const auto has_ended = [this] {
+        refuse_unexpected();
+        return connections_.empty();
+    };
+    if (!worker.linger_until(has_ended, patience))
+        return make_error(
+            WEFT_ERR_BUSY,
+            "a stopped peer is in the middle of a copy into a receive "
+            "buffer or a region; keep the buffers, and close again when it runs or exits");
+    worker.run_layers(); // What has just failed points at them.
+    worker.detach(context_);
+    return std::move(undelivered_);
+}
+
+} // namespace weft::core
