@@ -130,6 +130,7 @@ endif
 subdir('wire')
 subdir('faults')
 subdir('system')
+subdir('soak')
 if get_option('sanitized_tests')
     subdir('sanitized')
 endif
@@ -139,3 +140,5 @@ microbenchmarks = executable('bench-parts', 'perf/parts.cpp',
 )
 benchmark('parts', microbenchmarks, timeout: 120)
 benchmark('scale', executable('bench-scale', 'perf/scale.cpp', dependencies: weft_dep), timeout: 120)
+# Its message takes 10 GiB, so it runs only by name.
+executable('bench-growth', 'perf/growth.cpp', dependencies: weft_dep, build_by_default: false)
