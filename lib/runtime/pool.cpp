@@ -101,8 +101,8 @@ Pool::~Pool()
     rte_mempool_free(mempool_);
 }
 
-bool Pool::refill()
-{
+bool Pool::refill() noexcept
+try {
     while (!mempool_ || rte_mempool_generic_get(mempool_, cache_.data(), batch, nullptr) != 0) {
         if (const Result<> grown = grow(); !grown) {
             shortage_ = grown.error();
@@ -112,6 +112,9 @@ bool Pool::refill()
     cached_ = batch;
     drawn_ += batch;
     return true;
+} catch (const std::bad_alloc &) {
+    shortage_ = out_of_memory();
+    return false;
 }
 
 void Pool::spill()

@@ -65,7 +65,7 @@ public:
 private:
     static constexpr unsigned batch = 128;
 
-    bool refill();
+    bool refill() noexcept;
     void spill();
     Result<> grow();
 

@@ -117,12 +117,12 @@ Link on_both(const std::string &device, bool has_card = false)
 
 TEST(shm_survives_each_shortage)
 {
-    sweep(on_both("weft_shm0"), {c_heap, mapping, descriptor, table});
+    sweep(on_both("weft_shm0"), {object, c_heap, mapping, descriptor, table});
 }
 
 TEST(udp_survives_each_shortage)
 {
-    sweep(on_both("weft_udp0"), {c_heap, mapping, descriptor, table});
+    sweep(on_both("weft_udp0"), {object, c_heap, mapping, descriptor, table});
 }
 
 TEST(cards_survive_each_refused_registration)
@@ -130,7 +130,7 @@ TEST(cards_survive_each_refused_registration)
     for (const char *device : {"weft_verbs0,device=mlx5_0,receives=16", "weft_efa0,receives=32"}) {
         sweep(on_both(device, true), {registration});
         if (is_thorough())
-            sweep(on_both(device, true), {mapping, descriptor});
+            sweep(on_both(device, true), {object, mapping, descriptor});
     }
 }
 
