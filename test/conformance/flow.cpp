@@ -36,9 +36,62 @@ TEST(unexpected_payloads_stay_within_the_budget)
 
     // With the budget free again, sends complete without a receive.
     poll_for(5ms);
-    pair.shake_hands();
+    poll_until([polls = 0]() mutable { return ++polls > 100; }); // So a tick has passed.
+    pair.a.recv({});
+    pair.b.send(pair.to_a, {});
+    pair.a.expect();
     pair.a.send(pair.to_b, out);
     pair.a.expect();
+}
+
+TEST(a_sender_never_waits_for_credit_while_its_receiver_keeps_up)
+{
+    Pair pair;
+    const std::vector<std::byte> out = payload(1000, 1);
+    Inbox in(out.size());
+    for (int round = 0; round < 200; ++round) {
+        pair.b.recv(in.room());
+        pair.a.send(pair.to_b, out, {.flags = WEFT_QUIET});
+        pair.b.expect();
+        pair.a.recv({});
+        pair.b.send(pair.to_a, {}, {.flags = WEFT_QUIET});
+        pair.a.expect();
+    }
+    const Report peers = must(Report::of(pair.a.endpoint, WEFT_TOPIC_PEERS));
+    const Field *stalls = peers.begin()->find("credit_stalls");
+    CHECK(stalls && stalls->value == 0);
+}
+
+TEST(a_peer_that_leaves_gives_its_window_to_the_next)
+{
+    // The budget has room for one window that takes this message without a receive.
+    const NodeOptions options = {.engine = ",budget=1M", .link = ",rendezvous=512K"};
+    const std::vector<std::byte> out = payload(200'000, 1);
+    Node server(1, options);
+    for (int turn = 0; turn < 2; ++turn) {
+        Node client(0, options);
+        client.send(client.add(server), out);
+        client.expect();
+        Inbox in(out.size());
+        server.recv(in.room());
+        CHECK(server.expect().ok() && in.has(out.size(), 1));
+        server.recv({}, {.from = server.add(client)});
+        (void)client.close();
+        server.expect(WEFT_ERR_PEER_GONE);
+    }
+}
+
+TEST(copies_of_injects_give_their_room_back)
+{
+    Pair pair({.engine = ",budget=1M"});
+    const std::vector<std::byte> out = payload(WEFT_MAX_INJECT, 1);
+    Inbox in(out.size());
+    for (std::size_t copied = 0; copied <= 1 << 20; copied += out.size()) {
+        pair.b.recv(in.room(), {.flags = WEFT_QUIET});
+        pair.a.send(pair.to_b, out, {.flags = WEFT_INJECT | WEFT_ARRIVED});
+        pair.a.expect();
+    }
+    CHECK(in.has(out.size(), 1));
 }
 
 TEST(both_sides_may_send_thousands_of_large_messages_before_receiving)

@@ -81,7 +81,12 @@ TEST(each_kind_of_bad_datagram_is_counted_and_dropped)
     test.feed_data([](PacketHeader &header) { header.number += 1 + wire::sequence_window; });
     test.feed_data([](PacketHeader &header) { header.receipt.next += 2; });
     test.feed_data([](PacketHeader &header) { header.connection = {}; });
-    CHECK_EQ(dropped.stale, 3U);
+    // An earlier connection in the same slot, with the number that is due next.
+    test.feed_data([](PacketHeader &header) {
+        header.connection = wire::ConnectionId{std::uint64_t(header.connection) ^ 1ULL << 63};
+        ++header.number;
+    });
+    CHECK_EQ(dropped.stale, 4U);
 
     datagram = test.first(PacketType::join);
     datagram.bytes[40] ^= std::byte{4};

@@ -5,6 +5,7 @@
 #include "support/payload.hpp"
 #include "support/test.hpp"
 
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <deque>
@@ -166,4 +167,37 @@ TEST(copies_arrive_whole_in_any_order_of_the_two_sides_steps)
             }
         }
     }
+}
+
+TEST(a_read_fails_if_its_sender_has_closed_by_the_time_that_it_ends)
+{
+    Copiers both(false);
+    Copied message(both, 20'000, 1);
+    Copied::step(message.reading);
+    both.outboxes[0].control.closed = 1;
+    CHECK(message.reading && message.reading->advance() == State::failed);
+}
+
+TEST(no_copy_counts_once_the_pid_may_name_another_program)
+{
+    int ends[2];
+    CHECK(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) == 0);
+    const Descriptor ours(ends[0]);
+    Descriptor theirs(ends[1]);
+    std::uint64_t here = 1;
+    std::uint64_t there = 2;
+    PeerMemory memory;
+    memory.watch(ours.get(), -1);
+    memory.probe(getpid(), reinterpret_cast<std::uintptr_t>(&there), there);
+    const weft_segment local{&here, sizeof here};
+    const RemoteBuffer remote{{{{&there, sizeof there}}}, 1};
+    const auto copy = [&](Direction way) {
+        return memory.copy(way, {&local, 1}, remote, 0, sizeof here);
+    };
+    CHECK(copy(Direction::read) && here == 2);
+
+    theirs = {}; // As an exec does.
+    here = 3;
+    CHECK(!copy(Direction::write) && there == 2);
+    CHECK(!copy(Direction::read));
 }

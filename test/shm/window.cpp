@@ -1,8 +1,14 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Remote memory by loads and stores, and taking it back from a peer that is in the middle of one.
 #include "conformance/node.hpp"
+#include "link/directory.hpp"
 #include "support/eal.hpp"
 #include "support/process.hpp"
+
+#include <sys/mman.h>
+
+#include <csignal>
+#include <memory>
 
 using namespace weft;
 using namespace weft::test;
@@ -24,6 +30,30 @@ void await_writer(const Process &writer)
     poll_until([&] { return writer.has_spoken(); });
     writer.hear();
 }
+
+/// A peer's view of one region, which is all of the pool.
+struct ListedRegion {
+    static constexpr std::uint64_t listed_key = 7;
+
+    ListedRegion()
+    {
+        entry.name = link::Listings::name_of(listed_key);
+        entry.bounds = {.base = 0, .length = pool.size(), .rights = WEFT_WRITE, .serial = 1};
+        window.listings = listings.get();
+        window.pool = pool;
+        window.admitted = &admitted;
+        window.visiting = reinterpret_cast<std::atomic<std::uint64_t> *>(page.bytes().data());
+    }
+
+    bool can_enter() const { return window.enter(listed_key, 0, pool.size(), WEFT_WRITE).start; }
+
+    std::unique_ptr<link::Listings> listings = std::make_unique<link::Listings>();
+    link::Listings::Entry &entry = listings->entries[link::Listings::first_place(listed_key)];
+    std::array<std::byte, 64> pool{};
+    std::atomic<std::uint32_t> admitted = 1;
+    Mapping page = must(Mapping::anonymous(1, {}));
+    link::Window window;
+};
 
 } // namespace
 
@@ -195,4 +225,33 @@ TEST(atomics_from_a_local_and_a_remote_peer_on_one_word_add_up_exactly)
     }
     CHECK_EQ(sums.narrow, 100 * rounds);
     CHECK_EQ(sums.wide, static_cast<long double>(rounds));
+}
+
+TEST(a_listing_that_points_outside_the_pool_is_not_followed)
+{
+    ListedRegion region;
+    CHECK(region.can_enter());
+    for (const std::uint64_t offset : {1UL, region.pool.size() + 1, ~0UL}) {
+        region.entry.pool_offset = offset;
+        CHECK(!region.can_enter());
+    }
+}
+
+TEST(a_region_that_is_struck_off_just_before_the_visit_is_announced_is_not_entered)
+{
+    ListedRegion region;
+    // The announcement faults, which gives the owner its moment.
+    static ListedRegion *racing;
+    racing = &region;
+    struct sigaction strike{};
+    strike.sa_handler = [](int) {
+        racing->entry.name = 0;
+        mprotect(racing->page.bytes().data(), 1, PROT_READ | PROT_WRITE);
+    };
+    struct sigaction usual{};
+    sigaction(SIGSEGV, &strike, &usual);
+    mprotect(region.page.bytes().data(), 1, PROT_READ);
+    const bool entered = region.can_enter();
+    sigaction(SIGSEGV, &usual, nullptr);
+    CHECK(!entered && region.entry.name == 0 && *region.window.visiting == 0);
 }
