@@ -141,5 +141,4 @@ run_target('record-abi', command: [files('buildtools/abi.py'), '--record', libwe
 
 if get_option('tests')
     subdir('test')
-    subdir('test/fuzz')
 endif

@@ -134,6 +134,7 @@ subdir('soak')
 if get_option('sanitized_tests')
     subdir('sanitized')
 endif
+subdir('fuzz')
 
 microbenchmarks = executable('bench-parts', 'perf/parts.cpp',
     dependencies: [core_dep, dependency('benchmark')],

@@ -89,7 +89,8 @@ void expect_read_whole(std::string line, const Command &command)
     if (command.verb == Verb::set)
         EXPECT(words == std::vector<std::string>{"set", command.setting, command.value});
     else if (command.verb == Verb::sleep)
-        EXPECT(words.size() == 2 && Seconds(std::atof(words[1].c_str())) == command.time);
+        EXPECT(words.size() == 2 &&
+               Seconds(std::strtod(words[1].c_str(), nullptr)) == command.time);
     else if (command.verb == Verb::nothing)
         EXPECT(words.empty());
     else

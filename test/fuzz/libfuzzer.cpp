@@ -29,8 +29,9 @@ void stop_after(std::time_t cpu_seconds)
 extern "C" int LLVMFuzzerInitialize(int * /*argc*/, char *** /*argv*/)
 {
     const char *name = std::getenv("WEFT_FUZZ_TARGET");
-    expect(name && targets().contains(name), "WEFT_FUZZ_TARGET names a target");
-    chosen = targets().at(name);
+    const auto found = targets().find(name ? name : "");
+    expect(found != targets().end(), "WEFT_FUZZ_TARGET names a target");
+    chosen = found->second;
     leave_the_network();
     if (const char *seconds = std::getenv("WEFT_FUZZ_SECONDS"))
         stop_after(std::strtol(seconds, nullptr, 10));

@@ -13,7 +13,7 @@ endforeach
 # For buildtools/fuzz, which compiles everything with the flag that is looked for here.
 for_libfuzzer = '-fsanitize=fuzzer-no-link' in get_option('cpp_args')
 
-# All of a program but the library and weft-testpmd's part.
+# What the two programs share.
 fuzz_part = declare_dependency(
     dependencies: nic_model,
     link_args: ['-Wl,--wrap=getaddrinfo', '-Wl,--wrap=process_vm_writev'],
@@ -28,7 +28,6 @@ fuzz_part = declare_dependency(
         'scene.cpp',
         'setup.cpp',
         'user.cpp',
-        for_libfuzzer ? 'libfuzzer.cpp' : 'replay.cpp',
         build_by_default: false,
         cpp_args: for_libfuzzer ? [] : '-O0',
         dependencies: weft_deps,
@@ -36,19 +35,21 @@ fuzz_part = declare_dependency(
     ),
 )
 
-if for_libfuzzer
-    executable('fuzz', fuzz_testpmd_sources,
-        dependencies: [core_dep, fuzz_part],
-        include_directories: fuzz_includes,
-        link_args: '-fsanitize=fuzzer',
-    )
-elif get_option('sanitized_tests')
-    test('asan-fuzz',
-        executable('test-fuzz', fuzz_testpmd_sources,
-            cpp_args: '-O0',
-            dependencies: [cores['asan'], fuzz_part],
-            include_directories: fuzz_includes,
-        ),
+executable('fuzz', fuzz_testpmd_sources, 'libfuzzer.cpp',
+    build_by_default: for_libfuzzer,
+    dependencies: [core_dep, fuzz_part],
+    include_directories: fuzz_includes,
+    link_args: '-fsanitize=fuzzer',
+)
+
+replay = executable('test-fuzz', fuzz_testpmd_sources, 'replay.cpp',
+    build_by_default: get_option('sanitized_tests'),
+    cpp_args: '-O0',
+    dependencies: [get_option('sanitized_tests') ? cores['asan'] : core_dep, fuzz_part],
+    include_directories: fuzz_includes,
+)
+if get_option('sanitized_tests')
+    test('asan-fuzz', replay,
         args: meson.current_source_dir() / 'corpus',
         suite: 'sanitized',
         timeout: 400,

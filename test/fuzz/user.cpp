@@ -190,7 +190,7 @@ void User::receive(Input &input)
 {
     weft_recv_op op = pattern(input);
     Operation operation = prepare(op, input);
-    const std::size_t min_free = input.get() / 64U * 20;
+    const std::size_t min_free = std::size_t{input.get()} / 64 * 20;
     operation.takes_many = min_free != 0;
     keep(std::move(operation), min_free != 0 ? weft_recv_multi(endpoints[0], &op, min_free)
                                              : weft_recv(endpoints[0], &op));
