@@ -224,6 +224,14 @@ void Connection::establish(Greeting greeting)
               memory.allows(Direction::write) ? "work" : "are off or denied");
 }
 
+Error Connection::departure() const
+{
+    if (is_established() && reader.control().gave_up.load(std::memory_order_relaxed) != 0)
+        return make_error(WEFT_ERR_PEER_GONE,
+                          "it took this side for dead because it did not poll within peer_timeout");
+    return make_error(WEFT_ERR_PEER_GONE, "it has closed its endpoint, or exited");
+}
+
 void Connection::peer_left()
 {
     if (copier_)

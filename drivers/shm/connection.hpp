@@ -71,6 +71,8 @@ public:
 
     /// The peer copies no more, and the channel ends once its ring is drained.
     void peer_left();
+    /// The error for what was pending on a peer that has left.
+    Error departure() const;
 
     bool has_greeted() const { return static_cast<bool>(socket); }
 

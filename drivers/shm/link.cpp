@@ -1,25 +1,14 @@
 // SPDX-License-Identifier: BSD-3-Clause
+// Watching local peers, and ending their connections. link_meeting.cpp makes those.
 #include "shm/link.hpp"
 
 #include "runtime/random.hpp"
 #include "runtime/unwinding.hpp"
 
-#include <bit>
 #include <cerrno>
 
 namespace weft::shm {
 namespace {
-
-using Connections = List<Connection, Connection>;
-
-Error departure_of(const Connection &connection)
-{
-    if (connection.is_established() &&
-        connection.reader.control().gave_up.load(std::memory_order_relaxed) != 0)
-        return make_error(WEFT_ERR_PEER_GONE,
-                          "it took this side for dead because it did not poll within peer_timeout");
-    return make_error(WEFT_ERR_PEER_GONE, "it has closed its endpoint, or exited");
-}
 
 auto descriptors_of(const Connection &connection)
 {
@@ -61,31 +50,6 @@ Result<std::unique_ptr<link::Link>> Link::open(const link::Setup &setup, const O
     return std::unique_ptr<link::Link>(
         new Link({setup, options, std::move(*file), std::move(process), random_id()},
                  std::move(*port), std::move(epoll), std::move(*doorbell)));
-}
-
-Result<> Link::listen(ContextId context)
-{
-    const link::Setup &setup = identity_.setup;
-    Result<Descriptor> listener =
-        bind_socket(socket_name(setup.address.port, context, setup.settings.job_key.is_set()));
-    if (!listener)
-        return listener.error();
-    if (::listen(listener->get(), SOMAXCONN) != 0)
-        return system_error("listen for local peers", errno);
-    // A caller that cannot be accepted yet must not keep a sleeper awake.
-    if (!add_to_epoll(*listener, EPOLLIN | EPOLLET))
-        return system_error("watch for local peers", errno);
-    listeners_[context] = std::move(*listener);
-    return {};
-}
-
-void Link::stop_listening(ContextId context)
-{
-    const Descriptor listener = std::move(listeners_.extract(context).mapped());
-    // Closing alone would do neither if a forked child holds it too.
-    epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, listener.get(), nullptr);
-    shutdown(listener.get(), SHUT_RDWR);
-    std::erase_if(callers_, [context](const Caller &caller) { return caller.local == context; });
 }
 
 bool Link::add_to_epoll(const Descriptor &descriptor, std::uint32_t events)
@@ -144,34 +108,6 @@ void Link::retire(Connection &connection)
         read_in_turn(*next);
 }
 
-Result<std::unique_ptr<Connection>> Link::create(ContextId local, const Address &remote)
-{
-    return Connection::create(*this, identity_, local, remote,
-                              next_doorbell_bit_++ % doorbell_bits);
-}
-
-Result<link::ChannelPtr> Link::connect(ContextId local, const Address &remote)
-{
-    if (remote.host != identity_.setup.address.host)
-        return Error{WEFT_ERR_UNREACHABLE,
-                     "it is on another host, or in another network namespace"};
-    Result<std::unique_ptr<Connection>> created = create(local, remote);
-    if (!created)
-        return created.error();
-    Connection &connection = **created;
-    link::ChannelPtr channel(created->release());
-    connections_[pair(local, remote)] = &connection;
-    const Result<bool> reached = connection.dial();
-    if (!reached)
-        return reached.error();
-    watch(connection);
-    if (!*reached) {
-        connection.dialling_since = identity_.setup.clock.now();
-        dialling_.push_back(connection);
-    }
-    return channel;
-}
-
 void Link::tick(Instant now)
 {
     const bool callers_left = serve_sockets();
@@ -183,7 +119,7 @@ void Link::tick(Instant now)
             make_error(WEFT_ERR_PROTOCOL, "the memory shared with it is damaged; check both "
                                           "processes for stray writes");
         auto &connection = static_cast<Connection &>(channel);
-        end(connection, channel.is_damaged() ? damage : departure_of(connection));
+        end(connection, channel.is_damaged() ? damage : connection.departure());
     });
     if (const std::optional<Duration> polled = silence_timer_.due(now)) {
         for (const auto &[ends, connection] : connections_) {
@@ -250,154 +186,6 @@ bool Link::take_nudge(const epoll_event &event)
     return false;
 }
 
-bool Link::accept_callers(ContextId local, const Descriptor &listener)
-try {
-    // Few at a time, so that a crowd of callers does not use up the descriptors.
-    constexpr std::size_t most_at_once = 64;
-    for (std::size_t count = 0; count < most_at_once; ++count) {
-        callers_.reserve(std::bit_ceil(callers_.size() + 1));
-        Descriptor socket(accept4(listener.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
-        if (!socket) {
-            accept_again_ |= errno != EAGAIN;
-            if (errno != EAGAIN && errno != ECONNABORTED)
-                warn(system_error("accept a local peer", errno));
-            return false;
-        }
-        ++calls_;
-        if (Caller caller{std::move(socket), local}; !hear(caller)) {
-            callers_.push_back(std::move(caller));
-            break;
-        }
-    }
-    return true;
-} catch (const std::bad_alloc &) {
-    accept_again_ = true;
-    return false;
-}
-
-bool Link::hear(Caller &caller) noexcept
-try {
-    // Asked first: a hello that was sent before hanging up is then sure to be there.
-    const bool hung_up = has_left(caller.socket.get());
-    Result<std::optional<Greeting>> peeked = Greeting::peek(caller.socket, identity_.setup);
-    Result<> heard;
-    if (!peeked)
-        heard = peeked.error();
-    else if (std::optional<Greeting> &greeting = *peeked)
-        heard = admit(caller, std::move(*greeting));
-    else
-        return hung_up;
-    if (!heard)
-        warn(heard.error());
-    // Its ring may hold messages that it counts as sent, so it waits until we have the means.
-    return heard.error().status != WEFT_ERR_RESOURCE && heard.error().status != WEFT_AGAIN;
-} catch (const std::bad_alloc &) {
-    return false;
-}
-
-Result<> Link::admit(Caller &caller, Greeting greeting)
-{
-    if (const Verdict verdict = greeting.hello.verdict; verdict != Verdict::welcome) {
-        drop_parcel(caller.socket);
-        send_parcel(caller.socket, encode({.verdict = verdict, .from = {}}, JobKey(), 0), {});
-        return make_error(WEFT_ERR_REJECTED, "turned away process ", greeting.sender.pid, ": ",
-                          explain(verdict).message);
-    }
-
-    const Address remote = greeting.hello.from;
-    const auto found = connections_.find(pair(caller.local, remote));
-    Connection *connection = found == connections_.end() ? nullptr : found->second;
-    if (connection && connection->has_greeted())
-        examine(*connection);
-    // A caller that has taken our hello belongs to this connection, even if it has left since.
-    // Asked after whether it has left, for until then it may still take it.
-    const auto is_ours = [&] {
-        return !connection->is_established() && connection->is_partner(greeting.inbox);
-    };
-    // If the one that we dialled is there and the caller is not, the caller was its last run.
-    const bool superseded = connection && connection->has_greeted() && connection->outcome &&
-                            has_left(caller.socket.get(), greeting.process.get()) && !is_ours();
-    Connection *successor = superseded ? std::exchange(connection, nullptr) : nullptr;
-    if (connection && connection->is_established()) {
-        // The peer has started again. Its last run is drained and reported before this one starts.
-        end(*connection, departure_of(*connection));
-        report_if_drained(*connection);
-        if (!connection->is_shut_down)
-            return Error{WEFT_AGAIN, {}};
-    }
-
-    if (!connection || (!connection->outcome && !is_ours())) {
-        Result<std::unique_ptr<Connection>> created = create(caller.local, remote);
-        if (!created)
-            return created.error();
-        connection = created->release();
-        link::ChannelPtr channel(connection);
-        if (superseded)
-            superseded_.push_back(connection);
-        else
-            connections_[pair(caller.local, remote)] = connection;
-        identity_.setup.events.accepted(std::move(channel), caller.local, remote);
-    }
-    // If the answer fails, the next try finds the connection as if this side were dialling.
-    if (connection->has_greeted())
-        connection->crossed = std::move(caller.socket);
-    else if (superseded)
-        connection->socket = std::move(caller.socket);
-    else if (Result<> answered = connection->answer(caller.socket); !answered)
-        return answered;
-    drop_parcel(connection->crossed ? connection->crossed : connection->socket);
-    establish(*connection, std::move(greeting));
-    if (successor)
-        Poller::remove(successor->polled);
-    return {};
-}
-
-Connection *Link::first_to_read(const Pair &ends) const
-{
-    for (Connection *earlier : superseded_)
-        if (pair(earlier->local, earlier->remote) == ends)
-            return earlier;
-    const auto current = connections_.find(ends);
-    return current == connections_.end() ? nullptr : current->second;
-}
-
-void Link::read_in_turn(Connection &connection)
-{
-    const Connection *first = first_to_read(pair(connection.local, connection.remote));
-    const bool is_behind = first != &connection && std::ranges::count(superseded_, first) != 0;
-    if (connection.is_established() && !is_behind)
-        poller_.activate(connection.polled);
-}
-
-void Link::establish(Connection &connection, Greeting greeting) noexcept
-{
-    if_memory_allows([&] { connection.establish(std::move(greeting)); }); // For its log line.
-    if (connection.outcome)
-        Connections::exclude(connection);
-    read_in_turn(connection);
-    watch(connection);
-}
-
-void Link::redial(Connection &connection, Instant now)
-{
-    if (now < connection.next_dial)
-        return;
-    const Duration waited = now - connection.dialling_since;
-    const Duration timeout = identity_.setup.settings.connect_timeout;
-    connection.next_dial = now + std::min<Duration>(waited / 8, std::chrono::milliseconds(50));
-    if (const Result<bool> reached = connection.dial(); !reached) {
-        end(connection, reached.error());
-    } else if (*reached) {
-        Connections::remove(connection);
-        watch(connection);
-    } else if (waited >= timeout) {
-        end(connection,
-            make_error(WEFT_ERR_UNREACHABLE, "nothing listened there within ", to_string(timeout),
-                       "; start that side, check the port, or raise "
-                       "--vdev=weft_engine0,connect_timeout=TIME"));
-    }
-}
-
 void Link::examine(Connection &connection)
 {
     const bool left = has_left(connection.socket.get(), connection.process.get()) ||
@@ -410,29 +198,7 @@ void Link::examine(Connection &connection)
         return;
     connection.peer_left();
     unwatch(connection);
-    end(connection, departure_of(connection));
-}
-
-bool Link::hear_answer(Connection &connection) noexcept
-try {
-    Result<std::optional<Greeting>> peeked = Greeting::peek(connection.socket, identity_.setup);
-    // As with a caller, its ring may hold messages that it counts as sent.
-    if (!peeked && peeked.error().status == WEFT_ERR_RESOURCE) {
-        warn(peeked.error());
-        return false;
-    }
-    if (!peeked) {
-        end(connection, peeked.error());
-    } else if (std::optional<Greeting> &greeting = *peeked) {
-        if (greeting->hello.verdict == Verdict::welcome)
-            establish(connection, std::move(*greeting));
-        else
-            end(connection, explain(greeting->hello.verdict));
-        drop_parcel(connection.socket);
-    }
-    return true;
-} catch (const std::bad_alloc &) {
-    return false;
+    end(connection, connection.departure());
 }
 
 void Link::end(Connection &connection, Error error) noexcept

@@ -31,6 +31,8 @@ public:
     void unwatch(Connection &connection);
 
 private:
+    using Connections = List<Connection, Connection>;
+
     /// A socket that was accepted, until its hello has been dealt with.
     struct Caller {
         Descriptor socket;
@@ -92,9 +94,9 @@ private:
     /// Heard only after their peers had left them, and a later one was begun. Oldest first.
     std::vector<Connection *> superseded_;
     std::map<int, Connection *> watched_;
-    List<Connection, Connection> dialling_;
-    List<Connection, Connection> ending_;
-    List<Connection, Connection> postponed_;
+    Connections dialling_;
+    Connections ending_;
+    Connections postponed_;
     Instant next_warning_{};
 };
 

@@ -8,6 +8,7 @@ weft_sources += files(
     'examine.cpp',
     'hello.cpp',
     'link.cpp',
+    'link_meeting.cpp',
     'peer_memory.cpp',
     'poller.cpp',
     'socket.cpp',

@@ -103,7 +103,7 @@ void keep(Message &message)
 
 [[gnu::flatten]] void keep_eager(Connection &connection, const wire::Label &label,
                                  Bytes payload) noexcept
-try {
+{
     const std::size_t length = payload.size();
     if (!connection.charge(wire::Currency::bytes, wire::cost_in_bytes(length)))
         return;
@@ -112,8 +112,6 @@ try {
         message->stash.append(payload);
         keep(*message);
     }
-} catch (const std::bad_alloc &) {
-    fail_for_memory(connection);
 }
 
 void take(Message &message)

@@ -40,7 +40,10 @@ public:
         return handshake_.connect(local, remote);
     }
 
-    std::size_t receive(std::span<link::Packet> burst) override;
+    std::size_t receive(std::span<link::Packet> burst) override
+    {
+        return dozing_ && !datagrams_.in_use() ? 0 : read_port(burst);
+    }
     std::size_t input(std::span<rte_mbuf *> packets) override
     {
         return hub_.gateway.input(packets);
@@ -50,6 +53,7 @@ public:
     void report(Readings &row) const override { hub_.report(row); }
 
 private:
+    std::size_t read_port(std::span<link::Packet> burst);
     void on_arrival(const Arrival &arrival, Instant now) noexcept;
     void on_datagram(Bytes datagram, const Path &from, Instant now);
     void on_greeting(Bytes datagram, const Path &from);
@@ -74,10 +78,8 @@ private:
     std::array<Arrival, 64> arrivals_;
 };
 
-std::size_t PortLink::receive(std::span<link::Packet> burst)
+[[gnu::noinline]] std::size_t PortLink::read_port(std::span<link::Packet> burst)
 {
-    if (dozing_ && !datagrams_.in_use())
-        return 0;
     if (!hub_.failed.empty() || !hub_.finished.empty()) [[unlikely]]
         settle_endings();
     hub_.inbox.begin(burst);

@@ -148,8 +148,7 @@ Result<> Pool::grow()
     if (added <= 0)
         return eal_shortage(added < 0 ? -added : ENOMEM);
     WEFT_POISON(unused_.data(), length);
-    // With one alignment for all blocks, their busiest lines would crowd into half the cache's
-    // sets.
+    // All aligned alike, the blocks' busiest lines would crowd into half of the cache's sets.
     unused_ = unused_.subspan(std::min(length + 2 * cache_line, unused_.size()));
     return {};
 }
