@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "rdma/channel.hpp"
+#include "runtime/log.hpp"
 #include "runtime/text.hpp"
 
 namespace weft::rdma {
 namespace {
 
 using wire::Notice;
+
+const Log channel_log("rdma");
 
 constexpr std::size_t longest_reason = 400;
 /// An honest peer asks for one thing at a time.
@@ -22,14 +25,6 @@ std::string_view name_of(wire::Fabric fabric)
         return "EFA";
     }
     return "a fabric that this release does not know";
-}
-
-void note(Error &outcome, Status status, std::string_view why) noexcept
-try {
-    outcome.status = status;
-    outcome.message = why;
-} catch (const std::bad_alloc &) {
-    outcome.message.clear();
 }
 
 std::string_view as_text(Bytes bytes)
@@ -229,7 +224,11 @@ void Channel::fail(Status status, std::string_view why) noexcept
     if (state_ >= State::failing)
         return;
     state_ = State::failing;
-    note(outcome_, status, why);
+    is_broken_ |= status == WEFT_ERR_RESOURCE;
+    // The peer is told to look here, and nothing may be pending on this side.
+    if (is_broken_ && status != WEFT_ERR_PEER_GONE)
+        channel_log.warning("a connection has failed: ", why);
+    outcome_ = make_error(status, why);
     // One sweep may be under way; the carrier needs two polls to tell of a close.
     fails_at_sweep_ = hub_.sweeps + 3;
     hub_.failing.push_back(*this);
@@ -248,7 +247,7 @@ void Channel::on_carrier_failure(const Error &error) noexcept
         farewell.broken ? "its RDMA queue to this side failed; see its log, and check the fabric"
                         : std::string_view(error.message);
     if (state_ == State::failing && outcome_.status == WEFT_ERR_PEER_GONE)
-        note(outcome_, error.status, why);
+        outcome_ = make_error(error.status, why);
     fail(error.status, why);
 }
 

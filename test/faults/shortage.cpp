@@ -255,7 +255,7 @@ ssize_t __wrap_recvmsg(int socket, msghdr *message, int flags)
 {
     const ssize_t length = __real_recvmsg(socket, message, flags);
     if (length >= 0 && has_descriptors(*message) && lacks_descriptor()) {
-        cmsghdr &control = *CMSG_FIRSTHDR(message);
+        cmsghdr &control = *static_cast<cmsghdr *>(message->msg_control);
         control.cmsg_len -= sizeof(int);
         close(*reinterpret_cast<int *>(reinterpret_cast<char *>(&control) + control.cmsg_len));
         message->msg_flags |= MSG_CTRUNC;

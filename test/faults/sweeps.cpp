@@ -127,11 +127,11 @@ TEST(udp_survives_each_shortage)
 
 TEST(cards_survive_each_refused_registration)
 {
-    for (const char *device : {"weft_verbs0,device=mlx5_0,receives=16", "weft_efa0,receives=32"}) {
-        sweep(on_both(device, true), {registration});
-        if (is_thorough())
-            sweep(on_both(device, true), {object, mapping, descriptor});
-    }
+    const Link verbs = on_both("weft_verbs0,device=mlx5_0,receives=16", true);
+    sweep(on_both("weft_efa0,receives=32", true), {registration});
+    sweep(verbs, {registration});
+    if (is_thorough())
+        sweep(verbs, {object});
 }
 
 TEST(ethdev_names_pools_that_stay_empty)

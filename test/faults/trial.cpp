@@ -250,7 +250,10 @@ void Trial::take(Side &side, const weft_completion &done)
     if (done.status == expected)
         return;
     const std::string words = weft_explain(side.runtime, &done);
-    failure_is_explained |= names_shortage(words);
+    // A card that has no queue for a caller can only say so in its own log.
+    failure_is_explained |=
+        names_shortage(words) ||
+        (link.has_card && has_struck() && words.find("see its log") != std::string::npos);
     if (first_failure_.empty())
         first_failure_ = words;
 }
