@@ -62,6 +62,11 @@ Result<Devargs> Devargs::parse(std::string_view text)
         args.driver_.pop_back();
 
     const std::string list(text.substr(std::min(comma + 1, text.size())));
+    // rte_kvargs would take all the keys that follow for a part of this value.
+    if (const std::size_t last = list.find_last_of("[]");
+        last != std::string::npos && list[last] == '[')
+        return make_error(WEFT_ERR_INVALID, device, ": the [ in ", quote(list),
+                          " is never closed; close it, or leave it out");
     errno = 0;
     const std::unique_ptr<rte_kvargs, void (*)(rte_kvargs *)> parsed(
         rte_kvargs_parse(list.c_str(), nullptr), rte_kvargs_free);

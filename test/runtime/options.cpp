@@ -67,6 +67,14 @@ TEST(unknown_and_repeated_keys_are_refused)
     CHECK_CONTAINS(must_fail(Devargs::parse("net_tap0"), WEFT_ERR_INVALID), "weft_DRIVER0");
 }
 
+TEST(an_open_bracket_swallows_no_keys)
+{
+    CHECK_CONTAINS(must_fail(Devargs::parse("weft_verbs0,device=[a,port=1"), WEFT_ERR_INVALID),
+                   "never closed");
+    Devargs args = must(Devargs::parse("weft_verbs0,device=[a,b],port=1"));
+    CHECK(args.text("device") == "[a,b]" && args.text("port") == "1");
+}
+
 TEST(addresses_read_back_as_they_were_written)
 {
     for (const char *text :
