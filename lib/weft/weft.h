@@ -208,23 +208,25 @@ WEFT_API weft_status weft_cq_close(weft_cq *cq);
 #define WEFT_FENCE (1U << 7)     /**< Starts once all earlier ones to this peer have completed. */
 #define WEFT_ARRIVED (1U << 8)   /**< Send: completes once the peer has taken it off the link. */
 #define WEFT_DELIVERED (1U << 9) /**< Send: completes once it is in a receive's buffer. */
-#define WEFT_READ (1U << 10)   /**< Completion: of a read or a fetching atomic. Region: a right. */
-#define WEFT_WRITE (1U << 11)  /**< Completion: of a write or a plain atomic. Region: a right. */
-#define WEFT_ATOMIC (1U << 12) /**< Completion: of an atomic. */
-#define WEFT_REMOTE (1U << 13) /**< Completion: of a peer's write or atomic with WEFT_DATA. */
-#define WEFT_MULTI (1U << 14)  /**< Completion: of one message in a multi-receive buffer. */
+#define WEFT_ATOMIC (1U << 12)   /**< Completion: of an atomic. */
+#define WEFT_REMOTE (1U << 13)   /**< Completion: of a peer's write or atomic with WEFT_DATA. */
+#define WEFT_MULTI (1U << 14)    /**< Completion: of one message in a multi-receive buffer. */
 #define WEFT_RELEASED (1U << 15) /**< Completion: a multi-receive buffer is yours again. */
 #define WEFT_CLAIM (1U << 16)    /**< Peek: hide it from all else. Completion: `message` is set. */
-#define WEFT_PEER_EVENT (1U << 17) /**< Completion: `peer` has failed. Endpoint: report that. */
-#define WEFT_AT_ONCE (1U << 18) /**< If it is done within the call: WEFT_OK, and no completion. */
-#define WEFT_MAIL (1U << 19)    /**< Completion: of weft_mailbox_post (lcores.h). */
+#define WEFT_AT_ONCE (1U << 18)  /**< If it is done within the call: WEFT_OK, and no completion. */
+#define WEFT_MAIL (1U << 19)     /**< Completion: of weft_mailbox_post (lcores.h). */
 #define WEFT_COLLECTIVE (1U << 20) /**< Completion: of an operation of collective.h. */
 #define WEFT_CONNECTION (1U << 21) /**< Completion: an event of connection.h. */
 
+/* Flags that also open something. They are as wide as its options, so that `&= ~FLAG` is safe. */
+#define WEFT_READ                                                                                  \
+    (1ULL << 10)                /**< Completion: of a read or a fetching atomic. Region: a right.  \
+                                 */
+#define WEFT_WRITE (1ULL << 11) /**< Completion: of a write or a plain atomic. Region: a right. */
+#define WEFT_PEER_EVENT (1ULL << 17) /**< Completion: `peer` has failed. Endpoint: report that. */
+
 /* Flags that only open something. They leave the low 32 bits to operations and completions. */
-#define WEFT_BACKGROUND                                                                            \
-    (1ULL << 32)                      /**< Worker: a thread runs it while it is not being polled.  \
-                                       */
+#define WEFT_BACKGROUND (1ULL << 32)  /**< Worker: a thread runs it while no one polls it. */
 #define WEFT_THREAD_SAFE (1ULL << 33) /**< Worker: any threads may use it at once. */
 #define WEFT_DATAGRAM (1ULL << 34)    /**< Endpoint: each message is one packet, and may be lost. */
 #define WEFT_OWN_NUMBER (1ULL << 35)  /**< Endpoint: take the given number. */

@@ -218,7 +218,7 @@ TEST(a_region_allows_only_its_rights)
     with_target(64, {.flags = 0}, [](Pair &pair, Exposed &, const Remote &at) {
         expect_refusals(pair, at, 8, WEFT_ERR_RIGHTS, "WEFT_WRITE");
     });
-    for (const std::uint32_t right : {WEFT_READ, WEFT_WRITE}) {
+    for (const std::uint64_t right : {WEFT_READ, WEFT_WRITE}) {
         with_target(64, {.flags = right}, [right](Pair &pair, Exposed &target, const Remote &at) {
             const auto needs = [&](std::uint32_t rights, Posted posted) {
                 CHECK(posted);

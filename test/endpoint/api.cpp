@@ -276,3 +276,9 @@ TEST(one_endpoint_matches_local_and_network_peers_in_one_order)
         CHECK_EQ(std::string(must(server.path(done.other())).driver), from == 0 ? "shm" : "udp");
     }
 }
+
+TEST(clearing_one_flag_of_options_leaves_the_others)
+{
+    for (const std::uint64_t kept : {~WEFT_READ, ~WEFT_WRITE, ~WEFT_PEER_EVENT})
+        CHECK((kept & WEFT_OWN_KEY) != 0);
+}
