@@ -19,10 +19,17 @@ weft_status peek(Endpoint &self, const weft_recv_op &op, std::uint64_t flags)
 {
     // Receives that have ended come first, and messages that have arrived are seen.
     self.receive.queue->collect();
+    if (!self.receive.queue->held.make_room())
+        return WEFT_AGAIN;
     weft_recv_op look = op;
     look.flags = (flags & (FI_CLAIM | FI_DISCARD)) != 0 ? WEFT_CLAIM : 0;
+    // Memory comes first: a claim cannot be taken back.
+    const bool keeps = (flags & (FI_CLAIM | FI_DISCARD)) == FI_CLAIM;
+    const bool is_new = keeps && self.claimed.try_emplace(op.context).second;
     weft_completion found{};
     found.status = weft_peek(self.endpoint, &look, &found);
+    if (is_new && found.status != WEFT_OK)
+        self.claimed.erase(op.context);
     if (found.status == WEFT_ERR_NOT_FOUND) {
         found.tag = op.tag;
         found.peer = op.peer;
@@ -30,7 +37,7 @@ weft_status peek(Endpoint &self, const weft_recv_op &op, std::uint64_t flags)
         return found.status;
     } else if ((flags & FI_DISCARD) != 0) {
         weft_discard(self.endpoint, found.message);
-    } else if ((flags & FI_CLAIM) != 0) {
+    } else if (keeps) {
         self.claimed[op.context] = found;
     }
     report(self, op, found);
@@ -39,6 +46,8 @@ weft_status peek(Endpoint &self, const weft_recv_op &op, std::uint64_t flags)
 
 weft_status take_claimed(Endpoint &self, const weft_recv_op &op, std::uint64_t flags)
 {
+    if (!self.receive.queue->held.make_room())
+        return WEFT_AGAIN;
     const auto claim = self.claimed.find(op.context);
     // No message has the handle 0, so Weft refuses it.
     const weft_completion found = claim != self.claimed.end() ? claim->second : weft_completion{};

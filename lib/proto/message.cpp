@@ -24,11 +24,9 @@ namespace {
     receive.arrived = stashed;
 }
 
-[[gnu::cold, gnu::noinline]] void fail_for_memory(Connection &connection) noexcept
-try {
+[[gnu::cold, gnu::noinline]] void fail_for_memory(Connection &connection)
+{
     fail(connection, connection.engine.shortage());
-} catch (const std::bad_alloc &) {
-    fail(connection, {WEFT_ERR_RESOURCE, {}}); // Without the words.
 }
 
 } // namespace

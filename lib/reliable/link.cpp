@@ -3,7 +3,9 @@
 
 #include "reliable/datagrams.hpp"
 #include "reliable/handshake.hpp"
+#include "runtime/log.hpp"
 #include "runtime/round.hpp"
+#include "runtime/unwinding.hpp"
 
 namespace weft::reliable {
 namespace {
@@ -75,6 +77,7 @@ private:
     Backoff naps_;
     /// A socket that only listens is read once a tick: a system call would slow the other links.
     bool dozing_ = false;
+    bool has_warned_ = false;
     std::array<Arrival, 64> arrivals_;
 };
 
@@ -117,6 +120,13 @@ try {
         on_greeting(arrival.bytes, arrival.path);
     else
         on_datagram(arrival.bytes, arrival.path, now);
+} catch (const OutOfDescriptors &) {
+    has_warned_ =
+        has_warned_ || if_memory_allows([] {
+            Log("reliable")
+                .warning("new peers are turned away for lack of descriptors; raise ulimit -n");
+        });
+    ++hub_.counters.dropped.no_buffer;
 } catch (const std::bad_alloc &) {
     // As good as lost on the way. The others of its burst may have been acknowledged already.
     ++hub_.counters.dropped.no_buffer;
