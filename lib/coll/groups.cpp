@@ -122,7 +122,7 @@ void Groups::run() noexcept
     std::erase_if(groups_, [](const auto &entry) { return !entry.second->advance(); });
     for (auto owed = owed_.begin(); owed != owed_.end();) {
         const auto [peer, id] = *owed;
-        const Ending &ending = *endings_.at(id);
+        const Ending &ending = endings_.at(id).value();
         const Label notice = {peer, Tag{id, true, ending.from}.encode(),
                               std::bit_cast<std::uint64_t>(ending.cause)};
         const bool can_go = is_connected(peer);

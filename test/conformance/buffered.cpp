@@ -138,9 +138,9 @@ TEST(an_endpoint_that_lends_takes_no_receives)
 TEST(endpoints_that_lend_through_one_queue_cannot_take_each_others_messages)
 {
     Pair pair({}, {.shares_worker = true});
-    CompletionQueue queue = must(pair.b.worker->open_queue());
+    CompletionQueue queue = must(pair.b.worker.value().open_queue());
     const EndpointOptions options = {
-        .worker = &*pair.b.worker, .recv_queue = &queue, .lend_limit = 100};
+        .worker = &pair.b.worker.value(), .recv_queue = &queue, .lend_limit = 100};
     Endpoint lenders[] = {must(pair.b.runtime.open_endpoint(options)),
                           must(pair.b.runtime.open_endpoint(options))};
     Completion lent[2];

@@ -156,7 +156,7 @@ TEST(a_peek_that_names_a_peer_fails_with_it_once_its_messages_are_taken)
     // Only the peeks are waiting for it.
     pair.a.paused = true;
     CHECK_EQ(peek_until_it_fails(), WEFT_ERR_PEER_GONE);
-    CHECK_EQ(must(pair.b.endpoint.peek({.from = pair.to_a, .tag = 1}))->length, 100U);
+    CHECK_EQ(must(pair.b.endpoint.peek({.from = pair.to_a, .tag = 1})).value().length, 100U);
     CHECK(!must(pair.b.endpoint.peek({.tag = 2})));
     CHECK(!must(pair.b.endpoint.peek({.from = pair.to_a, .tag = 2}))); // It connects afresh.
 

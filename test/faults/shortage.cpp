@@ -254,7 +254,7 @@ decltype(munmap) __real_munmap;
 ssize_t __wrap_recvmsg(int socket, msghdr *message, int flags)
 {
     const ssize_t length = __real_recvmsg(socket, message, flags);
-    if (length >= 0 && has_descriptors(*message) && lacks_descriptor()) {
+    if (length >= 0 && message->msg_control && has_descriptors(*message) && lacks_descriptor()) {
         cmsghdr &control = *static_cast<cmsghdr *>(message->msg_control);
         control.cmsg_len -= sizeof(int);
         close(*reinterpret_cast<int *>(reinterpret_cast<char *>(&control) + control.cmsg_len));

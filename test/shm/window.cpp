@@ -239,14 +239,12 @@ TEST(a_listing_that_points_outside_the_pool_is_not_followed)
 
 TEST(a_region_that_is_struck_off_just_before_the_visit_is_announced_is_not_entered)
 {
-    ListedRegion region;
     // The announcement faults, which gives the owner its moment.
-    static ListedRegion *racing;
-    racing = &region;
+    static ListedRegion region;
     struct sigaction strike{};
     strike.sa_handler = [](int) {
-        racing->entry.name = 0;
-        mprotect(racing->page.bytes().data(), 1, PROT_READ | PROT_WRITE);
+        region.entry.name = 0;
+        mprotect(region.page.bytes().data(), 1, PROT_READ | PROT_WRITE);
     };
     struct sigaction usual{};
     sigaction(SIGSEGV, &strike, &usual);
