@@ -85,7 +85,7 @@ Connection::~Connection()
 
 Result<std::unique_ptr<Connection>> Connection::create(Link &link, const Identity &identity,
                                                        ContextId local, const Address &remote,
-                                                       unsigned doorbell_bit)
+                                                       std::uint64_t serial)
 {
     Result<Descriptor> file =
         create_memory_file("weft-ring", outbox_size(identity.options.ring_size));
@@ -96,7 +96,8 @@ Result<std::unique_ptr<Connection>> Connection::create(Link &link, const Identit
         return outbox.error();
     std::unique_ptr<Connection> connection(
         new Connection(link, identity, local, remote, std::move(*file), std::move(*outbox)));
-    connection->polled.doorbell_bit = doorbell_bit;
+    connection->serial_ = serial;
+    connection->polled.doorbell_bit = serial % doorbell_bits;
     return connection;
 }
 
@@ -143,6 +144,7 @@ int Connection::greet(const Descriptor &over) const
     hello.has_process = static_cast<bool>(identity_.own_process);
     hello.has_pool = trusted && setup.shared_pool.file();
     hello.incarnation = identity_.incarnation;
+    hello.serial = serial_;
     if (trusted && identity_.options.kernel_copies)
         hello.probe_address = address_of(&identity_.incarnation);
     if (hello.has_pool)
@@ -202,7 +204,7 @@ Result<> Connection::answer(Descriptor &accepted)
 
 void Connection::establish(Greeting greeting)
 {
-    const Hello &hello = greeting.hello;
+    const Hello &hello = heard_ = greeting.hello;
     const bool trusted = is_trusted(greeting.sender);
     if (!process)
         process = std::move(greeting.process);

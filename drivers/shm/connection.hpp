@@ -53,7 +53,7 @@ class Connection final : public Channel, public ListNode<Connection> {
 public:
     static Result<std::unique_ptr<Connection>> create(Link &link, const Identity &identity,
                                                       ContextId local, const Address &remote,
-                                                      unsigned doorbell_bit);
+                                                      std::uint64_t serial);
     ~Connection();
 
     void shut_down() override;
@@ -75,6 +75,13 @@ public:
     Error departure() const;
 
     bool has_greeted() const { return static_cast<bool>(socket); }
+
+    /// Whether the peer made its end of this connection after that of the other hello.
+    bool is_later_than(const Hello &other) const
+    {
+        return is_established() && heard_.incarnation == other.incarnation &&
+               heard_.serial > other.serial;
+    }
 
     const ContextId local;
     const Address remote;
@@ -100,6 +107,8 @@ private:
     Link &link_;
     const Identity &identity_;
     Descriptor outbox_file_; ///< Until the peer has it.
+    std::uint64_t serial_ = 0;
+    Hello heard_;
     pid_t peer_process_ = 0;
 };
 

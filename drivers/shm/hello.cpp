@@ -10,7 +10,7 @@ namespace {
 constexpr std::uint32_t magic = 0x6d687357; // "Wshm"
 constexpr std::uint16_t version = 1;
 constexpr std::uint64_t features = 0;
-constexpr std::size_t fields_size = 64;
+constexpr std::size_t fields_size = 72;
 
 std::vector<std::byte> statement(Bytes fields, uid_t sender)
 {
@@ -26,7 +26,7 @@ std::vector<std::byte> encode(const Hello &hello, const JobKey &key, uid_t sende
     std::vector<std::byte> bytes(fields_size + sizeof(JobKey::Proof));
     wire::Writer out(bytes.data());
     out.put(magic, version, version, hello.verdict, hello.doorbell_bit, hello.has_process,
-            hello.has_pool, features, hello.incarnation, hello.probe_address, hello.pool_address,
+            hello.has_pool, features, hello.incarnation, hello.serial, hello.probe_address, hello.pool_address,
             hello.from.ip, hello.from.port, hello.from.context);
     if (key.is_set() && hello.verdict == Verdict::welcome)
         out.put(key.prove(statement(Bytes(bytes).first(fields_size), sender)));
@@ -54,6 +54,7 @@ Result<Hello> decode(Bytes bytes, const JobKey &key, uid_t sender)
     hello.has_pool = in.get<std::uint8_t>() != 0;
     in.get<std::uint64_t>(); // No feature is defined, and unknown ones are ignored.
     hello.incarnation = in.get<std::uint64_t>();
+    hello.serial = in.get<std::uint64_t>();
     hello.probe_address = in.get<std::uint64_t>();
     hello.pool_address = in.get<std::uint64_t>();
     hello.from.ip = in.get<Ip>();

@@ -2,8 +2,9 @@
 // The one message that each side of a connection sends over its socket.
 //
 //   magic (4)  oldest version (2)  newest version (2)  verdict (1)  doorbell bit (1)
-//   has process (1)  has pool (1)  features (8)  incarnation (8)  its address (8)  pool address (8)
-//   IP (16)  port (2)  context (2)  proof of the job key (16)
+//   has process (1)  has pool (1)  features (8)  incarnation (8)  serial (8)
+//   the incarnation's address (8)  pool address (8)  IP (16)  port (2)  context (2)
+//   proof of the job key (16)
 //
 // With it come the descriptors: outbox, doorbell, and if it says so a pidfd, and the shared pool
 // with the directory of its regions. A refusal has none. The fields up to the verdict stay the same
@@ -24,6 +25,7 @@ struct Hello {
     bool has_process = false;
     bool has_pool = false;
     std::uint64_t incarnation = 0;
+    std::uint64_t serial = 0; ///< Of the connection, among those of that incarnation.
     /// Where the incarnation lies in the sender's memory, for probing. 0: make no kernel copies.
     std::uint64_t probe_address = 0;
     std::uint64_t pool_address = 0;

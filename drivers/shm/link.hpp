@@ -83,7 +83,7 @@ private:
     Descriptor port_; ///< Bound and never listening: it keeps the port ours.
     Descriptor epoll_;
     Mapping doorbell_;
-    unsigned next_doorbell_bit_ = 0;
+    std::uint64_t next_serial_ = 0;
     std::map<ContextId, Descriptor> listeners_;
     std::vector<Caller> callers_;
     bool accept_again_ = false; ///< A listener reports each call once, and some were left.

@@ -35,8 +35,7 @@ void Link::stop_listening(ContextId context)
 
 Result<std::unique_ptr<Connection>> Link::create(ContextId local, const Address &remote)
 {
-    return Connection::create(*this, identity_, local, remote,
-                              next_doorbell_bit_++ % doorbell_bits);
+    return Connection::create(*this, identity_, local, remote, next_serial_++);
 }
 
 Result<link::ChannelPtr> Link::connect(ContextId local, const Address &remote)
@@ -168,8 +167,11 @@ Result<> Link::admit(Caller &caller, Greeting greeting)
         return !connection->is_established() && connection->is_partner(greeting.inbox);
     };
     // If the one that we dialled is there and the caller is not, the caller was its last run.
-    const bool superseded = connection && connection->has_greeted() && connection->outcome &&
-                            has_left(caller.socket.get(), greeting.process.get()) && !is_ours();
+    // If it has left both, only its own count tells which came first.
+    const bool superseded =
+        connection && connection->has_greeted() &&
+        (connection->outcome ? has_left(caller.socket.get(), greeting.process.get()) && !is_ours()
+                             : connection->is_later_than(greeting.hello));
     Connection *successor = superseded ? std::exchange(connection, nullptr) : nullptr;
     if (connection && connection->is_established()) {
         // The peer has started again. Its last run is drained and reported before this one starts.

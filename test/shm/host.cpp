@@ -287,6 +287,32 @@ TEST(what_came_over_abandoned_connections_is_received_in_order)
     }
 }
 
+TEST(abandoned_connections_keep_their_order_whichever_side_dialled)
+{
+    for (const int dialled_by_receiver : {0, 1, 2}) {
+        Pair pair({.engine = ",peer_timeout=50ms"}, {});
+        pair.b.paused = true;
+        std::uint64_t sent = 0;
+        for (int abandoned = 0; abandoned < 3; ++abandoned) {
+            if (abandoned == dialled_by_receiver) {
+                pair.b.send(pair.to_a, {}, {.tag = 1, .flags = WEFT_QUIET});
+                pair.a.recv({}, {.tag = 1});
+                pair.a.expect();
+            }
+            pair.a.recv({}, {.from = pair.to_b});
+            for (int count = 0; count < 100; ++count)
+                pair.a.send(pair.to_b, {}, {.tag = sent++, .flags = WEFT_QUIET});
+            pair.a.expect(WEFT_ERR_PEER_GONE);
+        }
+
+        pair.b.paused = false;
+        for (std::uint64_t tag = 0; tag < sent; ++tag) {
+            pair.b.recv({}, {.ignore = ~0ULL});
+            CHECK_EQ(pair.b.expect().tag, tag);
+        }
+    }
+}
+
 TEST(a_departed_peer_is_heard_even_behind_a_crowd_of_callers)
 {
     Node server(1);

@@ -71,6 +71,7 @@ TEST(the_hello_is_as_recorded)
                          .has_process = true,
                          .has_pool = true,
                          .incarnation = 0x11,
+                         .serial = 0x44,
                          .probe_address = 0x22,
                          .pool_address = 0x33,
                          .from = {{}, Ip::loopback(), 7400, ContextId{2}}};
