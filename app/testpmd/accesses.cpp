@@ -18,7 +18,8 @@ Accesses::Accesses(Session &session, const Test &test, bool separate)
       quiet_(test.op == Op::write && test.size <= largest_inject),
       flags_((quiet_ ? WEFT_INJECT | WEFT_QUIET : 0) |
              (test.handling == Handling::none ? WEFT_AT_ONCE : 0)),
-      stamped_(is_stamped(test)), slots_(separate ? window_ : 1), completions_(2 * window_)
+      stamped_(is_stamped(test)), slots_(separate ? window_ : 1), fetches_(slots_),
+      completions_(2 * window_)
 {
 }
 
@@ -79,6 +80,17 @@ bool Accesses::await_signal()
     return true;
 }
 
+weft::Status Accesses::post_checked_fetch(const weft::Remote &at, std::uint32_t flags)
+{
+    // Room in the window does not prove it free: completions may come out of order.
+    Fetch &fetch = fetches_[out_.slot];
+    if (fetch.busy)
+        return WEFT_AGAIN;
+    const weft::Status status = post_fetch(at, {.context = &fetch, .flags = flags});
+    fetch = {out_.serial, status >= 0};
+    return status;
+}
+
 bool Accesses::handle(const weft::Completion &done)
 {
     if (!done.ok()) {
@@ -92,22 +104,23 @@ bool Accesses::handle(const weft::Completion &done)
     pending_ -= done.is(WEFT_REMOTE) ? 0U : 1U;
     if (done.is(WEFT_REMOTE | WEFT_READ)) {
         errors_ += brought_right_bytes(done) ? 0U : 1U;
-        checked_.step(slots_);
+        ++checked_;
     }
     return true;
 }
 
-// All of a test's accesses take the same way, and so end in order.
 bool Accesses::brought_right_bytes(const weft::Completion &done)
 {
     if (done.is(WEFT_REMOTE))
-        return done.data == checked_.serial &&
-               payload_holds(test_.handling, slot_of(region_, checked_.slot), done.data);
+        return payload_holds(test_.handling, slot_of(region_, done.data % slots_), done.data);
 
-    const std::span<std::byte> local = slot_of(local_, checked_.slot);
+    const auto slot =
+        static_cast<std::size_t>(static_cast<Fetch *>(done.context) - fetches_.data());
+    const std::span<std::byte> local = slot_of(local_, slot);
+    fetches_[slot].busy = false;
     const bool right = test_.op == Op::read
-                           ? payload_holds(test_.handling, local, checked_.slot)
-                           : std::memcmp(local.data(), &checked_.serial, local.size()) == 0;
+                           ? payload_holds(test_.handling, local, slot)
+                           : std::memcmp(local.data(), &fetches_[slot].serial, local.size()) == 0;
     // Or the next lap would pass without a byte having moved.
     if (test_.handling == Handling::verify)
         std::ranges::fill(local, std::byte{0xff});

@@ -107,6 +107,11 @@ private:
         }
     };
 
+    struct Fetch {
+        std::uint64_t serial = 0;
+        bool busy = false;
+    };
+
     Accesses(Session &session, const Test &test, bool separate);
 
     std::span<std::byte> slot_of(std::span<std::byte> memory, std::size_t slot) const
@@ -119,12 +124,9 @@ private:
         const std::span<std::byte> local = slot_of(local_, out_.slot);
         const weft::Remote at{peer_, peers_key_,
                               test_.op == Op::fadd ? 0 : out_.slot * slot_stride(test_.size)};
-        if (test_.op == Op::fadd)
-            return test_.size == 4 ? add_one<std::uint32_t>(at, local, flags)
-                                   : add_one<std::uint64_t>(at, local, flags);
-        if (test_.op == Op::read)
-            return endpoint_->read(at, local, {.flags = flags}).status;
-
+        if (fetches())
+            return test_.handling == Handling::none ? post_fetch(at, {.flags = flags})
+                                                    : post_checked_fetch(at, flags);
         if (is_watched()) [[unlikely]] {
             write_payload(test_.handling, local, out_.serial);
             return endpoint_->write(at, local, {.data = out_.serial, .flags = flags}).status;
@@ -134,21 +136,32 @@ private:
         return endpoint_->write(at, local, {.flags = flags}).status;
     }
 
+    weft::Status post_fetch(const weft::Remote &at, const weft::AccessOptions &options)
+    {
+        const std::span<std::byte> local = slot_of(local_, out_.slot);
+        if (test_.op == Op::read)
+            return endpoint_->read(at, local, options).status;
+        return test_.size == 4 ? add_one<std::uint32_t>(at, local, options)
+                               : add_one<std::uint64_t>(at, local, options);
+    }
+    weft::Status post_checked_fetch(const weft::Remote &at, std::uint32_t flags);
+
     template <typename Word>
-    weft::Status add_one(const weft::Remote &at, std::span<std::byte> old, std::uint32_t flags)
+    weft::Status add_one(const weft::Remote &at, std::span<std::byte> old,
+                         const weft::AccessOptions &options)
     {
         const Word one = 1;
         return endpoint_
             ->atomic<Word>(at, WEFT_OP_SUM,
                            {.operand = &one, .result = reinterpret_cast<Word *>(old.data())},
-                           {.flags = flags})
+                           options)
             .status;
     }
 
     bool has_come() const
     {
         if (is_watched()) [[unlikely]]
-            return checked_.serial > in_.serial;
+            return checked_ > in_.serial;
         return std::atomic_ref(slot_of(region_, in_.slot).back()).load(std::memory_order_acquire) ==
                std::byte{in_.lap};
     }
@@ -174,7 +187,8 @@ private:
     weft::Key peers_key_{};
     Position out_;
     Position in_;
-    Position checked_;
+    std::uint64_t checked_ = 0;
+    std::vector<Fetch> fetches_; ///< By slot.
     std::size_t pending_ = 0;
     bool signalled_ = false;
     std::vector<weft::Completion> completions_;

@@ -5,6 +5,7 @@
 #include "text.hpp"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -94,6 +95,17 @@ weft::Result<> Child::wait()
                                    ? "was killed by signal " + std::to_string(WTERMSIG(status))
                                    : "exited with status " + std::to_string(WEXITSTATUS(status));
     return weft::Error{WEFT_ERR_PEER_GONE, error.empty() ? "a child process " + ending : error};
+}
+
+weft::Error Child::explain(weft::Error own)
+{
+    constexpr int patience_ms = 1000;
+    pollfd ending{pipe_ ? fileno(pipe_.get()) : -1, POLLIN, 0};
+    if (own.status != WEFT_ERR_PEER_GONE || !pipe_ || poll(&ending, 1, patience_ms) != 1)
+        return own;
+    if (const weft::Result<> ended = wait(); !ended)
+        own.message += " (the other side: " + ended.error().message + ")";
+    return own;
 }
 
 } // namespace testpmd

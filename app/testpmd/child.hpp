@@ -30,6 +30,8 @@ public:
     weft::Result<std::string> hear();
     /// How its body ended.
     weft::Result<> wait();
+    /// The parent's own error, with the child's if that is about to end with one.
+    weft::Error explain(weft::Error own);
 
 private:
     struct Close {

@@ -25,13 +25,24 @@ Answer Connector::await_answer()
 
 weft::Result<> Connector::greet()
 {
-    const Answer answer = ask(Greeting());
+    if (weft::Result<> delivered = session_.deliver_control(encode_order(Greeting())); !delivered)
+        return delivered;
+    // One that polls is never taken for dead, so it could be awaited for ever.
+    const weft::Result<Session::Heard> heard = session_.poll_control(std::chrono::seconds(5));
+    if (!heard)
+        return heard.error();
+    const Session::Heard &message = *heard;
+    if (!message)
+        return weft::Error{WEFT_ERR_BUSY, "the peer does not answer; it serves another run, or is "
+                                          "not weft-testpmd --listen"};
+    const Answer answer = decode_answer(*message);
     return answer ? weft::Result<>() : answer.error();
 }
 
 weft::Result<Run> Connector::start(const Test &test, const Options &options)
 {
-    if (const weft::Result<> greeted = greet(); !greeted)
+    // The listener forgets the last test.
+    if (const Answer greeted = ask(Greeting()); !greeted)
         return greeted.error();
     const weft::Result<weft::Path> path = session_.endpoint().path(session_.peer());
     if (!path)

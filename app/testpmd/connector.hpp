@@ -12,7 +12,7 @@ class Connector {
 public:
     explicit Connector(Session &session) : session_(session) {}
 
-    /// Returns once the listener has answered, and has forgotten the last test.
+    /// First of all. Returns once the listener has answered.
     weft::Result<> greet();
     /// The run is good until the next one starts.
     weft::Result<Run> start(const Test &test, const Options &options);

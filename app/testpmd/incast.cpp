@@ -89,7 +89,8 @@ weft::Result<Drill> prepare(Member &member, const Test &test)
 {
     if (test.procs < 2)
         return invalid("an incast needs a sender; give --procs 2 or more");
-    const std::size_t slots = std::clamp<std::size_t>(most_bytes / (test.size + 1), 1, most_slots);
+    const std::size_t slots =
+        std::clamp<std::size_t>(most_bytes / std::max<std::size_t>(test.size, 1), 1, most_slots);
     const auto memory = member.allocate(slots * test.size, test);
     if (!memory)
         return memory.error();

@@ -87,7 +87,7 @@ weft::Result<> run_pair(const Options &options, const std::deque<Statement> &fil
     if (!address)
         return address.error();
     const weft::Result<> conducted = conduct(*runtime, *address, options, file);
-    return conducted ? child->wait() : conducted;
+    return conducted ? child->wait() : child->explain(conducted.error());
 }
 
 weft::Result<> play_member(const Options &options, const Cores &cores, std::size_t rank,

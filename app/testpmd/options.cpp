@@ -90,10 +90,18 @@ Outcome set_pool(Options &options, const Given & /*given*/)
 }
 
 /// Verifying touches the data too, so it wins.
+void switch_handling(Options &options, Handling handling, bool on)
+{
+    (handling == Handling::touch ? options.touches : options.verifies) = on;
+    options.test.handling = options.touches ? Handling::touch : Handling::none;
+    if (options.verifies)
+        options.test.handling = Handling::verify;
+}
+
 template <Handling handling>
 Outcome set_handling(Options &options, const Given & /*given*/)
 {
-    options.test.handling = std::max(options.test.handling, handling);
+    switch_handling(options, handling, true);
     return {};
 }
 
@@ -231,18 +239,15 @@ Outcome check_mode(const Options &options)
     return {};
 }
 
-Outcome set_switch(Test &test, const std::string &setting, const Given &given)
+Outcome set_switch(Options &options, const std::string &setting, const Given &given)
 {
     if (given.value != "on" && given.value != "off")
         return invalid(given.name + " cannot be " + quote(given.value) + "; give on or off");
     const bool on = given.value == "on";
-    const Handling handling = setting == "touch" ? Handling::touch : Handling::verify;
     if (setting == "pool")
-        test.pool = on;
-    else if (on)
-        test.handling = std::max(test.handling, handling);
-    else if (test.handling == handling)
-        test.handling = Handling::none;
+        options.test.pool = on;
+    else
+        switch_handling(options, setting == "touch" ? Handling::touch : Handling::verify, on);
     return {};
 }
 
@@ -258,7 +263,7 @@ weft::Result<> change_setting(Options &options, const std::string &setting, std:
         return {};
     }
     const Option *const option = std::ranges::find(known_options, "--" + setting, &Option::name);
-    return option->value.empty() ? set_switch(options.test, setting, given)
+    return option->value.empty() ? set_switch(options, setting, given)
                                  : option->apply(options, given);
 }
 

@@ -22,6 +22,8 @@ struct Options {
     std::vector<std::uint64_t> sizes = {8,         64,        256,        kibi, 4 * kibi,
                                         16 * kibi, 64 * kibi, 256 * kibi, mebi, 4 * mebi};
     std::optional<std::uint64_t> count;
+    bool touches = false; ///< With the next, what `test.handling` comes from.
+    bool verifies = false;
     Format format = Format::table;
     bool histogram = false;
     Seconds stats_period = {};

@@ -83,7 +83,11 @@ std::optional<Measurement> Run::take_period(Seconds period)
 {
     const Clock::time_point now = Clock::now();
     const Seconds passed = now - period_start_;
-    if (period == Seconds::zero() || passed < period || period_.count == 0)
+    if (period == Seconds::zero()) {
+        period_ = blank_like(period_);
+        period_start_ = now;
+    }
+    if (passed < period || period_.count == 0)
         return std::nullopt;
     const Seconds late(std::fmod(passed.count(), period.count()));
     period_start_ = now - std::chrono::duration_cast<Clock::duration>(late);

@@ -55,6 +55,16 @@ weft::Result<> Session::send_control(std::string_view message)
     });
 }
 
+weft::Result<> Session::deliver_control(std::string_view message)
+{
+    const weft::SendOptions options = {.tag = control_tag, .flags = WEFT_ARRIVED};
+    if (auto sent = post([&] { return endpoint_.send(peer_, std::span(message), options); }); !sent)
+        return sent;
+    weft::Completion done;
+    endpoint_.wait({&done, 1});
+    return done.ok() ? weft::Result<>() : failure_of(done);
+}
+
 weft::Result<Session::Heard> Session::poll_control(std::chrono::milliseconds patience)
 {
     const auto expect = [&] {

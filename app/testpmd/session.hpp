@@ -22,6 +22,8 @@ public:
     static weft::Result<Session> connect(weft::Runtime &runtime, const std::string &address);
 
     weft::Result<> send_control(std::string_view message);
+    /// For a first message: sleeps until the peer has taken it off the link.
+    weft::Result<> deliver_control(std::string_view message);
     /// A listener's first message may come from anyone, who then is its peer.
     /// The result lasts until the next call. With `patience` it sleeps.
     weft::Result<Heard> poll_control(std::chrono::milliseconds patience = {});

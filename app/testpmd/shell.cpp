@@ -37,8 +37,8 @@ std::string settings_text(const Options &options)
         "depth: " + std::to_string(test.depth),
         "count: " + std::to_string(options.count.value_or(0)),
         formatted("pool: %s", state(test.pool)),
-        formatted("touch: %s", state(test.handling == Handling::touch)),
-        formatted("verify: %s", state(test.handling == Handling::verify)),
+        formatted("touch: %s", state(options.touches)),
+        formatted("verify: %s", state(options.verifies)),
         formatted("stats-period: %g", options.stats_period.count()),
     };
     return paragraph("settings", cells);
@@ -81,7 +81,7 @@ weft::Result<> Shell::converse()
         more = *read;
         for (auto next = statements.begin(); next != statements.end() && !is_done(); ++next) {
             weft::Result<> outcome = execute(*next);
-            if (!outcome && !is_mistake(outcome.error()))
+            if (!outcome && (!is_mistake(outcome.error()) || std::ferror(stdout) != 0))
                 return outcome;
             if (!outcome)
                 std::fprintf(stderr, "%s\n", printable(outcome.error().message).c_str());

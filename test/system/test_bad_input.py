@@ -2,6 +2,7 @@
 """Wrong input to weft-testpmd, from its user or its peer, gets one line and a non-zero status."""
 
 import struct
+import subprocess
 
 from harness import ANY_PORT, BUILD, IMPATIENT, TESTPMD, Outcome, SystemTest
 
@@ -95,7 +96,11 @@ class FromTheUser(SystemTest):
     def test_results_that_cannot_be_written(self) -> None:
         with open("/dev/full", "wb") as full:
             outcome = self.start_testpmd(f"{QUICK} --pair", stdout=full).finish()
+            typed = self.start_testpmd("-i --json --pair", stdin=subprocess.PIPE, stdout=full)
         self.assert_failed(outcome, "cannot write the results")
+        assert typed.stdin
+        typed.stdin.write(b"set count 100\nstart\n")
+        self.assert_failed(typed.finish(), "cannot write the results")
 
 
 CONTROL_TAG, MEASURED_TAG = 1, 2

@@ -28,6 +28,17 @@ class Commands(SystemTest):
     def obey(self, content: str | bytes, options: str = "--pair") -> Outcome:
         return self.start_testpmd(f"--cmdline-file={self.file_of(content)} {options}").finish()
 
+    def test_touching_outlasts_verifying(self) -> None:
+        lines = ("set touch on", "set verify on", "set verify off", "set count 10", "start")
+        record = self.assert_measured(self.obey("\n".join(lines), "--pair --json"))
+        self.assertEqual((record["touch"], record["verify"]), (True, False))
+
+    def test_a_period_starts_when_it_is_asked_for(self) -> None:
+        lines = ("start", "sleep 0.3", "show stats", "set stats-period 0.01", "sleep 0.3", "stop")
+        records = self.obey("\n".join(lines), "--pair --json").records()
+        before, *periods, total = (record["count"] for record in records)
+        self.assertLessEqual(sum(periods), total - before)
+
     def test_a_file_runs_however_it_was_saved(self) -> None:
         untidy = "".join(f" \t{line.replace(' ', chr(9))} # é\r\n\r\n# start\r\n" for line in RUNS)
         for content in ("\n".join(RUNS) + "\nstart\n", "\ufeff" + untidy, "\r".join(RUNS[:-1]).replace(" ", "\xa0")):

@@ -5,6 +5,7 @@ import os
 import select
 import shutil
 import signal
+import subprocess
 from pathlib import Path
 
 from harness import BUILD, PATIENCE_SECONDS, TESTPMD, Process, SystemTest, read_line
@@ -69,7 +70,16 @@ class Processes(SystemTest):
     def test_a_killed_child_ends_the_parent(self) -> None:
         parent = self.start_at_work(f"{LONG} --pair")
         os.kill(child_of(parent), signal.SIGKILL)
-        self.assert_failed(parent.finish(), "127.0.0.1:")
+        self.assert_failed(parent.finish(), "127.0.0.1:", "killed by signal 9")
+
+    def test_a_second_connector_is_told_that_the_listener_is_busy(self) -> None:
+        _, address = self.start_listener()
+        first = self.start_testpmd(f"-i --connect {address}", stdin=subprocess.PIPE)
+        assert first.stdin
+        first.stdin.write(b"show config\n")
+        read_line(first.stdout)
+        second = self.start_testpmd(f"{QUICK} --connect {address}")
+        self.assert_refused(second.finish(), "serves another run")
 
     def test_a_killed_side_ends_the_other(self) -> None:
         for mode in ("pingpong", "stream"):

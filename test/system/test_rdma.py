@@ -19,13 +19,15 @@ class Choice(SystemTest):
         program = [TESTPMD, "--log-level=weft.worker:debug", "--", *options.split()]
         return self.start(*host.command("env", *(model if cards else []), *program))
 
-    def run_between(self, listeners_cards: str, callers_cards: str) -> tuple[str, str]:
+    def run_between(
+        self, listeners_cards: str, callers_cards: str, load: str = "--size 1M --count 20"
+    ) -> tuple[str, str]:
         """Returns the driver that carried the run, and what the caller logged."""
         self.fabric = self.scratch_directory()
         address = f"{self.network.b.ip}:7400"
         listener = self.start_on(self.network.b, listeners_cards, f"--listen {address}")
         listener.listening_address(after=LOG_LINE)
-        run = f"--connect {address} --mode stream --size 1M --count 20 --verify --json"
+        run = f"--connect {address} --mode stream {load} --verify --json"
         outcome = self.start_on(self.network.a, callers_cards, run).finish()
         self.assertEqual((outcome.status, listener.finish().status), (0, 0), outcome)
         (record,) = outcome.records()
@@ -35,6 +37,11 @@ class Choice(SystemTest):
     def test_the_best_card_is_taken(self):
         for cards, expected in {"mlx5_0,efa_0": "mlx5", "efa_0": "efa"}.items():
             self.assertEqual(self.run_between(cards, cards)[0], expected)
+
+    def test_accesses_are_verified_although_frames_overtake_the_card(self):
+        for op in ("write", "read"):
+            load = f"--op {op} --size 1K --count 2000"
+            self.assertEqual(self.run_between("mlx5_0", "mlx5_0", load)[0], "mlx5")
 
     def test_a_card_that_cannot_be_used_is_passed_over_and_the_log_says_why(self):
         driver, log = self.run_between("efa_0", "mlx5_0,port_up=0,efa_0")
