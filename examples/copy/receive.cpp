@@ -53,7 +53,9 @@ weft::Result<> receive_file(weft::Runtime &runtime, const std::string &address,
     weft::Result<Destination> destination = Destination::create(path);
     if (!destination)
         return destination.error();
-    weft::Result<weft::Endpoint> endpoint = runtime.open_endpoint({.listen = address});
+    // The sender would take this side for dead while it waits for a slow disk.
+    weft::Result<weft::Endpoint> endpoint =
+        runtime.open_endpoint({.listen = address, .flags = WEFT_BACKGROUND});
     if (!endpoint)
         return endpoint.error();
     std::fprintf(stderr, "weft-copy: listening on %s\n",

@@ -35,7 +35,8 @@ weft::Result<> send_file(weft::Runtime &runtime, const std::string &address,
     const weft::Result<weft::Peer> receiver = runtime.add_peer(address);
     if (!receiver)
         return receiver.error();
-    weft::Result<weft::Endpoint> endpoint = runtime.open_endpoint();
+    // The receiver would take this side for dead while it waits for a slow pipe.
+    weft::Result<weft::Endpoint> endpoint = runtime.open_endpoint({.flags = WEFT_BACKGROUND});
     if (!endpoint)
         return endpoint.error();
 

@@ -5,6 +5,7 @@ import os
 import random
 import resource
 import subprocess
+import time
 from pathlib import Path
 
 from harness import (
@@ -128,6 +129,18 @@ class Copy(SystemTest):
         while not shown.endswith(b"\n"):
             shown += screen.read(4096)
         self.assertIn(b"#] 100%", shown)
+
+    def test_a_pipe_may_pause_for_longer_than_the_peer_timeout(self) -> None:
+        impatient = "--vdev=weft_engine0,peer_timeout=1s"
+        receiver = self.start(COPY, impatient, "--", "recv", ANY_PORT, self.target)
+        address = receiver.listening_address()
+        sender = self.start(COPY, "send", address, "/dev/stdin", stdin=subprocess.PIPE)
+        assert sender.stdin
+        sender.stdin.write(bytes(8 * CHUNK))
+        time.sleep(2)
+        self.assert_succeeded(sender.finish())
+        self.assert_succeeded(receiver.finish())
+        self.assertEqual(self.target.read_bytes(), bytes(8 * CHUNK))
 
     def test_a_killed_sender_leaves_the_old_file(self) -> None:
         self.target.write_text("old")
