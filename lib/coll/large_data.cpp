@@ -7,7 +7,7 @@
 namespace weft::coll {
 namespace {
 
-/// Up to here, a broadcast's fewer rounds are worth more bytes.
+/// Up to here, a broadcast's fewer rounds are worth more bytes. Members must agree on it.
 constexpr std::size_t most_sent_down_whole = 32 << 10;
 
 /// Members that an all-to-all exchanges with at a time.

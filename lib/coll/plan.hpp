@@ -38,6 +38,8 @@ struct Step {
 struct Plan {
     /// Replaces the last one, and uses its memory again.
     void make(const Call &call, Place place);
+    /// Does a step that touches only memory.
+    void work(const Step &step) const;
 
     std::vector<Step> steps;
     Reduction reduction = nullptr;

@@ -2,12 +2,13 @@
 #include "coll/planner.hpp"
 
 #include <bit>
+#include <cstring>
 #include <span>
 
 namespace weft::coll {
 namespace {
 
-// Up to these sizes, fewer rounds are worth more bytes.
+// Up to these sizes, fewer rounds are worth more bytes. Members must agree on them.
 constexpr std::size_t most_reduced_at_once = 8 << 10;
 constexpr std::size_t most_merged_at_once = 1 << 10;
 constexpr std::size_t largest_relayed_block = 256;
@@ -20,6 +21,18 @@ void Plan::make(const Call &call, Place place)
     most_exchanged = 0;
     reduction = call.reduction;
     Planner(*this, call, place).make();
+}
+
+void Plan::work(const Step &step) const
+{
+    if (step.kind == Step::Kind::reduce)
+        reduction(step.to, step.from, step.with, step.length);
+    else if (step.kind == Step::Kind::clear)
+        std::memset(step.to, 0, step.length);
+    else if (step.kind == Step::Kind::copy)
+        for (std::ptrdiff_t at = 0; at < static_cast<std::ptrdiff_t>(step.repeats); ++at)
+            std::memcpy(step.to + at * step.to_stride, step.from + at * step.from_stride,
+                        step.length);
 }
 
 Planner::Planner(Plan &plan, const Call &call, Place place)

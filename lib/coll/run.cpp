@@ -77,7 +77,7 @@ bool Run::take(const Step &step)
         return pending_ == 0;
     }
     if (!dispute_)
-        work(step);
+        plan_.work(step);
     return true;
 }
 
@@ -102,18 +102,6 @@ Bytes Run::message_of(const Step &step)
     return step.is_exchange && group_.would_read_pool(step.rank, step.length)
                ? outbox_.hold(message, plan_.most_exchanged)
                : message;
-}
-
-void Run::work(const Step &step) const
-{
-    if (step.kind == Step::Kind::reduce)
-        plan_.reduction(step.to, step.from, step.with, step.length);
-    else if (step.kind == Step::Kind::clear)
-        std::memset(step.to, 0, step.length);
-    else if (step.kind == Step::Kind::copy)
-        for (std::ptrdiff_t at = 0; at < static_cast<std::ptrdiff_t>(step.repeats); ++at)
-            std::memcpy(step.to + at * step.to_stride, step.from + at * step.from_stride,
-                        step.length);
 }
 
 void Run::finished(const weft_completion &result) noexcept

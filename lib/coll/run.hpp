@@ -38,7 +38,6 @@ private:
     bool take(const Step &step);
     bool post(const Step &step);
     Bytes message_of(const Step &step);
-    void work(const Step &step) const;
     void finished(const weft_completion &result) noexcept override;
     void note_dispute(const weft_completion &heard);
     /// False if memory is short for the notices.

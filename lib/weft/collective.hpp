@@ -121,6 +121,10 @@ private:
         op.input = input.size() == form.count * form.input_blocks ? input.data() : nullptr;
         op.result = result.size() == form.count * form.result_blocks ? result.data() : nullptr;
         op.count = form.count;
+        // With a count of 0, null would pass.
+        if (form.count == 0 && ((form.input_blocks != 0 && !input.empty()) ||
+                                (form.result_blocks != 0 && !result.empty())))
+            op.count = 1;
         op.root = root;
         op.context = options.context;
         op.cq = options.queue ? options.queue->handle() : nullptr;

@@ -57,7 +57,9 @@ constexpr weft_type type_of()
         return WEFT_DOUBLE;
     else if constexpr (std::is_same_v<T, long double>)
         return WEFT_LONG_DOUBLE;
-    else if constexpr (requires(T complex) { complex.imag(); })
+    else if constexpr (requires(T complex) {
+                           requires std::is_floating_point_v<decltype(complex.imag())>;
+                       })
         return weft_type(type_of<typename T::value_type>() - WEFT_FLOAT + WEFT_FLOAT_COMPLEX);
     else // Integers come in pairs, by size.
         return weft_type(2 * std::countr_zero(sizeof(T)) + (T(-1) >> 1 == T(-1) ? 0 : 1));

@@ -220,6 +220,9 @@ TEST(each_collective_of_the_cpp_api_takes_spans_of_its_lengths)
               group.reduce_scatter(WEFT_OP_SUM, mine.all, std::span(mine.slice)));
         CHECK_CONTAINS(group.allgather(mine.own, std::span(mine.part)).error().message,
                        "wrong length");
+        CHECK_CONTAINS(
+            group.reduce_scatter(WEFT_OP_SUM, mine.all, std::span<int>()).error().message,
+            "wrong length");
     }
     for (int left = 8; left > 0; --left)
         CHECK(team.next(0).ok() && team.next(1).ok());

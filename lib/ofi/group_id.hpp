@@ -1,0 +1,39 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// How the members of a joined set come to the same id without a word. Those of other releases must
+// too, so this is part of the wire format.
+#pragma once
+
+#include <weft/collective.h>
+
+#include <cstdint>
+#include <string_view>
+
+namespace weft::ofi {
+
+/// FNV-1a.
+class Fingerprint {
+public:
+    void add(std::uint64_t value) { hash_ = (hash_ ^ value) * 0x100000001b3; }
+    std::uint64_t value() const { return hash_; }
+
+private:
+    std::uint64_t hash_ = 0xcbf29ce484222325;
+};
+
+inline std::uint64_t fingerprint_of(const weft_address &address)
+{
+    char text[WEFT_ADDRESS_TEXT] = {};
+    weft_address_format(&address, text);
+    Fingerprint fingerprint;
+    for (const char letter : std::string_view(text))
+        fingerprint.add(static_cast<unsigned char>(letter));
+    return fingerprint.value();
+}
+
+/// `members` has the fingerprints of their addresses, by rank.
+inline std::uint64_t group_id(Fingerprint members, std::uint64_t earlier_joins)
+{
+    return (members.value() + earlier_joins) * 0x9e3779b97f4a7c15 >> (64 - WEFT_GROUP_ID_BITS);
+}
+
+} // namespace weft::ofi
