@@ -3,6 +3,7 @@
 
 #include "ofi/address.hpp"
 #include "ofi/address_set.hpp"
+#include "ofi/group_id.hpp"
 #include "ofi/offer.hpp"
 
 #include <weft/lcores.h>
@@ -221,6 +222,7 @@ try {
 
 fi_addr_t AddressVector::insert(const weft_address &address)
 {
+    fingerprints_.resize(peers_.size() + 1);
     weft_peer added = no_peer;
     if (const weft_status status = domain->add_peer(address, added); status != WEFT_OK) {
         refusal(status);
@@ -231,6 +233,7 @@ fi_addr_t AddressVector::insert(const weft_address &address)
     peers_.resize(std::max<std::size_t>(peers_.size(), index + 1), no_peer);
     indices_.emplace(added, index);
     peers_[index] = added;
+    fingerprints_[index] = fingerprint_of(address);
     return index;
 }
 

@@ -27,6 +27,12 @@ public:
         return index < peers_.size() ? peers_[index] : peer_of_context(index);
     }
 
+    /// A hash of the address as it was inserted. Weft knows a local peer by its first spelling.
+    std::uint64_t fingerprint(fi_addr_t index) const
+    {
+        return index < fingerprints_.size() ? fingerprints_[index] : 0;
+    }
+
     std::size_t size() const { return peers_.size(); }
 
     /// FI_ADDR_NOTAVAIL for a sender that is not in the table. A context is its scalable endpoint.
@@ -48,6 +54,7 @@ private:
     fi_addr_t index_of_context(weft_peer peer) const noexcept;
 
     std::vector<weft_peer> peers_;
+    std::vector<std::uint64_t> fingerprints_;
     std::set<fi_addr_t> vacant_;
     std::set<std::pair<weft_peer, fi_addr_t>> indices_;
     std::map<std::pair<fi_addr_t, std::uint32_t>, weft_peer> contexts_; ///< By index and context.

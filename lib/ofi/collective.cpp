@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // fi_collective(3). A count is of the elements for each member, and a root is an address.
-#include "ofi/address.hpp"
 #include "ofi/address_set.hpp"
 #include "ofi/datatypes.hpp"
 #include "ofi/endpoint.hpp"
 #include "ofi/event_feed.hpp"
+#include "ofi/group_id.hpp"
 
 #include <weft/collective.h>
 
@@ -42,18 +42,6 @@ int leave(fid *handle)
 
 fi_ops Membership::base_operations = base_table(leave);
 
-/// All members get the same, since each joins these addresses equally often.
-std::uint64_t next_group_id(Endpoint &self, std::span<const weft_peer> members)
-{
-    constexpr std::uint64_t fnv_prime = 0x100000001b3;
-    std::uint64_t hash = 0xcbf29ce484222325;
-    for (weft_address address{}; const weft_peer member : members)
-        if (weft_peer_address(self.domain->runtime, member, &address) == WEFT_OK)
-            for (const char letter : to_text(address) + ' ')
-                hash = (hash ^ static_cast<unsigned char>(letter)) * fnv_prime;
-    return (hash + self.joins[hash]++) * 0x9e3779b97f4a7c15 >> (64 - WEFT_GROUP_ID_BITS);
-}
-
 int join(Endpoint &self, const AddressSet &set, EventFeed &feed, fid_mc **joined, void *context)
 {
     // Odd, so that none is the address of an endpoint, which shares the feed.
@@ -62,14 +50,18 @@ int join(Endpoint &self, const AddressSet &set, EventFeed &feed, fid_mc **joined
         std::make_unique<Membership>(Membership{{{}, next_key.fetch_add(2)}, Use(self), &feed});
     Endpoint::Group entry;
     std::vector<weft_peer> members;
+    Fingerprint fingerprint;
     for (const fi_addr_t member : set.members) {
+        fingerprint.add(self.peers->fingerprint(member));
         entry.ranks[member] = members.size();
         members.push_back(self.peers->peer(member));
     }
+    std::uint64_t &joins = self.joins[fingerprint.value()];
     const weft_group_options options = {sizeof options, members.data(), members.size(),
-                                        next_group_id(self, members)};
+                                        group_id(fingerprint, joins)};
     if (const weft_status status = weft_group_open(self.endpoint, &options, &entry.group))
         return refusal(status);
+    ++joins;
 
     weft_collective_op barrier{};
     barrier.context = membership->context();

@@ -291,11 +291,13 @@ void CompletionQueue::add_explanation(fi_cq_err_entry &entry, const weft_complet
     entry.err_data_size = length + 1;
 }
 
-void CompletionQueue::collect() noexcept
+bool CompletionQueue::collect() noexcept
 {
+    const std::size_t before = held.size();
     collect(queue);
     for (weft_cq *other : further)
         collect(other);
+    return held.size() != before;
 }
 
 void CompletionQueue::collect(weft_cq *from) noexcept

@@ -30,8 +30,8 @@ public:
     template <typename Entry>
     ssize_t poll(std::span<Entry> entries, fi_addr_t *sources);
     ssize_t read_error(fi_cq_err_entry &entry);
-    /// Polls, and moves all that Weft's queue has to `held`.
-    void collect() noexcept;
+    /// Polls, and moves all that Weft's queue has to `held`. False if it had nothing.
+    bool collect() noexcept;
 
     Use<Domain> domain;
     weft_cq *queue = nullptr;

@@ -84,13 +84,16 @@ bool EventFeed::arm_all_of(const EventQueue &events)
     });
 }
 
-void EventFeed::collect() noexcept
+bool EventFeed::collect() noexcept
 try {
-    for (weft_completion done; queue && weft_poll(queue, &done, 1) == 1;)
+    bool found = false;
+    for (weft_completion done; queue && weft_poll(queue, &done, 1) == 1; found = true)
         if (const auto handler = handlers.find(done.context); handler != handlers.end())
             handler->second(done);
+    return found;
 } catch (const std::bad_alloc &) {
     warn("out of memory: an event is lost");
+    return true;
 }
 
 void EventFeed::report_failure(const fi_eq_entry &entry, const weft_completion &failed) const

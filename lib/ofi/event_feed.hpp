@@ -29,7 +29,8 @@ public:
 
     // The domain is locked for the rest.
 
-    void collect() noexcept;
+    /// False if nothing had completed.
+    bool collect() noexcept;
     /// Adds an error entry, with the cause in the log.
     void report_failure(const fi_eq_entry &entry, const weft_completion &failed) const;
 

@@ -18,6 +18,7 @@ public:
     HeldCompletions() { all_.reserve(burst); }
 
     bool empty() const { return all_.empty(); }
+    std::size_t size() const { return all_.size() - first_; }
     const weft_completion &front() const { return all_[first_]; }
 
     void pop_front()

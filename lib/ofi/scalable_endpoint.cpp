@@ -136,16 +136,21 @@ void Context::close_spare()
     weft_cq_close(std::exchange(lane().spare, nullptr));
 }
 
-// Only closing Weft's endpoint frees the buffers. The partner opens another at its next post.
+// Only closing Weft's endpoint frees the buffers. The partner opens another: at its next post, or
+// at once if peers may be sending or writing to it.
 int Context::close()
 {
-    if (!endpoint)
-        return 0;
-    if (const int result = Endpoint::close())
-        return result;
-    if (Context *other = partner(); other && other->endpoint)
-        other->end();
-    close_spare();
+    Context *other = partner();
+    if (endpoint) {
+        if (const int result = Endpoint::close())
+            return result;
+        if (other && other->endpoint)
+            other->end();
+        close_spare();
+    }
+    enabled_ = false;
+    if (other && other->way_ != transmitting && !other->endpoint)
+        other->open_for_post();
     return 0;
 }
 

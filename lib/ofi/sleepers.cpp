@@ -19,11 +19,13 @@ bool Sleepers::arm()
 {
     // Weft lets no one sleep beside an unread completion, and libfabric does if it is another
     // queue's.
+    bool has_moved_some = false;
     for (CompletionQueue *queue : queues)
-        queue->collect();
+        has_moved_some |= queue->collect();
     for (EventFeed *feed : feeds)
-        feed->collect();
-    return weft_worker_arm(worker_) == WEFT_OK;
+        has_moved_some |= feed->collect();
+    // They may be a sleeper's news, which it has looked for already.
+    return !has_moved_some && weft_worker_arm(worker_) == WEFT_OK;
 }
 
 bool Sleepers::admit(Sleeper &sleeper)

@@ -219,6 +219,21 @@ TEST(contexts_are_counted_and_close_before_their_endpoint)
     }
 }
 
+TEST(a_receive_context_is_written_to_after_its_partner_has_closed)
+{
+    const Side side({.enabled = false});
+    Scalable scalable(side);
+    const fi_addr_t self = scalable.insert(scalable.endpoint.get());
+    scalable.start();
+    scalable.tx[0].context.reset();
+    std::vector<std::byte> memory(100);
+    const Owned<fid_mr> region = side.expose(memory, 5);
+    const std::vector<std::byte> out = payload(memory.size(), 9);
+    POST(fi_writedata(scalable.tx[2].context.get(), out.data(), out.size(), nullptr, 42,
+                      on_lane(self, 0), 0, 5, nullptr));
+    CHECK(next_entry(scalable.rx[0].queue.get()).data == 42 && memory == out);
+}
+
 TEST(endpoints_share_a_transmit_and_a_receive_context)
 {
     const Side sender;

@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <rdma/fi_collective.h>
 
+#include <cstring>
 #include <deque>
 #include <thread>
 
@@ -101,10 +102,16 @@ struct Approach {
 
 /// Three endpoints, each of which has all three in its vector.
 struct Trio {
-    Trio()
+    explicit Trio(bool introduced = true)
     {
         while (sides.size() < 3)
             sides.emplace_back(Options{.caps = FI_MSG | FI_COLLECTIVE});
+        if (introduced)
+            introduce();
+    }
+
+    void introduce() const
+    {
         for (const Eventful &side : sides)
             for (const Eventful &each : sides)
                 side.insert(name_of(each.ep));
@@ -293,6 +300,22 @@ TEST(all_nine_collectives_run_on_a_joined_set)
         CHECK(mine.exchanged == array{rank, 10 + rank, 20 + rank} && mine.slice == 30 + 3 * rank);
         ++rank;
     }
+}
+
+TEST(a_join_does_not_depend_on_how_a_member_was_named_before)
+{
+    Trio trio(false);
+    const Side &client = trio.sides[0];
+    char text[64];
+    std::size_t length = sizeof text;
+    fi_av_straddr(client.av.get(), name_of(trio.sides[1].ep).data(), text, &length);
+    fi_av_attr attributes{};
+    const Owned<fid_av> earlier = must_open(fi_av_open, client.domain.get(), &attributes);
+    CHECK_EQ(fi_av_insertsvc(earlier.get(), "127.0.0.2", std::strrchr(text, ':') + 1, nullptr, 0,
+                             nullptr),
+             1);
+    trio.introduce();
+    trio.join_all();
 }
 
 TEST(sets_combine_and_their_order_gives_the_ranks)
