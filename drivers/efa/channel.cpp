@@ -107,9 +107,16 @@ void Channel::resume()
     post();
 }
 
+/// One that has much of the queue is refused first, so that peers which have stopped leave some.
+bool Channel::has_room() const
+{
+    constexpr std::size_t fair_share = 8;
+    return (packets_ + pieces_) * fair_share < transport_.room();
+}
+
 bool Channel::has_work() const
 {
-    return transport_.room() != 0 && state() < State::declined &&
+    return has_room() && state() < State::declined &&
            ((!unsent_.empty() && !paused_until_) || (!copies_.empty() && pieces_ < most_pieces));
 }
 
@@ -124,11 +131,11 @@ void Channel::post()
         const rdma::Buffer *last_before = in_flight_.back();
         const std::size_t pieces_before = pieces_;
         transport_.begin_batch();
-        while (!unsent_.empty() && !paused_until_ && transport_.room() != 0) {
+        for (; !unsent_.empty() && !paused_until_ && has_room(); ++packets_) {
             in_flight_.push_back(*unsent_.pop_front());
             transport_.add(destination_, *in_flight_.back());
         }
-        for (; !copies_.empty() && pieces_ < most_pieces && transport_.room() != 0; ++pieces_) {
+        for (; !copies_.empty() && pieces_ < most_pieces && has_room(); ++pieces_) {
             rdma::Copy &copy = *(copy_of_[pieces_] = copies_.front());
             transport_.add(destination_, copy, copy.next_piece(transport_.longest_piece()));
         }
@@ -136,6 +143,7 @@ void Channel::post()
             for (rdma::Buffer *packet = in_flight_.back(); packet != last_before;
                  packet = in_flight_.back()) {
                 in_flight_.remove(*packet);
+                --packets_;
                 give_back(*packet);
             }
             drop_pieces_from(pieces_before);
@@ -159,6 +167,7 @@ void Channel::drop_pieces() { drop_pieces_from(0); }
 void Channel::on_packet_done(rdma::Buffer &packet, const ibv_wc &done)
 {
     in_flight_.remove(packet);
+    --packets_;
     if (done.status != IBV_WC_SUCCESS && done.vendor_err == not_ready)
         return back_off(packet);
     const std::uint64_t number = packet.number;

@@ -39,6 +39,7 @@ private:
     void stop() override;
 
     void seal(bool even_empty = false);
+    bool has_room() const;
     bool has_work() const;
     void post();
     void back_off(rdma::Buffer &packet);
@@ -57,6 +58,7 @@ private:
 
     List<rdma::Buffer> unsent_; ///< By number.
     List<rdma::Buffer> in_flight_;
+    std::size_t packets_ = 0;                         ///< In that list.
     std::uint64_t oldest_ = 0;                        ///< The first packet that has not arrived.
     std::uint64_t arrived_ = 0;                       ///< Bit i: packet `oldest_ + i` has.
     std::array<rdma::Copy *, most_pieces> copy_of_{}; ///< Each piece in flight, in no order.

@@ -13,7 +13,7 @@ constexpr std::uint8_t forgotten_after = 7;
 
 Neighbours::Entry &Neighbours::place_of(Ipv4 ip)
 {
-    auto &set = entries_[ip % sets];
+    auto &set = entries_[set_of(ip)];
     if (const auto found = std::ranges::find(set, ip, &Entry::ip); found != set.end())
         return *found;
     return *std::ranges::min_element(

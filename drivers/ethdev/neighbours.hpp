@@ -15,6 +15,9 @@ public:
     /// After this long an address is asked for again, and used meanwhile.
     static constexpr Duration lifetime = std::chrono::seconds(30);
 
+    /// All its bits count: the hosts of a rack plan may differ only in the high ones.
+    static std::size_t set_of(Ipv4 ip) { return (ip ^ ip / sets ^ ip / sets / sets) % sets; }
+
     struct Lookup {
         std::optional<Mac> mac;
         bool ask = false;    ///< Send a request now.

@@ -138,7 +138,8 @@ private:
 Result<std::size_t> EthernetPort::route(const Ip &remote)
 {
     const Subnet &subnet = station_.subnet;
-    if (!remote.is_v4() || !subnet.names_a_host(remote.as_v4()))
+    if (!remote.is_v4() || !subnet.names_a_host(remote.as_v4()) ||
+        (remote.as_v4() == subnet.own && !conduit_.seat()))
         return make_error(WEFT_ERR_UNREACHABLE, "port ", name_, " reaches only other IPv4 hosts; ",
                           "give such an address, or add --vdev=weft_shm0 or --vdev=weft_udp0");
     if (!subnet.next_hop(remote.as_v4()))

@@ -7,14 +7,21 @@
 #include <rte_ethdev.h>
 #include <rte_flow.h>
 
+#include <algorithm>
+#include <bit>
 #include <thread>
 
 namespace weft::ethdev {
 namespace {
 
-constexpr unsigned passed_on_slots = 1024;
 /// A worker that polls has a tick each millisecond.
 constexpr Duration absence = std::chrono::milliseconds(2);
+
+/// One queue's mbufs may fill them all, so together they must leave it some.
+unsigned slots_for_passing_on(std::size_t queues)
+{
+    return std::bit_floor(static_cast<unsigned>(std::clamp<std::size_t>(4096 / queues, 16, 1024)));
+}
 
 /// Null if the port cannot do that.
 rte_flow *steer(std::uint16_t port_id, Ipv4 ip, std::uint16_t udp_port, std::uint16_t queue)
@@ -58,8 +65,8 @@ Switchboard::create(std::uint16_t port_id, std::span<const int> nodes, bool is_s
 {
     std::unique_ptr<Switchboard> board(new Switchboard(port_id));
     for (const int node : nodes) {
-        Result<JobRing<rte_mbuf *>> ring =
-            JobRing<rte_mbuf *>::create(passed_on_slots, {.node = node}, Producers::many);
+        Result<JobRing<rte_mbuf *>> ring = JobRing<rte_mbuf *>::create(
+            slots_for_passing_on(nodes.size()), {.node = node}, Producers::many);
         if (!ring)
             return ring.error();
         board->lines_.push_back(std::make_unique<Line>(std::move(*ring)));

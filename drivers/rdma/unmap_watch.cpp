@@ -11,8 +11,11 @@
 #include <sys/syscall.h>
 
 #include <cerrno>
+#include <cinttypes>
 #include <csignal>
+#include <cstdio>
 #include <memory>
+#include <optional>
 
 namespace weft::rdma {
 namespace {
@@ -33,6 +36,23 @@ Unmappings::Range read_event(int descriptor)
     if (message.event == UFFD_EVENT_REMAP)
         return {message.arg.remap.from, message.arg.remap.from + message.arg.remap.len};
     return {message.arg.remove.start, message.arg.remove.end};
+}
+
+/// Watching a part of a mapping would split it. That breaks the application's mremap, and the
+/// kernel allows a process only so many.
+std::optional<Unmappings::Range> whole_mappings(Unmappings::Range pages)
+{
+    std::FILE *maps = std::fopen("/proc/self/maps", "re");
+    if (!maps)
+        return {};
+    Unmappings::Range whole = pages;
+    Unmappings::Range next{};
+    while (next.end < pages.end &&
+           std::fscanf(maps, "%" SCNxPTR "-%" SCNxPTR "%*[^\n]", &next.start, &next.end) == 2)
+        if (next.overlaps(pages))
+            whole = {std::min(whole.start, next.start), std::max(whole.end, next.end)};
+    std::fclose(maps);
+    return whole;
 }
 
 } // namespace
@@ -125,7 +145,8 @@ bool UnmapWatch::watch(Unmappings::Range range) const
 {
     const Unmappings::Range pages{range.start / page_bytes * page_bytes,
                                   round_up(range.end, page_bytes)};
-    return is_private(pages) && add(pages);
+    const auto whole = is_private(pages) ? whole_mappings(pages) : std::nullopt;
+    return whole && add(*whole);
 }
 
 bool UnmapWatch::is_settled() const

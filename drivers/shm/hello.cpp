@@ -26,8 +26,8 @@ std::vector<std::byte> encode(const Hello &hello, const JobKey &key, uid_t sende
     std::vector<std::byte> bytes(fields_size + sizeof(JobKey::Proof));
     wire::Writer out(bytes.data());
     out.put(magic, version, version, hello.verdict, hello.doorbell_bit, hello.has_process,
-            hello.has_pool, features, hello.incarnation, hello.serial, hello.probe_address, hello.pool_address,
-            hello.from.ip, hello.from.port, hello.from.context);
+            hello.has_pool, features, hello.incarnation, hello.serial, hello.probe_address,
+            hello.pool_address, hello.from.ip, hello.from.port, hello.from.context);
     if (key.is_set() && hello.verdict == Verdict::welcome)
         out.put(key.prove(statement(Bytes(bytes).first(fields_size), sender)));
     return bytes;

@@ -26,7 +26,7 @@ Ip Datagrams::ip_of(const Address &remote) const
 
 Result<std::size_t> Datagrams::route(const Address &remote)
 {
-    const Result<std::size_t> longest = hub_.gateway.route(ip_of(remote));
+    const Result<std::size_t> longest = hub_.gateway.route(ip_of(remote), remote.port);
     if (!longest)
         return longest.error();
     return std::clamp(*longest, min_datagram, max_datagram) - sizeof(DatagramHeader);

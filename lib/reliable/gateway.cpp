@@ -8,10 +8,10 @@ Gateway::Gateway(std::unique_ptr<Port> port, Buffers &buffers, Counters &counter
 {
 }
 
-Result<std::size_t> Gateway::route(const Ip &remote)
+Result<std::size_t> Gateway::route(const Ip &remote, std::uint16_t port)
 {
     Result<std::size_t> longest = port_->route(remote);
-    if (!longest && remote == traits_.ip)
+    if (!longest && remote == traits_.ip && port == traits_.port)
         return ethernet_datagram;
     return longest;
 }

@@ -13,7 +13,7 @@ public:
     Gateway(std::unique_ptr<Port> port, Buffers &buffers, Counters &counters);
 
     const Port::Traits &traits() const { return traits_; }
-    Result<std::size_t> route(const Ip &remote);
+    Result<std::size_t> route(const Ip &remote, std::uint16_t port);
     void tick(Instant now) { port_->tick(now); }
     void report(Readings &row) const { port_->report(row); }
     std::size_t input(std::span<rte_mbuf *> packets) { return port_->input(packets); }

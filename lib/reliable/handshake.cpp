@@ -81,7 +81,7 @@ Result<link::ChannelPtr> Handshake::connect(ContextId local, const Address &remo
 
 Result<Connection *> Handshake::begin(const Pair &pair, const Path &path)
 {
-    const Result<std::size_t> longest = hub_.gateway.route(path.remote);
+    const Result<std::size_t> longest = hub_.gateway.route(path.remote, path.port);
     if (!longest)
         return longest.error();
     Offer offer = common_;

@@ -110,6 +110,15 @@ TEST(two_workers_share_an_applications_port_each_on_its_own_queue)
     CHECK_CONTAINS(must_fail(two.runtime.open_worker({}), WEFT_ERR_BUSY), "queues=N");
 }
 
+TEST(an_applications_port_is_no_way_to_its_own_address)
+{
+    Application two(2, 2);
+    const Peer neighbour = must(two.runtime.add_peer("10.77.0.2:7401"));
+    const Posted posted = two.guests[0].endpoint.send(neighbour, std::span<char>());
+    CHECK_EQ(posted.status, WEFT_ERR_UNREACHABLE);
+    CHECK_CONTAINS(posted.error().message, "weft_shm0");
+}
+
 TEST(an_attached_worker_takes_its_packets_and_leaves_the_rest_alone)
 {
     const OwnPort &far = own_port(3);

@@ -77,7 +77,9 @@ TEST(a_full_set_gives_up_its_least_recently_used)
 {
     Neighbours cache;
     Instant now = start;
-    const auto rival = [](std::size_t n) { return static_cast<Ipv4>(peer + n * Neighbours::sets); };
+    const auto rival = [](std::size_t n) {
+        return static_cast<Ipv4>(peer ^ n * (Neighbours::sets + 1));
+    };
     for (std::size_t n = 0; n <= Neighbours::ways; ++n) {
         CHECK(cache.look_up(rival(n), now += 1ms).ask);
         cache.learn(rival(n), mac, true, now);
@@ -85,6 +87,19 @@ TEST(a_full_set_gives_up_its_least_recently_used)
     for (std::size_t n = 1; n <= Neighbours::ways; ++n)
         CHECK(cache.look_up(rival(n), now).mac == mac);
     CHECK(!cache.look_up(rival(0), now).mac);
+}
+
+TEST(hosts_are_all_kept_whichever_byte_they_differ_in)
+{
+    for (const int shift : {0, 8, 16}) {
+        Neighbours cache;
+        for (Ipv4 n = 0; n < 256; ++n) {
+            cache.look_up(peer ^ n << shift, start);
+            cache.learn(peer ^ n << shift, mac, true, start);
+        }
+        for (Ipv4 n = 0; n < 256; ++n)
+            CHECK(cache.look_up(peer ^ n << shift, start).mac == mac);
+    }
 }
 
 TEST(one_datagram_is_held_for_each_path_and_not_for_long)

@@ -142,6 +142,17 @@ TEST(cache_keeps_no_shared_memory_since_that_goes_without_news)
     shmdt(at);
 }
 
+TEST(cache_leaves_a_mapping_in_one_piece)
+{
+    need_cache();
+    Sender sender(",cache=64M");
+    const std::span<std::byte> memory = map_pages(nullptr, 3 * length);
+    sender.send(memory.subspan(length, length), true);
+    sender.send(memory.subspan(length, length), false);
+    // The kernel refuses this across two mappings.
+    CHECK(mremap(memory.data(), memory.size(), 4 * length, MREMAP_MAYMOVE) != MAP_FAILED);
+}
+
 TEST(cache_drops_the_longest_unused_at_its_limit)
 {
     need_cache();

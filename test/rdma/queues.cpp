@@ -138,7 +138,10 @@ ROLE(ping_between_marks)
 TEST(small_messages_on_a_card_take_no_system_call)
 {
     for (const char *driver : all_drivers) {
-        const Process process("ping_between_marks", {driver}, {"env", "-u", "WEFT_NIC_FABRIC"});
+        // The models allocate, and ASan would map new memory rather than use freed blocks again.
+        const Process process(
+            "ping_between_marks", {driver},
+            {"env", "-u", "WEFT_NIC_FABRIC", "ASAN_OPTIONS=quarantine_size_mb=0"});
         const auto [calls, time] = count_system_calls(process);
         // Each worker looks at its socket and at the card's events once a millisecond.
         const auto ticks = static_cast<std::size_t>(2 * (time / 1ms + 1));
