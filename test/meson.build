@@ -20,7 +20,14 @@ unit_tests = {
         'endpoint/peer_memory.cpp',
         'endpoint/peer_table.cpp',
     ),
-    'shm': files('shm/copy.cpp', 'shm/host.cpp', 'shm/layout.cpp', 'shm/ring.cpp', 'shm/window.cpp'),
+    'shm': files(
+        'shm/contest.cpp',
+        'shm/copy.cpp',
+        'shm/host.cpp',
+        'shm/layout.cpp',
+        'shm/ring.cpp',
+        'shm/window.cpp',
+    ),
     'shm-costs': files('shm/costs.cpp'),
 }
 # The beds of the conformance suite, and the files that define further ones.

@@ -18,7 +18,7 @@ void Channel::allow_sending(bool may_share_memory)
 }
 
 Copier &Channel::establish(Mapping inbox, Mapping doorbell, unsigned doorbell_bit,
-                           const SharedPool &own_pool, bool relays)
+                           const SharedPool &own_pool, std::optional<Way> way)
 {
     inbox_ = std::move(inbox);
     reader = RingReader(inbox_.bytes());
@@ -27,7 +27,7 @@ Copier &Channel::establish(Mapping inbox, Mapping doorbell, unsigned doorbell_bi
     doorbell_mask_ = std::uint64_t{1} << doorbell_bit;
     writer_.control().partner.store(reader.control().name, std::memory_order_relaxed);
     writer_.control().can_ring.store(1, std::memory_order_relaxed);
-    return copier_.emplace(writer_.outbox(), reader.outbox(), own_pool, relays);
+    return copier_.emplace(writer_.outbox(), reader.outbox(), own_pool, way);
 }
 
 void Channel::open_window(link::Directory &ours, Mapping theirs, Room their_pool)
@@ -66,7 +66,7 @@ inline void Channel::seal()
 {
     const auto length = static_cast<std::size_t>(cursor_ - packet_);
     writer_.publish(length);
-    anticipation_.on_sent(writer_, length);
+    anticipation_.on_sent(writer_, packet_ - record_header, length);
     // No fence: the reader looks again for a while after it parks, even if it sleeps in between.
     std::atomic_signal_fence(std::memory_order_seq_cst);
     if (writer_.control().parked.load(std::memory_order_relaxed) != 0) [[unlikely]]

@@ -38,6 +38,9 @@ public:
         return packet;
     }
 
+    /// For a poll that found no packet in any ring.
+    void on_idle() { anticipation_.on_idle(); }
+
     bool is_established() const { return copier_.has_value(); }
     bool is_damaged() const;
     /// Whether the writer of that outbox reads ours, and so may have answered what we sent.
@@ -67,7 +70,7 @@ protected:
 
     /// Takes the peer's side of the shared memory. Both mappings have been checked for size.
     Copier &establish(Mapping inbox, Mapping doorbell, unsigned doorbell_bit,
-                      const SharedPool &own_pool, bool relays);
+                      const SharedPool &own_pool, std::optional<Way> way);
 
     /// Lets the peer visit the regions in `ours`, and us those in `theirs`, if it is not empty.
     void open_window(link::Directory &ours, Mapping theirs, Room their_pool);

@@ -210,10 +210,10 @@ void Connection::establish(Greeting greeting)
         process = std::move(greeting.process);
     peer_process_ = greeting.sender.pid;
     allow_sending(trusted);
-    PeerMemory &memory = Channel::establish(std::move(greeting.inbox), std::move(greeting.doorbell),
-                                            hello.doorbell_bit, identity_.setup.shared_pool,
-                                            identity_.options.relays)
-                             .memory;
+    PeerMemory &memory =
+        Channel::establish(std::move(greeting.inbox), std::move(greeting.doorbell),
+                           hello.doorbell_bit, identity_.setup.shared_pool, identity_.options.way)
+            .memory;
     if (trusted)
         open_window(*identity_.setup.directory, std::move(greeting.listings),
                     greeting.pool.bytes());

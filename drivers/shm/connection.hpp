@@ -19,7 +19,7 @@ inline const Log log("shm");
 struct Options {
     std::size_t ring_size;
     bool kernel_copies;
-    bool relays;
+    std::optional<Way> way; ///< For large messages; none has each connection find the faster.
 };
 
 /// What a link's connections tell their peers about it.

@@ -72,6 +72,13 @@ Copy::State Copy::advance()
     return State::failed;
 }
 
+void Copy::release()
+{
+    in_use_ = false;
+    if (std::exchange(is_timed_, false))
+        copier_->contest_.end_read(std::chrono::steady_clock::now());
+}
+
 Copy::State Copy::read_some()
 {
     failed_ |= copier_->aborted;
@@ -144,8 +151,13 @@ link::Read Copier::read(Bytes description, Segments target, std::size_t length)
     const bool loads = memory.is_in_pool(*source);
     const bool stores = own_pool_.holds(
         {static_cast<const std::byte *>(target.front().base), target.front().length});
-    const bool relayed = relays_ && !loads && !stores;
+    const bool needs_kernel = !loads && !stores;
+    const bool is_timed = needs_kernel && !way_;
+    const std::optional<Way> way =
+        is_timed ? contest_.begin_read(length, std::chrono::steady_clock::now()) : way_;
+    const bool relayed = needs_kernel && way == Way::relay;
     prepare(*copy, relayed ? Copy::Part::read_relayed : Copy::Part::read, target, *source, length);
+    copy->is_timed_ = is_timed;
     const auto slot = static_cast<std::uint32_t>(copy - reads_.begin());
     generation_ = std::max(generation_ + 1, 1U);
     copy->slot_ = &ours_.slots[slot];

@@ -3,13 +3,15 @@
 // from the front and the sender from the back, in one shared word, until the two meet; so a busy
 // sender loses nothing, and from one message to the next each core keeps the same half in cache.
 //
-// Where both would need the kernel, the sender begins by relaying instead, and claims nothing. The
-// receiver then claims only while no pieces come, and the sender only once none are taken.
+// Where both would need the kernel, the receiver may have the sender relay instead. That claims
+// nothing at first: the receiver claims only while no pieces come, and the sender only once none
+// are taken.
 #pragma once
 
 #include "link/channel.hpp"
 #include "runtime/clock.hpp"
 #include "runtime/shared_pool.hpp"
+#include "shm/contest.hpp"
 #include "shm/layout.hpp"
 #include "shm/peer_memory.hpp"
 #include "shm/relay.hpp"
@@ -41,7 +43,7 @@ private:
 class Copy final : public link::Transfer {
 public:
     State advance() override;
-    void release() override { in_use_ = false; }
+    void release() override;
 
 private:
     friend class Copier;
@@ -69,6 +71,7 @@ private:
 
     bool in_use_ = false;
     bool failed_ = false;
+    bool is_timed_ = false;
     Copier *copier_ = nullptr;
     Part part_ = Part::read;
     CopySlot *slot_ = nullptr;
@@ -88,8 +91,9 @@ private:
 /// The copies of one connection.
 class Copier {
 public:
-    Copier(Outbox &ours, Outbox &theirs, const SharedPool &own_pool, bool relays)
-        : ours_(ours.control), theirs_(theirs.control), own_pool_(own_pool), relays_(relays),
+    /// Without a `way`, it takes the faster.
+    Copier(Outbox &ours, Outbox &theirs, const SharedPool &own_pool, std::optional<Way> way)
+        : ours_(ours.control), theirs_(theirs.control), own_pool_(own_pool), way_(way),
           outgoing_(ours), incoming_(theirs)
     {
     }
@@ -114,7 +118,8 @@ private:
     Control &ours_;
     Control &theirs_;
     const SharedPool &own_pool_;
-    bool relays_;
+    std::optional<Way> way_;
+    Contest contest_;
     RelayWriter outgoing_;
     RelayReader incoming_;
     std::uint32_t generation_ = 0;

@@ -31,12 +31,22 @@ private:
     Options options_;
 };
 
+std::optional<Way> read_way(Devargs &args)
+{
+    const std::string given = args.text("relay", "auto");
+    if (given == "0" || given == "1")
+        return given == "1" ? Way::relay : Way::kernel;
+    if (given != "auto")
+        args.refuse("relay", "auto, 0 or 1");
+    return {};
+}
+
 std::unique_ptr<link::Device> configure(Devargs &args)
 {
     const Options options = {
         .ring_size = args.size("ring", std::size_t{256} << 10, min_ring, max_ring),
         .kernel_copies = args.flag("cma", true),
-        .relays = args.flag("relay", true),
+        .way = read_way(args),
     };
     if (!std::has_single_bit(options.ring_size))
         args.refuse("ring", "a power of two, such as 256K");

@@ -37,7 +37,7 @@ Readings examine_kernel_copies(const Options &options)
     std::uint64_t word = random_id();
     PeerMemory own;
     own.probe(getpid(), reinterpret_cast<std::uintptr_t>(&word), word);
-    if (!own.allows(options.relays ? Direction::read : Direction::write))
+    if (!own.allows(options.way != Way::kernel ? Direction::read : Direction::write))
         return denied("process_vm_readv or process_vm_writev is denied",
                       "allow them in the seccomp filter; for a container, --cap-add SYS_PTRACE");
 

@@ -2,6 +2,7 @@
 weft_sources += files(
     'channel.cpp',
     'connection.cpp',
+    'contest.cpp',
     'copy.cpp',
     'copy_relayed.cpp',
     'driver.cpp',

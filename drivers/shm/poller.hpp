@@ -49,6 +49,9 @@ public:
                     break;
             }
         }
+        if (count == 0)
+            for (Polled &ring : active_)
+                ring.channel->on_idle();
         return count;
     }
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // A queue of large, aligned pieces in the sender's outbox. Two copies through it, one on each core,
-// take less time than one by the kernel, which has to pin every page.
+// often take less time than one by the kernel, which has to pin every page.
 #pragma once
 
 #include "runtime/segments.hpp"

@@ -99,9 +99,12 @@ public:
         const std::atomic_ref<std::uint32_t> ready = header_of(record_);
         const std::uint32_t word = stamp_ | static_cast<std::uint32_t>(length);
         std::byte *next = advance(length);
-        // The reader looks at the next header at once, and an earlier lap's payload lies there.
+        if (record_header + length > cache_line)
+            doubtful_until_ = position_ + size_;
+        // The reader looks at the next header at once, and the last lap's payload may lie there.
         // Reading it is cheaper than taking the line away from the reader to clear it.
-        if (is_of_this_lap(header_of(next).load(std::memory_order_relaxed))) [[unlikely]]
+        if (position_ < doubtful_until_ &&
+            is_of_this_lap(header_of(next).load(std::memory_order_relaxed))) [[unlikely]]
             header_of(next).store(~stamp_, std::memory_order_relaxed);
         // Pairs with the acquire in RingReader::next().
         ready.store(word, std::memory_order_release);
@@ -116,11 +119,13 @@ public:
         refresh();
         if (consumed_ != position_)
             return std::nullopt;
+        doubtful_until_ = position_ + size_;
         return std::array{Room(base_, record_), Room(record_ + record_header, end_ + max_record)};
     }
 
 private:
     std::uint64_t consumed_ = 0;
+    std::uint64_t doubtful_until_ = 0; ///< From there on, each line starts with a header of ours.
 };
 
 class RingReader : public Ring {

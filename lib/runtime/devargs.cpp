@@ -102,6 +102,11 @@ std::optional<std::string> Devargs::ask(const char *key, std::string_view fallba
 
 std::optional<std::string> Devargs::text(const char *key) { return ask(key, {}); }
 
+std::string Devargs::text(const char *key, const char *fallback)
+{
+    return ask(key, fallback).value_or(fallback);
+}
+
 std::size_t Devargs::size(const char *key, std::size_t fallback, std::size_t least,
                           std::size_t most)
 {

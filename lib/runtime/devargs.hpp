@@ -28,6 +28,7 @@ public:
     const std::string &driver() const { return driver_; }
 
     std::optional<std::string> text(const char *key);
+    std::string text(const char *key, const char *fallback);
     /// Digits, and then K, M or G for powers of 1024.
     std::size_t size(const char *key, std::size_t fallback, std::size_t least, std::size_t most);
     /// Digits, and then "s" or "ms".

@@ -21,8 +21,8 @@ using State = link::Transfer::State;
 
 struct Copiers {
     explicit Copiers(bool relays)
-        : sender(outboxes[0], outboxes[1], pool, relays),
-          receiver(outboxes[1], outboxes[0], pool, relays)
+        : sender(outboxes[0], outboxes[1], pool, relays ? Way::relay : Way::kernel),
+          receiver(outboxes[1], outboxes[0], pool, relays ? Way::relay : Way::kernel)
     {
         for (Copier *side : {&sender, &receiver})
             side->memory.probe(getpid(), reinterpret_cast<std::uintptr_t>(&proof), proof);

@@ -64,7 +64,9 @@ TEST(stale_payload_never_passes_for_a_header)
     std::mt19937_64 random(seed());
     for (int count = 0; count < 20'000; ++count) {
         const auto lap = static_cast<std::uint32_t>(ring.reader.position() / min_ring);
-        const std::size_t words = 1 + random() % 300;
+        // Long runs of short records too, in which the writer does not look at the next line.
+        const bool is_short = count % 2000 > 1000 && random() % 600 != 0;
+        const std::size_t words = 1 + random() % (is_short ? 15 : 300);
         CHECK(ring.write(words * 4, [&](Room room) {
             std::fill_n(reinterpret_cast<std::uint32_t *>(room.data()), words, (lap + 2) << 16 | 8);
         }));

@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Hints to the processor's caches, for whole lines. None of them can fault.
+#pragma once
+
+#include "runtime/mapping.hpp"
+
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
+namespace weft {
+
+/// At least the first line.
+inline void prefetch_to_write(Bytes lines)
+{
+    for (std::size_t at = 0; at == 0 || at < lines.size(); at += cache_line) {
+#ifdef __x86_64__
+        // The builtin gives a plain prefetch at DPDK's baseline -march.
+        asm volatile("prefetchw (%0)" : : "r"(lines.data() + at));
+#else
+        __builtin_prefetch(lines.data() + at, 1);
+#endif
+    }
+}
+
+#ifdef __x86_64__
+
+/// Xeons can, from Sapphire Rapids on.
+inline bool can_demote()
+{
+    static const bool can = [] {
+        unsigned unused = 0;
+        unsigned features = 0;
+        return __get_cpuid_count(7, 0, &unused, &unused, &features, &unused) != 0 &&
+               (features & bit_CLDEMOTE) != 0;
+    }();
+    return can;
+}
+
+/// Moves them from this core's caches to the shared one, the last first.
+inline void demote(Bytes lines)
+{
+    for (std::size_t end = round_up(lines.size(), cache_line); end != 0; end -= cache_line)
+        asm volatile("cldemote (%0)" : : "r"(lines.data() + end - cache_line));
+}
+
+#else
+
+inline bool can_demote() { return false; }
+inline void demote(Bytes) {}
+
+#endif
+
+} // namespace weft
