@@ -48,7 +48,7 @@ Status Group::take_turn(const weft_collective_op &op)
     if (is_full())
         return WEFT_AGAIN;
     if (spare_.empty())
-        spare_.push_back(std::make_unique<Run>(*this, groups_.shared_pool()));
+        spare_.push_back(std::make_unique<Run>(*this));
     Run &run = *spare_.back();
     Status status = groups_.reserve(run.report, op.cq, core::Layer::Direction::send);
     if (status == WEFT_AGAIN)

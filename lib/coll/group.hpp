@@ -29,10 +29,6 @@ public:
     // again.
     Status send(Rank to, Turn turn, std::uint64_t data, Bytes message, core::Waiter &waiter);
     Status receive(Rank from, Turn turn, Room room, core::Waiter &waiter);
-    bool would_read_pool(Rank rank, std::size_t length) const
-    {
-        return groups_.would_read_pool(members_[rank], length);
-    }
     void cancel(const core::Waiter &waiter) { groups_.cancel(waiter); }
     void lose(PeerId peer, Turn turn, Status status);
     bool has_ended_by(Turn turn) const { return ending_ && !turn.precedes(ending_->from); }

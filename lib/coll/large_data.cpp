@@ -37,7 +37,7 @@ void Planner::halve(Area work, Area incoming)
         const Rank kept = held - passed;
         const Area arrival = source.base == work.base ? incoming : work;
         receive_blocks(behind(rank_, kept), arrival, {rank_, passed});
-        exchange_blocks(ahead(rank_, kept), source, {ahead(rank_, kept), passed});
+        send_blocks(ahead(rank_, kept), source, {ahead(rank_, kept), passed});
         add({wait});
         for_pieces({rank_, passed}, [&](auto start, auto length) {
             add_reduce(at(work, start), at(source, start), at(arrival, start), length);
@@ -58,7 +58,7 @@ void Planner::spread(Area all, Rank informed)
         if (rank_ != informed)
             receive_blocks(ahead(rank_, held), all, {ahead(rank_, held), wanted / 2});
         if (behind(rank_, held) != informed)
-            exchange_blocks(behind(rank_, held), all, {rank_, wanted / 2});
+            send_blocks(behind(rank_, held), all, {rank_, wanted / 2});
         add({wait});
     }
 }

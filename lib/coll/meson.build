@@ -5,7 +5,6 @@ weft_sources += files(
     'group.cpp',
     'groups.cpp',
     'large_data.cpp',
-    'outbox.cpp',
     'planner.cpp',
     'reduction.cpp',
     'run.cpp',

@@ -32,7 +32,6 @@ struct Step {
     std::size_t repeats = 1;
     std::ptrdiff_t to_stride = 0;
     std::ptrdiff_t from_stride = 0;
-    bool is_exchange = false; ///< Of a send: its receiver is sending as much meanwhile.
 };
 
 struct Plan {
@@ -45,7 +44,6 @@ struct Plan {
     Reduction reduction = nullptr;
     std::unique_ptr<std::byte[]> scratch;
     std::size_t scratch_size = 0;
-    std::size_t most_exchanged = 0; ///< Bytes of such sends between two waits.
 };
 
 } // namespace weft::coll

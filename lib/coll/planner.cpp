@@ -3,7 +3,6 @@
 
 #include <bit>
 #include <cstring>
-#include <span>
 
 namespace weft::coll {
 namespace {
@@ -18,7 +17,6 @@ constexpr std::size_t largest_relayed_block = 256;
 void Plan::make(const Call &call, Place place)
 {
     steps.clear();
-    most_exchanged = 0;
     reduction = call.reduction;
     Planner(*this, call, place).make();
 }
@@ -145,15 +143,6 @@ void Planner::add_copy(std::byte *to, const std::byte *from, std::size_t length,
 void Planner::send_blocks(Rank to, Area from, Blocks blocks)
 {
     for_pieces(blocks, [&](auto start, auto length) { add_send(to, at(from, start), length); });
-}
-
-void Planner::exchange_blocks(Rank to, Area from, Blocks blocks)
-{
-    const std::size_t first = plan_.steps.size();
-    send_blocks(to, from, blocks);
-    for (Step &step : std::span(plan_.steps).subspan(first))
-        step.is_exchange = true;
-    plan_.most_exchanged = std::max(plan_.most_exchanged, room_for(blocks.count));
 }
 
 void Planner::receive_blocks(Rank from, Area to, Blocks blocks)

@@ -90,7 +90,6 @@ private:
     void add_copy(std::byte *to, const std::byte *from, std::size_t length, std::size_t repeats = 1,
                   std::ptrdiff_t to_stride = 0, std::ptrdiff_t from_stride = 0);
     void send_blocks(Rank to, Area from, Blocks blocks);
-    void exchange_blocks(Rank to, Area from, Blocks blocks);
     void receive_blocks(Rank from, Area to, Blocks blocks);
 
     // Places.

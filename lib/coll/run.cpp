@@ -46,7 +46,6 @@ void Run::start(Turn given)
 {
     turn = given;
     next_step_ = 0;
-    outbox_.clear();
     given_up_ = false;
     dispute_.reset();
     advance();
@@ -71,11 +70,8 @@ bool Run::take(const Step &step)
 {
     if (step.kind == Step::Kind::send || step.kind == Step::Kind::receive)
         return post(step);
-    if (step.kind == Step::Kind::wait) {
-        if (pending_ == 0)
-            outbox_.clear();
+    if (step.kind == Step::Kind::wait)
         return pending_ == 0;
-    }
     if (!dispute_)
         plan_.work(step);
     return true;
@@ -91,17 +87,9 @@ bool Run::post(const Step &step)
             group_.send(step.rank, turn, disputed, std::as_bytes(std::span(&*dispute_, 1)), *this);
     else
         status = group_.send(step.rank, turn, static_cast<std::uint64_t>(call_.signature),
-                             message_of(step), *this);
+                             {step.from, step.length}, *this);
     pending_ += status == WEFT_QUEUED ? 1 : 0;
     return status >= 0;
-}
-
-Bytes Run::message_of(const Step &step)
-{
-    const Bytes message(step.from, step.length);
-    return step.is_exchange && group_.would_read_pool(step.rank, step.length)
-               ? outbox_.hold(message, plan_.most_exchanged)
-               : message;
 }
 
 void Run::finished(const weft_completion &result) noexcept

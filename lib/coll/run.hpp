@@ -2,7 +2,6 @@
 // One operation under way: it follows its plan as messages come and go.
 #pragma once
 
-#include "coll/outbox.hpp"
 #include "coll/plan.hpp"
 #include "coll/tags.hpp"
 #include "endpoint/layer.hpp"
@@ -15,7 +14,7 @@ class Group;
 
 class Run final : public ListNode<Run>, private core::Waiter {
 public:
-    Run(Group &group, SharedPool &pool) : group_(group), outbox_(pool) {}
+    explicit Run(Group &group) : group_(group) {}
 
     /// Plans it, unless it is the same as the last time.
     Result<> prepare(const weft_collective_op &op);
@@ -27,7 +26,7 @@ public:
 
     std::size_t memory() const
     {
-        return plan_.scratch_size + outbox_.size() + plan_.steps.capacity() * sizeof(Step);
+        return plan_.scratch_size + plan_.steps.capacity() * sizeof(Step);
     }
 
     Turn turn;
@@ -37,7 +36,6 @@ private:
     /// False if it has to wait.
     bool take(const Step &step);
     bool post(const Step &step);
-    Bytes message_of(const Step &step);
     void finished(const weft_completion &result) noexcept override;
     void note_dispute(const weft_completion &heard);
     /// False if memory is short for the notices.
@@ -49,7 +47,6 @@ private:
     std::optional<weft_collective_op> planned_;
     Call call_;
     Plan plan_;
-    Outbox outbox_;
     std::size_t next_step_ = 0;
     std::size_t pending_ = 0;
     bool given_up_ = false;

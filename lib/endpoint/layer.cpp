@@ -103,15 +103,6 @@ bool Layer::is_waiting(const Label &label)
 
 bool Layer::is_connected(PeerId peer) const { return endpoint_.connection_to(peer); }
 
-bool Layer::would_read_pool(PeerId peer, std::size_t length) const
-{
-    const proto::Connection *connection = endpoint_.connection_to(peer);
-    return connection && !connection->channel->window.pool.empty() &&
-           length >= connection->thresholds.rendezvous_from;
-}
-
-SharedPool &Layer::shared_pool() const { return endpoint_.worker.runtime.shared_pool; }
-
 void Layer::sweep()
 {
     // Those that stay go to the back, so that their order holds.

@@ -12,7 +12,6 @@
 #include "runtime/segments.hpp"
 
 namespace weft {
-class SharedPool;
 }
 
 namespace weft::proto {
@@ -98,9 +97,6 @@ public:
     void cancel(const Waiter &waiter);
     bool is_waiting(const Label &label);
     bool is_connected(PeerId peer) const;
-    /// Whether the peer would take so long a message from the shared pool with plain loads.
-    bool would_read_pool(PeerId peer, std::size_t length) const;
-    SharedPool &shared_pool() const;
     /// Has absorb() see each waiting message again.
     void sweep();
     void stir();
