@@ -69,20 +69,46 @@ std::string core_list(const cpu_set_t &cores)
     return list;
 }
 
-/// The cores that -l or -c name. What does not parse is left for EAL to refuse.
-std::vector<unsigned> named_cores(const Arguments &arguments)
+/// Numbers and ranges between commas. What does not parse is left for EAL to refuse.
+void add_listed(std::vector<unsigned> &cores, const std::string &text)
 {
-    std::vector<unsigned> cores;
-    std::istringstream list(find(arguments, {"-l"}).value_or(""));
+    std::istringstream list(text);
     for (std::string range; std::getline(list, range, ',');) {
-        std::erase_if(range, [](char letter) { return letter == ' ' || letter == '\t'; });
+        std::erase_if(range, [](char letter) { return std::strchr(" \t()", letter) != nullptr; });
         const std::size_t dash = range.find('-');
         const auto first = parse_number<std::uint16_t>(range.substr(0, dash));
         const auto last = parse_number<std::uint16_t>(range.substr(dash + 1));
         for (unsigned core = first.value_or(1); first && last && core <= *last; ++core)
             cores.push_back(core);
     }
-    const auto mask = std::strtoull(find(arguments, {"-c"}).value_or("").c_str(), nullptr, 16);
+}
+
+/// The value of --lcores, without the lcores that stand before an `@`.
+std::string without_lcores(std::string map)
+{
+    for (std::size_t at = 0; (at = map.find('@')) != std::string::npos;) {
+        const std::size_t before =
+            at != 0 && map[at - 1] == ')' ? map.rfind('(', at) : map.rfind(',', at);
+        const std::size_t start = before == std::string::npos ? 0 : before;
+        map.replace(start, at + 1 - start, ",");
+    }
+    return map;
+}
+
+std::vector<unsigned> named_cores(const Arguments &arguments)
+{
+    const auto value_of = [&](std::string_view name) {
+        return find(arguments, {name}).value_or("");
+    };
+    std::vector<unsigned> cores;
+    add_listed(cores, value_of("-l"));
+    add_listed(cores, without_lcores(value_of("--lcores")));
+    std::uint64_t mask = std::strtoull(value_of("-c").c_str(), nullptr, 16);
+    // Service lcores are cores too, unless they have been placed.
+    if (!find(arguments, {"--lcores"})) {
+        add_listed(cores, value_of("-S"));
+        mask |= std::strtoull(value_of("-s").c_str(), nullptr, 16);
+    }
     for (unsigned core = 0; core < 64; ++core)
         if ((mask >> core & 1) != 0)
             cores.push_back(core);
@@ -107,7 +133,7 @@ Result<> check_survivable(const Arguments &arguments)
     // EAL panics if it cannot pin a thread.
     for (const unsigned core : named_cores(arguments))
         if (const cpu_set_t usable = usable_cores(); !CPU_ISSET(core, &usable))
-            return make_error(WEFT_ERR_INVALID, "EAL's -l or -c names core ", core,
+            return make_error(WEFT_ERR_INVALID, "EAL's options name core ", core,
                               ", which this process cannot use; choose from ", core_list(usable),
                               ", or put several lcores on a core with --lcores");
     return {};

@@ -114,6 +114,10 @@ TEST(options_that_would_end_the_process_are_refused)
     CHECK_CONTAINS(must_fail(eal_options({"--log-l=help"}), WEFT_ERR_INVALID), "end the process");
     must_fail(eal_options({"--log-level", "help"}), WEFT_ERR_INVALID);
     CHECK_CONTAINS(must_fail(eal_options({"-l", "1020-1021"}), WEFT_ERR_INVALID), "core 1020");
-    for (const char *cores : {"-vl1020", "-l 1020", "-l1020 - 1021"})
+    for (const char *cores : {"-vl1020", "-l 1020", "-l1020 - 1021", "-S1020", "--lcores=1020",
+                              "--lcores=(1019,1021)@1020", "--lcores=1019@(1020-1021),0"})
         CHECK_CONTAINS(must_fail(eal_options({cores}), WEFT_ERR_INVALID), "core 1020");
+    const std::string placed =
+        concat("--lcores=(100-101)@", sched_getcpu(), ",102@(", sched_getcpu(), ")");
+    CHECK(eal_options({placed.c_str(), "-S102"}));
 }
