@@ -31,6 +31,7 @@ void Stash::append_to_chain(Bytes bytes)
         const std::size_t used = filled_ % Chunk::capacity;
         std::size_t taken = std::min(bytes.size(), Chunk::capacity - used);
         asm("" : "+r"(taken)); // Knowing the bound, g++ would use `rep movsq`, which is slow here.
+        chain_.filling->prefetch_next();
         copy_bytes(&chain_.filling->bytes[used], bytes.data(), taken);
         bytes = bytes.subspan(taken);
         filled_ += static_cast<std::uint32_t>(taken);

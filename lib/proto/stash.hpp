@@ -13,6 +13,13 @@ namespace weft::proto {
 struct Chunk {
     static constexpr std::size_t capacity = 512;
 
+    /// The processor cannot guess where a chain goes on.
+    void prefetch_next() const
+    {
+        for (std::size_t at = 0; next && at < sizeof(Chunk); at += cache_line)
+            __builtin_prefetch(reinterpret_cast<const std::byte *>(next) + at);
+    }
+
     Chunk *next;
     std::array<std::byte, capacity> bytes;
 };
@@ -55,8 +62,10 @@ public:
             return;
         }
         Chunk *chunk = chain_.first;
-        for (std::size_t at = 0; at < filled_; at += Chunk::capacity, chunk = chunk->next)
+        for (std::size_t at = 0; at < filled_; at += Chunk::capacity, chunk = chunk->next) {
+            chunk->prefetch_next();
             visit(at, Room(chunk->bytes).first(std::min(Chunk::capacity, filled_ - at)));
+        }
     }
 
     /// For contents of one chunk at most.
