@@ -160,16 +160,20 @@ bool Link::serve_sockets()
         for (const auto &[context, listener] : listeners_)
             callers_left |= accept_callers(context, listener);
     accept_again_ |= callers_left;
+    // An answer waits while callers do, since one of them may bring that peer's earlier messages.
     for (const epoll_event &event : events)
-        if (const auto found = watched_.find(event.data.fd); found != watched_.end())
+        if (const auto found = watched_.find(event.data.fd);
+            found != watched_.end() && (found->second->is_established() || !callers_left))
             examine(*found->second);
+    if (callers_left)
+        return true;
     const Connection *newest = postponed_.back();
     for (Connection *connection = nullptr; connection != newest;) {
         connection = postponed_.pop_front();
         watch(*connection);
         examine(*connection);
     }
-    return callers_left;
+    return false;
 }
 
 bool Link::take_nudge(const epoll_event &event)

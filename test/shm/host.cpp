@@ -292,6 +292,13 @@ TEST(abandoned_connections_keep_their_order_whichever_side_dialled)
     for (const int dialled_by_receiver : {0, 1, 2}) {
         Pair pair({.engine = ",peer_timeout=50ms"}, {});
         pair.b.paused = true;
+        // Its second call has to wait for the first to be drained, and holds up those behind it.
+        Node ahead(0, {.engine = ",peer_timeout=50ms"});
+        for (int abandoned = 0; abandoned < 2; ++abandoned) {
+            ahead.recv({}, {.from = ahead.add(pair.b)});
+            ahead.send(ahead.add(pair.b), {}, {.flags = WEFT_UNTAGGED | WEFT_QUIET});
+            ahead.expect(WEFT_ERR_PEER_GONE);
+        }
         std::uint64_t sent = 0;
         for (int abandoned = 0; abandoned < 3; ++abandoned) {
             if (abandoned == dialled_by_receiver) {
