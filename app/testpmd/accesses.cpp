@@ -19,7 +19,7 @@ Accesses::Accesses(Session &session, const Test &test, bool separate)
       flags_((quiet_ ? WEFT_INJECT | WEFT_QUIET : 0) |
              (test.handling == Handling::none ? WEFT_AT_ONCE : 0)),
       stamped_(is_stamped(test)), slots_(separate ? window_ : 1), fetches_(slots_),
-      completions_(2 * window_)
+      laps_written_(slots_), completions_(2 * window_)
 {
 }
 
@@ -111,8 +111,12 @@ bool Accesses::handle(const weft::Completion &done)
 
 bool Accesses::brought_right_bytes(const weft::Completion &done)
 {
-    if (done.is(WEFT_REMOTE))
-        return payload_holds(test_.handling, slot_of(region_, done.data % slots_), done.data);
+    if (done.is(WEFT_REMOTE)) {
+        const std::size_t slot = done.data % slots_;
+        const std::uint64_t lap = done.data / slots_;
+        return std::exchange(laps_written_[slot], lap + 1) == lap &&
+               payload_holds(test_.handling, slot_of(region_, slot), done.data);
+    }
 
     const auto slot =
         static_cast<std::size_t>(static_cast<Fetch *>(done.context) - fetches_.data());

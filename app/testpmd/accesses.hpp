@@ -78,6 +78,13 @@ public:
         return true;
     }
 
+    /// For so many more writes, which must have come by now: each that has not is an error.
+    void count_missing_writes(std::uint64_t count)
+    {
+        for (; is_watched() && count > 0; --count, in_.step(slots_))
+            errors_ += has_come() ? 0U : 1U;
+    }
+
     /// A message that follows all that was posted. Expect the peer's before it is due: that receive
     /// is also what tells of the peer's death.
     [[nodiscard]] bool signal();
@@ -188,7 +195,8 @@ private:
     Position out_;
     Position in_;
     std::uint64_t checked_ = 0;
-    std::vector<Fetch> fetches_; ///< By slot.
+    std::vector<Fetch> fetches_; ///< By slot, as is the next.
+    std::vector<std::uint64_t> laps_written_;
     std::size_t pending_ = 0;
     bool signalled_ = false;
     std::vector<weft::Completion> completions_;

@@ -53,9 +53,13 @@ bool lead(Accesses &accesses, std::uint64_t count, Histogram * /*trips*/)
 
 bool follow(Accesses &accesses, std::uint64_t count)
 {
-    while (take_lap(accesses, count) > 0)
-        if (!accesses.expect_signal() || !accesses.await_signal() || !accesses.signal())
+    while (const std::uint64_t lap = take_lap(accesses, count)) {
+        if (!accesses.expect_signal() || !accesses.await_signal())
             return false;
+        accesses.count_missing_writes(lap);
+        if (!accesses.signal())
+            return false;
+    }
     return true;
 }
 

@@ -133,6 +133,10 @@ class FromThePeer(SystemTest):
             with self.subTest(message):
                 self.assert_refused(self.serve((CONTROL_TAG, message)), "cannot understand")
 
+    def test_verify_counts_writes_that_never_came(self) -> None:
+        script = (CONTROL_TAG, order(op=1, count=3)), (MEASURED_TAG, b""), (CONTROL_TAG, FINISH)
+        self.assert_refused(self.serve(*script), "wrong bytes: 3")
+
     def test_verify_counts_wrong_and_short_messages(self) -> None:
         data = (MEASURED_TAG, bytes(9)), (MEASURED_TAG, b"")
         outcome = self.serve((CONTROL_TAG, order(count=2)), *data, (CONTROL_TAG, FINISH))
