@@ -28,10 +28,7 @@ public:
     }
 
     /// A hash of the address as it was inserted. Weft knows a local peer by its first spelling.
-    std::uint64_t fingerprint(fi_addr_t index) const
-    {
-        return index < fingerprints_.size() ? fingerprints_[index] : 0;
-    }
+    std::uint64_t fingerprint(fi_addr_t named) const;
 
     std::size_t size() const { return peers_.size(); }
 
