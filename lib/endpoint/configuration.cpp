@@ -35,7 +35,11 @@ Result<std::vector<Devargs>> parse_all(std::span<const std::string> options)
         const auto is_named = [&](const link::Driver &driver) { return names(*args, driver.name); };
         if (!names(*args, engine_name) && std::ranges::none_of(link::drivers(), is_named))
             return unknown_device(*args);
-        if (std::ranges::count(all, args->device(), &Devargs::device) != 0)
+        const auto is_the_same = [&](const Devargs &earlier) {
+            return earlier.device() == args->device() ||
+                   (names(earlier, engine_name) && names(*args, engine_name));
+        };
+        if (std::ranges::any_of(all, is_the_same))
             return make_error(WEFT_ERR_INVALID, args->device(),
                               " is given twice; put all its keys in one --vdev");
         all.push_back(std::move(*args));

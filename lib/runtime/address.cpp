@@ -51,6 +51,10 @@ Error malformed(std::string_view text, std::string_view problem)
 
 Result<Ip> resolve_host(const std::string &host)
 {
+    if (host.find('%') != std::string::npos)
+        return make_error(
+            WEFT_ERR_INVALID, "the host ", quote(host),
+            " has a zone, which an address cannot hold; give one that is not link-local");
     addrinfo hints{};
     hints.ai_socktype = SOCK_DGRAM;
     addrinfo *found = nullptr;

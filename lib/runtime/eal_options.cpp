@@ -83,6 +83,17 @@ void add_listed(std::vector<unsigned> &cores, const std::string &text)
     }
 }
 
+/// Hexadecimal digits, however many.
+void add_masked(std::vector<unsigned> &cores, const std::string &text)
+{
+    const std::size_t digits = std::min<std::size_t>(text.find_last_not_of(" \t") + 1, CPU_SETSIZE);
+    for (unsigned core = 0; core / 4 < digits; ++core) {
+        const char digit[] = {text[digits - 1 - core / 4], '\0'};
+        if ((std::strtoul(digit, nullptr, 16) >> core % 4 & 1) != 0)
+            cores.push_back(core);
+    }
+}
+
 /// The value of --lcores, without the lcores that stand before an `@`.
 std::string without_lcores(std::string map)
 {
@@ -103,15 +114,12 @@ std::vector<unsigned> named_cores(const Arguments &arguments)
     std::vector<unsigned> cores;
     add_listed(cores, value_of("-l"));
     add_listed(cores, without_lcores(value_of("--lcores")));
-    std::uint64_t mask = std::strtoull(value_of("-c").c_str(), nullptr, 16);
+    add_masked(cores, value_of("-c"));
     // Service lcores are cores too, unless they have been placed.
     if (!find(arguments, {"--lcores"})) {
         add_listed(cores, value_of("-S"));
-        mask |= std::strtoull(value_of("-s").c_str(), nullptr, 16);
+        add_masked(cores, value_of("-s"));
     }
-    for (unsigned core = 0; core < 64; ++core)
-        if ((mask >> core & 1) != 0)
-            cores.push_back(core);
     return cores;
 }
 

@@ -138,6 +138,9 @@ TEST(wrong_devices_are_refused)
     CHECK_CONTAINS(refusal({"weft_shm0,ring=100K"}), "power of two");
     CHECK_CONTAINS(refusal({"weft_engine0,budget=1"}), "from 64K");
     CHECK_CONTAINS(refusal({"weft_shm0", "weft_shm0,cma=0"}), "twice");
+    CHECK_CONTAINS(refusal({"weft_engine0", "weft_engine1"}), "twice");
+    CHECK_CONTAINS(refusal({"weft_shm0,relay=yes"}), "auto, 0 or 1");
+    CHECK_CONTAINS(must_fail(parse_address("[fe80::1%lo]:7400"), WEFT_ERR_INVALID), "link-local");
 }
 
 TEST(what_is_in_use_stays_open)

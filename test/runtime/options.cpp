@@ -117,6 +117,8 @@ TEST(options_that_would_end_the_process_are_refused)
     for (const char *cores : {"-vl1020", "-l 1020", "-l1020 - 1021", "-S1020", "--lcores=1020",
                               "--lcores=(1019,1021)@1020", "--lcores=1019@(1020-1021),0"})
         CHECK_CONTAINS(must_fail(eal_options({cores}), WEFT_ERR_INVALID), "core 1020");
+    const std::string mask = "-c0x1" + std::string(255, '0');
+    CHECK_CONTAINS(must_fail(eal_options({mask.c_str()}), WEFT_ERR_INVALID), "core 1020");
     const std::string placed =
         concat("--lcores=(100-101)@", sched_getcpu(), ",102@(", sched_getcpu(), ")");
     CHECK(eal_options({placed.c_str(), "-S102"}));
