@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <fstream>
+#include <iterator>
 #include <memory>
 #include <sstream>
 #include <system_error>
@@ -59,22 +60,32 @@ std::vector<Interface> interfaces()
     return found;
 }
 
-// The interface of the first IPv4 default route; empty if there is none.
+// The words of each line of one of the kernel's tables.
+std::vector<std::vector<std::string>> read_table(const char *path)
+{
+    std::ifstream file(path);
+    if (!file)
+        throw_if_shortage(errno);
+    file.exceptions(std::ios::badbit);
+    std::vector<std::vector<std::string>> rows;
+    for (std::string line; std::getline(file, line);) {
+        std::istringstream words(line);
+        words.exceptions(std::ios::badbit);
+        rows.emplace_back(std::istream_iterator<std::string>(words),
+                          std::istream_iterator<std::string>());
+    }
+    return rows;
+}
+
+// The interface of the first default route, in IPv4 or else in IPv6; empty if there is none.
 std::string default_interface()
 {
-    std::ifstream table("/proc/thread-self/net/route");
-    if (!table)
-        throw_if_shortage(errno);
-    table.exceptions(std::ios::badbit);
-    for (std::string line; std::getline(table, line);) {
-        std::string name;
-        std::string destination;
-        std::istringstream fields(line);
-        fields.exceptions(std::ios::badbit);
-        fields >> name >> destination;
-        if (destination == "00000000")
-            return name;
-    }
+    for (const auto &row : read_table("/proc/thread-self/net/route"))
+        if (row.size() > 1 && row[1] == "00000000")
+            return row.front();
+    for (const auto &row : read_table("/proc/thread-self/net/ipv6_route"))
+        if (row.size() > 1 && row[1] == "00" && row.back() != "lo")
+            return row.back();
     return {};
 }
 
@@ -139,7 +150,7 @@ Ip public_ip(bool ipv6_too)
     std::vector<Interface> candidates = interfaces();
     std::erase_if(candidates, [&](const Interface &each) { return !ipv6_too && !each.ip.is_v4(); });
     const auto merit = [preferred = default_interface()](const Interface &each) {
-        return std::tuple(each.running, each.ip.is_v4(), each.name == preferred);
+        return std::tuple(each.running, each.name == preferred, each.ip.is_v4());
     };
     const auto best = std::ranges::max_element(candidates, {}, merit);
     return best == candidates.end() ? Ip::loopback() : best->ip;

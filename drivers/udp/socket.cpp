@@ -4,6 +4,7 @@
 #include "runtime/text.hpp"
 
 #include <linux/sock_diag.h>
+#include <sys/un.h>
 
 #include <cerrno>
 #include <cstring>
@@ -28,6 +29,19 @@ Error bind_error(const Ip &ip, std::uint16_t port, int code)
         return make_error(WEFT_ERR_RESOURCE, "UDP port ", port,
                           " needs privileges; choose one from 1024 up");
     return system_error(concat("bind UDP port ", port), code);
+}
+
+/// The kernel would give the same port to each of a host's addresses. But local peers are known by
+/// their port alone, so two such workers would take each other for themselves.
+Result<Descriptor> reserve_on_this_host(std::uint16_t port)
+{
+    sockaddr_un name{AF_UNIX, {}};
+    concat("weft/", port, "/udp").copy(name.sun_path + 1, sizeof name.sun_path - 1);
+    Descriptor reservation = open_socket(AF_UNIX);
+    if (!reservation ||
+        bind(reservation.get(), reinterpret_cast<sockaddr *>(&name), sizeof name) != 0)
+        return bind_error({}, port, errno);
+    return reservation;
 }
 
 } // namespace
@@ -63,6 +77,11 @@ Result<Socket> Socket::open(const Ip &ip, std::uint16_t port, std::size_t buffer
     if (bind(opened.descriptor(), &opened.bound_.any, size) != 0 ||
         getsockname(opened.descriptor(), &opened.bound_.any, &size) != 0)
         return bind_error(ip, port, errno);
+    Result<Descriptor> reservation =
+        ip.is_any() ? Descriptor() : reserve_on_this_host(opened.bound_.port());
+    if (!reservation)
+        return reservation.error();
+    opened.reservation_ = std::move(*reservation);
     return opened;
 }
 

@@ -57,6 +57,7 @@ private:
     void set_options(int family, bool any_address, std::size_t buffer) const;
 
     Descriptor descriptor_;
+    Descriptor reservation_;
     SocketAddress bound_;
 };
 

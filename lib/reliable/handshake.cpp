@@ -14,17 +14,6 @@ using State = Connection::State;
 
 constexpr Duration warning_interval = std::chrono::seconds(1);
 
-// Each side proves the key over something fresh that the other chose.
-auto join_statement(const Offer &connector, const JobKey::Proof &cookie)
-{
-    return wire::pack(PacketType::join, connector, cookie);
-}
-
-auto welcome_statement(const Offer &listener, const Offer &connector)
-{
-    return wire::pack(PacketType::welcome, listener, connector);
-}
-
 Offer common_offer(const Hub &hub, const link::Setup &setup)
 {
     const Port::Traits &port = hub.gateway.traits();

@@ -18,7 +18,7 @@ public:
         if (!measured_) {
             measured_ = true;
             smoothed_ = std::min(sample, smoothed_);
-            deviation_ = sample / 2;
+            deviation_ = std::min<Duration>(sample / 2, std::chrono::milliseconds(2));
         }
         // A side that stopped polling for a while says little about the next round trip.
         latest_ = std::min(sample, 2 * probe_timeout());

@@ -155,6 +155,17 @@ auto pack(const T &...fields)
     return bytes;
 }
 
+// Each side proves the key over something fresh that the other chose.
+inline auto join_statement(const Offer &connector, const JobKey::Proof &cookie)
+{
+    return wire::pack(PacketType::join, connector, cookie);
+}
+
+inline auto welcome_statement(const Offer &listener, const Offer &connector)
+{
+    return wire::pack(PacketType::welcome, listener, connector);
+}
+
 /// Compares sequence numbers across their wrap.
 constexpr bool precedes(std::uint32_t earlier, std::uint32_t later)
 {

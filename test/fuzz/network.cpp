@@ -120,10 +120,10 @@ void Network::prove_anew(Party from, Room datagram)
         std::ranges::transform(offer, offer_mask_, offer.begin(), std::bit_xor());
     }
     if (greeting.type == PacketType::join)
-        greeting.proof = key_.prove(wire::pack(greeting.type, greeting.offer, greeting.cookie));
+        greeting.proof = key_.prove(join_statement(greeting.offer, greeting.cookie));
     if (greeting.type == PacketType::welcome)
         greeting.proof =
-            key_.prove(wire::pack(greeting.type, greeting.offer, ends_[other_than(from)].offer));
+            key_.prove(welcome_statement(greeting.offer, ends_[other_than(from)].offer));
     wire::Writer(datagram.data()).put(greeting);
     mend_checksum(datagram);
 }

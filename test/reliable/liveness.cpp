@@ -41,6 +41,25 @@ TEST(silence_is_death_when_data_or_the_engine_waits_and_both_sides_learn_it)
     }
 }
 
+TEST(a_pause_in_the_handshake_does_not_slow_the_repair_of_losses)
+{
+    Network network;
+    Host &a = network.add(1);
+    Host &b = network.add(2);
+    Stream &near = a.connect(b.address);
+    a.polling = false;
+    network.step = 1ms;
+    network.run_for(4s);
+    a.polling = true;
+    network.run_until([&] { return !b.streams.empty(); });
+    network.run_for(5ms);
+    near.send(1);
+    network.loss = 1;
+    network.run_for(2ms);
+    network.loss = 0;
+    network.run_until([&] { return b.streams.front().read == 1; }, 100ms);
+}
+
 TEST(an_awaited_peer_that_polls_or_stops_briefly_lives)
 {
     Connected both;

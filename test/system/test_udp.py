@@ -109,6 +109,16 @@ class Transfers(TwoHosts):
         self.assertEqual(self.address, f"{self.b.ip}:7400")
         self.assert_passes(listener, self.connect(QUICK, ip="10.77.0.22"))
 
+    def test_a_host_with_only_an_ipv6_route_does_not_give_out_its_bridge(self) -> None:
+        self.b.run(
+            "ip -4 address flush dev eth0; ip address add fd78::2/64 dev eth0 nodad;"
+            "ip -6 route add default dev eth0; ip link add one type veth peer name two;"
+            "ip address add 172.17.0.1/16 dev one; ip link set one up; ip link set two up"
+        )
+        wait_until(lambda: "state UP" in self.b.run("ip link show one"), "the bridge stays down")
+        self.listen(ip="0.0.0.0")
+        self.assertRegex(self.address, r"^\[fd7")
+
     def test_the_listener_may_start_late(self) -> None:
         connector = self.connect(QUICK)
         while "Udp: 0 0 " in self.b.run("cat /proc/net/snmp"):
@@ -214,6 +224,8 @@ class BadInput(TwoHosts):
         self.listen(UDP)
         second = self.start_on(self.b, f"--listen {self.address}", UDP)
         self.assert_refused(second.finish(), "7400", "in use")
+        elsewhere = self.start_on(self.b, "--listen 127.0.0.2:7400", UDP)
+        self.assert_refused(elsewhere.finish(), "7400", "in use")
 
     def test_wrong_devargs(self) -> None:
         for wrong, words in (("buffer=1", "buffer"), ("mtu=1500", "offload")):

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Decodes the packets of recorded.txt, so that a change to the wire format cannot go unnoticed.
+#include "reliable/receive_window.hpp"
+#include "support/eal.hpp"
 #include "support/test.hpp"
 #include "wire/address.hpp"
 #include "wire/connection.hpp"
@@ -320,6 +322,15 @@ private:
     bool carries_notices_;
 };
 
+struct Nowhere final : link::Channel {
+    Nowhere() : Channel(link::min_packet_size) {}
+    bool open_packet(std::size_t) override { return false; }
+    void flush() override {}
+    bool delivered() const override { return true; }
+    void shut_down() override {}
+    void release() override {}
+};
+
 TEST(recorded_packets_mean_what_they_meant)
 {
     std::set<std::string> kinds;
@@ -342,6 +353,40 @@ TEST(what_both_sides_assume_is_as_recorded)
     CHECK(cost_in_bytes(48) == 256 && cost_in_bytes(49) == 800 && cost_in_bytes(513) == 1344);
     CHECK_EQ(connection_tag(ConnectionStep::farewell, 5), 0x8300000000000005);
     CHECK_EQ(std::bit_cast<std::uint32_t>(Farewell{5, 0, 1}), 0x80000005);
+    CHECK(int(ConnectionStep::request) == 0 && int(ConnectionStep::answer) == 1 &&
+          int(ConnectionStep::ready) == 2);
+    CHECK(int(Admission::rejected) == 0 && int(Admission::accepted) == 1 &&
+          int(Admission::accepted_here) == 2);
+    CHECK_EQ(std::bit_cast<std::uint64_t>(SrdHeader{.connection = 1, .sequence = 2}), 0x200000001U);
+    std::array<std::uint32_t, 5> words{};
+    Writer out(std::as_writable_bytes(std::span(words)).data());
+    Extent{.address = 1, .length = 2, .key = 3}.write(out);
+    CHECK(words == std::array<std::uint32_t, 5>{1, 0, 2, 0, 3});
+}
+
+TEST(the_recorded_join_and_welcome_prove_the_key)
+{
+    const std::vector<Recording> all = read_recordings();
+    const Greeting join = decode_greeting(all.at(2).bytes).value_or(Greeting{});
+    const Greeting welcome = decode_greeting(all.at(3).bytes).value_or(Greeting{});
+    const JobKey key{std::string(recorded_job_key)};
+    CHECK(key.verify(join_statement(join.offer, join.cookie), join.proof));
+    CHECK(key.verify(welcome_statement(welcome.offer, join.offer), welcome.proof));
+}
+
+TEST(the_rest_of_an_acks_bitmap_is_as_recorded)
+{
+    test::need_eal();
+    Nowhere channel;
+    reliable::Buffers buffers({});
+    reliable::Inbox inbox(buffers);
+    reliable::ReceiveWindow window(buffers, inbox, channel);
+    for (const std::uint32_t sequence : {32U, 35U, 49U})
+        window.accept({.type = PacketType::data, .number = sequence},
+                      std::as_bytes(std::span("x")));
+    reliable::ReceiveWindow::MoreBitmap more;
+    CHECK_EQ(window.continue_bitmap(more), 3U);
+    CHECK(more[0] == std::byte{0x09} && more[1] == std::byte{} && more[2] == std::byte{0x02});
 }
 
 TEST(an_address_is_as_recorded)
