@@ -171,7 +171,10 @@ Status Endpoint::cancel(const void *wanted)
     }
     for (Connection &connection : connections_) {
         for (proto::Outgoing &queued : connection.backlog) {
-            if (queued.result.context == wanted && queued.phase == proto::Outgoing::Phase::unsent) {
+            // A layer's message that no one waits for has no context.
+            const bool is_named = queued.result.context == wanted &&
+                                  (wanted || (queued.result.flags & wire::Label::inner) == 0);
+            if (is_named && queued.phase == proto::Outgoing::Phase::unsent) {
                 proto::complete(connection, queued, WEFT_ERR_CANCELED);
                 connection.wake();
                 return WEFT_OK;

@@ -180,6 +180,8 @@ private:
     void fail_posted(Status status, PeerId only);
     void refuse_unexpected();
     void refuse_shared_unexpected();
+    /// A member's own queue closes with it, but the receiver's buffers must all be reported.
+    void hand_back_receives();
     bool has_sends_under_way();
     static bool has_unfinished_sends(const proto::Connection &connection)
     {

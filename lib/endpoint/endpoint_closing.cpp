@@ -45,6 +45,17 @@ void Endpoint::refuse_unexpected()
             proto::refuse_unlent(connection);
 }
 
+void Endpoint::hand_back_receives()
+{
+    for (proto::Operation &unread : received.ready) {
+        if ((unread.result.flags & (WEFT_RECV | WEFT_RELEASED)) == 0)
+            continue;
+        received.ready.remove(unread);
+        --received.count;
+        receiver->received.push(unread);
+    }
+}
+
 bool Endpoint::has_sends_under_way()
 {
     for (const Connection &connection : connections_)
@@ -67,7 +78,8 @@ Result<> Endpoint::close(std::uint32_t quiet)
     if (served_ != 0)
         return make_error(WEFT_ERR_BUSY,
                           "the endpoint is the receiver of others; close them first");
-    silenced = static_cast<std::uint8_t>(quiet);
+    // A member's receives are not its own to drop.
+    silenced = static_cast<std::uint8_t>(receiver == this ? quiet : quiet & ~WEFT_RECV);
     fail_posted(WEFT_ERR_CANCELED, PeerId::any);
     if (!std::exchange(closing, true)) {
         // Refusing what arrives frees a peer that is closing too, and waits for us in its turn.
@@ -98,6 +110,8 @@ Result<> Endpoint::close(std::uint32_t quiet)
             "a stopped peer is in the middle of a copy into a receive "
             "buffer or a region; keep the buffers, and close again when it runs or exits");
     worker.run_layers(); // What has just failed points at them.
+    if (receiver != this && &recv_queue_ == &own_queue)
+        hand_back_receives();
     worker.detach(context_);
     return std::move(undelivered_);
 }

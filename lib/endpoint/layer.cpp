@@ -101,6 +101,8 @@ bool Layer::is_waiting(const Label &label)
     return endpoint_.matcher(wire::Label::inner).unexpected.find({{label.tag, label.peer}, 0});
 }
 
+proto::Connection *Layer::connection_to(PeerId peer) const { return endpoint_.connection_to(peer); }
+
 bool Layer::is_connected(PeerId peer) const { return endpoint_.connection_to(peer); }
 
 void Layer::sweep()

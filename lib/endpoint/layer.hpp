@@ -11,12 +11,10 @@
 #include "runtime/readings.hpp"
 #include "runtime/segments.hpp"
 
-namespace weft {
-}
-
 namespace weft::proto {
+struct Connection;
 struct Operation;
-}
+} // namespace weft::proto
 
 namespace weft::core {
 
@@ -116,6 +114,9 @@ public:
     std::string failure_of(PeerId peer, Status status) const noexcept;
 
 protected:
+    /// Null if there is none.
+    proto::Connection *connection_to(PeerId peer) const;
+
     Endpoint &endpoint_;
 };
 

@@ -3,6 +3,7 @@
 
 #include "endpoint/endpoint.hpp"
 #include "endpoint/last_error.hpp"
+#include "proto/send.hpp"
 #include "runtime/text.hpp"
 #include "wire/address.hpp"
 
@@ -73,6 +74,9 @@ Status Pairing::shut_down()
         status < 0)
         return status;
     state_ = State::leaving;
+    // A fence may wait for ever, for a receive that the peer does not post.
+    if (proto::Connection *connection = connection_to(peer_))
+        proto::cancel_from_fence(*connection);
     refuse_sends();
     return WEFT_OK;
 }
@@ -154,6 +158,8 @@ bool Pairing::absorb(const Label &heard)
     if (heard.peer == peer_ && heard.tag == connection_tag(ConnectionStep::farewell, token_)) {
         // The peer reads nothing that follows our word of this.
         heard_farewell_ = true;
+        if (proto::Connection *connection = connection_to(peer_))
+            connection->is_unread = true;
         if (state_ == State::connected)
             refuse_sends();
     }

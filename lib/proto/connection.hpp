@@ -174,6 +174,7 @@ struct Connection : ListNode<Engine::TransmittingTag>,
     List<Send, Operation> streaming;  ///< With granted bytes to write.
     List<Send, Operation> confirming; ///< All sent, and waiting for word of that.
     Confirmations confirmations;
+    bool is_unread = false; ///< The peer reads no more messages, so none is written.
     bool held_back = false; ///< An inject found the link full since the last review.
     bool peeked = false;    ///< A peek has missed the peer's message since then.
     std::size_t turn = 0;   ///< Of the transmit stage's writers.

@@ -66,6 +66,8 @@ void on_grant(Connection &connection, const wire::Grant &grant)
 
 bool write_granted(Connection &connection)
 {
+    if (connection.is_unread)
+        return true;
     std::size_t written = 0;
     while (Send *send = connection.streaming.front()) {
         const std::size_t before = send->sent;

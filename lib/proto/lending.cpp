@@ -86,6 +86,8 @@ void run_lending(Engine &engine)
         result.status = WEFT_OK;
     } else {
         release(give_up(scope, claim));
+        if (scope.is_dropped(sample))
+            return scope.engine.blocks.give_back(&sample);
         count(scope.counters.recv, result.status);
         result.buffer = nullptr;
         result.length = result.lost = 0;

@@ -125,7 +125,7 @@ void close_multi(Scope &scope, MultiReceive &multi, Status status)
     if (List<match::Posted, match::Posted>::is_listed(multi))
         scope.withdraw(scope.matcher(multi.result.flags), multi);
     multi.result.status = status;
-    if (status != WEFT_OK)
+    if (status != WEFT_OK && !scope.is_dropped(multi))
         count(scope.counters.recv, status);
     let_go(scope, multi);
 }

@@ -84,7 +84,8 @@ Step write_send(Connection &connection, Send &send)
 
 Step write_next(Connection &connection, Outgoing &oldest)
 {
-    if (oldest.fenced && (connection.has_outstanding() || !confirm_all(connection)))
+    if (connection.is_unread ||
+        (oldest.fenced && (connection.has_outstanding() || !confirm_all(connection))))
         return Step::awaits_peer;
     oldest.fenced = false;
     return oldest.is_send() ? write_send(connection, static_cast<Send &>(oldest))
@@ -172,6 +173,17 @@ void complete(Connection &connection, Outgoing &operation, Status status)
     if (operation.result_parts != 0)
         scope.engine.blocks.give_back(static_cast<Access &>(operation).old_values);
     scope.report(operation, scope.sent, scope.counters.of(operation.result.flags));
+}
+
+void cancel_from_fence(Connection &connection)
+{
+    bool is_behind = false;
+    for (Outgoing &queued : connection.backlog) {
+        is_behind |= queued.fenced;
+        if (is_behind && (queued.result.flags & wire::Label::inner) == 0)
+            complete(connection, queued, WEFT_ERR_CANCELED);
+    }
+    connection.wake();
 }
 
 void finish_announced(Send &send, Status status)

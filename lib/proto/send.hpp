@@ -47,6 +47,9 @@ void complete(Connection &connection, Outgoing &operation, Status status);
 /// Completes an announced send, once no stage job reads its buffer.
 void finish_announced(Send &send, Status status);
 
+/// Ends the user's operations that a fence holds back.
+void cancel_from_fence(Connection &connection);
+
 /// Writes and flushes what each connection has to send.
 void run_transmit(Engine &engine);
 

@@ -226,6 +226,64 @@ TEST(each_send_that_crosses_a_shutdown_is_refused_or_delivered)
     }
 }
 
+TEST(no_queued_send_succeeds_once_a_shutdown_is_heard)
+{
+    constexpr std::size_t count = 3000;
+    Call call;
+    call.establish();
+    const std::vector<std::byte> out = payload(200, 1);
+    for (std::size_t sent = 0; sent < count; ++sent)
+        CHECK(call.accepted.send(call.to_client, std::span(out)));
+    must(shutdown(call.client.endpoint));
+    std::size_t succeeded = 0;
+    for (std::size_t ended = 0; ended <= count; ++ended) {
+        const Completion done = next_of(call.accepted);
+        succeeded += done.is(WEFT_SEND) && done.ok() ? 1U : 0U;
+    }
+    check_event(call.client, call.client.next(), WEFT_SHUT_DOWN);
+    for (; succeeded > 0; --succeeded) {
+        Inbox in(out.size());
+        call.client.recv(in.room());
+        CHECK(call.client.expect().ok() && in.has(out.size(), 1));
+    }
+}
+
+TEST(a_shutdown_does_not_wait_behind_a_fence)
+{
+    Call call;
+    call.establish();
+    const std::vector<std::byte> unwanted = payload(100'000, 1);
+    call.client.send(call.to_server, unwanted);
+    call.client.send(call.to_server, {}, {.flags = WEFT_FENCE});
+    must(shutdown(call.client.endpoint));
+    call.client.expect(WEFT_ERR_CANCELED);
+    check_event(call.server, next_of(call.accepted), WEFT_SHUT_DOWN);
+    check_event(call.client, call.client.next(), WEFT_SHUT_DOWN);
+    CHECK_EQ(call.client.expect(WEFT_ERR_CANCELED).flags, WEFT_SEND);
+}
+
+TEST(a_cancel_without_a_context_spares_the_handshake)
+{
+    Call call;
+    must(accept(call.server.endpoint, call.request(), call.accepted));
+    check_event(call.client, call.client.next(), WEFT_CONNECTED);
+    CHECK(!call.client.endpoint.cancel(nullptr));
+    check_event(call.server, next_of(call.accepted), WEFT_CONNECTED);
+}
+
+TEST(a_shared_receive_makes_a_connected_peers_silence_count)
+{
+    Call call(",peer_timeout=1s");
+    Endpoint member = must(call.server.runtime.open_endpoint(
+        {.worker = &call.server.worker.value(), .receiver = &call.server.endpoint}));
+    must(accept(call.server.endpoint, call.request(), member));
+    check_event(call.client, call.client.next(), WEFT_CONNECTED);
+    check_event(call.server, next_of(member), WEFT_CONNECTED);
+    call.server.recv({});
+    call.client.paused = true;
+    check_event(call.server, next_of(member), WEFT_SHUT_DOWN, WEFT_ERR_PEER_GONE);
+}
+
 TEST(a_peer_that_closes_ends_the_connection_with_an_error)
 {
     Call call;

@@ -328,12 +328,33 @@ TEST(one_endpoints_receives_take_the_messages_of_others_on_its_worker)
     }
     pair.a.send(pair.to_b, {}, {.tag = 3, .flags = WEFT_QUIET});
     await_message(3, 0);
+    // The receiver hears of a receive that the member's own queue still held.
+    host.recv({}, {.tag = 4, .context = &member});
+    pair.a.send(to_member, {}, {.tag = 4, .flags = WEFT_ARRIVED});
+    pair.a.expect();
     Result<> closed;
     Bed::current().wait_beside([&] { closed = member.close(); }, [&] { pair.a.poll(); });
     must(closed);
+    CHECK(host.expect().context == &member);
     pair.a.expect(WEFT_ERR_PEER_GONE);
     pair.a.expect(WEFT_ERR_PEER_GONE);
     host.recv({}, {.ignore = ~0ULL});
     CHECK_EQ(host.expect().tag, 3U);
     host.expect_idle();
+}
+
+TEST(closing_quietly_does_not_count_a_multi_receive)
+{
+    Node node(0, {.counts = true});
+    weft_endpoint_options options{};
+    options.size = sizeof options;
+    options.worker = node.worker.value().handle();
+    options.counters.recv = node.counters[1].handle();
+    weft_endpoint *endpoint = nullptr;
+    CHECK_EQ(weft_endpoint_open(node.runtime.handle(), &options, &endpoint), WEFT_OK);
+    std::array<std::byte, 100> room;
+    const RecvOp op{std::span(room)};
+    CHECK_EQ(weft_recv_multi(endpoint, &op, 1), WEFT_QUEUED);
+    CHECK_EQ(weft_endpoint_close_quietly(endpoint, WEFT_RECV), WEFT_OK);
+    CHECK_EQ(node.counters[1].poll().failed, 0U);
 }
