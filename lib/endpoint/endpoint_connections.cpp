@@ -191,7 +191,8 @@ void Endpoint::review(Connection &connection, Instant now) const
 {
     if (connection.failed())
         return;
-    const bool awaits_sole_peer = !listens_ && receiver->receives_pending != 0;
+    const bool awaits_sole_peer =
+        !listens_ && (receives_pending != 0 || receiver->has_posted_for_users());
     proto::mark_messages(connection);
     if (const std::uint64_t sum = operations_so_far(connection);
         std::exchange(connection.traffic_at_review, sum) != sum)

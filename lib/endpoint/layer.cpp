@@ -33,7 +33,8 @@ Status Layer::send(const Label &label, Bytes message, Waiter *waiter, std::uint3
             return dialled;
     proto::Connection &connection = *endpoint_.routes[slot_of(label.peer)].connection;
     const wire::Label head = {label.tag, label.data, wire::Label::inner | wire::Label::has_data};
-    if ((flags & ~WEFT_INJECT) == 0 && proto::write_short(connection, head, message)) {
+    if ((flags & ~WEFT_INJECT) == 0 && !connection.is_unread &&
+        proto::write_short(connection, head, message)) {
         connection.channel->flush();
         return WEFT_OK;
     }
@@ -102,8 +103,6 @@ bool Layer::is_waiting(const Label &label)
 }
 
 proto::Connection *Layer::connection_to(PeerId peer) const { return endpoint_.connection_to(peer); }
-
-bool Layer::is_connected(PeerId peer) const { return endpoint_.connection_to(peer); }
 
 void Layer::sweep()
 {

@@ -94,7 +94,7 @@ public:
     /// Withdraws what can be withdrawn of the waiter's operations.
     void cancel(const Waiter &waiter);
     bool is_waiting(const Label &label);
-    bool is_connected(PeerId peer) const;
+    bool is_connected(PeerId peer) const { return connection_to(peer); }
     /// Has absorb() see each waiting message again.
     void sweep();
     void stir();

@@ -70,13 +70,13 @@ Status Pairing::shut_down()
                                          "WEFT_CONNECTED, or close it"});
     if (state_ != State::connected)
         return WEFT_OK;
+    // A fence may wait for ever, for a receive that the peer does not post.
+    if (proto::Connection *connection = connection_to(peer_))
+        proto::cancel_from_fence(*connection);
     if (const Status status = send(label(ConnectionStep::farewell), {}, this, WEFT_ARRIVED);
         status < 0)
         return status;
     state_ = State::leaving;
-    // A fence may wait for ever, for a receive that the peer does not post.
-    if (proto::Connection *connection = connection_to(peer_))
-        proto::cancel_from_fence(*connection);
     refuse_sends();
     return WEFT_OK;
 }

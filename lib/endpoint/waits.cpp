@@ -77,6 +77,8 @@ std::optional<Cause> lack_of_turn(const proto::Connection &connection, const pro
 
 Cause cause_of_backlog(proto::Connection &connection, const proto::Outgoing &oldest)
 {
+    if (connection.is_unread)
+        return {"the peer to poll, and end its shutdown"};
     if (oldest.fenced)
         return {"earlier operations to this peer to complete", "WEFT_FENCE"};
     if (oldest.phase == Phase::segmenting || connection.channel->obstacle().is_connecting)

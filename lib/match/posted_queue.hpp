@@ -32,6 +32,7 @@ public:
     static constexpr std::size_t max_shapes = 8;
 
     void push(Posted &receive) { fresh_.push_back(receive); }
+    bool empty() const { return fresh_.empty() && passed_count_ == 0; }
 
     /// The oldest receive that matches, or null.
     Posted *find(const Envelope &envelope)

@@ -221,10 +221,10 @@ int Endpoint::close()
         return 0;
     if (domain->parameters.stats)
         print_statistics(endpoint);
-    // libfabric wants no word of what closing cancels. But a shared context wants its buffers back,
-    // and so does the other context of an index.
+    // libfabric wants no word of what closing cancels. But the other context of an index wants its
+    // buffers back.
     const std::uint32_t own = (fid.fclass != FI_CLASS_RX_CTX ? WEFT_SEND : 0) |
-                              (fid.fclass != FI_CLASS_TX_CTX && !receiver_ ? WEFT_RECV : 0);
+                              (fid.fclass != FI_CLASS_TX_CTX ? WEFT_RECV : 0);
     const weft_status status = weft_endpoint_close_quietly(endpoint, own);
     if (status == WEFT_ERR_BUSY)
         return refusal(status);

@@ -111,6 +111,11 @@ public:
         return (flags & wire::Label::inner) != 0 ? *this : *receiver;
     }
 
+    bool has_posted_for_users() const
+    {
+        return !matchers[0].posted.empty() || !matchers[1].posted.empty();
+    }
+
     /// Takes a receive off the posted queue.
     void withdraw(Matcher &from, Receive &receive)
     {

@@ -262,6 +262,21 @@ TEST(a_shutdown_does_not_wait_behind_a_fence)
     CHECK_EQ(call.client.expect(WEFT_ERR_CANCELED).flags, WEFT_SEND);
 }
 
+TEST(a_shutdown_does_not_wait_for_room_behind_a_fence)
+{
+    Call call;
+    call.establish();
+    const std::vector<std::byte> unwanted = payload(100'000, 1);
+    call.client.send(call.to_server, unwanted);
+    Posted posted;
+    do
+        posted = call.client.endpoint.send(call.to_server, std::span("x"), {.flags = WEFT_FENCE});
+    while (posted);
+    CHECK(posted.again());
+    must(shutdown(call.client.endpoint));
+    check_event(call.server, next_of(call.accepted), WEFT_SHUT_DOWN);
+}
+
 TEST(a_cancel_without_a_context_spares_the_handshake)
 {
     Call call;
@@ -271,7 +286,7 @@ TEST(a_cancel_without_a_context_spares_the_handshake)
     check_event(call.server, next_of(call.accepted), WEFT_CONNECTED);
 }
 
-TEST(a_shared_receive_makes_a_connected_peers_silence_count)
+TEST(only_a_shared_receive_makes_a_connected_peers_silence_count)
 {
     Call call(",peer_timeout=1s");
     Endpoint member = must(call.server.runtime.open_endpoint(
@@ -279,8 +294,12 @@ TEST(a_shared_receive_makes_a_connected_peers_silence_count)
     must(accept(call.server.endpoint, call.request(), member));
     check_event(call.client, call.client.next(), WEFT_CONNECTED);
     check_event(call.server, next_of(member), WEFT_CONNECTED);
-    call.server.recv({});
+    poll_for(100ms); // For the last acknowledgements.
     call.client.paused = true;
+    poll_for(1500ms);
+    Completion early;
+    CHECK(member.poll({&early, 1}).empty());
+    call.server.recv({});
     check_event(call.server, next_of(member), WEFT_SHUT_DOWN, WEFT_ERR_PEER_GONE);
 }
 
