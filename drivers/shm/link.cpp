@@ -238,8 +238,10 @@ void Link::check_silence(Connection &connection, Duration polled)
 
 void Link::report_endings(bool callers_left)
 {
+    // A caller may bring what that peer sent next, which must come before the successor's.
     for (Connection &connection : ending_)
-        if (connection.is_established() || !callers_left)
+        if (!callers_left ||
+            (connection.is_established() && std::ranges::count(superseded_, &connection) == 0))
             report_if_drained(connection);
 }
 
