@@ -106,14 +106,27 @@ std::string without_lcores(std::string map)
     return map;
 }
 
-std::vector<unsigned> named_cores(const Arguments &arguments)
+/// A set in brackets needs only one usable core.
+std::string without_usable_sets(std::string map, const cpu_set_t &usable)
+{
+    for (std::size_t at = 0; (at = map.find('(', at)) != std::string::npos; ++at) {
+        const std::size_t length = map.find(')', at) - at;
+        std::vector<unsigned> cores;
+        add_listed(cores, map.substr(at, length));
+        if (std::ranges::any_of(cores, [&](unsigned core) { return CPU_ISSET(core, &usable); }))
+            map.erase(at, length);
+    }
+    return map;
+}
+
+std::vector<unsigned> needed_cores(const Arguments &arguments, const cpu_set_t &usable)
 {
     const auto value_of = [&](std::string_view name) {
         return find(arguments, {name}).value_or("");
     };
     std::vector<unsigned> cores;
     add_listed(cores, value_of("-l"));
-    add_listed(cores, without_lcores(value_of("--lcores")));
+    add_listed(cores, without_usable_sets(without_lcores(value_of("--lcores")), usable));
     add_masked(cores, value_of("-c"));
     // Service lcores are cores too, unless they have been placed.
     if (!find(arguments, {"--lcores"})) {
@@ -139,8 +152,9 @@ Result<> check_survivable(const Arguments &arguments)
                 "EAL would end the process after its help on that option; ask dpdk-testpmd for it"};
 
     // EAL panics if it cannot pin a thread.
-    for (const unsigned core : named_cores(arguments))
-        if (const cpu_set_t usable = usable_cores(); !CPU_ISSET(core, &usable))
+    const cpu_set_t usable = usable_cores();
+    for (const unsigned core : needed_cores(arguments, usable))
+        if (!CPU_ISSET(core, &usable))
             return make_error(WEFT_ERR_INVALID, "EAL's options name core ", core,
                               ", which this process cannot use; choose from ", core_list(usable),
                               ", or put several lcores on a core with --lcores");

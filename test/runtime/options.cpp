@@ -120,6 +120,6 @@ TEST(options_that_would_end_the_process_are_refused)
     const std::string mask = "-c0x1" + std::string(255, '0');
     CHECK_CONTAINS(must_fail(eal_options({mask.c_str()}), WEFT_ERR_INVALID), "core 1020");
     const std::string placed =
-        concat("--lcores=(100-101)@", sched_getcpu(), ",102@(", sched_getcpu(), ")");
+        concat("--lcores=(100-101)@", sched_getcpu(), ",102@(", sched_getcpu(), ",1020)");
     CHECK(eal_options({placed.c_str(), "-S102"}));
 }
