@@ -15,17 +15,21 @@ void Sleepers::prepare(weft_worker *worker)
     worker_ = worker;
 }
 
-bool Sleepers::arm()
+// Weft lets no one sleep beside an unread completion, and libfabric does if it is another queue's.
+bool Sleepers::collect()
 {
-    // Weft lets no one sleep beside an unread completion, and libfabric does if it is another
-    // queue's.
     bool has_moved_some = false;
     for (CompletionQueue *queue : queues)
         has_moved_some |= queue->collect();
     for (EventFeed *feed : feeds)
         has_moved_some |= feed->collect();
-    // They may be a sleeper's news, which it has looked for already.
-    return !has_moved_some && weft_worker_arm(worker_) == WEFT_OK;
+    return has_moved_some;
+}
+
+bool Sleepers::arm()
+{
+    // What has come since a sleeper looked may be its news.
+    return !collect() && weft_worker_arm(worker_) == WEFT_OK;
 }
 
 bool Sleepers::admit(Sleeper &sleeper)
@@ -42,6 +46,7 @@ void Sleepers::review() noexcept
 {
     if (asleep_.empty())
         return;
+    collect(); // Before they look, so that another queue's completion does not wake them.
     const auto wake = [](Sleeper *sleeper) {
         sleeper->bell.ring();
         return true;

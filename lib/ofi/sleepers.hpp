@@ -40,6 +40,8 @@ public:
     std::vector<EventFeed *> feeds;
 
 private:
+    /// Moves completions out of Weft's queues, and says whether there were any.
+    bool collect();
     bool arm();
 
     weft_worker *worker_ = nullptr;
