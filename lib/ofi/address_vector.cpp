@@ -182,7 +182,7 @@ std::uint64_t AddressVector::fingerprint(fi_addr_t named) const
 {
     const fi_addr_t index = named << context_bits_ >> context_bits_;
     const std::uint64_t context = context_bits_ == 0 ? 0 : named >> (64 - context_bits_);
-    return index < peers_.size() ? fingerprints_[index] + context : 0;
+    return index < peers_.size() ? fingerprint_of(fingerprints_[index], context) : 0;
 }
 
 weft_peer AddressVector::peer_of_context(fi_addr_t named) noexcept

@@ -30,6 +30,12 @@ inline std::uint64_t fingerprint_of(const weft_address &address)
     return fingerprint.value();
 }
 
+/// Of one receive context at that address.
+inline std::uint64_t fingerprint_of(std::uint64_t of_address, std::uint64_t context)
+{
+    return of_address + context;
+}
+
 /// `members` has the fingerprints of their addresses, by rank.
 inline std::uint64_t group_id(Fingerprint members, std::uint64_t earlier_joins)
 {

@@ -159,4 +159,5 @@ TEST(the_providers_group_ids_are_as_recorded)
         members.add(ofi::fingerprint_of(address));
     }
     CHECK_EQ(ofi::group_id(members, 1), 8154383810371U);
+    CHECK_EQ(ofi::fingerprint_of(1000, 3), 1003U);
 }
