@@ -125,20 +125,26 @@ Instant Channel::resumes_at() const
     return has_work() ? Instant::min() : paused_until_.value_or(Instant::max());
 }
 
+void Channel::add_pieces(std::size_t most)
+{
+    for (; !copies_.empty() && pieces_ < most && has_room(); ++pieces_) {
+        rdma::Copy &copy = *(copy_of_[pieces_] = copies_.front());
+        transport_.add(destination_, copy, copy.next_piece(transport_.longest_piece()));
+    }
+}
+
 void Channel::post()
 {
     if (has_work()) {
         const rdma::Buffer *last_before = in_flight_.back();
         const std::size_t pieces_before = pieces_;
         transport_.begin_batch();
+        add_pieces(1); // A steady stream of packets would leave them no room.
         for (; !unsent_.empty() && !paused_until_ && has_room(); ++packets_) {
             in_flight_.push_back(*unsent_.pop_front());
             transport_.add(destination_, *in_flight_.back());
         }
-        for (; !copies_.empty() && pieces_ < most_pieces && has_room(); ++pieces_) {
-            rdma::Copy &copy = *(copy_of_[pieces_] = copies_.front());
-            transport_.add(destination_, copy, copy.next_piece(transport_.longest_piece()));
-        }
+        add_pieces(most_pieces);
         if (!transport_.end_batch()) [[unlikely]] {
             for (rdma::Buffer *packet = in_flight_.back(); packet != last_before;
                  packet = in_flight_.back()) {

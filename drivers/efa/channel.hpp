@@ -41,6 +41,7 @@ private:
     void seal(bool even_empty = false);
     bool has_room() const;
     bool has_work() const;
+    void add_pieces(std::size_t most);
     void post();
     void back_off(rdma::Buffer &packet);
     void keep_early(std::uint32_t sequence, Bytes payload);

@@ -48,6 +48,7 @@ std::optional<Unmappings::Range> whole_mappings(Unmappings::Range pages)
     Unmappings::Range whole = pages;
     Unmappings::Range next{};
     while (next.end < pages.end &&
+           // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): they are addresses.
            std::fscanf(maps, "%" SCNxPTR "-%" SCNxPTR "%*[^\n]", &next.start, &next.end) == 2)
         if (next.overlaps(pages))
             whole = {std::min(whole.start, next.start), std::max(whole.end, next.end)};

@@ -43,7 +43,7 @@ public:
 private:
     mutable std::mutex mutex_;
     std::atomic<std::uint64_t> count_ = 0;
-    std::array<Range, 64> latest_{};
+    std::array<Range, 1024> latest_{};
 };
 
 } // namespace weft
