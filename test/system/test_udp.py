@@ -110,6 +110,7 @@ class Transfers(TwoHosts):
         self.assert_passes(listener, self.connect(QUICK, ip="10.77.0.22"))
 
     def test_a_host_with_only_an_ipv6_route_does_not_give_out_its_bridge(self) -> None:
+        self.need_ipv6()
         self.b.run(
             "ip -4 address flush dev eth0; ip address add fd78::2/64 dev eth0 nodad;"
             "ip -6 route add default dev eth0; ip link add one type veth peer name two;"
