@@ -91,7 +91,7 @@ Result<proto::UserBuffer> results_of(const weft_atomic_op &op, std::size_t lengt
     if (!segments)
         return segments.error();
     if (total_length(*segments) != length)
-        return make_error(WEFT_ERR_INVALID, "`results` must hold the ", length,
+        return make_error(WEFT_ERR_INVALID, "`segments` must hold the ", length,
                           " bytes of the elements, and no more");
     if (!engine.assign(results, *segments))
         return engine.shortage();

@@ -108,9 +108,10 @@ extern "C" WEFT_API fi_provider *fi_prov_ini()
     using weft::ofi::provider;
     // libfabric skips a provider that is older than the application, and this one fits any.
     provider.fi_version = fi_version();
-    fi_param_define(&provider, "args", FI_PARAM_STRING,
-                    "EAL's options and Weft's --vdev options, separated by spaces, such as "
-                    "--vdev=weft_udp0 (default: shared memory on a host, UDP between hosts)");
+    fi_param_define(
+        &provider, "args", FI_PARAM_STRING,
+        "EAL's options and Weft's --vdev options, separated by spaces, such as "
+        "--vdev=weft_udp0 (default: shared memory on a host, RDMA or UDP between hosts)");
     fi_param_define(&provider, "iface", FI_PARAM_STRING,
                     "The network interface at which other hosts reach this one (default: that "
                     "of the default route)");

@@ -55,8 +55,9 @@ WEFT_API weft_status weft_reject(weft_endpoint *listener, uint64_t request, cons
                                  size_t length);
 
 /**
- * Refuses further sends, and ends the connection once those that have completed have arrived. Both
- * sides get WEFT_SHUT_DOWN. It does nothing if the connection is ending or over.
+ * Refuses further sends, cancels what a fence holds back, and ends the connection once the sends
+ * that have completed have arrived. Both sides get WEFT_SHUT_DOWN. It is refused before
+ * WEFT_CONNECTED, and does nothing if the connection is ending or over.
  */
 WEFT_API weft_status weft_shutdown(weft_endpoint *endpoint);
 

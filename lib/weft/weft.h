@@ -172,6 +172,7 @@ WEFT_API weft_status weft_worker_descriptor(weft_worker *worker, int *fd);
  * WEFT_OK: sleep until the descriptor is readable, then poll; make no other call on the worker in
  * between. WEFT_AGAIN: there is work, or an unread completion, or something has happened since the
  * last call of this: poll, look at what you wait for, and arm again. Not for a post's WEFT_AGAIN.
+ * Call weft_worker_descriptor first.
  */
 WEFT_API weft_status weft_worker_arm(weft_worker *worker);
 
@@ -321,13 +322,14 @@ WEFT_API weft_status weft_endpoint_open(weft_runtime *runtime, const weft_endpoi
  * Cancels posted receives, waits for accepted sends to arrive, and frees the endpoint. After that
  * no side touches its buffers. WEFT_ERR_UNDELIVERED: it is closed, but sends had not arrived.
  * WEFT_ERR_BUSY: a stopped peer is in the middle of a copy; keep the buffers and call again. It is
- * also busy while it has a group open, or something else is open on a worker of its own.
+ * also busy while it has a group open, is another's `receiver`, or something else is open on a
+ * worker of its own.
  */
 WEFT_API weft_status weft_endpoint_close(weft_endpoint *endpoint);
 
 /**
  * The same, but the receives that it cancels are neither reported nor counted if `flags` has
- * WEFT_RECV, nor the other operations if it has WEFT_SEND.
+ * WEFT_RECV, nor the other operations if it has WEFT_SEND. A `receiver`'s are always reported.
  */
 WEFT_API weft_status weft_endpoint_close_quietly(weft_endpoint *endpoint, uint32_t flags);
 
@@ -416,7 +418,7 @@ WEFT_API weft_status weft_recv_burst(weft_endpoint *endpoint, const weft_recv_op
  * Posts one buffer for many messages, which are stored end to end. Each completes with WEFT_MULTI.
  * The buffer is withdrawn when fewer than `min_free` bytes are left, when the next message does not
  * fit behind the others, or by weft_cancel. After its last message it completes, even if it is
- * quiet, with WEFT_RELEASED and the bytes used.
+ * quiet, with WEFT_RELEASED and the bytes used. It has one segment, and `min_free` is below 4 GiB.
  */
 WEFT_API weft_status weft_recv_multi(weft_endpoint *endpoint, const weft_recv_op *op,
                                      size_t min_free);
