@@ -17,7 +17,7 @@ public:
         if (!std::exchange(sent_last_, true)) {
             turn_start_ = record;
             turn_length_ = sent;
-            is_demoted_ = false;
+            has_idled_ = false;
             return;
         }
         turn_length_ += sent;
@@ -32,19 +32,34 @@ public:
     {
         if (!std::exchange(sent_last_, false))
             return;
+        ++turns_since_release_;
         if (turn_length_ <= habits_.longest_answer)
             prefetch_to_write({writer.record(), turn_length_});
         for (std::size_t at = cache_line - record_header; at < packet.size(); at += cache_line)
             __builtin_prefetch(&packet[at]);
     }
 
-    /// The peer gets a line sooner from the shared cache than from this core's. Putting it there
-    /// is slow, and so is left to a poll that has found nothing.
-    void on_idle()
+    /// Slow moves are left to the first poll of a turn that finds nothing. The peer gets our lines
+    /// sooner from the shared cache than from this core's, and the next turn's can be ours by then.
+    void on_idle(const RingWriter &writer, bool is_writing)
     {
-        if (!std::exchange(is_demoted_, true) && turn_length_ > cache_line &&
-            turn_length_ <= habits_.longest_demoted) [[unlikely]]
+        if (std::exchange(has_idled_, true) || turn_length_ <= cache_line) [[likely]]
+            return;
+        if (turn_length_ <= habits_.longest_demoted)
             demote({turn_start_, turn_length_});
+        if (!is_writing)
+            seize(writer.lines_ahead(std::min<std::size_t>(turn_length_, habits_.most_seized)));
+    }
+
+    /// The writer of a stream is never idle, so its reader seizes the lines for it.
+    void before_release(const RingReader &reader)
+    {
+        const auto [older, newer] = reader.unreleased();
+        const std::size_t turns = std::exchange(turns_since_release_, 0);
+        if (habits_.most_seized != 0 && older.size() + newer.size() > turns * habits_.most_seized) {
+            seize(older);
+            seize(newer);
+        }
     }
 
 private:
@@ -54,15 +69,18 @@ private:
         std::uint16_t longest_in_stream;
         std::uint16_t longest_answer;
         std::uint16_t longest_demoted;
+        std::uint16_t most_seized;
     };
-    static constexpr Habits on_xeon = {6 * cache_line, max_record, 2 * max_record, max_record};
-    /// As measured on EPYC. Beyond 2112 bytes memcpy overwrites lines without fetching them. The
-    /// peer takes an answer's first line back, which spoils one that takes long to write.
-    static constexpr Habits elsewhere = {16 * cache_line, 2112, 9 * cache_line, 0};
+    static constexpr Habits on_xeon = {6 * cache_line, max_record, 2 * max_record, max_record, 0};
+    static constexpr Habits on_zen4 = {0, 0, cache_line, 0, 3 * max_record};
+    /// As measured on another EPYC. Beyond 2112 bytes memcpy overwrites lines without fetching
+    /// them. The peer takes an answer's first line back, which spoils one that takes long to write.
+    static constexpr Habits elsewhere = {16 * cache_line, 2112, 9 * cache_line, 0, 0};
 
-    Habits habits_ = can_demote() ? on_xeon : elsewhere;
+    Habits habits_ = can_demote() ? on_xeon : is_slow_to_rewrite() ? on_zen4 : elsewhere;
     bool sent_last_ = false;
-    bool is_demoted_ = true;
+    bool has_idled_ = true;
+    std::size_t turns_since_release_ = 0;
     // The records that we last sent with none received between them.
     const std::byte *turn_start_ = nullptr;
     std::size_t turn_length_ = 0;

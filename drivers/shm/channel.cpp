@@ -84,6 +84,13 @@ inline void Channel::seal()
     }
 }
 
+[[gnu::noinline]] void Channel::release_packets()
+{
+    anticipation_.before_release(reader);
+    reader.release();
+    wake_peer();
+}
+
 void Channel::wake_peer()
 {
     // Pairs with the fence in Poller::arm(). Only the owner clears the word: a peer that did so and

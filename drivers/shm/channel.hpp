@@ -39,7 +39,10 @@ public:
     }
 
     /// For a poll that found no packet in any ring.
-    void on_idle() { anticipation_.on_idle(); }
+    void on_idle() { anticipation_.on_idle(writer_, cursor_ != packet_); }
+
+    /// Gives the room of all that has been read back to the peer.
+    void release_packets();
 
     bool is_established() const { return copier_.has_value(); }
     bool is_damaged() const;
@@ -48,8 +51,6 @@ public:
 
     /// Has the peer look at this ring at its next poll, and wakes it if it sleeps.
     void ring_doorbell();
-    /// For room that the reader has given back.
-    void wake_peer();
 
     /// Frees the outbox's pages once nothing has been written for a while. `polled` has passed.
     void shrink_if_idle(Duration polled);
@@ -78,6 +79,7 @@ protected:
 private:
     void seal();
     void open();
+    void wake_peer();
 
     RingWriter writer_;
     Anticipation anticipation_;

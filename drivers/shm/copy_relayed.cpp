@@ -43,7 +43,7 @@ bool Copy::take_pieces()
             return owner || taken != 0;
         if (*owner == id_ && unrelayed_ != 0) {
             const std::size_t end = std::exchange(unrelayed_, start_of_last_piece(unrelayed_));
-            scatter(local_, unrelayed_, Bytes(relay.piece()).first(end - unrelayed_));
+            relay.read(local_, unrelayed_, end - unrelayed_);
             hungry_steps_ = 0;
         }
     }

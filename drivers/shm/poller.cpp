@@ -113,7 +113,7 @@ bool Poller::review(Polled &ring)
         if (can_ring && ++ring.quiet_ticks >= ticks_before_parking)
             tell_to_ring(ring);
     } else if (++ring.ticks_since_told >= ticks_of_grace && can_ring) {
-        reader.release_now(); // So that the writer may free the ring's pages.
+        reader.release(); // So that the writer may free the ring's pages.
         Rings::remove(ring);
         parked_[ring.doorbell_bit].push_back(ring);
     }

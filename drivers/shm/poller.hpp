@@ -34,8 +34,8 @@ public:
         std::size_t count = 0;
         for (Polled &ring : active_) {
             RingReader &reader = ring.channel->reader;
-            if (reader.release()) [[unlikely]]
-                ring.channel->wake_peer();
+            if (reader.is_due()) [[unlikely]]
+                ring.channel->release_packets();
             for (Bytes packet = ring.channel->first_packet(); !packet.empty();
                  packet = reader.next()) {
                 burst[count++] = {ring.channel, packet};

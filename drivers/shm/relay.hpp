@@ -3,6 +3,7 @@
 // often take less time than one by the kernel, which has to pin every page.
 #pragma once
 
+#include "runtime/cache_hints.hpp"
 #include "runtime/segments.hpp"
 #include "shm/layout.hpp"
 
@@ -65,14 +66,22 @@ public:
     }
 
     std::uint64_t emptied() const { return emptied_; }
-    const Piece &piece() const { return pieces_[emptied_ % relay_pieces]; }
+
+    /// Copies the start of the oldest piece, which is spoilt afterwards.
+    void read(Segments to, std::size_t offset, std::size_t length)
+    {
+        const Room piece = Room(pieces_[emptied_ % relay_pieces]).first(length);
+        scatter(to, offset, piece);
+        if (is_slow_to_rewrite())
+            seize(piece);
+    }
 
     /// Pairs with the acquire in RelayWriter::next().
     void pop() { relay_.emptied.store(++emptied_, std::memory_order_release); }
 
 private:
     RelayControl &relay_;
-    std::span<const Piece, relay_pieces> pieces_;
+    std::span<Piece, relay_pieces> pieces_;
     std::uint64_t emptied_ = 0;
 };
 

@@ -75,11 +75,17 @@ public:
     /// Room for the next packet, by what we last saw of the reader. It may be empty.
     Room room() const
     {
-        // The line after the record must be ours too: publish() may have to write there.
-        const std::size_t free = consumed_ + size_ - position_ - cache_line;
-        if (free >= max_record || free >= static_cast<std::size_t>(end_ - record_)) [[likely]]
+        if (free() >= max_record || free() >= static_cast<std::size_t>(end_ - record_)) [[likely]]
             return {record_ + record_header, max_packet};
-        return {record_ + record_header, free == 0 ? 0 : free - record_header};
+        return {record_ + record_header, free() == 0 ? 0 : free() - record_header};
+    }
+
+    /// What is ours after the next record's first line, within `length` of its start.
+    Room lines_ahead(std::size_t length) const
+    {
+        const std::size_t before_end = static_cast<std::size_t>(end_ - record_) + max_record;
+        const Room lines(record_, std::min({length, free(), before_end}));
+        return lines.subspan(std::min(cache_line, lines.size()));
     }
 
     /// Looks how far the reader has come. That moves a cache line, so it is for when room is short.
@@ -124,6 +130,9 @@ public:
     }
 
 private:
+    /// The line after a record must be ours too: publish() may have to write there.
+    std::size_t free() const { return consumed_ + size_ - position_ - cache_line; }
+
     std::uint64_t consumed_ = 0;
     std::uint64_t doubtful_until_ = 0; ///< From there on, each line starts with a header of ours.
 };
@@ -160,16 +169,16 @@ public:
     /// Whether enough has been read that the writer should be given it back before more is.
     bool is_due() const { return position_ >= due_at_; }
 
-    /// Gives back all packets so far, if that is worth a cache line. Says whether it was.
-    bool release()
+    /// What has been read since the last release().
+    std::array<Room, 2> unreleased() const
     {
-        if (!is_due()) [[likely]]
-            return false;
-        release_now();
-        return true;
+        const std::size_t length = std::min<std::size_t>(position_ + size_ / 4 - due_at_, size_);
+        const std::size_t of_this_lap = std::min(length, static_cast<std::size_t>(record_ - base_));
+        return {Room(end_ - (length - of_this_lap), end_), Room(record_ - of_this_lap, record_)};
     }
 
-    void release_now()
+    /// Gives back all packets so far. That moves a cache line.
+    void release()
     {
         due_at_ = position_ + size_ / 4;
         // Pairs with the acquire in RingWriter::refresh().

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Hints to the processor's caches, for whole lines. None of them can fault.
+// Moves whole lines between the processor's caches. Only seize() can fault, or changes memory.
 #pragma once
 
 #include "runtime/mapping.hpp"
@@ -7,6 +7,8 @@
 #ifdef __x86_64__
 #include <cpuid.h>
 #endif
+
+#include <atomic>
 
 namespace weft {
 
@@ -23,7 +25,18 @@ inline void prefetch_to_write(Bytes lines)
     }
 }
 
+/// Takes the lines from other cores, by spoiling the last byte of each.
+inline void seize(Room lines)
+{
+    for (std::size_t end = cache_line; end <= lines.size(); end += cache_line)
+        std::atomic_ref(lines[end - 1]).store({}, std::memory_order_relaxed);
+}
+
 #ifdef __x86_64__
+
+/// Zen 4 takes five times as long to write a line again that another core has only read, as one
+/// that the other has written. No prefetch helps there, but seize() does.
+inline bool is_slow_to_rewrite() { return __builtin_cpu_is("amdfam19h"); }
 
 /// Xeons can, from Sapphire Rapids on.
 inline bool can_demote()
@@ -46,6 +59,7 @@ inline void demote(Bytes lines)
 
 #else
 
+inline bool is_slow_to_rewrite() { return false; }
 inline bool can_demote() { return false; }
 inline void demote(Bytes) {}
 

@@ -252,6 +252,24 @@ TEST(a_send_leaves_without_a_poll_unless_more_is_promised)
     pair.b.expect();
 }
 
+TEST(a_send_that_waits_for_a_poll_arrives_whole)
+{
+    Pair pair;
+    pair.shake_hands();
+    for (std::uint64_t id = 0; id < 8; id += 2) {
+        Inbox first(1000);
+        Inbox second(1000);
+        pair.b.recv(first.room());
+        pair.b.recv(second.room());
+        pair.a.send(pair.to_b, payload(1000, id), {.flags = WEFT_INJECT | WEFT_QUIET});
+        pair.a.send(pair.to_b, payload(1000, id + 1),
+                    {.flags = WEFT_INJECT | WEFT_QUIET | WEFT_MORE});
+        pair.b.expect_many(2);
+        CHECK(first.has(1000, id) && second.has(1000, id + 1));
+        pair.shake_hands();
+    }
+}
+
 TEST(an_endpoint_can_send_to_itself)
 {
     Node node(0);

@@ -72,7 +72,8 @@ void ring_round_trip(benchmark::State &state)
         copy_bytes(writer.room().data(), bytes.data(), bytes.size());
         writer.publish(bytes.size());
         copy_bytes(bytes.data(), reader.next().data(), bytes.size());
-        reader.release();
+        if (reader.is_due())
+            reader.release();
     }
     state.SetBytesProcessed(state.iterations() * state.range(0));
 }

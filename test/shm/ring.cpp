@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "shm/ring.hpp"
 
+#include "runtime/cache_hints.hpp"
 #include "support/payload.hpp"
 #include "support/test.hpp"
 
@@ -22,7 +23,17 @@ struct BothEnds {
             return false;
         fill_in(writer.room().first(length));
         writer.publish(length);
+        seize(writer.lines_ahead(length % 7 == 0 ? max_ring : 0));
         return true;
+    }
+
+    void release()
+    {
+        if (!reader.is_due())
+            return;
+        for (const Room lines : reader.unreleased())
+            seize(lines);
+        reader.release();
     }
 
     Mapping memory = must(Mapping::anonymous(outbox_size(min_ring), {}));
@@ -51,7 +62,7 @@ TEST(packets_cross_between_threads_whole_and_in_order)
         for (Bytes packet = ring.reader.next(); !packet.empty();
              packet = ring.reader.next(), ++id) {
             CHECK(packet.size() == length_of(id) && holds(packet, id));
-            ring.reader.release();
+            ring.release();
         }
     }
     CHECK(!ring.reader.is_damaged() && !ring.writer.is_damaged());
@@ -72,7 +83,7 @@ TEST(stale_payload_never_passes_for_a_header)
         }));
         CHECK_EQ(ring.reader.next().size(), words * 4);
         CHECK(ring.reader.next().empty());
-        ring.reader.release();
+        ring.release();
     }
 }
 
@@ -84,7 +95,7 @@ TEST(the_lap_stamp_may_wrap)
         const std::size_t length = max_packet - id % 64 * cache_line;
         wrong += !ring.write(length, [](Room) {}) || ring.reader.next().size() != length ||
                  !ring.reader.next().empty();
-        ring.reader.release();
+        ring.release();
     }
     CHECK_EQ(wrong, 0U);
 }
@@ -94,12 +105,26 @@ TEST(a_full_ring_overwrites_nothing)
     BothEnds ring;
     std::uint64_t written = 0;
     for (std::uint64_t read = 0; read < 5000; ++read) {
-        ring.reader.release();
+        ring.release();
         const Bytes held = ring.reader.next();
         while (ring.write(length_of(written), [&](Room room) { fill(room, written); }))
             ++written;
         const Bytes packet = held.empty() ? ring.reader.next() : held;
         CHECK(packet.size() == length_of(read) && holds(packet, read));
+    }
+}
+
+TEST(the_unreleased_lines_are_those_that_were_read)
+{
+    BothEnds ring;
+    std::uint64_t released = 0;
+    for (std::uint64_t id = 0; id < 1000; ++id) {
+        CHECK(ring.write(length_of(id), [](Room) {}) && !ring.reader.next().empty());
+        const auto [older, newer] = ring.reader.unreleased();
+        CHECK_EQ(older.size() + newer.size(), ring.reader.position() - released);
+        CHECK(std::to_address(newer.end()) == ring.reader.record());
+        released = ring.reader.is_due() ? ring.reader.position() : released;
+        ring.release();
     }
 }
 
