@@ -44,11 +44,12 @@ class Sweep:
         return [each for each in rounds if least <= each.floor / self.usual_floor < most]
 
     def usual(self, test: str, size: int) -> list[Round]:
-        return self.with_floor(test, size, 1 / 1.5, 1.5) or list(self.rounds[f"{test}:{size}"])
+        return self.with_floor(test, size, 1 / 1.5, 1.5)
 
     def figures(self, test: str, unit: Unit) -> Figures:
         def at(size: int) -> list[float]:
-            _, *libraries = zip(*self.usual(test, size), strict=True)
+            rounds = self.usual(test, size) or self.rounds[f"{test}:{size}"]
+            _, *libraries = zip(*rounds, strict=True)
             return [figure_from(median(seconds), size, unit) for seconds in libraries]
 
         return {size: at(size) for size in self.sizes}

@@ -42,10 +42,11 @@ class Compare(SystemTest):
         lines = ["[1.5] UCX WARN a"]
         for test, _ in curves.TESTS.values():
             lines += [f"{test}:8 1e-7 1e-7 2e-7 4e-7"] * 2 + [f"{test}:8 3e-7 9e-7 8e-7 6e-7"]
-            lines += [f"{test}:2048 1e-7 2.56e-8 1e-6 5.12e-8"]
+            lines += [f"{test}:2048 1e-7 2.56e-8 1e-6 5.12e-8", f"{test}:16 3e-7 1e-7 4e-7 5e-7"]
         sweep = curves.Sweep(rounds_in("\n".join(lines)))
         self.assertIn("| 8 | 0.1 (0.50, **1.50**) |", sweep.table())
         self.assertIn("| 2048 | 0.0256 (0.50, -) | 0.0256 (0.50, -) | 80 (0.50, -) |", sweep.table())
+        self.assertIn("| 16 | 0.1 (-, 0.25) |", sweep.table())
         picture = self.scratch_directory() / "it's `drawn`.svg"
         curves.draw(sweep.panels(), picture)
         words = [text.strip() for text in ElementTree.parse(picture).getroot().itertext()]
