@@ -139,7 +139,9 @@ void Channel::post()
         const rdma::Buffer *last_before = in_flight_.back();
         const std::size_t pieces_before = pieces_;
         transport_.begin_batch();
-        add_pieces(1); // A steady stream of packets would leave them no room.
+        // A steady stream of either kind would leave the other no room.
+        copies_go_first_ = !copies_go_first_;
+        add_pieces(copies_go_first_ ? 1 : 0);
         for (; !unsent_.empty() && !paused_until_ && has_room(); ++packets_) {
             in_flight_.push_back(*unsent_.pop_front());
             transport_.add(destination_, *in_flight_.back());

@@ -64,6 +64,7 @@ private:
     std::uint64_t arrived_ = 0;                       ///< Bit i: packet `oldest_ + i` has.
     std::array<rdma::Copy *, most_pieces> copy_of_{}; ///< Each piece in flight, in no order.
     std::size_t pieces_ = 0;
+    bool copies_go_first_ = false;
     Duration pause_{};
     std::optional<Instant> paused_until_;
 

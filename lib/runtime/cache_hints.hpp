@@ -35,7 +35,8 @@ inline void seize(Room lines)
 #ifdef __x86_64__
 
 /// Zen 4 takes five times as long to write a line again that another core has only read, as one
-/// that the other has written. No prefetch helps there, but seize() does.
+/// that the other has written. No prefetch helps there, but seize() does. Zen 3 is of its family,
+/// and has not been measured.
 inline bool is_slow_to_rewrite() { return __builtin_cpu_is("amdfam19h"); }
 
 /// Xeons can, from Sapphire Rapids on.

@@ -57,7 +57,8 @@ WEFT_API weft_status weft_reject(weft_endpoint *listener, uint64_t request, cons
 /**
  * Refuses further sends, cancels what a fence holds back, and ends the connection once the sends
  * that have completed have arrived. Both sides get WEFT_SHUT_DOWN. It is refused before
- * WEFT_CONNECTED, and does nothing if the connection is ending or over.
+ * WEFT_CONNECTED, and does nothing if the connection is ending or over. If it lacks room or memory,
+ * it has cancelled all the same: call it again.
  */
 WEFT_API weft_status weft_shutdown(weft_endpoint *endpoint);
 
