@@ -58,6 +58,8 @@ PeerId PeerTable::add(const Address &address)
     const std::uint32_t slot = slot_for(address);
     if (!std::exchange(entries_[slot].added, true))
         entries_[slot].address = address;
+    // A local peer has many names, and may listen on only one.
+    entries_[slot].address.ip = address.ip;
     return entries_[slot].usable = make_peer_id(slot, entries_[slot].generation);
 }
 

@@ -134,7 +134,8 @@ WEFT_API weft_status weft_address_format(const weft_address *address, char text[
 
 /**
  * Names an address. Nothing is sent until the peer is first used. An address that is known
- * already, because it was added or has sent to us, keeps its handle.
+ * already, because it was added or has sent to us, keeps its handle. A peer on this host is one
+ * peer under all of the host's IPs, and a network link calls it at the one that was added last.
  */
 WEFT_API weft_status weft_peer_add(weft_runtime *runtime, const weft_address *address,
                                    weft_peer *peer);

@@ -163,8 +163,7 @@ public:
     }
 
     Result<int> descriptor() { return detail::descriptor(handle()); }
-    /// True: sleep until the descriptor is readable. False: poll first. Call descriptor() before
-    /// it.
+    /// True: sleep until the descriptor is readable. False: poll first. Needs descriptor().
     bool arm() { return weft_worker_arm(handle()) == WEFT_OK; }
 
     /// Returns the packets that are not the worker's.

@@ -120,11 +120,12 @@ TEST(wrong_addresses_are_refused)
     CHECK_CONTAINS(far.error().message, "198.51.100.7:1; shm: it is on another host");
 }
 
-TEST(every_name_of_a_local_endpoint_is_one_peer)
+TEST(every_name_of_a_local_endpoint_is_one_peer_and_the_last_holds)
 {
     Pair pair;
     for (const char *host : {"127.0.0.1:", "localhost:", "127.0.0.9:", "[::1]:"})
         CHECK_EQ(must(pair.a.runtime.add_peer(host + pair.b.port())), pair.to_b);
+    CHECK_EQ(to_string(must(pair.a.runtime.address_of(pair.to_b))), "[::1]:" + pair.b.port());
 }
 
 TEST(wrong_devices_are_refused)

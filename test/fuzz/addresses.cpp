@@ -52,7 +52,7 @@ void fuzz_addresses(Input input)
         if (!address)
             continue;
         const PeerId peer = table.add(*address);
-        added.emplace(peer, *address);
+        added.emplace(peer, *address).first->second.ip = address->ip;
         for (const auto &[other, its_address] : added) {
             EXPECT(*table.look_up(other) == its_address);
             EXPECT((other == peer) == table.same(*address, its_address));

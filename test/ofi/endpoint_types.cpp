@@ -302,19 +302,23 @@ TEST(all_nine_collectives_run_on_a_joined_set)
     }
 }
 
-TEST(a_join_does_not_depend_on_how_a_member_was_named_before)
+TEST(a_join_does_not_depend_on_how_another_vector_names_a_member)
 {
     Trio trio(false);
     const Side &client = trio.sides[0];
-    char text[64];
-    std::size_t length = sizeof text;
-    fi_av_straddr(client.av.get(), name_of(trio.sides[1].ep).data(), text, &length);
     fi_av_attr attributes{};
-    const Owned<fid_av> earlier = must_open(fi_av_open, client.domain.get(), &attributes);
-    CHECK_EQ(fi_av_insertsvc(earlier.get(), "127.0.0.2", std::strrchr(text, ':') + 1, nullptr, 0,
-                             nullptr),
-             1);
+    const Owned<fid_av> other = must_open(fi_av_open, client.domain.get(), &attributes);
+    const auto name_otherwise = [&](const Side &member) {
+        char text[64];
+        std::size_t length = sizeof text;
+        fi_av_straddr(client.av.get(), name_of(member.ep).data(), text, &length);
+        CHECK_EQ(fi_av_insertsvc(other.get(), "127.0.0.2", std::strrchr(text, ':') + 1, nullptr, 0,
+                                 nullptr),
+                 1);
+    };
+    name_otherwise(trio.sides[1]);
     trio.introduce();
+    name_otherwise(client);
     trio.join_all();
 }
 
