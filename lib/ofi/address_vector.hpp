@@ -27,7 +27,7 @@ public:
         return index < peers_.size() ? peers_[index] : peer_of_context(index);
     }
 
-    /// A hash of the address as it was inserted. Weft knows a local peer by its first spelling.
+    /// A hash of the address as it was inserted. Weft knows a local peer by its last spelling.
     std::uint64_t fingerprint(fi_addr_t named) const;
 
     std::size_t size() const { return peers_.size(); }
