@@ -5,12 +5,12 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 BUILD_PACKAGES=(g++ meson pkg-config libdpdk-dev libnuma-dev libssl-dev libcunit1-dev
     libbenchmark-dev libfabric-dev libibverbs-dev)
-LINT_PACKAGES=(clang-format-19 clang-tidy-22 clang-22 libopenmpi-dev)
+LINT_PACKAGES=(clang-format-19 clang-tidy-22 clang-22 libopenmpi-dev flake8 mypy)
 MPI_PACKAGES=(openmpi-bin libopenmpi-dev lammps lammps-examples)
 GUEST_PACKAGES=(qemu-system-x86 busybox-static kmod cpio iproute2 ibverbs-providers)
 DEB_PACKAGES=(dpkg-dev)
 FUZZ_PACKAGES=(clang-22 libclang-rt-22-dev llvm-22 xxd)
-TEST_PACKAGES=(gnuplot-nox dpdk dpdk-dev iproute2 nftables ethtool libfabric-bin "${MPI_PACKAGES[@]}" hpcc
+TEST_PACKAGES=(ccache valgrind gnuplot-nox dpdk dpdk-dev iproute2 nftables ethtool libfabric-bin "${MPI_PACKAGES[@]}" hpcc
     netpipe-openmpi python3-mpi4py g++-aarch64-linux-gnu "${GUEST_PACKAGES[@]}"
     doxygen abigail-tools cmake git tshark man-db "${DEB_PACKAGES[@]}")
 
@@ -19,6 +19,8 @@ UNITY=(-Dunity=on -Dunity_size=20)
 
 # Without this, ccache passes on every file that has a precompiled header.
 export CCACHE_SLOPPINESS=pch_defines,time_macros
+# So that checkouts share the cache.
+export CCACHE_BASEDIR=$PWD
 
 # need_packages NAME...: installs those that are missing. Only that step needs root.
 need_packages() {
@@ -48,11 +50,12 @@ as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi; }
 configure() {
     local directory=$1
     shift
-    if [ -f "$directory/build.ninja" ]; then
-        meson configure "$directory" "$@" >/dev/null
-    else
+    if [ ! -f "$directory/build.ninja" ]; then
         meson setup "$directory" "$@" >&2
+    elif [ "$(cat "$directory/options" 2>/dev/null)" != "$*" ]; then
+        meson configure "$directory" "$@" >/dev/null
     fi
+    echo "$*" >"$directory/options"
 }
 
 # build_release [TARGET...]: in build/

@@ -47,7 +47,7 @@ subdir('conformance')
 subdir('lcores')
 
 # The library keeps the build's own level. Tests take longer to optimise than to run.
-test_optimisation = get_option('optimization') in ['2', '3'] ? ['-O1'] : []
+test_optimisation = {'g': ['-O0'], '2': ['-O1'], '3': ['-O1']}.get(get_option('optimization'), [])
 cunit = dependency('cunit')
 test_main = declare_dependency(
     dependencies: cunit,
@@ -79,7 +79,7 @@ foreach name, sources : unit_tests + {'conformance': conformance_sources}
         link_whole: static_library('tests-' + name, sources,
             build_by_default: false,
             cpp_args: test_optimisation,
-            cpp_pch: get_option('unity') == 'off' and sources.length() > 3 ? precompiled : [],
+            cpp_pch: get_option('unity') == 'off' and sources.length() > 2 ? precompiled : [],
             dependencies: [weft_deps, cunit],
             include_directories: core_includes,
         ),

@@ -5,11 +5,26 @@ system_env = {'WEFT_BUILD': meson.project_build_root(), 'PYTHONDONTWRITEBYTECODE
 
 scripted_peer = executable('scripted-peer', 'scripted_peer.cpp', dependencies: weft_dep)
 
-foreach name : ['testpmd', 'interactive', 'bad_input', 'processes', 'examples', 'compare', 'udp', 'ethdev', 'docs', 'layers', 'wireshark']
+# A test that depends on nothing would have Meson build everything.
+nothing = custom_target(output: 'nothing', command: ['touch', '@OUTPUT@'])
+
+foreach name, programs : {
+    'bad_input': [testpmd, examples, scripted_peer],
+    'compare': [testpmd],
+    'docs': [nothing],
+    'ethdev': [testpmd, examples],
+    'examples': [testpmd, examples],
+    'interactive': [testpmd],
+    'layers': [nothing],
+    'processes': [testpmd],
+    'testpmd': [testpmd],
+    'udp': [testpmd, examples],
+    'wireshark': [testpmd, examples],
+}
     test(name, python,
         args: [runner, 'test_' + name],
         env: system_env,
-        depends: [testpmd, examples, scripted_peer],
+        depends: programs,
         suite: 'system',
         timeout: 240,
     )
@@ -85,7 +100,7 @@ if has_rdma_tests and libfabric.found() and get_option('b_sanitize') == 'none'
     foreach suite, extent : {'system': ['--quick'], 'thorough': []}
         test('soft-roce' + ''.join(extent).substring(1), find_program('../../buildtools/guest/run'),
             args: [meson.project_source_root() / 'test/rdma/on-card', meson.project_build_root(), 'rxe0', extent],
-            depends: [testpmd, provider, mpi_checks],
+            depends: [testpmd, provider, mpi_checks, test_programs['conformance'], test_programs['rdma']],
             priority: 3,
             suite: suite,
             timeout: 3600,

@@ -1,5 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""runner.py MODULE [TEST...]: runs one of the modules beside it, and ends with a line of counts.
+"""runner.py MODULE [CLASS...] [PART...]: runs a module beside it, and ends with a line of counts.
+
+A CLASS starts with a capital. Any other word chooses the tests whose names contain it.
 
 WEFT_BUILD names the build tree whose programs are tested.
 """
@@ -8,9 +10,11 @@ import sys
 import unittest
 
 
-def main(module: str, *tests: str) -> int:
-    names = [f"{module}.{test}" for test in tests] or [module]
-    suite = unittest.defaultTestLoader.loadTestsFromNames(names)
+def main(module: str, *words: str) -> int:
+    names = [f"{module}.{word}" for word in words if word[0].isupper()] or [module]
+    loader = unittest.TestLoader()
+    loader.testNamePatterns = [f"*{word}*" for word in words if not word[0].isupper()] or None
+    suite = loader.loadTestsFromNames(names)
     result = unittest.TextTestRunner(sys.stdout, verbosity=2).run(suite)
     for test, reason in result.skipped:
         print(f"{test.id()} SKIPPED ({reason})")

@@ -197,7 +197,10 @@ class Mpich(MpiTest):
 
     def setUp(self) -> None:
         super().setUp()
-        self.assertTrue(MPICH.exists(), "no MPICH: install micromamba, and run buildtools/check")
+        if not MPICH.exists():
+            reason = "MPICH comes from conda-forge: install micromamba, and run buildtools/check"
+            self.assertNotIn("WEFT_TEST_NEEDS_CONDA", os.environ, reason)
+            self.skipTest(reason)
 
     def test_messages_windows_and_threads(self) -> None:
         self.variables |= ON_MPICH
