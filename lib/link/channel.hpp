@@ -3,6 +3,7 @@
 #pragma once
 
 #include "link/directory.hpp"
+#include "runtime/clock.hpp"
 #include "runtime/readings.hpp"
 #include "runtime/segments.hpp"
 
@@ -111,10 +112,12 @@ public:
     virtual void leave_word(std::uint32_t /*word*/) {}
     virtual std::uint32_t last_word() const { return 0; }
 
-    // For reports. Neither changes anything.
+    // For reports. None of these changes anything.
 
     virtual void report(Readings & /*row*/) const {}
     virtual Obstacle obstacle() const { return {}; }
+    /// How long the peer has been silent while something was expected of it.
+    virtual Duration silent_for() const { return {}; }
 
     // The rest is for drivers that can read a peer's memory.
 

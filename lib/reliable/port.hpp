@@ -39,6 +39,8 @@ struct Arrival {
         // its payload as the network quoted, perhaps nothing. A port need not report these.
         port_unreachable,
         host_unreachable,
+        prohibited, ///< A firewall, on this host or on the path, has rejected it.
+
         link_down,
         no_mbufs,
         too_big,
