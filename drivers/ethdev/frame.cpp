@@ -22,6 +22,9 @@ constexpr std::uint8_t icmp_unreachable = 3;
 constexpr std::uint8_t icmp_time_exceeded = 11;
 constexpr std::uint8_t code_port_unreachable = 3;
 constexpr std::uint8_t code_too_big = 4;
+constexpr std::uint8_t code_network_prohibited = 9;
+constexpr std::uint8_t code_host_prohibited = 10;
+constexpr std::uint8_t code_filtered = 13;
 
 /// The caller has checked the length.
 template <typename Header>
@@ -116,10 +119,29 @@ Verdict classify_udp(const IpPacket &ip, const Received &frame, const Station &s
     return Verdict::arrival;
 }
 
-Verdict classify_bounce(const rte_icmp_hdr &icmp, Bytes quote, const Station &station,
+Kind kind_of_bounce(const rte_icmp_hdr &icmp, bool from_destination)
+{
+    if (icmp.icmp_type != icmp_unreachable)
+        return Kind::host_unreachable;
+    switch (icmp.icmp_code) {
+    case code_port_unreachable:
+        // Only the destination knows its ports. Firewalls reject with this code by default.
+        return from_destination ? Kind::port_unreachable : Kind::prohibited;
+    case code_too_big:
+        return Kind::too_big;
+    case code_network_prohibited:
+    case code_host_prohibited:
+    case code_filtered:
+        return Kind::prohibited;
+    default:
+        return Kind::host_unreachable;
+    }
+}
+
+Verdict classify_bounce(const IpPacket &ip, const rte_icmp_hdr &icmp, const Station &station,
                         Arrival &arrival)
 {
-    const std::optional<IpPacket> sent = IpPacket::from(quote);
+    const std::optional<IpPacket> sent = IpPacket::from(ip.payload.subspan(sizeof icmp));
     if (!sent || sent->payload.size() < udp_header_size)
         return Verdict::malformed;
     const auto udp = load<rte_udp_hdr>(sent->payload);
@@ -130,14 +152,11 @@ Verdict classify_bounce(const rte_icmp_hdr &icmp, Bytes quote, const Station &st
     arrival = {
         .bytes = sent->payload.subspan(udp_header_size),
         .path = {.remote = Ip::v4(sent->destination()), .local = {}, .port = ntohs(udp.dst_port)},
-        .kind = Kind::host_unreachable};
-    if (icmp.icmp_type == icmp_unreachable && icmp.icmp_code == code_port_unreachable) {
-        arrival.kind = Kind::port_unreachable;
-    } else if (icmp.icmp_type == icmp_unreachable && icmp.icmp_code == code_too_big) {
+        .kind = kind_of_bounce(icmp, ip.source() == sent->destination())};
+    if (arrival.kind == Kind::too_big) {
         // The next hop's MTU stands where an echo has its sequence number (RFC 1191).
         constexpr std::size_t overhead = ip_header_size + udp_header_size;
         const std::size_t mtu = std::max<std::size_t>(ntohs(icmp.icmp_seq_nb), overhead);
-        arrival.kind = Kind::too_big;
         arrival.fits = static_cast<std::uint16_t>(mtu - overhead);
     }
     return Verdict::arrival;
@@ -151,7 +170,7 @@ Verdict classify_icmp(const IpPacket &ip, const Station &station, Arrival &arriv
         return Verdict::malformed;
     const auto icmp = load<rte_icmp_hdr>(ip.payload);
     if (icmp.icmp_type == icmp_unreachable || icmp.icmp_type == icmp_time_exceeded)
-        return classify_bounce(icmp, ip.payload.subspan(sizeof icmp), station, arrival);
+        return classify_bounce(ip, icmp, station, arrival);
     return icmp.icmp_type == RTE_IP_ICMP_ECHO_REQUEST ? Verdict::ping : Verdict::foreign;
 }
 

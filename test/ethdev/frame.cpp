@@ -46,11 +46,11 @@ Frame datagram(Bytes bytes, Checksums checksums = Checksums::software)
     });
 }
 
-Frame bounce(std::uint8_t type, std::uint8_t code, std::uint32_t rest, const Party &sender = us)
+Frame bounce(std::uint8_t type, std::uint8_t code, std::uint32_t rest,
+             const Party &reporter = router, const Party &sender = us)
 {
-    const Party router{{2, 0, 0, 0, 0, 9}, 0x0a4d00fe, 0};
     const Frame sent = udp_frame(sender, them, payload(1000, 1));
-    return icmp_frame(router, us, type, code, rest, Bytes(sent).subspan(ip_at, 28 + 40));
+    return icmp_frame(reporter, us, type, code, rest, Bytes(sent).subspan(ip_at, 28 + 40));
 }
 
 } // namespace
@@ -151,7 +151,7 @@ TEST(frames_for_others_and_from_no_host_are_foreign)
 
 TEST(icmp_errors_tell_where_a_datagram_was_going_and_why_it_stopped)
 {
-    const Frame closed = bounce(3, 3, 0);
+    const Frame closed = bounce(3, 3, 0, them);
     const Arrival arrival = arrival_of({closed});
     CHECK(arrival.kind == Kind::port_unreachable &&
           std::ranges::equal(arrival.bytes, payload(40, 1)));
@@ -162,9 +162,17 @@ TEST(icmp_errors_tell_where_a_datagram_was_going_and_why_it_stopped)
     CHECK_EQ(arrival_of({bounce(3, 4, 900)}).fits, 872);
     CHECK_EQ(arrival_of({bounce(3, 4, 0)}).fits, 0);
 
-    CHECK_EQ(verdict_on(bounce(3, 3, 0, {us.mac, us.ip, 53})), Verdict::foreign);
+    CHECK_EQ(verdict_on(bounce(3, 3, 0, them, {us.mac, us.ip, 53})), Verdict::foreign);
     CHECK_EQ(verdict_on(with_field(closed, udp_at + 2, 1)), Verdict::malformed);
     CHECK_EQ(verdict_on(icmp_frame(them, us, 3, 3, 0, Frame(10))), Verdict::malformed);
+}
+
+TEST(a_firewalls_rejection_is_not_taken_for_a_closed_port_or_a_missing_host)
+{
+    CHECK_EQ(arrival_of({bounce(3, 3, 0, router)}).kind, Kind::prohibited);
+    for (const std::uint8_t code : std::array<std::uint8_t, 3>{9, 10, 13})
+        for (const Party &reporter : {router, them})
+            CHECK_EQ(arrival_of({bounce(3, code, 0, reporter)}).kind, Kind::prohibited);
 }
 
 TEST(no_answer_is_longer_than_its_question)

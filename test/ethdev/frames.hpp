@@ -18,6 +18,7 @@ struct Party {
 };
 
 inline constexpr Party them{{2, 0, 0, 0, 0, 2}, 0x0a4d0002, 7500};
+inline constexpr Party router{{2, 0, 0, 0, 0, 9}, 0x0a4d00fe, 0};
 
 inline constexpr std::size_t ip_at = 14;
 inline constexpr std::size_t udp_at = 34;

@@ -16,7 +16,6 @@ using reliable::Arrival;
 using Frames = std::vector<Frame>;
 using Kinds = std::vector<Arrival::Kind>;
 
-const Party router{{2, 0, 0, 0, 0, 9}, 0x0a4d00fe, 0};
 const Frame hello = payload(88, 1);
 
 const OwnPort &far_end()
