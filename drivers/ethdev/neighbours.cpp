@@ -4,10 +4,12 @@
 namespace weft::ethdev {
 namespace {
 
-// The wait doubles with each request, up to 1.28 s.
+// The wait doubles with each request, up to 1.28 s. An unresolved host gets no traffic until it
+// answers, so its wait stops at 160 ms: each of the reliable layer's probes then asks again.
 constexpr Duration first_wait = std::chrono::milliseconds(10);
+constexpr std::uint8_t doublings_if_resolved = 7;
+constexpr std::uint8_t doublings_if_unresolved = 4;
 constexpr std::uint8_t silent_after = 3;
-constexpr std::uint8_t forgotten_after = 7;
 
 } // namespace
 
@@ -31,9 +33,7 @@ Neighbours::Lookup Neighbours::look_up(Ipv4 ip, Instant now)
         return {.mac = entry.mac, .silent = silent};
 
     entry.ask_at = now + first_wait * (1 << entry.unanswered);
-    if (entry.unanswered == forgotten_after)
-        entry.mac.reset();
-    else
+    if (entry.unanswered < (entry.mac ? doublings_if_resolved : doublings_if_unresolved))
         ++entry.unanswered;
     return {.mac = entry.mac, .ask = true, .silent = silent};
 }

@@ -12,7 +12,8 @@ class Neighbours {
 public:
     static constexpr std::size_t sets = 1024;
     static constexpr std::size_t ways = 4;
-    /// After this long an address is asked for again, and used meanwhile.
+    /// After this long an address is asked for again. It stays in use even if no answer comes: the
+    /// host may be cut off for a while, or be a DPDK port that is not being polled.
     static constexpr Duration lifetime = std::chrono::seconds(30);
 
     /// All its bits count: the hosts of a rack plan may differ only in the high ones.

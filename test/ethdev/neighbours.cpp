@@ -27,14 +27,14 @@ std::vector<std::uint16_t> released_ports(HeldDatagrams &held, Ipv4 next_hop, In
 
 } // namespace
 
-TEST(requests_for_a_silent_host_slow_down_to_one_a_second)
+TEST(requests_for_a_silent_host_slow_down_to_a_few_a_second)
 {
     Neighbours cache;
     CHECK(cache.look_up(peer, start).ask && !cache.look_up(peer, start).silent);
     unsigned requests = 0;
     for (Instant now = start; now < start + 20s; now += 1ms)
         requests += cache.look_up(peer, now).ask ? 1U : 0U;
-    CHECK(requests > 10 && requests < 25);
+    CHECK(requests > 4 * 20 && requests < 7 * 20);
     CHECK(cache.look_up(peer, start + 20s).silent);
 
     cache.learn(peer, mac, false, start + 20s);
@@ -42,16 +42,21 @@ TEST(requests_for_a_silent_host_slow_down_to_one_a_second)
     CHECK(found.mac == mac && !found.ask && !found.silent);
 }
 
-TEST(an_old_entry_serves_while_it_is_asked_for_and_is_then_forgotten)
+TEST(an_old_entry_serves_while_it_is_asked_for_about_once_a_second)
 {
     Neighbours cache;
     cache.learn(peer, mac, true, start);
     const Instant aged = start + Neighbours::lifetime;
     CHECK(!cache.look_up(peer, aged - 1ms).ask);
     CHECK(cache.look_up(peer, aged).ask);
-    for (Instant now = aged; now < aged + 1s; now += 1ms)
-        CHECK(cache.look_up(peer, now).mac == mac);
-    CHECK(!cache.look_up(peer, aged + 3s).mac);
+    unsigned requests = 0;
+    for (Instant now = aged; now < aged + 20s; now += 1ms) {
+        const Neighbours::Lookup found = cache.look_up(peer, now);
+        CHECK(found.mac == mac);
+        requests += found.ask ? 1U : 0U;
+    }
+    CHECK(requests > 10 && requests < 25);
+    CHECK(cache.look_up(peer, aged + 20s).silent);
 }
 
 TEST(a_host_that_talks_to_others_is_not_cached)

@@ -8,6 +8,8 @@
 #include "support/payload.hpp"
 #include "support/test.hpp"
 
+#include <rte_mbuf.h>
+
 namespace weft::test {
 namespace {
 
@@ -148,6 +150,44 @@ TEST(a_neighbour_that_never_answers_is_reported)
     }
     CHECK(rig.deliver({}) == Kinds{Arrival::Kind::host_unreachable});
     CHECK(rig.sent() == Frames(4, arp_request(rig.us, them.ip)));
+}
+
+TEST(the_first_probe_after_an_outage_gets_through_however_long_that_was)
+{
+    constexpr Duration probe_interval = 250ms;
+    Rig rig;
+    rig.plug_in().deliver({arp_reply(them, rig.us)});
+    const Party unresolved{{2, 0, 0, 0, 0, 3}, them.ip + 1, them.port};
+    for (const Instant end = rig.now + 10min; rig.now < end;) {
+        rig.port->tick(rig.now += probe_interval);
+        rig.send(them);
+        CHECK(std::ranges::count(rig.sent(), udp_frame(rig.us, them, hello)) == 1);
+        rig.send(unresolved);
+        CHECK(rig.sent() == Frames{arp_request(rig.us, unresolved.ip)});
+        std::array<Arrival, 2> reports;
+        rig.port->receive(reports);
+    }
+    rig.deliver({arp_reply(unresolved, rig.us)});
+    CHECK(rig.sent() == Frames{udp_frame(rig.us, unresolved, hello)});
+}
+
+TEST(a_port_without_mbufs_takes_nothing_and_sends_as_soon_as_it_has_some)
+{
+    Rig rig;
+    rig.plug_in().deliver({arp_reply(them, rig.us)});
+    rte_mempool *pool = rte_mempool_lookup(concat("weft_1_0_", RTE_MBUF_DEFAULT_BUF_SIZE).c_str());
+    CHECK(pool);
+    std::vector<rte_mbuf *> all;
+    while (rte_mbuf *packet = rte_pktmbuf_alloc(pool))
+        all.push_back(packet);
+    const Bytes one[] = {hello};
+    const std::size_t taken = rig.port->send({Ip::v4(them.ip), {}, them.port}, one);
+    std::ranges::for_each(all, rte_pktmbuf_free);
+    CHECK_EQ(taken, 0U);
+    CHECK(rig.deliver({}) == Kinds{Arrival::Kind::no_mbufs});
+
+    rig.send(them);
+    CHECK(rig.sent() == Frames{udp_frame(rig.us, them, hello)});
 }
 
 TEST(bad_frames_are_counted_and_freed_and_good_ones_still_pass)
