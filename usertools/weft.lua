@@ -110,6 +110,7 @@ local greeting = {
         { 1, "checksums", "Asks for checksums" },
         { 2, "negotiates", "Has an RDMA link" },
         { 4, "insists", "Takes no peer without one" },
+        { 8, "single_datagrams", "Asks for single datagrams" },
     }),
     number("first_sequence", 4, "First sequence number"),
     number("max_datagram", 2, "Longest datagram"), number("queue_depth", 2, "Queue depth"),

@@ -206,7 +206,7 @@ rte_ipv4_hdr write_ip(std::byte *out, const Station &from, const Mac &next_hop, 
     ip.next_proto_id = protocol;
     ip.src_addr = htonl(from.subnet.own);
     ip.dst_addr = htonl(to);
-    if (checksums == Checksums::software)
+    if (checksums != Checksums::offloaded)
         ip.hdr_checksum = checksum_of(std::as_bytes(std::span(&ip, 1)));
     write_ethernet(out, from.mac, next_hop, RTE_ETHER_TYPE_IPV4);
     store(out + ethernet_header_size, ip);
@@ -306,6 +306,8 @@ std::size_t write_datagram(std::byte *out, const Station &from, const Mac &next_
     if (checksums == Checksums::software) {
         const std::uint16_t sum = checksum_of(std::as_bytes(std::span(&udp, 1)), sum_of(payload));
         udp.dgram_cksum = sum == 0 ? 0xffff : sum; // 0 would mean "none".
+    } else if (checksums == Checksums::ip_only) {
+        udp.dgram_cksum = 0;
     }
     store(out + ip_payload_offset, udp);
     copy_bytes(out + ip_payload_offset + udp_header_size, payload.data(), payload.size());

@@ -55,8 +55,8 @@ struct Arp {
 
 Arp read_arp(Bytes frame);
 
-/// Who fills in the IPv4 and UDP checksums.
-enum class Checksums : bool { software, offloaded };
+/// Who fills in the IPv4 and UDP checksums. With `ip_only`, software does, and UDP gets none.
+enum class Checksums : std::uint8_t { software, offloaded, ip_only };
 
 // The builders return the frame's length. `out` has room for a frame of the station's MTU.
 

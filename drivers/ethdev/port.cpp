@@ -52,7 +52,7 @@ public:
                  Descriptor reservation)
         : conduit_(std::move(conduit)), facts_(conduit_.pair().facts()),
           station_{facts_.mac, config.subnet, setup.address.port, facts_.mtu,
-                   config.checksum || facts_.sees_unfinished_checksums},
+                   config.checksum || facts_.sees_unfinished_offloads},
           name_(config.port), attached_(config.attached), reservation_(std::move(reservation)),
           now_(setup.clock.now()), review_at_(now_ + review_period)
     {
@@ -73,7 +73,8 @@ public:
                 .port = station_.port,
                 .queue_depth = queue_depth,
                 .detects_corruption = !station_.relies_on_crc,
-                .is_fed = attached_};
+                .is_fed = attached_,
+                .needs_single_datagrams = facts_.sees_unfinished_offloads};
     }
     bool is_drained() const override { return backlog_.is_idle(); }
 
@@ -285,7 +286,9 @@ std::size_t EthernetPort::send_datagrams(const Mac &next_hop, const Path &path,
         return 0;
     }
     const bool stays_here = is_other_worker(path);
-    const Checksums checksums = stays_here ? Checksums::software : facts_.checksums;
+    const Checksums checksums = path.single_datagrams ? Checksums::ip_only
+                                : stays_here          ? Checksums::software
+                                                      : facts_.checksums;
     for (unsigned i = 0; i < count; ++i) {
         rte_mbuf &packet = *packets[i];
         set_length(packet, write_datagram(start_of(packet), station_, next_hop, path, datagrams[i],

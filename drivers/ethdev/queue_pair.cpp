@@ -175,7 +175,7 @@ Result<std::unique_ptr<QueuePair>> QueuePair::claim(const Config &config, Placem
         .mtu = *mtu,
         .checksums = nic->checksums(*queue),
         .kernel_interface = info.if_index,
-        .sees_unfinished_checksums =
+        .sees_unfinished_offloads =
             info.if_index != 0 && (info.rx_offload_capa & RTE_ETH_RX_OFFLOAD_UDP_CKSUM) == 0,
         .dials = !config.attached && memif::role_of(info) == memif::Role::client,
         .switchboard = config.attached ? nullptr : ledger().started[nic->id].get(),

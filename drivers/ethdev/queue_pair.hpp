@@ -25,8 +25,9 @@ public:
         std::uint16_t mtu;
         Checksums checksums;
         unsigned kernel_interface; ///< Its index, or 0.
-        /// It taps a kernel interface, and cannot tell which checksums the kernel vouches for.
-        bool sees_unfinished_checksums;
+        /// It gets packets as a kernel's offloads leave them: a checksum may be unfinished, and
+        /// several datagrams may come as one.
+        bool sees_unfinished_offloads;
         bool dials;               ///< A memif client that Weft runs.
         Switchboard *switchboard; ///< If Weft runs the port with several queues.
     };

@@ -36,6 +36,9 @@ Sender::Sender(const Socket &socket, Bounces &bounces, bool offload)
 std::size_t Sender::send(const reliable::Path &path, std::span<const Bytes> datagrams)
 {
     datagrams = datagrams.first(std::min(datagrams.size(), max_burst));
+    // Linux has this option only for a whole socket.
+    if (std::exchange(omits_checksums_, path.single_datagrams) != path.single_datagrams)
+        socket_.set(SOL_SOCKET, SO_NO_CHECK, omits_checksums_);
     std::size_t taken = 0;
     bool failed_before = false;
     while (taken < datagrams.size()) {
@@ -69,9 +72,10 @@ std::span<mmsghdr> Sender::prepare(const reliable::Path &path, std::span<const B
     for (std::size_t i = 0; i < datagrams.size(); ++i)
         vectors_[i] = {const_cast<std::byte *>(datagrams[i].data()), datagrams[i].size()};
 
+    const bool segments = segments_ && !path.single_datagrams;
     std::size_t count = 0;
     for (std::size_t at = 0; at < datagrams.size(); ++count) {
-        const std::size_t length = segments_ ? train_length(datagrams.subspan(at)) : 1;
+        const std::size_t length = segments ? train_length(datagrams.subspan(at)) : 1;
         msghdr &message = messages_[count].msg_hdr;
         message = {&target_, target_.size(), &vectors_[at], length, &controls_[count], 0, 0};
         if (length > 1)

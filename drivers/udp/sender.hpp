@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Sends a burst with one system call. Where the kernel has UDP_SEGMENT, datagrams of one length
-// cross its network stack as one.
+// cross its network stack as one, unless the path asks for single datagrams.
 #pragma once
 
 #include "udp/bounces.hpp"
@@ -26,6 +26,7 @@ private:
     const Socket &socket_;
     Bounces &bounces_;
     bool segments_;
+    bool omits_checksums_ = false;
 
     SocketAddress target_;
     std::array<mmsghdr, max_burst> messages_{};

@@ -70,6 +70,7 @@ void Connection::establish(const wire::Offer &peer, const Path &path)
     state_ = State::established;
     peer_ = peer;
     path_ = path;
+    path_.single_datagrams = (peer.features & wire::Offer::single_datagrams) != 0;
     retries_ = 0;
     retry_at_ = Instant::max();
     silence_.reset();

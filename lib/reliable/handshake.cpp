@@ -23,6 +23,8 @@ Offer common_offer(const Hub &hub, const link::Setup &setup)
     offer.newest_version = hub.options.newest_version;
     if (!port.detects_corruption)
         offer.features |= Offer::checksums;
+    if (port.needs_single_datagrams)
+        offer.features |= Offer::single_datagrams;
     if (setup.negotiates)
         offer.features |= Offer::negotiates | (setup.falls_back ? 0U : Offer::insists);
     offer.queue_depth =

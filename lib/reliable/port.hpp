@@ -26,6 +26,9 @@ struct Path {
     /// and a port with one address may ignore this both ways.
     Ip local;
     std::uint16_t port = 0; ///< The remote UDP port.
+    /// Asks send() for datagrams that no kernel will treat as one: no segmentation offload (GSO),
+    /// and no UDP checksum, as Linux's receive offload (GRO) joins only datagrams that have one.
+    bool single_datagrams = false;
 };
 
 /// A datagram, or news of one.
@@ -67,6 +70,9 @@ public:
         /// Readable while something waits for receive(). Without one, a sleeper looks now and then.
         int descriptor = -1;
         bool is_fed = false; ///< As link::Link::is_fed.
+        /// A kernel's offloads may hand it several datagrams as one, which it would drop. Its peers
+        /// then send with Path::single_datagrams, so `detects_corruption` must be false.
+        bool needs_single_datagrams = false;
     };
 
     virtual ~Port() = default;

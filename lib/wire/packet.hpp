@@ -73,6 +73,8 @@ struct Offer {
         checksums = 1,
         negotiates = 2, ///< If both do, the connection begins with the notices of rdma.hpp.
         insists = 4,    ///< It takes no peer that does not.
+        /// Send to it with neither segmentation offload nor UDP checksums. Comes with `checksums`.
+        single_datagrams = 8,
     };
 
     ConnectionId connection;

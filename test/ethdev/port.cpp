@@ -139,6 +139,15 @@ TEST(other_subnets_are_reached_through_the_gateway)
     CHECK(rig.sent() == Frames{arp_request(rig.us, router.ip), udp_frame(rig.us, remote, hello)});
 }
 
+TEST(single_datagrams_have_no_udp_checksum)
+{
+    Rig rig;
+    rig.plug_in().deliver({arp_reply(them, rig.us)});
+    const Bytes one[] = {hello};
+    rig.port->send({Ip::v4(them.ip), {}, them.port, true}, one);
+    CHECK(rig.sent() == Frames{with_field(udp_frame(rig.us, them, hello), udp_checksum_at, 0)});
+}
+
 TEST(a_neighbour_that_never_answers_is_reported)
 {
     Rig rig;

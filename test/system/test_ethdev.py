@@ -37,6 +37,10 @@ def af_packet(ip: str, keys: str = "") -> tuple[str, ...]:
     return on_port("net_af_packet0,iface=eth0", ip, keys)
 
 
+def af_xdp(ip: str) -> tuple[str, ...]:
+    return on_port("net_af_xdp0,iface=eth0", ip)
+
+
 class Ports(TwoHosts):
     chatter = CHATTER
 
@@ -57,6 +61,26 @@ class Ports(TwoHosts):
         for options in runs:
             with self.subTest(options):
                 self.assert_passes(self.listen(*on_b), self.connect(options, *on_a))
+
+    def assert_talks_to_a_socket(self, on_b: tuple[str, ...]) -> None:
+        """Host a has no option. Each side connects in turn, and data goes both ways."""
+        self.assert_runs_pass((), on_b, RUNS[1:])
+        self.a, self.b = self.b, self.a
+        self.assert_runs_pass(on_b, (), RUNS[1:2])
+
+    def assert_gets_single_datagrams(self, on_b: tuple[str, ...]) -> None:
+        self.make_hosts(offloads=True)
+        # Linux neither segments nor joins datagrams that have no checksum. Greetings are short.
+        self.network.drop(f"oifname {self.b.switch_port} meta length > 500 udp checksum != 0")
+        self.assert_talks_to_a_socket(on_b)
+        self.assertEqual(self.network.dropped(), 0)
+
+    def assert_resumes(self, on_a: tuple[str, ...], interface: str) -> None:
+        listener, connector = self.listen(UDP), self.connect(ENDLESS, *on_a)
+        self.await_traffic()
+        self.a.run(f"ip link set {interface} down; sleep 0.1; ip link set {interface} up")
+        self.await_traffic()
+        self.assertEqual((listener.poll(), connector.poll()), (None, None))
 
 
 class Memif(Ports):
@@ -95,13 +119,11 @@ class AfPacket(Ports):
         self.a.run("ip address flush dev eth0")
         self.assert_runs_pass(af_packet(self.a.ip), (UDP,), RUNS[1:2])
 
-    def test_a_socket_that_leaves_its_checksums_unfinished_talks_to_a_port(self) -> None:
-        self.make_hosts(offloads=True)
-        self.assert_runs_pass((f"{UDP},offload=0",), af_packet(self.b.ip), RUNS[-1:])
+    def test_a_socket_with_offloads_sends_it_single_datagrams(self) -> None:
+        self.assert_gets_single_datagrams(af_packet(self.b.ip))
 
-    def test_datagrams_that_the_kernel_never_cut_apart_do_no_harm(self) -> None:
-        self.make_hosts(offloads=True)
-        self.assert_runs_pass((UDP,), af_packet(self.b.ip), RUNS[1:2])
+    def test_traffic_resumes_after_the_interface_was_down(self) -> None:
+        self.assert_resumes(af_packet(self.a.ip), "eth0")
 
     def test_a_socket_reaches_the_worker_on_each_lcore_of_a_port(self) -> None:
         # The kernel spreads packets over the queues by a hash, also over the one without a worker.
@@ -169,16 +191,24 @@ class Forwarding(Ports):
 
 
 class AfXdp(Ports):
-    def test_transfers_leave_no_program_attached(self) -> None:
+    def setUp(self) -> None:
         self.need_root("net_af_xdp needs root, to load its program")
+        super().setUp()
         # Closing the port does not free this record of libxdp's.
         known = self.scratch_directory() / "leaks"
         known.write_text("leak:xsk_umem__create\n")
         options = f"suppressions={known}:print_suppressions=0"
         self.enterContext(mock.patch.dict(os.environ, LSAN_OPTIONS=options))
-        on_a, on_b = (on_port("net_af_xdp0,iface=eth0", host.ip) for host in (self.a, self.b))
-        self.assert_runs_pass(on_a, on_b)
+
+    def test_transfers_leave_no_program_attached(self) -> None:
+        self.assert_runs_pass(af_xdp(self.a.ip), af_xdp(self.b.ip))
         self.assertNotIn("xdp", self.a.run("ip link show eth0"))
+
+    def test_a_socket_with_offloads_sends_it_single_datagrams(self) -> None:
+        self.assert_gets_single_datagrams(af_xdp(self.b.ip))
+
+    def test_traffic_resumes_after_the_interface_was_down(self) -> None:
+        self.assert_resumes(af_xdp(self.a.ip), "eth0")
 
 
 class Tap(Ports):
@@ -201,6 +231,13 @@ class Tap(Ports):
 
     def test_a_socket_accepts_its_offloaded_checksums(self) -> None:
         self.assert_runs_pass(self.bridged_tap(self.a), (UDP,), (QUICK,))
+
+    def test_a_socket_with_offloads_talks_to_it(self) -> None:
+        self.make_hosts(offloads=True)
+        self.assert_talks_to_a_socket(self.bridged_tap(self.b))
+
+    def test_traffic_resumes_after_the_interface_was_down(self) -> None:
+        self.assert_resumes(self.bridged_tap(self.a), "dtap0")
 
 
 class BadInput(Ports):

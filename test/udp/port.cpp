@@ -6,6 +6,7 @@
 #include "support/test.hpp"
 #include "udp/sender.hpp"
 
+#include <netinet/udp.h>
 #include <poll.h>
 
 #include <list>
@@ -153,6 +154,27 @@ TEST(datagrams_go_one_by_one_if_the_kernel_refuses_trains)
         received.append(" ").append(text);
     }
     CHECK(received.ends_with(" aa bb c"));
+}
+
+TEST(a_path_that_asks_for_single_datagrams_gets_them_and_others_keep_their_trains)
+{
+    const udp::Socket socket = must(udp::Socket::open(Ip::loopback(), 0, 1 << 20));
+    // With this, a train arrives whole.
+    if (!socket.set(SOL_UDP, UDP_GRO, 1))
+        skip("this kernel has no UDP_GRO");
+    udp::Bounces bounces;
+    const auto sender = std::make_unique<udp::Sender>(socket, bounces, true);
+    std::array<std::byte, 100> room{};
+    const std::vector datagrams(3, Bytes(room).first(10));
+    for (const bool single : {true, false}) {
+        CHECK_EQ(sender->send({Ip::loopback(), {}, socket.bound().port(), single}, datagrams), 3U);
+        CHECK_EQ(socket.get(SOL_SOCKET, SO_NO_CHECK), single ? 1 : 0);
+        for (int left = single ? 3 : 1; left > 0; --left) {
+            pollfd readable{socket.descriptor(), POLLIN, 0};
+            CHECK_EQ(poll(&readable, 1, 60'000), 1);
+            CHECK_EQ(recv(socket.descriptor(), room.data(), room.size(), 0), single ? 10 : 30);
+        }
+    }
 }
 
 TEST(empty_short_and_oversized_datagrams_are_counted)
