@@ -34,6 +34,7 @@ struct Call {
     Rank root = 0;
     Reduction reduction = nullptr;
     Signature signature{};
+    bool partners_only = false; ///< A reduction that uses recursive doubling at any length.
 };
 
 /// Such as "allreduce of 3 double by sum". It may be a peer's, and any bits.

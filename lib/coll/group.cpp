@@ -5,6 +5,7 @@
 #include "runtime/text.hpp"
 
 #include <algorithm>
+#include <bit>
 
 namespace weft::coll {
 namespace {
@@ -15,9 +16,11 @@ constexpr std::size_t most_spare_memory = std::size_t{64} << 20;
 
 } // namespace
 
-Group::Group(Groups &owner, GroupId id, std::vector<PeerId> members, Rank own)
+Group::Group(Groups &owner, GroupId id, std::vector<PeerId> members, Rank own,
+             std::span<const Address> addresses)
     : place{own, static_cast<Rank>(members.size())}, endpoint(owner.endpoint()), groups_(owner),
-      id_(id), members_(std::move(members))
+      id_(id), members_(std::move(members)),
+      check_(std::make_unique<MembershipCheck>(*this, addresses))
 {
     spare_.reserve(most_spare_runs);
 }
@@ -62,11 +65,17 @@ Status Group::take_turn(const weft_collective_op &op)
     spare_.pop_back();
     // Turns stop with the group, so that they cannot wrap around to before its end.
     run.start(std::exchange(next_turn_, has_ended_by(next_turn_) ? next_turn_ : next_turn_.next()));
+    if (check_) [[unlikely]]
+        check_->start();
+    if (may_advance(run))
+        run.advance();
     return prepared ? WEFT_QUEUED : core::refuse(prepared.error());
 }
 
 void Group::retire(Run &run)
 {
+    if (check_ && check_->owns(run)) [[unlikely]]
+        return stir();
     running_.remove(run);
     std::unique_ptr<Run> owned(&run);
     std::size_t memory = run.memory();
@@ -88,26 +97,42 @@ void Group::close()
 
 bool Group::advance()
 {
+    if (check_) {
+        check_->advance();
+        if (check_->has_passed()) {
+            check_.reset();
+            groups_.note_checked(id_);
+        }
+    }
     for (Run &run : running_)
-        run.advance();
-    return is_open_ || !running_.empty();
+        if (may_advance(run))
+            run.advance();
+    return is_open_ || !running_.empty() || (check_ && check_->is_busy());
 }
 
 Status Group::send(Rank to, Turn turn, std::uint64_t data, Bytes message, core::Waiter &waiter)
 {
     if (const auto gone = departed_.find(to); gone != departed_.end()) [[unlikely]]
         return judge(gone->second, to, turn);
-    const Groups::Label label = {members_[to], Tag{id_, false, turn}.encode(), data};
+    const Groups::Label label = {members_[to], Tag{id_, Tag::Kind::step, turn}.encode(), data};
     return judge(groups_.send(label, message, &waiter), to, turn);
 }
 
 Status Group::receive(Rank from, Turn turn, Room room, core::Waiter &waiter)
 {
-    const Groups::Label label = {members_[from], Tag{id_, false, turn}.encode()};
+    const Groups::Label label = {members_[from], Tag{id_, Tag::Kind::step, turn}.encode()};
     if (const auto gone = departed_.find(from);
         gone != departed_.end() && !groups_.is_waiting(label)) [[unlikely]]
         return judge(gone->second, from, turn);
     return judge(groups_.receive(label, 0, room, waiter), from, turn);
+}
+
+Status Group::signal(Rank to, Tag::Kind kind, std::uint64_t data, core::Waiter *waiter)
+{
+    if (const auto gone = departed_.find(to); gone != departed_.end())
+        return judge(gone->second, to, first_turn);
+    const Groups::Label label = {members_[to], Tag{id_, kind, first_turn}.encode(), data};
+    return judge(groups_.send(label, {}, waiter, waiter ? WEFT_ARRIVED : 0), to, first_turn);
 }
 
 Status Group::judge(Status posted, Rank other, Turn turn)
@@ -126,21 +151,47 @@ void Group::lose(PeerId peer, Turn turn, Status status)
     end(turn, {rank_of(peer), static_cast<std::int16_t>(status), 0});
 }
 
+void Group::hear(const Groups::Label &label, Tag tag)
+{
+    if (tag.kind == Tag::Kind::notice)
+        hear_of_end(label.peer, {tag.turn, std::bit_cast<Cause>(label.data)});
+    else if (check_ && tag.kind == Tag::Kind::probe)
+        check_->hear_probe(label.data);
+    else if (check_ && !check_->accepts_hello(rank_of(label.peer), label.data))
+        note_mismatch(label.peer);
+}
+
 void Group::hear_of_end(PeerId sender, Ending ending)
 {
     const Rank reporter = rank_of(sender);
     if (reporter == place.size)
         return;
+    if (ending.cause.status == WEFT_ERR_MISMATCH || (check_ && ending.cause.rank >= place.size))
+        return note_mismatch(sender);
     if (ending.cause.rank >= place.size || ending.cause.status >= WEFT_AGAIN ||
         ending.cause.status < WEFT_ERR_MISMATCH)
         ending.cause = {reporter, WEFT_ERR_PROTOCOL, 0};
     end(ending.from, ending.cause);
 }
 
-void Group::note_departure(PeerId peer, Status status)
+void Group::note_mismatch(PeerId source)
 {
-    if (const Rank rank = rank_of(peer); rank != place.size)
+    if (!has_mismatch())
+        mismatch_source_ = source;
+    end(lists_differ.from, lists_differ.cause);
+}
+
+void Group::note_failure(PeerId peer, Status status)
+{
+    const Rank rank = rank_of(peer);
+    if (rank == place.size)
+        return;
+    // One that could not be reached may not have started yet. But if our hello to it is lost, the
+    // check cannot go on.
+    if (status != WEFT_ERR_UNREACHABLE)
         departed_.emplace(rank, status);
+    else if (check_ && check_->has_greeted(rank))
+        lose(peer, first_turn, status);
 }
 
 Rank Group::rank_of(PeerId peer) const
@@ -153,6 +204,16 @@ std::string Group::describe_end(weft_completion &result) const
     if (!is_open_) {
         result.status = WEFT_ERR_CANCELED;
         return "this side closed the group before it had finished";
+    }
+    if (has_mismatch()) {
+        result.status = WEFT_ERR_MISMATCH;
+        return concat(
+            "the members' lists differ",
+            mismatch_source_ == PeerId::any
+                ? ""
+                : concat(", as a message from ", groups_.name_of(mismatch_source_), " shows"),
+            "; all members must list the same endpoints in the same order, in a group "
+            "with a new id");
     }
     const Cause cause = ending_->cause;
     const PeerId lost = members_[cause.rank];

@@ -3,13 +3,14 @@
 #pragma once
 
 #include "coll/groups.hpp"
-#include "coll/run.hpp"
+#include "coll/membership.hpp"
 
 namespace weft::coll {
 
 class Group {
 public:
-    Group(Groups &owner, GroupId id, std::vector<PeerId> members, Rank own);
+    Group(Groups &owner, GroupId id, std::vector<PeerId> members, Rank own,
+          std::span<const Address> addresses);
     Group(const Group &) = delete;
     Group &operator=(const Group &) = delete;
     ~Group();
@@ -22,8 +23,9 @@ public:
     bool is_full() const;
     /// False once it is closed, and all its operations have ended.
     bool advance();
-    void hear_of_end(PeerId sender, Ending ending);
-    void note_departure(PeerId peer, Status status);
+    /// A message that is no step of a plan.
+    void hear(const Groups::Label &label, Tag tag);
+    void note_failure(PeerId peer, Status status);
 
     // For its operations. A send or receive that cannot be posted ends the group, or is tried
     // again.
@@ -41,12 +43,22 @@ public:
     /// The group's size for one that is no member.
     Rank rank_of(PeerId peer) const;
 
+    // For its membership check.
+    /// Sends a message that has only its `data`. A waiter hears when it has arrived.
+    Status signal(Rank to, Tag::Kind kind, std::uint64_t data, core::Waiter *waiter);
+    /// Ends the group, since the members' lists differ. `source` is PeerId::any, or has shown that.
+    void note_mismatch(PeerId source);
+    bool has_mismatch() const { return ending_ && ending_->cause.status == WEFT_ERR_MISMATCH; }
+    Status judge(Status posted, Rank other, Turn turn);
+    void stir() { groups_.stir(); }
+
     const Place place;
     core::Endpoint &endpoint;
 
 private:
     Status take_turn(const weft_collective_op &op);
-    Status judge(Status posted, Rank other, Turn turn);
+    void hear_of_end(PeerId sender, Ending ending);
+    bool may_advance(const Run &run) const { return !check_ || has_ended_by(run.turn); }
     void end(Turn from, Cause cause) { ending_ = &groups_.end(id_, {from, cause}); }
 
     Groups &groups_;
@@ -56,6 +68,8 @@ private:
     std::unordered_map<Rank, Status> departed_;
     const Ending *ending_ = nullptr;
     std::string shortage_; ///< What this member lacked, if it ended the group for that.
+    PeerId mismatch_source_ = PeerId::any;
+    std::unique_ptr<MembershipCheck> check_; ///< Until it has passed.
     bool is_open_ = true;
     Turn next_turn_;
     List<Run, Run> running_; ///< It owns them.

@@ -20,21 +20,24 @@ Result<Group *> Groups::open(GroupId id, std::span<const weft_peer> members)
     if (number >> WEFT_GROUP_ID_BITS != 0)
         return make_error(WEFT_ERR_LIMIT, "a group's id has ", int{WEFT_GROUP_ID_BITS},
                           " bits at most, and ", number, " has more");
-    if (endings_.contains(id))
+    if (records_.contains(id))
         return make_error(WEFT_ERR_INVALID, "the endpoint has had a group with the id ", number,
                           "; give each group an id of its own");
     if (members.size() > std::numeric_limits<std::int32_t>::max())
         return Error{WEFT_ERR_LIMIT, "a group has fewer than 2^31 members"};
 
     std::vector<PeerId> peers;
+    std::vector<Address> addresses;
     std::optional<Rank> own;
     for (const weft_peer member : members) {
-        if (const Result<> usable = check(PeerId{member}); !usable)
+        const Result<Address> address = address_of(PeerId{member});
+        if (!address)
             return make_error(WEFT_ERR_INVALID, "rank ", peers.size(), ": ",
-                              usable.error().message);
-        if (is_self(PeerId{member}))
+                              address.error().message);
+        if (is_self(*address))
             own = static_cast<Rank>(peers.size());
         peers.push_back(PeerId{member});
+        addresses.push_back(*address);
     }
     if (!own)
         return Error{WEFT_ERR_INVALID, "this endpoint is outside the group; add its own address as "
@@ -45,12 +48,12 @@ Result<Group *> Groups::open(GroupId id, std::span<const weft_peer> members)
         return make_error(WEFT_ERR_INVALID, name_of(*twice),
                           " is in the group twice; list it once");
 
-    auto group = std::make_unique<Group>(*this, id, std::move(peers), *own);
-    endings_.try_emplace(id);
-    Undo free_id([&] { endings_.erase(id); });
+    auto group = std::make_unique<Group>(*this, id, std::move(peers), *own, addresses);
+    records_.try_emplace(id);
+    Undo free_id([&] { records_.erase(id); });
     Group *opened = groups_.emplace(id, std::move(group)).first->second.get();
     free_id.keep();
-    sweep(); // For notices that came first.
+    sweep(); // For notices and hellos that came first.
     return opened;
 }
 
@@ -69,7 +72,7 @@ void Groups::describe(const Label &label, Readings &row) const
 
 const Ending &Groups::end(GroupId id, const Ending &ending) noexcept
 {
-    std::optional<Ending> &known = endings_.find(id)->second;
+    std::optional<Ending> &known = records_.find(id)->second.ending;
     if (!known || ending.from.precedes(known->from)) {
         known = ending;
         owes_sweep_ = true;
@@ -84,21 +87,34 @@ bool Groups::owe_notice(PeerId peer, GroupId id)
     return if_memory_allows([&] { owed_.emplace(peer, id); });
 }
 
+bool Groups::drop_if_answered(bool answered)
+{
+    owes_sweep_ |= !answered;
+    stir();
+    return answered;
+}
+
 bool Groups::absorb(const Label &label)
 {
     const Tag tag = Tag::decode(label.tag);
-    const auto ended = endings_.find(tag.group);
-    if (tag.is_notice) {
-        const auto group = groups_.find(tag.group);
-        if (group != groups_.end())
-            group->second->hear_of_end(label.peer, {tag.turn, std::bit_cast<Cause>(label.data)});
-        return ended != endings_.end();
-    }
-    if (ended == endings_.end() || !ended->second || tag.turn.precedes(ended->second->from))
+    const auto found = records_.find(tag.group);
+    if (found == records_.end())
         return false;
-    const bool noted = owe_notice(label.peer, tag.group);
-    owes_sweep_ |= !noted;
-    return noted;
+    const Record &record = found->second;
+    const std::pair sender(label.peer, tag.group);
+    if (tag.kind == Tag::Kind::hello && record.is_checked)
+        return drop_if_answered(if_memory_allows([&] { outsiders_.insert(sender); }) &&
+                                owe_notice(label.peer, tag.group));
+    if (outsiders_.contains(sender))
+        return true;
+    if (tag.kind != Tag::Kind::step)
+        if (const auto group = groups_.find(tag.group); group != groups_.end())
+            group->second->hear(label, tag);
+    if (tag.kind == Tag::Kind::notice || tag.kind == Tag::Kind::probe)
+        return true;
+    if (!record.ending || tag.turn.precedes(record.ending->from))
+        return tag.kind == Tag::Kind::hello;
+    return drop_if_answered(owe_notice(label.peer, tag.group));
 }
 
 void Groups::peer_connected(PeerId /*peer*/)
@@ -109,10 +125,8 @@ void Groups::peer_connected(PeerId /*peer*/)
 
 void Groups::peer_failed(PeerId peer, const Error &error)
 {
-    // One that could not be reached may not have started yet.
-    if (error.status != WEFT_ERR_UNREACHABLE)
-        for (const auto &[id, group] : groups_)
-            group->note_departure(peer, error.status);
+    for (const auto &[id, group] : groups_)
+        group->note_failure(peer, error.status);
 }
 
 void Groups::run() noexcept
@@ -122,8 +136,9 @@ void Groups::run() noexcept
     std::erase_if(groups_, [](const auto &entry) { return !entry.second->advance(); });
     for (auto owed = owed_.begin(); owed != owed_.end();) {
         const auto [peer, id] = *owed;
-        const Ending &ending = endings_.at(id).value();
-        const Label notice = {peer, Tag{id, true, ending.from}.encode(),
+        const Ending &ending =
+            outsiders_.contains(*owed) ? lists_differ : records_.at(id).ending.value();
+        const Label notice = {peer, Tag{id, Tag::Kind::notice, ending.from}.encode(),
                               std::bit_cast<std::uint64_t>(ending.cause)};
         const bool can_go = is_connected(peer);
         const bool sent = can_go && send(notice, {}, nullptr) >= 0;

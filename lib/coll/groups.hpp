@@ -21,6 +21,8 @@ struct Ending {
     Cause cause;
 };
 
+inline constexpr Ending lists_differ = {first_turn, {0, WEFT_ERR_MISMATCH, 0}};
+
 class Groups final : public core::Layer {
 public:
     explicit Groups(core::Endpoint &owner);
@@ -33,8 +35,18 @@ public:
     /// Sends the notice when the peer is connected. One that waits for us will connect, and for one
     /// that has exited we must not wait. False if memory is short; it runs again soon.
     bool owe_notice(PeerId peer, GroupId id);
+    /// The group's membership check has passed.
+    void note_checked(GroupId id) noexcept { records_.find(id)->second.is_checked = true; }
 
 private:
+    /// What outlasts a group.
+    struct Record {
+        std::optional<Ending> ending;
+        bool is_checked = false;
+    };
+
+    /// For absorb(): a message that could not be answered for lack of memory is seen again.
+    bool drop_if_answered(bool answered);
     bool absorb(const Label &label) override;
     void peer_connected(PeerId peer) override;
     void peer_failed(PeerId peer, const Error &error) override;
@@ -44,7 +56,9 @@ private:
 
     std::unordered_map<GroupId, std::unique_ptr<Group>> groups_; ///< Open, or still winding up.
     /// Each has its place from its opening on, so that ending takes no memory.
-    std::unordered_map<GroupId, std::optional<Ending>> endings_;
+    std::unordered_map<GroupId, Record> records_;
+    /// Endpoints whose hello came after the members had agreed on a list. The group goes on.
+    std::set<std::pair<PeerId, GroupId>> outsiders_;
     std::set<std::pair<PeerId, GroupId>> owed_;
     bool owes_sweep_ = false;
 };

@@ -5,6 +5,7 @@ weft_sources += files(
     'group.cpp',
     'groups.cpp',
     'large_data.cpp',
+    'membership.cpp',
     'planner.cpp',
     'reduction.cpp',
     'run.cpp',

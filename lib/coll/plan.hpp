@@ -4,6 +4,7 @@
 
 #include "coll/call.hpp"
 
+#include <algorithm>
 #include <memory>
 #include <vector>
 
@@ -23,16 +24,23 @@ struct Step {
         reduce,  ///< `from` with `with`, into `to`.
     };
 
+    /// Of a receive. A member whose call differs may send more than `length`.
+    std::size_t room() const { return into_inbox ? std::max(length, least_inbox) : length; }
+
     Kind kind;
+    bool into_inbox = false;
     Rank rank = 0;
     std::byte *to = nullptr;
     const std::byte *from = nullptr;
     const std::byte *with = nullptr;
-    std::size_t length = 0;
+    std::size_t length = 0; ///< A receive expects exactly so much.
     std::size_t repeats = 1;
     std::ptrdiff_t to_stride = 0;
     std::ptrdiff_t from_stride = 0;
 };
+
+/// The members that one exchanges with in recursive doubling, in the order of the rounds.
+std::vector<Rank> partners_of(Place place);
 
 struct Plan {
     /// Replaces the last one, and uses its memory again.

@@ -14,6 +14,17 @@ constexpr std::size_t largest_relayed_block = 256;
 
 } // namespace
 
+std::vector<Rank> partners_of(Place place)
+{
+    std::vector<Rank> partners;
+    const Rank paired = std::bit_floor(place.size);
+    if ((place.rank ^ paired) < place.size)
+        partners.push_back(place.rank ^ paired);
+    for (Rank distance = 1; place.rank < paired && distance < paired; distance *= 2)
+        partners.push_back(place.rank ^ distance);
+    return partners;
+}
+
 void Plan::make(const Call &call, Place place)
 {
     steps.clear();
@@ -52,7 +63,8 @@ void Planner::make()
         return add_copy(result_, input_, block_);
     }
     if (call_.reduction)
-        return total_ <= most_reduced_at_once ? reduce_small() : reduce_large();
+        return total_ <= most_reduced_at_once || call_.partners_only ? reduce_small()
+                                                                     : reduce_large();
     if (total_ <= most_merged_at_once / (call_.kind == WEFT_ALLTOALL ? size_ : 1))
         return merge();
     switch (call_.kind) {
@@ -71,24 +83,24 @@ void Planner::make()
 
 std::byte *Planner::take_scratch(std::size_t heard, std::size_t length)
 {
-    inbox_size_ = std::max(heard, least_inbox);
-    if (plan_.scratch_size < inbox_size_ + length) {
-        plan_.scratch = std::make_unique_for_overwrite<std::byte[]>(inbox_size_ + length);
-        plan_.scratch_size = inbox_size_ + length;
+    const std::size_t inbox_size = std::max(heard, least_inbox);
+    if (plan_.scratch_size < inbox_size + length) {
+        plan_.scratch = std::make_unique_for_overwrite<std::byte[]>(inbox_size + length);
+        plan_.scratch_size = inbox_size + length;
     }
-    return plan_.scratch.get() + inbox_size_;
+    return plan_.scratch.get() + inbox_size;
 }
 
 void Planner::agree(const std::byte *own, std::byte *all, std::size_t length)
 {
     std::byte *inbox = plan_.scratch.get();
-    const auto hear = [&](Rank other) {
-        add_receive(other, inbox, inbox_size_);
+    const auto hear = [&](Rank other, std::size_t expected) {
+        add({.kind = receive, .into_inbox = true, .rank = other, .to = inbox, .length = expected});
         add({wait});
     };
-    const auto swap_with = [&](Rank other, std::size_t offered) {
+    const auto swap_with = [&](Rank other, std::size_t offered, std::size_t expected) {
         add_send(other, own, offered);
-        hear(other);
+        hear(other, expected);
     };
     const auto take_in = [&](Rank other) {
         add_reduce(all, rank_ < other ? own : inbox, rank_ < other ? inbox : own, length);
@@ -99,16 +111,16 @@ void Planner::agree(const std::byte *own, std::byte *all, std::size_t length)
     const Rank paired = std::bit_floor(size_);
     const Rank partner = rank_ ^ paired;
     if (rank_ >= paired) {
-        swap_with(partner, length);
-        hear(partner);
+        swap_with(partner, length, 0);
+        hear(partner, length);
         add_copy(all, inbox, length);
     } else {
         if (partner < size_) {
-            swap_with(partner, 0);
+            swap_with(partner, 0, length);
             take_in(partner);
         }
         for (Rank distance = 1; distance < paired; distance *= 2) {
-            swap_with(rank_ ^ distance, length);
+            swap_with(rank_ ^ distance, length, length);
             take_in(rank_ ^ distance);
         }
         if (partner < size_) {
@@ -137,7 +149,7 @@ void Planner::add_copy(std::byte *to, const std::byte *from, std::size_t length,
                        std::size_t repeats, std::ptrdiff_t to_stride, std::ptrdiff_t from_stride)
 {
     if (to != from && length != 0 && repeats != 0)
-        add({copy, 0, to, from, nullptr, length, repeats, to_stride, from_stride});
+        add({copy, false, 0, to, from, nullptr, length, repeats, to_stride, from_stride});
 }
 
 void Planner::send_blocks(Rank to, Area from, Blocks blocks)

@@ -133,7 +133,6 @@ private:
     std::byte *const result_;
     std::size_t elements_;
     std::size_t total_;
-    std::size_t inbox_size_ = 0;
 };
 
 } // namespace weft::coll

@@ -42,13 +42,26 @@ void Run::prepare_absence()
     plan_.make(call_, group_.place);
 }
 
+void Run::prepare_sum(std::span<std::uint64_t> words)
+{
+    call_ = {};
+    call_.kind = WEFT_ALLREDUCE;
+    call_.input = call_.result = std::as_writable_bytes(words).data();
+    call_.count = words.size();
+    call_.element = sizeof(std::uint64_t);
+    call_.result_length = words.size_bytes();
+    call_.reduction = find_reduction(WEFT_OP_SUM, WEFT_UINT64);
+    call_.partners_only = true;
+    plan_.make(call_, group_.place);
+}
+
 void Run::start(Turn given)
 {
     turn = given;
     next_step_ = 0;
+    is_running_ = true;
     given_up_ = false;
     dispute_.reset();
-    advance();
 }
 
 void Run::advance()
@@ -81,7 +94,7 @@ bool Run::post(const Step &step)
 {
     Status status = WEFT_OK;
     if (step.kind == Step::Kind::receive)
-        status = group_.receive(step.rank, turn, {step.to, step.length}, *this);
+        status = group_.receive(step.rank, turn, {step.to, step.room()}, *this);
     else if (dispute_)
         status =
             group_.send(step.rank, turn, disputed, std::as_bytes(std::span(&*dispute_, 1)), *this);
@@ -99,10 +112,22 @@ void Run::finished(const weft_completion &result) noexcept
                        (result.status == WEFT_OK || result.status == WEFT_ERR_TRUNCATED);
     if (heard && Signature{result.data} != call_.signature)
         note_dispute(result);
+    else if (heard && !has_planned_length(result))
+        group_.lose(PeerId{result.peer}, turn, WEFT_ERR_PROTOCOL);
     else if (result.status != WEFT_OK && !given_up_)
         group_.lose(PeerId{result.peer}, turn, result.status);
     if (pending_ == 0 || group_.has_ended_by(turn))
         advance();
+}
+
+bool Run::has_planned_length(const weft_completion &heard) const
+{
+    // Receives that are pending together have different buffers.
+    for (std::size_t at = next_step_; at-- > 0;)
+        if (const Step &step = plan_.steps[at];
+            step.kind == Step::Kind::receive && step.to == heard.buffer)
+            return heard.length + heard.lost == step.length;
+    return false;
 }
 
 void Run::note_dispute(const weft_completion &heard)
@@ -128,6 +153,7 @@ bool Run::give_up()
 
 void Run::finish()
 {
+    is_running_ = false;
     if (report && planned_) {
         const weft_collective_op &op = *planned_;
         weft_completion result = {.context = op.context,

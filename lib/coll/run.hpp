@@ -20,10 +20,15 @@ public:
     Result<> prepare(const weft_collective_op &op);
     /// For a post that was refused: it only tells the other members so.
     void prepare_absence();
+    /// For the membership check: adds up all members' words in place, and reports nothing.
+    void prepare_sum(std::span<std::uint64_t> words);
+    /// It takes its first step at the next advance().
     void start(Turn given);
     /// Goes as far as it can. It may finish, and be gone afterwards.
     void advance();
 
+    bool is_running() const { return is_running_; }
+    bool is_disputed() const { return dispute_.has_value(); }
     std::size_t memory() const
     {
         return plan_.scratch_size + plan_.steps.capacity() * sizeof(Step);
@@ -37,6 +42,7 @@ private:
     bool take(const Step &step);
     bool post(const Step &step);
     void finished(const weft_completion &result) noexcept override;
+    bool has_planned_length(const weft_completion &heard) const;
     void note_dispute(const weft_completion &heard);
     /// False if memory is short for the notices.
     bool give_up();
@@ -49,6 +55,7 @@ private:
     Plan plan_;
     std::size_t next_step_ = 0;
     std::size_t pending_ = 0;
+    bool is_running_ = false;
     bool given_up_ = false;
     bool owes_notices_ = false;
     std::optional<Dispute> dispute_;

@@ -4,6 +4,8 @@
 
 #include "coll/call.hpp"
 
+#include <span>
+
 namespace weft::coll {
 
 enum class GroupId : std::uint64_t {};
@@ -11,9 +13,12 @@ enum class GroupId : std::uint64_t {};
 /// Counts a group's operations, and wraps.
 class Turn {
 public:
-    static constexpr unsigned bits = 18;
+    static constexpr unsigned bits = 17;
 
-    explicit Turn(std::uint64_t number = 0) : number_(static_cast<std::uint32_t>(number & mask)) {}
+    constexpr explicit Turn(std::uint64_t number = 0)
+        : number_(static_cast<std::uint32_t>(number & mask))
+    {
+    }
 
     std::uint32_t number() const { return number_; }
     Turn next() const { return Turn(number_ + 1); }
@@ -28,28 +33,55 @@ private:
     std::uint32_t number_;
 };
 
+/// The membership check counts as the start of this turn.
+inline constexpr Turn first_turn;
+
 struct Tag {
-    static_assert(WEFT_GROUP_ID_BITS + 1 + Turn::bits == 63, "the top bit is the layer's");
+    enum class Kind : std::uint8_t {
+        step,   ///< Of a plan. Its data is the sender's Signature.
+        notice, ///< The sender takes no part from this turn on. Its data is a Cause.
+        hello,  ///< The first message to a partner. Its data is from hello_of().
+        probe,  ///< Its data names the endpoint that the sender means to reach.
+    };
+    static constexpr unsigned kind_bits = 2;
+    static_assert(WEFT_GROUP_ID_BITS + kind_bits + Turn::bits == 63, "the top bit is the layer's");
 
     static Tag decode(std::uint64_t word)
     {
-        return {GroupId{word >> (Turn::bits + 1)}, (word >> Turn::bits & 1) != 0, Turn(word)};
+        return {GroupId{word >> (Turn::bits + kind_bits)},
+                static_cast<Kind>((word >> Turn::bits) % (1U << kind_bits)), Turn(word)};
     }
     std::uint64_t encode() const
     {
-        return (static_cast<std::uint64_t>(group) << 1 | (is_notice ? 1 : 0)) << Turn::bits |
-               turn.number();
+        return static_cast<std::uint64_t>(group) << (Turn::bits + kind_bits) |
+               static_cast<std::uint64_t>(kind) << Turn::bits | turn.number();
     }
 
     GroupId group;
-    /// The sender takes no part from this turn on. Its data is a Cause, and that of any other
-    /// message the sender's Signature.
-    bool is_notice;
+    Kind kind;
     Turn turn;
 };
 
+/// Members add digests up, so each bit of a word must affect all bits of the digest.
+inline std::uint64_t digest_of(std::span<const std::uint64_t> words)
+{
+    constexpr std::uint64_t golden = 0x9e3779b97f4a7c15;
+    std::uint64_t digest = golden;
+    for (const std::uint64_t word : words) {
+        digest += word;
+        for (int round = 0; round < 3; ++round)
+            digest = (digest ^ digest >> 32) * golden;
+    }
+    return digest;
+}
+
+inline std::uint64_t hello_of(Place sender, Rank receiver)
+{
+    return digest_of({{sender.size, sender.rank, receiver}});
+}
+
 struct Cause {
-    Rank rank; ///< Of the member that was lost.
+    Rank rank; ///< Of the member that was lost. Unused with WEFT_ERR_MISMATCH: the lists differ.
     std::int16_t status;
     std::uint16_t closed; ///< Not 0: it has closed the group.
 };

@@ -151,14 +151,18 @@ std::uint64_t Layer::explain(std::string words)
     return endpoint_.worker.runtime.explanations.add(std::move(words));
 }
 
-bool Layer::is_self(PeerId peer) const
+bool Layer::is_self(const Address &address) const
 {
-    const PeerTable &peers = endpoint_.worker.runtime.peers;
-    const Result<Address> address = peers.address_of(peer);
-    return address && peers.same(*address, endpoint_.address());
+    return endpoint_.worker.runtime.peers.same(address, endpoint_.address());
 }
 
 Result<> Layer::check(PeerId peer) const { return endpoint_.worker.runtime.peers.check(peer); }
+
+Result<Address> Layer::address_of(PeerId peer) const
+{
+    const Result<> usable = check(peer);
+    return usable ? endpoint_.worker.runtime.peers.address_of(peer) : usable.error();
+}
 
 std::string Layer::name_of(PeerId peer) const { return endpoint_.name_of(peer); }
 

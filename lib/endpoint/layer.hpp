@@ -107,8 +107,10 @@ public:
     /// For the `data` of a failed completion: what weft_explain is to say.
     std::uint64_t explain(std::string words);
 
-    bool is_self(PeerId peer) const;
+    bool is_self(const Address &address) const;
     Result<> check(PeerId peer) const;
+    /// Refuses what check() refuses.
+    Result<Address> address_of(PeerId peer) const;
     std::string name_of(PeerId peer) const;
     /// Why its connection last failed, if it did with this status.
     std::string failure_of(PeerId peer, Status status) const noexcept;

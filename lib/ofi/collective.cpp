@@ -50,13 +50,14 @@ int join(Endpoint &self, const AddressSet &set, EventFeed &feed, fid_mc **joined
         std::make_unique<Membership>(Membership{{{}, next_key.fetch_add(2)}, Use(self), &feed});
     Endpoint::Group entry;
     std::vector<weft_peer> members;
-    Fingerprint fingerprint;
+    std::vector<std::uint64_t> fingerprints;
     for (const fi_addr_t member : set.members) {
-        fingerprint.add(self.peers->fingerprint(member));
+        fingerprints.push_back(self.peers->fingerprint(member));
         entry.ranks[member] = members.size();
         members.push_back(self.peers->peer(member));
     }
-    std::uint64_t &joins = self.joins[fingerprint.value()];
+    const std::uint64_t fingerprint = fingerprint_of(std::move(fingerprints));
+    std::uint64_t &joins = self.joins[fingerprint];
     const weft_group_options options = {sizeof options, members.data(), members.size(),
                                         group_id(fingerprint, joins)};
     if (const weft_status status = weft_group_open(self.endpoint, &options, &entry.group))

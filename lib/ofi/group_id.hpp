@@ -5,8 +5,10 @@
 
 #include <weft/collective.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <string_view>
+#include <vector>
 
 namespace weft::ofi {
 
@@ -36,10 +38,20 @@ inline std::uint64_t fingerprint_of(std::uint64_t of_address, std::uint64_t cont
     return of_address + context;
 }
 
-/// `members` has the fingerprints of their addresses, by rank.
-inline std::uint64_t group_id(Fingerprint members, std::uint64_t earlier_joins)
+/// Of a set, from those of its members. Their order does not count: endpoints that join the same
+/// members in different orders must get one id, so that they meet and are told of the mismatch.
+inline std::uint64_t fingerprint_of(std::vector<std::uint64_t> members)
 {
-    return (members.value() + earlier_joins) * 0x9e3779b97f4a7c15 >> (64 - WEFT_GROUP_ID_BITS);
+    std::ranges::sort(members);
+    Fingerprint fingerprint;
+    for (const std::uint64_t member : members)
+        fingerprint.add(member);
+    return fingerprint.value();
+}
+
+inline std::uint64_t group_id(std::uint64_t of_set, std::uint64_t earlier_joins)
+{
+    return (of_set + earlier_joins) * 0x9e3779b97f4a7c15 >> (64 - WEFT_GROUP_ID_BITS);
 }
 
 } // namespace weft::ofi

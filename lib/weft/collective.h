@@ -29,7 +29,7 @@ typedef struct weft_group_options {
     uint64_t id; /**< The same on every member. An endpoint can use each id once. */
 } weft_group_options;
 
-/** Sends nothing, and waits for no one. */
+/** Waits for no one. The members compare their lists at the start of their first operation. */
 WEFT_API weft_status weft_group_open(weft_endpoint *endpoint, const weft_group_options *options,
                                      weft_group **group);
 
@@ -79,7 +79,8 @@ typedef struct weft_collective_op {
  *
  * If members differ in `kind`, `count`, `type`, `op` or `root`, it fails on all of them with
  * WEFT_ERR_MISMATCH, and the group goes on. A refused post takes its turn too, so that no one waits
- * for it. If a member is lost, which `peer` names, it and all later operations fail.
+ * for it. If a member is lost, which `peer` names, it and all later operations fail. If the
+ * members' lists differ, every operation on the group fails with WEFT_ERR_MISMATCH.
  *
  * Returns WEFT_QUEUED, WEFT_AGAIN or a refusal.
  */

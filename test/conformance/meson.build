@@ -9,6 +9,7 @@ conformance_sources = files(
     'flow.cpp',
     'liveness.cpp',
     'matching.cpp',
+    'membership.cpp',
     'memory.cpp',
     'messages.cpp',
     'peers.cpp',

@@ -353,6 +353,26 @@ TEST(sets_combine_and_their_order_gives_the_ranks)
     }
 }
 
+TEST(a_join_fails_on_all_members_if_their_sets_differ_in_order)
+{
+    Trio trio;
+    std::array<fi_addr_t, 3> order = {0, 1, 2};
+    while (std::ranges::next_permutation(order).found) {
+        for (const std::size_t odd : {0U, 1U, 2U}) {
+            const Owned<fid_av_set> reordered =
+                trio.set(odd, FI_ADDR_NOTAVAIL, FI_ADDR_NOTAVAIL, 0);
+            for (const fi_addr_t member : order)
+                CHECK_EQ(fi_av_set_insert(reordered.get(), member), 0);
+            for (const std::size_t of : {0U, 1U, 2U})
+                of == odd ? trio.join(of, reordered) : trio.join(of, trio.set(of, 0, 2));
+            for (const std::size_t of : {0U, 1U, 2U})
+                expect_failure(trio.sides[of].events.get(), &trio.groups[of]->fid, FI_EINVAL);
+            trio.groups.clear();
+        }
+    }
+    trio.join_all();
+}
+
 TEST(collectives_report_bad_roots_other_counts_and_lost_members)
 {
     Trio trio;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // What the members of a group send each other, which those of an earlier release expect. Never
 // change a figure here: a change that needs it needs a new wire version, or a feature bit.
+#include "coll/membership.hpp"
 #include "coll/plan.hpp"
 #include "coll/tags.hpp"
 #include "ofi/group_id.hpp"
@@ -103,7 +104,7 @@ private:
             Line &line = lines_[{left.front().rank, rank}];
             if (line.received == line.messages.size())
                 return false;
-            CHECK(line.messages[line.received].size() <= left.front().length);
+            CHECK_EQ(line.messages[line.received].size(), left.front().length);
             std::ranges::copy(line.messages[line.received++], left.front().to);
         }
         return true;
@@ -143,21 +144,47 @@ TEST(each_collective_sends_what_is_recorded)
 
 TEST(the_tags_and_notices_of_collectives_are_as_recorded)
 {
-    CHECK_EQ(Tag{GroupId{0xabc}, true, Turn(5)}.encode(), 0x55e40005U);
+    CHECK_EQ(Tag{GroupId{0xabc}, Tag::Kind::step, Turn(5)}.encode(), 0x55e00005U);
+    CHECK_EQ(Tag{GroupId{0xabc}, Tag::Kind::notice, Turn(5)}.encode(), 0x55e20005U);
+    CHECK_EQ(Tag{GroupId{0xabc}, Tag::Kind::hello, first_turn}.encode(), 0x55e40000U);
+    CHECK_EQ(Tag{GroupId{0xabc}, Tag::Kind::probe, first_turn}.encode(), 0x55e60000U);
+    CHECK_EQ(hello_of({1, 5}, 3), 15769392024449250582U);
     CHECK_EQ(std::bit_cast<std::uint64_t>(Cause{3, WEFT_ERR_PEER_GONE, 1}), 0x0001fff600000003U);
     CHECK_EQ(disputed, 0x8000000000000000U);
     CHECK(std::bit_cast<std::array<std::uint64_t, 4>>(Dispute{
               {1, 2}, {Signature{3}, Signature{4}}}) == std::array<std::uint64_t, 4>{1, 2, 3, 4});
 }
 
+TEST(the_names_that_members_compare_are_as_recorded)
+{
+    const Names names = names_of({HostId{{1, 2}}, Ip::v4(0x0a000001), 7400, ContextId{3}});
+    CHECK_EQ(names.by_host, 18061086921392062238U);
+    CHECK_EQ(names.by_ip, 10050172114791144858U);
+}
+
+TEST(a_members_partners_are_those_that_its_barrier_exchanges_with)
+{
+    for (Rank size = 1; size < 20; ++size) {
+        for (Rank rank = 0; rank < size; ++rank) {
+            Plan plan;
+            plan.make({}, {rank, size});
+            std::vector<Rank> heard;
+            for (const Step &step : plan.steps)
+                if (step.kind == Step::Kind::receive && (heard.empty() || heard[0] != step.rank))
+                    heard.push_back(step.rank);
+            CHECK(heard == partners_of({rank, size}));
+        }
+    }
+}
+
 TEST(the_providers_group_ids_are_as_recorded)
 {
-    ofi::Fingerprint members;
+    std::vector<std::uint64_t> members;
     for (const char *text : {"10.0.0.1:7400", "[fd00::2]:7401/3"}) {
         weft_address address;
         CHECK_EQ(weft_address_parse(text, &address), WEFT_OK);
-        members.add(ofi::fingerprint_of(address));
+        members.push_back(ofi::fingerprint_of(address));
     }
-    CHECK_EQ(ofi::group_id(members, 1), 8154383810371U);
+    CHECK_EQ(ofi::group_id(ofi::fingerprint_of(members), 1), 8154383810371U);
     CHECK_EQ(ofi::fingerprint_of(1000, 3), 1003U);
 }
