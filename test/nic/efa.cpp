@@ -238,6 +238,8 @@ private:
             return true;
         const std::uint32_t before = budget;
         flight.status = state == IBV_QPS_ERR ? Status::flushed : attempt(flight, budget);
+        if (flight.status == Status::ok && process.chance(process.faults.lost_ack))
+            flight.status = Status::unresponsive;
         if (flight.status)
             maybe_hold(flight);
         return flight.status || budget != before;
@@ -383,6 +385,7 @@ private:
         const auto flags = Completion::of_send | static_cast<unsigned>(flight.entry.operation())
                                                      << 4;
         ++process.counts.send_completions;
+        process.counts.timeouts += flight.status == Status::unresponsive;
         send_completions_->push({flight.entry.request, flight.status.value_or(Status::flushed),
                                  static_cast<std::uint8_t>(flags),
                                  static_cast<std::uint16_t>(number)});

@@ -100,6 +100,7 @@ void Connection::apply(const ib_uverbs_modify_qp &request, ibv_qp_state next)
 {
     if (next == IBV_QPS_RTR) {
         check_route(request);
+        refuse_unless(!process.faults.no_route, ETIMEDOUT);
         path_ = {request.dest, request.dest_qp_num, request.rq_psn, request.path_mtu,
                  request.max_dest_rd_atomic};
     } else if (next == IBV_QPS_RTS && state == IBV_QPS_RTR) {
@@ -373,6 +374,8 @@ bool Connection::advance(Work &work, std::uint32_t &budget)
         if (work.opcode == MLX5_OPCODE_SEND)
             peer->complete_receive(success, &work, this);
         work.syndrome = success;
+        if (process.chance(process.faults.lost_ack))
+            work.syndrome = MLX5_CQE_SYNDROME_TRANSPORT_RETRY_EXC_ERR;
         count(work);
     }
     return true;
@@ -420,6 +423,7 @@ void Connection::complete(const Work &work)
     }
     released_ = work.index + work.blocks();
     ++process.counts.send_completions;
+    process.counts.timeouts += syndrome == MLX5_CQE_SYNDROME_TRANSPORT_RETRY_EXC_ERR;
     send_completions_->push(entry, failed);
 }
 

@@ -44,9 +44,12 @@ struct Faults {
     /// unfenced sends and writes behind it go first.
     double reorder = 0;
     double not_ready = 0; ///< The chance that a receiver with buffers claims to have none.
-    bool cut = false;     ///< Nothing gets through: retry-exceeded, or unresponsive.
-    bool paused = false;  ///< The card does nothing, so queues fill.
-    bool by_hand = false; ///< Only this process's step() works its queues.
+    /// The chance that work is done, and yet reported as retry-exceeded or unresponsive.
+    double lost_ack = 0;
+    bool no_route = false; ///< mlx5 connects no queue pair, as on RoCE when ARP has no answer.
+    bool cut = false;      ///< Nothing gets through: retry-exceeded, or unresponsive.
+    bool paused = false;   ///< The card does nothing, so queues fill.
+    bool by_hand = false;  ///< Only this process's step() works its queues.
     std::size_t locked_limit = SIZE_MAX;
     bool survive_violations = false; ///< Keep them for take_violation(), and do not abort.
     bool fatal = false;              ///< Setting it reports a fatal error. Use it with `paused`.
@@ -62,6 +65,7 @@ struct Counts {
     std::uint64_t doorbells; ///< As steps saw them: one may overwrite another.
     std::uint64_t blueflame_sends;
     std::uint64_t not_ready, reordered;
+    std::uint64_t timeouts; ///< Completions that said retry-exceeded, or unresponsive.
     std::uint64_t registrations, live_registrations, live_queue_pairs;
     std::uint64_t commands; ///< Calls into the kernel.
     std::uint64_t locked_bytes;
