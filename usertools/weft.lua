@@ -217,6 +217,10 @@ local notices = {
     queue_notice("offer"), { name = "joined" }, { name = "passed" },
     { name = "declined", tail = declare("notice.reason", ProtoField.string, "Reason") },
     queue_notice("lane_request"), queue_notice("lane_answer"),
+    {
+        name = "restart", shown(number("notice.received", 8, "Packets received")),
+        hex("notice.secret", 4, "First packet number, or key"), unused(4),
+    },
 }
 
 -- Frames and notices both start with a type, a byte of flags and the length of the rest.

@@ -10,16 +10,24 @@ constexpr Duration first_pause = 40us;
 constexpr Duration longest_pause = 16ms;
 
 /// The card may report an arrival to the sender a little before it does so here.
-constexpr std::uint32_t farthest_ahead = 1024;
+constexpr std::int32_t farthest_ahead = 1024;
 
 /// The card's own codes, in `vendor_err`. libefa gives several of them one status.
 enum Fault : std::uint32_t {
     bad_remote_address = 7,
+    aborted = 8,
     bad_queue = 9,
     not_ready = 10,
     unresponsive = 13,
     unreachable = 15,
 };
+
+/// The packet may have arrived all the same.
+bool is_unanswered(const ibv_wc &done)
+{
+    return done.vendor_err == aborted || done.vendor_err == unresponsive ||
+           done.vendor_err == unreachable;
+}
 
 std::string_view explain(const ibv_wc &done)
 {
@@ -176,13 +184,16 @@ void Channel::on_packet_done(rdma::Buffer &packet, const ibv_wc &done)
 {
     in_flight_.remove(packet);
     --packets_;
-    if (done.status != IBV_WC_SUCCESS && done.vendor_err == not_ready)
-        return back_off(packet);
+    if (done.status != IBV_WC_SUCCESS) [[unlikely]] {
+        back_off(packet);
+        if (is_unanswered(done))
+            on_unreachable(explain(done));
+        else if (done.vendor_err != not_ready)
+            on_broken(explain(done));
+        return;
+    }
     const std::uint64_t number = packet.number;
     give_back(packet);
-    if (done.status != IBV_WC_SUCCESS) [[unlikely]]
-        return on_broken(explain(done));
-
     pause_ = {};
     for (arrived_ |= std::uint64_t{1} << (number - oldest_); (arrived_ & 1) != 0; arrived_ >>= 1)
         ++oldest_;
@@ -209,19 +220,19 @@ void Channel::on_piece_done(rdma::Copy &copy, const ibv_wc &done)
 {
     --pieces_;
     *std::ranges::find(copy_of_, &copy) = copy_of_[pieces_];
-    on_piece(copy, done.status == IBV_WC_SUCCESS);
-    // After any other fault it is not known whether a write was done.
     if (done.status != IBV_WC_SUCCESS && done.vendor_err != bad_remote_address)
-        on_broken(explain(done));
+        copy.assume_begun();
+    // The engine repeats a failed copy in packets, and those show whether the peer is there.
+    on_piece(copy, done.status == IBV_WC_SUCCESS);
 }
 
-void Channel::on_packet(std::uint32_t sequence, Bytes payload)
+bool Channel::on_packet(std::uint32_t sequence, Bytes payload)
 {
     if (sequence != static_cast<std::uint32_t>(received_))
         return keep_early(sequence, payload);
     if (admit(payload.size()) && !transport_.inbox.add(*this, payload)) [[unlikely]] {
         --received_;
-        return run_out_of_buffers();
+        return false;
     }
     while (!early_.empty() && early_.front()->sequence == static_cast<std::uint32_t>(received_)) {
         reliable::Buffer &next = *early_.pop_front();
@@ -230,26 +241,32 @@ void Channel::on_packet(std::uint32_t sequence, Bytes payload)
         else
             transport_.spare_buffers.give_back(next);
     }
+    return true;
 }
 
 // It is copied: if early packets held the card's buffers, the missing one might find none.
-void Channel::keep_early(std::uint32_t sequence, Bytes payload)
+bool Channel::keep_early(std::uint32_t sequence, Bytes payload)
 {
     const auto distance = [this](std::uint32_t to) {
-        return to - static_cast<std::uint32_t>(received_);
+        return static_cast<std::int32_t>(to - static_cast<std::uint32_t>(received_));
     };
     reliable::Buffer *place = early_.back();
     while (place && distance(place->sequence) > distance(sequence))
         place = early_.before(*place);
-    if (distance(sequence) > farthest_ahead || (place && place->sequence == sequence))
-        return fail(WEFT_ERR_PROTOCOL, "it sent a packet twice, or outside its window; check that "
-                                       "process for memory corruption");
+    if (distance(sequence) < 0 || (place && place->sequence == sequence))
+        return true; // It was sent again because its acknowledgement was lost.
+    if (distance(sequence) > farthest_ahead) {
+        fail(WEFT_ERR_PROTOCOL,
+             "it sent a packet outside its window; check that process for memory corruption");
+        return true;
+    }
     reliable::Buffer *copy = transport_.spare_buffers.take(payload.size());
     if (!copy)
-        return run_out_of_buffers();
+        return false;
     copy->sequence = sequence;
     copy->assign(payload);
     early_.insert_after(place, *copy);
+    return true;
 }
 
 } // namespace weft::efa

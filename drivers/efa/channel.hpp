@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// One peer on an SRD queue pair: packets are numbered, put in order again, and sent again to a
-// receiver that was not ready.
+// One peer on an SRD queue pair: packets are numbered, put in order again, and sent again if
+// the receiver was not ready or did not answer.
 #pragma once
 
 #include "efa/transport.hpp"
@@ -19,7 +19,8 @@ public:
     void resume() override;
     void drop_pieces() override;
 
-    void on_packet(std::uint32_t sequence, Bytes payload);
+    /// False if memory is short, and it has not taken the packet.
+    bool on_packet(std::uint32_t sequence, Bytes payload);
     void on_packet_done(rdma::Buffer &packet, const ibv_wc &done);
     void on_piece_done(rdma::Copy &copy, const ibv_wc &done);
 
@@ -44,11 +45,7 @@ private:
     void add_pieces(std::size_t most);
     void post();
     void back_off(rdma::Buffer &packet);
-    void keep_early(std::uint32_t sequence, Bytes payload);
-    void run_out_of_buffers()
-    {
-        fail(WEFT_ERR_RESOURCE, transport_.spare_buffers.shortage().message);
-    }
+    bool keep_early(std::uint32_t sequence, Bytes payload);
     /// Fails the pieces from that one on, which the card will not complete.
     void drop_pieces_from(std::size_t first);
 

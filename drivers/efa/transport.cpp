@@ -217,15 +217,14 @@ void Transport::refill(std::span<const std::uint32_t> buffers)
             std::bind_front(ibv_post_recv, pair_.get()));
 }
 
-void Transport::on_received(const ibv_wc &done, std::uint32_t buffer)
+bool Transport::on_received(const ibv_wc &done, std::uint32_t buffer)
 {
-    intake_.note_used(buffer);
     if (done.status != IBV_WC_SUCCESS)
-        return;
+        return true;
     wire::Reader in({buffers_.buffer(buffer), done.byte_len});
     const auto header = in.get<wire::SrdHeader>();
-    if (const auto found = channels_.find(header.connection); found != channels_.end())
-        found->second->on_packet(header.sequence, in.rest());
+    const auto found = channels_.find(header.connection);
+    return found == channels_.end() || found->second->on_packet(header.sequence, in.rest());
 }
 
 std::size_t Transport::receive(std::span<link::Packet> burst)
@@ -242,7 +241,13 @@ std::size_t Transport::receive(std::span<link::Packet> burst)
         const auto kind = static_cast<Kind>(done.wr_id & ((1U << kind_bits) - 1));
         room_ += kind == Kind::receive ? 0 : 1;
         if (kind == Kind::receive) {
-            on_received(done, static_cast<std::uint32_t>(value));
+            const auto buffer = static_cast<std::uint32_t>(value);
+            if (!on_received(done, buffer)) [[unlikely]] {
+                // The card then runs out of buffers, and so holds the senders back.
+                intake_.put_back({&done, polled.data() + polled.size()});
+                return inbox.filled();
+            }
+            intake_.note_used(buffer);
         } else if (kind == Kind::piece) {
             auto &copy = *reinterpret_cast<rdma::Copy *>(value);
             static_cast<Channel &>(copy.channel).on_piece_done(copy, done);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // One scalable reliable datagram (SRD) queue pair, for all of a worker's peers. The card delivers
-// each packet once or says that it could not, in any order.
+// packets in any order, each at most once, and says whether it was acknowledged.
 #pragma once
 
 #include "rdma/transport.hpp"
@@ -60,7 +60,8 @@ private:
     Result<> start();
     Result<> make_queue_pair();
     void refill(std::span<const std::uint32_t> buffers);
-    void on_received(const ibv_wc &done, std::uint32_t buffer);
+    /// False if memory is short, and the packet has to wait.
+    bool on_received(const ibv_wc &done, std::uint32_t buffer);
 
     rdma::Hub &hub_;
     std::uint8_t abilities_ = 0;

@@ -23,6 +23,7 @@ public:
         ring_.post(burst);
         return burst.size();
     }
+    void rewind() override { ring_.rewind(); }
 
 private:
     SendRing ring_;

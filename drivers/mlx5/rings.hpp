@@ -36,6 +36,8 @@ public:
     SendRing(const mlx5dv_qp &pair, std::uint32_t number, Register &doorbell);
 
     void post(std::span<const rdma::Work> burst);
+    /// libmlx5 clears the doorbell record when it resets the queue pair.
+    void rewind() { next_ = 0; }
 
 private:
     std::byte *block_at(std::uint32_t index) const { return start_ + (index & mask_) * block; }

@@ -44,6 +44,7 @@ public:
 
     void report(Readings &row) const override;
     link::Obstacle obstacle() const override;
+    Duration silent_for() const override;
 
     // For the link.
 
@@ -63,10 +64,11 @@ public:
     bool is_ready_to_fail() const { return hub_.sweeps >= fails_at_sweep_; }
     /// Why it failed or declined.
     const Error &outcome() const { return outcome_; }
-    /// Tells the carrier whether the peer's silence counts.
-    void pass_on_waiting();
+    /// Times an outage, and tells the carrier whether the peer's silence counts. `polled` is the
+    /// time that counts since the last call.
+    void review(Duration polled);
 
-    /// The card has reported an error.
+    /// The card has reported an error that trying again cannot cure.
     void on_broken(std::string_view what) noexcept;
     void fail(Status status, std::string_view why) noexcept;
     /// Fails the pieces that a dead card will never complete.
@@ -89,6 +91,17 @@ protected:
     virtual void stop() = 0;
     /// One of the notices about lanes.
     virtual void on_lane_notice(wire::Notice, const std::optional<wire::QueueAddress> &) {}
+    /// The peer's notices in a restart. False if one is wrong or out of turn.
+    virtual bool on_peer_restart(const wire::Restart &) { return false; }
+    virtual bool on_peer_rejoined() { return false; }
+    /// Called at each review, for a step of a restart that has failed.
+    virtual void continue_restart() noexcept {}
+
+    /// The card did not reach the peer. That is an outage until a further packet is confirmed.
+    /// Returns whether to try again; if not, the channel has failed or declined.
+    bool on_unreachable(std::string_view what) noexcept;
+    /// For when no packet is left to be confirmed.
+    void end_outage() { confirmed_at_outage_.reset(); }
 
     bool is_open() const { return state_ == State::open; }
     void say(wire::Notice type, Bytes body = {}) noexcept;
@@ -170,6 +183,9 @@ private:
     /// How many packets must be confirmed for all that the engine has written.
     std::uint64_t committed() const { return open_ && cursor_ != start_ ? sealed_ + 1 : written_; }
 
+    bool is_in_outage() const { return confirmed_at_outage_ == confirmed_; }
+    Duration outage_limit() const;
+
     void offer();
     void say_unsaid();
     void run_out_of_memory() noexcept { fail(WEFT_ERR_RESOURCE, "memory ran out; free some"); }
@@ -192,6 +208,8 @@ private:
     std::size_t live_copies_ = 0;
     std::uint64_t pieces_done_ = 0;
     std::uint64_t progress_at_review_ = 0;
+    std::optional<std::uint64_t> confirmed_at_outage_;
+    Duration outage_{}; ///< How long the last one has lasted.
 
     wire::QueueAddress offered_{};
     std::vector<std::byte> unsaid_; ///< Notices that the carrier has had no room for.

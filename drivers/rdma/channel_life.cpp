@@ -13,6 +13,10 @@ const Log channel_log("rdma");
 constexpr std::size_t longest_reason = 400;
 /// An honest peer asks for one thing at a time.
 constexpr std::size_t most_unsaid = 4096;
+/// Room for all that an open channel has to say at once, so that it needs no more memory.
+constexpr std::size_t usual_unsaid = 256;
+
+constexpr Duration default_peer_timeout = std::chrono::minutes(10);
 
 std::string_view name_of(wire::Fabric fabric)
 {
@@ -101,6 +105,7 @@ void Channel::offer()
         return;
     }
     state_ = State::offered;
+    unsaid_.reserve(usual_unsaid);
     if (hub_.is_dead)
         return decline(concat(quote(hub_.card.name), " has failed; see the kernel's log"));
     const Result<wire::QueueAddress> own = prepare();
@@ -150,8 +155,11 @@ bool Channel::on_notice(Notice type, wire::Reader body)
         return true;
     }
     case Notice::joined:
+        if (state_ != State::joined)
+            return on_peer_rejoined();
+        state_ = State::probing;
         hub_.talking.include(*this);
-        return std::exchange(state_, State::probing) == State::joined;
+        return true;
     case Notice::passed:
         if (state_ == State::passed)
             state_ = State::open;
@@ -162,6 +170,10 @@ bool Channel::on_notice(Notice type, wire::Reader body)
         if (is_open())
             on_lane_notice(type, body.ok() ? std::optional(lane) : std::nullopt);
         return is_open();
+    }
+    case Notice::restart: {
+        const auto restart = body.get<wire::Restart>();
+        return body.ok() && state_ >= State::probing && on_peer_restart(restart);
     }
     default:
         return type != Notice::declined;
@@ -198,9 +210,43 @@ try {
         return;
     is_broken_ = true;
     fail(WEFT_ERR_PEER_GONE, concat(quote(hub_.card.name), " reports: ", what,
-                                    "; the process has exited, or the fabric is cut"));
+                                    "; the process has exited, or a card has failed"));
 } catch (const std::bad_alloc &) {
     run_out_of_memory();
+}
+
+Duration Channel::outage_limit() const
+{
+    const Settings &settings = hub_.setup.settings;
+    if (state_ >= State::passed)
+        return std::optional<Duration>(settings.peer_timeout).value_or(default_peer_timeout);
+    // Cards that have never reached each other are likelier to be on different fabrics.
+    return state_ == State::probing && !hub_.setup.falls_back ? settings.connect_timeout
+                                                              : Duration{};
+}
+
+// Only a new error ends the channel: while a restart waits for the peer, the carrier times that.
+bool Channel::on_unreachable(std::string_view what) noexcept
+try {
+    if (state_ >= State::declined)
+        return false;
+    if (std::exchange(confirmed_at_outage_, confirmed_) != confirmed_)
+        outage_ = {};
+    if (outage_ < outage_limit())
+        return true;
+    if (state_ < State::passed) {
+        on_broken(what);
+        return false;
+    }
+    is_broken_ = true;
+    fail(WEFT_ERR_PEER_GONE,
+         concat("no packet has got from ", quote(hub_.card.name), " to its card for ",
+                to_string(outage_limit()), " (", what,
+                "); check the fabric, or raise peer_timeout in --vdev=weft_engine0"));
+    return false;
+} catch (const std::bad_alloc &) {
+    run_out_of_memory();
+    return false;
 }
 
 void Channel::decline(std::string why)
@@ -251,12 +297,21 @@ void Channel::on_carrier_failure(const Error &error) noexcept
     fail(error.status, why);
 }
 
-// What the card brings from a peer breaks its silence, although the carrier hears nothing.
-void Channel::pass_on_waiting()
+void Channel::review(Duration polled)
 {
+    // What the card brings from a peer breaks its silence, although the carrier hears nothing.
     const std::uint64_t progress = received_ + pieces_done_;
     carrier->awaited = std::exchange(progress_at_review_, progress) == progress &&
                        (awaited || !is_open() || !delivered_to_mark());
+    if (is_in_outage())
+        outage_ += polled;
+    continue_restart();
+}
+
+Duration Channel::silent_for() const
+{
+    return std::max(carrier ? carrier->silent_for() : Duration{},
+                    is_in_outage() ? outage_ : Duration{});
 }
 
 void Channel::halt()
@@ -307,6 +362,8 @@ link::Obstacle Channel::obstacle() const
         return {true, carrier->obstacle().waits_for, {}};
     if (!is_open())
         return {true, "the peer to poll, and a first packet to pass between the cards", {}};
+    if (is_in_outage())
+        return {false, "the fabric to carry packets again, and the peer to poll", {}};
     return {false, "the card to deliver earlier packets, for which the peer has to poll", {}};
 }
 

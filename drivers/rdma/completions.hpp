@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <span>
 #include <utility>
 
@@ -44,9 +45,16 @@ public:
     /// Up to `most`, which is from 1 to max_burst.
     std::span<const Entry> poll(auto &queue, std::size_t most)
     {
-        const std::span room = std::span(entries_).first(most);
         const std::size_t kept = std::exchange(looked_ahead_, 0);
+        const std::span room = std::span(entries_).first(std::max(most, kept));
         return room.first(kept + queue.poll(room.subspan(kept)));
+    }
+
+    /// The next poll() returns these again, however many it is asked for. They end the last one's.
+    void put_back(std::span<const Entry> rest)
+    {
+        std::memmove(entries_.data(), rest.data(), rest.size_bytes());
+        looked_ahead_ = rest.size();
     }
 
     /// Arming tells nothing of what has come before, so it polls one, and keeps that for poll().

@@ -85,6 +85,8 @@ public:
     Piece next_piece(std::size_t longest);
     /// The card has finished with one piece.
     void on_piece(bool succeeded);
+    /// A piece has had no answer, so it may have been done.
+    void assume_begun() { has_begun_ = true; }
     /// No more pieces are posted, and it fails when those that were have ended.
     void abandon();
 

@@ -237,10 +237,10 @@ void CardLink::tick(Instant now)
 {
     carrier_is_due_ = true;
     attentive_ = now < attentive_until_;
-    if (review_.due(now)) {
+    if (const std::optional<Duration> polled = review_.due(now)) {
         for (const auto &[key, channel] : channels_)
             if (channel->state() < Channel::State::failing)
-                channel->pass_on_waiting();
+                channel->review(*polled);
         hub_.buffers.try_again();
     }
     carrier_->tick(now);

@@ -16,6 +16,7 @@ if ibverbs.found()
         'link.cpp',
         'rc_copies.cpp',
         'rc_packets.cpp',
+        'rc_restart.cpp',
         'rc_transport.cpp',
         'registry.cpp',
         'unmap_watch.cpp',

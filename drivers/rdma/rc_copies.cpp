@@ -31,12 +31,15 @@ try {
 }
 
 void RcChannel::serve_lane(const wire::QueueAddress &peer)
-{
+try {
     retire(service_);
     if (const Result<Lane *> lane = transport_.open_lane(Lane::Role::service, *this))
         service_ = *lane;
-    if (service_ && transport_.connect(*service_, peer))
+    if (service_ && transport_.connect(*service_, peer) == 0)
         return say(wire::Notice::lane_answer, transport_.address_of(*service_));
+    retire(service_);
+    say(wire::Notice::lane_answer);
+} catch (const std::bad_alloc &) {
     retire(service_);
     say(wire::Notice::lane_answer);
 }
@@ -47,7 +50,7 @@ void RcChannel::on_lane_notice(wire::Notice type, const std::optional<wire::Queu
         return peer ? serve_lane(*peer) : say(wire::Notice::lane_answer);
     if (!copying_ || copying_->state != Copying::State::requested)
         return;
-    if (!peer || !transport_.connect(*copying_->lane, *peer))
+    if (!peer || transport_.connect(*copying_->lane, *peer) != 0)
         return give_up_copies();
     copying_->state = Copying::State::ready;
     post_pieces();
@@ -62,10 +65,21 @@ void RcChannel::give_up_copies()
         retire(std::exchange(copying_, nullptr)->lane);
 }
 
+/// Those with a piece on the card fail, unless it is done already. The others wait for a new lane.
+void RcChannel::interrupt_copies()
+{
+    if (copying_ && copying_->lane->outstanding != 0) {
+        copying_->state = Copying::State::interrupted;
+        transport_.flush(*copying_->lane);
+    } else if (copying_) {
+        retire(std::exchange(copying_, nullptr)->lane);
+    }
+}
+
 void RcChannel::post_pieces()
 {
     hub_.waiting.exclude(*this);
-    if (copies_.empty() || !is_open())
+    if (copies_.empty() || !is_open() || phase_ != Phase::running)
         return;
     if (!copying_)
         return request_lane();
@@ -94,12 +108,13 @@ void RcChannel::post_pieces()
         hub_.waiting.insert_after(nullptr, *this);
     if (count == 0)
         return;
-    for (std::size_t taken = lane.queue->post(std::span(works).first(count)); count > taken;
-         --count) {
+    const std::size_t taken = lane.queue->post(std::span(works).first(count));
+    for (std::size_t refused = taken; refused < count; ++refused) {
         transport_.vacate(lane, 1);
         copying_->pieces[(copying_->oldest + lane.outstanding) % SendQueue::depth]->on_piece(false);
-        on_broken("it takes no more work");
     }
+    if (taken < count)
+        on_error("it takes no more work");
 }
 
 void RcChannel::drop_pieces()
@@ -115,14 +130,19 @@ void RcChannel::drop_pieces()
 
 void RcChannel::on_piece_done(ibv_wc_status status)
 {
+    using enum Copying::State;
+    if (status != IBV_WC_SUCCESS && copying_->state == ready) {
+        copying_->state = is_refusal(status) ? refused : interrupted;
+        if (copying_->state == interrupted)
+            on_error(ibv_wc_status_str(status));
+    }
     Lane &lane = *copying_->lane;
     transport_.vacate(lane, 1);
-    on_piece(*copying_->pieces[copying_->oldest++ % SendQueue::depth], status == IBV_WC_SUCCESS);
-    if (status != IBV_WC_SUCCESS &&
-        std::exchange(copying_->state, Copying::State::draining) == Copying::State::ready &&
-        !is_refusal(status))
-        on_broken(ibv_wc_status_str(status));
-    if (copying_->state == Copying::State::draining && lane.outstanding == 0) {
+    Copy &copy = *copying_->pieces[copying_->oldest++ % SendQueue::depth];
+    if (copying_->state == interrupted)
+        copy.assume_begun();
+    on_piece(copy, status == IBV_WC_SUCCESS);
+    if (copying_->state != ready && lane.outstanding == 0) {
         retire(std::exchange(copying_, nullptr)->lane);
         post_pieces();
     }

@@ -1,10 +1,24 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// A reliable connected channel's packets. rc_copies.cpp has its reads and writes.
+// A reliable connected channel's packets. rc_copies.cpp has its reads and writes, and
+// rc_restart.cpp its recovery from errors.
 #include "rdma/rc_channel.hpp"
 
 namespace weft::rdma {
 
 static_assert(SendQueue::depth <= 64, "RcChannel::signals_ has a bit for each");
+
+namespace {
+
+void describe_send(Work &work, const Buffer &packet, const SendQueue &queue)
+{
+    work.kind = Work::Kind::send;
+    work.is_inline = packet.length <= queue.inline_limit;
+    work.length = packet.length;
+    work.local = reinterpret_cast<std::uintptr_t>(packet.data);
+    work.local_key = packet.key;
+}
+
+} // namespace
 
 Result<wire::QueueAddress> RcChannel::prepare()
 {
@@ -17,7 +31,10 @@ Result<wire::QueueAddress> RcChannel::prepare()
 
 Result<> RcChannel::join(const wire::QueueAddress &peer)
 {
-    return transport_.connect(*packets_, peer);
+    peer_ = peer;
+    if (const int code = transport_.connect(*packets_, peer))
+        return hub_.card.error("find a route to the peer's card", code);
+    return {};
 }
 
 bool RcChannel::probe()
@@ -41,12 +58,7 @@ void RcChannel::stop()
     staged_count_ = 0;
     retire(packets_);
     retire(service_);
-    if (copying_ && copying_->lane->outstanding != 0) {
-        copying_->state = Copying::State::draining;
-        transport_.flush(*copying_->lane);
-    } else if (copying_) {
-        retire(std::exchange(copying_, nullptr)->lane);
-    }
+    interrupt_copies();
 }
 
 inline void RcChannel::seal()
@@ -92,21 +104,13 @@ void RcChannel::post_packets()
     for (Work &work : burst) {
         Buffer &packet = *staged_.pop_front();
         const std::uint64_t place = packet.number - completed_;
-        work.kind = Work::Kind::send;
+        describe_send(work, packet, *packets_->queue);
         work.signalled =
             (signals_ == 0 && staged_.empty()) || place + 1 >= std::bit_width(signals_) + batch;
-        work.is_inline = packet.length <= packets_->queue->inline_limit;
-        work.length = packet.length;
-        work.local = reinterpret_cast<std::uintptr_t>(packet.data);
-        work.local_key = packet.key;
         signals_ |= std::uint64_t{work.signalled} << place;
-        // No one takes a buffer before the post below has copied it.
-        if (work.is_inline)
-            give_back(packet);
-        else
-            packets_->buffers.push_back(packet);
+        packets_->buffers.push_back(packet); // An inline one too: it may have to go again.
     }
-    post(*packets_, burst);
+    post(burst);
 }
 
 /// Nothing else may be staged or open.
@@ -116,13 +120,28 @@ void RcChannel::post_empty_packet()
     work.signalled = true;
     signals_ |= std::uint64_t{1} << (sealed_++ - completed_);
     transport_.reserve(*packets_);
-    post(*packets_, {&work, 1});
+    post({&work, 1});
 }
 
-void RcChannel::post(Lane &lane, std::span<const Work> works)
+void RcChannel::post_packets_again()
 {
-    if (lane.queue->post(works) != works.size()) [[unlikely]]
-        on_broken("it takes no more work");
+    signals_ = 0;
+    std::array<Work, SendQueue::depth> works{}; // An empty packet has no buffer.
+    const std::span burst = std::span(works).first(posted() - completed_);
+    if (burst.empty())
+        return end_outage();
+    for (const Buffer &packet : packets_->buffers)
+        describe_send(burst[packet.number - completed_], packet, *packets_->queue);
+    burst.back().signalled = true;
+    signals_ = std::uint64_t{1} << (burst.size() - 1);
+    post(burst);
+}
+
+// During a restart they wait for post_packets_again().
+void RcChannel::post(std::span<const Work> works)
+{
+    if (phase_ == Phase::running && packets_->queue->post(works) != works.size()) [[unlikely]]
+        on_error("it takes no more work");
 }
 
 void RcChannel::on_work_done(Lane &lane, ibv_wc_status status)
@@ -130,21 +149,26 @@ void RcChannel::on_work_done(Lane &lane, ibv_wc_status status)
     if (&lane != packets_)
         on_piece_done(status);
     else if (status != IBV_WC_SUCCESS) [[unlikely]]
-        on_broken(ibv_wc_status_str(status));
-    else if (signals_ != 0)
+        on_error(ibv_wc_status_str(status));
+    else if (signals_ != 0 && phase_ == Phase::running) // Else the peer's count replaces it.
         on_packets_done();
 }
 
-void RcChannel::on_packets_done()
+void RcChannel::complete_packets(std::uint32_t count)
 {
-    const auto count = static_cast<std::uint32_t>(std::countr_zero(signals_) + 1);
-    signals_ = signals_ >> (count - 1) >> 1;
     completed_ += count;
     transport_.vacate(*packets_, count);
     for (List<Buffer> &held = packets_->buffers;
          !held.empty() && held.front()->number < completed_;)
         give_back(*held.pop_front());
     on_confirmed(completed_);
+}
+
+void RcChannel::on_packets_done()
+{
+    const auto count = static_cast<std::uint32_t>(std::countr_zero(signals_) + 1);
+    signals_ = signals_ >> (count - 1) >> 1;
+    complete_packets(count);
 
     if (signals_ != 0 || completed_ == sealed_ || !is_open())
         return;

@@ -39,6 +39,8 @@ public:
 
     /// Rings one doorbell. Returns how many it took: all, unless the card has failed.
     virtual std::size_t post(std::span<const Work> burst) = 0;
+    /// The queue pair has been reset, so the card takes its next work from the start of the ring.
+    virtual void rewind() {}
 
     QpPtr pair;
     std::uint32_t inline_limit = 0;

@@ -107,14 +107,7 @@ Result<Lane *> RcTransport::open_lane(Lane::Role role, RcChannel &owner)
             return card.error("make a queue pair", code);
     }
 
-    ibv_qp_attr state{};
-    state.qp_state = IBV_QPS_INIT;
-    state.port_num = card.port_number;
-    if (role == Lane::Role::service)
-        state.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
-    if (const int code =
-            ibv_modify_qp(queue->pair.get(), &state,
-                          IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS))
+    if (const int code = initialise(queue->pair.get(), role))
         return card.error("set up a queue pair", code);
     Lane &lane = lanes_[queue->pair->qp_num];
     lane.number = queue->pair->qp_num;
@@ -123,6 +116,17 @@ Result<Lane *> RcTransport::open_lane(Lane::Role role, RcChannel &owner)
     lane.queue = std::move(queue);
     lane.first_sequence = random_id() & sequence_mask;
     return &lane;
+}
+
+int RcTransport::initialise(ibv_qp *pair, Lane::Role role) const
+{
+    ibv_qp_attr state{};
+    state.qp_state = IBV_QPS_INIT;
+    state.port_num = hub_.card.port_number;
+    if (role == Lane::Role::service)
+        state.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
+    return ibv_modify_qp(pair, &state,
+                         IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
 }
 
 wire::QueueAddress RcTransport::address_of(const Lane &lane) const
@@ -139,7 +143,7 @@ wire::QueueAddress RcTransport::address_of(const Lane &lane) const
     return address;
 }
 
-Result<> RcTransport::connect(Lane &lane, const wire::QueueAddress &peer)
+int RcTransport::connect(Lane &lane, const wire::QueueAddress &peer)
 {
     const Card &card = hub_.card;
     ibv_qp_attr state{};
@@ -155,7 +159,7 @@ Result<> RcTransport::connect(Lane &lane, const wire::QueueAddress &peer)
             ibv_modify_qp(lane.pair(), &state,
                           IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
                               IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER))
-        return card.error("find a route to the peer's card", code);
+        return code;
 
     state.qp_state = IBV_QPS_RTS;
     state.sq_psn = lane.first_sequence;
@@ -163,12 +167,9 @@ Result<> RcTransport::connect(Lane &lane, const wire::QueueAddress &peer)
     state.retry_cnt = state.rnr_retry = most_retries;
     state.max_rd_atomic =
         std::min(reads_at_once(card.limits.max_qp_init_rd_atom), peer.reads_served);
-    if (const int code =
-            ibv_modify_qp(lane.pair(), &state,
-                          IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
-                              IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC))
-        return card.error("start a queue pair", code);
-    return {};
+    return ibv_modify_qp(lane.pair(), &state,
+                         IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
+                             IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC);
 }
 
 void RcTransport::flush(Lane &lane)
@@ -178,20 +179,38 @@ void RcTransport::flush(Lane &lane)
     ibv_modify_qp(lane.pair(), &state, IBV_QP_STATE);
 }
 
+void RcTransport::drain(Lane &lane)
+{
+    flush(lane);
+    lane.flushed_by = hub_.setup.clock.now() + flush_time;
+    lane.ends_at_sweep.reset();
+    draining_.include(lane);
+}
+
+bool RcTransport::reset(Lane &lane)
+{
+    ibv_qp_attr state{};
+    state.qp_state = IBV_QPS_RESET;
+    if (ibv_modify_qp(lane.pair(), &state, IBV_QP_STATE) != 0)
+        return false;
+    lane.queue->rewind();
+    lane.is_flushed = false;
+    lane.first_sequence = random_id() & sequence_mask; // Old packets may still be in the fabric.
+    return initialise(lane.pair(), lane.role) == 0;
+}
+
 void RcTransport::retire(Lane &lane)
 {
     lane.owner = nullptr;
     if (lane.role != Lane::Role::packets && lane.outstanding == 0)
         return destroy(lane);
     // Destroying it now would lose the shared buffers that it has taken.
-    flush(lane);
-    lane.flushed_by = hub_.setup.clock.now() + flush_time;
-    retired_.push_back(lane);
+    drain(lane);
 }
 
 void RcTransport::destroy(Lane &lane)
 {
-    retired_.exclude(lane);
+    draining_.exclude(lane);
     lane.queue->pair.reset();
     while (Buffer *buffer = lane.buffers.pop_front())
         hub_.buffers.give_back(*buffer);
@@ -207,18 +226,23 @@ void RcTransport::on_event(const ibv_async_event &event)
         event.event_type != IBV_EVENT_QP_REQ_ERR)
         return;
     Lane *lane = find(event.element.qp->qp_num);
-    if (lane && !lane->owner && is_last)
-        lane->flushed_by = {};
-    else if (lane && lane->owner && lane->role == Lane::Role::packets && !is_last)
-        lane->owner->on_broken(ibv_event_type_str(event.event_type));
+    if (lane && is_last)
+        lane->is_flushed = true;
+    else if (lane && lane->owner && lane->role == Lane::Role::packets)
+        lane->owner->on_error(ibv_event_type_str(event.event_type));
 }
 
 void RcTransport::tick(Instant now)
 {
-    for (Lane &lane : retired_) {
-        if (!lane.ends_at_sweep && now >= lane.flushed_by)
+    for (Lane &lane : draining_) {
+        if (!lane.ends_at_sweep && (lane.is_flushed || now >= lane.flushed_by))
             lane.ends_at_sweep = hub_.sweeps + 2;
-        else if (lane.ends_at_sweep && hub_.sweeps >= *lane.ends_at_sweep)
+        if (!lane.ends_at_sweep || hub_.sweeps < *lane.ends_at_sweep)
+            continue;
+        draining_.remove(lane);
+        if (lane.owner)
+            lane.owner->on_drained();
+        else
             destroy(lane);
     }
 }
@@ -266,7 +290,13 @@ Instant RcTransport::arm(Instant now)
     refill();
     if (descriptor() >= 0)
         intake_.arm(*queues_);
-    return intake_.has_entry() ? now : Instant::max();
+    if (intake_.has_entry())
+        return now;
+    // A restart waits for ticks, and a sleeper has few.
+    for (const Lane &lane : draining_)
+        if (lane.owner)
+            return now + std::chrono::milliseconds(1);
+    return Instant::max();
 }
 
 } // namespace weft::rdma

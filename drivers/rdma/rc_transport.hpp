@@ -24,9 +24,10 @@ struct Lane : ListNode<> {
     std::unique_ptr<SendQueue> queue;
     std::uint32_t first_sequence = 0;
     std::uint32_t outstanding = 0;
+    List<Buffer> buffers;    ///< Packets that the card may still read, or have to send again.
+    bool is_flushed = false; ///< The card has said that it takes no more receive buffers.
 
-    // While it is retired.
-    List<Buffer> buffers; ///< The card may still read them.
+    // While it drains.
     Instant flushed_by{};
     std::optional<std::uint64_t> ends_at_sweep;
 };
@@ -49,9 +50,14 @@ public:
 
     Result<Lane *> open_lane(Lane::Role role, RcChannel &owner);
     wire::QueueAddress address_of(const Lane &lane) const;
-    Result<> connect(Lane &lane, const wire::QueueAddress &peer);
+    /// Returns 0, or an errno value.
+    int connect(Lane &lane, const wire::QueueAddress &peer);
     /// Has the card give up its work, which then completes with errors.
     static void flush(Lane &lane);
+    /// Flushes it, and calls its owner's on_drained() when all its completions have been returned.
+    void drain(Lane &lane);
+    /// Makes a drained one ready for connect() again. That takes no memory. False if it fails.
+    bool reset(Lane &lane);
     /// It is destroyed as soon as no completion can name it.
     void retire(Lane &lane);
     void destroy(Lane &lane);
@@ -77,6 +83,8 @@ public:
 private:
     static constexpr std::size_t fair_share = 32;
 
+    /// Takes a queue pair from the state RESET to INIT. Returns 0, or an errno value.
+    int initialise(ibv_qp *pair, Lane::Role role) const;
     Lane *find(std::uint32_t number);
     void refill();
 
@@ -85,7 +93,7 @@ private:
     std::unique_ptr<Queues> queues_;
     std::unordered_map<std::uint32_t, Lane> lanes_; ///< By the queue pair's number.
     Lane *last_found_ = nullptr;
-    List<Lane> retired_;
+    List<Lane> draining_;
     std::size_t room_;
     std::uint32_t inline_wanted_;
     Sweeper sweeper_;

@@ -15,6 +15,7 @@ enum class Notice : std::uint8_t {
     declined,     ///< Text: why not. It is the last notice; once both have come, frames follow.
     lane_request, ///< QueueAddress: a queue pair that will read and write your memory.
     lane_answer,  ///< QueueAddress: the one that serves it. Empty if there is none.
+    restart,      ///< Restart: my queue pair for packets is reset, and my copies have stopped.
 };
 
 struct NoticeHeader {
@@ -41,6 +42,14 @@ struct QueueAddress {
     std::uint16_t zero;
 };
 static_assert(Field<QueueAddress> && sizeof(QueueAddress) == 40);
+
+/// Each side sends one after either's card has reported an error, and then `joined` again.
+struct Restart {
+    std::uint64_t received; ///< Packets, the empty ones too. The rest are to be sent again.
+    std::uint32_t secret;   ///< Replaces QueueAddress::secret.
+    std::uint32_t zero;
+};
+static_assert(Field<Restart> && sizeof(Restart) == 16);
 
 /// It rides in the carrier's close, which is repeated.
 struct Farewell {

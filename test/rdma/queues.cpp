@@ -9,18 +9,6 @@ using namespace std::chrono_literals;
 
 namespace {
 
-/// What the cards have done since it was made.
-class Tally {
-public:
-    std::uint64_t operator()(std::uint64_t nic::Counts::*which) const
-    {
-        return nic::counts().*which - before_.*which;
-    }
-
-private:
-    nic::Counts before_ = nic::counts();
-};
-
 constexpr std::size_t counted_rounds = 20'000;
 
 void ping(Pair &pair, std::size_t rounds)
@@ -269,42 +257,6 @@ TEST(a_failed_send_is_not_read_afterwards)
             nic::step();
         pair.b.paused = false;
         CHECK(pair.b.expect(WEFT_ERR_PEER_GONE).length == 0 && in.is_blank_from(0));
-    }
-}
-
-TEST(a_queues_error_fails_its_peer_and_a_new_connection_works)
-{
-    const std::vector<std::byte> out = payload(8 << 20, 1);
-    for (const char *driver : all_drivers) {
-        for (const bool in_a_copy : {false, true}) {
-            plug_in();
-            Pair pair(on(driver, ",receives=8"));
-            Node other(1, on(driver));
-            const Peer to_other = pair.a.add(other);
-            send_and_check(pair.a, to_other, other, payload(8, 1));
-            pair.shake_hands();
-            pair.a.recv({}, {.from = to_other, .tag = 9});
-
-            for (int round = 0; round < 3; ++round) {
-                Inbox in(out.size());
-                pair.b.recv(in.room(), {.from = pair.to_a});
-                if (in_a_copy) {
-                    pair.a.send(pair.to_b, out);
-                    poll_until([&] { return in.room()[0] == out[0]; });
-                }
-                nic::set({.cut = true, .by_hand = true});
-                if (!in_a_copy)
-                    pair.a.send(pair.to_b, out);
-                CHECK_CONTAINS(pair.a.runtime.explain(pair.a.expect(WEFT_ERR_PEER_GONE)), "fabric");
-                CHECK_CONTAINS(pair.b.runtime.explain(pair.b.expect(WEFT_ERR_PEER_GONE)), "fabric");
-                nic::set({.by_hand = true});
-                poll_for(5ms);
-                exchange_in_every_protocol(pair);
-            }
-            other.send(other.add(pair.a), {}, {.tag = 9});
-            pair.a.expect();
-        }
-        CHECK(nic::counts().live_queue_pairs == 0 && nic::counts().locked_bytes == 0);
     }
 }
 

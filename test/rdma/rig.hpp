@@ -22,6 +22,18 @@ inline void plug_in(std::vector<nic::Card> cards = {connectx, efa}, nic::Faults 
     nic::set(faults);
 }
 
+/// What the cards have done since it was made.
+class Tally {
+public:
+    std::uint64_t operator()(std::uint64_t nic::Counts::*which) const
+    {
+        return nic::counts().*which - before_.*which;
+    }
+
+private:
+    nic::Counts before_ = nic::counts();
+};
+
 inline NodeOptions on(const std::string &driver, const std::string &keys = "")
 {
     return {.devices = {"weft_" + driver + "0" + keys}};

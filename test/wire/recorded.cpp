@@ -299,12 +299,17 @@ private:
                                                 {passed, "passed"},
                                                 {declined, "declined"},
                                                 {lane_request, "lane_request"},
-                                                {lane_answer, "lane_answer"}}));
+                                                {lane_answer, "lane_answer"},
+                                                {restart, "restart"}}));
         if (header.type == declined)
             hex("reason", in.rest());
+        else if (header.type == restart)
+            add_restart(in.get<Restart>());
         else if (header.length != 0)
             add_queue(in.get<QueueAddress>());
     }
+
+    void add_restart(const Restart &at) { add("received", at.received).add("secret", at.secret); }
 
     void add_queue(const QueueAddress &at)
     {
@@ -343,7 +348,7 @@ TEST(recorded_packets_mean_what_they_meant)
     }
     constexpr std::size_t packet_types = 11;
     CHECK_EQ(kinds.size(), packet_types + static_cast<std::size_t>(FrameType::datagram) +
-                               static_cast<std::size_t>(Notice::lane_answer));
+                               static_cast<std::size_t>(Notice::restart));
 }
 
 TEST(what_both_sides_assume_is_as_recorded)
