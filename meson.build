@@ -33,6 +33,7 @@ precompiled = meson.project_source_root() / 'buildtools/precompiled.hpp'
 # lib/ and drivers/ add to these.
 weft_sources = []
 weft_deps = [dpdk, dependency('numa'), dependency('libcrypto'), dependency('threads')]
+cpp.has_header('valgrind/memcheck.h', required: true) # Only its header is used.
 subdir('lib')
 subdir('drivers')
 

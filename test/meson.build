@@ -12,7 +12,7 @@ fabric_sources = files('support/fabric.cpp')
 # One program for each entry, with the library's insides in view. Folders add theirs.
 unit_tests = {
     'match': files('match/model.cpp'),
-    'runtime': files('runtime/memory.cpp', 'runtime/options.cpp'),
+    'runtime': files('runtime/key_file.cpp', 'runtime/memory.cpp', 'runtime/options.cpp'),
     'proto': files('proto/bad_frames.cpp'),
     'endpoint': files(
         'endpoint/api.cpp',
@@ -100,7 +100,7 @@ foreach name, _ : unit_tests
 endforeach
 
 # These take as long as all the others together, and most of what they try is above the drivers.
-scale_tests = ['beyond_4_gib', 'ten_thousand_clients', 'seventeen_processes']
+scale_tests = ['beyond_4_gib', 'ten_thousand_clients', 'seventeen_processes', 'silent_for_seconds']
 all_but_scale_tests = []
 foreach name : scale_tests
     all_but_scale_tests += '-' + name

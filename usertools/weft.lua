@@ -101,7 +101,7 @@ local headers = {
     [RESET] = header_with(unused(4)),
 }
 
-local refusals = from_zero { "none", "version", "job_key", "no_endpoint", "link" }
+local refusals = from_zero { "none", "version", "job_key", "no_endpoint", "link", "no_key" }
 local greeting = {
     packet_type, number("refusal", 1, "Refusal", refusals), magic, checksum, connection,
     hex("offered", 8, "The sender's connection"), hex("incarnation", 8, "Incarnation"),

@@ -13,6 +13,7 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <random>
 
 namespace testpmd {
 namespace {
@@ -74,8 +75,20 @@ weft::Result<> connect(const Options &options, const std::deque<Statement> &file
     return runtime ? conduct(*runtime, options.address, options, file) : runtime.error();
 }
 
+/// Processes that are forked from this one need no key file, whichever link joins them.
+void draw_job_key()
+{
+    std::random_device random;
+    std::string key;
+    while (key.size() < 64)
+        key += std::to_string(random());
+    if (const char *given = std::getenv("WEFT_JOB_KEY"); !given || *given == '\0')
+        setenv("WEFT_JOB_KEY", key.c_str(), 1);
+}
+
 weft::Result<> run_pair(const Options &options, const std::deque<Statement> &file)
 {
+    draw_job_key();
     const Cores cores;
     weft::Result<Child> child = Child::start([&](const Child::Tell &tell) {
         return listen(start_pinned(options, cores, 1), "127.0.0.1:0", tell);
@@ -101,6 +114,7 @@ weft::Result<> play_member(const Options &options, const Cores &cores, std::size
 
 weft::Result<> run_procs(const Options &options)
 {
+    draw_job_key();
     const Cores cores;
     std::vector<Child> children;
     for (std::size_t rank = 1; rank < options.test.procs; ++rank) {

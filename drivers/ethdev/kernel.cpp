@@ -13,7 +13,7 @@
 namespace weft::ethdev {
 namespace {
 
-Descriptor udp_socket() { return Descriptor(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0)); }
+Descriptor udp_socket() { return Descriptor::open(socket, AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0); }
 
 } // namespace
 

@@ -5,6 +5,7 @@
 #include "ethdev/memif.hpp"
 #include "ethdev/nic.hpp"
 #include "ethdev/switchboard.hpp"
+#include "runtime/dpdk_descriptors.hpp"
 #include "runtime/text.hpp"
 
 #include <map>
@@ -118,6 +119,7 @@ Result<> start(Nic &nic, std::uint16_t mtu, std::span<const int> nodes)
     if (!switchboard)
         return switchboard.error();
 
+    const DpdkDescriptorGuard guard;
     if (Result<> configured = nic.configure(mtu, queues); !configured)
         return configured;
     // Also if a later step fails, so that it is not taken for the application's.

@@ -16,8 +16,6 @@ constexpr std::size_t most_unsaid = 4096;
 /// Room for all that an open channel has to say at once, so that it needs no more memory.
 constexpr std::size_t usual_unsaid = 256;
 
-constexpr Duration default_peer_timeout = std::chrono::minutes(10);
-
 std::string_view name_of(wire::Fabric fabric)
 {
     switch (fabric) {
@@ -219,7 +217,7 @@ Duration Channel::outage_limit() const
 {
     const Settings &settings = hub_.setup.settings;
     if (state_ >= State::passed)
-        return std::optional<Duration>(settings.peer_timeout).value_or(default_peer_timeout);
+        return settings.network_timeout();
     // Cards that have never reached each other are likelier to be on different fabrics.
     return state_ == State::probing && !hub_.setup.falls_back ? settings.connect_timeout
                                                               : Duration{};

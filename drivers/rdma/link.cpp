@@ -122,7 +122,7 @@ Result<> CardLink::open(OpenTransport open_transport, const Config &config)
         return transport.error();
     transport_ = std::move(*transport);
 
-    either_ = Descriptor(epoll_create1(EPOLL_CLOEXEC));
+    either_ = Descriptor::open(epoll_create1, EPOLL_CLOEXEC);
     for (const int watched : {carrier_->descriptor(), transport_->descriptor()}) {
         epoll_event readable{.events = EPOLLIN, .data = {}};
         if (!either_ ||

@@ -5,8 +5,9 @@
 
 namespace weft::shm {
 
-Channel::Channel(Mapping outbox)
-    : link::Channel(max_packet), writer_(outbox.bytes()), outbox_(std::move(outbox))
+Channel::Channel(Mapping outbox, const SharedPool &own_pool)
+    : link::Channel(max_packet), writer_(outbox.bytes()), own_pool_(own_pool),
+      outbox_(std::move(outbox))
 {
     writer_.control().name = random_id();
 }
@@ -18,7 +19,7 @@ void Channel::allow_sending(bool may_share_memory)
 }
 
 Copier &Channel::establish(Mapping inbox, Mapping doorbell, unsigned doorbell_bit,
-                           const SharedPool &own_pool, std::optional<Way> way)
+                           std::optional<Way> way)
 {
     inbox_ = std::move(inbox);
     reader = RingReader(inbox_.bytes());
@@ -27,19 +28,20 @@ Copier &Channel::establish(Mapping inbox, Mapping doorbell, unsigned doorbell_bi
     doorbell_mask_ = std::uint64_t{1} << doorbell_bit;
     writer_.control().partner.store(reader.control().name, std::memory_order_relaxed);
     writer_.control().can_ring.store(1, std::memory_order_relaxed);
-    return copier_.emplace(writer_.outbox(), reader.outbox(), own_pool, way);
+    return copier_.emplace(writer_.outbox(), reader.outbox(), own_pool_, window.pool, way);
 }
 
-void Channel::open_window(link::Directory &ours, Mapping theirs, Room their_pool)
+void Channel::open_window(link::Directory &ours, Mapping theirs, PeerPool their_pool)
 {
     ours.watch(window);
+    window.pool = std::move(their_pool);
     window.visitor = &reader.control().visiting;
     writer_.control().admitted.store(1, std::memory_order_relaxed);
     if (theirs.bytes().size() < sizeof(link::Listings))
         return;
     listings_ = std::move(theirs);
     window.listings = reinterpret_cast<const link::Listings *>(listings_.bytes().data());
-    window.pool = their_pool;
+
     window.admitted = &reader.control().admitted;
     window.visiting = &writer_.control().visiting;
 }
@@ -162,7 +164,7 @@ std::size_t Channel::describe(link::Ticket, Segments source, Room description)
 {
     wire::Writer out(description.data());
     if (may_share_memory_)
-        RemoteBuffer::write(out, source);
+        RemoteBuffer::write(out, source, own_pool_);
     return static_cast<std::size_t>(out.position() - description.data());
 }
 

@@ -16,8 +16,9 @@ class Channel : public link::Channel {
 public:
     bool open_packet(std::size_t length) override;
     void flush() override;
-    /// The peer holds the outbox from the moment that we may write to it.
-    bool delivered() const override { return true; }
+    /// The peer holds the outbox from the moment that we may write to it, unless it refuses us.
+    bool delivered() const override { return !is_refused_ || writer_.position() == 0; }
+    void note_refusal() { is_refused_ = true; }
     void shut_down() override;
 
     std::size_t describe(link::Ticket, Segments source, Room description) override;
@@ -60,7 +61,7 @@ public:
     void tell_of_giving_up() { writer_.control().gave_up.store(1, std::memory_order_relaxed); }
 
 protected:
-    explicit Channel(Mapping outbox);
+    Channel(Mapping outbox, const SharedPool &own_pool);
     ~Channel() = default;
 
     /// Makes the peer's descriptor readable.
@@ -71,10 +72,10 @@ protected:
 
     /// Takes the peer's side of the shared memory. Both mappings have been checked for size.
     Copier &establish(Mapping inbox, Mapping doorbell, unsigned doorbell_bit,
-                      const SharedPool &own_pool, std::optional<Way> way);
+                      std::optional<Way> way);
 
     /// Lets the peer visit the regions in `ours`, and us those in `theirs`, if it is not empty.
-    void open_window(link::Directory &ours, Mapping theirs, Room their_pool);
+    void open_window(link::Directory &ours, Mapping theirs, PeerPool their_pool);
 
 private:
     void seal();
@@ -90,7 +91,9 @@ private:
     std::uint64_t position_at_look_ = 0;
     std::optional<Duration> idle_for_; ///< Empty while there is nothing to free.
     bool may_send_ = false;
+    bool is_refused_ = false;
     bool may_share_memory_ = false;
+    const SharedPool &own_pool_;
     Mapping outbox_;
     Mapping inbox_;
     Mapping doorbell_page_;

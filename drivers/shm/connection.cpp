@@ -24,6 +24,11 @@ std::string socket_name(std::uint16_t port, ContextId context, bool keyed)
     return concat("weft/", port, "/", static_cast<std::uint16_t>(context), keyed ? "/keyed" : "");
 }
 
+void send_refusal(const Descriptor &socket, Verdict verdict)
+{
+    send_parcel(socket, encode({.verdict = verdict, .from = {}}, JobKey(), 0), {});
+}
+
 Result<std::optional<Greeting>> Greeting::peek(const Descriptor &socket, const link::Setup &setup)
 {
     Result<Parcel> parcel = peek_parcel(socket);
@@ -55,9 +60,9 @@ Result<std::optional<Greeting>> Greeting::peek(const Descriptor &socket, const l
     greeting.doorbell = std::move(*doorbell);
     if (hello->has_process)
         greeting.process = std::move(files[2]);
-    // Without the pool, its buffers are copied like any others.
+    // Without the pool, its buffers go through the ring.
     if (hello->has_pool && is_trusted(greeting.sender)) {
-        if (Result<Mapping> pool = Mapping::shared(files.end()[-2]))
+        if (Result<PeerPool> pool = PeerPool::open(files.end()[-2]))
             greeting.pool = std::move(*pool);
         if (Result<Mapping> listings = Mapping::shared(files.back()))
             greeting.listings = std::move(*listings);
@@ -67,8 +72,8 @@ Result<std::optional<Greeting>> Greeting::peek(const Descriptor &socket, const l
 
 Connection::Connection(Link &link, const Identity &identity, ContextId local_context,
                        const Address &remote_address, Descriptor outbox_file, Mapping outbox)
-    : Channel(std::move(outbox)), local(local_context), remote(remote_address), link_(link),
-      identity_(identity), outbox_file_(std::move(outbox_file))
+    : Channel(std::move(outbox), identity.setup.shared_pool), local(local_context),
+      remote(remote_address), link_(link), identity_(identity), outbox_file_(std::move(outbox_file))
 {
     polled.channel = this;
 }
@@ -77,7 +82,8 @@ Connection::~Connection()
 {
     List<Connection, Connection>::exclude(*this);
     Poller::remove(polled);
-    // A forked child may hold these open too, and closing would then tell the peer nothing.
+    // A child that was made without fork() may hold these open too, and closing would then tell the
+    // peer nothing.
     for (const Descriptor *open : {&socket, &crossed})
         if (*open)
             shutdown(open->get(), SHUT_RDWR);
@@ -147,8 +153,7 @@ int Connection::greet(const Descriptor &over) const
     hello.serial = serial_;
     if (trusted && identity_.options.kernel_copies)
         hello.probe_address = address_of(&identity_.incarnation);
-    if (hello.has_pool)
-        hello.pool_address = address_of(setup.shared_pool.bytes().data());
+
     hello.from = {.host = {},
                   .ip = setup.address.ip.is_any() ? Ip::loopback() : setup.address.ip,
                   .port = setup.address.port,
@@ -173,6 +178,10 @@ Result<bool> Connection::dial()
             continue;
         // The listener may be gone already, with its socket kept open by a forked child.
         const ucred listener = credentials_of(*dialled);
+        if (!have_key && !is_trusted(listener)) {
+            send_refusal(*dialled, Verdict::other_user); // So that it can tell its user, too.
+            return explain(Verdict::other_user, listener.uid);
+        }
         Descriptor watched = watch_process(listener.pid);
         if (!watched && errno == ESRCH)
             return false;
@@ -186,7 +195,7 @@ Result<bool> Connection::dial()
         peer_process_ = listener.pid;
         outbox_file_ = {};
         if (!have_key && !keyed)
-            allow_sending(is_trusted(listener));
+            allow_sending(true);
         return true;
     }
     return false;
@@ -210,14 +219,12 @@ void Connection::establish(Greeting greeting)
         process = std::move(greeting.process);
     peer_process_ = greeting.sender.pid;
     allow_sending(trusted);
-    PeerMemory &memory =
-        Channel::establish(std::move(greeting.inbox), std::move(greeting.doorbell),
-                           hello.doorbell_bit, identity_.setup.shared_pool, identity_.options.way)
-            .memory;
+    PeerMemory &memory = Channel::establish(std::move(greeting.inbox), std::move(greeting.doorbell),
+                                            hello.doorbell_bit, identity_.options.way)
+                             .memory;
     if (trusted)
         open_window(*identity_.setup.directory, std::move(greeting.listings),
-                    greeting.pool.bytes());
-    memory.set_pool(std::move(greeting.pool), hello.pool_address);
+                    std::move(greeting.pool));
     memory.watch(socket.get(), process.get());
     if (trusted && identity_.options.kernel_copies && hello.probe_address != 0)
         memory.probe(greeting.sender.pid, hello.probe_address, hello.incarnation);

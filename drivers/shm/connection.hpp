@@ -37,13 +37,15 @@ struct Greeting {
     ucred sender{};
     Mapping inbox;
     Mapping doorbell;
-    Mapping pool;
+    PeerPool pool;
     Mapping listings;
     Descriptor process;
 
     /// Empty if none has come. It stays queued until drop_parcel(). WEFT_ERR_RESOURCE may pass.
     static Result<std::optional<Greeting>> peek(const Descriptor &socket, const link::Setup &setup);
 };
+
+void send_refusal(const Descriptor &socket, Verdict verdict);
 
 /// The socket at which a context listens. One with a job key has another name, so that a caller
 /// knows to await its verdict before sending.
@@ -60,8 +62,10 @@ public:
     void release() override;
     void report(Readings &row) const override;
     link::Obstacle obstacle() const override;
+    Duration silent_for() const override { return silence.lasted(); }
 
-    /// Tries to reach the peer's socket and greet it. False if nothing listens there now.
+    /// Tries to reach the peer's socket and greet it. False if nothing listens there now, and
+    /// WEFT_ERR_REJECTED if a stranger does.
     Result<bool> dial();
 
     /// Sends our hello on a socket that the peer opened, and keeps the socket.

@@ -75,6 +75,7 @@ Copy::State Copy::advance()
 void Copy::release()
 {
     in_use_ = false;
+    copier_->memory.unmap();
     if (std::exchange(is_timed_, false))
         copier_->contest_.end_read(std::chrono::steady_clock::now());
 }
@@ -144,11 +145,12 @@ link::Read Copier::read(Bytes description, Segments target, std::size_t length)
     if (copy == reads_.end())
         return {.outcome = link::Read::Outcome::busy};
     wire::Reader in(description);
-    const std::optional<RemoteBuffer> source = RemoteBuffer::read(in, length);
-    if (!source || !(memory.allows(Direction::read) || memory.is_in_pool(*source)))
+    std::optional<RemoteBuffer> source = RemoteBuffer::read(in, length);
+    if (!source || !(memory.allows(Direction::read) || source->is_in_pool()) ||
+        !memory.map(*source))
         return {.outcome = link::Read::Outcome::unable};
 
-    const bool loads = memory.is_in_pool(*source);
+    const bool loads = source->is_in_pool();
     const bool stores = own_pool_.holds(
         {static_cast<const std::byte *>(target.front().base), target.front().length});
     const bool needs_kernel = !loads && !stores;
@@ -173,7 +175,7 @@ link::Read Copier::read(Bytes description, Segments target, std::size_t length)
     const bool is_quicker_alone = length < shared_from || (loads && !stores);
     wire::Writer out(invitation_.data());
     if (relayed || !is_quicker_alone)
-        RemoteBuffer::write(out.put(slot, generation_, std::uint64_t{length}), target);
+        RemoteBuffer::write(out.put(slot, generation_, std::uint64_t{length}), target, own_pool_);
     return {link::Read::Outcome::started, copy, {invitation_.data(), out.position()}};
 }
 
@@ -183,13 +185,15 @@ link::Transfer *Copier::assist(Bytes invitation, Segments source)
     const auto slot = in.get<std::uint32_t>();
     const auto generation = in.get<std::uint32_t>();
     const auto length = in.get<std::uint64_t>();
-    const std::optional<RemoteBuffer> target = RemoteBuffer::read(in, length);
+    std::optional<RemoteBuffer> target = RemoteBuffer::read(in, length);
     Copy *copy = std::ranges::find(helps_, false, &Copy::in_use_);
     if (!target || slot >= copy_slots || length == 0 || length > total_length(source) ||
         copy == helps_.end())
         return nullptr;
     const bool relayed = theirs_.slots[slot].relayed.load(std::memory_order_relaxed) == generation;
-    if (!relayed && !memory.allows(Direction::write) && !memory.is_in_pool(*target))
+    if (!relayed && !memory.allows(Direction::write) && !target->is_in_pool())
+        return nullptr;
+    if (!memory.map(*target))
         return nullptr;
 
     prepare(*copy, relayed ? Copy::Part::relay : Copy::Part::help, source, *target, length);

@@ -92,9 +92,10 @@ private:
 class Copier {
 public:
     /// Without a `way`, it takes the faster.
-    Copier(Outbox &ours, Outbox &theirs, const SharedPool &own_pool, std::optional<Way> way)
-        : ours_(ours.control), theirs_(theirs.control), own_pool_(own_pool), way_(way),
-          outgoing_(ours), incoming_(theirs)
+    Copier(Outbox &ours, Outbox &theirs, const SharedPool &own_pool, PeerPool &their_pool,
+           std::optional<Way> way)
+        : memory(their_pool), ours_(ours.control), theirs_(theirs.control), own_pool_(own_pool),
+          way_(way), outgoing_(ours), incoming_(theirs)
     {
     }
 

@@ -35,7 +35,8 @@ Readings examine_kernel_copies(const Options &options)
         return denied("cma=0 turns it off", "leave out cma=0");
 
     std::uint64_t word = random_id();
-    PeerMemory own;
+    PeerPool none;
+    PeerMemory own(none);
     own.probe(getpid(), reinterpret_cast<std::uintptr_t>(&word), word);
     if (!own.allows(options.way != Way::kernel ? Direction::read : Direction::write))
         return denied("process_vm_readv or process_vm_writev is denied",

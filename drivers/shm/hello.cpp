@@ -1,16 +1,19 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "shm/hello.hpp"
 
+#include "runtime/text.hpp"
 #include "shm/layout.hpp"
 #include "wire/bytes.hpp"
+
+#include <unistd.h>
 
 namespace weft::shm {
 namespace {
 
 constexpr std::uint32_t magic = 0x6d687357; // "Wshm"
-constexpr std::uint16_t version = 1;
-constexpr std::uint64_t features = 0;
-constexpr std::size_t fields_size = 72;
+constexpr std::uint16_t version = 2;
+
+constexpr std::size_t fields_size = 56;
 
 std::vector<std::byte> statement(Bytes fields, uid_t sender)
 {
@@ -26,8 +29,8 @@ std::vector<std::byte> encode(const Hello &hello, const JobKey &key, uid_t sende
     std::vector<std::byte> bytes(fields_size + sizeof(JobKey::Proof));
     wire::Writer out(bytes.data());
     out.put(magic, version, version, hello.verdict, hello.doorbell_bit, hello.has_process,
-            hello.has_pool, features, hello.incarnation, hello.serial, hello.probe_address,
-            hello.pool_address, hello.from.ip, hello.from.port, hello.from.context);
+            hello.has_pool, hello.incarnation, hello.serial, hello.probe_address, hello.from.ip,
+            hello.from.port, hello.from.context);
     if (key.is_set() && hello.verdict == Verdict::welcome)
         out.put(key.prove(statement(Bytes(bytes).first(fields_size), sender)));
     return bytes;
@@ -52,11 +55,11 @@ Result<Hello> decode(Bytes bytes, const JobKey &key, uid_t sender)
     hello.doorbell_bit = in.get<std::uint8_t>() % doorbell_bits;
     hello.has_process = in.get<std::uint8_t>() != 0;
     hello.has_pool = in.get<std::uint8_t>() != 0;
-    in.get<std::uint64_t>(); // No feature is defined, and unknown ones are ignored.
+
     hello.incarnation = in.get<std::uint64_t>();
     hello.serial = in.get<std::uint64_t>();
     hello.probe_address = in.get<std::uint64_t>();
-    hello.pool_address = in.get<std::uint64_t>();
+
     hello.from.ip = in.get<Ip>();
     hello.from.port = in.get<std::uint16_t>();
     hello.from.context = in.get<ContextId>();
@@ -66,11 +69,19 @@ Result<Hello> decode(Bytes bytes, const JobKey &key, uid_t sender)
     if (key.is_set() ? !key.verify(statement(bytes.first(fields_size), sender), proof)
                      : proof != JobKey::Proof{})
         hello.verdict = Verdict::other_key;
+    else if (!key.is_set() && sender != geteuid())
+        hello.verdict = Verdict::other_user;
     return hello;
 }
 
-Error explain(Verdict verdict)
+Error explain(Verdict verdict, uid_t peer)
 {
+    if (verdict == Verdict::other_user)
+        return make_error(WEFT_ERR_REJECTED, "it runs as user ", peer, " and this side as user ",
+                          geteuid(), "; run both as one user, or give both the same WEFT_JOB_KEY");
+    if (verdict == Verdict::no_resources)
+        return {WEFT_ERR_RESOURCE, "it lacks the descriptors or the memory for one more peer; "
+                                   "raise `ulimit -n` or `ulimit -v` there, as its log says"};
     if (verdict == Verdict::other_key)
         return {WEFT_ERR_REJECTED, "the job keys differ; give both sides the same WEFT_JOB_KEY"};
     return {WEFT_ERR_REJECTED, "the two sides share no version of the shared-memory format; run "

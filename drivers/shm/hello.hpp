@@ -2,8 +2,8 @@
 // The one message that each side of a connection sends over its socket.
 //
 //   magic (4)  oldest version (2)  newest version (2)  verdict (1)  doorbell bit (1)
-//   has process (1)  has pool (1)  features (8)  incarnation (8)  serial (8)
-//   the incarnation's address (8)  pool address (8)  IP (16)  port (2)  context (2)
+//   has process (1)  has pool (1)    incarnation (8)  serial (8)
+//   the incarnation's address (8)    IP (16)  port (2)  context (2)
 //   proof of the job key (16)
 //
 // With it come the descriptors: outbox, doorbell, and if it says so a pidfd, and the shared pool
@@ -17,7 +17,7 @@
 
 namespace weft::shm {
 
-enum class Verdict : std::uint8_t { welcome, other_version, other_key };
+enum class Verdict : std::uint8_t { welcome, other_version, other_key, other_user, no_resources };
 
 struct Hello {
     Verdict verdict = Verdict::welcome;
@@ -28,7 +28,7 @@ struct Hello {
     std::uint64_t serial = 0; ///< Of the connection, among those of that incarnation.
     /// Where the incarnation lies in the sender's memory, for probing. 0: make no kernel copies.
     std::uint64_t probe_address = 0;
-    std::uint64_t pool_address = 0;
+
     Address from;
 };
 
@@ -36,9 +36,10 @@ struct Hello {
 std::vector<std::byte> encode(const Hello &hello, const JobKey &key, uid_t sender);
 
 /// A hello that we must refuse comes back with the verdict that says why, as a refusal does.
+/// Without a key, that includes any from another user.
 Result<Hello> decode(Bytes bytes, const JobKey &key, uid_t sender);
 
 /// For a verdict other than welcome.
-Error explain(Verdict verdict);
+Error explain(Verdict verdict, uid_t peer);
 
 } // namespace weft::shm

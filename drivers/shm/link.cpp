@@ -34,7 +34,7 @@ Result<std::unique_ptr<link::Link>> Link::open(const link::Setup &setup, const O
                           "choose another port");
     if (!port)
         return port.error();
-    Descriptor epoll(epoll_create1(EPOLL_CLOEXEC));
+    Descriptor epoll = Descriptor::open(epoll_create1, EPOLL_CLOEXEC);
     if (!epoll)
         return system_error("watch local peers", errno);
     Result<Descriptor> file = create_memory_file("weft-doorbell", sizeof(Doorbell));
@@ -222,8 +222,9 @@ void Link::check_silence(Connection &connection, Duration polled)
         !connection.has_greeted())
         return connection.silence.reset();
 
-    const Settings &settings = identity_.setup.settings;
-    const link::Silence::Verdict verdict = connection.silence.extend(polled, settings.peer_timeout);
+    // The kernel tells of a local peer's death, so silence is fatal only if the user says so.
+    const Duration timeout = identity_.setup.settings.peer_timeout.value_or(Duration::max());
+    const link::Silence::Verdict verdict = connection.silence.extend(polled, timeout);
     if (verdict == link::Silence::Verdict::probe) {
         connection.ring_doorbell();
     } else if (verdict == link::Silence::Verdict::death) {
@@ -232,7 +233,7 @@ void Link::check_silence(Connection &connection, Duration polled)
             !connection.is_established() && !is_watched(connection)
                 ? make_error(WEFT_ERR_RESOURCE, "this side lacks the memory or the descriptors for "
                                                 "its answer; see the warnings, and `ulimit -n`")
-                : link::fell_silent(settings, "stopped or not polling"));
+                : link::fell_silent(timeout, "stopped or not polling"));
     }
 }
 

@@ -63,6 +63,8 @@ private:
     /// False if the caller has to wait for a later tick.
     bool hear(Caller &caller) noexcept;
     Result<> admit(Caller &caller, Greeting greeting);
+    /// Notes a shortage. True once that has kept callers waiting for the connect timeout.
+    bool has_lacked_too_long();
     void establish(Connection &connection, Greeting greeting) noexcept;
     /// A peer's rings are read one after the other, so that its messages and writes keep their
     /// order.
@@ -80,7 +82,8 @@ private:
 
     Poller poller_;
     Identity identity_;
-    Descriptor port_; ///< Bound and never listening: it keeps the port ours.
+    Descriptor port_;  ///< Bound and never listening: it keeps the port ours.
+    Descriptor spare_; ///< Closed to accept a caller that has to be told of a lack of descriptors.
     Descriptor epoll_;
     Mapping doorbell_;
     std::uint64_t next_serial_ = 0;
@@ -88,6 +91,7 @@ private:
     std::vector<Caller> callers_;
     bool accept_again_ = false; ///< A listener reports each call once, and some were left.
     std::uint64_t calls_ = 0;
+    std::optional<Instant> lacking_since_;
     Backoff caller_naps_;
     link::SilenceTimer silence_timer_;
     std::map<Pair, Connection *> connections_;

@@ -3,13 +3,22 @@
 #include "runtime/unwinding.hpp"
 #include "shm/link.hpp"
 
+#include <fcntl.h>
+
 #include <bit>
 #include <cerrno>
 
 namespace weft::shm {
+namespace {
+
+Descriptor open_spare() { return Descriptor::open(::open, "/", O_PATH | O_CLOEXEC); }
+
+} // namespace
 
 Result<> Link::listen(ContextId context)
 {
+    if (!spare_ && !(spare_ = open_spare()))
+        return system_error("listen for local peers", errno);
     const link::Setup &setup = identity_.setup;
     Result<Descriptor> listener =
         bind_socket(socket_name(setup.address.port, context, setup.settings.job_key.is_set()));
@@ -50,10 +59,13 @@ Result<link::ChannelPtr> Link::connect(ContextId local, const Address &remote)
     link::ChannelPtr channel(created->release());
     connections_[pair(local, remote)] = &connection;
     const Result<bool> reached = connection.dial();
-    if (!reached)
+    if (!reached && reached.error().status != WEFT_ERR_REJECTED)
         return reached.error();
-    watch(connection);
-    if (!*reached) {
+    if (!reached) {
+        end(connection, reached.error()); // It fails what is posted, as the peer's refusal would.
+    } else if (*reached) {
+        watch(connection);
+    } else {
         connection.dialling_since = identity_.setup.clock.now();
         dialling_.push_back(connection);
     }
@@ -84,17 +96,19 @@ bool Link::hear_answer(Connection &connection) noexcept
 try {
     Result<std::optional<Greeting>> peeked = Greeting::peek(connection.socket, identity_.setup);
     // As with a caller, its ring may hold messages that it counts as sent.
-    if (!peeked && peeked.error().status == WEFT_ERR_RESOURCE) {
+    if (!peeked && peeked.error().status == WEFT_ERR_RESOURCE && !has_lacked_too_long()) {
         warn(peeked.error());
         return false;
     }
     if (!peeked) {
         end(connection, peeked.error());
     } else if (std::optional<Greeting> &greeting = *peeked) {
-        if (greeting->hello.verdict == Verdict::welcome)
+        if (greeting->hello.verdict == Verdict::welcome) {
             establish(connection, std::move(*greeting));
-        else
-            end(connection, explain(greeting->hello.verdict));
+        } else {
+            connection.note_refusal();
+            end(connection, explain(greeting->hello.verdict, greeting->sender.uid));
+        }
         drop_parcel(connection.socket);
     }
     return true;
@@ -108,11 +122,17 @@ try {
     constexpr std::size_t most_at_once = 64;
     for (std::size_t count = 0; count < most_at_once; ++count) {
         callers_.reserve(std::bit_ceil(callers_.size() + 1));
-        Descriptor socket(accept4(listener.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+        Descriptor socket = Descriptor::open(accept4, listener.get(), nullptr, nullptr,
+                                             SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (!socket) {
-            accept_again_ |= errno != EAGAIN;
-            if (errno != EAGAIN && errno != ECONNABORTED)
-                warn(system_error("accept a local peer", errno));
+            const int code = errno;
+            accept_again_ |= code != EAGAIN;
+            if (code != EAGAIN && code != ECONNABORTED)
+                warn(system_error("accept a local peer", code));
+            if (code == EMFILE && has_lacked_too_long())
+                spare_ = {};
+            else if (!spare_)
+                spare_ = open_spare();
             return false;
         }
         ++calls_;
@@ -141,19 +161,33 @@ try {
         return hung_up;
     if (!heard)
         warn(heard.error());
-    // Its ring may hold messages that it counts as sent, so it waits until we have the means.
-    return heard.error().status != WEFT_ERR_RESOURCE && heard.error().status != WEFT_AGAIN;
+    if (heard.error().status != WEFT_ERR_RESOURCE)
+        return heard.error().status != WEFT_AGAIN;
+    // Its ring may hold messages that it counts as sent. So it waits until we have the means, or
+    // else is told that they are lost; which one that has left cannot be.
+    if (!has_lacked_too_long() || hung_up)
+        return false;
+    drop_parcel(caller.socket);
+    send_refusal(caller.socket, Verdict::no_resources);
+    return true;
 } catch (const std::bad_alloc &) {
     return false;
+}
+
+bool Link::has_lacked_too_long()
+{
+    const Instant now = identity_.setup.clock.now();
+    lacking_since_ = lacking_since_.value_or(now);
+    return now - *lacking_since_ >= identity_.setup.settings.connect_timeout;
 }
 
 Result<> Link::admit(Caller &caller, Greeting greeting)
 {
     if (const Verdict verdict = greeting.hello.verdict; verdict != Verdict::welcome) {
         drop_parcel(caller.socket);
-        send_parcel(caller.socket, encode({.verdict = verdict, .from = {}}, JobKey(), 0), {});
+        send_refusal(caller.socket, verdict);
         return make_error(WEFT_ERR_REJECTED, "turned away process ", greeting.sender.pid, ": ",
-                          explain(verdict).message);
+                          explain(verdict, greeting.sender.uid).message);
     }
 
     const Address remote = greeting.hello.from;
@@ -226,6 +260,7 @@ void Link::read_in_turn(Connection &connection)
 
 void Link::establish(Connection &connection, Greeting greeting) noexcept
 {
+    lacking_since_.reset();
     if_memory_allows([&] { connection.establish(std::move(greeting)); }); // For its log line.
     if (connection.outcome)
         Connections::exclude(connection);

@@ -9,11 +9,23 @@
 
 namespace weft::shm {
 
-void RemoteBuffer::write(wire::Writer &out, Segments buffer)
+namespace {
+
+/// In a part's length.
+constexpr std::uint64_t pool_flag = std::uint64_t{1} << 63;
+
+} // namespace
+
+void RemoteBuffer::write(wire::Writer &out, Segments buffer, const SharedPool &own_pool)
 {
-    for (const weft_segment &segment : buffer)
-        out.put(std::uint64_t{reinterpret_cast<std::uintptr_t>(segment.base)},
-                std::uint64_t{segment.length});
+    for (const weft_segment &segment : buffer) {
+        const auto *start = static_cast<const std::byte *>(segment.base);
+        if (const std::optional<std::size_t> offset = own_pool.offset_of({start, segment.length}))
+            out.put(std::uint64_t{*offset}, segment.length | pool_flag);
+        else
+            out.put(std::uint64_t{reinterpret_cast<std::uintptr_t>(start)},
+                    std::uint64_t{segment.length});
+    }
 }
 
 std::optional<RemoteBuffer> RemoteBuffer::read(wire::Reader &in, std::size_t length)
@@ -21,13 +33,21 @@ std::optional<RemoteBuffer> RemoteBuffer::read(wire::Reader &in, std::size_t len
     RemoteBuffer buffer;
     std::size_t total = 0;
     while (!in.rest().empty() && buffer.count < buffer.parts.size()) {
-        const auto address = in.get<std::uint64_t>();
-        const auto size = in.get<std::uint64_t>();
-        if (address + size < address || __builtin_add_overflow(total, size, &total))
+        const auto start = in.get<std::uint64_t>();
+        const auto word = in.get<std::uint64_t>();
+        const std::uint64_t size = word & ~pool_flag;
+        if (start + size < start || __builtin_add_overflow(total, size, &total))
             return std::nullopt;
-        buffer.parts[buffer.count++] = {reinterpret_cast<void *>(address), size};
+        buffer.parts[buffer.count++] = {start, size, size != word, nullptr};
     }
     return in.ok() && in.rest().empty() && total >= length ? std::optional(buffer) : std::nullopt;
+}
+
+bool RemoteBuffer::is_in_pool() const
+{
+    return std::ranges::all_of(std::span(parts).first(count), [](const Part &part) {
+        return part.is_in_pool || part.length == 0;
+    });
 }
 
 void PeerMemory::probe(pid_t process, std::uint64_t address, std::uint64_t expected)
@@ -43,24 +63,19 @@ void PeerMemory::probe(pid_t process, std::uint64_t address, std::uint64_t expec
         process_vm_writev(process, &here, 1, &there, 1, 0) == sizeof found;
 }
 
-void PeerMemory::set_pool(Mapping pool, std::uint64_t address_there)
+bool PeerMemory::map(RemoteBuffer &buffer)
 {
-    pool_ = std::move(pool);
-    pool_address_ = address_there;
-}
-
-std::byte *PeerMemory::find_in_pool(Room remote) const
-{
-    const Room pool = pool_.bytes();
-    const std::uint64_t offset = reinterpret_cast<std::uintptr_t>(remote.data()) - pool_address_;
-    return offset < pool.size() && remote.size() <= pool.size() - offset ? &pool[offset] : nullptr;
-}
-
-bool PeerMemory::is_in_pool(const RemoteBuffer &buffer) const
-{
-    return std::ranges::all_of(buffer.segments(), [this](const weft_segment &part) {
-        return part.length == 0 || find_in_pool({static_cast<std::byte *>(part.base), part.length});
-    });
+    const auto find_all = [&] {
+        return std::ranges::all_of(
+            std::span(buffer.parts).first(buffer.count), [&](RemoteBuffer::Part &part) {
+                return !part.is_in_pool || (part.mapped = pool_.find(part.start, part.length));
+            });
+    };
+    // A later part may have moved the mapping, and so an earlier one.
+    if (!find_all() || (buffer.count > 1 && !find_all()))
+        return false;
+    pool_.pin();
+    return true;
 }
 
 // After an exit the pid may be reused, and after an exec the addresses.
@@ -87,17 +102,26 @@ bool PeerMemory::kernel_copy(Direction direction, Segments local, std::size_t of
 bool PeerMemory::copy(Direction direction, Segments local, const RemoteBuffer &remote,
                       std::size_t offset, std::size_t length)
 {
-    bool copied = true;
-    for_each_piece(remote.segments(), offset, length, [&](Room piece) {
-        if (std::byte *mapped = find_in_pool(piece); !mapped)
-            copied = copied && kernel_copy(direction, local, offset, piece);
-        else if (direction == Direction::read)
-            scatter(local, offset, {mapped, piece.size()});
-        else
-            gather({mapped, piece.size()}, local, offset);
-        offset += piece.size();
-    });
-    return copied;
+    std::size_t skipped = offset;
+    for (const RemoteBuffer::Part &part : std::span(remote.parts).first(remote.count)) {
+        const std::size_t start = std::min(skipped, part.length);
+        const std::size_t size = std::min(length, part.length - start);
+        skipped -= start;
+        if (size == 0)
+            continue;
+        if (!part.is_in_pool) {
+            if (!kernel_copy(direction, local, offset,
+                             {reinterpret_cast<std::byte *>(part.start + start), size}))
+                return false;
+        } else if (direction == Direction::read) {
+            scatter(local, offset, {part.mapped + start, size});
+        } else {
+            gather({part.mapped + start, size}, local, offset);
+        }
+        offset += size;
+        length -= size;
+    }
+    return true;
 }
 
 } // namespace weft::shm

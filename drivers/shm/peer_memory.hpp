@@ -4,6 +4,8 @@
 #pragma once
 
 #include "runtime/mapping.hpp"
+#include "runtime/peer_pool.hpp"
+#include "runtime/shared_pool.hpp"
 #include "wire/bytes.hpp"
 
 #include <sys/types.h>
@@ -14,16 +16,23 @@
 
 namespace weft::shm {
 
-/// A buffer in the peer's address space. Its pointers are never followed here.
+/// A buffer of the peer's.
 struct RemoteBuffer {
-    std::array<weft_segment, WEFT_MAX_SEGMENTS> parts{};
-    std::size_t count = 0;
+    struct Part {
+        std::uint64_t start; ///< In the peer's pool, or else in its address space.
+        std::uint64_t length;
+        bool is_in_pool;
+        std::byte *mapped; ///< Where a part of the pool lies here, after PeerMemory::map().
+    };
 
-    static void write(wire::Writer &out, Segments buffer);
+    static void write(wire::Writer &out, Segments buffer, const SharedPool &own_pool);
     /// Empty unless the rest of the input is a buffer of `length` bytes at least.
     static std::optional<RemoteBuffer> read(wire::Reader &in, std::size_t length);
 
-    Segments segments() const { return {parts.data(), count}; }
+    bool is_in_pool() const;
+
+    std::array<Part, WEFT_MAX_SEGMENTS> parts{};
+    std::size_t count = 0;
 };
 
 enum class Direction { read, write };
@@ -31,6 +40,8 @@ enum class Direction { read, write };
 /// Set up by the worker; after that any lcore may copy.
 class PeerMemory {
 public:
+    explicit PeerMemory(PeerPool &pool) : pool_(pool) {}
+
     /// Allows kernel copies in each direction that works, if `expected` is found at `address` in
     /// that process: so a pid that names another process here is never copied to.
     void probe(pid_t process, std::uint64_t address, std::uint64_t expected);
@@ -38,9 +49,9 @@ public:
     /// Both descriptors must outlive this. They show that the pid still names the peer.
     void watch(int socket, int process) { watched_ = {socket, process}; }
 
-    void set_pool(Mapping pool, std::uint64_t address_there);
-
-    bool is_in_pool(const RemoteBuffer &buffer) const;
+    /// False if a part that is in the pool cannot be mapped. If it is true, unmap() must follow.
+    bool map(RemoteBuffer &buffer);
+    void unmap() { pool_.unpin(); }
     bool allows(Direction direction) const { return allowed_[std::size_t(direction)]; }
 
     /// Copies the bytes [offset, offset + length) of one buffer to the same place in the other.
@@ -48,15 +59,13 @@ public:
               std::size_t length);
 
 private:
-    std::byte *find_in_pool(Room remote) const;
     bool kernel_copy(Direction direction, Segments local, std::size_t offset, Room remote);
     bool is_same_process() const;
 
     pid_t process_ = 0;
     std::array<int, 2> watched_{-1, -1};
     std::array<std::atomic<bool>, 2> allowed_{};
-    Mapping pool_;
-    std::uint64_t pool_address_ = 0;
+    PeerPool &pool_;
 };
 
 } // namespace weft::shm

@@ -2,11 +2,14 @@
 #include "shm/socket.hpp"
 
 #include "runtime/text.hpp"
+#include "runtime/valgrind.hpp"
 
 #include <poll.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 
 namespace weft::shm {
@@ -26,13 +29,11 @@ Descriptor open_at(const std::string &name, int (*attach)(int, const sockaddr *,
     sockaddr_un address{};
     address.sun_family = AF_UNIX;
     const std::size_t length = name.copy(address.sun_path + 1, sizeof address.sun_path - 1);
-    Descriptor made(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+    Descriptor made =
+        Descriptor::open(socket, AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (made && attach(made.get(), reinterpret_cast<const sockaddr *>(&address),
-                       static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + length)) != 0) {
-        const int code = errno;
-        made = {};
-        errno = code;
-    }
+                       static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + length)) != 0)
+        return {};
     return made;
 }
 
@@ -66,7 +67,11 @@ ucred credentials_of(const Descriptor &socket)
 
 Descriptor watch_process(pid_t process)
 {
-    return Descriptor(static_cast<int>(syscall(SYS_pidfd_open, process, 0)));
+    if (runs_under_valgrind()) { // It would complain of a call that it does not know.
+        errno = ENOSYS;
+        return {};
+    }
+    return Descriptor::open(syscall, SYS_pidfd_open, process, 0);
 }
 
 bool has_left(int socket, int process)
@@ -112,6 +117,7 @@ Result<Parcel> peek_parcel(const Descriptor &socket)
     message.msg_controllen = sizeof control;
 
     // A peer that left without reading ours causes one ECONNRESET, ahead of what it had sent.
+    const ForkBarrier barrier;
     ssize_t length = 0;
     while ((length = recvmsg(socket.get(), &message, MSG_PEEK | MSG_CMSG_CLOEXEC)) < 0)
         if (errno != ECONNRESET && errno != EINTR)
@@ -125,7 +131,9 @@ Result<Parcel> peek_parcel(const Descriptor &socket)
             parcel.descriptors.emplace_back(received);
         }
     }
-    if ((message.msg_flags & MSG_CTRUNC) != 0 && parcel.descriptors.size() < max_descriptors)
+    const bool is_cut =
+        (message.msg_flags & MSG_CTRUNC) != 0 && parcel.descriptors.size() < max_descriptors;
+    if (is_cut || !std::ranges::all_of(parcel.descriptors, &Descriptor::operator bool))
         return system_error("accept a local peer", EMFILE);
     return parcel;
 }

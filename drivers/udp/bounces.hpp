@@ -14,9 +14,17 @@ public:
     /// A call on the socket failed, which is how the kernel says that it has queued an error.
     void expect() { queued_ = true; }
     /// There is no way to `path` from here.
-    void add_unroutable(const reliable::Path &path) { unroutable_ = path; }
+    void add_unroutable(const reliable::Path &path)
+    {
+        refused_ = {.bytes = {}, .path = path, .kind = reliable::Arrival::Kind::host_unreachable};
+    }
+    /// This host's firewall has stopped a datagram to `path`.
+    void add_prohibited(const reliable::Path &path)
+    {
+        refused_ = {.bytes = {}, .path = path, .kind = reliable::Arrival::Kind::prohibited};
+    }
 
-    bool pending() const { return queued_ || unroutable_; }
+    bool pending() const { return queued_ || refused_; }
 
     /// Its bytes last until the next call.
     std::optional<reliable::Arrival> next(const Socket &socket);
@@ -25,7 +33,7 @@ private:
     std::optional<reliable::Arrival> read_queue(const Socket &socket);
 
     bool queued_ = false;
-    std::optional<reliable::Path> unroutable_;
+    std::optional<reliable::Arrival> refused_;
     std::array<std::byte, sizeof(wire::PacketHeader)> quote_{};
 };
 

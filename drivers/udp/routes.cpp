@@ -104,7 +104,8 @@ Result<std::size_t> route(const Ip &local, const Ip &remote)
 {
     if (!local.is_any() &&
         (local.is_v4() != remote.is_v4() || (local.is_loopback() && !is_local(remote))))
-        return make_error(WEFT_ERR_UNREACHABLE, "it listens on ", to_string(local),
+        return make_error(WEFT_ERR_UNREACHABLE, "this side listens on ",
+                          local.is_loopback() ? "the loopback address " : "", to_string(local),
                           ", which cannot reach ", to_string(remote), "; listen on 0.0.0.0");
 
     // Connecting a UDP socket only looks the route up.

@@ -61,6 +61,8 @@ std::size_t Sender::send(const reliable::Path &path, std::span<const Bytes> data
             continue;
         if (code == ENETUNREACH || code == EHOSTUNREACH || code == ENETDOWN)
             bounces_.add_unroutable(path);
+        else if (code == EPERM)
+            bounces_.add_prohibited(path);
         taken += failed.msg_iovlen;
     }
     return taken;

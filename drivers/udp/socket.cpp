@@ -14,7 +14,7 @@ namespace {
 
 Descriptor open_socket(int family)
 {
-    return Descriptor(socket(family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+    return Descriptor::open(socket, family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 }
 
 Error bind_error(const Ip &ip, std::uint16_t port, int code)

@@ -48,8 +48,20 @@ Status guarded(std::initializer_list<const void *> required, auto &&body) noexce
 
 [[gnu::noinline]] Status guarded_in_call(auto body, Worker &worker) noexcept
 {
-    const Call call(worker);
-    return guarded(body);
+    return guarded([&] {
+        const Call call(worker);
+        return body();
+    });
+}
+
+/// The body of a call that returns no status. In a forked child it gives `otherwise`.
+template <typename Value>
+Value unless_forked(Value otherwise, auto &&body) noexcept
+try {
+    return body();
+} catch (const UsedAfterFork &forked) {
+    refuse(forked);
+    return otherwise;
 }
 
 /// A post: guarded, and within a Call. A worker with one thread pays only a test for the latter,

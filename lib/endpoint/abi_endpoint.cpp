@@ -64,19 +64,24 @@ weft_status weft_worker_close(weft_worker *worker)
 
 size_t weft_worker_input(weft_worker *worker, rte_mbuf **packets, size_t count)
 {
-    Call call(unwrap(worker));
-    const std::size_t left = unwrap(worker).input({packets, count});
-    // Or two waiters would wake each other for ever, by feeding.
-    if (left == count)
-        call.wake_no_one();
-    return left;
+    return unless_forked(count, [&] {
+        Call call(unwrap(worker));
+        const std::size_t left = unwrap(worker).input({packets, count});
+        // Or two waiters would wake each other for ever, by feeding.
+        if (left == count)
+            call.wake_no_one();
+        return left;
+    });
 }
 
 void weft_worker_set_feeder(weft_worker *worker, weft_feeder *feeder, void *context)
 {
-    const Call call(unwrap(worker));
-    unwrap(worker).feeder = feeder;
-    unwrap(worker).feeder_context = context;
+    guarded([&] {
+        const Call call(unwrap(worker));
+        unwrap(worker).feeder = feeder;
+        unwrap(worker).feeder_context = context;
+        return WEFT_OK;
+    });
 }
 
 weft_status weft_cq_open(weft_worker *worker, weft_cq **cq)
@@ -108,8 +113,10 @@ size_t weft_poll(weft_cq *cq, weft_completion *completions, size_t capacity)
     CompletionQueue &queue = unwrap(cq);
     if (!queue.worker.gate.is_shared())
         return queue.poll({completions, capacity});
-    const Call call(queue.worker);
-    return queue.poll({completions, capacity});
+    return unless_forked(std::size_t{0}, [&] {
+        const Call call(queue.worker);
+        return queue.poll({completions, capacity});
+    });
 }
 
 weft_status weft_counter_open(weft_worker *worker, weft_counter **counter)
@@ -142,9 +149,11 @@ weft_status weft_counter_close(weft_counter *counter)
 
 weft_counts weft_counter_poll(weft_counter *counter)
 {
-    const Call call(unwrap(counter).worker);
-    unwrap(counter).worker.progress();
-    return unwrap(counter).counts;
+    return unless_forked(weft_counts{}, [&] {
+        const Call call(unwrap(counter).worker);
+        unwrap(counter).worker.progress();
+        return unwrap(counter).counts;
+    });
 }
 
 weft_status weft_endpoint_open(weft_runtime *runtime, const weft_endpoint_options *options,
@@ -219,8 +228,10 @@ weft_worker *weft_endpoint_worker(weft_endpoint *endpoint)
 
 weft_room weft_endpoint_room(weft_endpoint *endpoint, weft_peer peer)
 {
-    const Call call(unwrap(endpoint).worker);
-    return unwrap(endpoint).room(PeerId{peer});
+    return unless_forked(weft_room{}, [&] {
+        const Call call(unwrap(endpoint).worker);
+        return unwrap(endpoint).room(PeerId{peer});
+    });
 }
 
 weft_status weft_endpoint_path(weft_endpoint *endpoint, weft_peer peer, weft_path *path)

@@ -26,6 +26,9 @@ std::string outcome(const Runtime &runtime, const weft_completion &completion)
                "WEFT_WRITE to change";
     if (completion.status == WEFT_ERR_ALIGNMENT)
         return "the target address is not aligned for the type; align the region and the offset";
+    if (completion.status == WEFT_ERR_FENCE)
+        return "it was not started, because an operation before its fence failed; read that error, "
+               "and post both again";
     const Error failure = runtime.peers.last_failure(PeerId{completion.peer});
     const bool explains =
         failure.status == completion.status && failure.status != WEFT_ERR_CANCELED;
@@ -107,6 +110,8 @@ const char *weft_status_text(weft_status status)
         return "misaligned atomic";
     case WEFT_ERR_MISMATCH:
         return "the members disagree";
+    case WEFT_ERR_FENCE:
+        return "an operation before the fence failed";
     }
     return "unknown status";
 }

@@ -65,5 +65,7 @@ weft_status weft_mailbox_open(weft_cq *cq, size_t capacity, weft_mailbox **mailb
 
 weft_status weft_mailbox_post(weft_mailbox *mailbox, void *context, uint64_t data)
 {
-    return reinterpret_cast<Mailbox *>(mailbox)->post(context, data) ? WEFT_OK : WEFT_AGAIN;
+    return guarded([=] {
+        return reinterpret_cast<Mailbox *>(mailbox)->post(context, data) ? WEFT_OK : WEFT_AGAIN;
+    });
 }

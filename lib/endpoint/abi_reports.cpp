@@ -34,9 +34,7 @@ Result<> take_report(const Runtime &runtime, Worker *worker, int topic, weft_rep
     if (topic < WEFT_TOPIC_WORKERS || topic > WEFT_TOPIC_HOST)
         return make_error(WEFT_ERR_INVALID, "there is no topic ", topic,
                           "; telemetry.h lists them");
-    if (runtime.is_inherited())
-        return Error{WEFT_ERR_INVALID, "the workers are those of the process that forked this one; "
-                                       "ask for the report there"};
+    runtime.check_not_inherited();
     const auto chosen = static_cast<weft_topic>(topic);
     if (!worker || is_about_setup(chosen)) {
         *report = new OwnedReport(Listing::report(&runtime, chosen));

@@ -145,6 +145,7 @@ weft_status weft_runtime_close(weft_runtime *runtime)
 weft_status weft_buffer_alloc(weft_runtime *runtime, size_t length, void **buffer)
 {
     return guarded({runtime, buffer}, [&] {
+        unwrap(runtime).check_not_inherited();
         return hand_over(unwrap(runtime).shared_pool.allocate(length), buffer, std::identity());
     });
 }

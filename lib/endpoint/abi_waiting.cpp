@@ -26,20 +26,22 @@ weft_status weft_worker_arm(weft_worker *worker)
 
 size_t weft_wait(weft_cq *cq, weft_completion *completions, size_t capacity, int timeout_ms)
 {
-    CompletionQueue &queue = unwrap(cq);
-    const Call call(queue.worker);
-    std::size_t filled = 0;
-    const auto poll = [&] {
-        filled = queue.poll({completions, capacity});
-        return filled != 0 || (capacity == 0 && queue.has_unread());
-    };
-    if (poll() || timeout_ms == 0)
+    return unless_forked(std::size_t{0}, [&] {
+        CompletionQueue &queue = unwrap(cq);
+        const Call call(queue.worker);
+        std::size_t filled = 0;
+        const auto poll = [&] {
+            filled = queue.poll({completions, capacity});
+            return filled != 0 || (capacity == 0 && queue.has_unread());
+        };
+        if (poll() || timeout_ms == 0)
+            return filled;
+        const Instant deadline = timeout_ms < 0 ? Instant::max()
+                                                : queue.worker.runtime.clock->now() +
+                                                      std::chrono::milliseconds(timeout_ms);
+        ++queue.waiters;
+        queue.worker.wait_until(poll, deadline);
+        --queue.waiters;
         return filled;
-    const Instant deadline =
-        timeout_ms < 0 ? Instant::max()
-                       : queue.worker.runtime.clock->now() + std::chrono::milliseconds(timeout_ms);
-    ++queue.waiters;
-    queue.worker.wait_until(poll, deadline);
-    --queue.waiters;
-    return filled;
+    });
 }

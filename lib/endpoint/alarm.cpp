@@ -13,9 +13,10 @@ namespace weft::core {
 Result<Alarm> Alarm::open()
 {
     Alarm alarm;
-    alarm.epoll_ = Descriptor(epoll_create1(EPOLL_CLOEXEC));
+    alarm.epoll_ = Descriptor::open(epoll_create1, EPOLL_CLOEXEC);
     if (alarm.epoll_)
-        alarm.timer_ = Descriptor(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
+        alarm.timer_ =
+            Descriptor::open(timerfd_create, CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
     if (!alarm.timer_)
         return system_error("make a descriptor to sleep on", errno);
     if (const Result<> watched = alarm.watch(alarm.timer_.get()); !watched)

@@ -3,6 +3,7 @@
 
 #include "endpoint/mailbox.hpp"
 #include "endpoint/worker.hpp"
+#include "proto/receive.hpp"
 #include "proto/scope.hpp"
 
 #include <span>
@@ -21,8 +22,8 @@ public:
     ~CompletionQueue()
     {
         worker.all_queues.remove(*this);
-        for (proto::Operation &operation : completions.ready)
-            worker.engine.blocks.give_back(&operation);
+        for (weft_completion dropped; read({&dropped, 1}) != 0;) {
+        }
     }
 
     std::size_t poll(std::span<weft_completion> room)
@@ -36,11 +37,13 @@ public:
 
     std::size_t read(std::span<weft_completion> room)
     {
-        const std::size_t count = std::min(room.size(), completions.count);
-        for (weft_completion &completion : room.first(count)) {
-            proto::Operation *operation = completions.ready.pop_front();
-            completion = operation->result;
-            worker.engine.blocks.give_back(operation);
+        std::size_t count = 0;
+        for (; count < room.size() && !completions.ready.empty(); ++count) {
+            proto::Operation &operation = *completions.ready.pop_front();
+            room[count] = operation.result;
+            if ((operation.result.flags & WEFT_MULTI) != 0) [[unlikely]]
+                proto::on_slice_read(worker.engine, completions, operation);
+            worker.engine.blocks.give_back(&operation);
         }
         completions.count -= count;
         return count;

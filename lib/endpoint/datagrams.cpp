@@ -7,6 +7,12 @@
 
 namespace weft::core {
 
+static bool leads_to(link::DatagramPort &port, const Address &remote)
+{
+    const Result<std::size_t> routed = port.route(remote);
+    return routed || routed.error().status != WEFT_ERR_UNREACHABLE;
+}
+
 void Worker::deliver_datagrams(ContextId local, link::DatagramSink *sink) const
 {
     for (const std::unique_ptr<OpenLink> &open : links_)
@@ -18,6 +24,8 @@ Result<link::DatagramPort *> Worker::datagram_port(ContextId local, const Addres
 {
     if (runtime.peers.same(remote, address(local)))
         return nullptr;
+    if (const Result<> reachable = check_destination(remote); !reachable)
+        return reachable.error();
     for (const ConfiguredDevice &device : runtime.devices) {
         const Result<OpenLink *> open =
             link_of(device, {.host = {}, .ip = {}, .port = address_.port}, false);
@@ -27,7 +35,7 @@ Result<link::DatagramPort *> Worker::datagram_port(ContextId local, const Addres
             continue;
         link::Link &link = *(*open)->link;
         link::DatagramPort *port = link.datagrams();
-        if (port ? bool(port->route(remote)) : link.ip() || remote.host == runtime.host)
+        if (port ? leads_to(*port, remote) : link.ip() || remote.host == runtime.host)
             return port;
     }
     return nullptr; // Connecting says why no link leads there.

@@ -182,7 +182,9 @@ private:
     void refuse_shared_unexpected();
     /// A member's own queue closes with it, but the receiver's buffers must all be reported.
     void hand_back_receives();
-    bool has_sends_under_way();
+    /// To peers that have been silent for that long at least.
+    bool has_sends_under_way(Duration silence = {});
+    void linger();
     static bool has_unfinished_sends(const proto::Connection &connection)
     {
         return !connection.backlog.empty() || connection.has_outstanding();

@@ -56,14 +56,35 @@ void Endpoint::hand_back_receives()
     }
 }
 
-bool Endpoint::has_sends_under_way()
+bool Endpoint::has_sends_under_way(Duration silence)
 {
     for (const Connection &connection : connections_)
-        if (!connection.failed() && (has_unfinished_sends(connection) ||
-                                     proto::Engine::Transmitting::is_listed(connection) ||
-                                     !connection.channel->delivered()))
+        if (!connection.failed() && connection.channel->silent_for() >= silence &&
+            (has_unfinished_sends(connection) ||
+             proto::Engine::Transmitting::is_listed(connection) ||
+             !connection.channel->delivered()))
             return true;
     return false;
+}
+
+void Endpoint::linger()
+{
+    constexpr Duration noticeable_silence = std::chrono::seconds(1);
+    constexpr Duration longest_silence = std::chrono::seconds(25);
+    const auto until_sent = [this](Duration silence) {
+        return [this, silence] {
+            // This frees a peer that is closing too, and waits for us in its turn.
+            refuse_unexpected();
+            return !has_sends_under_way(silence);
+        };
+    };
+    if (worker.linger_until(until_sent({})) || worker.runtime.settings.linger ||
+        !worker.reads_its_links())
+        return;
+    // A peer that was silent has had no chance to take them.
+    if (has_sends_under_way(noticeable_silence) &&
+        worker.linger_until(until_sent(noticeable_silence), longest_silence))
+        worker.linger_until(until_sent({}));
 }
 
 Result<> Endpoint::close(std::uint32_t quiet)
@@ -82,16 +103,13 @@ Result<> Endpoint::close(std::uint32_t quiet)
     silenced = static_cast<std::uint8_t>(receiver == this ? quiet : quiet & ~WEFT_RECV);
     fail_posted(WEFT_ERR_CANCELED, PeerId::any);
     if (!std::exchange(closing, true)) {
-        // Refusing what arrives frees a peer that is closing too, and waits for us in its turn.
-        worker.linger_until([this] {
-            refuse_unexpected();
-            return !has_sends_under_way();
-        });
+        const Instant began = worker.runtime.clock->now();
+        linger();
         stop_listening();
-        const Error closed = make_error(
-            WEFT_ERR_CANCELED, "this side closed, having waited for ",
-            to_string(worker.runtime.settings.linger),
-            " at most; wait for sends to complete, or raise --vdev=weft_engine0,linger=TIME");
+        const Error closed =
+            make_error(WEFT_ERR_CANCELED, "this side closed, having waited for ",
+                       to_string(worker.runtime.clock->now() - began),
+                       "; wait for sends to complete, or raise --vdev=weft_engine0,linger=TIME");
         for (Connection &connection : connections_)
             proto::fail(connection, closed);
     }
@@ -99,7 +117,7 @@ Result<> Endpoint::close(std::uint32_t quiet)
     Duration patience{};
     for (const Connection &connection : connections_)
         if (connection.channel && connection.channel->reaches_regions)
-            patience = worker.runtime.settings.peer_timeout;
+            patience = std::chrono::seconds(5);
     const auto has_ended = [this] {
         refuse_unexpected();
         return connections_.empty();

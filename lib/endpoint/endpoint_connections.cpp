@@ -3,6 +3,7 @@
 #include "endpoint/endpoint.hpp"
 #include "endpoint/last_error.hpp"
 #include "endpoint/observer.hpp"
+#include "link/silence.hpp"
 #include "proto/failure.hpp"
 #include "runtime/log.hpp"
 #include "runtime/unwinding.hpp"
@@ -51,7 +52,8 @@ Status Endpoint::adopt(PeerId peer, auto &&open)
         connections_.insert_after(route.connection, *connection);
     } else {
         connections_.push_back(*connection);
-        route = {&worker.runtime.peers.usable(peer), connection, 0, route.reported};
+        route = {&worker.runtime.peers.usable(peer), connection, 0, route.reported,
+                 route.has_failures};
     }
     if (!restriction_)
         bar(peer);
@@ -143,7 +145,7 @@ void Endpoint::disconnected(Connection &connection, const Error &error)
     // Failing to reach a peer that is known to be gone is no news.
     const bool known = route.reported == connection.peer && error.status == WEFT_ERR_UNREACHABLE;
     connection.owes_event = peer_events_ && !closing && !known && restriction_;
-    route = {.reported = connection.peer};
+    route = {.reported = connection.peer, .has_failures = route.has_failures};
     for (const std::unique_ptr<Layer> &each : layers_)
         if (each) // Otherwise it finds out when it next needs the peer.
             if_memory_allows([&] { each->peer_failed(connection.peer, error); });
@@ -197,6 +199,13 @@ void Endpoint::review(Connection &connection, Instant now) const
     if (const std::uint64_t sum = operations_so_far(connection);
         std::exchange(connection.traffic_at_review, sum) != sum)
         connection.active_at = now;
+    const bool is_silent = connection.channel->silent_for() >= link::notable_silence;
+    if (is_silent && !connection.is_silent)
+        log.warning(name_of(connection.peer), " has been silent for ",
+                    to_string(link::notable_silence),
+                    ": it is stopped, computing or cut off; Weft goes on waiting, which "
+                    "--vdev=weft_engine0,peer_timeout=TIME would bound");
+    connection.is_silent = is_silent;
     const bool peeked = std::exchange(connection.peeked, false);
     connection.channel->awaited =
         std::exchange(connection.held_back, false) || peeked || has_unfinished_sends(connection) ||

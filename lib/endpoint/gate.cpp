@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "endpoint/gate.hpp"
 
+#include "runtime/unwinding.hpp"
+
 #include <linux/membarrier.h>
 #include <sys/syscall.h>
 
@@ -34,6 +36,8 @@ bool Gate::can_be_asymmetric()
 
 void Gate::enter_slowly()
 {
+    if (is_locked_out_)
+        throw UsedAfterFork();
     if (!mutex_.try_lock()) {
         ++queued_;
         mutex_.lock();

@@ -21,6 +21,10 @@ public:
     void share() { is_shared_ = true; }
     void make_mutex() { shut_ = is_mutex_ = true; }
 
+    /// In a forked child: enter() throws UsedAfterFork from now on. Posts and polls ask is_shared()
+    /// in any case, so they need no test of their own.
+    void lock_out() { shut_ = is_shared_ = is_locked_out_ = true; }
+
     bool is_shared() const { return is_shared_; }
     bool is_mutex() const { return is_mutex_; }
 
@@ -67,6 +71,7 @@ private:
     std::atomic<bool> shut_ = false;
     bool is_shared_ = false;
     bool is_mutex_ = false;
+    bool is_locked_out_ = false;
     std::mutex mutex_;
     std::atomic<unsigned> queued_ = 0;   ///< Users that have found it locked,
     std::atomic<unsigned> admitted_ = 0; ///< and those of them that have got it since.

@@ -2,11 +2,12 @@
 #include "endpoint/helper.hpp"
 
 #include "endpoint/worker.hpp"
+#include "runtime/limits.hpp"
+#include "runtime/signals.hpp"
 #include "runtime/text.hpp"
 
 #include <pthread.h>
 
-#include <csignal>
 #include <cstdlib>
 
 namespace weft::core {
@@ -29,20 +30,6 @@ List<Helper, Helper> running;
 std::atomic<pid_t> running_in;
 thread_local bool thread_is_helper = false;
 
-class BlockedSignals {
-public:
-    BlockedSignals()
-    {
-        sigset_t all;
-        sigfillset(&all);
-        pthread_sigmask(SIG_SETMASK, &all, &before_);
-    }
-    ~BlockedSignals() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
-private:
-    sigset_t before_{};
-};
-
 } // namespace
 
 Result<std::unique_ptr<Helper>> Helper::start(Worker &worker)
@@ -58,10 +45,8 @@ Result<std::unique_ptr<Helper>> Helper::start(Worker &worker)
     try {
         const BlockedSignals inherited;
         helper->thread_ = std::thread(&Helper::run, helper.get());
-    } catch (const std::system_error &refusal) {
-        return make_error(WEFT_ERR_RESOURCE, "cannot start the thread for WEFT_BACKGROUND (",
-                          refusal.code().message(),
-                          "); free some memory, or raise ulimit -u or the cgroup's pids.max");
+    } catch (const std::system_error &) {
+        return no_thread("start the thread for WEFT_BACKGROUND");
     }
     pthread_setname_np(helper->thread_.native_handle(), "weft-helper");
     pthread_setaffinity_np(helper->thread_.native_handle(), sizeof allowed_cores, &allowed_cores);

@@ -28,9 +28,14 @@ inline constinit thread_local LastError last_error;
     return error.status;
 }
 
-[[gnu::cold]] inline Status refuse(const std::exception &shortage)
+[[gnu::cold]] inline Status refuse(const std::exception &thrown)
 {
-    last_error.set(dynamic_cast<const OutOfDescriptors *>(&shortage)
+    if (dynamic_cast<const UsedAfterFork *>(&thrown)) {
+        last_error.set("this process is a forked child, and what its parent opened stays the "
+                       "parent's; fork before starting Weft, or exec");
+        return WEFT_ERR_INVALID;
+    }
+    last_error.set(dynamic_cast<const OutOfDescriptors *>(&thrown)
                        ? "out of descriptors; raise the descriptor limit with `ulimit -n`"
                        : no_memory);
     return WEFT_ERR_RESOURCE;

@@ -2,6 +2,7 @@
 #include "endpoint/mailbox.hpp"
 
 #include "runtime/text.hpp"
+#include "runtime/unwinding.hpp"
 
 #include <array>
 #include <bit>
@@ -31,6 +32,8 @@ Mailbox::~Mailbox()
 
 bool Mailbox::post(void *context, std::uint64_t data)
 {
+    if (waker_.is_inherited()) [[unlikely]]
+        throw UsedAfterFork();
     ++posters_;
     const bool had_room = letters_.push({context, data});
     if (had_room)

@@ -4,6 +4,7 @@
 
 #include "endpoint/endpoint.hpp"
 #include "endpoint/last_error.hpp"
+#include "proto/fence.hpp"
 #include "proto/send.hpp"
 #include "runtime/flags.hpp"
 
@@ -77,7 +78,8 @@ Endpoint::Posted Endpoint::post_outgoing(PeerId peer, Segments segments, std::ui
     Status status = WEFT_ERR_RESOURCE;
     if (engine.assign(operation->buffer, segments)) {
         operation->quiet = (flags & WEFT_QUIET) != 0;
-        operation->fenced = (flags & WEFT_FENCE) != 0;
+        if ((flags & WEFT_FENCE) != 0)
+            proto::raise_fence(connection, *operation);
         describe(*operation);
         status = proto::enqueue(connection, *operation, (flags & WEFT_INJECT) != 0);
     }

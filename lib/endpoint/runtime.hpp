@@ -7,6 +7,7 @@
 #include "endpoint/listing.hpp"
 #include "endpoint/peer_table.hpp"
 #include "runtime/shared_pool.hpp"
+#include "runtime/unwinding.hpp"
 
 #include <unistd.h>
 
@@ -23,6 +24,11 @@ struct Runtime {
 
     /// In a forked child all of it is the parent's: closing must leave it alone.
     bool is_inherited() const { return getpid() != process; }
+    void check_not_inherited() const
+    {
+        if (is_inherited())
+            throw UsedAfterFork();
+    }
 
     const pid_t process = getpid();
     const HostId host = HostId::current();

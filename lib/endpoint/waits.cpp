@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "endpoint/waits.hpp"
 
+#include "link/silence.hpp"
 #include "proto/access.hpp"
 #include "runtime/text.hpp"
 
@@ -163,6 +164,11 @@ void Waits::add(proto::Connection &connection, Instant now)
 {
     const std::size_t first = rows_.size();
     if (!connection.failed()) {
+        if (const Duration silence = connection.channel->silent_for();
+            silence >= link::notable_silence)
+            add_row("silent peer", {},
+                    {"the peer to poll again, or the network to come back", "peer_timeout"})
+                .milliseconds("silent_ms", silence);
         add_outgoing(connection);
         add_incoming(connection);
     } else if (connection.channel) {
@@ -304,13 +310,17 @@ void Waits::add(Endpoint &endpoint)
     if (scope.closing)
         add_row("closing", {},
                 {"accepted sends to arrive, and copies to end",
-                 concat("linger=", to_string(endpoint.worker.runtime.settings.linger))});
+                 concat("linger=", to_string(endpoint.worker.runtime.settings.linger_time()))});
 }
 
 void Waits::add(const proto::Engine &engine)
 {
     if (engine.copy_room < wire::cost_in_bytes(WEFT_MAX_INJECT) - wire::cost_in_bytes(0))
         add_row("new injects", {}, {"queued injects to leave", "budget"});
+    if (engine.headroom.is_lacking)
+        add_row("the peers' sends", {},
+                {"the application to receive unexpected messages, or to free memory",
+                 engine.shortage().message});
     if (engine.rendezvous.full())
         add_row("new copies", {},
                 {"earlier ones to end",

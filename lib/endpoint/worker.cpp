@@ -46,6 +46,11 @@ inline bool Worker::receive(OpenLink &open)
     for (const std::unique_ptr<OpenLink> &open : links_) {
         events += open->unmatched.size();
         open->unmatched = proto::dispatch(open->unmatched, proto::OnShortage::keep);
+        // What is left waits for memory, and must not outlive its channel.
+        const auto gone = std::ranges::remove_if(open->unmatched, [](const link::Packet &packet) {
+            return proto::Connection::of(*packet.channel).failed();
+        });
+        open->unmatched = {open->unmatched.begin(), gone.begin()};
     }
     proto::finish_reassembly(engine);
 }
@@ -98,7 +103,8 @@ std::size_t Worker::input(std::span<rte_mbuf *> packets)
     if (observer)
         review_.tick(*this, now);
     for (const std::unique_ptr<OpenLink> &open : links_)
-        open->link->tick(now);
+        if (open->unmatched.empty())
+            open->link->tick(now);
     proto::revisit_refusals(engine);
     courtesy_.tick();
     if (observer)

@@ -48,7 +48,7 @@ struct OpenChannel {
     const char *why = "";
 };
 
-class Worker {
+class Worker : public ListNode<Worker> {
 public:
     /// `listen` is `HOST:PORT`, or null.
     static Result<std::unique_ptr<Worker>> open(Runtime &runtime, const char *listen);
@@ -103,7 +103,8 @@ public:
         };
         Backoff naps; // Not all that closing waits for wakes a sleeper.
         if (done() ||
-            wait_until(poll, runtime.clock->now() + std::max(runtime.settings.linger, at_least),
+            wait_until(poll,
+                       runtime.clock->now() + std::max(runtime.settings.linger_time(), at_least),
                        &naps))
             return true;
         // Some steps take a few polls, however little time a busy host has left us for them.
@@ -113,6 +114,8 @@ public:
         return false;
     }
 
+    /// False if packets come only through input(), and there is no feeder to call that.
+    bool reads_its_links() const;
     /// For a user's own sleep. It is made on first use: being watched slows a socket.
     Result<int> descriptor();
     /// False if the user has to poll first.
@@ -180,6 +183,8 @@ private:
            proto::Stage<proto::RendezvousJob> rendezvous);
 
     Result<> bind(Address wanted, bool chosen_by_user);
+    /// Refuses an address that would lead to the wrong host.
+    Result<> check_destination(const Address &remote) const;
     Result<> open_links(const Address &wanted, bool other_hosts);
     Result<OpenLink *> open_link(const ConfiguredDevice &device, const Address &at, bool listens);
     /// Opens it if need be. Null if the worker has passed it over, or has another in its place.
@@ -188,7 +193,9 @@ private:
     /// Whether anything came.
     bool receive(OpenLink &open);
     bool receive_beside_stage();
-    /// A tick, or the end of a channel, takes the links' packets away.
+    /// A tick, or the end of a channel, takes the links' packets away. A link whose packets wait
+    /// for
+    /// memory keeps them, and gets no tick.
     void finish_bursts();
     void look_at_clock();
     /// Arms the links after a poll, and returns when the next one is due if they stay quiet.
@@ -228,7 +235,7 @@ public:
 };
 
 /// Each call of the ABI holds one while it uses a worker, or anything that was opened on it; the
-/// data path only if the gate is shared. They do not nest, and a forked child must not take one.
+/// data path only if the gate is shared. They do not nest. In a forked child, taking one throws.
 class Call {
 public:
     explicit Call(Worker &worker) : worker_(worker) { worker.gate.enter(); }

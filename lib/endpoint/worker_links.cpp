@@ -10,6 +10,8 @@
 #include "runtime/random.hpp"
 #include "runtime/unwinding.hpp"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <limits>
 
@@ -18,9 +20,28 @@ namespace {
 
 const Log worker_log("worker");
 
+/// Guarded by a ForkBarrier. Never destroyed: a worker may be a static object.
+List<Worker, Worker> &all_workers()
+{
+    static auto *const workers = new List<Worker, Worker>;
+    return *workers;
+}
+
+[[maybe_unused]] const int locks_children_out = pthread_atfork(nullptr, nullptr, [] {
+    for (Worker &worker : all_workers())
+        worker.gate.lock_out();
+});
+
 void add_reason(std::string &reasons, std::string_view driver, std::string_view why)
 {
     reasons += concat(reasons.empty() ? "" : "; ", driver, ": ", why);
+}
+
+/// Debian gives a host's own name to 127.0.1.1.
+bool hides_loopback(std::string_view listen)
+{
+    const auto has = [&](std::string_view part) { return listen.find(part) != listen.npos; };
+    return !listen.starts_with("127.") && !has("[") && !has("localhost") && !has("loopback");
 }
 
 std::uint16_t random_port()
@@ -40,6 +61,8 @@ Worker::Worker(Runtime &owner, Placement placement, proto::Stage<proto::Reassemb
 {
     Devargs none;
     loopback_.device = link::loopback.configure(none);
+    const ForkBarrier barrier;
+    all_workers().push_back(*this);
     ++runtime.workers;
 }
 
@@ -52,6 +75,8 @@ Worker::~Worker()
     });
     observer.reset();
     links_.clear();
+    const ForkBarrier barrier;
+    all_workers().remove(*this);
     --runtime.workers;
 }
 
@@ -61,6 +86,10 @@ Result<Address> Worker::read_listen(const char *listen)
     if (listen && wanted && wanted->context != ContextId{})
         return make_error(WEFT_ERR_INVALID, "cannot listen on ", quote(listen),
                           ": endpoints get their numbers as they open; leave out the slash");
+    if (listen && wanted && wanted->ip.is_loopback() && hides_loopback(listen))
+        worker_log.warning("other hosts cannot reach ", quote(listen),
+                           ": on this host that name is the loopback address ",
+                           to_string(wanted->ip), "; listen on 0.0.0.0, or mend /etc/hosts");
     return wanted;
 }
 
@@ -73,6 +102,7 @@ Result<std::unique_ptr<Worker>> Worker::open(Runtime &runtime, const char *liste
 Result<std::unique_ptr<Worker>> Worker::open(Runtime &runtime, const Address &wanted,
                                              bool chosen_by_user, std::span<const int> launch_nodes)
 {
+    runtime.check_not_inherited();
     const Placement placement = Placement::here(runtime.settings.hugepages);
     auto reassembly = proto::Stage<proto::ReassemblyJob>::create(placement);
     auto rendezvous = proto::Stage<proto::RendezvousJob>::create(placement);
@@ -174,6 +204,7 @@ Result<OpenLink *> Worker::open_link(const ConfiguredDevice &device, const Addre
                     .launch_nodes = launch_nodes_,
                     .carrier = device.carrier ? device.carrier->device.get() : nullptr,
                     .falls_back = !device.base()->only_carries});
+    const StandardStreamGuard guard; // For the descriptors of DPDK's drivers, and of rdma-core.
     Result<std::unique_ptr<link::Link>> link = device.device->open(setup);
     if (!link)
         return link.error();
@@ -199,8 +230,20 @@ Result<OpenLink *> Worker::link_of(const ConfiguredDevice &device, const Address
     return nullptr;
 }
 
+Result<> Worker::check_destination(const Address &remote) const
+{
+    if (remote.ip.is_loopback() && remote.host.known() && remote.host != runtime.host)
+        return make_error(
+            WEFT_ERR_UNREACHABLE, to_string(remote),
+            " is a loopback address on another host or in another network namespace; have that "
+            "side listen on 0.0.0.0, or on an address that this one can reach");
+    return {};
+}
+
 Result<OpenChannel> Worker::connect(ContextId local, const Address &remote)
 {
+    if (const Result<> reachable = check_destination(remote); !reachable)
+        return reachable.error();
     const bool to_self = runtime.peers.same(remote, address(local));
     std::string reasons;
     std::string refusals; // Those of them that are about this peer.
@@ -277,15 +320,15 @@ Result<ContextId> Worker::attach(Endpoint &endpoint, std::optional<std::uint32_t
         return make_error(WEFT_ERR_ADDRESS_IN_USE, "another endpoint has the address ",
                           to_string(address(context)), "; close that, or choose another number");
 
-    auto next = links_.begin();
+    auto open = links_.begin();
     Undo stop([&] {
-        for (const std::unique_ptr<OpenLink> &earlier : std::span(links_.begin(), next))
+        for (const std::unique_ptr<OpenLink> &earlier : std::span(links_.begin(), open))
             if (earlier->listens)
                 earlier->link->stop_listening(context);
     });
-    for (; next != links_.end(); ++next)
+    for (; open != links_.end(); ++open)
         if (const Result<> listening =
-                (*next)->listens ? (*next)->link->listen(context) : Result<>();
+                (*open)->listens ? (*open)->link->listen(context) : Result<>();
             !listening)
             return listening.error();
     endpoints_[context] = &endpoint;

@@ -33,7 +33,7 @@ Result<> Worker::share(std::uint64_t flags)
     if (Result<> valid = check_flags(flags, sharing_flags, "a worker"); !valid)
         return valid;
     const bool background = (flags & WEFT_BACKGROUND) != 0;
-    if (background && std::ranges::any_of(links_, [](auto &open) { return open->link->is_fed(); }))
+    if (background && !reads_its_links())
         return Error{WEFT_ERR_INVALID, "WEFT_BACKGROUND cannot read a port that the application "
                                        "runs; leave it out, or leave out attached=1"};
     if (flags != 0)
@@ -52,6 +52,11 @@ Result<> Worker::share(std::uint64_t flags)
         return started.error();
     helper_ = std::move(*started);
     return {};
+}
+
+bool Worker::reads_its_links() const
+{
+    return feeder || std::ranges::none_of(links_, [](auto &open) { return open->link->is_fed(); });
 }
 
 std::uint64_t Worker::news()

@@ -140,7 +140,7 @@ public:
     virtual Exposure *expose(Room /*memory*/, std::uint32_t /*rights*/) { return nullptr; }
 
     /// Starts a copy at `offset` in a region that the peer exposed; flush() puts it on its way. If
-    /// it fails and the channel does not, the region had been closed.
+    /// it fails and the channel does not, the region had been closed, or the fabric was cut.
     virtual Read access(Bytes /*description*/, std::uint64_t /*offset*/, Segments /*local*/,
                         Direction)
     {

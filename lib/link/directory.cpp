@@ -5,7 +5,7 @@ namespace weft::link {
 
 Result<> Directory::share()
 {
-    if (listings_ || pool_.bytes().empty())
+    if (listings_ || !pool_.file())
         return {};
     Result<Descriptor> file = create_memory_file("weft-regions", sizeof(Listings));
     if (!file)
@@ -36,12 +36,13 @@ bool Directory::is_crowded_out(std::uint64_t key, Bytes memory) const
 
 Directory::Place Directory::list(std::uint64_t key, Bytes memory, const Bounds &bounds)
 {
-    const Place place = listings_ && pool_.holds(memory) ? free_place(key) : Place();
-    if (!place)
+    const std::optional<std::size_t> offset = pool_.offset_of(memory);
+    const Place place = listings_ ? free_place(key) : Place();
+    if (!offset || !place)
         return {};
     taken_[*place] = true;
     Listings::Entry &entry = listings_->entries[*place];
-    entry.pool_offset = static_cast<std::uint64_t>(memory.data() - pool_.bytes().data());
+    entry.pool_offset = *offset;
     entry.bounds = bounds;
     // Pairs with the second load of it in Window::enter().
     entry.name.store(Listings::name_of(key), std::memory_order_release);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "runtime/list.hpp"
+#include "runtime/peer_pool.hpp"
 #include "runtime/shared_pool.hpp"
 
 #include <array>
@@ -82,9 +83,9 @@ struct Window : ListNode<Window> {
             const Bounds bounds = entry->bounds;
             start += offset - bounds.base;
             asm("" : "+r"(start)); // The value that is checked is the one that is used.
-            if (bounds.allows(rights) && bounds.holds(offset, length) && start <= pool.size() &&
-                length <= pool.size() - start) [[likely]]
-                return {pool.data() + start, bounds.serial};
+            if (bounds.allows(rights) && bounds.holds(offset, length)) [[likely]]
+                if (std::byte *bytes = pool.find(start, length)) [[likely]]
+                    return {bytes, bounds.serial};
         }
         leave();
         return {};
@@ -108,8 +109,8 @@ struct Window : ListNode<Window> {
         return name != 0 && (!key || name == Listings::name_of(*key));
     }
 
-    const Listings *listings = nullptr;                   ///< The peer's.
-    Room pool;                                            ///< The peer's.
+    const Listings *listings = nullptr; ///< The peer's.
+    mutable PeerPool pool;
     const std::atomic<std::uint32_t> *admitted = nullptr; ///< The peer is watching `visiting`.
     std::atomic<std::uint64_t> *visiting = nullptr;
     const std::atomic<std::uint64_t> *visitor = nullptr; ///< The peer's, until it has left.

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Telling a dead peer by its silence, in the same way on every link.
+// Timing a peer's silence, in the same way on every link.
 #pragma once
 
 #include "runtime/settings.hpp"
@@ -11,9 +11,9 @@ namespace weft::link {
 class SilenceTimer {
 public:
     SilenceTimer(const Settings &settings, Instant now)
-        : interval_(
-              std::clamp<Duration>(std::min(settings.peer_timeout, settings.connect_timeout) / 20,
-                                   std::chrono::milliseconds(1), std::chrono::milliseconds(100))),
+        : interval_(std::clamp<Duration>(
+              std::min(settings.network_timeout(), settings.connect_timeout) / 20,
+              std::chrono::milliseconds(1), std::chrono::milliseconds(100))),
           checked_at_(now)
     {
     }
@@ -34,6 +34,9 @@ private:
     Instant checked_at_;
 };
 
+/// After this much silence, a warning and the report of waits name the peer.
+inline constexpr Duration notable_silence = std::chrono::seconds(5);
+
 /// One peer's.
 class Silence {
 public:
@@ -41,17 +44,18 @@ public:
 
     /// It was heard from, or nothing is expected of it.
     void reset() { lasted_.reset(); }
-    void report(Readings &row) const
-    {
-        row.milliseconds("silent_ms", lasted_.value_or(Duration{}));
-    }
+    Duration lasted() const { return lasted_.value_or(Duration{}); }
+    void report(Readings &row) const { row.milliseconds("silent_ms", lasted()); }
 
     Verdict extend(Duration polled, Duration timeout)
     {
+        // A probe draws the evidence of a death, so it does not wait for a long timeout.
+        constexpr Duration latest_first_probe = std::chrono::milliseconds(400);
         lasted_ = lasted_ ? *lasted_ + polled : Duration{};
         if (*lasted_ >= timeout)
             return Verdict::death;
-        return *lasted_ >= timeout / 10 ? Verdict::probe : Verdict::patience;
+        return *lasted_ >= std::min(timeout / 10, latest_first_probe) ? Verdict::probe
+                                                                      : Verdict::patience;
     }
 
 private:
@@ -59,10 +63,9 @@ private:
 };
 
 /// `state` guesses at the peer's, such as "stopped or not polling".
-inline Error fell_silent(const Settings &settings, std::string_view state)
+inline Error fell_silent(Duration timeout, std::string_view state)
 {
-    return make_error(WEFT_ERR_PEER_GONE, "silent for ", to_string(settings.peer_timeout),
-                      ": it is ", state,
+    return make_error(WEFT_ERR_PEER_GONE, "silent for ", to_string(timeout), ": it is ", state,
                       "; if it is only slow, raise peer_timeout in --vdev=weft_engine0");
 }
 

@@ -2,6 +2,7 @@
 // What a sleeping thread is woken by, and for how long it sleeps.
 #pragma once
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -9,6 +10,8 @@
 
 #include <algorithm>
 #include <chrono>
+#include <csignal>
+#include <optional>
 #include <span>
 #include <system_error>
 
@@ -19,7 +22,11 @@ class File {
 public:
     explicit File(int descriptor) : descriptor_(descriptor)
     {
-        if (descriptor < 0)
+        if (descriptor >= 0 && descriptor <= STDERR_FILENO) { // The program may still print there.
+            descriptor_ = fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+            close(descriptor);
+        }
+        if (descriptor_ < 0)
             throw std::system_error(errno, std::generic_category());
     }
     File(const File &) = delete;
@@ -56,6 +63,8 @@ struct Watcher : File {
     }
 };
 
+/// The end of a blocking call. From its first sleep on, signals are let in only while it sleeps, so
+/// that none can come between two sleeps and be missed.
 class Deadline {
 public:
     /// A negative timeout never ends.
@@ -64,20 +73,44 @@ public:
     {
     }
 
+    Deadline(const Deadline &) = delete;
+    Deadline &operator=(const Deadline &) = delete;
+    ~Deadline()
+    {
+        if (callers_mask_)
+            pthread_sigmask(SIG_SETMASK, &*callers_mask_, nullptr);
+    }
+
     bool has_passed() const { return !endless_ && Clock::now() >= end_; }
 
     /// Until one of them is readable. False if a signal came instead.
-    bool sleep_on(std::span<pollfd> descriptors) const
+    bool sleep_on(std::span<pollfd> descriptors)
     {
-        const auto left = std::chrono::ceil<std::chrono::milliseconds>(end_ - Clock::now()).count();
-        const int timeout = endless_ ? -1 : std::max(static_cast<int>(left), 0);
-        return poll(descriptors.data(), descriptors.size(), timeout) >= 0;
+        const std::chrono::nanoseconds left = std::max(end_ - Clock::now(), Clock::duration{});
+        const timespec timeout{left.count() / std::nano::den, left.count() % std::nano::den};
+        // With a descriptor ready, the kernel would leave a signal pending.
+        return !was_signalled() && ppoll(descriptors.data(), descriptors.size(),
+                                         endless_ ? nullptr : &timeout, &*callers_mask_) >= 0;
+    }
+
+    /// Runs the handlers of the signals that have come.
+    bool was_signalled()
+    {
+        if (!callers_mask_) {
+            sigset_t all;
+            sigfillset(&all);
+            pthread_sigmask(SIG_BLOCK, &all, &callers_mask_.emplace());
+            return false;
+        }
+        const timespec no_wait{};
+        return ppoll(nullptr, 0, &no_wait, &*callers_mask_) < 0;
     }
 
 private:
     using Clock = std::chrono::steady_clock;
     bool endless_;
     Clock::time_point end_;
+    std::optional<sigset_t> callers_mask_;
 };
 
 } // namespace weft::ofi

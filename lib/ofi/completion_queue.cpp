@@ -84,9 +84,10 @@ ssize_t wait_and_read_from(fid_cq *handle, void *entries, std::size_t count, fi_
         return -FI_EINVAL;
     ++queue.blocked;
     const ssize_t outcome = guarded([&] {
-        for (const Deadline deadline(timeout);;) {
+        for (Deadline deadline(timeout);;) {
             const ssize_t result = fi_cq_readfrom(handle, entries, count, sources);
-            if (result != -FI_EAGAIN || queue.take_signal() || !queue.wait_object.wait(deadline))
+            if (result != -FI_EAGAIN || queue.take_signal() ||
+                queue.wait_object.wait(deadline) != 0)
                 return result;
         }
     });
@@ -226,9 +227,10 @@ template <typename Entry>
     if (count == 0)
         return entries.empty() ? look_at_oldest() : -FI_EAGAIN;
     for (std::size_t at = 0; at < count; ++at) {
-        if (done[at].status != WEFT_OK) [[unlikely]] {
+        if (done[at].status != WEFT_OK || (done[at].flags & WEFT_RELEASED) != 0) [[unlikely]] {
             held.append({done + at, count - at});
-            return at == 0 ? -FI_EAVAIL : static_cast<ssize_t>(at);
+            const ssize_t more = read_held(entries.subspan(at), sources ? sources + at : nullptr);
+            return at == 0 ? more : static_cast<ssize_t>(at) + std::max<ssize_t>(more, 0);
         }
         describe(entries[at], done[at]);
         if (sources)
@@ -241,10 +243,13 @@ template <typename Entry>
 ssize_t CompletionQueue::read_held(std::span<Entry> entries, fi_addr_t *sources)
 {
     weft_poll(queue, nullptr, 0);
+    if (!pass_on_early_releases())
+        return -FI_EAGAIN;
     if (held.front().status != WEFT_OK)
         return -FI_EAVAIL;
     std::size_t count = 0;
-    for (; count < entries.size() && !held.empty() && held.front().status == WEFT_OK; ++count) {
+    for (; count < entries.size() && pass_on_early_releases() && held.front().status == WEFT_OK;
+         ++count) {
         describe(entries[count], held.front());
         if (sources)
             sources[count] = source_of(held.front());
@@ -257,14 +262,21 @@ ssize_t CompletionQueue::read_error(fi_cq_err_entry &entry)
 {
     if (held.empty())
         collect();
-    if (held.empty() || held.front().status == WEFT_OK)
+    if (!pass_on_early_releases() || held.front().status == WEFT_OK)
         return -FI_EAGAIN;
     const weft_completion &failed = held.front();
+    if (!failed.context && runs_under_open_mpi()) {
+        // It would follow the null context of a failed inject. This makes it end the job instead.
+        const int error = error_number(failed.status);
+        report_failure(failed.status, weft_explain(domain->runtime, &failed));
+        held.pop_front();
+        return -error;
+    }
     describe(entry, failed);
     entry.olen = failed.lost;
     entry.err = error_number(failed.status);
     entry.prov_errno = -failed.status;
-    if (entry.err == FI_ENOMSG || entry.err == FI_ECANCELED) {
+    if (failed.status == WEFT_ERR_NOT_FOUND || failed.status == WEFT_ERR_CANCELED) {
         // These are everyday answers, and some read them into an entry that they have not cleared.
         entry.err_data = nullptr;
         entry.err_data_size = 0;
@@ -278,7 +290,7 @@ ssize_t CompletionQueue::read_error(fi_cq_err_entry &entry)
 void CompletionQueue::add_explanation(fi_cq_err_entry &entry, const weft_completion &failed)
 {
     const std::string_view text = weft_explain(domain->runtime, &failed);
-    warn(text);
+    report_failure(failed.status, text);
     // An entry that is used again still points at our own text, and before 1.5 at anything.
     const bool has_room = domain->api_version() >= FI_VERSION(1, 5) && entry.err_data &&
                           entry.err_data_size != 0 && entry.err_data != explanation_.data();
@@ -289,6 +301,39 @@ void CompletionQueue::add_explanation(fi_cq_err_entry &entry, const weft_complet
     room[length] = '\0';
     entry.err_data = room.data();
     entry.err_data_size = length + 1;
+}
+
+bool CompletionQueue::holds_failure(weft_peer peer) const
+{
+    return held.has([peer](const weft_completion &done) {
+        return done.status != WEFT_OK && done.peer == peer &&
+               (done.flags & (WEFT_SEND | WEFT_READ | WEFT_WRITE)) != 0;
+    });
+}
+
+/// Weft takes the messages of a shared multi-receive buffer for read once any queue holds them. So
+/// the buffer's release goes behind those that another still holds. False if nothing can be read.
+bool CompletionQueue::pass_on_early_releases()
+{
+    for (; !held.empty() && (held.front().flags & WEFT_RELEASED) != 0; held.pop_front()) {
+        const weft_completion &release = held.front();
+        const auto is_in_buffer = [&](const weft_completion &done) {
+            const auto offset = reinterpret_cast<std::uintptr_t>(done.buffer) -
+                                reinterpret_cast<std::uintptr_t>(release.buffer);
+            return (done.flags & WEFT_MULTI) != 0 && done.context == release.context &&
+                   offset <= release.length;
+        };
+        const std::vector<CompletionQueue *> &queues = domain->sleepers.queues;
+        const auto other = std::ranges::find_if(queues, [&](const CompletionQueue *each) {
+            return each != this && each->held.has(is_in_buffer);
+        });
+        if (other == queues.end())
+            return true;
+        if (!(*other)->held.make_room())
+            return false;
+        (*other)->held.append({&release, 1});
+    }
+    return !held.empty();
 }
 
 bool CompletionQueue::collect() noexcept

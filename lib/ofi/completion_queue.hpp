@@ -30,6 +30,9 @@ public:
     template <typename Entry>
     ssize_t poll(std::span<Entry> entries, fi_addr_t *sources);
     ssize_t read_error(fi_cq_err_entry &entry);
+    /// Whether the application has yet to read the failure of an operation to that peer, which has
+    /// left Weft's queue.
+    bool holds_failure(weft_peer peer) const;
     /// Polls, and moves all that Weft's queue has to `held`. False if it had nothing.
     bool collect() noexcept;
 
@@ -55,6 +58,7 @@ private:
     fi_addr_t source_of(const weft_completion &completion) const;
     void add_explanation(fi_cq_err_entry &entry, const weft_completion &failed);
     ssize_t look_at_oldest();
+    bool pass_on_early_releases();
 
     std::array<char, offer::longest_explanation> explanation_{}; ///< Of the last error entry.
 };

@@ -131,8 +131,12 @@ int ConnectedEndpoint::shut_down()
             return refusal(status);
         shut_down_here_ = true;
     }
-    // fi_cm(3) has the buffers free on return. A silent peer fails within peer_timeout.
-    for (bool was_over = false; !was_over; std::this_thread::yield()) {
+    // fi_cm(3) has the buffers free on return. That takes a word from the peer, which may be slow.
+    Deadline endless(-1);
+    for (bool was_over = false; !was_over;
+         std::this_thread::sleep_for(std::chrono::microseconds(50))) {
+        if (endless.was_signalled())
+            return -FI_EINTR;
         const Domain::Lock lock(*domain);
         was_over = is_over_; // The poll after that cancels what is pending.
         feed_->collect();

@@ -88,7 +88,7 @@ int Counter::open(fid_domain *handle, fi_cntr_attr *attributes, fid_cntr **count
 
 int Counter::wait(std::uint64_t threshold, int timeout)
 {
-    const Deadline deadline(timeout);
+    Deadline deadline(timeout);
     weft_counts now{};
     // Each thread has a threshold of its own, and so needs a bell of its own.
     std::optional<WaitObject> own;
@@ -101,16 +101,14 @@ int Counter::wait(std::uint64_t threshold, int timeout)
             return now.done >= threshold || now.failed != failed;
         });
     }
-    bool ended = false;
-    while (!ended && !deadline.has_passed())
-        ended = own->wait(deadline);
+    const int waited = own->wait(deadline);
 
     const Domain::Lock lock(*domain);
     own.reset();
     const bool failed = std::exchange(seen.failed, now.failed) != now.failed;
     if (now.done >= threshold)
         return 0;
-    return failed || ended ? -FI_EAVAIL : -FI_ETIMEDOUT;
+    return failed || waited == 0 ? -FI_EAVAIL : waited;
 }
 
 int Counter::try_wait()

@@ -28,7 +28,8 @@ int bind_domain(fid *handle, fid *other, std::uint64_t flags)
 std::string_view launchers_job_key()
 {
     const char *key = std::getenv("OMPI_MCA_orte_precondition_transports");
-    return key && !std::getenv("WEFT_JOB_KEY") ? key : "";
+    const char *given = std::getenv("WEFT_JOB_KEY");
+    return key && (!given || *given == '\0') ? key : "";
 }
 
 fi_ops_domain domain_operations = {
@@ -106,9 +107,13 @@ int Domain::start()
             .size = sizeof options, .listen = listen.c_str(), .flags = WEFT_BACKGROUND};
         status = weft_worker_open(runtime, &options, &worker);
     }
-    if (status != WEFT_OK && !parameters.args.empty())
-        complain("FI_WEFT_ARGS", weft_last_error());
-    return status == WEFT_OK ? 0 : refusal(status);
+    if (status == WEFT_OK)
+        return 0;
+    if (status == WEFT_ERR_ADDRESS_IN_USE) // The caller may try another.
+        return refusal(status);
+    complain(status == WEFT_ERR_INVALID && !parameters.args.empty() ? "FI_WEFT_ARGS" : "error",
+             weft_last_error());
+    return -error_number(status);
 }
 
 void Domain::unlock()

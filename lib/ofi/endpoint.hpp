@@ -58,7 +58,7 @@ public:
     template <auto call>
     [[gnu::always_inline]] ssize_t post(auto &op, fi_addr_t index)
     {
-        if (domain->thread_safe || !endpoint) [[unlikely]]
+        if (domain->thread_safe || !endpoint || (op.flags & WEFT_FENCE) != 0) [[unlikely]]
             return lock_and_post<call>(op, index);
         return result_of(call(endpoint, aim(op, index)));
     }
@@ -121,8 +121,28 @@ private:
     template <auto call>
     [[gnu::noinline]] ssize_t lock_and_post(auto &op, fi_addr_t index)
     {
-        return post([&] { return call(endpoint, aim(op, index)); });
+        return post([&] {
+            aim(op, index);
+            if ((op.flags & WEFT_FENCE) != 0 && transmit.queue &&
+                transmit.queue->holds_failure(op.peer))
+                return fail_at_fence(op.peer, op.context, kind_of<call>(op));
+            return call(endpoint, &op);
+        });
     }
+    /// The flags of its completion.
+    template <auto call, typename Op>
+    static std::uint32_t kind_of(const Op &op)
+    {
+        if constexpr (std::is_same_v<Op, weft_atomic_op>)
+            return WEFT_ATOMIC | (op.result || op.segment_count != 0 ? WEFT_READ : WEFT_WRITE);
+        else if constexpr (std::is_same_v<Op, weft_rma_op>)
+            return call == weft_read ? WEFT_READ : WEFT_WRITE;
+        else
+            return WEFT_SEND | (op.flags & WEFT_UNTAGGED);
+    }
+    /// As Weft would, if it knew that the earlier error is still unread.
+    weft_status fail_at_fence(weft_peer peer, void *context, std::uint32_t kind);
+
     virtual bool open_for_post() { return false; }
     ssize_t result_of(weft_status status) const { return status >= 0 ? 0 : not_posted(status); }
     [[gnu::cold]] ssize_t not_posted(weft_status status) const;

@@ -34,10 +34,10 @@ ssize_t wait_and_read(fid_eq *handle, std::uint32_t *event, void *buffer, std::s
     if (!queue.can_block)
         return -FI_EINVAL;
     pollfd news[] = {{queue.news.descriptor(), POLLIN, 0}};
-    for (const Deadline deadline(timeout);;) {
+    for (Deadline deadline(timeout);;) {
         const ssize_t result = read(handle, event, buffer, length, flags);
         if (result != -FI_EAGAIN || deadline.has_passed() ||
-            (queue.try_wait() == 0 && !deadline.sleep_on(news)))
+            (queue.try_wait() == 0 ? !deadline.sleep_on(news) : deadline.was_signalled()))
             return result;
     }
 }

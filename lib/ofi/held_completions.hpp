@@ -4,6 +4,7 @@
 
 #include <weft/weft.h>
 
+#include <algorithm>
 #include <new>
 #include <span>
 #include <vector>
@@ -20,6 +21,11 @@ public:
     bool empty() const { return all_.empty(); }
     std::size_t size() const { return all_.size() - first_; }
     const weft_completion &front() const { return all_[first_]; }
+
+    bool has(auto &&matches) const
+    {
+        return std::ranges::any_of(std::span(all_).subspan(first_), matches);
+    }
 
     void pop_front()
     {

@@ -2,10 +2,13 @@
 // The entry point that libfabric looks for.
 #include "ofi/provider.hpp"
 
+#include <dlfcn.h>
 #include <rdma/providers/fi_log.h>
 #include <rdma/providers/fi_prov.h>
 
+#include <atomic>
 #include <cstdio>
+#include <cstdlib>
 
 namespace weft::ofi {
 namespace {
@@ -24,6 +27,19 @@ std::string text_parameter(const char *parameter)
 {
     char *value = nullptr;
     return fi_param_get_str(&provider, parameter, &value) == 0 && value ? value : "";
+}
+
+bool is_loaded(const char *library)
+{
+    void *handle = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
+    return handle && dlclose(handle) == 0;
+}
+
+/// MPICH's kin share a library's name.
+bool runs_under_mpi()
+{
+    return runs_under_open_mpi() || std::getenv("PMI_RANK") || std::getenv("PMIX_RANK") ||
+           is_loaded("libmpi.so.12");
 }
 
 void log(fi_log_level level, std::string_view line)
@@ -45,10 +61,28 @@ Parameters Parameters::read()
 void warn(std::string_view line) { log(FI_LOG_WARN, line); }
 void inform(std::string_view line) { log(FI_LOG_INFO, line); }
 
-void complain(std::string_view variable, std::string_view problem)
+void complain(std::string_view subject, std::string_view problem)
 {
-    std::fprintf(stderr, "libweft-fi: %.*s: %.*s\n", static_cast<int>(variable.size()),
-                 variable.data(), static_cast<int>(problem.size()), problem.data());
+    std::fprintf(stderr, "libweft-fi: %.*s: %.*s\n", static_cast<int>(subject.size()),
+                 subject.data(), static_cast<int>(problem.size()), problem.data());
+}
+
+bool runs_under_open_mpi()
+{
+    // Other launchers than its own, such as Slurm's, set no variable of its.
+    return std::getenv("OMPI_COMM_WORLD_RANK") || is_loaded("libmpi.so.40");
+}
+
+void report_failure(weft_status status, std::string_view line)
+{
+    static std::atomic_flag has_printed;
+    const bool ends_a_job = status == WEFT_ERR_UNREACHABLE || status == WEFT_ERR_PEER_GONE ||
+                            status == WEFT_ERR_REJECTED || status == WEFT_ERR_PROTOCOL ||
+                            status == WEFT_ERR_RESOURCE;
+    if (ends_a_job && runs_under_mpi() && !has_printed.test_and_set())
+        complain("error", line);
+    else
+        warn(line);
 }
 
 int error_number(weft_status status)
@@ -74,6 +108,7 @@ int error_number(weft_status status)
     case WEFT_ERR_TRUNCATED:
         return FI_ETRUNC;
     case WEFT_ERR_CANCELED:
+    case WEFT_ERR_FENCE:
         return FI_ECANCELED;
     case WEFT_ERR_UNREACHABLE:
         return FI_EHOSTUNREACH;
@@ -97,7 +132,7 @@ int error_number(weft_status status)
 
 int refusal(weft_status status)
 {
-    warn(weft_last_error());
+    report_failure(status, weft_last_error());
     return -error_number(status);
 }
 

@@ -27,13 +27,18 @@ struct Parameters {
 void warn(std::string_view line);
 void inform(std::string_view line);
 
-/// A mistake in a variable is printed whatever the level: the user is otherwise told "invalid".
-void complain(std::string_view variable, std::string_view problem);
+/// Prints a line whatever the level, where the user would otherwise be told only "invalid".
+void complain(std::string_view subject, std::string_view problem);
+
+/// Logs it. MPI libraries end the job over a lost peer and say nothing of the cause, so under MPI
+/// the first such failure is printed whatever the level.
+void report_failure(weft_status status, std::string_view line);
+bool runs_under_open_mpi();
 
 /// Positive, as error entries have it.
 int error_number(weft_status status);
 
-/// Logs weft_last_error, and returns the status as a call's result.
+/// Reports weft_last_error, and returns the status as a call's result.
 int refusal(weft_status status);
 
 int get_info(std::uint32_t version, const char *node, const char *service, std::uint64_t flags,

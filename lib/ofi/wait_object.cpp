@@ -47,12 +47,12 @@ int WaitObject::try_wait()
     return domain_.sleepers.admit(*sleeper_) ? 0 : -FI_EAGAIN;
 }
 
-bool WaitObject::wait(const Deadline &deadline)
+int WaitObject::wait(Deadline &deadline)
 {
     // An answer that is on its way comes sooner than a thread can fall asleep.
     constexpr unsigned polls_before_sleep = 200;
     if (!sleeper_)
-        return false;
+        return -FI_EINVAL;
     Sleeper &sleeper = *sleeper_;
     const auto has_news = [&] {
         const Domain::Lock lock(domain_);
@@ -60,13 +60,14 @@ bool WaitObject::wait(const Deadline &deadline)
     };
     for (unsigned polls = 0; !has_news(); ++polls) {
         if (deadline.has_passed())
-            return false;
+            return -FI_ETIMEDOUT;
         pollfd sources[] = {{sleeper.bell.descriptor(), POLLIN, 0},
                             {domain_.sleepers.worker_descriptor(), POLLIN, 0}};
-        if (polls >= polls_before_sleep && try_wait() == 0 && !deadline.sleep_on(sources))
-            return false;
+        if (polls >= polls_before_sleep &&
+            (try_wait() == 0 ? !deadline.sleep_on(sources) : deadline.was_signalled()))
+            return -FI_EINTR;
     }
-    return true;
+    return 0;
 }
 
 void WaitObject::wake() const

@@ -26,8 +26,8 @@ public:
     int control(int command, void *argument);
     int try_wait();
 
-    /// Until there is news. False if the deadline or a signal comes first.
-    bool wait(const Deadline &deadline);
+    /// Until there is news, and then 0; or else -FI_ETIMEDOUT or -FI_EINTR.
+    int wait(Deadline &deadline);
 
     /// From any thread, in any threading model.
     void wake() const;

@@ -174,10 +174,11 @@ struct Connection : ListNode<Engine::TransmittingTag>,
     List<Send, Operation> streaming;  ///< With granted bytes to write.
     List<Send, Operation> confirming; ///< All sent, and waiting for word of that.
     Confirmations confirmations;
-    bool is_unread = false; ///< The peer reads no more messages, so none is written.
-    bool held_back = false; ///< An inject found the link full since the last review.
-    bool peeked = false;    ///< A peek has missed the peer's message since then.
-    std::size_t turn = 0;   ///< Of the transmit stage's writers.
+    std::uint64_t failures = 0; ///< Of operations that every fence in the backlog follows.
+    bool is_unread = false;     ///< The peer reads no more messages, so none is written.
+    bool held_back = false;     ///< An inject found the link full since the last review.
+    bool peeked = false;        ///< A peek has missed the peer's message since then.
+    std::size_t turn = 0;       ///< Of the transmit stage's writers.
     std::uint64_t next_transfer = 0;
     std::uint64_t marked = 0; ///< sent.unanswered() when the channel was last marked.
 
@@ -201,6 +202,7 @@ struct Connection : ListNode<Engine::TransmittingTag>,
     Locations locations;
 
     bool owes_event = false;
+    bool is_silent = false;       ///< A warning has said so.
     std::size_t jobs = 0;         ///< In the rendezvous stage.
     std::size_t reassembling = 0; ///< Jobs in that stage.
     std::size_t messages = 0;     ///< Records that point here. Unexpected ones outlive the channel.

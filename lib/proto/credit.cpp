@@ -3,6 +3,7 @@
 
 #include "proto/connection.hpp"
 #include "proto/failure.hpp"
+#include "proto/pushback.hpp"
 
 #include <algorithm>
 
@@ -14,9 +15,11 @@ using wire::Currency;
 constexpr Currency all_currencies[] = {Currency::bytes, Currency::announcements};
 
 /// A peer with nothing waiting here may always go on: another's flood does not stop it.
-bool may_lend(const Lender &lender, const Loan &loan)
+bool may_lend(Connection &connection, Currency currency)
 {
-    return lender.held < lender.hold_limit || loan.held == 0;
+    const Lender &lender = connection.engine.lender(currency);
+    return (lender.held < lender.hold_limit && !connection.engine.headroom.is_lacking) ||
+           connection.loan(currency).held == 0;
 }
 
 void send_credit(Connection &connection, Currency currency)
@@ -34,12 +37,18 @@ void top_up(Connection &connection, Currency currency)
     send_credit(connection, currency);
 }
 
-void widen(Lender &lender, Loan &loan, std::int64_t needed)
+void widen(Connection &connection, Currency currency, std::int64_t needed)
 {
+    Lender &lender = connection.engine.lender(currency);
+    Loan &loan = connection.loan(currency);
     const std::int64_t wished = std::min(std::max(loan.window * 4, needed * 2), lender.max_window);
-    const std::int64_t added = std::min(wished - loan.window, lender.window_room);
+    const std::int64_t added =
+        std::min(wished - loan.window, lender.widening_limit - lender.widened);
+    const std::int64_t bytes = currency == Currency::bytes ? added : added * wire::cost_in_bytes(0);
+    if (!renew_headroom(connection.engine, static_cast<std::size_t>(bytes)))
+        return;
     loan.window += added;
-    lender.window_room -= added;
+    lender.widened += added;
 }
 
 bool is_known(Connection &connection, Currency currency)
@@ -55,7 +64,7 @@ try {
     const Loan &loan = connection.loan(currency);
     if (loan.outstanding < 0)
         return violation(connection, "more messages than it had credit for");
-    if (may_lend(connection.engine.lender(currency), loan))
+    if (may_lend(connection, currency))
         top_up(connection, currency);
     return true;
 } catch (const std::bad_alloc &) {
@@ -72,18 +81,19 @@ void hold(Connection &connection, Currency currency, std::int64_t cost)
 void close_loans(Connection &connection)
 {
     for (const Currency currency : all_currencies)
-        connection.engine.lender(currency).window_room +=
+        connection.engine.lender(currency).widened -=
             connection.loan(currency).window - wire::opening_credit[std::size_t(currency)];
     Engine::Refused::exclude(connection);
 }
 
 void revisit_refusals(Engine &engine)
 {
+    engine.headroom.is_lacking = !renew_headroom(engine);
     for (Connection &connection : engine.refused) {
         bool still_refused = false;
         for (const Currency currency : all_currencies) {
             const Loan &loan = connection.loan(currency);
-            if (loan.refused && may_lend(engine.lender(currency), loan))
+            if (loan.refused && may_lend(connection, currency))
                 top_up(connection, currency);
             still_refused |= loan.refused;
         }
@@ -136,9 +146,8 @@ void on_credit_request(Connection &connection, const wire::CreditRequest &reques
     if (!is_known(connection, request.currency))
         return;
     Loan &loan = connection.loan(request.currency);
-    Lender &lender = connection.engine.lender(request.currency);
-    if (may_lend(lender, loan)) {
-        widen(lender, loan, request.needed);
+    if (may_lend(connection, request.currency)) {
+        widen(connection, request.currency, request.needed);
         top_up(connection, request.currency);
     }
     // Otherwise credit is on its way, and answers the request.

@@ -33,13 +33,14 @@ struct Loan {
 /// so idle peers that sit on large windows never stop the others from sending.
 struct Lender {
     Lender(std::int64_t budget, std::int64_t largest_window)
-        : hold_limit(budget - budget / 4), window_room(budget / 4), max_window(largest_window)
+        : hold_limit(budget - budget / 4), widening_limit(budget / 4), max_window(largest_window)
     {
     }
 
     std::int64_t held = 0;
     std::int64_t hold_limit;
-    std::int64_t window_room;
+    std::int64_t widened = 0; ///< The sum of what the windows exceed the opening credit by.
+    std::int64_t widening_limit;
     std::int64_t max_window;
 };
 
@@ -52,7 +53,8 @@ void hold(Connection &connection, wire::Currency currency, std::int64_t cost);
 /// Returns a failed connection's windows to the budget.
 void close_loans(Connection &connection);
 
-/// Lends again to the peers that were refused, as far as there is room now.
+/// Renews the headroom, and lends again to the peers that were refused, as far as there is room
+/// now.
 void revisit_refusals(Engine &engine);
 
 /// False if the link has no room for the frame.

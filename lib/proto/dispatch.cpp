@@ -7,6 +7,7 @@
 #include "proto/failure.hpp"
 #include "proto/grant.hpp"
 #include "proto/offload.hpp"
+#include "proto/pushback.hpp"
 #include "proto/rendezvous.hpp"
 #include "proto/segment.hpp"
 #include "proto/service.hpp"
@@ -30,15 +31,23 @@ void with(wire::Reader &in, auto &&handle)
         handle(frame);
 }
 
-/// False if the frame is of no known type, or too short for its type.
-bool dispatch_other(Connection &to, wire::FrameHeader header, Bytes body)
+enum class Handling { done, malformed, needs_memory };
+
+Handling dispatch_other(Connection &to, wire::FrameHeader header, Bytes body)
 {
     wire::Reader in(body);
+    bool needs_memory = false;
+    const auto has_memory = [&](std::size_t stashed) {
+        needs_memory = !reserve_for_arrival(to.engine, stashed);
+        return !needs_memory;
+    };
     switch (header.type) {
     case FrameType::first_segment: {
         const auto label = wire::Label::read(in, header);
-        with<wire::FirstSegment>(
-            in, [&](auto first) { on_first_segment(to, label, first, in.rest()); });
+        with<wire::FirstSegment>(in, [&](auto first) {
+            if (has_memory(bytes_to_stash(to, label, first)))
+                on_first_segment(to, label, first, in.rest());
+        });
         break;
     }
     case FrameType::next_segment:
@@ -46,8 +55,10 @@ bool dispatch_other(Connection &to, wire::FrameHeader header, Bytes body)
         break;
     case FrameType::announce: {
         const auto label = wire::Label::read(in, header);
-        with<wire::Announce>(in,
-                             [&](auto announce) { on_announce(to, label, announce, in.rest()); });
+        with<wire::Announce>(in, [&](auto announce) {
+            if (has_memory(std::min(in.rest().size(), link::max_description)))
+                on_announce(to, label, announce, in.rest());
+        });
         break;
     }
     case FrameType::invite:
@@ -75,10 +86,14 @@ bool dispatch_other(Connection &to, wire::FrameHeader header, Bytes body)
         with<wire::Confirmed>(in, [&](auto confirmed) { on_confirmed(to, confirmed); });
         break;
     case FrameType::access:
-        with<wire::Access>(in, [&](auto request) { on_access(to, request, in.rest()); });
+        with<wire::Access>(in, [&](auto request) {
+            if (has_memory(bytes_to_stash(request)))
+                on_access(to, request, in.rest());
+        });
         break;
     case FrameType::access_data:
-        on_access_data(to, body);
+        if (!to.serving || has_memory(bytes_to_stash(to.serving->request)))
+            on_access_data(to, body);
         break;
     case FrameType::fetched:
         on_fetched(to, body);
@@ -93,11 +108,13 @@ bool dispatch_other(Connection &to, wire::FrameHeader header, Bytes body)
         with<wire::Located>(in, [&](auto located) { on_located(to, located, in.rest()); });
         break;
     case FrameType::datagram:
-        return to.scope.on_datagram(to.peer, header, body);
+        return to.scope.on_datagram(to.peer, header, body) ? Handling::done : Handling::malformed;
     default:
-        return false;
+        return Handling::malformed;
     }
-    return in.ok();
+    if (!in.ok())
+        return Handling::malformed;
+    return needs_memory ? Handling::needs_memory : Handling::done;
 }
 
 /// Deals with the first frame of any kind, and returns its size; 0 for a pause before it.
@@ -109,15 +126,18 @@ try {
     wire::Reader body(packet.take(header.length));
     const bool eager = header.type == FrameType::eager;
     const auto label = eager ? wire::Label::read(body, header) : wire::Label{};
-    if (!packet.ok() || !body.ok() || (!eager && !dispatch_other(to, header, body.rest())))
-        violation(to, "a malformed frame");
-    else if (eager && deliver_eager(to, label, body.rest()))
+    Handling handling = Handling::done;
+    if (!packet.ok() || !body.ok())
+        handling = Handling::malformed;
+    else if (!eager)
+        handling = dispatch_other(to, header, body.rest());
+    else if (deliver_eager(to, label, body.rest()))
         on_shortage = after_a_match(on_shortage);
-    else if (eager && on_shortage == OnShortage::pause)
+    else if (on_shortage == OnShortage::pause || !keep_eager(to, label, body.rest()))
         return 0;
-    else if (eager)
-        keep_eager(to, label, body.rest());
-    return bytes.size() - packet.rest().size();
+    if (handling == Handling::malformed)
+        violation(to, "a malformed frame");
+    return handling == Handling::needs_memory ? 0 : bytes.size() - packet.rest().size();
 } catch (const std::bad_alloc &) {
     // Only the words for a failure take memory, so the connection was failing anyway.
     fail(to, {WEFT_ERR_RESOURCE, {}});
@@ -139,8 +159,8 @@ try {
         if (on_shortage == OnShortage::pause || scope.receiver != &scope)
             return 0;
         // Member by member: a copy of the whole would go through memory on every path, and stall.
-        keep_eager(to, {label.tag, label.data, label.flags}, frame->payload);
-        return frame->size;
+        return keep_eager(to, {label.tag, label.data, label.flags}, frame->payload) ? frame->size
+                                                                                    : 0;
     }
     if (!deliver_directly(scope, queues, *receive, to.peer, label, frame->payload)) [[unlikely]]
         return 0;

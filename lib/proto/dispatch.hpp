@@ -13,7 +13,8 @@ namespace weft::proto {
 /// copying would put a receiver that is a little behind further behind, until its budget is gone.
 enum class OnShortage { keep, pause_after_a_match, pause };
 
-/// Returns what is left of the burst after a pause, with the first packet cut to its rest.
+/// Returns what is left of the burst after a pause, with the first packet cut to its rest. A
+/// frame that has to wait for memory (pushback.hpp) is a pause too, whatever `on_shortage` says.
 std::span<link::Packet> dispatch(std::span<link::Packet> burst, OnShortage on_shortage);
 
 } // namespace weft::proto

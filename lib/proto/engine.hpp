@@ -3,6 +3,7 @@
 #pragma once
 
 #include "proto/credit.hpp"
+#include "proto/headroom.hpp"
 #include "proto/operation.hpp"
 #include "proto/regions.hpp"
 #include "proto/stage.hpp"
@@ -106,6 +107,7 @@ struct Engine {
     Pool chunks;
     std::int64_t copy_room; ///< What is left of the budget for copies of injects.
     std::array<Lender, wire::currencies> lenders;
+    Headroom headroom;
     match::KeyIndex<Send, SendById> announced;
     match::KeyIndex<match::Posted, ReceiveById> granted;
     Stage<ReassemblyJob> reassembly;

@@ -2,6 +2,7 @@
 #include "proto/message.hpp"
 
 #include "proto/failure.hpp"
+#include "proto/pushback.hpp"
 #include "proto/receive.hpp"
 #include "proto/rendezvous.hpp"
 
@@ -24,11 +25,6 @@ namespace {
     receive.arrived = stashed;
 }
 
-[[gnu::cold, gnu::noinline]] void fail_for_memory(Connection &connection)
-{
-    fail(connection, connection.engine.shortage());
-}
-
 } // namespace
 
 void account(const Message &message, std::int64_t sign)
@@ -41,17 +37,12 @@ void account(const Message &message, std::int64_t sign)
         hold(*message.connection, wire::Currency::announcements, sign);
 }
 
-Message *create_message(Connection &connection, Message::Kind kind, const wire::Label &label,
+Message &create_message(Connection &connection, Message::Kind kind, const wire::Label &label,
                         std::size_t length, std::size_t stashed)
 {
     Engine &engine = connection.engine;
     auto *message = engine.create<Message>();
-    if (!message || !message->stash.reserve(engine.chunks, stashed)) {
-        if (message)
-            engine.blocks.give_back(message);
-        fail_for_memory(connection);
-        return nullptr;
-    }
+    message->stash.reserve(engine.chunks, stashed);
     message->envelope = {label.tag, connection.peer};
     message->kind = kind;
     message->flags = label.flags;
@@ -59,7 +50,7 @@ Message *create_message(Connection &connection, Message::Kind kind, const wire::
     message->data = label.data;
     message->length = length;
     ++connection.messages;
-    return message;
+    return *message;
 }
 
 void release(Message &message)
@@ -99,17 +90,19 @@ void keep(Message &message)
     }
 }
 
-[[gnu::flatten]] void keep_eager(Connection &connection, const wire::Label &label,
+[[gnu::flatten]] bool keep_eager(Connection &connection, const wire::Label &label,
                                  Bytes payload) noexcept
 {
     const std::size_t length = payload.size();
-    if (!connection.charge(wire::Currency::bytes, wire::cost_in_bytes(length)))
-        return;
-    if (Message *message =
-            create_message(connection, Message::Kind::carried, label, length, length)) {
-        message->stash.append(payload);
-        keep(*message);
+    if (!reserve_for_arrival(connection.engine, length)) [[unlikely]]
+        return false;
+    if (connection.charge(wire::Currency::bytes, wire::cost_in_bytes(length))) {
+        Message &message =
+            create_message(connection, Message::Kind::carried, label, length, length);
+        message.stash.append(payload);
+        keep(message);
     }
+    return true;
 }
 
 void take(Message &message)

@@ -23,9 +23,8 @@ inline void describe_match(weft_completion &result, const Receive &receive,
     result.status = stored == length ? WEFT_OK : WEFT_ERR_TRUNCATED;
 }
 
-/// A record with room for `stashed` bytes. Null, with the connection failed, if memory is short:
-/// the link must be drained, and dropping the message would break the order.
-Message *create_message(Connection &connection, Message::Kind kind, const wire::Label &label,
+/// A record with room for `stashed` bytes, which reserve_for_arrival() has made sure of.
+Message &create_message(Connection &connection, Message::Kind kind, const wire::Label &label,
                         std::size_t length, std::size_t stashed);
 void release(Message &message);
 
@@ -38,8 +37,9 @@ void account(const Message &message, std::int64_t sign);
 /// Has it wait, against the budget, for a receive or to be lent.
 void keep(Message &message);
 
-/// The same for the message of an eager frame, which it charges for.
-void keep_eager(Connection &connection, const wire::Label &label, Bytes payload) noexcept;
+/// The same for the message of an eager frame, which it charges for. False, with nothing changed,
+/// if the frame has to wait for memory.
+bool keep_eager(Connection &connection, const wire::Label &label, Bytes payload) noexcept;
 
 /// Takes it off the unexpected queue, and out of the budget.
 void take(Message &message);

@@ -5,6 +5,7 @@
 #include "proto/failure.hpp"
 #include "proto/rendezvous.hpp"
 #include "runtime/unwinding.hpp"
+#include "runtime/valgrind.hpp"
 
 namespace weft::proto {
 namespace {
@@ -29,9 +30,13 @@ const link::Exposure *exposure_of(Region &region, const Connection &connection)
     const auto &counters = connection.scope.counters;
     if (region.writes || counters.remote_read || counters.remote_write)
         return nullptr;
-    if (!region.exposure)
+    if (!region.exposure) {
+        const weft_segment memory{region.memory, region.bounds.length};
         region.exposure =
-            connection.channel->expose({region.memory, region.bounds.length}, region.bounds.rights);
+            connection.channel->expose({region.memory, memory.length}, region.bounds.rights);
+        if (*region.exposure && region.bounds.allows(WEFT_WRITE)) // Nothing will tell of a write.
+            mark_initialised({&memory, 1}, memory.length);
+    }
     return *region.exposure;
 }
 
@@ -78,6 +83,8 @@ void offload_ended(Connection &connection, Access &access, link::Transfer::State
 {
     wire::Access &request = access.request;
     const bool done = state == link::Transfer::State::done;
+    if (done && request.fetches())
+        mark_initialised(access.buffer.segments(), request.length);
     if (done && (request.flags & wire::Access::has_data) == 0)
         return complete(connection, access, WEFT_OK);
     if (done)

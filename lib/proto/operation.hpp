@@ -10,6 +10,7 @@
 
 namespace weft::proto {
 
+class Scope;
 struct Claim;
 struct Connection;
 struct Message;
@@ -79,7 +80,12 @@ struct Operation : ListNode<Operation> {
     Operation() : ListNode(unset) {}
 
     weft_completion result;
-    void *context;
+    union {
+        void *context;                  ///< Of a receive, as posted.
+        std::uint64_t failures_at_post; ///< Of a fenced Outgoing: Connection::failures, as it was.
+        const Scope *failed_in;         ///< Of an Outgoing that has failed.
+    };
+
     [[no_unique_address]] UserBuffer buffer;
     bool quiet = false;
     std::uint16_t jobs = 0; ///< Stage jobs that use the buffer.
@@ -108,6 +114,8 @@ struct Outgoing : Operation {
     Phase phase = Phase::unsent;
     Level level = Level::reusable; ///< Of a send.
     bool fenced : 1 = false;
+    bool follows_failure : 1 = false; ///< It is fenced, and is to fail when its turn comes.
+
     bool sampled : 1 = false;          ///< A send whose grant is for a sample.
     std::uint8_t result_parts : 4 = 0; ///< Of an access: the segments at `old_values`, if several.
     Stash copy;       ///< Of an inject, or of an atomic's operands; `buffer` then points into it.
@@ -149,12 +157,14 @@ struct Receive : Operation, match::Posted {
     std::size_t arrived;
     std::size_t granted;
     union {
-        MultiReceive *whole; ///< Of a slice.
+        std::size_t unread;  ///< Of a multi-receive: its slices that are in completion queues.
+        MultiReceive *whole; ///< Of a slice, also while that is an unread completion.
         Claim *claim;        ///< Of a sample.
     };
 };
 
-/// Its `buffer` is the part that is still free, and its `result` counts the bytes used.
+/// Its `buffer` is the part that is still free, and its `result` counts the bytes used. Once it has
+/// no holders, `quiet` says that its release is not to be reported.
 struct MultiReceive : Receive {
     std::uint32_t min_free;
     std::uint32_t holders; ///< Its unfinished slices, and one more while it takes messages.

@@ -26,7 +26,10 @@ void describe_unmatched(Receive &receive, std::uint32_t flags)
     if (--multi.holders != 0)
         return;
     --scope.receiver->receives_pending;
-    if (scope.is_dropped(multi))
+    multi.quiet = scope.is_dropped(multi);
+    if (multi.unread != 0)
+        return;
+    if (multi.quiet)
         scope.engine.blocks.give_back(&multi);
     else
         scope.received.push(multi);
@@ -56,7 +59,9 @@ void complete(Scope &scope, Receive &receive)
     } else if (receive.role == Role::slice) {
         MultiReceive &whole = *receive.whole;
         receive.result.flags |= WEFT_MULTI;
+        const std::size_t unread = scope.received.count;
         scope.report(receive, scope.received, scope.counters.recv);
+        whole.unread += scope.received.count - unread;
         let_go(scope, whole);
     } else {
         --scope.receiver_of(receive.result.flags).receives_pending;
@@ -89,6 +94,18 @@ void open_multi(MultiReceive &multi, std::uint32_t flags, std::uint32_t min_free
     multi.role = Role::multi;
     multi.min_free = min_free;
     multi.holders = 1;
+    multi.unread = 0;
+}
+
+void on_slice_read(Engine &engine, Completions &queue, const Operation &slice)
+{
+    MultiReceive &multi = *static_cast<const Receive &>(slice).whole;
+    if (--multi.unread != 0 || multi.holders != 0)
+        return;
+    if (multi.quiet)
+        return engine.blocks.give_back(&multi);
+    queue.ready.insert_after(nullptr, static_cast<Operation &>(multi));
+    ++queue.count;
 }
 
 bool is_open(const MultiReceive &multi) { return multi.result.status == WEFT_QUEUED; }

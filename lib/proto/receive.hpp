@@ -23,6 +23,9 @@ void open_multi(MultiReceive &multi, std::uint32_t flags, std::uint32_t min_free
 bool is_open(const MultiReceive &multi);
 /// The room for the next message. Null if there is none; the buffer is then closed.
 Receive *cut_slice(Scope &scope, MultiReceive &multi, std::size_t length);
+/// For a completion with WEFT_MULTI that has left its queue. A shared buffer's messages complete in
+/// several queues, so its release waits for the last of them to be read, and comes next there.
+void on_slice_read(Engine &engine, Completions &queue, const Operation &slice);
 /// It takes no more messages, and is released after those that it has.
 void close_multi(Scope &scope, MultiReceive &multi, Status status);
 

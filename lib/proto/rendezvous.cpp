@@ -6,6 +6,7 @@
 #include "proto/message.hpp"
 #include "proto/offload.hpp"
 #include "proto/send.hpp"
+#include "runtime/valgrind.hpp"
 
 namespace weft::proto {
 namespace {
@@ -25,10 +26,12 @@ void assistance_ended(Send &send)
 
 void read_ended(Receive &receive, link::Transfer::State state)
 {
-    if (state == link::Transfer::State::done)
+    if (state == link::Transfer::State::done) {
+        mark_initialised(receive.buffer.segments(), receive.result.length);
         send_finish(end_transfer(receive));
-    else if (!receive.message->connection->failed())
+    } else if (!receive.message->connection->failed()) {
         queue_grant(receive);
+    }
 }
 
 } // namespace
@@ -104,13 +107,11 @@ void on_announce(Connection &connection, const wire::Label &label, const wire::A
     if (!connection.charge(wire::Currency::announcements, 1))
         return;
     ++connection.incidents.received_announced;
-    Message *message = create_message(connection, Message::Kind::announced, label, announce.length,
+    Message &message = create_message(connection, Message::Kind::announced, label, announce.length,
                                       description.size());
-    if (!message)
-        return;
-    message->id = announce.id;
-    message->stash.append(description);
-    arrive(*message);
+    message.id = announce.id;
+    message.stash.append(description);
+    arrive(message);
 }
 
 void begin_rendezvous(Message &message, Receive &receive)

@@ -68,6 +68,7 @@ struct Route {
     Connection *connection = nullptr;
     std::size_t directed = 0;      ///< Posted receives that name the peer.
     PeerId reported = PeerId::any; ///< The last one here whose failure was an event.
+    bool has_failures = false;     ///< An error of an operation to the peer may be unread.
 };
 
 /// The buffers and limits of a buffered receive.

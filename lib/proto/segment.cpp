@@ -28,11 +28,26 @@ bool write_segments(Connection &connection, Send &send)
     return true;
 }
 
+static bool has_possible_length(Connection &connection, const wire::FirstSegment &first)
+{
+    return first.length != 0 && first.length <= static_cast<std::uint64_t>(
+                                                    connection.loan(wire::Currency::bytes).window);
+}
+
+std::size_t bytes_to_stash(Connection &connection, const wire::Label &label,
+                           const wire::FirstSegment &first)
+{
+    Matcher &queues = connection.scope.receiver_of(label.flags).matcher(label.flags);
+    const auto *receive = static_cast<Receive *>(queues.posted.find({label.tag, connection.peer}));
+    const bool is_taken = receive && (receive->role != Receive::Role::multi ||
+                                      first.length <= receive->buffer.size());
+    return is_taken || !has_possible_length(connection, first) ? 0 : first.length;
+}
+
 void on_first_segment(Connection &connection, const wire::Label &label,
                       const wire::FirstSegment &first, Bytes piece)
 {
-    const auto window = static_cast<std::uint64_t>(connection.loan(wire::Currency::bytes).window);
-    if (connection.segments_due != 0 || first.length == 0 || first.length > window) {
+    if (connection.segments_due != 0 || !has_possible_length(connection, first)) {
         violation(connection, "a first segment out of turn, or of an impossible length");
         return;
     }
@@ -40,22 +55,15 @@ void on_first_segment(Connection &connection, const wire::Label &label,
         return;
     ++connection.incidents.received_segmented;
 
-    // Matching comes second: a receive must not be taken for a message that has no record.
-    Message *message = create_message(connection, Message::Kind::carried, label, first.length, 0);
-    if (!message)
-        return;
-    Receive *receive = take_receive(connection.scope, label, connection.peer, first.length);
-    if (!receive && !message->stash.reserve(connection.engine.chunks, first.length)) {
-        release(*message);
-        fail(connection, connection.engine.shortage());
-        return;
-    }
-    connection.assembling = message;
+    Message &message = create_message(connection, Message::Kind::carried, label, first.length, 0);
+    connection.assembling = &message;
     connection.segments_due = first.length;
-    if (receive)
-        deliver(*message, *receive);
-    else
-        keep(*message);
+    if (Receive *receive = take_receive(connection.scope, label, connection.peer, first.length)) {
+        deliver(message, *receive);
+    } else {
+        message.stash.reserve(connection.engine.chunks, first.length);
+        keep(message);
+    }
     on_next_segment(connection, piece);
 }
 

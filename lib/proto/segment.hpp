@@ -10,6 +10,10 @@ namespace weft::proto {
 /// The caller has checked the credit.
 bool write_segments(Connection &connection, Send &send);
 
+/// What a segmented message would need to be kept: nothing if a receive is sure to take it, or if
+/// its length is impossible.
+std::size_t bytes_to_stash(Connection &connection, const wire::Label &label,
+                           const wire::FirstSegment &first);
 void on_first_segment(Connection &connection, const wire::Label &label,
                       const wire::FirstSegment &first, Bytes piece);
 void on_next_segment(Connection &connection, Bytes piece);

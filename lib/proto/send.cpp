@@ -5,6 +5,7 @@
 #include "proto/confirm.hpp"
 #include "proto/eager.hpp"
 #include "proto/failure.hpp"
+#include "proto/fence.hpp"
 #include "proto/grant.hpp"
 #include "proto/offload.hpp"
 #include "proto/rendezvous.hpp"
@@ -84,9 +85,15 @@ Step write_send(Connection &connection, Send &send)
 
 Step write_next(Connection &connection, Outgoing &oldest)
 {
-    if (connection.is_unread ||
-        (oldest.fenced && (connection.has_outstanding() || !confirm_all(connection))))
+    if (connection.is_unread)
         return Step::awaits_peer;
+    const Fence fence = oldest.fenced ? check_fence(connection, oldest) : Fence::passed;
+    if (fence == Fence::waits)
+        return Step::awaits_peer;
+    if (fence == Fence::failed) {
+        complete(connection, oldest, WEFT_ERR_FENCE);
+        return Step::written;
+    }
     oldest.fenced = false;
     return oldest.is_send() ? write_send(connection, static_cast<Send &>(oldest))
                             : write_access(connection, static_cast<Access &>(oldest));
@@ -157,6 +164,8 @@ void dequeue(Connection &connection, Outgoing &operation)
 
 void complete(Connection &connection, Outgoing &operation, Status status)
 {
+    if (status != WEFT_OK && (operation.result.flags & wire::Label::inner) == 0) [[unlikely]]
+        fail_later_fences(connection, operation);
     dequeue(connection, operation);
     // The backlog may have been waiting for it, behind a fence or for room in the access window.
     if (!operation.is_in_backlog() && !connection.backlog.empty())

@@ -55,8 +55,8 @@ void destroy(Engine &engine, Service &service)
     engine.blocks.give_back(&service);
 }
 
-/// False if memory is short. The operands are in the stash, or all in the last piece.
-bool apply_atomic(Engine &engine, Service &service, Room target, Bytes last_piece)
+/// The operands are in the stash, or all in the last piece.
+void apply_atomic(Engine &engine, Service &service, Room target, Bytes last_piece)
 {
     const wire::Access &request = service.request;
     std::array<std::byte, std::size_t{2} * WEFT_MAX_ATOMIC> joined;
@@ -66,25 +66,21 @@ bool apply_atomic(Engine &engine, Service &service, Room target, Bytes last_piec
     const Bytes payload =
         service.stash.reserved() == 0 ? last_piece : Bytes(joined).first(service.stash.reserved());
     service.stash.release(engine.chunks);
-    if (!service.stash.reserve(engine.chunks, request.fetched_length()))
-        return false;
+    service.stash.reserve(engine.chunks, request.fetched_length());
 
     std::array<std::byte, WEFT_MAX_ATOMIC> old_values;
     atomic_types[request.element].apply(weft_operator(request.op),
                                         arrays_in(payload, target, old_values.data()));
     service.stash.append(Bytes(old_values).first(request.fetched_length()));
-    return true;
 }
 
-/// False if memory is short.
-bool report_data(Connection &connection, const wire::Access &request, Room target)
+void report_data(Connection &connection, const wire::Access &request, Room target)
 {
     // No one may be left to read them, and the answers must go out.
     if (connection.scope.closing && connection.scope.received.is_crowded())
-        return true;
+        return;
     auto *notice = connection.engine.create<Operation>();
-    if (!notice)
-        return false;
+
     notice->result = {.context = connection.scope.context,
                       .buffer = target.data(),
                       .length = request.length,
@@ -95,7 +91,6 @@ bool report_data(Connection &connection, const wire::Access &request, Room targe
                       .flags = WEFT_REMOTE | completion_flags(request),
                       .status = WEFT_OK};
     connection.scope.received.push(*notice);
-    return true;
 }
 
 void count_service(const Scope &scope, const Service &service)
@@ -130,8 +125,7 @@ void queue_answer(Connection &connection, Service &service)
     }
 }
 
-/// False if memory is short.
-bool take_piece(Connection &connection, Service &service, Bytes piece)
+void take_piece(Connection &connection, Service &service, Bytes piece)
 {
     const wire::Access &request = service.request;
     const std::optional<Room> target = locate(connection.engine, service);
@@ -141,20 +135,17 @@ bool take_piece(Connection &connection, Service &service, Bytes piece)
         store_in_region(target->data() + service.moved, piece);
     service.moved += piece.size();
     if (service.moved < payload_length(request))
-        return true;
+        return;
 
     if (request.is_done()) // It stands, even if the region has been closed since.
         service.status = WEFT_OK;
-    else if (target && request.is_atomic() &&
-             !apply_atomic(connection.engine, service, *target, piece))
-        return false;
-    if (service.status == WEFT_OK && (request.flags & wire::Access::has_data) != 0 &&
-        !report_data(connection, request, target.value_or(Room())))
-        return false;
+    else if (target && request.is_atomic())
+        apply_atomic(connection.engine, service, *target, piece);
+    if (service.status == WEFT_OK && (request.flags & wire::Access::has_data) != 0)
+        report_data(connection, request, target.value_or(Room()));
     if (target && (rights_for(request) & WEFT_WRITE) != 0)
         count(service.writes, WEFT_OK);
     queue_answer(connection, *std::exchange(connection.serving, nullptr));
-    return true;
 }
 
 /// False if some are left. `written` counts the poll's bytes.
@@ -196,22 +187,16 @@ void on_access(Connection &connection, const wire::Access &request, Bytes piece)
     connection.served_cost += request.cost();
     Engine &engine = connection.engine;
     Service *service = connection.serving = engine.create<Service>();
-    if (service)
-        service->request = request;
+    service->request = request;
     const bool in_pieces = request.is_atomic() && piece.size() < payload_length(request);
-    if (!service ||
-        !service->stash.reserve(engine.chunks, in_pieces ? payload_length(request) : 0)) {
-        fail(connection, engine.shortage());
-        return;
-    }
+    service->stash.reserve(engine.chunks, in_pieces ? payload_length(request) : 0);
     const Region *region = engine.regions.find(request.key);
     if (region && (request.flags & (wire::Access::done | wire::Access::begun)) == 0)
         service->request.serial = region->bounds.serial;
     service->writes = region && region->writes ? &region->writes->counts : nullptr;
     service->status = check(region, request);
     service->cost = request.cost();
-    if (!take_piece(connection, *service, piece))
-        fail(connection, engine.shortage());
+    take_piece(connection, *service, piece);
 }
 
 void on_access_data(Connection &connection, Bytes piece)
@@ -219,8 +204,8 @@ void on_access_data(Connection &connection, Bytes piece)
     Service *service = connection.serving;
     if (!service || piece.size() > payload_length(service->request) - service->moved)
         violation(connection, "bytes that belong to no access");
-    else if (!take_piece(connection, *service, piece))
-        fail(connection, connection.engine.shortage());
+    else
+        take_piece(connection, *service, piece);
 }
 
 bool write_answers(Connection &connection)

@@ -7,6 +7,13 @@
 
 namespace weft::proto {
 
+/// The most that an access needs to be stashed at once.
+inline std::size_t bytes_to_stash(const wire::Access &request)
+{
+    return request.is_atomic() ? std::size_t{2} * WEFT_MAX_ATOMIC : 0;
+}
+
+// For these two, reserve_for_arrival() has made sure of the memory.
 void on_access(Connection &connection, const wire::Access &request, Bytes piece);
 void on_access_data(Connection &connection, Bytes piece);
 

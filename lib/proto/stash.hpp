@@ -29,6 +29,11 @@ class Stash {
 public:
     static constexpr std::size_t inline_capacity = 48;
 
+    static constexpr std::size_t chunks_for(std::size_t length)
+    {
+        return length <= inline_capacity ? 0 : (length - 1) / Chunk::capacity + 1;
+    }
+
     /// Takes room for all the bytes at once. False, with nothing taken, if memory is short.
     bool reserve(Pool &chunks, std::size_t length)
     {

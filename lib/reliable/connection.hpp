@@ -54,6 +54,10 @@ public:
 
     void report(Readings &row) const override;
     link::Obstacle obstacle() const override;
+    Duration silent_for() const override
+    {
+        return has_heard_peer() ? silence_.lasted() : Duration{};
+    }
 
     State state() const { return state_; }
     const Pair &pair() const { return pair_; }
@@ -95,7 +99,7 @@ public:
     void on_deadline(Instant now);
     Instant deadline() const { return std::min({ack_at_, loss_at_, resume_at_, retry_at_}); }
     /// Called several times a second. `polled` is how much of that time the worker was polling.
-    void check_liveness(Duration polled);
+    void check_liveness(Duration polled, Instant now);
 
 private:
     /// A receiver acknowledges at once when it has this many packets.
@@ -128,11 +132,13 @@ private:
     void note_ack_sent();
 
     void on_untimely_packet(const wire::PacketHeader &header);
-    bool expects_answer() const;
+    /// Whether the peer is known to be there, so that silence means that it is slow.
+    bool has_heard_peer() const;
+    void keep_alive(Instant now);
     void time_greeting();
     void repeat_greeting(Instant now);
     void repeat_close(Instant now);
-    void give_up();
+    void give_up(Duration timeout);
     void stop_traffic();
     void end();
     void set_deadline(Instant &which, Instant when);
@@ -150,12 +156,10 @@ private:
     bool port_full_ = false;
     bool had_turn_ = false; ///< It has sent a full batch in this poll.
     SendWindow send_;
-    /// The last packet that the peer was asked to acknowledge at once, until it has.
-    std::optional<std::uint32_t> insisted_;
+
     /// The last packet before the mark, until it is acknowledged.
     std::optional<std::uint32_t> marked_;
-    /// As insisted_, but leaving out what followed the mark.
-    std::optional<std::uint32_t> insisted_to_mark_;
+
     PathMtu mtu_;
 
     ReceiveWindow receive_;
@@ -172,7 +176,10 @@ private:
     unsigned retries_ = 0;
 
     link::Silence silence_;
-    Duration since_upkeep_{};
+    Instant lacks_buffer_since_ = Instant::max();
+    Instant heard_at_;
+    Instant kept_alive_at_;
+    Duration since_mtu_search_{};
     std::string_view suspicion_;
 
     Pair pair_;

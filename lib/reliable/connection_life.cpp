@@ -16,10 +16,13 @@ constexpr unsigned close_tries = 8;
 constexpr Duration first_close_interval = 1ms;
 constexpr Duration longest_close_interval = 8ms;
 
-// How often a path is tried for longer packets, and an idle peer for whether its port still exists.
-constexpr Duration upkeep_interval = 60s;
+constexpr Duration mtu_search_interval = 60s;
+// An idle peer is probed, to learn whether its port still exists. A probe or its bounce may be
+// lost.
+constexpr Duration idle_before_keepalive = 10s;
+constexpr Duration keepalive_interval = 3s;
 
-static_assert(sizeof(Connection) <= 1024);
+static_assert(sizeof(Connection) <= 1088);
 
 } // namespace
 
@@ -74,6 +77,7 @@ void Connection::establish(const wire::Offer &peer, const Path &path)
     retries_ = 0;
     retry_at_ = Instant::max();
     silence_.reset();
+    heard_at_ = hub_.clock.now();
     suspicion_ = {};
     if ((offer_.features | peer.features) & wire::Offer::checksums)
         header_flags_ = PacketHeader::checksummed;
@@ -107,48 +111,59 @@ void Connection::on_deadline(Instant now)
         send_tail_probe(now);
 }
 
-// Only messages count, and the engine marks those: no operation waits for a credit frame to arrive.
-// A few packets that did not insist on their ack may be with a peer that has stopped polling.
-bool Connection::expects_answer() const
+bool Connection::has_heard_peer() const
 {
-    return awaited || (marked_ && (insisted_to_mark_ || send_.has_waiting() || flush_owed_ ||
-                                   send_.in_flight() >= ack_every));
+    return state_ == State::established ||
+           (state_ == State::connecting && greeting_.type == PacketType::join &&
+            suspicion_.empty());
 }
 
-void Connection::check_liveness(Duration polled)
+void Connection::keep_alive(Instant now)
+{
+    if (now < heard_at_ + idle_before_keepalive || now < kept_alive_at_ + keepalive_interval)
+        return;
+    kept_alive_at_ = now;
+    send_probe(header_size);
+}
+
+void Connection::check_liveness(Duration polled, Instant now)
 {
     const bool connecting = state_ == State::connecting;
     if (!connecting && state_ != State::established)
         return;
-    since_upkeep_ += polled;
-    if (!connecting && since_upkeep_ >= upkeep_interval) {
-        since_upkeep_ = {};
+    if (!connecting && (since_mtu_search_ += polled) >= mtu_search_interval) {
+        since_mtu_search_ = {};
         mtu_.search_again();
-        send_probe(header_size);
     }
-    if (!connecting && !expects_answer())
-        return silence_.reset();
+    // Until then acknowledgements may free a buffer, and failing would lose what is in flight.
+    if (awaited && send_.empty() && lacks_buffer_since_ <= now - hub_.settings.connect_timeout)
+        return fail(make_error(WEFT_ERR_RESOURCE, hub_.buffers.shortage().message));
+    // Only messages count, and the engine marks those: no operation waits for a credit frame.
+    if (!connecting && !awaited && !marked_) {
+        silence_.reset();
+        return keep_alive(now);
+    }
 
-    const Duration timeout =
-        connecting ? hub_.settings.connect_timeout : hub_.settings.peer_timeout;
+    Duration timeout = has_heard_peer() ? hub_.settings.network_timeout() : Duration{};
+    if (connecting)
+        timeout = std::max(timeout, hub_.settings.connect_timeout);
     const link::Silence::Verdict verdict = silence_.extend(polled, timeout);
     if (verdict == link::Silence::Verdict::death)
-        give_up();
+        give_up(timeout);
     else if (!connecting && verdict == link::Silence::Verdict::probe)
         send_probe(header_size);
 }
 
-void Connection::give_up()
+void Connection::give_up(Duration timeout)
 {
     if (state_ == State::connecting)
         return fail(make_error(
-            WEFT_ERR_UNREACHABLE, "no connection after ", to_string(hub_.settings.connect_timeout),
-            ": ",
+            WEFT_ERR_UNREACHABLE, "no connection after ", to_string(timeout), ": ",
             suspicion_.empty() ? "nothing answers; check the address, and that firewalls pass UDP"
                                : suspicion_));
-    fail(suspicion_.empty() ? link::fell_silent(hub_.settings, "dead, cut off or not polling")
-                            : make_error(WEFT_ERR_PEER_GONE, "silent for ",
-                                         to_string(hub_.settings.peer_timeout), ": ", suspicion_));
+    fail(suspicion_.empty()
+             ? link::fell_silent(timeout, "dead, cut off or not polling")
+             : make_error(WEFT_ERR_PEER_GONE, "silent for ", to_string(timeout), ": ", suspicion_));
 }
 
 void Connection::on_gone(std::string_view evidence)

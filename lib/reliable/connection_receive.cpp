@@ -20,6 +20,7 @@ void Connection::on_packet(const PacketHeader &header, Bytes payload, Instant no
         return;
     }
     silence_.reset();
+    heard_at_ = now;
     suspicion_ = {};
     hub_.due.include(*this);
     on_receipt(header, payload, now);
@@ -48,9 +49,8 @@ void Connection::on_receipt(const PacketHeader &header, Bytes payload, Instant n
         return;
     mtu_.on_arrived(send_.arrived());
     adopt_mtu();
-    for (std::optional<std::uint32_t> *awaited_ack : {&insisted_, &marked_, &insisted_to_mark_})
-        if (*awaited_ack && send_.is_acked(**awaited_ack))
-            awaited_ack->reset();
+    if (marked_ && send_.is_acked(*marked_))
+        marked_.reset();
     retries_ = 0;
     detect_losses(now);
     if (send_.in_flight() > 0)

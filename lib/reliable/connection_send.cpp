@@ -12,7 +12,8 @@ using wire::PacketType;
 constexpr Duration reply_time = std::chrono::milliseconds(1);
 // Later tail probes carry no data: the peer may be busy, or the packet too long for the path.
 constexpr unsigned probes_with_data = 2;
-constexpr Duration longest_probe_interval = std::chrono::seconds(1);
+// Traffic resumes this soon after an outage.
+constexpr Duration longest_probe_interval = std::chrono::milliseconds(250);
 
 static_assert(min_datagram == sizeof(PacketHeader) + link::min_packet_size);
 static_assert(min_datagram == sizeof(PacketHeader) + wire::piece_size);
@@ -33,9 +34,10 @@ bool Connection::open_packet(std::size_t length)
     const std::size_t capacity = header_size + std::max(length, packet_size_);
     open_ = hub_.buffers.take(capacity);
     if (!open_) [[unlikely]] {
-        fail(make_error(WEFT_ERR_RESOURCE, hub_.buffers.shortage().message));
+        lacks_buffer_since_ = std::min(lacks_buffer_since_, hub_.clock.now());
         return false;
     }
+    lacks_buffer_since_ = Instant::max();
     cursor_ = open_->data() + header_size;
     limit_ = open_->data() + capacity;
     return true;
@@ -65,7 +67,6 @@ void Connection::mark()
     if (delivered())
         return;
     marked_ = send_.next_sequence() - (open_length() == 0 ? 1 : 0);
-    insisted_to_mark_ = insisted_;
 }
 
 void Connection::seal()
@@ -133,11 +134,7 @@ std::size_t Connection::send_batch(std::span<Buffer *> batch, Instant &now)
         now = hub_.clock.now();
     for (Buffer *packet : batch.first(sent))
         note_sent(*packet, now);
-    if (prompt && sent == batch.size()) {
-        insisted_ = header.number;
-        if (marked_ && !wire::precedes(*marked_, batch.front()->sequence))
-            insisted_to_mark_ = insisted_;
-    }
+
     if (sent > 0 && !(header.flags & PacketHeader::bitmap_cut) && longest_probe_ == 0)
         note_ack_sent();
     return sent;
@@ -207,7 +204,7 @@ void Connection::send_tail_probe(Instant now)
 
 void Connection::await_ack(Instant now)
 {
-    const Duration most = std::min(longest_probe_interval, hub_.settings.peer_timeout / 8);
+    const Duration most = std::min(longest_probe_interval, hub_.settings.network_timeout() / 8);
     set_deadline(retry_at_, now + backed_off(send_.round_trip().probe_timeout(), retries_, most));
 }
 

@@ -29,6 +29,8 @@ Result<std::size_t> Datagrams::route(const Address &remote)
     const Result<std::size_t> longest = hub_.gateway.route(ip_of(remote), remote.port);
     if (!longest)
         return longest.error();
+    if (const Result<JobKey> &key = hub_.key.load(); !key)
+        return key.error();
     return std::clamp(*longest, min_datagram, max_datagram) - sizeof(DatagramHeader);
 }
 
@@ -39,10 +41,8 @@ bool Datagrams::send(ContextId local, const Address &remote, Bytes packet)
     std::array<std::byte, max_datagram> storage;
     const Room datagram(storage.data(),
                         wire::Writer(storage.data()).put(header).put_bytes(packet).position());
-    if (const JobKey &key = hub_.settings.job_key; key.is_set()) {
-        header.proof = key.prove(proven_part(datagram));
-        wire::Writer(storage.data()).put(header);
-    }
+    header.proof = hub_.key.last()->prove(proven_part(datagram));
+    wire::Writer(storage.data()).put(header);
     wire::write_checksum(datagram);
     const Bytes one[] = {datagram};
     return hub_.gateway.send({.remote = ip_of(remote), .local = {}, .port = remote.port}, one) == 1;
@@ -53,18 +53,14 @@ void Datagrams::on_arrival(Bytes datagram, const Path &from)
     Counters::Drops &dropped = hub_.counters.dropped;
     wire::Reader in(datagram);
     const auto header = in.get<DatagramHeader>();
-    const JobKey &key = hub_.settings.job_key;
+    const Result<JobKey> &key = hub_.key.last();
     const auto sink = sinks_.find(header.to);
-    const auto has_our_key = [&] {
-        return key.is_set() ? key.verify(proven_part(datagram), header.proof)
-                            : header.proof == JobKey::Proof{};
-    };
     if (!in.ok() || header.magic != DatagramHeader{}.magic) {
         ++dropped.malformed;
     } else if (!wire::checksum_holds(datagram)) {
         ++dropped.corrupt;
-    } else if (header.version != DatagramHeader{}.version || sink == sinks_.end() ||
-               !has_our_key()) {
+    } else if (header.version != DatagramHeader{}.version || sink == sinks_.end() || !key ||
+               !key->verify(proven_part(datagram), header.proof)) {
         ++dropped.refused;
     } else {
         in_use_ = true;

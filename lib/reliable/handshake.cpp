@@ -61,6 +61,8 @@ Result<link::ChannelPtr> Handshake::connect(ContextId local, const Address &remo
     if (directory_.find(pair))
         return Error{WEFT_ERR_INVALID,
                      "it is connected already under another name; use one address for one peer"};
+    if (const Result<JobKey> &key = hub_.key.load(); !key)
+        return key.error();
     const Result<Connection *> begun =
         begin(pair, {.remote = ip, .local = {}, .port = remote.port});
     if (!begun)
@@ -118,7 +120,9 @@ void Handshake::on_request(const Greeting &request, const Path &from)
         challenge.cookie = cookies_.make(pair, from, offer);
         return hub_.gateway.send(from, challenge);
     }
-    if (!hub_.settings.job_key.verify(join_statement(offer, request.cookie), request.proof))
+    if (!hub_.key.load())
+        return refuse(request, from, Refusal::no_key);
+    if (!hub_.key.last()->verify(join_statement(offer, request.cookie), request.proof))
         return refuse(request, from, Refusal::job_key);
     on_proven_join(request, pair, from);
 }
@@ -154,7 +158,7 @@ void Handshake::welcome(const Connection &connection)
     hub_.gateway.send(connection.path(), Greeting{.type = PacketType::welcome,
                                                   .connection = connection.peer().connection,
                                                   .offer = ours,
-                                                  .proof = hub_.settings.job_key.prove(
+                                                  .proof = hub_.key.last()->prove(
                                                       welcome_statement(ours, connection.peer()))});
 }
 
@@ -171,7 +175,9 @@ void Handshake::refuse(const Greeting &request, const Path &from, Refusal why)
     next_warning_ = now + warning_interval;
     static const Log log("reliable");
     const Pair pair{from.remote, request.offer.port, request.offer.from};
-    log.warning("refused ", to_string(pair.address()), ": ", explain(why, request.offer));
+    log.warning("refused ", to_string(pair.address()), ": ",
+                why == Refusal::no_key ? hub_.key.last().error().message
+                                       : explain(why, request.offer));
 }
 
 Greeting Handshake::answer(PacketType type, const Greeting &request) const
@@ -205,8 +211,8 @@ void Handshake::on_answer(const Greeting &answer, const Path &from)
             "the worker there has no such endpoint; check the number after the slash");
     else if (answer.type == PacketType::refusal)
         reject(answer.refusal);
-    else if (!hub_.settings.job_key.verify(welcome_statement(answer.offer, connection->offer()),
-                                           answer.proof))
+    else if (!hub_.key.last()->verify(welcome_statement(answer.offer, connection->offer()),
+                                      answer.proof))
         reject(Refusal::job_key);
     else {
         cookies_.revoke(connection->pair());
@@ -221,12 +227,11 @@ void Handshake::on_challenge(Connection &connection, const Greeting &challenge, 
         return;
     }
     const Offer &offer = connection.offer();
-    connection.greet(
-        {.type = PacketType::join,
-         .offer = offer,
-         .cookie = challenge.cookie,
-         .proof = hub_.settings.job_key.prove(join_statement(offer, challenge.cookie))},
-        from.local);
+    connection.greet({.type = PacketType::join,
+                      .offer = offer,
+                      .cookie = challenge.cookie,
+                      .proof = hub_.key.last()->prove(join_statement(offer, challenge.cookie))},
+                     from.local);
 }
 
 bool Handshake::shares_version(const Offer &peer) const
@@ -240,10 +245,14 @@ std::string Handshake::explain(Refusal why, const Offer &peer) const
     if (why == Refusal::version)
         return concat("it speaks wire version ", versions(peer), " and this side ",
                       versions(common_), "; run the same release of Weft on both");
-    if (why == Refusal::job_key)
-        return concat("its job key differs",
-                      hub_.settings.job_key.is_set() ? "" : " (this side has none)",
-                      "; set the same WEFT_JOB_KEY on both sides");
+    if (why == Refusal::job_key && hub_.key.is_given())
+        return "its job key differs; give both sides the same WEFT_JOB_KEY";
+    if (const Result<std::string> path = key_file_path(); why == Refusal::job_key)
+        return concat("its job key differs; copy ", path ? quote(*path, 400) : "the job key file",
+                      " from one host to all others, or give both sides the same WEFT_JOB_KEY");
+    if (why == Refusal::no_key)
+        return "it cannot use its job key file, and its log says why; mend that, or give both "
+               "sides the same WEFT_JOB_KEY";
     if (why == Refusal::link)
         return (common_.features & Offer::insists) != 0
                    ? "it has no RDMA link, and this side has no other; add --vdev=weft_udp0 here"

@@ -4,6 +4,7 @@
 
 #include "reliable/gateway.hpp"
 #include "reliable/inbox.hpp"
+#include "reliable/network_key.hpp"
 
 namespace weft::reliable {
 
@@ -25,6 +26,7 @@ struct Hub {
     const Settings &settings;
     const Clock &clock;
     Options options;
+    NetworkKey key{settings.job_key};
     Counters counters;
     Buffers buffers;
     Inbox inbox{buffers};

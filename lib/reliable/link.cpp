@@ -199,8 +199,14 @@ void PortLink::on_bounce(const Arrival &bounce)
         if (bounce.kind == Arrival::Kind::too_big) {
             connection.on_too_big(bounce.fits);
         } else if (bounce.kind == Arrival::Kind::port_unreachable) {
-            connection.suspect("nothing listens on that port; start the peer, or check the port");
-            connection.on_gone("its port is closed: the process has exited");
+            // A firewall on the peer's host may send the very same message.
+            connection.suspect(
+                "nothing listens on that port, or a firewall there rejects it; start the peer on "
+                "an address that is not loopback, and let UDP through to its port");
+            connection.on_gone("its port is closed: the process has exited, or a firewall there "
+                               "has begun to reject it");
+        } else if (bounce.kind == Arrival::Kind::prohibited) {
+            connection.suspect("a firewall rejects the packets; let UDP through both ways");
         } else if (bounce.kind == Arrival::Kind::no_mbufs) {
             connection.suspect("this side's port has run out of mbufs; check what keeps them, and "
                                "that it transmits");
@@ -259,7 +265,7 @@ void PortLink::tick(Instant now)
     const std::size_t end = std::min(next_slot_ + liveness_round_.take(now), directory_.slots());
     for (; next_slot_ < end; ++next_slot_)
         if (Connection *connection = directory_.in_slot(next_slot_))
-            connection->check_liveness(polled_);
+            connection->check_liveness(polled_, now);
     if (next_slot_ == directory_.slots())
         liveness_round_.end();
 }

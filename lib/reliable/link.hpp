@@ -26,8 +26,8 @@ struct Options {
     /// The number of each connection's first packet. Random if not given.
     std::optional<std::uint32_t> first_sequence = {};
     /// The wire versions to offer.
-    std::uint16_t oldest_version = 1;
-    std::uint16_t newest_version = 1;
+    std::uint16_t oldest_version = 2;
+    std::uint16_t newest_version = 2;
 };
 
 /// Datagrams, since the link was made.

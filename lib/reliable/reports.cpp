@@ -51,6 +51,8 @@ link::Obstacle Connection::obstacle() const
         found.limit = concat("a congestion window of ", send_.window(), " packets");
     else if (hub_.buffers.over_budget())
         found.limit = concat(size_text(Buffers::budget), " of packet buffers for the link");
+    else if (lacks_buffer_since_ != Instant::max())
+        found = {false, "memory for a packet", hub_.buffers.shortage().message};
     return found;
 }
 

@@ -12,7 +12,7 @@ namespace weft {
 Result<Bell> Bell::open()
 {
     Bell bell;
-    bell.event_ = Descriptor(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+    bell.event_ = Descriptor::open(eventfd, 0U, EFD_CLOEXEC | EFD_NONBLOCK);
     if (!bell.event_)
         return system_error("make a descriptor to sleep on", errno);
     return bell;

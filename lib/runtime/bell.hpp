@@ -15,6 +15,7 @@ public:
     static Result<Bell> open();
 
     int descriptor() const { return event_.get(); }
+    bool is_inherited() const { return event_.is_inherited(); }
     void ring() const;
     void clear() const;
 
@@ -28,6 +29,7 @@ public:
     explicit Waker(Bell bell) : bell_(std::move(bell)) {}
 
     int descriptor() const { return bell_.descriptor(); }
+    bool is_inherited() const { return bell_.is_inherited(); }
 
     /// For a producer, after its push.
     void wake()

@@ -1,34 +1,73 @@
 // SPDX-License-Identifier: BSD-3-Clause
+// Weft's file descriptors. None is 0, 1 or 2, and a forked child closes them all.
 #pragma once
 
-#include <unistd.h>
-
+#include <array>
 #include <utility>
 
 namespace weft {
+
+/// While it lasts, no other thread's fork() can come between the making of a descriptor and its
+/// adoption. It may be nested.
+class ForkBarrier {
+public:
+    ForkBarrier();
+    ForkBarrier(const ForkBarrier &) = delete;
+    ForkBarrier &operator=(const ForkBarrier &) = delete;
+    ~ForkBarrier();
+};
 
 /// Owns a file descriptor.
 class Descriptor {
 public:
     Descriptor() = default;
-    explicit Descriptor(int fd) : fd_(fd) {}
-    Descriptor(Descriptor &&other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+    /// Adopts it, perhaps under another number. If that fails it is empty, and errno says why.
+    explicit Descriptor(int fd);
+    /// Adopts what a system call such as socket(2) returns.
+    static Descriptor open(auto call, auto... arguments)
+    {
+        const ForkBarrier barrier;
+        return Descriptor(static_cast<int>(call(arguments...)));
+    }
+    Descriptor(Descriptor &&other) noexcept
+        : fd_(std::exchange(other.fd_, -1)), generation_(other.generation_)
+    {
+    }
     Descriptor &operator=(Descriptor other) noexcept
     {
         std::swap(fd_, other.fd_);
+        std::swap(generation_, other.generation_);
         return *this;
     }
     ~Descriptor()
     {
         if (fd_ >= 0)
-            ::close(fd_);
+            close();
     }
 
     explicit operator bool() const { return fd_ >= 0; }
     int get() const { return fd_; }
+    /// In a forked child it is closed, and its number may be another file's.
+    bool is_inherited() const;
 
 private:
+    void close() const;
+
     int fd_ = -1;
+    unsigned generation_ = 0; ///< Of the process that adopted it; each fork starts another.
+};
+
+/// Occupies those of the descriptors 0, 1 and 2 that are closed, while another library opens its
+/// own. Reading and writing them fail as before.
+class StandardStreamGuard {
+public:
+    StandardStreamGuard();
+    StandardStreamGuard(const StandardStreamGuard &) = delete;
+    StandardStreamGuard &operator=(const StandardStreamGuard &) = delete;
+    ~StandardStreamGuard();
+
+private:
+    std::array<bool, 3> occupied_{};
 };
 
 } // namespace weft

@@ -133,6 +133,15 @@ Duration Devargs::duration(const char *key, Duration fallback)
     return fallback;
 }
 
+std::optional<Duration> Devargs::duration_or_auto(const char *key)
+{
+    const std::string value = text(key, "auto");
+    const std::optional<Duration> parsed = parse_duration(value);
+    if (!parsed && value != "auto")
+        refuse(key, "auto, or a time above zero, such as 5s or 250ms");
+    return parsed;
+}
+
 bool Devargs::flag(const char *key, bool fallback)
 {
     const std::optional<std::string> value = ask(key, fallback ? "1" : "0");

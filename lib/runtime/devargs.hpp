@@ -33,6 +33,8 @@ public:
     std::size_t size(const char *key, std::size_t fallback, std::size_t least, std::size_t most);
     /// Digits, and then "s" or "ms".
     Duration duration(const char *key, Duration fallback);
+    /// The same, or "auto", which is the default and gives nothing.
+    std::optional<Duration> duration_or_auto(const char *key);
     /// 0 or 1.
     bool flag(const char *key, bool fallback);
 

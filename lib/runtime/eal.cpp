@@ -1,16 +1,20 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "runtime/eal.hpp"
 
-#include "runtime/descriptor.hpp"
+#include "runtime/dpdk_descriptors.hpp"
+#include "runtime/eal_dry_run.hpp"
+#include "runtime/limits.hpp"
+#include "runtime/signals.hpp"
 #include "runtime/text.hpp"
+#include "runtime/unwinding.hpp"
 
 #include <dlfcn.h>
-#include <fcntl.h>
 #include <link.h>
 #include <rte_eal.h>
 #include <rte_errno.h>
 #include <rte_lcore.h>
-#include <sys/mman.h>
+#include <rte_log.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <csignal>
@@ -26,33 +30,65 @@ namespace {
 std::atomic<bool> start_failed;
 std::atomic<pid_t> started_by;
 
-/// Holds back what is written to a standard stream. EAL prints its usage there, unasked.
-class Capture {
+/// Collects EAL's log while it starts. DPDK's threads may go on using a stream that they have seen,
+/// so this is never destroyed.
+class StartLog {
 public:
-    explicit Capture(std::FILE *stream)
-        : stream_(stream), original_(fcntl(fileno(stream), F_DUPFD_CLOEXEC, 3)),
-          file_(memfd_create("weft-eal-output", MFD_CLOEXEC))
+    StartLog()
     {
-        std::fflush(stream_);
-        if (original_ && file_)
-            dup2(file_.get(), fileno(stream_));
+        const auto write = [](void *self, const char *bytes, std::size_t length) {
+            static_cast<StartLog *>(self)->add({bytes, length});
+            return static_cast<ssize_t>(length);
+        };
+        if (std::FILE *stream = fopencookie(this, "w", {nullptr, write, nullptr, nullptr}))
+            rte_openlog_stream(stream);
     }
 
-    /// Puts the stream back, and returns what was written meanwhile.
+    /// Gives the log back to its stream, and returns what was logged meanwhile.
     std::string end()
     {
-        if (!original_ || !file_)
-            return {};
-        std::fflush(stream_);
-        dup2(original_.get(), fileno(stream_));
-        std::string text(static_cast<std::size_t>(lseek(file_.get(), 0, SEEK_END)), '\0');
-        return pread(file_.get(), text.data(), text.size(), 0) < 0 ? "" : text;
+        rte_openlog_stream(stream_ == stderr ? nullptr : stream_);
+        const std::scoped_lock lock(mutex_);
+        has_ended_ = true;
+        return std::move(text_);
+    }
+
+    void pass_on(std::string_view text) const { std::fwrite(text.data(), 1, text.size(), stream_); }
+
+private:
+    void add(std::string_view text)
+    {
+        const std::scoped_lock lock(mutex_);
+        if (has_ended_ || !if_memory_allows([&] { text_ += text; }))
+            pass_on(text);
+    }
+
+    std::FILE *stream_ = rte_log_get_stream();
+    std::mutex mutex_;
+    std::string text_;
+    bool has_ended_ = false;
+};
+
+/// EAL's memory is in files, and growing one past `ulimit -f` raises SIGXFSZ. EAL copes with the
+/// error.
+class FileSizeSignalGuard {
+public:
+    FileSizeSignalGuard()
+    {
+        sigemptyset(&signal_);
+        sigaddset(&signal_, SIGXFSZ);
+        pthread_sigmask(SIG_BLOCK, &signal_, &before_);
+    }
+    ~FileSizeSignalGuard()
+    {
+        const timespec no_wait{};
+        sigtimedwait(&signal_, nullptr, &no_wait);
+        pthread_sigmask(SIG_SETMASK, &before_, nullptr);
     }
 
 private:
-    std::FILE *stream_;
-    Descriptor original_;
-    Descriptor file_;
+    sigset_t signal_{};
+    sigset_t before_{};
 };
 
 /// The first lines of EAL's log, which hold the cause, as one.
@@ -89,14 +125,57 @@ void load_matching_rdma_libraries()
         dlopen(concat(path.substr(0, path.rfind('/') + 1), name).c_str(), RTLD_LAZY);
 }
 
-Error explain_failure(const std::string &cause, int code)
+std::string_view remedy_for(const std::string &cause, const EalOptions &options)
 {
-    const bool about_hugepages = cause.find("ugepage") != std::string::npos;
-    return make_error(code == EINVAL ? WEFT_ERR_INVALID : WEFT_ERR_RESOURCE,
+    const auto says = [&](const char *words) { return cause.find(words) != std::string::npos; };
+    if (says("Too many open files"))
+        return "raise `ulimit -n`";
+    if (says("File too large"))
+        return "raise `ulimit -f`";
+    if ((says("Cannot allocate memory") || says("failed to map")) &&
+        soft_limit(RLIMIT_AS) != SIZE_MAX)
+        return "raise `ulimit -v`";
+    if (!options.customised)
+        return "check the limits that `ulimit -a` shows, and that DPDK's drivers are installed "
+               "whole";
+    if (says("ugepage"))
+        return "reserve hugepages (sysctl vm.nr_hugepages=512), or give --no-huge";
+    return "check EAL's options against dpdk-testpmd --help";
+}
+
+Error explain_failure(const std::string &cause, int code, const EalOptions &options)
+{
+    return make_error(code == EINVAL && options.customised ? WEFT_ERR_INVALID : WEFT_ERR_RESOURCE,
                       "EAL did not start: ", cause.empty() ? rte_strerror(code) : quote(cause),
-                      about_hugepages
-                          ? "; reserve hugepages (sysctl vm.nr_hugepages=512), or give --no-huge"
-                          : "; check EAL's options against dpdk-testpmd --help");
+                      "; ", remedy_for(cause, options));
+}
+
+/// Finds what would make EAL fail, print or abort, and leaves its one start unspent.
+Result<> check_before_start(const std::vector<char *> &argv, const EalOptions &options)
+{
+    const EalDryRun dry_run = options.customised ? EalDryRun::of(argv) : EalDryRun{};
+    if (dry_run.complaint)
+        return explain_failure(cause_in(*dry_run.complaint, argv.front()), EINVAL, options);
+    return check_limits_for_eal(dry_run.lcores, options.heap);
+}
+
+Result<int> init_eal(std::vector<char *> &argv, const EalOptions &options)
+{
+    load_matching_rdma_libraries();
+    const FileSizeSignalGuard file_size;
+    static auto *const log = new StartLog;
+    const int parsed = rte_eal_init(static_cast<int>(argv.size() - 1), argv.data());
+    const int code = rte_errno;
+    const std::string logged = log->end();
+    if (parsed < 0) {
+        start_failed = true;
+        return explain_failure(cause_in(logged, argv.front()), code, options);
+    }
+    started_by = getpid();
+    // With Weft's own options EAL complains only of what it can do without.
+    if (options.customised)
+        log->pass_on(logged);
+    return parsed;
 }
 
 } // namespace
@@ -130,30 +209,16 @@ Result<> start_eal(const char *program, const EalOptions &options)
     argv.reserve(kept.size() + 1);
     for (std::string &argument : kept)
         argv.push_back(argument.data());
-    const int argc = static_cast<int>(argv.size());
+
+    // First, for it counts the threads.
+    const DpdkDescriptorGuard guard;
+    if (Result<> ready = check_before_start(argv, options); !ready)
+        return ready;
     argv.push_back(nullptr);
-
-    load_matching_rdma_libraries();
-    // Weft's defaults alone draw no complaint, so the streams are then left alone.
-    std::optional<Capture> out;
-    std::optional<Capture> err;
-    if (options.customised) {
-        out.emplace(stdout);
-        err.emplace(stderr);
-    }
-    const int parsed = rte_eal_init(argc, argv.data());
-    const int code = rte_errno;
-    const std::string printed = out ? out->end() : "";
-    const std::string logged = err ? err->end() : "";
-    if (parsed < 0) {
-        start_failed = true;
-        return explain_failure(cause_in(logged, program), code);
-    }
-    started_by = getpid();
-    std::fputs(printed.c_str(), stdout);
-    std::fputs(logged.c_str(), stderr);
-
-    if (const auto stray = static_cast<std::size_t>(parsed) + 1; argv[stray])
+    const Result<int> parsed = init_eal(argv, options);
+    if (!parsed)
+        return parsed.error();
+    if (const auto stray = static_cast<std::size_t>(*parsed) + 1; argv[stray])
         return make_error(WEFT_ERR_INVALID, quote(argv[stray]),
                           " is no option of EAL's; put `--` before the program's own arguments");
     return {};
@@ -165,14 +230,15 @@ Result<> join_or_start_eal(const EalOptions &options)
     const std::scoped_lock lock(starting);
     if (rte_lcore_count() != 0 && !start_failed)
         return check_eal_is_usable();
-    const auto start = [&] {
+    std::future<Result<>> started;
+    try {
         // EAL's threads inherit this, so that they take no signal that is the application's.
-        sigset_t all;
-        sigfillset(&all);
-        pthread_sigmask(SIG_BLOCK, &all, nullptr);
-        return start_eal(program_invocation_short_name, options);
-    };
-    return std::async(std::launch::async, start).get();
+        const BlockedSignals inherited;
+        started = std::async(std::launch::async, start_eal, program_invocation_short_name, options);
+    } catch (const std::system_error &) {
+        return no_thread("start EAL");
+    }
+    return started.get();
 }
 
 } // namespace weft

@@ -6,7 +6,7 @@
 
 namespace weft {
 
-/// EAL's own complaints, and its page of usage, come back as one line in the error.
+/// What EAL logs of a failure comes back as one line in the error.
 Result<> start_eal(const char *program, const EalOptions &options);
 
 /// Unless it is running, starts it on a thread of its own, which EAL may pin as it likes.

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "runtime/eal_options.hpp"
 
+#include "runtime/limits.hpp"
 #include "runtime/number.hpp"
 #include "runtime/text.hpp"
 
@@ -204,7 +205,7 @@ Arguments defaults_for(const Arguments &given)
     if (!wants_hugepages)
         unless({"--no-huge"}, "--no-huge");
     if (!wants_hugepages || find(given, {"--no-huge"}))
-        unless({"-m", "--socket-mem"}, "-m512");
+        unless({"-m", "--socket-mem"}, concat("-m", default_eal_heap()));
     else // Without it, runs would share the names of their hugepage files.
         unless({"--in-memory", "--file-prefix", "--proc-type", "--huge-unlink", "--legacy-mem"},
                "--in-memory");
@@ -234,6 +235,8 @@ Result<EalOptions> EalOptions::from(std::span<char *const> given)
     options.customised = !theirs.empty();
     options.hugepages = !find(understood, {"--no-huge"});
     options.arguments = defaults_for(understood);
+    if (find(options.arguments, {"-m"}))
+        options.heap = default_eal_heap() << 20;
     options.arguments.insert(options.arguments.end(), theirs.begin(), theirs.end());
     return options;
 }

@@ -16,6 +16,8 @@ struct EalOptions {
     bool customised = false;            ///< The user gave EAL options of their own.
     bool hugepages = true;              ///< The user did not say --no-huge.
 
+    std::size_t heap = 0; ///< In bytes, if Weft has chosen it.
+
     /// Refuses what would make EAL end the process.
     static Result<EalOptions> from(std::span<char *const> given);
 };

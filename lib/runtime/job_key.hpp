@@ -10,7 +10,6 @@
 
 namespace weft {
 
-/// No key is the empty key: its proofs are valid too, but anyone can make them.
 class JobKey {
 public:
     using Proof = std::array<std::byte, 16>;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "runtime/mapping.hpp"
 
+#include "runtime/limits.hpp"
 #include "runtime/text.hpp"
 
 #include <fcntl.h>
@@ -8,9 +9,10 @@
 #include <numaif.h>
 #include <sched.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cerrno>
@@ -71,20 +73,41 @@ Result<Mapping> Mapping::anonymous(std::size_t length, Placement placement)
     return mapping;
 }
 
-Result<Mapping> Mapping::shared(const Descriptor &file)
+Result<Mapping> Mapping::shared(const Descriptor &file, std::size_t most)
 {
-    struct stat status{};
     const int seals = fcntl(file.get(), F_GET_SEALS);
-    if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || fstat(file.get(), &status) != 0 ||
-        status.st_size == 0)
+    const std::size_t length = std::min(file_size(file), most);
+    if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || length == 0)
         return Error{WEFT_ERR_PROTOCOL, "the shared memory is not a sealed memory file"};
-    const auto length = static_cast<std::size_t>(status.st_size);
-    void *base = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
+    Result<Mapping> mapping = of_file(file, 0, length);
+    if (mapping)
+        madvise(mapping->bytes_.data(), length, MADV_DONTFORK);
+    return mapping;
+}
+
+Result<Mapping> Mapping::of_file(const Descriptor &file, std::size_t offset, std::size_t length)
+{
+    void *base = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(),
+                      static_cast<off_t>(offset));
     if (base == MAP_FAILED)
         return system_error(concat("map ", size_text(length), " of shared memory"), errno);
     // A core dump would fill in every hole of a sparse file.
     madvise(base, length, MADV_DONTDUMP);
     return Mapping(base, length);
+}
+
+bool Mapping::resize(std::size_t length)
+{
+    void *base = mremap(bytes_.data(), bytes_.size(), length, MREMAP_MAYMOVE);
+    if (base != MAP_FAILED)
+        bytes_ = {static_cast<std::byte *>(base), length};
+    return base != MAP_FAILED;
+}
+
+Mapping Mapping::duplicate(std::size_t length) const
+{
+    void *base = mremap(bytes_.data(), 0, length, MREMAP_MAYMOVE);
+    return base == MAP_FAILED ? Mapping() : Mapping(base, length);
 }
 
 void Mapping::prefer_node(int node) const { set_preferred_node(bytes_, node, MPOL_MF_MOVE); }
@@ -98,12 +121,18 @@ void free_shared_pages(Room part)
         madvise(start, length / page * page, MADV_REMOVE);
 }
 
+std::size_t file_size(const Descriptor &file)
+{
+    struct stat status{};
+    return fstat(file.get(), &status) == 0 ? static_cast<std::size_t>(status.st_size) : 0;
+}
+
 Result<Descriptor> create_memory_file(const char *label, std::size_t length)
 {
     // Past this limit ftruncate would raise SIGXFSZ.
-    if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && length > limit.rlim_cur)
+    if (length > soft_limit(RLIMIT_FSIZE))
         return system_error("create shared memory", EFBIG);
-    Descriptor file(memfd_create(label, MFD_CLOEXEC | MFD_ALLOW_SEALING));
+    Descriptor file = Descriptor::open(memfd_create, label, MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (!file || ftruncate(file.get(), static_cast<off_t>(length)) != 0 ||
         fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0)
         return system_error("create shared memory", errno);

@@ -102,15 +102,23 @@ Pool::~Pool()
 }
 
 bool Pool::refill() noexcept
+{
+    if (!reserve(1))
+        return false;
+    cached_ = std::min<std::size_t>(batch, capacity_ - drawn_);
+    drawn_ += cached_;
+    rte_mempool_generic_get(mempool_, cache_.data(), static_cast<unsigned>(cached_), nullptr);
+    return true;
+}
+
+bool Pool::grow_by(std::size_t count) noexcept
 try {
-    while (!mempool_ || rte_mempool_generic_get(mempool_, cache_.data(), batch, nullptr) != 0) {
+    while (capacity_ - in_use() < count) {
         if (const Result<> grown = grow(); !grown) {
             shortage_ = grown.error();
             return false;
         }
     }
-    cached_ = batch;
-    drawn_ += batch;
     return true;
 } catch (const std::bad_alloc &) {
     shortage_ = out_of_memory();
@@ -138,6 +146,8 @@ Result<> Pool::grow()
     const std::size_t wanted = std::max<std::size_t>(batch, mempool_->populated_size / 8) * stride;
     if (unused_.size() < stride) {
         Result<Mapping> mapping = Mapping::anonymous(round_up(wanted, hugepage_size), placement_);
+        if (!mapping && wanted > hugepage_size)
+            mapping = Mapping::anonymous(hugepage_size, placement_);
         if (!mapping)
             return mapping.error();
         unused_ = mappings_.emplace_back(std::move(*mapping)).bytes();
@@ -147,6 +157,7 @@ Result<> Pool::grow()
                                                 RTE_BAD_IOVA, length, nullptr, nullptr);
     if (added <= 0)
         return eal_shortage(added < 0 ? -added : ENOMEM);
+    capacity_ += static_cast<std::size_t>(added);
     WEFT_POISON(unused_.data(), length);
     // All aligned alike, the blocks' busiest lines would crowd into half of the cache's sets.
     unused_ = unused_.subspan(std::min(length + 2 * cache_line, unused_.size()));

@@ -43,6 +43,9 @@ public:
         return take_at_hand();
     }
 
+    /// Makes sure that the next `count` calls of take() succeed. False as take() is null.
+    bool reserve(std::size_t count) { return capacity_ - in_use() >= count || grow_by(count); }
+
     /// For a path that makes no call.
     bool has_at_hand() const { return cached_ != 0; }
     void *take_at_hand()
@@ -66,6 +69,7 @@ private:
     static constexpr unsigned batch = 128;
 
     bool refill() noexcept;
+    bool grow_by(std::size_t count) noexcept;
     void spill();
     Result<> grow();
 
@@ -74,6 +78,7 @@ private:
     std::array<void *, std::size_t{4} * batch> cache_{};
 
     std::size_t drawn_ = 0;
+    std::size_t capacity_ = 0;
     std::size_t block_size_;
     Placement placement_;
     rte_mempool *mempool_ = nullptr;

@@ -15,14 +15,17 @@ struct Settings {
     std::size_t budget = std::size_t{64} << 20;
     std::size_t shared_pool = std::size_t{16} << 30;
     Duration connect_timeout = std::chrono::seconds(10);
-    Duration peer_timeout = std::chrono::seconds(5);
-    Duration linger = std::chrono::seconds(5);
+    std::optional<Duration> peer_timeout; ///< Empty: none for a local peer.
+    std::optional<Duration> linger;       ///< Empty: longer for a peer that is silent.
     bool yield = true;
     std::optional<Lcore> reassembly_lcore; ///< Empty: each worker runs the stage itself.
     std::optional<Lcore> rendezvous_lcore;
     bool hugepages = true; ///< Off with EAL's --no-huge.
-    JobKey job_key;        ///< From WEFT_JOB_KEY or the API: a command line is public.
+    JobKey job_key;        ///< From WEFT_JOB_KEY or the API, if given: a command line is public.
     Readings keys;         ///< As read() found them.
+
+    Duration network_timeout() const { return peer_timeout.value_or(std::chrono::minutes(10)); }
+    Duration linger_time() const { return linger.value_or(std::chrono::seconds(5)); }
 
     void read(Devargs &args)
     {
@@ -30,8 +33,8 @@ struct Settings {
         budget = args.size("budget", budget, std::size_t{64} << 10, tebibyte);
         shared_pool = args.size("pool", shared_pool, 0, tebibyte);
         connect_timeout = args.duration("connect_timeout", connect_timeout);
-        peer_timeout = args.duration("peer_timeout", peer_timeout);
-        linger = args.duration("linger", linger);
+        peer_timeout = args.duration_or_auto("peer_timeout");
+        linger = args.duration_or_auto("linger");
         yield = args.flag("yield", yield);
         reassembly_lcore = read_lcore(args, "reassembly_lcore");
         rendezvous_lcore = read_lcore(args, "rendezvous_lcore");

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "runtime/shared_pool.hpp"
 
+#include "runtime/limits.hpp"
 #include "runtime/text.hpp"
 
 #include <sys/mman.h>
@@ -16,24 +17,19 @@ std::size_t page_size() { return static_cast<std::size_t>(getpagesize()); }
 } // namespace
 
 SharedPool::SharedPool(std::size_t capacity)
+    : capacity_(std::min(round_up(capacity, page_size()),
+                         soft_limit(RLIMIT_FSIZE) / page_size() * page_size())),
+      is_cut_by_ulimit_(capacity_ < capacity)
 {
-    if (capacity != 0)
-        mapped_ = map_file(round_up(capacity, page_size()));
-    if (!bytes().empty())
-        set_free(extents_.insert(make_extent(0, bytes().size())).position);
-}
-
-Result<> SharedPool::map_file(std::size_t capacity)
-{
-    Result<Descriptor> file = create_memory_file("weft-pool", capacity);
-    if (!file)
-        return file.error();
-    Result<Mapping> mapping = Mapping::shared(*file);
-    if (!mapping)
-        return mapping.error();
+    if (capacity_ == 0)
+        return;
+    Result<Descriptor> file = create_memory_file("weft-pool", capacity_);
+    if (!file) {
+        created_ = file.error();
+        return;
+    }
     file_ = std::move(*file);
-    mapping_ = std::move(*mapping);
-    return {};
+    set_free(extents_.insert(make_extent(0, capacity_)).position);
 }
 
 SharedPool::Extents::node_type SharedPool::make_extent(std::size_t offset, std::size_t length)
@@ -62,11 +58,9 @@ std::size_t SharedPool::absorb(Extents::iterator extent)
 
 Result<void *> SharedPool::allocate(std::size_t length)
 {
-    if (!mapped_)
-        return make_error(mapped_.error().status,
-                          "there is no shared pool: ", mapped_.error().message,
-                          ", or make it smaller with --vdev=weft_engine0,pool=SIZE");
-
+    if (!created_)
+        return make_error(created_.error().status,
+                          "there is no shared pool: ", created_.error().message);
     // Large buffers start on a page, where copies are fastest.
     const std::size_t alignment = length < page_size() ? cache_line : page_size();
     const std::size_t needed =
@@ -79,6 +73,10 @@ Result<void *> SharedPool::allocate(std::size_t length)
             continue;
         std::array parts = {make_extent(offset, start - offset), make_extent(start, needed),
                             make_extent(start + needed, offset + room - start - needed)};
+        const Result<std::byte *> address = mappings_.add_buffer(file_, start, needed);
+        if (!address)
+            return address.error();
+        parts[1].mapped().address = *address;
         absorb(extents_.find(offset));
         for (Extents::node_type &part : parts) {
             if (part.mapped().length == 0)
@@ -86,18 +84,22 @@ Result<void *> SharedPool::allocate(std::size_t length)
             if (const auto added = extents_.insert(std::move(part)).position; added->first != start)
                 set_free(added);
         }
-        return bytes().data() + start;
+        return *address;
     }
-    return make_error(WEFT_ERR_LIMIT, "the shared pool of ", size_text(bytes().size()),
-                      " has no room for ", length,
-                      " bytes; free buffers, or raise --vdev=weft_engine0,pool=SIZE");
+    return refuse_for_room(length);
 }
 
-bool SharedPool::holds(Bytes memory) const
+Error SharedPool::refuse_for_room(std::size_t length) const
 {
-    const std::size_t offset = reinterpret_cast<std::uintptr_t>(memory.data()) -
-                               reinterpret_cast<std::uintptr_t>(bytes().data());
-    return offset < bytes().size() && memory.size() <= bytes().size() - offset;
+    return make_error(WEFT_ERR_LIMIT, "the shared pool of ", size_text(capacity_),
+                      " has no room for ", length, " bytes; free buffers, or raise ",
+                      is_cut_by_ulimit_ ? "`ulimit -f`" : "--vdev=weft_engine0,pool=SIZE");
+}
+
+void SharedPool::note_hole(Bytes memory)
+{
+    const auto start = reinterpret_cast<std::uintptr_t>(memory.data());
+    holes_.note([&] { return Unmappings::Range{start, start + memory.size()}; });
 }
 
 void SharedPool::pin(const std::byte *address)
@@ -119,22 +121,22 @@ void SharedPool::unpin(const std::byte *address)
 Result<> SharedPool::free(void *buffer)
 {
     const std::scoped_lock lock(mutex_);
-    const auto extent = extents_.find(reinterpret_cast<std::uintptr_t>(buffer) -
-                                      reinterpret_cast<std::uintptr_t>(bytes().data()));
-    if (extent == extents_.end() || extent->second.is_free())
+    auto *const bytes = static_cast<std::byte *>(buffer);
+    const auto extent = extents_.find(offset_of({bytes, bytes}).value_or(capacity_));
+    if (extent == extents_.end() || extent->second.is_free() || extent->second.address != buffer)
         return Error{WEFT_ERR_INVALID, "this is no buffer of the shared pool, or it was freed "
                                        "already; pass what weft_buffer_alloc gave, once"};
 
     const std::size_t length = extent->second.length;
-    if (pinned_.lower_bound(buffer) !=
-        pinned_.lower_bound(static_cast<std::byte *>(buffer) + length))
+    if (pinned_.lower_bound(buffer) != pinned_.lower_bound(bytes + length))
         return Error{WEFT_ERR_BUSY,
                      "peers may still reach a region in the buffer; close that first"};
     if (length >= hugepage_size) {
         madvise(buffer, length, MADV_REMOVE);
-        const auto start = reinterpret_cast<std::uintptr_t>(buffer);
-        holes_.note([&] { return Unmappings::Range{start, start + length}; });
+        note_hole({bytes, length});
     }
+    if (const Mapping unused = mappings_.remove_buffer(bytes); !unused.bytes().empty())
+        note_hole(unused.bytes());
     const std::size_t after = absorb(std::next(extent));
     const std::size_t before = extent == extents_.begin() ? 0 : absorb(std::prev(extent));
     Extents::node_type joined = extents_.extract(extent);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "runtime/mapping.hpp"
+#include "runtime/pool_mappings.hpp"
 #include "runtime/unmappings.hpp"
 
 #include <map>
@@ -11,7 +12,8 @@
 
 namespace weft {
 
-/// Thread-safe. The file is sparse: only buffers that were written to take memory.
+/// Thread-safe. The file is sparse: only buffers take address space, and only those that were
+/// written to take memory.
 class SharedPool {
 public:
     /// If the host cannot give the pool, everything else still works and allocate() says why.
@@ -20,16 +22,17 @@ public:
     Result<void *> allocate(std::size_t length);
     Result<> free(void *buffer);
 
-    bool holds(Bytes memory) const;
+    /// Where the bytes lie in the file, if they do. It takes no lock.
+    std::optional<std::size_t> offset_of(Bytes memory) const { return mappings_.offset_of(memory); }
+    bool holds(Bytes memory) const { return offset_of(memory).has_value(); }
     /// A buffer is not freed while an address in it is pinned. Addresses elsewhere are ignored.
     void pin(const std::byte *address);
     void unpin(const std::byte *address);
 
-    /// Both are empty if there is no pool.
+    /// Empty if there is no pool.
     const Descriptor &file() const { return file_; }
-    Room bytes() const { return mapping_.bytes(); }
 
-    /// The buffers whose pages went back to the kernel when they were freed.
+    /// The addresses whose pages went away when a buffer was freed.
     const Unmappings &holes() const { return holes_; }
 
 private:
@@ -38,21 +41,25 @@ private:
         std::size_t length;
         /// Its entry for free_by_length_, while it is not there: so freeing takes no memory.
         Lengths::node_type entry;
+        const void *address = nullptr; ///< While it is a buffer.
 
         bool is_free() const { return entry.empty(); }
     };
     using Extents = std::map<std::size_t, Extent>; ///< By offset; they cover the pool.
 
-    Result<> map_file(std::size_t capacity);
+    Error refuse_for_room(std::size_t length) const;
+    void note_hole(Bytes memory);
     /// One that is in use, and not yet in the pool.
     static Extents::node_type make_extent(std::size_t offset, std::size_t length);
     void set_free(Extents::iterator extent);
     /// Removes the extent if it is free, and returns how many bytes that was.
     std::size_t absorb(Extents::iterator extent);
 
+    std::size_t capacity_;
+    bool is_cut_by_ulimit_;
     Descriptor file_;
-    Mapping mapping_;
-    Result<> mapped_;
+    Result<> created_;
+    PoolMappings mappings_;
     Unmappings holes_;
 
     std::mutex mutex_;

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "runtime/text.hpp"
 
+#include "runtime/limits.hpp"
+
 #include <cerrno>
 #include <system_error>
 
@@ -16,6 +18,8 @@ std::string_view remedy_for(int code)
     case ENFILE:
         return "; raise the sysctl fs.file-max";
     case ENOMEM:
+        if (soft_limit(RLIMIT_DATA) < soft_limit(RLIMIT_AS))
+            return "; free some memory, or raise `ulimit -d`";
         return "; free some memory, or raise `ulimit -v` or the sysctl vm.max_map_count";
     case EFBIG:
         return "; raise the file size limit with `ulimit -f`";

@@ -12,6 +12,9 @@ namespace weft {
 /// It unwinds as a lack of memory does, and is retried in the same places.
 struct OutOfDescriptors : std::bad_alloc {};
 
+/// A forked child has used what its parent opened.
+struct UsedAfterFork : std::exception {};
+
 /// For a question that has no error to return: a shortage must not pass for the answer "no".
 inline void throw_if_shortage(int code)
 {

@@ -72,7 +72,8 @@ typedef enum weft_status {
     WEFT_ERR_RANGE = -16,         /**< The bytes are not all within the region. */
     WEFT_ERR_RIGHTS = -17,        /**< The region does not allow that access. */
     WEFT_ERR_ALIGNMENT = -18,     /**< The target of an atomic is not aligned for its type. */
-    WEFT_ERR_MISMATCH = -19,      /**< The members of a group posted different operations. */
+    WEFT_ERR_MISMATCH = -19, /**< The members of a group differ in their lists or operations. */
+    WEFT_ERR_FENCE = -20,    /**< Not started, because an operation before its fence failed. */
 } weft_status;
 
 /** A few fixed words for a status. */

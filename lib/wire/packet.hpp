@@ -91,7 +91,7 @@ struct Offer {
     std::uint16_t reserved = 0;
 };
 
-enum class Refusal : std::uint8_t { none, version, job_key, no_endpoint, link };
+enum class Refusal : std::uint8_t { none, version, job_key, no_endpoint, link, no_key };
 
 /// All five have one size, so that no answer is larger than its question. Later wire versions
 /// keep this layout and may add to its end.
@@ -115,7 +115,7 @@ struct DatagramHeader {
     std::uint8_t version = 1;
     std::uint16_t magic = Greeting::weft_magic;
     std::uint32_t checksum = 0;
-    JobKey::Proof proof{}; ///< Of all that follows it. Zero without a job key.
+    JobKey::Proof proof{}; ///< Of all that follows it.
     ContextId from{};
     ContextId to{};
 };

@@ -1,7 +1,12 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Silence is death, and nothing less is.
+// A silent peer is slow, and dead only by evidence or after `peer_timeout`.
 #include "conformance/processes.hpp"
 #include "conformance/sleep.hpp"
+#include "support/output.hpp"
+
+#include <weft/telemetry.hpp>
+
+#include <thread>
 
 using namespace weft;
 using namespace weft::test;
@@ -101,6 +106,63 @@ TEST(a_peer_that_owes_only_the_ack_of_late_credit_is_not_dead)
     pair.a.paused = false;
     pair.b.recv(in.room());
     CHECK(pair.b.expect().ok() && in.has(size, 1));
+}
+
+/// Sleeps on the node until its report of waits names a silent peer, and returns that.
+std::string await_report_of_silence(Node &node)
+{
+    for (Completion done[1];; CHECK(node.endpoint.wait(done, 200ms).empty()))
+        for (const Row &row : must(Report::of(node.endpoint, WEFT_TOPIC_WAITS)))
+            if (row.text("what") == "silent peer" && row.value("silent_ms") >= 5000)
+                return std::string(row.text("peer"));
+}
+
+TEST(by_default_a_peer_that_is_silent_for_seconds_is_named_once_and_lives)
+{
+    Pair pair;
+    pair.shake_hands();
+    const std::vector<std::byte> out = payload(500'000, 1);
+    Inbox in(out.size());
+    pair.b.paused = true;
+    pair.a.send(pair.to_b, out);
+    const std::string log = output_of([&] {
+        CHECK_EQ(await_report_of_silence(pair.a), pair.b.text());
+        Completion done[1];
+        CHECK(pair.a.endpoint.wait(done, 500ms).empty());
+    });
+    CHECK_CONTAINS(log, pair.b.text() + " has been silent for 5s");
+    CHECK_EQ(std::ranges::count(log, '\n'), 1);
+
+    pair.b.paused = false;
+    pair.b.recv(in.room());
+    pair.a.expect();
+    CHECK(pair.b.expect().ok() && in.has(out.size(), 1));
+}
+
+TEST(by_default_closing_waits_for_a_peer_that_is_silent_for_seconds)
+{
+    const NodeOptions defaults = {.engine = ",linger=auto"};
+    Pair pair(defaults, {});
+    pair.shake_hands();
+    const std::vector<std::byte> out = payload(500'000, 1);
+    Inbox in(out.size());
+    pair.b.recv(in.room());
+    pair.a.paused = pair.b.paused = true;
+    pair.a.send(pair.to_b, out);
+    Result<> closed;
+    Bed &bed = Bed::current();
+    output_of([&, back_at = bed.now() + 6s] {
+        bed.wait_beside([&] { closed = pair.a.endpoint.close(); },
+                        [&] {
+                            if (bed.now() >= back_at)
+                                pair.b.poll();
+                            else if (bed.runs_in_real_time())
+                                std::this_thread::sleep_for(10ms);
+                        });
+    });
+    must(closed);
+    pair.b.paused = false;
+    CHECK(pair.b.expect().ok() && in.has(out.size(), 1));
 }
 
 TEST(a_sleeper_answers_probes)

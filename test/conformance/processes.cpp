@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <cstring>
 #include <optional>
 #include <random>
 
@@ -182,17 +183,56 @@ TEST(a_fork_with_transfers_under_way_does_no_harm)
     pair->shake_hands();
 }
 
+TEST(a_forked_child_is_refused_and_its_parents_next_message_arrives)
+{
+    need_processes();
+    for (const std::uint64_t flags : {0ULL, WEFT_THREAD_SAFE}) {
+        NodeOptions options;
+        options.endpoint.flags = flags;
+        Pair pair(options, {});
+        const Exposed target(pair.b, Exposed::In::pool, 64);
+        pair.shake_hands();
+        const std::vector<std::byte> stray = payload(8, 9);
+        const pid_t child = fork();
+        if (child == 0) {
+            Endpoint &parents = pair.a.endpoint;
+            Completion room[1];
+            const auto is_refused = [](Status status) {
+                return status == WEFT_ERR_INVALID && std::strstr(weft_last_error(), "forked child");
+            };
+            const bool all_refused =
+                is_refused(
+                    parents.send(pair.to_b, std::span(stray), {.flags = WEFT_QUIET}).status) &&
+                is_refused(
+                    parents.write({pair.to_b, target.region.key()}, std::span(stray)).status) &&
+                is_refused(parents.recv(std::span<char>()).status) &&
+                is_refused(pair.a.runtime.allocate(8).error().status) &&
+                is_refused(pair.a.runtime.open_endpoint().error().status) &&
+                pair.b.endpoint.poll(room).empty() && pair.b.endpoint.wait(room).empty();
+            _exit(all_refused ? 0 : 1);
+        }
+        int status = -1;
+        CHECK(waitpid(child, &status, 0) == child && status == 0);
+
+        Inbox in(8);
+        pair.b.recv(in.room());
+        pair.a.send(pair.to_b, payload(8, 1), {.flags = WEFT_INJECT | WEFT_QUIET});
+        CHECK(pair.b.expect().ok() && in.has(8, 1) && target.is_unchanged());
+    }
+}
+
 ROLE(leave_a_child_behind)
 {
     Node node(1);
     node.send(meet_parent(node), {});
     node.expect();
-    if (fork() == 0) {
-        // It holds every socket open until the test ends.
+    tell_parent(node.port());
+    // Only fork() runs the handlers that close Weft's descriptors.
+    if ((arguments.empty() ? fork() : _Fork()) == 0) { // It lives until the test ends.
+        tell_parent("forked");
         char ignored = 0;
         _exit(static_cast<int>(read(STDIN_FILENO, &ignored, 1)));
     }
-    tell_parent("forked");
     poll_for(50s);
 }
 
@@ -200,12 +240,35 @@ TEST(a_forked_child_does_not_hide_its_parents_death)
 {
     need_processes();
     Node node(0, watchful);
+    Process process("leave_a_child_behind", {"with its descriptors"});
+    const Peer peer = meet(node, process);
+    node.recv({});
+    node.expect();
+    poll_until([&] { return process.has_spoken(); });
+    process.hear();
+    process.hear();
+    node.recv({}, {.from = peer});
+    process.kill();
+    node.expect(WEFT_ERR_PEER_GONE);
+}
+
+TEST(a_forked_child_leaves_its_parents_port_free_for_a_restart)
+{
+    need_processes();
+    Node node(0);
     Process process("leave_a_child_behind");
     const Peer peer = meet(node, process);
     node.recv({});
     node.expect();
     poll_until([&] { return process.has_spoken(); });
+    const std::string port = process.hear();
+    process.hear();
     node.recv({}, {.from = peer});
     process.kill();
     node.expect(WEFT_ERR_PEER_GONE);
+
+    Node restarted(1, {.port = port});
+    node.send(peer, {}, {.tag = 5, .flags = WEFT_QUIET});
+    restarted.recv({}, {.tag = 5});
+    restarted.expect();
 }

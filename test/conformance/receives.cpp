@@ -358,3 +358,34 @@ TEST(closing_quietly_does_not_count_a_multi_receive)
     CHECK_EQ(weft_endpoint_close_quietly(endpoint, WEFT_RECV), WEFT_OK);
     CHECK_EQ(node.counters[1].poll().failed, 0U);
 }
+
+TEST(a_shared_multi_receive_is_released_after_its_messages_in_every_queue)
+{
+    Node sender(0);
+    Node host(1, {.shares_worker = true});
+    const EndpointOptions sharing = {.worker = &host.worker.value(), .receiver = &host.endpoint};
+    std::array members = {must(host.runtime.open_endpoint(sharing)),
+                          must(host.runtime.open_endpoint(sharing))};
+    for (const bool is_cancelled : {false, true}) {
+        Inbox in(is_cancelled ? 300 : 200);
+        CHECK(host.endpoint.recv_multi(in.room(), 1, {.context = &in}));
+        for (std::uint64_t id = 0; id < members.size(); ++id) {
+            const std::vector<std::byte> out = payload(100, id);
+            sender.send(must(sender.runtime.add_peer(members[id].address())), out,
+                        {.flags = WEFT_ARRIVED});
+            sender.expect();
+        }
+        CHECK(!is_cancelled || host.endpoint.cancel(&in));
+
+        Completion room[4];
+        CHECK(members[1].poll(room).size() == 1 && room[0].is(WEFT_MULTI) &&
+              holds(room[0].bytes(), 1));
+        host.poll();
+        CHECK(members[1].poll(room).empty() && host.completions.empty());
+        CHECK(members[0].poll(room).size() == 2 && room[0].is(WEFT_MULTI) &&
+              holds(room[0].bytes(), 0));
+        CHECK(room[1].is(WEFT_RELEASED) && room[1].context == &in && room[1].length == 200);
+        CHECK_EQ(room[1].status, is_cancelled ? WEFT_ERR_CANCELED : WEFT_OK);
+    }
+    host.expect_idle();
+}

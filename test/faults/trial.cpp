@@ -69,7 +69,7 @@ void Trial::open_sides()
 void Trial::open_side(Side &side, std::size_t number)
 {
     const std::string device = link.devices.at(number) + ",eager=256,rendezvous=16K";
-    const char *const devices[] = {"weft_engine0,pool=1M,yield=0", device.c_str()};
+    const char *const devices[] = {"weft_engine0,pool=1M,yield=0,peer_timeout=5s", device.c_str()};
     insist([&] { return weft_runtime_attach(devices, std::size(devices), &side.runtime); });
     core::unwrap(side.runtime).clock = this;
     const std::string listen = link.ips.at(number) + ":0";

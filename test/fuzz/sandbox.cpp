@@ -6,6 +6,7 @@
 #include <netdb.h>
 #include <sched.h>
 #include <sys/uio.h>
+#include <unistd.h>
 
 #include <cerrno>
 

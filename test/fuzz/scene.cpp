@@ -101,7 +101,7 @@ void Stage::open(Party party)
     core::Runtime &runtime = core::unwrap(host.runtime);
     runtime.clock = this;
     runtime.settings.hugepages = false;
-    runtime.settings.job_key = JobKey(medium == Medium::checksummed ? "key" : "");
+    runtime.settings.job_key = JobKey(medium < Medium::shm ? "key" : "");
     for (core::ConfiguredDevice &device : runtime.devices)
         if (device.driver == "udp")
             device.device = network.device(party, medium != Medium::checksummed);

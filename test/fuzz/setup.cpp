@@ -30,7 +30,7 @@ void expect_hello_reads_back(Bytes bytes, const JobKey &key)
 {
     const Result<shm::Hello> hello = shm::decode(bytes, key, geteuid());
     if (!hello || hello->verdict != shm::Verdict::welcome)
-        return expect_explained((hello ? explain(hello->verdict) : hello.error()).message);
+        return expect_explained((hello ? explain(hello->verdict, 0) : hello.error()).message);
     const std::vector<std::byte> again = encode(*hello, key, geteuid());
     EXPECT(encode(*shm::decode(again, key, geteuid()), key, geteuid()) == again);
 }

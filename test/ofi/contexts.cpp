@@ -273,4 +273,19 @@ TEST(endpoints_share_a_transmit_and_a_receive_context)
                   sender.next().op_context == context(2));
         }
     }
+
+    // A buffer's release comes after its messages, although the provider has looked at them all.
+    Inbox in(200);
+    const iovec room = {in.room().data(), in.room().size()};
+    const fi_msg many = {&room, nullptr, 1, FI_ADDR_UNSPEC, &in, 0};
+    POST(fi_recvmsg(receive.get(), &many, FI_MULTI_RECV));
+    for (std::size_t at = 0; at < members.size(); ++at) {
+        POST(fi_inject(sender.ep, payload(100, at).data(), 100, at));
+        await([&] { return fi_cq_read(queues[at].get(), nullptr, 0) == 0; });
+    }
+    CHECK_EQ(next_entry(queues[1].get()).flags, std::uint64_t{FI_MSG | FI_RECV});
+    fi_cq_tagged_entry early;
+    CHECK_EQ(fi_cq_read(queues[1].get(), &early, 1), -FI_EAGAIN);
+    CHECK_EQ(next_entry(queues[0].get()).flags, std::uint64_t{FI_MSG | FI_RECV});
+    CHECK_EQ(next_entry(queues[0].get()).flags, std::uint64_t{FI_MULTI_RECV});
 }

@@ -119,6 +119,30 @@ TEST(a_fence_orders_a_message_after_writes)
     pair.a.expect(context(1), written);
 }
 
+TEST(a_fence_fails_until_the_application_has_read_the_earlier_error)
+{
+    Pair pair({.enabled = false}, {.enabled = false});
+    fid_cntr *writes = pair.a.bind_counter(FI_WRITE);
+    pair.meet();
+    Inbox target(64);
+    const Owned<fid_mr> region = pair.b.expose(target.room(), key);
+    const iovec word = {const_cast<std::uint64_t *>(&immediate), 8};
+    const fi_rma_iov place = {0, 8, key};
+    const fi_msg_rma fenced = {&word, nullptr, 1, other, &place, 1, context(2), 7};
+    for (const bool provider_has_seen_it : {false, true}) {
+        POST(fi_write(pair.a.ep, &immediate, 8, nullptr, other, 64, key, context(1)));
+        if (fi_cq_tagged_entry entry; provider_has_seen_it)
+            await([&] { return fi_cq_read(pair.a.cq.get(), &entry, 1) == -FI_EAVAIL; });
+        POST(fi_writemsg(pair.a.ep, &fenced, FI_FENCE | FI_REMOTE_CQ_DATA));
+        pair.a.expect(context(1), written, FI_EACCES);
+        pair.a.expect(context(2), written, FI_ECANCELED);
+    }
+    CHECK(fi_cntr_readerr(writes) == 4 && target.is_blank_from(0) && pair.b.is_quiet());
+    POST(fi_writemsg(pair.a.ep, &fenced, FI_FENCE | FI_REMOTE_CQ_DATA));
+    pair.a.expect(context(2), written);
+    CHECK_EQ(pair.b.next().data, 7U);
+}
+
 TEST(a_bad_access_is_an_error_entry_and_changes_nothing)
 {
     const Pair pair;

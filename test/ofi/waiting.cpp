@@ -3,7 +3,9 @@
 #include "ofi/side.hpp"
 
 #include <poll.h>
+#include <pthread.h>
 
+#include <csignal>
 #include <future>
 #include <thread>
 
@@ -229,4 +231,35 @@ TEST(threads_share_an_endpoint_when_it_is_thread_safe)
         pair.b.expect(nullptr, FI_TAGGED | FI_RECV);
     for (std::uint64_t id = 0; id < in.size(); ++id)
         CHECK_EQ(in[id], id);
+}
+
+TEST(a_signal_ends_each_blocking_wait)
+{
+    const Side side;
+    struct sigaction handling{};
+    handling.sa_handler = [](int) {};
+    handling.sa_flags = SA_RESTART;
+    CHECK(sigaction(SIGUSR1, &handling, nullptr) == 0);
+    // Again and again, for one may come before the wait has begun.
+    const std::jthread signaller([waiter = pthread_self()](const std::stop_token &stop) {
+        for (; !stop.stop_requested(); std::this_thread::sleep_for(std::chrono::milliseconds(20)))
+            pthread_kill(waiter, SIGUSR1);
+    });
+
+    fi_cntr_attr of_counter{};
+    of_counter.wait_obj = FI_WAIT_UNSPEC;
+    CHECK_EQ(fi_cntr_wait(must_open(fi_cntr_open, side.domain.get(), &of_counter).get(), 1, -1),
+             -FI_EINTR);
+    // fi_cq(3) and fi_eq(3) have this answer for it.
+    fi_cq_tagged_entry entry;
+    CHECK_EQ(fi_cq_sread(side.cq.get(), &entry, 1, nullptr, -1), -FI_EAGAIN);
+    fi_eq_attr of_events{};
+    of_events.wait_obj = FI_WAIT_UNSPEC;
+    std::uint32_t event = 0;
+    CHECK_EQ(fi_eq_sread(must_open(fi_eq_open, side.fabric.get(), &of_events).get(), &event, &entry,
+                         sizeof entry, -1, 0),
+             -FI_EAGAIN);
+
+    sigset_t mask;
+    CHECK(pthread_sigmask(SIG_BLOCK, nullptr, &mask) == 0 && sigismember(&mask, SIGUSR1) == 0);
 }

@@ -168,11 +168,11 @@ TEST(a_listener_must_prove_the_key_too)
 TEST(version_ranges_must_overlap)
 {
     Network network;
-    Host &b = network.add(2, {.link = {.oldest_version = 2, .newest_version = 3}});
-    network.join(network.add(3, {.link = {.newest_version = 2}}), b);
+    Host &b = network.add(2, {.link = {.oldest_version = 3, .newest_version = 4}});
+    network.join(network.add(3, {.link = {.newest_version = 3}}), b);
     const Stream &stream = network.add(1).connect(b.address);
     CHECK_CONTAINS(await_failure(network, stream, WEFT_ERR_REJECTED),
-                   "wire version 2 to 3 and this side 1");
+                   "wire version 3 to 4 and this side 2");
 }
 
 TEST(a_restarted_peer_ends_the_old_channel_and_gets_nothing_of_it)

@@ -9,7 +9,19 @@ using reliable::Arrival;
 using wire::PacketType;
 
 struct Connected {
-    Connected() { network.step = 1ms; }
+    /// With no timeout, the default.
+    explicit Connected(std::optional<Duration> timeout = 5s)
+        : a(network.add(1, with(timeout))), b(network.add(2, with(timeout)))
+    {
+        network.step = 1ms;
+    }
+
+    static HostOptions with(std::optional<Duration> timeout)
+    {
+        HostOptions options;
+        options.settings.peer_timeout = timeout;
+        return options;
+    }
     void await_failure(const Stream &stream, Duration limit, std::string_view cause)
     {
         network.run_until([&] { return stream.failure.has_value(); }, limit);
@@ -18,8 +30,8 @@ struct Connected {
     }
 
     Network network;
-    Host &a = network.add(1);
-    Host &b = network.add(2);
+    Host &a;
+    Host &b;
     std::pair<Stream &, Stream &> ends = network.join(a, b);
     Stream &near = ends.first;
     Stream &far = ends.second;
@@ -103,7 +115,83 @@ TEST(time_spent_not_polling_is_not_silence)
     CHECK(!both.near.failure);
 }
 
-TEST(a_peer_that_stops_polling_after_a_conversation_stays_connected)
+TEST(by_default_silence_is_death_after_ten_minutes)
+{
+    Connected both(std::nullopt);
+    both.b.polling = false;
+    both.near.send(1);
+    both.network.step = 20ms;
+    both.network.run_for(599s);
+    CHECK(!both.near.failure && both.near.channel->silent_for() > 598s);
+    both.await_failure(both.near, 2s, "silent for 600s");
+}
+
+TEST(by_default_traffic_resumes_within_a_second_of_an_outage_of_any_length)
+{
+    for (const Duration outage : {Duration(8s), Duration(8100ms), Duration(9min)}) {
+        Connected both(std::nullopt);
+        both.near.send(3000, Stream::full);
+        both.far.marks = false; // Nothing that this side has sent is awaited.
+        both.far.send(10);
+        both.network.run_for(2ms);
+        both.far.send(10);
+        both.network.loss = 1;
+        both.network.step = 10ms;
+        both.network.run_for(outage);
+        both.network.loss = 0;
+        both.network.step = 50us;
+        both.network.run_until([&] { return both.near.finished() && both.far.finished(); }, 1s);
+        CHECK(both.far.read == 3001 && both.near.read == 21);
+    }
+}
+
+TEST(by_default_a_closed_port_is_found_within_a_second_if_awaited_and_15_if_idle)
+{
+    for (const bool is_awaited : {true, false}) {
+        Connected both(std::nullopt);
+        both.near.channel->awaited = is_awaited;
+        both.network.run_for(1s);
+        both.network.kill(both.b);
+        // The first probe, or its bounce, is lost.
+        both.network.filter = [&, probes = 0](const Datagram &datagram) mutable {
+            if (++probes > 1)
+                both.network.bounce(datagram, Arrival::Kind::port_unreachable);
+            return false;
+        };
+        both.await_failure(both.near, is_awaited ? 1s : 15s, "has exited");
+    }
+}
+
+TEST(by_default_a_peer_that_stops_in_the_handshake_is_slow_and_not_absent)
+{
+    Network network;
+    Host &b = network.add(2);
+    network.filter = [&](const Datagram &datagram) {
+        b.polling &= datagram.type() != PacketType::challenge;
+        return true;
+    };
+    Stream &near = network.add(1).connect(b.address);
+    near.send(1);
+    network.step = 1ms;
+    network.run_for(30s);
+    b.polling = true;
+    network.run_until([&] { return near.finished(); });
+}
+
+TEST(a_firewall_that_rejects_for_a_while_is_an_outage_and_is_named)
+{
+    Connected both;
+    both.network.filter = [&](const Datagram &datagram) {
+        both.network.bounce(datagram, Arrival::Kind::prohibited);
+        return false;
+    };
+    both.near.send(1);
+    both.network.run_for(4s);
+    CHECK(!both.near.failure);
+    both.await_failure(both.near, 2s, "a firewall rejects");
+}
+
+TEST(a_reply_counts_as_any_message_does)
 {
     Connected both;
     both.network.step = 10us;
@@ -112,19 +200,17 @@ TEST(a_peer_that_stops_polling_after_a_conversation_stays_connected)
     both.network.run_until([&] { return both.far.read == 2; });
     both.b.polling = false;
     both.network.step = 10ms;
-    both.network.run_for(10min);
-    CHECK(!both.near.channel->delivered());
-    both.b.polling = true;
-    both.network.run_until([&] { return both.near.finished(); });
-    CHECK(!both.near.failure && !both.far.failure);
+    both.network.run_for(4s);
+    CHECK(!both.near.failure && !both.near.channel->delivered());
+    both.await_failure(both.near, 2s, "silent for 5s");
 }
 
-TEST(an_idle_connection_sends_nothing_and_needs_no_timer)
+TEST(an_idle_connection_sends_nothing_for_seconds_and_needs_no_timer)
 {
     Connected both;
     both.network.run_for(1s);
     const std::uint64_t sent = both.a.counters().sent;
-    both.network.run_for(10s);
+    both.network.run_for(8s);
     CHECK_EQ(both.a.counters().sent, sent);
     const link::Rest rest = both.a.link->arm(both.network.now());
     CHECK(std::min(rest.poll_by, rest.tick_by) > both.network.now());

@@ -21,8 +21,8 @@ using State = link::Transfer::State;
 
 struct Copiers {
     explicit Copiers(bool relays)
-        : sender(outboxes[0], outboxes[1], pool, relays ? Way::relay : Way::kernel),
-          receiver(outboxes[1], outboxes[0], pool, relays ? Way::relay : Way::kernel)
+        : sender(outboxes[0], outboxes[1], pool, no_pool, relays ? Way::relay : Way::kernel),
+          receiver(outboxes[1], outboxes[0], pool, no_pool, relays ? Way::relay : Way::kernel)
     {
         for (Copier *side : {&sender, &receiver})
             side->memory.probe(getpid(), reinterpret_cast<std::uintptr_t>(&proof), proof);
@@ -32,6 +32,7 @@ struct Copiers {
 
     std::uint64_t proof = 7;
     SharedPool pool{1 << 20};
+    PeerPool no_pool;
     std::vector<Outbox> outboxes{2};
     Copier sender;
     Copier receiver;
@@ -46,7 +47,7 @@ struct Copied {
     {
         std::array<std::byte, link::max_description> description{};
         wire::Writer writer(description.data());
-        RemoteBuffer::write(writer, source);
+        RemoteBuffer::write(writer, source, both.pool);
         const link::Read read =
             both.receiver.read({description.data(), writer.position()}, target, size);
         CHECK(read.outcome == link::Read::Outcome::started);
@@ -186,11 +187,13 @@ TEST(no_copy_counts_once_the_pid_may_name_another_program)
     Descriptor theirs(ends[1]);
     std::uint64_t here = 1;
     std::uint64_t there = 2;
-    PeerMemory memory;
+    PeerPool no_pool;
+    PeerMemory memory(no_pool);
     memory.watch(ours.get(), -1);
     memory.probe(getpid(), reinterpret_cast<std::uintptr_t>(&there), there);
     const weft_segment local{&here, sizeof here};
-    const RemoteBuffer remote{{{{&there, sizeof there}}}, 1};
+    const RemoteBuffer remote{
+        {{{reinterpret_cast<std::uintptr_t>(&there), sizeof there, false, nullptr}}}, 1};
     const auto copy = [&](Direction way) {
         return memory.copy(way, {&local, 1}, remote, 0, sizeof here);
     };

@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The driver on hosts that make things hard, and with peers that misbehave.
 #include "conformance/node.hpp"
+#include "conformance/processes.hpp"
+#include "runtime/text.hpp"
+#include "shm/hello.hpp"
+#include "support/output.hpp"
 #include "support/process.hpp"
 
 #include <linux/filter.h>
@@ -40,7 +44,7 @@ void deny(std::uint32_t call)
 /// Sends large messages to a process that sends each back, and returns how the path carried them.
 Sent echo_through(const std::string &hindrance, const Arguments &launcher = {})
 {
-    Node node(0);
+    Node node(0, {.job_key = "shared"});
     Process echo("echo", {hindrance}, launcher);
     const Peer peer = must(node.runtime.add_peer(echo.hear()));
     const Buffer pooled = must(node.runtime.allocate(large));
@@ -57,15 +61,15 @@ Sent echo_through(const std::string &hindrance, const Arguments &launcher = {})
     return sent_by(node.endpoint);
 }
 
-/// This process's mappings of rings.
-std::vector<std::span<std::byte>> mapped_rings()
+/// This process's mappings of the memory files with that label.
+std::vector<std::span<std::byte>> mappings_of(std::string_view label)
 {
     std::vector<std::span<std::byte>> rings;
     std::ifstream maps("/proc/self/maps");
     for (std::string line; std::getline(maps, line);) {
         char *rest = nullptr;
         auto *start = reinterpret_cast<std::byte *>(std::strtoull(line.c_str(), &rest, 16));
-        if (line.find("weft-ring") != std::string::npos)
+        if (line.find(label) != std::string::npos)
             rings.emplace_back(start,
                                reinterpret_cast<std::byte *>(std::strtoull(rest + 1, nullptr, 16)));
     }
@@ -84,7 +88,7 @@ ROLE(echo)
     Bed::current();
     if (hindrance == "another user")
         CHECK(setuid(65534) == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0);
-    Node node(1);
+    Node node(1, {.job_key = "shared"});
     tell_parent(node.text());
     std::vector<std::byte> bytes(large);
     for (int count = 0;; ++count) {
@@ -114,6 +118,87 @@ TEST(a_peer_of_another_user_gets_no_memory_but_the_rings)
     CHECK_EQ(echo_through("another user").granted, 4U);
 }
 
+/// Returns what the failed send is explained by, and what was logged until the other side's is.
+std::string try_each_way(Node &node, Peer other, const std::function<void()> &until_refused_there)
+{
+    node.recv({}, {.tag = 1});
+    std::string said;
+    const std::string log = output_of([&] {
+        node.send(other, {}, {.tag = 1});
+        said = node.runtime.explain(node.expect(WEFT_ERR_REJECTED));
+        until_refused_there();
+        poll_for(20ms);
+    });
+    CHECK(node.completions.empty());
+    return said + log;
+}
+
+ROLE(stranger)
+{
+    Bed::current();
+    CHECK(setuid(65534) == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0);
+    Node node(1);
+    const std::string said = try_each_way(node, meet_parent(node), [] {
+        tell_parent("refused");
+        hear_parent();
+    });
+    CHECK_CONTAINS(said, ": it runs as user 0 and this side as user 65534");
+    CHECK_CONTAINS(said, "turned away process");
+}
+
+TEST(without_a_key_another_user_is_refused_and_both_sides_are_told)
+{
+    if (geteuid() != 0)
+        skip("changing user needs root");
+    Node node(0);
+    Process stranger("stranger");
+    const std::string said = try_each_way(node, meet(node, stranger), [&] {
+        stranger.hear();
+        stranger.tell("refused");
+    });
+    CHECK_CONTAINS(said, "give both the same WEFT_JOB_KEY");
+    CHECK_CONTAINS(said, concat("turned away process ", stranger.pid(), ": it runs as user 65534"));
+    stranger.join();
+}
+
+TEST(without_a_key_a_valid_hello_of_another_user_is_refused)
+{
+    const std::vector<std::byte> hello = shm::encode({}, JobKey(), geteuid() + 1);
+    CHECK_EQ(must(shm::decode(hello, JobKey(), geteuid() + 1)).verdict, shm::Verdict::other_user);
+    CHECK_EQ(must(shm::decode(hello, JobKey(), geteuid())).verdict, shm::Verdict::welcome);
+}
+
+TEST(a_pool_takes_address_space_as_it_is_used_and_peers_follow_it)
+{
+    const auto mapped = [] {
+        std::size_t bytes = 0;
+        for (const std::span<std::byte> part : mappings_of("weft-pool"))
+            bytes += part.size();
+        return bytes;
+    };
+    Pair pair;
+    pair.shake_hands();
+    CHECK(mapped() < 1 << 20);
+
+    // Each is read while the one before it is still being copied.
+    std::deque<Buffer> out;
+    std::deque<Inbox> in;
+    for (std::size_t size = 40'000; size < 30'000'000; size *= 3) {
+        fill(out.emplace_back(must(pair.a.runtime.allocate(size))).bytes(), size);
+        pair.b.recv(in.emplace_back(size).room());
+        pair.a.send(pair.to_b, out.back().bytes());
+    }
+    pair.a.expect_many(out.size());
+    pair.b.expect_many(in.size());
+    for (Inbox &each : in)
+        CHECK(each.has(each.room().size(), each.room().size()));
+    CHECK_EQ(sent_by(pair.a.endpoint).read, out.size());
+    const std::size_t in_use = mapped();
+    CHECK(in_use < 150'000'000);
+    out.clear();
+    CHECK(mapped() < in_use - 40'000'000);
+}
+
 TEST(a_peer_in_another_pid_namespace_gets_large_messages)
 {
     if (geteuid() != 0 || std::system("unshare --pid --fork true") != 0)
@@ -130,7 +215,7 @@ TEST(a_damaged_ring_fails_that_peer_and_no_other)
     for (int round = 0; round < 12; ++round) {
         Pair pair;
         pair.shake_hands();
-        const std::vector<std::span<std::byte>> rings = mapped_rings();
+        const std::vector<std::span<std::byte>> rings = mappings_of("weft-ring");
         CHECK_EQ(rings.size(), 4U);
         Node bystander(0);
         const Peer to_b = bystander.add(pair.b);
@@ -149,7 +234,7 @@ TEST(a_damaged_ring_fails_that_peer_and_no_other)
             for (const Completion &done : node->completions)
                 CHECK(done.status == WEFT_ERR_PROTOCOL || done.status == WEFT_ERR_PEER_GONE);
         }
-        poll_until([] { return mapped_rings().empty(); });
+        poll_until([] { return mappings_of("weft-ring").empty(); });
         pair.b.completions.clear();
         CHECK(in.is_blank_from(large));
         bystander.send(to_b, {});

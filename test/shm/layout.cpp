@@ -73,10 +73,9 @@ TEST(the_hello_is_as_recorded)
                          .incarnation = 0x11,
                          .serial = 0x44,
                          .probe_address = 0x22,
-                         .pool_address = 0x33,
+
                          .from = {{}, Ip::loopback(), 7400, ContextId{2}}};
     CHECK_EQ(hex_of(encode(hello, JobKey("recorded"), 1000)),
-             "5773686d010001000005010100000000000000001100000000000000440000000000000022000000"
-             "00000000330000000000000000000000000000000000ffff7f000001e81c02003407f6fa18ace881e6397"
-             "a6a17d242a6");
+             "5773686d02000200000501011100000000000000440000000000000022000000000000000000000000000"
+             "0000000ffff7f000001e81c02005f5b7ab4ac6a15f2d5695bf070b0508f");
 }

@@ -34,22 +34,23 @@ void await_writer(const Process &writer)
 /// A peer's view of one region, which is all of the pool.
 struct ListedRegion {
     static constexpr std::uint64_t listed_key = 7;
+    static constexpr std::size_t pool_size = 1 << 20;
 
     ListedRegion()
     {
         entry.name = link::Listings::name_of(listed_key);
-        entry.bounds = {.base = 0, .length = pool.size(), .rights = WEFT_WRITE, .serial = 1};
+        entry.bounds = {.base = 0, .length = pool_size, .rights = WEFT_WRITE, .serial = 1};
         window.listings = listings.get();
-        window.pool = pool;
+        window.pool = must(PeerPool::open(must(create_memory_file("pool", pool_size))));
         window.admitted = &admitted;
         window.visiting = reinterpret_cast<std::atomic<std::uint64_t> *>(page.bytes().data());
     }
 
-    bool can_enter() const { return window.enter(listed_key, 0, pool.size(), WEFT_WRITE).start; }
+    bool can_enter() const { return window.enter(listed_key, 0, pool_size, WEFT_WRITE).start; }
 
     std::unique_ptr<link::Listings> listings = std::make_unique<link::Listings>();
     link::Listings::Entry &entry = listings->entries[link::Listings::first_place(listed_key)];
-    std::array<std::byte, 64> pool{};
+
     std::atomic<std::uint32_t> admitted = 1;
     Mapping page = must(Mapping::anonymous(1, {}));
     link::Window window;
@@ -231,7 +232,7 @@ TEST(a_listing_that_points_outside_the_pool_is_not_followed)
 {
     ListedRegion region;
     CHECK(region.can_enter());
-    for (const std::uint64_t offset : {1UL, region.pool.size() + 1, ~0UL}) {
+    for (const std::uint64_t offset : {1UL, ListedRegion::pool_size + 1, ~0UL}) {
         region.entry.pool_offset = offset;
         CHECK(!region.can_enter());
     }

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-#include "runtime/descriptor.hpp"
 #include "support/test.hpp"
 
 #include <sys/mman.h>
@@ -9,6 +8,7 @@
 
 #include <cstdio>
 #include <functional>
+#include <memory>
 
 namespace weft::test {
 
@@ -16,28 +16,31 @@ namespace weft::test {
 inline std::string output_of(const std::function<void()> &work)
 {
     struct Diversion {
-        Diversion(int from, const Descriptor &to) : stream(from), before(dup(from))
+        Diversion(int from, int to) : stream(from), before(dup(from))
         {
             std::fflush(nullptr);
-            dup2(to.get(), stream);
+            dup2(to, stream);
         }
         ~Diversion()
         {
             std::fflush(nullptr);
-            dup2(before.get(), stream);
+            dup2(before, stream);
+            close(before);
         }
 
         int stream;
-        Descriptor before;
+        int before;
     };
 
-    const Descriptor file(memfd_create("output", 0));
+    const std::unique_ptr<std::FILE, int (*)(std::FILE *)> owner(
+        fdopen(memfd_create("output", 0), "r"), std::fclose);
+    const int file = fileno(owner.get());
     {
         const Diversion both[] = {{STDOUT_FILENO, file}, {STDERR_FILENO, file}};
         work();
     }
-    std::string text(static_cast<std::size_t>(lseek(file.get(), 0, SEEK_END)), '\0');
-    CHECK(pread(file.get(), text.data(), text.size(), 0) == std::ssize(text));
+    std::string text(static_cast<std::size_t>(lseek(file, 0, SEEK_END)), '\0');
+    CHECK(pread(file, text.data(), text.size(), 0) == std::ssize(text));
     return text;
 }
 

@@ -48,6 +48,18 @@ if get_option('b_sanitize') == 'none'
     endforeach
 endif
 
+# A sanitizer has needs of its own for address space, and valgrind cannot run one.
+guest = executable('guest', 'guest.c', dependencies: [weft_dep, dependency('threads')])
+if get_option('b_sanitize') == 'none'
+    test('guest', python,
+        args: [runner, 'test_guest'],
+        env: system_env,
+        depends: guest,
+        suite: 'system',
+        timeout: 240,
+    )
+endif
+
 watched = executable('watched', 'watched.c', dependencies: weft_dep)
 test('telemetry', python,
     args: [runner, 'test_telemetry', 'Processes', 'Info'],

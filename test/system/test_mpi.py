@@ -144,10 +144,7 @@ class OpenMpi(MpiTest):
         script = f"{shlex.quote(str(self.compile_checks()))} killed; [ $? = 137 ] && exec sleep 100; exit 1"
         for driver, arguments in LINKS.items():
             with self.subTest(driver):
-                options = ("-x", "FI_LOG_LEVEL=warn")
-                outcome = self.mpirun(
-                    2, *options, "sh", "-c", script, arguments=f"{arguments} {IMPATIENT}"
-                )
+                outcome = self.mpirun(2, "sh", "-c", script, arguments=arguments)
                 self.assertNotEqual(outcome.status, 0)
                 self.assertRegex(outcome.stderr, r"receive from \S+: ")
 
@@ -190,6 +187,22 @@ class TwoHosts(MpiTest):
         outcome = self.across(1, *program, arguments=IMPATIENT)
         self.assert_passed(outcome, 2, "udp")
         self.assertGreater(self.network.dropped(), 0)
+
+    def assert_ended_with(self, outcome: Outcome, cause: str) -> None:
+        self.assertNotEqual(outcome.status, 0)
+        self.assertRegex(outcome.stderr, f"(?m)^libweft-fi: error: .*{cause}")
+        self.assertNotRegex(outcome.stderr, "(?i)segmentation|signal 11")
+
+    def test_a_rank_that_cannot_reach_another_says_why(self) -> None:
+        program = (self.compile_checks(), "messages")
+        self.network.drop("meta l4proto udp")
+        outcome = self.across(1, *program, arguments="--vdev=weft_engine0,connect_timeout=1s")
+        self.assert_ended_with(outcome, "nothing answers")
+
+    def test_a_rank_that_publishes_loopback_is_named(self) -> None:
+        self.variables["FI_WEFT_IFACE"] = "lo"
+        outcome = self.across(1, self.compile_checks(), "messages")
+        self.assert_ended_with(outcome, "loopback address on another host")
 
 
 class Mpich(MpiTest):

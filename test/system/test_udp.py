@@ -6,9 +6,21 @@ import os
 import random
 import re
 import signal
+import time
+from pathlib import Path
 from typing import Any
 
-from harness import BUILD, IMPATIENT, TESTPMD, UDP, Outcome, Process, SystemTest, wait_until
+from harness import (
+    BUILD,
+    IMPATIENT,
+    TESTPMD,
+    UDP,
+    Outcome,
+    Process,
+    SystemTest,
+    read_line,
+    wait_until,
+)
 from namespaces import Host, hosts_for
 
 COPY = BUILD / "examples" / "weft-copy"
@@ -18,6 +30,11 @@ ENDLESS = "--mode stream --size 1M --count 1G"
 
 def with_key(key: str) -> dict[str, str]:
     return {**os.environ, "WEFT_JOB_KEY": key}
+
+
+def at_home(home: Path | str) -> dict[str, str]:
+    others = {name: value for name, value in os.environ.items() if name != "XDG_CONFIG_HOME"}
+    return {**others, "HOME": str(home)}
 
 
 class TwoHosts(SystemTest):
@@ -58,8 +75,11 @@ class TwoHosts(SystemTest):
             with self.subTest(options):
                 self.assert_passes(self.listen(*eal), self.connect(options, *eal))
 
+    def has_ipv6(self) -> bool:
+        return self.b.ipv6 in self.b.run("ip address")
+
     def need_ipv6(self) -> None:
-        if self.b.ipv6 not in self.b.run("ip address"):
+        if not self.has_ipv6():
             self.skipTest("this kernel has no IPv6")
 
     def await_traffic(self) -> None:
@@ -178,6 +198,18 @@ class Faults(TwoHosts):
         listener.kill()
         self.assert_failed(connector.finish(), self.address, "port is closed")
 
+    def test_by_default_an_outage_is_named_and_survived(self) -> None:
+        listener, connector = self.listen(), self.connect(ENDLESS)
+        self.await_traffic()
+        self.network.drop("")
+        self.assertIn(f"{self.address} has been silent for 5s", read_line(connector.stderr))
+        time.sleep(1)
+        self.network.switch.run("nft flush ruleset")
+        self.await_traffic()
+        connector.send_signal(signal.SIGINT)
+        self.assert_measured(connector.finish())
+        self.assertEqual(listener.finish().status, 0)
+
     def test_a_stopped_peer_is_given_up_and_told_so(self) -> None:
         listener = self.listen()
         connector = self.connect(ENDLESS, "--vdev=weft_engine0,peer_timeout=1s")
@@ -197,6 +229,58 @@ class BadInput(TwoHosts):
         self.assert_failed(self.connect(QUICK, env=with_key("wrong")).finish(), "WEFT_JOB_KEY")
         self.assert_measured(self.connect(QUICK, env=with_key("right")).finish())
         self.assertRegex(listener.finish().stderr, f"refused {self.a.ip}:.*job key differs")
+
+    def test_hosts_that_share_a_home_share_a_key(self) -> None:
+        home = self.scratch_directory()
+        listener = self.listen(env=at_home(home))
+        stranger = self.connect(QUICK, env=at_home(self.scratch_directory())).finish()
+        self.assert_failed(stranger, "job key differs", "copy", ".config/weft/job-key")
+        self.assert_measured(self.connect(QUICK, env=at_home(home)).finish())
+        self.assertRegex(listener.finish().stderr, f"refused {self.a.ip}:.*copy '{home}/.config")
+
+    def test_a_key_file_that_others_can_read_is_refused_until_it_is_mended(self) -> None:
+        home = self.scratch_directory()
+        file = home / ".config/weft/job-key"
+        file.parent.mkdir(parents=True)
+        file.write_text("\ufeffsecret\r\n")
+        file.chmod(0o644)
+        listener = self.listen(env=at_home(home))
+        self.assert_failed(self.connect(QUICK, env=at_home(home)).finish(), str(file), "chmod 600")
+        self.assert_failed(self.connect(QUICK, env=with_key("secret")).finish(), "its log says why")
+        file.chmod(0o600)
+        self.assert_measured(self.connect(QUICK, env=with_key("secret")).finish())
+        self.assertRegex(listener.finish().stderr, f"refused {self.a.ip}:.*chmod 600")
+
+    def test_with_no_place_for_a_key_only_local_peers_work(self) -> None:
+        homeless = {"env": at_home("/proc")}
+        listener = self.listen(ip="0.0.0.0", **homeless)
+        self.assert_failed(self.connect(QUICK, **homeless).finish(), "cannot be made", "WEFT_JOB_KEY")
+        local = self.start_on(self.b, f"--connect {self.address} --json {QUICK}", **homeless)
+        self.assert_passes(listener, local)
+        for options in (f"--pair {QUICK}", "--procs 3 --mode allreduce --size 8 --count 5"):
+            self.assert_measured(self.start_on(self.a, f"{options} --json", UDP, **homeless).finish())
+
+    def test_a_host_name_that_is_loopback(self) -> None:
+        hosts = self.scratch_directory() / "hosts"
+        hosts.write_text("127.0.1.1 server\n")
+        script = f"mount --bind {hosts} /etc/hosts && exec {TESTPMD} -- --listen server:7400"
+        listener = self.start(*self.b.command("unshare", "--mount", "sh", "-c", script))
+        self.assertRegex(read_line(listener.stderr), "'server:7400'.* loopback address 127.0.1.1")
+
+    def test_a_firewall_that_rejects(self) -> None:
+        for host, hook, verdict, words in (
+            (self.b, "input", "reject with icmpx admin-prohibited", "a firewall rejects"),
+            (self.b, "input", "reject", "a firewall there rejects"),
+            (self.a, "output", "drop", "a firewall rejects"),
+        ):
+            host.run(f"""nft -f - <<RULES
+                table inet wall {{
+                    chain wall {{ type filter hook {hook} priority 0; udp dport 7400 {verdict}; }}
+                }}\nRULES""")
+            for ip in (self.b.ip, f"[{self.b.ipv6}]")[: 2 if self.has_ipv6() else 1]:
+                with self.subTest(verdict, ip=ip):
+                    self.assert_failed(self.try_to_reach(ip), words)
+            host.run("nft flush ruleset")
 
     def test_a_closed_port(self) -> None:
         self.assert_failed(self.try_to_reach(), f"{self.b.ip}:7400", "nothing listens")

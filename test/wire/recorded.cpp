@@ -149,13 +149,15 @@ private:
                                                   {version, "version"},
                                                   {job_key, "job_key"},
                                                   {no_endpoint, "no_endpoint"},
-                                                  {link, "link"}}));
+                                                  {link, "link"},
+                                                  {no_key, "no_key"}}));
         add("connection", greeting.connection).add("offered", offer.connection);
         add("incarnation", offer.incarnation).add("oldest_version", offer.oldest_version);
         add("newest_version", offer.newest_version);
         flag("checksums", offer.features, Offer::checksums);
         flag("negotiates", offer.features, Offer::negotiates);
         flag("insists", offer.features, Offer::insists);
+        flag("single_datagrams", offer.features, Offer::single_datagrams);
         add("first_sequence", offer.first_sequence).add("max_datagram", offer.max_datagram);
         add("queue_depth", offer.queue_depth).add("port", offer.port);
         add("from", offer.from).add("to", offer.to);

@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "proto/fence.hpp"
+
+#include "proto/confirm.hpp"
+
+namespace weft::proto {
+namespace {
+
+/// Errors are rare, so this searches for one, and reading completions costs nothing for it.
+bool has_unread_error(Scope &scope, PeerId peer)
+{
+    bool &has_failures = scope.routes[slot_of(peer)].has_failures;
+    const auto &unread = scope.sent.ready;
+    for (const Operation *at = has_failures ? unread.back() : nullptr; at;
+         at = unread.before(*at)) {
+        const weft_completion &result = at->result;
+        const bool is_outgoing = (result.flags & (WEFT_SEND | WEFT_READ | WEFT_WRITE)) != 0;
+        if (result.status != WEFT_OK && is_outgoing && PeerId{result.peer} == peer &&
+            at->failed_in == &scope)
+            return true;
+    }
+    return has_failures = false;
+}
+
+} // namespace
+
+void raise_fence(Connection &connection, Outgoing &operation)
+{
+    operation.fenced = true;
+    operation.follows_failure = has_unread_error(connection.scope, connection.peer);
+    operation.failures_at_post = connection.failures;
+}
+
+Fence check_fence(Connection &connection, const Outgoing &operation)
+{
+    if (connection.has_outstanding())
+        return Fence::waits;
+    if (operation.follows_failure || operation.failures_at_post != connection.failures)
+        return Fence::failed;
+    return confirm_all(connection) ? Fence::passed : Fence::waits;
+}
+
+void fail_later_fences(Connection &connection, Outgoing &failed)
+{
+    Scope &scope = connection.scope;
+    failed.failed_in = &scope;
+    scope.routes[slot_of(connection.peer)].has_failures = true;
+    if (!failed.is_in_backlog() || &failed == connection.backlog.front() || connection.failed()) {
+        ++connection.failures;
+        return;
+    }
+    // It was cancelled, and fences may stand before it too. The next one fails those that follow
+    // it.
+    Outgoing *next = connection.backlog.after(failed);
+    while (next && !next->fenced)
+        next = connection.backlog.after(*next);
+    if (next)
+        next->follows_failure = true;
+}
+
+} // namespace weft::proto

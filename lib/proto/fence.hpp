@@ -1,0 +1,21 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A fenced operation starts once all earlier ones to its peer have completed. It fails instead if
+// one of those has failed, unless the user had read that error before posting it.
+#pragma once
+
+#include "proto/connection.hpp"
+
+namespace weft::proto {
+
+/// For a fenced operation, as it is posted.
+void raise_fence(Connection &connection, Outgoing &operation);
+
+enum class Fence { waits, passed, failed };
+
+/// For a fenced operation that is the oldest of the backlog.
+Fence check_fence(Connection &connection, const Outgoing &operation);
+
+/// For a user's operation that is about to be reported as failed, while it is still on its list.
+void fail_later_fences(Connection &connection, Outgoing &failed);
+
+} // namespace weft::proto

@@ -1,0 +1,113 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "runtime/descriptor.hpp"
+
+#include "runtime/unwinding.hpp"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <mutex>
+#include <vector>
+
+namespace weft {
+namespace {
+
+constexpr int standard_streams = 3;
+
+// None of these is ever destroyed: threads and static objects close descriptors during exit.
+constinit std::mutex fork_mutex;
+constinit thread_local unsigned barrier_depth = 0;
+constinit std::vector<bool> *owned = nullptr;
+constinit unsigned generation = 0;
+
+void raise_barrier()
+{
+    if (barrier_depth++ == 0)
+        fork_mutex.lock();
+}
+
+void lower_barrier()
+{
+    if (--barrier_depth == 0)
+        fork_mutex.unlock();
+}
+
+void close_all_in_child()
+{
+    for (std::size_t fd = 0; owned && fd < owned->size(); ++fd) {
+        if ((*owned)[fd])
+            close(static_cast<int>(fd));
+        (*owned)[fd] = false;
+    }
+    ++generation;
+    lower_barrier();
+}
+
+[[maybe_unused]] const int handles_forks =
+    pthread_atfork(raise_barrier, lower_barrier, close_all_in_child);
+
+void close_keeping_errno(int fd)
+{
+    const int code = errno;
+    close(fd);
+    errno = code;
+}
+
+} // namespace
+
+ForkBarrier::ForkBarrier() { raise_barrier(); }
+
+ForkBarrier::~ForkBarrier() { lower_barrier(); }
+
+Descriptor::Descriptor(int fd)
+{
+    const ForkBarrier barrier;
+    // The program has closed that stream, and may still print to it.
+    if (fd >= 0 && fd < standard_streams)
+        close_keeping_errno(std::exchange(fd, fcntl(fd, F_DUPFD_CLOEXEC, standard_streams)));
+    if (fd < 0)
+        return;
+    const auto note = [at = static_cast<std::size_t>(fd)] {
+        owned = owned ? owned : new std::vector<bool>(1024);
+        owned->resize(std::max(owned->size(), at + 1));
+        (*owned)[at] = true;
+    };
+    if (!if_memory_allows(note)) {
+        ::close(fd);
+        errno = ENOMEM;
+        return;
+    }
+    fd_ = fd;
+    generation_ = generation;
+}
+
+bool Descriptor::is_inherited() const { return generation_ != generation; }
+
+void Descriptor::close() const
+{
+    const ForkBarrier barrier;
+    if (is_inherited())
+        return;
+    (*owned)[static_cast<std::size_t>(fd_)] = false;
+    close_keeping_errno(fd_);
+}
+
+StandardStreamGuard::StandardStreamGuard()
+{
+    int fd = -1;
+    while ((fd = ::open("/", O_PATH | O_CLOEXEC)) >= 0 && fd < standard_streams)
+        occupied_[static_cast<std::size_t>(fd)] = true;
+    if (fd >= 0)
+        close(fd);
+}
+
+StandardStreamGuard::~StandardStreamGuard()
+{
+    for (int fd = 0; fd < standard_streams; ++fd)
+        if (occupied_[static_cast<std::size_t>(fd)] && (fcntl(fd, F_GETFL) & O_PATH) != 0)
+            close(fd);
+}
+
+} // namespace weft

@@ -1,0 +1,113 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "runtime/dpdk_descriptors.hpp"
+
+#include "runtime/number.hpp"
+#include "runtime/text.hpp"
+#include "runtime/unwinding.hpp"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <memory>
+
+namespace weft {
+namespace {
+
+/// DPDK may close it, and the program open another file under its number.
+struct KnownFile {
+    int fd;
+    dev_t device;
+    ino_t inode;
+
+    static KnownFile at(int fd)
+    {
+        struct stat status{};
+        fstat(fd, &status);
+        return {fd, status.st_dev, status.st_ino};
+    }
+    bool operator==(const KnownFile &) const = default;
+};
+
+/// Guarded by a ForkBarrier, and never destroyed.
+constinit std::vector<KnownFile> *closed_by_fork = nullptr;
+
+[[maybe_unused]] const int closes_them_in_children = pthread_atfork(nullptr, nullptr, [] {
+    if (const std::vector<KnownFile> *files = std::exchange(closed_by_fork, nullptr))
+        for (const KnownFile &file : *files)
+            if (KnownFile::at(file.fd) == file)
+                close(file.fd);
+});
+
+/// The entries of a folder in /proc/self, in order, without the descriptor that reads them.
+std::vector<int> numbers_in(const char *folder)
+{
+    std::vector<int> numbers;
+    const std::unique_ptr<DIR, int (*)(DIR *)> entries(opendir(folder), closedir);
+    while (const dirent *entry = entries ? readdir(entries.get()) : nullptr)
+        if (const auto number = parse_number<unsigned>(entry->d_name);
+            number && static_cast<int>(*number) != dirfd(entries.get()))
+            numbers.push_back(static_cast<int>(*number));
+    std::ranges::sort(numbers);
+    return numbers;
+}
+
+enum class Owner { program, either, dpdk };
+
+/// By the kind of file, for when other threads may have opened some meanwhile.
+Owner guess_owner(int fd)
+{
+    int family = AF_UNSPEC;
+    socklen_t size = sizeof family;
+    if (getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &family, &size) == 0) {
+        if (family == AF_PACKET || family == AF_XDP)
+            return Owner::dpdk;
+        return family == AF_INET || family == AF_INET6 ? Owner::program : Owner::either;
+    }
+    std::array<char, 256> target{};
+    const ssize_t length =
+        readlink(concat("/proc/self/fd/", fd).c_str(), target.data(), target.size());
+    const std::string_view name(target.data(),
+                                static_cast<std::size_t>(std::max<ssize_t>(length, 0)));
+    const auto has_any = [&](std::initializer_list<std::string_view> parts) {
+        return std::ranges::any_of(
+            parts, [&](std::string_view part) { return name.find(part) != name.npos; });
+    };
+    if (has_any({"/memfd:nohuge", "/memfd:seg_", "/dev/net/tun", "/dev/uio", "vfio"}))
+        return Owner::dpdk;
+    return has_any({"pipe:", "anon_inode:", "/dpdk/", "/hugepages", "/sys/"}) ? Owner::either
+                                                                              : Owner::program;
+}
+
+} // namespace
+
+DpdkDescriptorGuard::DpdkDescriptorGuard()
+    : before_(numbers_in("/proc/self/fd")),
+      is_only_thread_(numbers_in("/proc/self/task").size() == 1)
+{
+}
+
+DpdkDescriptorGuard::~DpdkDescriptorGuard()
+{
+    if_memory_allows([this] {
+        for (const int fd : numbers_in("/proc/self/fd")) {
+            if (std::ranges::binary_search(before_, fd) || fcntl(fd, F_GETFD) != 0)
+                continue;
+            const Owner owner = is_only_thread_ ? Owner::dpdk : guess_owner(fd);
+            if (owner != Owner::program)
+                fcntl(fd, F_SETFD, FD_CLOEXEC);
+            if (owner != Owner::dpdk)
+                continue;
+            const ForkBarrier barrier;
+            closed_by_fork = closed_by_fork ? closed_by_fork : new std::vector<KnownFile>;
+            closed_by_fork->push_back(KnownFile::at(fd));
+        }
+    });
+}
+
+} // namespace weft
