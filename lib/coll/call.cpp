@@ -3,7 +3,9 @@
 
 #include "runtime/text.hpp"
 
+#include <algorithm>
 #include <array>
+#include <cfloat>
 
 namespace weft::coll {
 namespace {
@@ -46,8 +48,15 @@ constexpr std::array<const char *, WEFT_OP_XOR + 1> operator_names = {
     "min",         "max",         "sum", "difference", "product", "logical or",
     "logical and", "logical xor", "or",  "and",        "xor"};
 
-/// From the top: kind + 1, type and operator in 4 bits each; then count * members + root.
-constexpr unsigned extent_bits = 51;
+/// Processor types differ in the bits of a long double's mantissa. The first is for other types.
+constexpr std::array<unsigned, 4> mantissas = {0, 64, 106, 113};
+constexpr auto own_format =
+    static_cast<std::uint64_t>(std::ranges::find(mantissas, LDBL_MANT_DIG) - mantissas.begin());
+static_assert(own_format < mantissas.size());
+
+/// From the top: a long double's format in 2 bits; kind + 1, type and operator in 4 bits each; then
+/// count * members + root.
+constexpr unsigned extent_bits = 49;
 constexpr std::uint64_t most_elements = (std::uint64_t{1} << extent_bits) - 1;
 
 std::size_t blocks_of(Extent extent, bool is_root, Rank size)
@@ -97,6 +106,8 @@ Result<Call> Call::check(const weft_collective_op &op, Place place)
         call.element = weft_atomic_size(WEFT_OP_SUM, static_cast<weft_type>(op.type));
         call.count = op.count;
         fields |= std::uint64_t{op.type} << 4;
+        if (op.type == WEFT_LONG_DOUBLE || op.type == WEFT_LONG_DOUBLE_COMPLEX)
+            fields |= own_format << 12;
     }
     if (form.reduces) {
         if (op.op < operator_names.size())
@@ -130,7 +141,7 @@ std::string describe(Signature signature, Rank size)
 {
     const auto word = static_cast<std::uint64_t>(signature);
     const std::uint64_t fields = word >> extent_bits;
-    const std::uint64_t kind = (fields >> 8) - 1;
+    const std::uint64_t kind = (fields >> 8 & 15) - 1;
     if (kind >= forms.size() || (fields & 15) >= operator_names.size())
         return "an operation that was refused there";
     const Form &form = forms[kind];
@@ -138,6 +149,8 @@ std::string describe(Signature signature, Rank size)
     std::string text = form.name;
     if (kind != WEFT_BARRIER)
         text += concat(" of ", extent / size, " ", type_names[fields >> 4 & 15]);
+    if (const unsigned bits = mantissas[fields >> 12 & 3])
+        text += concat(" (with a mantissa of ", bits, " bits)");
     if (form.reduces)
         text += concat(" by ", operator_names[fields & 15]);
     return form.has_root() ? concat(text, " with root ", extent % size) : text;

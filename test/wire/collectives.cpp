@@ -9,6 +9,7 @@
 #include "support/test.hpp"
 
 #include <bit>
+#include <cfloat>
 #include <cstring>
 #include <deque>
 #include <map>
@@ -130,14 +131,28 @@ std::uint64_t digest_of(weft_collective_kind kind)
 
 } // namespace
 
+TEST(a_long_doubles_format_is_part_of_what_members_compare)
+{
+    long double number = 0;
+    weft_collective_op op{};
+    op.input = op.result = &number;
+    op.count = 1;
+    op.kind = WEFT_ALLREDUCE;
+    op.type = WEFT_LONG_DOUBLE;
+    op.op = WEFT_OP_SUM;
+    CHECK_EQ(describe(must(Call::check(op, {0, 2})).signature, 2),
+             "allreduce of 1 long double (with a mantissa of " + std::to_string(LDBL_MANT_DIG) +
+                 " bits) by sum");
+}
+
 TEST(each_collective_sends_what_is_recorded)
 {
     const std::pair<weft_collective_kind, std::uint64_t> recorded[] = {
-        {WEFT_BARRIER, 0x1566930a263576bd},        {WEFT_BROADCAST, 0xcfc3b5f0a1392244},
-        {WEFT_REDUCE, 0xa7235c107c6c0ebf},         {WEFT_ALLREDUCE, 0xb6832d00ed61c57f},
-        {WEFT_REDUCE_SCATTER, 0xf765ae87409ce7db}, {WEFT_GATHER, 0xebcede934728cb4a},
-        {WEFT_ALLGATHER, 0x869c1eebb2f939a3},      {WEFT_SCATTER, 0x6b566042f1366dec},
-        {WEFT_ALLTOALL, 0xffb90c971a5c6254}};
+        {WEFT_BARRIER, 0x7d66930a263576bd},        {WEFT_BROADCAST, 0xa9c3b5f0a1392244},
+        {WEFT_REDUCE, 0x8ebb5c107c6c0ebf},         {WEFT_ALLREDUCE, 0x7da32d00ed61c57f},
+        {WEFT_REDUCE_SCATTER, 0xd4adae87409ce7db}, {WEFT_GATHER, 0x830ede934728cb4a},
+        {WEFT_ALLGATHER, 0xe7dc1eebb2f939a3},      {WEFT_SCATTER, 0x79166042f1366dec},
+        {WEFT_ALLTOALL, 0x9fb90c971a5c6254}};
     for (const auto &[kind, digest] : recorded)
         require_equal(digest_of(kind), digest, name_of(kind));
 }
