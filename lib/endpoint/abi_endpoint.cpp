@@ -211,6 +211,14 @@ weft_status weft_endpoint_close_quietly(weft_endpoint *endpoint, uint32_t flags)
     });
 }
 
+weft_status weft_endpoint_rebind_sends(weft_endpoint *endpoint, weft_cq *cq)
+{
+    return guarded([&] {
+        const Call call(unwrap(endpoint).worker);
+        return unwrap(endpoint).rebind_sends(reinterpret_cast<CompletionQueue *>(cq));
+    });
+}
+
 void weft_endpoint_address(const weft_endpoint *endpoint, weft_address *address)
 {
     *address = wire::encode(reinterpret_cast<const Endpoint *>(endpoint)->address());

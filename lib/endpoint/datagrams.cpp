@@ -94,7 +94,7 @@ Status Datagrams::send(const weft_completion &outcome, Segments segments, std::u
 
     proto::Engine &engine = endpoint_.engine;
     const bool reported = (flags & unreported_flags) == 0;
-    if (reported && endpoint_.sent.is_crowded())
+    if (reported && endpoint_.sent->is_crowded())
         return WEFT_AGAIN;
     proto::Operation *completion = reported ? engine.create<proto::Operation>() : nullptr;
     if (reported && !completion)
@@ -108,7 +108,7 @@ Status Datagrams::send(const weft_completion &outcome, Segments segments, std::u
     if (!completion)
         return WEFT_OK;
     completion->result = outcome;
-    endpoint_.sent.push(*completion);
+    endpoint_.sent->push(*completion);
     return WEFT_QUEUED;
 }
 

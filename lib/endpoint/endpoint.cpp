@@ -53,7 +53,7 @@ Endpoint::Endpoint(std::unique_ptr<Worker> created, Worker &used, const Options 
       Scope(used.engine, (options.send_queue ? *options.send_queue : own_queue).completions,
             (options.recv_queue ? *options.recv_queue : own_queue).completions),
       worker(used), serial(used.endpoints_opened++),
-      send_queue_(options.send_queue ? *options.send_queue : own_queue),
+      send_queue_(options.send_queue ? options.send_queue : &own_queue),
       recv_queue_(options.recv_queue ? *options.recv_queue : own_queue),
       receive_limit_(options.lend_limit == 0 && !options.receiver ? max_receives : 0),
       quick_limit_(options.datagrams ? 0 : receive_limit_), counters_(options.counters),
@@ -86,7 +86,7 @@ Endpoint::~Endpoint()
 void Endpoint::bind(int change)
 {
     const auto step = static_cast<std::size_t>(change);
-    send_queue_.bindings += step;
+    send_queue_->bindings += step;
     recv_queue_.bindings += step;
     for (Counter *counter : counters_)
         if (counter)
@@ -116,6 +116,33 @@ Result<std::unique_ptr<Endpoint>> Endpoint::open(Runtime &runtime, const Options
     if (options.datagrams)
         endpoint->datagrams_ = std::make_unique<Datagrams>(*endpoint);
     return endpoint;
+}
+
+Result<> Endpoint::rebind_sends(CompletionQueue *queue)
+{
+    if (!queue || &queue->worker != &worker || queue->is_an_endpoints)
+        return Error{WEFT_ERR_INVALID, "the completion queue is not one of the endpoint's "
+                                       "worker; open it on that worker"};
+    const auto have_finished = [this] {
+        for (const Connection &connection : connections_)
+            if (has_unfinished_sends(connection))
+                return false;
+        return true;
+    };
+    if (!worker.linger_until(have_finished))
+        return Error{
+            WEFT_ERR_BUSY,
+            "operations that the endpoint started have not finished; wait for their completions"};
+    --send_queue_->bindings;
+    ++queue->bindings;
+    send_queue_ = queue;
+    sent = &queue->completions;
+    constexpr std::array<std::size_t, 3> send_read_and_write = {0, 2, 3};
+    for (const std::size_t at : send_read_and_write)
+        if (Counter *counter = std::exchange(counters_[at], nullptr))
+            --counter->bindings;
+    counters.send = counters.read = counters.write = nullptr;
+    return {};
 }
 
 void Endpoint::end_receives(Status status)
@@ -151,7 +178,7 @@ weft_room Endpoint::room(PeerId peer)
         return limit - std::min(limit, used);
     };
     return {.sends = std::min(left(proto::max_backlog, backlog),
-                              left(proto::Completions::max_unread, sent.count)),
+                              left(proto::Completions::max_unread, sent->count)),
             .receives = left(receive_limit_, receives_pending + received.count)};
 }
 

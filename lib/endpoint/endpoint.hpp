@@ -49,6 +49,7 @@ public:
     /// It may be destroyed afterwards, unless the result is WEFT_ERR_BUSY. `quiet` is the flags of
     /// weft_endpoint_close_quietly.
     Result<> close(std::uint32_t quiet);
+    Result<> rebind_sends(CompletionQueue *queue);
 
     Address address() const { return worker.address(context_); }
     Result<weft_path> path(PeerId peer);
@@ -190,7 +191,7 @@ private:
         return !connection.backlog.empty() || connection.has_outstanding();
     }
 
-    CompletionQueue &send_queue_;
+    CompletionQueue *send_queue_;
     CompletionQueue &recv_queue_;
     ContextId context_{};
     std::size_t receive_limit_; ///< 0 for a buffered receive.

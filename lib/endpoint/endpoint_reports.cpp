@@ -17,7 +17,7 @@ void Endpoint::report_queues(Readings &row) const
         .level("receives", receives_pending)
         .level("held", static_cast<std::uint64_t>(held))
         .level("queued", queued)
-        .level("send_completions", sent.count)
+        .level("send_completions", sent->count)
         .level("recv_completions", received.count);
     if (library)
         row.level("lent", library->buffers.in_use()).level("lent_limit", library->most_lent);

@@ -127,7 +127,7 @@ Status Layer::reserve(Report &report, weft_cq *queue, Direction direction)
 {
     auto *chosen = reinterpret_cast<CompletionQueue *>(queue);
     if (!chosen)
-        chosen = direction == Direction::send ? &endpoint_.send_queue_ : &endpoint_.recv_queue_;
+        chosen = direction == Direction::send ? endpoint_.send_queue_ : &endpoint_.recv_queue_;
     if (&chosen->worker != &endpoint_.worker ||
         (chosen->is_an_endpoints && chosen != &endpoint_.own_queue))
         return refuse(make_error(WEFT_ERR_INVALID,

@@ -67,7 +67,7 @@ Endpoint::Posted Endpoint::post_outgoing(PeerId peer, Segments segments, std::ui
     if (const Status reached = reach(peer); reached < 0)
         return {reached};
     proto::Connection &connection = *routes[slot_of(peer)].connection;
-    if (sent.is_crowded()) { // A quiet one may fail, and add to them.
+    if (sent->is_crowded()) { // A quiet one may fail, and add to them.
         ++connection.incidents.tries_again;
         return {WEFT_AGAIN};
     }

@@ -122,7 +122,7 @@ Endpoint::post_directly(const auto &op, const wire::Access &request, auto &&touc
         return WEFT_AGAIN;
 
     const bool quiet = (op.flags & unreported_flags) != 0;
-    auto *record = quiet || sent.is_crowded() ? nullptr : engine.create<proto::Operation>();
+    auto *record = quiet || sent->is_crowded() ? nullptr : engine.create<proto::Operation>();
     const bool done = (quiet || record) && touch(target);
     window.leave();
     if (!done) [[unlikely]] {
@@ -139,7 +139,7 @@ Endpoint::post_directly(const auto &op, const wire::Access &request, auto &&touc
     if (!record)
         return WEFT_OK;
     record->result = outcome_of(op, request);
-    sent.push(*record);
+    sent->push(*record);
     return WEFT_QUEUED;
 }
 

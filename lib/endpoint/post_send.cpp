@@ -54,7 +54,7 @@ Endpoint::Posted Endpoint::post_send(const weft_send_op &op)
 
     proto::Operation *send = nullptr;
     if ((op.flags & unreported_flags) == 0) {
-        send = sent.is_crowded() ? nullptr : engine.create<proto::Operation>();
+        send = sent->is_crowded() ? nullptr : engine.create<proto::Operation>();
         if (!send) [[unlikely]]
             return post_send_slowly(op);
     }
@@ -71,7 +71,7 @@ Endpoint::Posted Endpoint::post_send(const weft_send_op &op)
     if (!send)
         return {WEFT_OK, &connection};
     send->result = outcome_of(op, label, op.length);
-    sent.push(*send);
+    sent->push(*send);
     return {WEFT_QUEUED, &connection};
 }
 

@@ -300,8 +300,8 @@ void Waits::add(Endpoint &endpoint)
                 {"the application to read them", queue.is_crowded() ? completions_limit() : ""});
     };
     add_completions(scope.received);
-    if (&scope.sent != &scope.received)
-        add_completions(scope.sent);
+    if (scope.sent != &scope.received)
+        add_completions(*scope.sent);
     if (endpoint.takes_receives() &&
         scope.receives_pending + scope.received.count >= Endpoint::max_receives)
         add_row("new receives", {},

@@ -167,7 +167,9 @@ void Endpoint::add_bindings(weft_endpoint_options &options) const
     const std::array places = {&to.send,  &to.recv,        &to.read,
                                &to.write, &to.remote_read, &to.remote_write};
     for (std::size_t at = 0; at < places.size(); ++at)
-        if (counters_[at])
+        if (const bool is_own_way =
+                (counted[at] & (FI_SEND | FI_READ | FI_WRITE)) != 0 ? transmits : receives;
+            is_own_way && counters_[at])
             *places[at] = counters_[at]->counter;
 }
 

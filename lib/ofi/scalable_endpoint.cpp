@@ -21,7 +21,8 @@ class ScalableEndpoint final : public Endpoint {
 public:
     struct Lane {
         std::array<Context *, 2> contexts; ///< By their way. Each may be null.
-        weft_cq *spare; ///< For the way that was not enabled when Weft's endpoint opened.
+        std::array<weft_cq *, 2>
+            spares; ///< For a way whose context is not bound to Weft's endpoint.
     };
 
     ScalableEndpoint(Domain &owner, const fi_info &wanted, std::uint32_t first_number);
@@ -61,7 +62,9 @@ private:
     bool open_for_post() override { return enabled_ && open_lane() == 0; }
     int open_lane();
     int join_late(weft_endpoint *running);
-    void close_spare();
+    bool unbind();
+    void stop_reading_spare() const;
+    void close_spares();
 
     Use<ScalableEndpoint> parent_;
     Way way_;
@@ -96,15 +99,15 @@ int Context::open_lane()
     add_bindings(options);
     if (other)
         other->add_bindings(options);
-    else if (const weft_status status = weft_cq_open(domain->worker, &lane().spare))
+    else if (const weft_status status = weft_cq_open(domain->worker, &lane().spares[1 - way_]))
         return refusal(status);
     else
-        (way_ == transmitting ? options.recv_cq : options.send_cq) = lane().spare;
+        (way_ == transmitting ? options.recv_cq : options.send_cq) = lane().spares[1 - way_];
     weft_endpoint *opened = nullptr;
     if (const int result = domain->open_endpoint(
             options, {.first = parent_->number + index_ * offer::context_stride, .exact = true},
             opened)) {
-        close_spare();
+        close_spares();
         return result;
     }
     begin(opened);
@@ -120,33 +123,52 @@ int Context::join_late(weft_endpoint *running)
         return -FI_EOPBADSTATE;
     }
     if (queue())
-        queue()->further.push_back(lane().spare);
+        queue()->further.push_back(lane().spares[way_]);
     begin(running);
     return 0;
 }
 
-void Context::close_spare()
+void Context::stop_reading_spare() const
 {
-    for (const Context *each : lane().contexts) {
-        if (CompletionQueue *reader = each ? each->queue() : nullptr) {
-            reader->collect();
-            std::erase(reader->further, lane().spare);
-        }
+    if (CompletionQueue *reader = queue()) {
+        reader->collect();
+        std::erase(reader->further, lane().spares[way_]);
     }
-    weft_cq_close(std::exchange(lane().spare, nullptr));
 }
 
-// Only closing Weft's endpoint frees the buffers. The partner opens another: at its next post, or
-// at once if peers may be sending or writing to it.
+void Context::close_spares()
+{
+    for (const Way way : {transmitting, receiving}) {
+        if (const Context *reader = lane().contexts[way])
+            reader->stop_reading_spare();
+        weft_cq_close(std::exchange(lane().spares[way], nullptr));
+    }
+}
+
+/// Lets a transmit context go while Weft's endpoint stays open, if all that it started ends.
+bool Context::unbind()
+{
+    weft_cq *&spare = lane().spares[transmitting];
+    if ((!spare && weft_cq_open(domain->worker, &spare) != WEFT_OK) ||
+        weft_endpoint_rebind_sends(endpoint, spare) != WEFT_OK)
+        return false;
+    stop_reading_spare();
+    end();
+    return true;
+}
+
+// Only closing Weft's endpoint frees buffers that are in use. The partner then opens another: at
+// its next post, or at once if peers may be sending or writing to it.
 int Context::close()
 {
     Context *other = partner();
-    if (endpoint) {
+    const bool spares_partner = endpoint && way_ == transmitting && other && other->endpoint;
+    if (endpoint && !(spares_partner && unbind())) {
         if (const int result = Endpoint::close())
             return result;
         if (other && other->endpoint)
             other->end();
-        close_spare();
+        close_spares();
     }
     enabled_ = false;
     if (other && other->way_ != transmitting && !other->endpoint)

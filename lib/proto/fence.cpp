@@ -10,7 +10,7 @@ namespace {
 bool has_unread_error(Scope &scope, PeerId peer)
 {
     bool &has_failures = scope.routes[slot_of(peer)].has_failures;
-    const auto &unread = scope.sent.ready;
+    const auto &unread = scope.sent->ready;
     for (const Operation *at = has_failures ? unread.back() : nullptr; at;
          at = unread.before(*at)) {
         const weft_completion &result = at->result;

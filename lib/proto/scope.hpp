@@ -168,7 +168,7 @@ public:
     virtual void forget(Connection &connection) = 0;
 
     Engine &engine;
-    Completions &sent;
+    Completions *sent;
     Completions &received;
     Scope *receiver = this; ///< Whose receives take the users' messages that come here.
     std::vector<Route> routes;
@@ -184,7 +184,7 @@ public:
 
 protected:
     Scope(Engine &worker_engine, Completions &sent_to, Completions &received_to)
-        : engine(worker_engine), sent(sent_to), received(received_to)
+        : engine(worker_engine), sent(&sent_to), received(received_to)
     {
     }
     ~Scope() = default;

@@ -181,7 +181,7 @@ void complete(Connection &connection, Outgoing &operation, Status status)
     Scope &scope = connection.scope;
     if (operation.result_parts != 0)
         scope.engine.blocks.give_back(static_cast<Access &>(operation).old_values);
-    scope.report(operation, scope.sent, scope.counters.of(operation.result.flags));
+    scope.report(operation, *scope.sent, scope.counters.of(operation.result.flags));
 }
 
 void cancel_from_fence(Connection &connection)

@@ -5,7 +5,9 @@
  *
  * A worker, with all that was opened on it, is used by one thread at a time, unless it is
  * WEFT_THREAD_SAFE. Calls that take a runtime may come from any thread. Only weft_wait,
- * weft_launch, weft_runtime_report, the close calls and name resolution block.
+ * weft_launch, weft_runtime_report, weft_endpoint_rebind_sends, the close calls and name resolution
+ * block. In a forked child, calls on the parent's objects are refused, and closing them does
+ * nothing.
  *
  * Later releases only add to this, in these ways:
  * - A structure that starts with `size` gains members. Set `size` to its `sizeof`, and zero the
@@ -109,7 +111,8 @@ WEFT_API weft_status weft_runtime_open(const char *options, weft_runtime **runti
 
 /**
  * Sets the job key in place of the environment's `WEFT_JOB_KEY`. Endpoints talk only if their keys
- * are equal. Busy once a worker is open.
+ * are equal. With no key, a local peer must be the same user, and over a network the key is that of
+ * the file `$XDG_CONFIG_HOME/weft/job-key`. Busy once a worker is open.
  */
 WEFT_API weft_status weft_runtime_set_job_key(weft_runtime *runtime, const void *key,
                                               size_t length);
@@ -208,7 +211,7 @@ WEFT_API weft_status weft_cq_close(weft_cq *cq);
 #define WEFT_INJECT (1U << 4)    /**< Send, write: the buffer is free when the call returns. */
 #define WEFT_QUIET (1U << 5)     /**< No completion unless the operation fails. */
 #define WEFT_MORE (1U << 6)      /**< May wait for the next operation to this peer, or a poll. */
-#define WEFT_FENCE (1U << 7)     /**< Starts once all earlier ones to this peer have completed. */
+#define WEFT_FENCE (1U << 7)     /**< Starts once all earlier ones to this peer have succeeded. */
 #define WEFT_ARRIVED (1U << 8)   /**< Send: completes once the peer has taken it off the link. */
 #define WEFT_DELIVERED (1U << 9) /**< Send: completes once it is in a receive's buffer. */
 #define WEFT_ATOMIC (1U << 12)   /**< Completion: of an atomic. */
@@ -334,6 +337,14 @@ WEFT_API weft_status weft_endpoint_close(weft_endpoint *endpoint);
  * WEFT_RECV, nor the other operations if it has WEFT_SEND. A `receiver`'s are always reported.
  */
 WEFT_API weft_status weft_endpoint_close_quietly(weft_endpoint *endpoint, uint32_t flags);
+
+/**
+ * Waits for what the endpoint has started, as closing does. From then on its sends, writes, reads
+ * and atomics complete in `cq` and are not counted, so that their old queue and counters can be
+ * closed while it goes on receiving. WEFT_ERR_BUSY: some have not finished, and nothing has
+ * changed.
+ */
+WEFT_API weft_status weft_endpoint_rebind_sends(weft_endpoint *endpoint, weft_cq *cq);
 
 WEFT_API void weft_endpoint_address(const weft_endpoint *endpoint, weft_address *address);
 

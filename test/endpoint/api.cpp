@@ -101,6 +101,40 @@ TEST(a_quiet_close_reports_only_the_other_direction)
     }
 }
 
+TEST(sends_are_rebound_to_another_queue_only_once_they_have_finished)
+{
+    Pair pair;
+    Worker worker = must(pair.a.runtime.open_worker());
+    weft_cq *first = nullptr;
+    CHECK_EQ(weft_cq_open(worker.handle(), &first), WEFT_OK);
+    CompletionQueue second = must(worker.open_queue());
+    weft_endpoint_options options{};
+    options.size = sizeof options;
+    options.worker = worker.handle();
+    options.send_cq = first;
+    CHECK_EQ(weft_counter_open(worker.handle(), &options.counters.send), WEFT_OK);
+    weft_endpoint *endpoint = nullptr;
+    CHECK_EQ(weft_endpoint_open(pair.a.runtime.handle(), &options, &endpoint), WEFT_OK);
+    const SendOp send(pair.to_b, std::span<char>(), {.flags = WEFT_DELIVERED});
+    const auto deliver_to = [&](weft_cq *queue) {
+        CHECK(pair.b.endpoint.recv(std::span<char>()));
+        weft_completion done{};
+        while (weft_poll(queue, &done, 1) == 0)
+            pair.b.endpoint.poll({});
+        CHECK_EQ(done.status, WEFT_OK);
+    };
+    CHECK_EQ(weft_send(endpoint, &send), WEFT_QUEUED);
+    CHECK_EQ(weft_endpoint_rebind_sends(endpoint, second.handle()), WEFT_ERR_BUSY);
+    CHECK_EQ(weft_endpoint_rebind_sends(endpoint, nullptr), WEFT_ERR_INVALID);
+    deliver_to(first);
+    CHECK_EQ(weft_endpoint_rebind_sends(endpoint, second.handle()), WEFT_OK);
+    CHECK_EQ(weft_cq_close(first), WEFT_OK);
+    CHECK_EQ(weft_counter_close(options.counters.send), WEFT_OK);
+    CHECK_EQ(weft_send(endpoint, &send), WEFT_QUEUED);
+    deliver_to(second.handle());
+    CHECK_EQ(weft_endpoint_close(endpoint), WEFT_OK);
+}
+
 TEST(wrong_addresses_are_refused)
 {
     Node node(0);

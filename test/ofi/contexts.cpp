@@ -204,19 +204,36 @@ TEST(contexts_are_counted_and_close_before_their_endpoint)
     CHECK_EQ(fi_tinject(scalable.endpoint.get(), nullptr, 0, self, 0), -FI_EOPBADSTATE);
     CHECK_EQ(fi_tinject(scalable.tx[0].context.get(), nullptr, 0, on_lane(self, 200), 0),
              -FI_EINVAL);
+}
 
-    // The other context of the index hears what became of its receive, and goes on.
-    for (std::size_t lane = 0; lane < 2; ++lane) {
-        fid_ep *receiver = scalable.rx[lane].context.get();
-        POST(fi_trecv(receiver, nullptr, 0, nullptr, FI_ADDR_UNSPEC, 0, 0, context(1)));
-        scalable.tx[lane].context.reset();
-        fi_cq_err_entry failed{};
-        CHECK_EQ(fi_cq_readerr(scalable.rx[lane].queue.get(), &failed, 0), 1);
-        CHECK(failed.err == FI_ECANCELED && failed.op_context == context(1));
-        POST(fi_trecv(receiver, nullptr, 0, nullptr, FI_ADDR_UNSPEC, 0, 0, context(2)));
-        POST(fi_tinject(scalable.tx[2].context.get(), nullptr, 0, on_lane(self, lane), 0));
-        CHECK(next_entry(scalable.rx[lane].queue.get()).op_context == context(2));
-    }
+TEST(a_receive_context_keeps_its_receives_and_messages_when_its_partner_closes)
+{
+    const Side side({.enabled = false});
+    Scalable scalable(side);
+    const fi_addr_t self = scalable.insert(scalable.endpoint.get());
+
+    scalable.start();
+    fid_ep *receiver = scalable.rx[0].context.get();
+    fid_ep *sender = scalable.tx[2].context.get();
+    const std::vector<std::byte> out = payload(100, 1);
+    Inbox early(out.size());
+    Inbox late(out.size());
+    POST(fi_trecv(receiver, early.room().data(), out.size(), nullptr, FI_ADDR_UNSPEC, 1, 0,
+                  context(1)));
+    POST(fi_trecv(receiver, nullptr, 0, nullptr, FI_ADDR_UNSPEC, 3, 0, context(3)));
+    POST(fi_tinject(sender, out.data(), out.size(), on_lane(self, 0), 2));
+    POST(fi_tinject(sender, nullptr, 0, on_lane(self, 0), 3));
+    CHECK(next_entry(scalable.rx[0].queue.get()).op_context == context(3));
+
+    POST(fi_tinject(scalable.tx[0].context.get(), out.data(), out.size(), on_lane(self, 0), 1));
+    scalable.tx[0].context.reset();
+    CHECK_EQ(fi_close(&scalable.tx[0].queue.release()->fid), 0);
+    CHECK(next_entry(scalable.rx[0].queue.get()).op_context == context(1) &&
+          early.has(out.size(), 1));
+    POST(fi_trecv(receiver, late.room().data(), out.size(), nullptr, FI_ADDR_UNSPEC, 2, 0,
+                  context(2)));
+    CHECK(next_entry(scalable.rx[0].queue.get()).op_context == context(2) &&
+          late.has(out.size(), 1));
 }
 
 TEST(a_receive_context_is_written_to_after_its_partner_has_closed)
