@@ -18,7 +18,7 @@ BELOW_PROTO = [*BASE, "lib/wire/*", "lib/link/*", "lib/match/*"]
 FOR_DRIVERS = [*BASE, "lib/wire/*", "lib/link/*", "lib/reliable/*", "drivers/rdma/*"]
 
 # What the files of a folder may include, besides each other.
-MAY_INCLUDE = {
+MAY_INCLUDE: dict[str, list[str]] = {
     "app/*": PUBLIC,
     "examples": PUBLIC,
     "examples/*": PUBLIC,

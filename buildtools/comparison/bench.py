@@ -59,7 +59,7 @@ def build_own_programs(bench: Bench) -> None:
     weft = [f"-I{ROOT / 'lib'}", f"-L{bench.build}", f"-Wl,-rpath,{bench.build}", "-lweft"]
     # The peers need their own libibverbs. The old kind of run path gives Weft the same one.
     weft.append("-Wl,--disable-new-dtags")
-    programs = {
+    programs: dict[str, Command] = {
         "floor": [],
         "sweep": [*weft, *ucx, "-lucp", "-lucs", *fabric],
         "fabric_peer": fabric,

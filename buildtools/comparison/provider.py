@@ -67,7 +67,7 @@ class TwoRanks:
         return self.path.label
 
     def measure(self, bench: Bench, unit: Unit) -> float:
-        program = [bench.own_program("mpi_pair"), self.mode, str(self.size), str(self.count)]
+        program = [str(bench.own_program("mpi_pair")), self.mode, str(self.size), str(self.count)]
         first, second = (["-np", "1", "taskset", "-c", str(core), *program] for core in bench.cores)
         output = self.path.run(bench, "--bind-to", "none", "--oversubscribe", *first, ":", *second)
         # UCX's log goes to standard output too, with a time in brackets before each line.

@@ -8,7 +8,7 @@ from statistics import median
 from typing import NamedTuple
 
 from .bench import Bench
-from .commands import output_of
+from .commands import Command, output_of
 from .method import AtLeast, AtMost, Pair
 from .probes import Unit, figure_from, ucx_environment
 
@@ -33,7 +33,7 @@ def rounds_in(output: str) -> dict[str, list[Round]]:
 
 
 def run(bench: Bench, tests: Sequence[str]) -> dict[str, list[Round]]:
-    command = [bench.own_program("sweep"), *bench.cores, ROUNDS_A_RUN, *tests]
+    command: Command = [bench.own_program("sweep"), *bench.cores, ROUNDS_A_RUN, *tests]
     return rounds_in(output_of(command, ucx_environment()))
 
 

@@ -7,7 +7,6 @@ import re
 import shlex
 import shutil
 import subprocess
-from pathlib import Path
 
 from harness import ANY_PORT, BUILD, ROOT, TESTPMD, SystemTest
 
