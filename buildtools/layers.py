@@ -57,7 +57,7 @@ def sources_in(root: Path) -> dict[Path, str]:
 def included_by(file: Path, text: str, root: Path) -> Iterator[Path]:
     """Those of the tree. A quoted name that leads nowhere is given as it is."""
     for opening, name in INCLUDE.findall(text):
-        places = [root / folder / name for folder in (file.parent, "lib", "drivers")]
+        places = [root / folder / name for folder in (file.parent, Path("lib"), Path("drivers"))]
         if found := next(filter(Path.is_file, places), None):
             yield found.resolve().relative_to(root.resolve())
         elif opening == '"':

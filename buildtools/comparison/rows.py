@@ -27,7 +27,9 @@ def rate(name: str, options: str, target: AtLeast) -> Row:
 
 def bandwidth(name: str, options: str, target: AtLeast | None = None) -> Row:
     weft = Weft(f"--mode stream --size 1M {options}")
-    ucx: Probe = UCX_TOUCHING if "--touch" in options else UCX_BANDWIDTH
+    ucx: Probe = UCX_BANDWIDTH
+    if "--touch" in options:
+        ucx = UCX_TOUCHING
     return Row(f"1 MiB bandwidth, {name}", Unit.gb_per_s, weft, ucx, target)
 
 
@@ -87,7 +89,7 @@ UDP_ROWS = (
     ),
 )
 
-ROWS: list[Row | SideBySideRow] = (
+ROWS: tuple[Row | SideBySideRow, ...] = (
     latency("8 B", 8, 400_000, AtMost(0.85, or_of_floor=1.15)),
     latency("256 B", 256, 200_000, AtMost(0.7)),
     latency("1 KiB", 1024, 150_000, AtMost(0.7)),
