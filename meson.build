@@ -142,4 +142,5 @@ run_target('record-abi', command: [files('buildtools/abi.py'), '--record', libwe
 
 if get_option('tests')
     subdir('test')
+    subdir('buildtools/comparison')
 endif

@@ -52,7 +52,7 @@ static void allreduce(bool leads, int size, int count)
 
 int main(int argc, char **argv)
 {
-    const int size = argc == 4 ? atoi(argv[2]) : -1;
+    const int size = argc == 4 ? (int)strtol(argv[2], NULL, 10) : -1;
     if (size < 0 || size > MOST_BYTES) {
         fprintf(stderr, "give pingpong|stream|allreduce SIZE COUNT, with a size up to %d\n",
                 MOST_BYTES);
@@ -61,7 +61,7 @@ int main(int argc, char **argv)
     void (*mode)(bool, int, int) = strcmp(argv[1], "stream") == 0 ? stream : pingpong;
     if (strcmp(argv[1], "allreduce") == 0)
         mode = allreduce;
-    const int count = atoi(argv[3]);
+    const int count = (int)strtol(argv[3], NULL, 10);
     int rank = 0;
     MPI_Init(NULL, NULL);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);

@@ -21,7 +21,7 @@ constexpr std::uint64_t late_tag = count;
 const NodeOptions sizes = {.link = ",eager=2K,rendezvous=32K"};
 
 /// Eager and segmented in turn, and 32 MB in all.
-std::size_t size_of(std::uint64_t id) { return id % 2 == 0 ? 1000 : 15'000; }
+std::size_t flood_size(std::uint64_t id) { return id % 2 == 0 ? 1000 : 15'000; }
 
 void leave_address_space(std::size_t bytes)
 {
@@ -61,7 +61,7 @@ ROLE(receive_with_little_memory)
     for (std::uint64_t id = 0; id < count; ++id) {
         node.recv(in.room(), {.from = parent, .ignore = ~0ULL});
         const Completion done = node.expect();
-        CHECK(done.tag == id && done.length == size_of(id) && holds(done.bytes(), id));
+        CHECK(done.tag == id && done.length == flood_size(id) && holds(done.bytes(), id));
     }
     tell_parent("all there");
     poll_for(60s);
@@ -81,7 +81,7 @@ TEST(a_receiver_that_is_short_of_memory_holds_its_sender_back_and_loses_nothing)
 
     std::deque<std::vector<std::byte>> out;
     for (std::uint64_t id = 0; id < count; ++id)
-        node.send(peer, out.emplace_back(payload(size_of(id), id)), {.tag = id});
+        node.send(peer, out.emplace_back(payload(flood_size(id), id)), {.tag = id});
     poll_for(200ms);
     CHECK(node.completions.size() < count);
     receiver.tell("receive");
