@@ -265,8 +265,11 @@ ssize_t CompletionQueue::read_error(fi_cq_err_entry &entry)
     if (!pass_on_early_releases() || held.front().status == WEFT_OK)
         return -FI_EAGAIN;
     const weft_completion &failed = held.front();
-    if (!failed.context && runs_under_open_mpi()) {
-        // It would follow the null context of a failed inject. This makes it end the job instead.
+    // Open MPI would follow the null context of a failed inject. And it keeps an error for the
+    // request's own wait, which never comes if the rank first awaits the peer's answer.
+    const bool is_cut_off =
+        failed.status == WEFT_ERR_UNREACHABLE || failed.status == WEFT_ERR_REJECTED;
+    if ((!failed.context || is_cut_off) && runs_under_open_mpi()) { // This makes it end the job.
         const int error = error_number(failed.status);
         report_failure(failed.status, weft_explain(domain->runtime, &failed));
         held.pop_front();
