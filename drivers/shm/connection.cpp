@@ -62,7 +62,7 @@ Result<std::optional<Greeting>> Greeting::peek(const Descriptor &socket, const l
         greeting.process = std::move(files[2]);
     // Without the pool, its buffers go through the ring.
     if (hello->has_pool && is_trusted(greeting.sender)) {
-        if (Result<PeerPool> pool = PeerPool::open(files.end()[-2]))
+        if (Result<PeerPool> pool = PeerPool::open(std::move(files.end()[-2])))
             greeting.pool = std::move(*pool);
         if (Result<Mapping> listings = Mapping::shared(files.back()))
             greeting.listings = std::move(*listings);
@@ -153,7 +153,6 @@ int Connection::greet(const Descriptor &over) const
     hello.serial = serial_;
     if (trusted && identity_.options.kernel_copies)
         hello.probe_address = address_of(&identity_.incarnation);
-
     hello.from = {.host = {},
                   .ip = setup.address.ip.is_any() ? Ip::loopback() : setup.address.ip,
                   .port = setup.address.port,

@@ -65,16 +65,13 @@ void PeerMemory::probe(pid_t process, std::uint64_t address, std::uint64_t expec
 
 bool PeerMemory::map(RemoteBuffer &buffer)
 {
-    const auto find_all = [&] {
-        return std::ranges::all_of(
-            std::span(buffer.parts).first(buffer.count), [&](RemoteBuffer::Part &part) {
-                return !part.is_in_pool || (part.mapped = pool_.find(part.start, part.length));
-            });
-    };
-    // A later part may have moved the mapping, and so an earlier one.
-    if (!find_all() || (buffer.count > 1 && !find_all()))
-        return false;
     pool_.pin();
+    for (RemoteBuffer::Part &part : std::span(buffer.parts).first(buffer.count)) {
+        if (part.is_in_pool && !(part.mapped = pool_.find(part.start, part.length))) {
+            pool_.unpin();
+            return false;
+        }
+    }
     return true;
 }
 

@@ -73,15 +73,21 @@ Result<Mapping> Mapping::anonymous(std::size_t length, Placement placement)
     return mapping;
 }
 
-Result<Mapping> Mapping::shared(const Descriptor &file, std::size_t most)
+Result<> check_sealed(const Descriptor &file)
 {
     const int seals = fcntl(file.get(), F_GET_SEALS);
-    const std::size_t length = std::min(file_size(file), most);
-    if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || length == 0)
+    if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || file_size(file) == 0)
         return Error{WEFT_ERR_PROTOCOL, "the shared memory is not a sealed memory file"};
-    Result<Mapping> mapping = of_file(file, 0, length);
+    return {};
+}
+
+Result<Mapping> Mapping::shared(const Descriptor &file)
+{
+    if (const Result<> sealed = check_sealed(file); !sealed)
+        return sealed.error();
+    Result<Mapping> mapping = of_file(file, 0, file_size(file));
     if (mapping)
-        madvise(mapping->bytes_.data(), length, MADV_DONTFORK);
+        mapping->keep_from_children();
     return mapping;
 }
 
@@ -104,11 +110,7 @@ bool Mapping::resize(std::size_t length)
     return base != MAP_FAILED;
 }
 
-Mapping Mapping::duplicate(std::size_t length) const
-{
-    void *base = mremap(bytes_.data(), 0, length, MREMAP_MAYMOVE);
-    return base == MAP_FAILED ? Mapping() : Mapping(base, length);
-}
+void Mapping::keep_from_children() const { madvise(bytes_.data(), bytes_.size(), MADV_DONTFORK); }
 
 void Mapping::prefer_node(int node) const { set_preferred_node(bytes_, node, MPOL_MF_MOVE); }
 

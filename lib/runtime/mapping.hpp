@@ -43,16 +43,14 @@ public:
     /// Zeroed private memory. Hugepages are tried if the length is a multiple of their size.
     static Result<Mapping> anonymous(std::size_t length, Placement placement);
 
-    /// A memory file, or its first `most` bytes. Refused unless it is sealed so that it cannot
-    /// shrink under us. A forked child does not get the mapping.
-    static Result<Mapping> shared(const Descriptor &file, std::size_t most = SIZE_MAX);
-    /// A part of a memory file of our own, from a page boundary on.
+    /// A peer's memory file, if it is sealed. A forked child does not get the mapping.
+    static Result<Mapping> shared(const Descriptor &file);
+    /// A part of a sealed memory file, from a page boundary on.
     static Result<Mapping> of_file(const Descriptor &file, std::size_t offset, std::size_t length);
 
     /// It may move. False, with nothing changed, if the host refuses.
     bool resize(std::size_t length);
-    /// A second mapping of the same file. It is empty if the host refuses.
-    Mapping duplicate(std::size_t length) const;
+    void keep_from_children() const;
 
     /// Asks for the pages to lie on a node. A kernel or container that refuses costs only speed.
     void prefer_node(int node) const;
@@ -69,6 +67,8 @@ private:
 void free_shared_pages(Room part);
 
 std::size_t file_size(const Descriptor &file);
+/// Refuses a file that could shrink under a mapping.
+Result<> check_sealed(const Descriptor &file);
 
 /// A sealed file of zeroes in memory, to pass to other processes. It has no name on any disk.
 Result<Descriptor> create_memory_file(const char *label, std::size_t length);

@@ -1,46 +1,73 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "runtime/peer_pool.hpp"
 
-#include "runtime/unwinding.hpp"
-
-#include <unistd.h>
+#include "runtime/limits.hpp"
 
 #include <algorithm>
 #include <bit>
 
 namespace weft {
+namespace {
 
-Result<PeerPool> PeerPool::open(const Descriptor &file)
+constexpr std::size_t most_parts = 64;
+/// Of `ulimit -v`, for each peer. The address space is the program's.
+constexpr std::size_t share_of_limit = 64;
+
+} // namespace
+
+Result<PeerPool> PeerPool::open(Descriptor file)
 {
-    Result<Mapping> first_page = Mapping::shared(file, static_cast<std::size_t>(getpagesize()));
-    if (!first_page)
-        return first_page.error();
+    if (const Result<> sealed = check_sealed(file); !sealed)
+        return sealed.error();
     PeerPool pool;
-    pool.mapping_ = std::move(*first_page);
     pool.capacity_ = file_size(file);
+    pool.file_ = std::move(file);
     return pool;
 }
 
 void PeerPool::unpin()
 {
-    if (--pins_ == 0)
-        outgrown_.clear();
+    --pins_;
+    trim();
 }
 
-std::byte *PeerPool::map_more(std::uint64_t offset, std::uint64_t length) noexcept
+void PeerPool::trim()
 {
+    if (pins_ != 0 || (mapped_ <= most_mapped_ && others_.size() < most_parts))
+        return;
+    others_.clear();
+    latest_ = {};
+    mapped_ = 0;
+}
+
+std::byte *PeerPool::find_elsewhere(std::uint64_t offset, std::uint64_t length) noexcept
+try {
     if (offset >= capacity_ || length > capacity_ - offset)
         return nullptr;
-    const std::size_t wanted =
-        std::min(std::bit_ceil(offset + std::max<std::uint64_t>(length, 1)), capacity_);
-    if (pins_ == 0)
-        return mapping_.resize(wanted) ? mapping_.bytes().data() + offset : nullptr;
-
-    Mapping larger = mapping_.duplicate(wanted);
-    if (larger.bytes().empty() || !if_memory_allows([this] { outgrown_.emplace_front(); }))
+    for (Part &part : others_) {
+        if (part.holds(offset, length)) {
+            std::swap(part, latest_);
+            return latest_.at(offset);
+        }
+    }
+    most_mapped_ = std::max(soft_limit(RLIMIT_AS) / share_of_limit, 2 * hugepage_size);
+    trim();
+    // Parts grow with the offsets in use, so that few cover the pool.
+    const std::size_t end = offset + std::max<std::uint64_t>(length, 1);
+    const std::size_t unit =
+        std::max(hugepage_size, std::min(std::bit_ceil(end), std::bit_floor(most_mapped_ / 8)));
+    const std::size_t start = offset / unit * unit;
+    Result<Mapping> mapping =
+        Mapping::of_file(file_, start, std::min(round_up(end, unit), capacity_) - start);
+    if (!mapping)
         return nullptr;
-    outgrown_.front() = std::exchange(mapping_, std::move(larger));
-    return mapping_.bytes().data() + offset;
+    mapping->keep_from_children();
+    others_.push_back({start, std::move(*mapping)});
+    std::swap(others_.back(), latest_);
+    mapped_ += latest_.mapping.bytes().size();
+    return latest_.at(offset);
+} catch (const std::bad_alloc &) {
+    return nullptr;
 }
 
 } // namespace weft

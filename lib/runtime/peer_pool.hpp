@@ -1,39 +1,56 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// A local peer's shared pool, mapped from its start to as far as this side has needed it.
+// A local peer's shared pool, of which this side maps the parts that it needs.
 #pragma once
 
 #include "runtime/mapping.hpp"
 
-#include <forward_list>
+#include <vector>
 
 namespace weft {
 
 class PeerPool {
 public:
     PeerPool() = default;
-    /// It needs the descriptor no longer.
-    static Result<PeerPool> open(const Descriptor &file);
+    static Result<PeerPool> open(Descriptor file);
 
     /// Where those bytes of the pool lie here. Null if they are outside it, or cannot be mapped.
-    /// Unless the pool is pinned, the next call may move them.
+    /// Unless the pool is pinned, the next call may unmap them.
     std::byte *find(std::uint64_t offset, std::uint64_t length)
     {
-        const Room mapped = mapping_.bytes();
-        if (offset < mapped.size() && length <= mapped.size() - offset) [[likely]]
-            return mapped.data() + offset;
-        return map_more(offset, length);
+        if (latest_.holds(offset, length)) [[likely]]
+            return latest_.at(offset);
+        return find_elsewhere(offset, length);
     }
 
     void pin() { ++pins_; }
     void unpin();
 
 private:
-    std::byte *map_more(std::uint64_t offset, std::uint64_t length) noexcept;
+    struct Part {
+        bool holds(std::uint64_t start, std::uint64_t length) const
+        {
+            const std::size_t size = mapping.bytes().size();
+            return start - offset < size && length <= size - (start - offset);
+        }
+        std::byte *at(std::uint64_t start) const
+        {
+            return mapping.bytes().data() + (start - offset);
+        }
 
-    Mapping mapping_;
+        std::size_t offset = 0;
+        Mapping mapping;
+    };
+
+    std::byte *find_elsewhere(std::uint64_t offset, std::uint64_t length) noexcept;
+    void trim();
+
+    Part latest_;
+    std::vector<Part> others_;
+    Descriptor file_;
     std::size_t capacity_ = 0;
     std::size_t pins_ = 0;
-    std::forward_list<Mapping> outgrown_; ///< Kept while it is pinned.
+    std::size_t mapped_ = 0;
+    std::size_t most_mapped_ = 0; ///< While nothing is pinned.
 };
 
 } // namespace weft

@@ -11,6 +11,8 @@ namespace weft {
 namespace {
 
 constexpr std::size_t smallest_part = std::size_t{2} << 20;
+/// So many parts are no larger than their first buffer needs.
+constexpr std::ptrdiff_t exact_parts = 32;
 
 bool lies_within(std::size_t start, std::size_t length, std::size_t size)
 {
@@ -55,7 +57,7 @@ Result<PoolMappings::Part *> PoolMappings::map_part(const Descriptor &file, std:
     Part *part = std::ranges::find_if(parts_, [](const Part &each) { return each.length == 0; });
     if (part == parts_.end())
         return make_error(WEFT_ERR_LIMIT, "the shared pool is in ", parts_.size(),
-                          " pieces already; free buffers, and allocate fewer and larger ones");
+                          " pieces, for lack of address space; free buffers, or raise `ulimit -v`");
     std::size_t mapped = 0;
     for (const Part &each : parts_)
         mapped += each.length;
@@ -63,11 +65,14 @@ Result<PoolMappings::Part *> PoolMappings::map_part(const Descriptor &file, std:
     const auto page = static_cast<std::size_t>(getpagesize());
     const std::size_t start = offset / page * page;
     const std::size_t needed = round_up(offset + length - start, page);
-    const std::size_t wanted =
-        std::min(round_up(std::max(needed, mapped / 4), smallest_part), file_size(file) - start);
+    const std::size_t least =
+        part - parts_.begin() < exact_parts ? smallest_part : std::max(smallest_part, mapped / 4);
+    std::size_t wanted = std::min(round_up(std::max(needed, least), page), file_size(file) - start);
     Result<Mapping> mapping = Mapping::of_file(file, start, wanted);
-    if (!mapping && needed < wanted)
-        mapping = Mapping::of_file(file, start, needed);
+    while (!mapping && wanted > needed) {
+        wanted = std::max(needed, round_up(wanted / 2, page));
+        mapping = Mapping::of_file(file, start, wanted);
+    }
     if (!mapping)
         return mapping.error();
     part->mapping = std::move(*mapping);
@@ -81,12 +86,20 @@ Mapping PoolMappings::remove_buffer(const std::byte *address)
     Part &part = *std::ranges::find_if(parts_, [address](const Part &each) {
         return reinterpret_cast<std::uintptr_t>(address) - each.address < each.length;
     });
-    // A program that takes and frees one small buffer should not map it each time.
-    if (--part.buffers != 0 || (part.offset == 0 && part.length <= smallest_part))
+    if (--part.buffers != 0)
         return {};
-    Mapping unused = std::move(part.mapping);
-    publish(part, 0);
-    return unused;
+    // A program that takes and frees one small buffer should not map it each time. So the last
+    // small part to be emptied stays, in place of the one before it.
+    Part *unused = &part;
+    if (part.length <= smallest_part)
+        unused = std::ranges::find_if(parts_, [&](const Part &each) {
+            return &each != &part && each.length != 0 && each.buffers == 0;
+        });
+    if (unused == parts_.end())
+        return {};
+    Mapping mapping = std::move(unused->mapping);
+    publish(*unused, 0);
+    return mapping;
 }
 
 void PoolMappings::publish(Part &part, std::size_t offset)

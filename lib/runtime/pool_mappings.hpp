@@ -35,7 +35,7 @@ private:
     Result<Part *> map_part(const Descriptor &file, std::size_t offset, std::size_t length);
     void publish(Part &part, std::size_t offset);
 
-    /// Each is a quarter of all the others at least, so these cover any pool.
+    /// After the first few, each is a quarter of all the others at least, so these cover any pool.
     std::array<Part, 128> parts_{};
     std::atomic<std::size_t> used_ = 0;  ///< No later place has ever been.
     std::atomic<unsigned> sequence_ = 0; ///< A seqlock: odd while a part changes.
