@@ -118,6 +118,7 @@ Result<Parcel> peek_parcel(const Descriptor &socket)
 
     // A peer that left without reading ours causes one ECONNRESET, ahead of what it had sent.
     const ForkBarrier barrier;
+    occupy_standard_streams();
     ssize_t length = 0;
     while ((length = recvmsg(socket.get(), &message, MSG_PEEK | MSG_CMSG_CLOEXEC)) < 0)
         if (errno != ECONNRESET && errno != EINTR)

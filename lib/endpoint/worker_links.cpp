@@ -204,7 +204,7 @@ Result<OpenLink *> Worker::open_link(const ConfiguredDevice &device, const Addre
                     .launch_nodes = launch_nodes_,
                     .carrier = device.carrier ? device.carrier->device.get() : nullptr,
                     .falls_back = !device.base()->only_carries});
-    const StandardStreamGuard guard; // For the descriptors of DPDK's drivers, and of rdma-core.
+    occupy_standard_streams(); // For the descriptors of DPDK's drivers, and of rdma-core.
     Result<std::unique_ptr<link::Link>> link = device.device->open(setup);
     if (!link)
         return link.error();

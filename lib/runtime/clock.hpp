@@ -49,7 +49,7 @@ public:
     }
 
 private:
-    std::optional<std::uint64_t> seen_;
+    std::uint64_t seen_ = UINT64_MAX;
     Instant active_at_;
 };
 

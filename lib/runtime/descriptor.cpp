@@ -64,9 +64,6 @@ ForkBarrier::~ForkBarrier() { lower_barrier(); }
 Descriptor::Descriptor(int fd)
 {
     const ForkBarrier barrier;
-    // The program has closed that stream, and may still print to it.
-    if (fd >= 0 && fd < standard_streams)
-        close_keeping_errno(std::exchange(fd, fcntl(fd, F_DUPFD_CLOEXEC, standard_streams)));
     if (fd < 0)
         return;
     const auto note = [at = static_cast<std::size_t>(fd)] {
@@ -94,20 +91,12 @@ void Descriptor::close() const
     close_keeping_errno(fd_);
 }
 
-StandardStreamGuard::StandardStreamGuard()
+void occupy_standard_streams()
 {
-    int fd = -1;
-    while ((fd = ::open("/", O_PATH | O_CLOEXEC)) >= 0 && fd < standard_streams)
-        occupied_[static_cast<std::size_t>(fd)] = true;
-    if (fd >= 0)
-        close(fd);
-}
-
-StandardStreamGuard::~StandardStreamGuard()
-{
-    for (int fd = 0; fd < standard_streams; ++fd)
-        if (occupied_[static_cast<std::size_t>(fd)] && (fcntl(fd, F_GETFL) & O_PATH) != 0)
-            close(fd);
+    for (int stream = 0; stream < standard_streams; ++stream)
+        if (fcntl(stream, F_GETFD) < 0)
+            if (const int fd = ::open("/", O_PATH | O_CLOEXEC); fd >= standard_streams)
+                close(fd);
 }
 
 } // namespace weft

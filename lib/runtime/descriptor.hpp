@@ -2,10 +2,14 @@
 // Weft's file descriptors. None is 0, 1 or 2, and a forked child closes them all.
 #pragma once
 
-#include <array>
 #include <utility>
 
 namespace weft {
+
+/// Puts a placeholder on those of the descriptors 0, 1 and 2 that are closed, for good. Reading and
+/// writing them fail as before. Moving a new descriptor away afterwards would be too late for
+/// another thread's output.
+void occupy_standard_streams();
 
 /// While it lasts, no other thread's fork() can come between the making of a descriptor and its
 /// adoption. It may be nested.
@@ -21,12 +25,13 @@ public:
 class Descriptor {
 public:
     Descriptor() = default;
-    /// Adopts it, perhaps under another number. If that fails it is empty, and errno says why.
+    /// Adopts it. If that fails it is empty, and errno says why.
     explicit Descriptor(int fd);
     /// Adopts what a system call such as socket(2) returns.
     static Descriptor open(auto call, auto... arguments)
     {
         const ForkBarrier barrier;
+        occupy_standard_streams();
         return Descriptor(static_cast<int>(call(arguments...)));
     }
     Descriptor(Descriptor &&other) noexcept
@@ -55,19 +60,6 @@ private:
 
     int fd_ = -1;
     unsigned generation_ = 0; ///< Of the process that adopted it; each fork starts another.
-};
-
-/// Occupies those of the descriptors 0, 1 and 2 that are closed, while another library opens its
-/// own. Reading and writing them fail as before.
-class StandardStreamGuard {
-public:
-    StandardStreamGuard();
-    StandardStreamGuard(const StandardStreamGuard &) = delete;
-    StandardStreamGuard &operator=(const StandardStreamGuard &) = delete;
-    ~StandardStreamGuard();
-
-private:
-    std::array<bool, 3> occupied_{};
 };
 
 } // namespace weft

@@ -8,8 +8,10 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <rte_lcore.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -59,6 +61,23 @@ std::vector<int> numbers_in(const char *folder)
 
 enum class Owner { program, either, dpdk };
 
+bool is_pipe(int fd)
+{
+    struct stat status{};
+    return fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode);
+}
+
+/// Programs make these to hand to their children. DPDK makes none.
+bool is_socket_pair(int fd)
+{
+    return std::ranges::all_of(std::array{getsockname, getpeername}, [fd](auto *get_name) {
+        sockaddr_un name{};
+        socklen_t size = sizeof name;
+        return get_name(fd, reinterpret_cast<sockaddr *>(&name), &size) == 0 &&
+               size == sizeof name.sun_family;
+    });
+}
+
 /// By the kind of file, for when other threads may have opened some meanwhile.
 Owner guess_owner(int fd)
 {
@@ -67,7 +86,8 @@ Owner guess_owner(int fd)
     if (getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &family, &size) == 0) {
         if (family == AF_PACKET || family == AF_XDP)
             return Owner::dpdk;
-        return family == AF_INET || family == AF_INET6 ? Owner::program : Owner::either;
+        return family == AF_INET || family == AF_INET6 || is_socket_pair(fd) ? Owner::program
+                                                                             : Owner::either;
     }
     std::array<char, 256> target{};
     const ssize_t length =
@@ -80,25 +100,34 @@ Owner guess_owner(int fd)
     };
     if (has_any({"/memfd:nohuge", "/memfd:seg_", "/dev/net/tun", "/dev/uio", "vfio"}))
         return Owner::dpdk;
-    return has_any({"pipe:", "anon_inode:", "/dpdk/", "/hugepages", "/sys/"}) ? Owner::either
-                                                                              : Owner::program;
+    return has_any({"anon_inode:", "/dpdk/", "/hugepages", "/sys/"}) ? Owner::either
+                                                                     : Owner::program;
 }
 
 } // namespace
 
 DpdkDescriptorGuard::DpdkDescriptorGuard()
-    : before_(numbers_in("/proc/self/fd")),
-      is_only_thread_(numbers_in("/proc/self/task").size() == 1)
+    : is_only_thread_(numbers_in("/proc/self/task").size() == 1),
+      starts_eal_(rte_lcore_count() == 0)
 {
+    occupy_standard_streams();
+    before_ = numbers_in("/proc/self/fd");
 }
 
 DpdkDescriptorGuard::~DpdkDescriptorGuard()
 {
     if_memory_allows([this] {
-        for (const int fd : numbers_in("/proc/self/fd")) {
-            if (std::ranges::binary_search(before_, fd) || fcntl(fd, F_GETFD) != 0)
-                continue;
-            const Owner owner = is_only_thread_ ? Owner::dpdk : guess_owner(fd);
+        std::vector<int> opened = numbers_in("/proc/self/fd");
+        std::erase_if(opened, [this](int fd) {
+            return std::ranges::binary_search(before_, fd) || fcntl(fd, F_GETFD) != 0;
+        });
+        // EAL has a pipe for interrupts, and two for each lcore but the main one.
+        const bool pipes_are_eals =
+            starts_eal_ && std::ranges::count_if(opened, is_pipe) ==
+                               2 * (2 * std::ptrdiff_t{rte_lcore_count()} - 1);
+        for (const int fd : opened) {
+            const Owner owner =
+                is_only_thread_ || (pipes_are_eals && is_pipe(fd)) ? Owner::dpdk : guess_owner(fd);
             if (owner != Owner::program)
                 fcntl(fd, F_SETFD, FD_CLOEXEC);
             if (owner != Owner::dpdk)

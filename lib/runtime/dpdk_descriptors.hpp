@@ -18,9 +18,9 @@ public:
     ~DpdkDescriptorGuard();
 
 private:
-    StandardStreamGuard streams_;
     std::vector<int> before_;
     bool is_only_thread_;
+    bool starts_eal_;
 };
 
 } // namespace weft

@@ -43,6 +43,15 @@ void make_folders_for(const std::string &path)
         mkdir(path.substr(0, end).c_str(), S_IRWXU);
 }
 
+/// `sudo -E` keeps the user's HOME, and folders of root's in it would lock that user out.
+bool is_root_in_a_users_folder(std::string path)
+{
+    struct stat status{};
+    while (stat(path.c_str(), &status) != 0 && !path.empty())
+        path.erase(path.rfind('/'));
+    return geteuid() == 0 && status.st_uid != 0 && (status.st_mode & S_IWOTH) == 0;
+}
+
 /// Returns 0 or an errno value. The file gets its name only once it is whole, and by link(2), which
 /// fails for all callers but the first, also on NFS.
 int make_key_file(const std::string &path)
@@ -130,6 +139,8 @@ Result<JobKey> load_key_file()
     };
     Descriptor file = open_file();
     if (!file && (errno == ENOENT || errno == ENOTDIR)) {
+        if (is_root_in_a_users_folder(*path))
+            return unusable(*path, "would be root's, in another user's folder; run with `sudo -H`");
         if (const int code = make_key_file(*path); code != 0)
             return failure("made", code,
                            code == EFBIG ? "raise `ulimit -f`"

@@ -124,6 +124,15 @@ TEST(a_key_file_that_is_unsafe_or_no_key_is_refused_with_the_remedy)
     CHECK_CONTAINS(refusal(load_key_file()), "no regular file");
 }
 
+TEST(root_makes_nothing_in_another_users_home)
+{
+    const Home home;
+    if (chown(home.folder.c_str(), 12345, 12345) != 0)
+        skip("it takes root to give a folder away");
+    CHECK_CONTAINS(load_key_file().error().message, "sudo -H");
+    CHECK(fs::is_empty(home.folder));
+}
+
 TEST(with_nowhere_to_make_a_key_file_the_error_says_what_to_set)
 {
     const Home home;

@@ -6,6 +6,7 @@
 #include <weft/weft.h>
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -15,6 +16,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -111,11 +113,25 @@ static void runs(void)
 /// The program gets nine tenths of its address space.
 static void allowance(void)
 {
-    runs();
+    start();
+    // The receiver is not to map all that lies before the message.
+    void *earlier = NULL;
+    must(weft_buffer_alloc(runtime, (size_t)4 << 30, &earlier));
+    exchange();
+    must(weft_buffer_free(runtime, earlier));
     struct rlimit limit;
     CHECK(getrlimit(RLIMIT_AS, &limit) == 0);
     CHECK(mmap(NULL, limit.rlim_cur / 10 * 9, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) !=
           MAP_FAILED);
+}
+
+static atomic_bool has_started;
+
+static void *write_in_vain(void *unused)
+{
+    while (!has_started)
+        CHECK(write(STDOUT_FILENO, "", 1) < 0 && errno == EBADF);
+    return unused;
 }
 
 static void closed_streams(void)
@@ -123,14 +139,17 @@ static void closed_streams(void)
     close(STDIN_FILENO);
     close(STDOUT_FILENO);
     start();
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, write_in_vain, NULL) == 0);
     const char *pooled = exchange();
     printf("This goes nowhere.\n");
     fflush(stdout);
     CHECK(is_all(pooled, POOLED, 'p'));
-    CHECK(fcntl(STDIN_FILENO, F_GETFD) < 0 && fcntl(STDOUT_FILENO, F_GETFD) < 0);
+    char byte = 0;
+    CHECK(read(STDIN_FILENO, &byte, 1) < 0 && errno == EBADF);
+    has_started = true;
+    CHECK(pthread_join(thread, NULL) == 0);
 }
-
-static atomic_bool has_started;
 
 static ino_t file_at(int fd)
 {
@@ -148,7 +167,8 @@ static void *use_the_process(void *opened)
     for (int count = 0; !has_started; ++count, usleep(1000)) {
         CHECK(file_at(STDOUT_FILENO) == output && file_at(STDERR_FILENO) == errors);
         if (count == 50)
-            *fd = open("/proc/self/exe", O_RDONLY);
+            CHECK((fd[0] = open("/proc/self/exe", O_RDONLY)) >= 0 && pipe(fd + 1) == 0 &&
+                  socketpair(AF_UNIX, SOCK_STREAM, 0, fd + 3) == 0);
     }
     return NULL;
 }
@@ -156,11 +176,13 @@ static void *use_the_process(void *opened)
 static void other_thread(void)
 {
     pthread_t thread;
-    int opened = STDOUT_FILENO;
-    CHECK(pthread_create(&thread, NULL, use_the_process, &opened) == 0);
+    int opened[5] = {0};
+    CHECK(pthread_create(&thread, NULL, use_the_process, opened) == 0);
     start();
     has_started = true;
-    CHECK(pthread_join(thread, NULL) == 0 && fcntl(opened, F_GETFD) == 0);
+    CHECK(pthread_join(thread, NULL) == 0);
+    for (size_t at = 0; at < sizeof opened / sizeof *opened; ++at)
+        CHECK(fcntl(opened[at], F_GETFD) == 0);
 }
 
 static size_t open_descriptors(void)

@@ -22,7 +22,7 @@ class Limits(SystemTest):
         for eal, tried in (([], values), ([floating_lcores(3)], [*values[:4], values[-1]])):
             for value in tried:
                 with self.subTest(name, value=value, eal=eal):
-                    words = (program, *eal, IMPATIENT, "--", "runs")
+                    words = (program, *eal, f"{IMPATIENT},peer_timeout=2s", "--", "runs")
                     outcome = self.run_under(limit, value, *words, **options)
                     if outcome.status != 0 or value == values[0]:
                         self.assertEqual(outcome.status, 1, outcome)
@@ -61,7 +61,9 @@ class Limits(SystemTest):
         shutil.copy(GUEST, folder)
         shutil.copy(BUILD / "libweft.so.0", folder)
         user = 2_000_000 + os.getpid()
-        options = {"user": user, "env": {"LD_LIBRARY_PATH": folder}, "cwd": folder}
+        os.chown(folder, user, -1)
+        variables = {"LD_LIBRARY_PATH": folder, "XDG_RUNTIME_DIR": folder}
+        options = {"user": user, "env": variables, "cwd": folder}
         self.sweep(resource.RLIMIT_NPROC, "ulimit -u", [1, 2, 3, 4, 16], folder / "guest", **options)
 
     def test_limits_that_it_does_not_need(self):
