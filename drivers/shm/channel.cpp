@@ -41,7 +41,6 @@ void Channel::open_window(link::Directory &ours, Mapping theirs, PeerPool their_
         return;
     listings_ = std::move(theirs);
     window.listings = reinterpret_cast<const link::Listings *>(listings_.bytes().data());
-
     window.admitted = &reader.control().admitted;
     window.visiting = &writer_.control().visiting;
 }

@@ -55,11 +55,9 @@ Result<Hello> decode(Bytes bytes, const JobKey &key, uid_t sender)
     hello.doorbell_bit = in.get<std::uint8_t>() % doorbell_bits;
     hello.has_process = in.get<std::uint8_t>() != 0;
     hello.has_pool = in.get<std::uint8_t>() != 0;
-
     hello.incarnation = in.get<std::uint64_t>();
     hello.serial = in.get<std::uint64_t>();
     hello.probe_address = in.get<std::uint64_t>();
-
     hello.from.ip = in.get<Ip>();
     hello.from.port = in.get<std::uint16_t>();
     hello.from.context = in.get<ContextId>();

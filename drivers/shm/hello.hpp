@@ -2,8 +2,8 @@
 // The one message that each side of a connection sends over its socket.
 //
 //   magic (4)  oldest version (2)  newest version (2)  verdict (1)  doorbell bit (1)
-//   has process (1)  has pool (1)    incarnation (8)  serial (8)
-//   the incarnation's address (8)    IP (16)  port (2)  context (2)
+//   has process (1)  has pool (1)  incarnation (8)  serial (8)
+//   the incarnation's address (8)  IP (16)  port (2)  context (2)
 //   proof of the job key (16)
 //
 // With it come the descriptors: outbox, doorbell, and if it says so a pidfd, and the shared pool
@@ -28,7 +28,6 @@ struct Hello {
     std::uint64_t serial = 0; ///< Of the connection, among those of that incarnation.
     /// Where the incarnation lies in the sender's memory, for probing. 0: make no kernel copies.
     std::uint64_t probe_address = 0;
-
     Address from;
 };
 

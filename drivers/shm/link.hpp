@@ -63,7 +63,7 @@ private:
     /// False if the caller has to wait for a later tick.
     bool hear(Caller &caller) noexcept;
     Result<> admit(Caller &caller, Greeting greeting);
-    /// Notes a shortage. True once that has kept callers waiting for the connect timeout.
+    /// Notes a shortage. True once that has kept peers waiting for as long as they may.
     bool has_lacked_too_long();
     void establish(Connection &connection, Greeting greeting) noexcept;
     /// A peer's rings are read one after the other, so that its messages and writes keep their
@@ -91,7 +91,8 @@ private:
     std::vector<Caller> callers_;
     bool accept_again_ = false; ///< A listener reports each call once, and some were left.
     std::uint64_t calls_ = 0;
-    std::optional<Instant> lacking_since_;
+    Instant lacking_since_;
+    Instant lacked_at_ = Instant::min();
     Backoff caller_naps_;
     link::SilenceTimer silence_timer_;
     std::map<Pair, Connection *> connections_;

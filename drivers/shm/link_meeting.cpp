@@ -13,6 +13,13 @@ namespace {
 
 Descriptor open_spare() { return Descriptor::open(::open, "/", O_PATH | O_CLOEXEC); }
 
+/// For one more peer: its files as they come, and our own.
+bool lacks_descriptors()
+{
+    std::array<Descriptor, 8> trial;
+    return !std::ranges::all_of(trial, [](Descriptor &each) { return bool(each = open_spare()); });
+}
+
 } // namespace
 
 Result<> Link::listen(ContextId context)
@@ -177,8 +184,13 @@ try {
 bool Link::has_lacked_too_long()
 {
     const Instant now = identity_.setup.clock.now();
-    lacking_since_ = lacking_since_.value_or(now);
-    return now - *lacking_since_ >= identity_.setup.settings.connect_timeout;
+    if (std::exchange(lacked_at_, now) < now - std::chrono::seconds(1))
+        lacking_since_ = now;
+    // Memory comes back as the program receives or frees. Descriptors are taken by peers that stay.
+    const Settings &settings = identity_.setup.settings;
+    const Duration waited = now - lacking_since_;
+    return waited >= settings.peer_timeout.value_or(Duration::max()) ||
+           (waited >= settings.connect_timeout && lacks_descriptors());
 }
 
 Result<> Link::admit(Caller &caller, Greeting greeting)
@@ -260,7 +272,7 @@ void Link::read_in_turn(Connection &connection)
 
 void Link::establish(Connection &connection, Greeting greeting) noexcept
 {
-    lacking_since_.reset();
+    lacked_at_ = Instant::min();
     if_memory_allows([&] { connection.establish(std::move(greeting)); }); // For its log line.
     if (connection.outcome)
         Connections::exclude(connection);

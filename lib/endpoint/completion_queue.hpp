@@ -22,7 +22,7 @@ public:
     ~CompletionQueue()
     {
         worker.all_queues.remove(*this);
-        for (weft_completion dropped; read({&dropped, 1}) != 0;) {
+        for (weft_completion dropped; pass_on_release() || read({&dropped, 1}) != 0;) {
         }
     }
 
@@ -57,6 +57,22 @@ public:
     std::unique_ptr<Mailbox> mailbox;
 
 private:
+    /// A multi-receive buffer's release follows its last message, and must not be dropped with
+    /// that.
+    bool pass_on_release()
+    {
+        proto::Operation *oldest = completions.ready.front();
+        if (!oldest || (oldest->result.flags & WEFT_RELEASED) == 0)
+            return false;
+        for (CompletionQueue &other : worker.all_queues) {
+            if (&other.completions == static_cast<proto::MultiReceive *>(oldest)->home) {
+                completions.move(*oldest, other.completions);
+                return true;
+            }
+        }
+        return false;
+    }
+
     std::size_t poll_worker(std::span<weft_completion> room)
     {
         completions.direct = room.data();

@@ -4,6 +4,7 @@
 
 #include "endpoint/datagrams.hpp"
 #include "endpoint/last_error.hpp"
+#include "proto/fence.hpp"
 #include "proto/message.hpp"
 #include "proto/receive.hpp"
 #include "proto/send.hpp"
@@ -123,6 +124,9 @@ Result<> Endpoint::rebind_sends(CompletionQueue *queue)
     if (!queue || &queue->worker != &worker || queue->is_an_endpoints)
         return Error{WEFT_ERR_INVALID, "the completion queue is not one of the endpoint's "
                                        "worker; open it on that worker"};
+    for (const std::unique_ptr<Layer> &each : layers_)
+        if (const char *objection = each ? each->objection_to_closing() : nullptr)
+            return make_error(WEFT_ERR_BUSY, objection);
     const auto have_finished = [this] {
         for (const Connection &connection : connections_)
             if (has_unfinished_sends(connection))
@@ -133,6 +137,9 @@ Result<> Endpoint::rebind_sends(CompletionQueue *queue)
         return Error{
             WEFT_ERR_BUSY,
             "operations that the endpoint started have not finished; wait for their completions"};
+    for (proto::Operation &unread : sent->ready)
+        if (queue != send_queue_ && proto::is_failure_of(*this, unread))
+            sent->move(unread, queue->completions);
     --send_queue_->bindings;
     ++queue->bindings;
     send_queue_ = queue;

@@ -47,13 +47,9 @@ void Endpoint::refuse_unexpected()
 
 void Endpoint::hand_back_receives()
 {
-    for (proto::Operation &unread : received.ready) {
-        if ((unread.result.flags & (WEFT_RECV | WEFT_RELEASED)) == 0)
-            continue;
-        received.ready.remove(unread);
-        --received.count;
-        receiver->received.push(unread);
-    }
+    for (proto::Operation &unread : received.ready)
+        if ((unread.result.flags & (WEFT_RECV | WEFT_RELEASED)) != 0)
+            received.move(unread, receiver->received);
 }
 
 bool Endpoint::has_sends_under_way(Duration silence)

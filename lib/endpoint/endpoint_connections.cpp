@@ -203,8 +203,8 @@ void Endpoint::review(Connection &connection, Instant now) const
     if (is_silent && !connection.is_silent)
         log.warning(name_of(connection.peer), " has been silent for ",
                     to_string(link::notable_silence),
-                    ": it is stopped, computing or cut off; Weft goes on waiting, which "
-                    "--vdev=weft_engine0,peer_timeout=TIME would bound");
+                    ": it is stopped, computing or cut off; Weft goes on waiting, as long as "
+                    "--vdev=weft_engine0,peer_timeout=TIME allows");
     connection.is_silent = is_silent;
     const bool peeked = std::exchange(connection.peeked, false);
     connection.channel->awaited =

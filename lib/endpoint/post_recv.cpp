@@ -144,6 +144,7 @@ Status Endpoint::recv_multi(const weft_recv_op &op, std::size_t min_free)
     if (const Status status = prepare_receive(op, multi); status < 0)
         return status;
     proto::open_multi(*multi, op.flags, static_cast<std::uint32_t>(min_free));
+    multi->home = &received;
     ++receives_pending;
 
     proto::Matcher &queues = matcher(op.flags);

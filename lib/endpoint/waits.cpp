@@ -3,6 +3,7 @@
 
 #include "link/silence.hpp"
 #include "proto/access.hpp"
+#include "proto/pushback.hpp"
 #include "runtime/text.hpp"
 
 #include <charconv>
@@ -317,7 +318,7 @@ void Waits::add(const proto::Engine &engine)
 {
     if (engine.copy_room < wire::cost_in_bytes(WEFT_MAX_INJECT) - wire::cost_in_bytes(0))
         add_row("new injects", {}, {"queued injects to leave", "budget"});
-    if (engine.headroom.is_lacking)
+    if (proto::is_short_of_memory(engine))
         add_row("the peers' sends", {},
                 {"the application to receive unexpected messages, or to free memory",
                  engine.shortage().message});

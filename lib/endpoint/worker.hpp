@@ -194,8 +194,7 @@ private:
     bool receive(OpenLink &open);
     bool receive_beside_stage();
     /// A tick, or the end of a channel, takes the links' packets away. A link whose packets wait
-    /// for
-    /// memory keeps them, and gets no tick.
+    /// for memory keeps them, and gets no tick.
     void finish_bursts();
     void look_at_clock();
     /// Arms the links after a poll, and returns when the next one is due if they stay quiet.

@@ -153,6 +153,8 @@ bool Context::unbind()
         weft_endpoint_rebind_sends(endpoint, spare) != WEFT_OK)
         return false;
     stop_reading_spare();
+    for (weft_completion dropped; weft_poll(spare, &dropped, 1) != 0;) {
+    } // Errors that closing drops.
     end();
     return true;
 }

@@ -18,7 +18,7 @@ constexpr Currency all_currencies[] = {Currency::bytes, Currency::announcements}
 bool may_lend(Connection &connection, Currency currency)
 {
     const Lender &lender = connection.engine.lender(currency);
-    return (lender.held < lender.hold_limit && !connection.engine.headroom.is_lacking) ||
+    return (lender.held < lender.hold_limit && !is_short_of_memory(connection.engine)) ||
            connection.loan(currency).held == 0;
 }
 

@@ -96,6 +96,7 @@ struct Engine {
     }
 
     Lender &lender(wire::Currency currency) { return lenders[static_cast<std::size_t>(currency)]; }
+    const Lender &lender(wire::Currency currency) const { return lenders[std::size_t(currency)]; }
 
     Transmitting transmitting; ///< Connections with something to write or flush.
     Ending ending;             ///< Failed connections that may be ready for their next step.

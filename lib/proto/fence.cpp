@@ -13,16 +13,19 @@ bool has_unread_error(Scope &scope, PeerId peer)
     const auto &unread = scope.sent->ready;
     for (const Operation *at = has_failures ? unread.back() : nullptr; at;
          at = unread.before(*at)) {
-        const weft_completion &result = at->result;
-        const bool is_outgoing = (result.flags & (WEFT_SEND | WEFT_READ | WEFT_WRITE)) != 0;
-        if (result.status != WEFT_OK && is_outgoing && PeerId{result.peer} == peer &&
-            at->failed_in == &scope)
+        if (is_failure_of(scope, *at) && PeerId{at->result.peer} == peer)
             return true;
     }
     return has_failures = false;
 }
 
 } // namespace
+
+bool is_failure_of(const Scope &scope, const Operation &unread)
+{
+    const bool is_outgoing = (unread.result.flags & (WEFT_SEND | WEFT_READ | WEFT_WRITE)) != 0;
+    return unread.result.status != WEFT_OK && is_outgoing && unread.failed_in == &scope;
+}
 
 void raise_fence(Connection &connection, Outgoing &operation)
 {

@@ -18,4 +18,7 @@ Fence check_fence(Connection &connection, const Outgoing &operation);
 /// For a user's operation that is about to be reported as failed, while it is still on its list.
 void fail_later_fences(Connection &connection, Outgoing &failed);
 
+/// Whether that completion is one that fails the scope's fences while it is unread.
+bool is_failure_of(const Scope &scope, const Operation &unread);
+
 } // namespace weft::proto

@@ -6,7 +6,8 @@
 namespace weft::proto {
 
 /// Address space that is held, untouched, for the messages that credit has been lent for. If the
-/// host refuses the pools more, they get this, and lending stops until it can be had again.
+/// host refuses the pools more, they get this, and lending stops until it can be had again or they
+/// have room.
 class Headroom {
 public:
     /// False, with what it had, if the host does not allow so much.

@@ -15,6 +15,7 @@ struct Claim;
 struct Connection;
 struct Message;
 struct MultiReceive;
+struct Completions;
 
 /// A user's buffer. The segments of a vector are copied into a block of their own.
 class UserBuffer {
@@ -155,7 +156,11 @@ struct Access : Outgoing {
 struct Receive : Operation, match::Posted {
     Message *message; ///< While the bytes of a matched message are on their way.
     std::size_t arrived;
-    std::size_t granted;
+    union {
+        std::size_t granted;
+        const Completions
+            *home; ///< Of a multi-receive: its endpoint's queue, which may have closed.
+    };
     union {
         std::size_t unread;  ///< Of a multi-receive: its slices that are in completion queues.
         MultiReceive *whole; ///< Of a slice, also while that is an unread completion.

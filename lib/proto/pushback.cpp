@@ -11,6 +11,14 @@ const Log pushback_log("engine");
 /// A mapping for each of the two pools. The first such step also covers peers' opening credit.
 constexpr std::size_t headroom_step = 2 * hugepage_size;
 
+/// What messages could take, beyond the opening credit.
+std::size_t bytes_lent(const Engine &engine)
+{
+    return static_cast<std::size_t>(engine.lender(wire::Currency::bytes).widened +
+                                    engine.lender(wire::Currency::announcements).widened *
+                                        wire::cost_in_bytes(0));
+}
+
 } // namespace
 
 bool Headroom::resize(std::size_t bytes) noexcept
@@ -36,13 +44,22 @@ bool reserve_from_headroom(Engine &engine, std::size_t chunks) noexcept
     return is_freed && engine.blocks.reserve(blocks_for_posts) && engine.chunks.reserve(chunks);
 }
 
+bool is_short_of_memory(const Engine &engine)
+{
+    constexpr std::size_t margin = std::size_t{256} << 10;
+    const auto is_still_short = [&](const Pool &pool) {
+        return pool.shortage().status != WEFT_OK &&
+               pool.spare_bytes() < bytes_lent(engine) + margin;
+    };
+    return engine.headroom.is_lacking &&
+           (engine.blocks.spare_bytes() < margin || is_still_short(engine.blocks) ||
+            is_still_short(engine.chunks));
+}
+
 bool renew_headroom(Engine &engine, std::size_t more) noexcept
 {
-    const std::int64_t lent =
-        engine.lender(wire::Currency::bytes).widened +
-        engine.lender(wire::Currency::announcements).widened * wire::cost_in_bytes(0);
-    const std::size_t wanted = static_cast<std::size_t>(lent) + more + headroom_step;
-    return engine.headroom.resize(round_up(wanted, headroom_step));
+    return engine.headroom.resize(
+        round_up(bytes_lent(engine) + more + headroom_step, headroom_step));
 }
 
 } // namespace weft::proto

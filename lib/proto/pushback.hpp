@@ -22,6 +22,10 @@ inline bool reserve_for_arrival(Engine &engine, std::size_t stashed)
            reserve_from_headroom(engine, chunks);
 }
 
+/// Whether lending has to stop. What the pools have free stands in for headroom that they have
+/// taken.
+bool is_short_of_memory(const Engine &engine);
+
 /// Fits the headroom to the credit windows, with `more` bytes of them to come. False if it cannot.
 bool renew_headroom(Engine &engine, std::size_t more = 0) noexcept;
 

@@ -24,6 +24,13 @@ struct Completions {
         direct_end = direct;
     }
 
+    void move(Operation &operation, Completions &to)
+    {
+        ready.remove(operation);
+        --count;
+        to.push(operation);
+    }
+
     List<Operation, Operation> ready;
     std::size_t count = 0;
 

@@ -80,7 +80,6 @@ void report_data(Connection &connection, const wire::Access &request, Room targe
     if (connection.scope.closing && connection.scope.received.is_crowded())
         return;
     auto *notice = connection.engine.create<Operation>();
-
     notice->result = {.context = connection.scope.context,
                       .buffer = target.data(),
                       .length = request.length,

@@ -156,10 +156,8 @@ private:
     bool port_full_ = false;
     bool had_turn_ = false; ///< It has sent a full batch in this poll.
     SendWindow send_;
-
     /// The last packet before the mark, until it is acknowledged.
     std::optional<std::uint32_t> marked_;
-
     PathMtu mtu_;
 
     ReceiveWindow receive_;

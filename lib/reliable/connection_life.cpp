@@ -136,8 +136,13 @@ void Connection::check_liveness(Duration polled, Instant now)
         mtu_.search_again();
     }
     // Until then acknowledgements may free a buffer, and failing would lose what is in flight.
-    if (awaited && send_.empty() && lacks_buffer_since_ <= now - hub_.settings.connect_timeout)
-        return fail(make_error(WEFT_ERR_RESOURCE, hub_.buffers.shortage().message));
+    if (awaited && send_.empty() && lacks_buffer_since_ <= now - hub_.settings.connect_timeout) {
+        Buffer *trial = hub_.buffers.take(header_size + packet_size_);
+        if (!trial)
+            return fail(make_error(WEFT_ERR_RESOURCE, hub_.buffers.shortage().message));
+        hub_.buffers.give_back(*trial);
+        lacks_buffer_since_ = Instant::max();
+    }
     // Only messages count, and the engine marks those: no operation waits for a credit frame.
     if (!connecting && !awaited && !marked_) {
         silence_.reset();

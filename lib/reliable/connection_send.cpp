@@ -134,7 +134,6 @@ std::size_t Connection::send_batch(std::span<Buffer *> batch, Instant &now)
         now = hub_.clock.now();
     for (Buffer *packet : batch.first(sent))
         note_sent(*packet, now);
-
     if (sent > 0 && !(header.flags & PacketHeader::bitmap_cut) && longest_probe_ == 0)
         note_ack_sent();
     return sent;

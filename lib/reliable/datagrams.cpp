@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "reliable/datagrams.hpp"
 
+#include "runtime/log.hpp"
+#include "runtime/unwinding.hpp"
+
 namespace weft::reliable {
 namespace {
 
@@ -48,6 +51,18 @@ bool Datagrams::send(ContextId local, const Address &remote, Bytes packet)
     return hub_.gateway.send({.remote = ip_of(remote), .local = {}, .port = remote.port}, one) == 1;
 }
 
+void Datagrams::warn_of_key(const Address &sender)
+{
+    static const Log log("reliable");
+    if (!hub_.may_warn())
+        return;
+    if (hub_.key.last())
+        log.warning("dropped a datagram from ", to_string(sender), ": ",
+                    hub_.key.explain_mismatch());
+    else if (const Result<JobKey> &key = hub_.key.load(); !key)
+        log.warning("dropped a datagram from ", to_string(sender), ": ", key.error().message);
+}
+
 void Datagrams::on_arrival(Bytes datagram, const Path &from)
 {
     Counters::Drops &dropped = hub_.counters.dropped;
@@ -59,9 +74,11 @@ void Datagrams::on_arrival(Bytes datagram, const Path &from)
         ++dropped.malformed;
     } else if (!wire::checksum_holds(datagram)) {
         ++dropped.corrupt;
-    } else if (header.version != DatagramHeader{}.version || sink == sinks_.end() || !key ||
-               !key->verify(proven_part(datagram), header.proof)) {
+    } else if (header.version != DatagramHeader{}.version || sink == sinks_.end()) {
         ++dropped.refused;
+    } else if (!key || !key->verify(proven_part(datagram), header.proof)) {
+        ++dropped.refused;
+        if_memory_allows([&] { warn_of_key({{}, from.remote, from.port, header.from}); });
     } else {
         in_use_ = true;
         sink->second->on_packet({{}, from.remote, from.port, header.from}, in.rest());

@@ -22,6 +22,7 @@ public:
 
 private:
     Ip ip_of(const Address &remote) const;
+    void warn_of_key(const Address &sender);
 
     Hub &hub_;
     std::map<ContextId, link::DatagramSink *> sinks_;

@@ -12,8 +12,6 @@ using wire::PacketType;
 using wire::Refusal;
 using State = Connection::State;
 
-constexpr Duration warning_interval = std::chrono::seconds(1);
-
 Offer common_offer(const Hub &hub, const link::Setup &setup)
 {
     const Port::Traits &port = hub.gateway.traits();
@@ -169,10 +167,8 @@ void Handshake::refuse(const Greeting &request, const Path &from, Refusal why)
     refusal.refusal = why;
     hub_.gateway.send(from, refusal);
 
-    const Instant now = hub_.clock.now();
-    if (why == Refusal::no_endpoint || now < next_warning_)
+    if (why == Refusal::no_endpoint || !hub_.may_warn())
         return;
-    next_warning_ = now + warning_interval;
     static const Log log("reliable");
     const Pair pair{from.remote, request.offer.port, request.offer.from};
     log.warning("refused ", to_string(pair.address()), ": ",
@@ -245,11 +241,8 @@ std::string Handshake::explain(Refusal why, const Offer &peer) const
     if (why == Refusal::version)
         return concat("it speaks wire version ", versions(peer), " and this side ",
                       versions(common_), "; run the same release of Weft on both");
-    if (why == Refusal::job_key && hub_.key.is_given())
-        return "its job key differs; give both sides the same WEFT_JOB_KEY";
-    if (const Result<std::string> path = key_file_path(); why == Refusal::job_key)
-        return concat("its job key differs; copy ", path ? quote(*path, 400) : "the job key file",
-                      " from one host to all others, or give both sides the same WEFT_JOB_KEY");
+    if (why == Refusal::job_key)
+        return hub_.key.explain_mismatch();
     if (why == Refusal::no_key)
         return "it cannot use its job key file, and its log says why; mend that, or give both "
                "sides the same WEFT_JOB_KEY";

@@ -41,7 +41,6 @@ private:
     wire::Offer common_; ///< What all our offers have in common.
     Cookies cookies_;
     std::set<ContextId> listening_;
-    Instant next_warning_ = Instant::min();
 };
 
 } // namespace weft::reliable

@@ -22,6 +22,15 @@ struct Hub {
     }
 
     void report(Readings &row) const;
+    /// Whether a refusal may be logged now. Strangers must not be able to flood the log.
+    bool may_warn()
+    {
+        const Instant now = clock.now();
+        if (now < next_warning)
+            return false;
+        next_warning = now + std::chrono::seconds(1);
+        return true;
+    }
 
     const Settings &settings;
     const Clock &clock;
@@ -39,6 +48,7 @@ struct Hub {
     List<Connection, Ending> finished; ///< To be destroyed.
     Instant earliest = Instant::max(); ///< No deadline is before this.
     std::size_t closing = 0;
+    Instant next_warning = Instant::min();
 };
 
 } // namespace weft::reliable

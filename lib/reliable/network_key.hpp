@@ -3,6 +3,7 @@
 #pragma once
 
 #include "runtime/key_file.hpp"
+#include "runtime/text.hpp"
 
 namespace weft::reliable {
 
@@ -17,7 +18,15 @@ public:
     /// Tries the file again if it has failed, since the user may have mended it.
     const Result<JobKey> &load() { return key_ ? key_ : key_ = load_key_file(); }
     const Result<JobKey> &last() const { return key_; }
-    bool is_given() const { return is_given_; }
+
+    std::string explain_mismatch() const
+    {
+        if (is_given_)
+            return "its job key differs; give both sides the same WEFT_JOB_KEY";
+        const Result<std::string> path = key_file_path();
+        return concat("its job key differs; copy ", path ? quote(*path, 400) : "the job key file",
+                      " from one host to all others, or give both sides the same WEFT_JOB_KEY");
+    }
 
 private:
     Result<JobKey> key_;

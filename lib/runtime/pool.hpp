@@ -63,6 +63,11 @@ public:
     }
 
     std::size_t in_use() const { return drawn_ - cached_; }
+    /// What can be taken without asking the host.
+    std::size_t spare_bytes() const
+    {
+        return (capacity_ - in_use()) * (block_size_ + overhead) + unused_.size();
+    }
     const Error &shortage() const { return shortage_; }
 
 private:

@@ -341,8 +341,8 @@ WEFT_API weft_status weft_endpoint_close_quietly(weft_endpoint *endpoint, uint32
 /**
  * Waits for what the endpoint has started, as closing does. From then on its sends, writes, reads
  * and atomics complete in `cq` and are not counted, so that their old queue and counters can be
- * closed while it goes on receiving. WEFT_ERR_BUSY: some have not finished, and nothing has
- * changed.
+ * closed while it goes on receiving. Their unread errors move to `cq`.
+ * WEFT_ERR_BUSY: some have not finished, or a group is open.
  */
 WEFT_API weft_status weft_endpoint_rebind_sends(weft_endpoint *endpoint, weft_cq *cq);
 

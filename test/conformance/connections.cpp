@@ -2,6 +2,7 @@
 // Connected endpoints and datagram endpoints.
 #include "conformance/processes.hpp"
 #include "conformance/sleep.hpp"
+#include "support/output.hpp"
 
 #include <weft/collective.hpp>
 #include <weft/connection.hpp>
@@ -516,11 +517,15 @@ TEST(datagrams_pass_only_between_equal_job_keys)
     for (const auto &[ours, theirs] : {std::pair{"one", "two"}, {"", "two"}, {"one", ""}}) {
         Pair pair(with_key(ours), with_key(theirs));
         pair.b.recv({});
-        for (int sent = 0; sent < 10; ++sent) {
-            pair.a.send(pair.to_b, {}, {.flags = WEFT_QUIET});
-            poll_for(2ms);
-        }
+        const std::string log = output_of([&] {
+            for (int sent = 0; sent < 10; ++sent) {
+                pair.a.send(pair.to_b, {}, {.flags = WEFT_QUIET});
+                poll_for(2ms);
+            }
+        });
         CHECK(pair.b.completions.empty());
+        if (Bed::current().name() == "udp")
+            CHECK_CONTAINS(log, "its job key differs");
     }
     Pair pair(with_key("one"));
     pair.b.recv({});

@@ -84,7 +84,6 @@ TEST(a_failure_stops_fenced_operations_of_every_kind_and_no_others)
 {
     Fenced test;
     Endpoint &from = test.pair.a.endpoint;
-    Node bystander(1);
     std::uint64_t one = 1;
     std::uint64_t fetched = 0;
     test.write(region_size, {});
@@ -94,10 +93,9 @@ TEST(a_failure_stops_fenced_operations_of_every_kind_and_no_others)
                                      {.flags = WEFT_FENCE}));
     test.write(16, {.flags = WEFT_QUIET});
     test.await_failures(Fenced::writes, 2);
-    CHECK(from.send(test.pair.a.add(bystander), std::span(test.word),
+    CHECK(from.send(test.pair.a.add(test.pair.a), std::span(test.word),
                     {.flags = WEFT_FENCE | WEFT_QUIET}));
-    bystander.recv({}, {});
-    poll_until([&] { return from.poll({}), !bystander.completions.empty(); });
+    poll_until([&] { return from.poll({}), must(from.peek()).has_value(); });
 
     test.read(WEFT_ERR_RANGE);
     for (const std::uint64_t kind :

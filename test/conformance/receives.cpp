@@ -359,6 +359,23 @@ TEST(closing_quietly_does_not_count_a_multi_receive)
     CHECK_EQ(node.counters[1].poll().failed, 0U);
 }
 
+TEST(a_shared_multi_receive_is_released_if_a_queue_closes_with_its_messages)
+{
+    Node sender(0);
+    Node host(1, {.shares_worker = true});
+    Inbox in(300);
+    CHECK(host.endpoint.recv_multi(in.room(), 1, {.context = &in}));
+    {
+        CompletionQueue queue = must(host.worker.value().open_queue());
+        const Endpoint member = must(host.runtime.open_endpoint(
+            {.worker = &host.worker.value(), .recv_queue = &queue, .receiver = &host.endpoint}));
+        sender.send(must(sender.runtime.add_peer(member.address())), {}, {.flags = WEFT_ARRIVED});
+        sender.expect();
+        CHECK(host.endpoint.cancel(&in));
+    }
+    CHECK(host.expect(WEFT_ERR_CANCELED).is(WEFT_RELEASED));
+}
+
 TEST(a_shared_multi_receive_is_released_after_its_messages_in_every_queue)
 {
     Node sender(0);

@@ -63,8 +63,47 @@ ROLE(receive_with_little_memory)
         const Completion done = node.expect();
         CHECK(done.tag == id && done.length == flood_size(id) && holds(done.bytes(), id));
     }
+    CHECK(!makes_senders_wait(node));
     tell_parent("all there");
     poll_for(60s);
+}
+
+ROLE(accept_with_no_memory)
+{
+    Node node(1, {.engine = ",connect_timeout=100ms"});
+    meet_parent(node);
+    Inbox in(100);
+    node.recv(in.room());
+    std::vector<std::vector<char>>(64, std::vector<char>(1 << 14)).clear();
+    rlimit usual{};
+    getrlimit(RLIMIT_AS, &usual);
+    output_of([&] {
+        leave_address_space(0);
+        tell_parent("limited");
+        poll_until(parent_has_spoken);
+        poll_for(400ms);
+        CHECK(setrlimit(RLIMIT_AS, &usual) == 0);
+    });
+    CHECK(node.expect().length == 100 && in.has(100, 1));
+    tell_parent("it is there");
+    poll_for(60s);
+}
+
+TEST(a_caller_waits_with_its_message_until_the_receiver_has_memory_for_it)
+{
+    need_processes();
+    if (is_sanitized())
+        skip("a sanitizer cannot run under a limit on address space");
+    Node node(0);
+    Process receiver("accept_with_no_memory");
+    const Peer peer = meet(node, receiver);
+    receiver.hear();
+    const std::vector<std::byte> out = payload(100, 1);
+    node.send(peer, out);
+    receiver.tell("sent");
+    node.expect();
+    poll_until([&] { return receiver.has_spoken(); });
+    CHECK_EQ(receiver.hear(), "it is there");
 }
 
 TEST(a_receiver_that_is_short_of_memory_holds_its_sender_back_and_loses_nothing)

@@ -127,7 +127,19 @@ TEST(sends_are_rebound_to_another_queue_only_once_they_have_finished)
     CHECK_EQ(weft_endpoint_rebind_sends(endpoint, second.handle()), WEFT_ERR_BUSY);
     CHECK_EQ(weft_endpoint_rebind_sends(endpoint, nullptr), WEFT_ERR_INVALID);
     deliver_to(first);
-    CHECK_EQ(weft_endpoint_rebind_sends(endpoint, second.handle()), WEFT_OK);
+    // A fence goes on seeing an error that is unread.
+    int context = 0;
+    const SendOp fenced(pair.to_b, std::span<char>(), {.context = &context, .flags = WEFT_FENCE});
+    CHECK_EQ(weft_send(endpoint, &send), WEFT_QUEUED);
+    CHECK_EQ(weft_send(endpoint, &fenced), WEFT_QUEUED);
+    CHECK_EQ(weft_cancel(endpoint, &context), WEFT_OK);
+    CHECK(pair.b.endpoint.recv(std::span<char>()));
+    while (weft_endpoint_rebind_sends(endpoint, second.handle()) == WEFT_ERR_BUSY)
+        pair.b.endpoint.poll({});
+    CHECK_EQ(weft_send(endpoint, &fenced), WEFT_QUEUED);
+    Completion room[1];
+    for (const Status status : {WEFT_ERR_CANCELED, WEFT_ERR_FENCE})
+        CHECK(second.wait(room).size() == 1 && room[0].status == status);
     CHECK_EQ(weft_cq_close(first), WEFT_OK);
     CHECK_EQ(weft_counter_close(options.counters.send), WEFT_OK);
     CHECK_EQ(weft_send(endpoint, &send), WEFT_QUEUED);
