@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <rte_flow.h>
 #include <rte_lcore.h>
+#include <rte_mempool.h>
 #include <sys/mman.h>
 
 #include <barrier>
@@ -14,6 +15,10 @@
 #include <map>
 #include <set>
 #include <thread>
+
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#endif
 
 using namespace weft;
 using namespace weft::test;
@@ -98,10 +103,35 @@ std::string refusal(Runtime &runtime, const LaunchOptions &options,
         launch(runtime, options, [](Launched &) -> Result<> { return wrong("it ran"); }), status);
 }
 
+/// An mbuf may pass between threads through a mempool's ring, which the sanitizer cannot see.
+void show_mempools_to_sanitizer()
+{
+#ifdef __SANITIZE_THREAD__
+    static rte_mempool_ops hidden{};
+    for (rte_mempool_ops &ops :
+         std::span(rte_mempool_ops_table.ops).first(rte_mempool_ops_table.num_ops)) {
+        if (hidden.enqueue || std::string_view(ops.name) != "ring_mp_mc")
+            continue;
+        hidden = ops;
+        ops.enqueue = [](rte_mempool *pool, void *const *objects, unsigned count) {
+            __tsan_release(pool);
+            return hidden.enqueue(pool, objects, count);
+        };
+        ops.dequeue = [](rte_mempool *pool, void **objects, unsigned count) {
+            const int result = hidden.dequeue(pool, objects, count);
+            __tsan_acquire(pool);
+            return result;
+        };
+    }
+#endif
+}
+
 Runtime on_port(const std::string &port, int host, const std::string &keys = {})
 {
-    return attach_to_lcores(
-        {concat("weft_ethdev0,port=", port, ",ip=10.77.0.", host, "/24", keys)});
+    Runtime runtime =
+        attach_to_lcores({concat("weft_ethdev0,port=", port, ",ip=10.77.0.", host, "/24", keys)});
+    show_mempools_to_sanitizer();
+    return runtime;
 }
 
 /// Sends a message and receives one.

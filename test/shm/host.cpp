@@ -88,13 +88,14 @@ ROLE(echo)
     Bed::current();
     if (hindrance == "another user")
         CHECK(setuid(65534) == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0);
-    Node node(1, {.job_key = "shared"});
+    Node node(1, {.link = hindrance == "later none, and no relay" ? ",relay=0" : "",
+                  .job_key = "shared"});
     tell_parent(node.text());
     std::vector<std::byte> bytes(large);
     for (int count = 0;; ++count) {
         node.recv(bytes);
         const Peer sender = node.expect().other();
-        if (hindrance == "later none" && count == 0)
+        if (hindrance.starts_with("later none") && count == 0)
             deny(SYS_process_vm_readv), deny(SYS_process_vm_writev);
         node.send(sender, bytes);
         node.expect();
@@ -106,7 +107,9 @@ TEST(large_messages_arrive_where_kernel_copies_are_denied)
     // Pool buffers are read even so.
     const Sent denied = echo_through("no reads");
     CHECK(denied.granted == 3 && denied.read == 1);
-    const Sent later = echo_through("later none");
+    // A relay that keeps up needs no kernel copy, so only the bytes can be checked there.
+    echo_through("later none");
+    const Sent later = echo_through("later none, and no relay");
     CHECK(later.granted >= 2 && later.read >= 1);
     CHECK_EQ(echo_through("no writes").read, 4U);
 }

@@ -73,7 +73,6 @@ TEST(the_hello_is_as_recorded)
                          .incarnation = 0x11,
                          .serial = 0x44,
                          .probe_address = 0x22,
-
                          .from = {{}, Ip::loopback(), 7400, ContextId{2}}};
     CHECK_EQ(hex_of(encode(hello, JobKey("recorded"), 1000)),
              "5773686d02000200000501011100000000000000440000000000000022000000000000000000000000000"

@@ -50,7 +50,6 @@ struct ListedRegion {
 
     std::unique_ptr<link::Listings> listings = std::make_unique<link::Listings>();
     link::Listings::Entry &entry = listings->entries[link::Listings::first_place(listed_key)];
-
     std::atomic<std::uint32_t> admitted = 1;
     Mapping page = must(Mapping::anonymous(1, {}));
     link::Window window;

@@ -22,15 +22,17 @@ using Ranks = std::vector<std::size_t>;
 class Crowd {
 public:
     /// A worker takes up to four of EAL's 2560 memzones, so large crowds share.
-    explicit Crowd(std::size_t size, std::size_t per_machine = 1) : simulation(test::seed())
+    explicit Crowd(std::size_t size, std::size_t per_machine = 1,
+                   const RuntimeOptions &options = {})
+        : simulation(test::seed())
     {
         simulation.conditions.delay = 1ms;
         simulation.grain = 250us;
         while (machines_.size() * per_machine < size)
             for (Node &node :
                  machines_
-                     .emplace_back(simulation, static_cast<HostNumber>(machines_.size()),
-                                   RuntimeOptions{}, per_machine)
+                     .emplace_back(simulation, static_cast<HostNumber>(machines_.size()), options,
+                                   per_machine)
                      .nodes)
                 nodes_.push_back(&node);
         for (Machine &machine : machines_) {
@@ -149,7 +151,7 @@ TEST(the_rounds_of_small_collectives_grow_as_log_n)
 
 TEST(a_member_that_falls_silent_fails_a_broadcast_on_all_the_others)
 {
-    Crowd crowd(37);
+    Crowd crowd(37, 1, {.engine = ",peer_timeout=5s"});
     crowd.run({WEFT_BARRIER});
     // It has talked to one member alone, and would only receive.
     crowd.simulation.partitions.push_back({HostNumber{36}, crowd.simulation.now(), Instant::max()});

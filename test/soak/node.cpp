@@ -79,6 +79,7 @@ void Node::cancel(Ticket ticket, Pending &pending)
     if (std::exchange(pending.canceled, true))
         fault(std::string("doubled completion: one of the ") + pending.what + " canceled twice");
     ++did["cancels"];
+    has_canceled_ = true;
 }
 
 void Node::cancel_any()
@@ -124,8 +125,14 @@ void Node::note_failure(Partner &partner, const Error &error)
 
 void Node::dispatch(const Completion &done)
 {
-    if (!done.ok() && done.status != WEFT_ERR_CANCELED && done.status != WEFT_ERR_TRUNCATED)
+    if (done.status == WEFT_ERR_FENCE) {
+        if (!has_seen_errors && !has_canceled_)
+            fault("a fence failed with no cause: " + runtime.explain(done));
+        partner_of(done).sent -= done.is(WEFT_SEND) ? 1U : 0U;
+    } else if (!done.ok() && done.status != WEFT_ERR_CANCELED &&
+               done.status != WEFT_ERR_TRUNCATED) {
         note_failure(partner_of(done), {done.status, runtime.explain(done)});
+    }
     if (done.is(WEFT_REMOTE))
         return count_arrival(done);
     const Ticket ticket{reinterpret_cast<std::uintptr_t>(done.context)};

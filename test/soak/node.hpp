@@ -98,6 +98,7 @@ private:
         Handler handler;
         bool canceled = false;
     };
+    bool has_canceled_ = false;
 
     Partner &partner_of(const Completion &done);
     void note_failure(Partner &partner, const Error &error);
