@@ -46,14 +46,6 @@ Status guarded(std::initializer_list<const void *> required, auto &&body) noexce
     });
 }
 
-[[gnu::noinline]] Status guarded_in_call(auto body, Worker &worker) noexcept
-{
-    return guarded([&] {
-        const Call call(worker);
-        return body();
-    });
-}
-
 /// The body of a call that returns no status. In a forked child it gives `otherwise`.
 template <typename Value>
 Value unless_forked(Value otherwise, auto &&body) noexcept
@@ -62,6 +54,14 @@ try {
 } catch (const UsedAfterFork &forked) {
     refuse(forked);
     return otherwise;
+}
+
+[[gnu::noinline]] Status guarded_in_call(auto body, Worker &worker) noexcept
+{
+    return unless_forked(Status{WEFT_ERR_INVALID}, [&] {
+        const Call call(worker);
+        return guarded(body);
+    });
 }
 
 /// A post: guarded, and within a Call. A worker with one thread pays only a test for the latter,

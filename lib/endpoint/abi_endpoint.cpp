@@ -108,15 +108,21 @@ weft_status weft_cq_close(weft_cq *cq)
     });
 }
 
+[[gnu::noinline]] static std::size_t poll_in_call(CompletionQueue &queue,
+                                                  std::span<weft_completion> room)
+{
+    return unless_forked(std::size_t{0}, [&] {
+        const Call call(queue.worker);
+        return queue.poll(room);
+    });
+}
+
 size_t weft_poll(weft_cq *cq, weft_completion *completions, size_t capacity)
 {
     CompletionQueue &queue = unwrap(cq);
-    if (!queue.worker.gate.is_shared())
-        return queue.poll({completions, capacity});
-    return unless_forked(std::size_t{0}, [&] {
-        const Call call(queue.worker);
-        return queue.poll({completions, capacity});
-    });
+    if (queue.worker.gate.is_shared()) [[unlikely]]
+        return poll_in_call(queue, {completions, capacity});
+    return queue.poll({completions, capacity});
 }
 
 weft_status weft_counter_open(weft_worker *worker, weft_counter **counter)

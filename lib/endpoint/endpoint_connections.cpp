@@ -52,7 +52,7 @@ Status Endpoint::adopt(PeerId peer, auto &&open)
         connections_.insert_after(route.connection, *connection);
     } else {
         connections_.push_back(*connection);
-        route = {&worker.runtime.peers.usable(peer), connection, 0, route.reported,
+        route = {&worker.runtime.peers.usable(peer), connection, route.reported, 0,
                  route.has_failures};
     }
     if (!restriction_)

@@ -158,8 +158,7 @@ struct Receive : Operation, match::Posted {
     std::size_t arrived;
     union {
         std::size_t granted;
-        const Completions
-            *home; ///< Of a multi-receive: its endpoint's queue, which may have closed.
+        const Completions *home; ///< Of a multi-receive: its endpoint's queue, if still open.
     };
     union {
         std::size_t unread;  ///< Of a multi-receive: its slices that are in completion queues.

@@ -5,6 +5,7 @@
 #include "proto/engine.hpp"
 
 #include <array>
+#include <bit>
 #include <memory>
 #include <vector>
 
@@ -73,10 +74,11 @@ struct Route {
     /// The peer's handle while there is a connection and posts may name it. The table owns it.
     const std::atomic<PeerId> *usable = &no_peer;
     Connection *connection = nullptr;
-    std::size_t directed = 0;      ///< Posted receives that name the peer.
     PeerId reported = PeerId::any; ///< The last one here whose failure was an event.
+    std::uint32_t directed = 0;    ///< Posted receives that name the peer.
     bool has_failures = false;     ///< An error of an operation to the peer may be unread.
 };
+static_assert(std::has_single_bit(sizeof(Route)), "each post indexes these");
 
 /// The buffers and limits of a buffered receive.
 struct Library {
