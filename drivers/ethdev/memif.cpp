@@ -2,13 +2,13 @@
 #include "ethdev/memif.hpp"
 
 #include "ethdev/interrupts.hpp"
+#include "runtime/descriptor.hpp"
 
 #include <fcntl.h>
 #include <rte_devargs.h>
 #include <rte_ethdev.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -18,19 +18,12 @@
 namespace weft::ethdev::memif {
 namespace {
 
-/// 0 if it is closed.
-ino_t inode_of(int descriptor)
-{
-    struct stat status{};
-    return fstat(descriptor, &status) == 0 ? status.st_ino : 0;
-}
-
 /// A client's socket. net_memif closes it when the server refuses it or goes.
 struct Call {
     int descriptor = -1;
-    ino_t inode = 0;
+    FileId socket;
 
-    bool is_open() const { return inode != 0 && inode_of(descriptor) == inode; }
+    bool is_open() const { return socket != FileId{} && FileId::of(descriptor) == socket; }
 };
 
 /// By port. Only the interrupt thread touches them.
@@ -107,7 +100,7 @@ bool dial(std::uint16_t port)
             return false;
         for (const int descriptor : interrupts::watched())
             if (!std::ranges::binary_search(before, descriptor))
-                calls[port] = {descriptor, inode_of(descriptor)};
+                calls[port] = {descriptor, FileId::of(descriptor)};
         return true;
     });
 }

@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -89,6 +90,15 @@ void Descriptor::close() const
         return;
     (*owned)[static_cast<std::size_t>(fd_)] = false;
     close_keeping_errno(fd_);
+}
+
+FileId FileId::of(int fd)
+{
+    // ThreadSanitizer takes fstat(2) for a use of the descriptor, and would report a race.
+    struct statx status{};
+    statx(fd, "", AT_EMPTY_PATH, STATX_TYPE | STATX_INO, &status);
+    return {std::uint64_t{status.stx_dev_major} << 32 | status.stx_dev_minor, status.stx_ino,
+            S_ISFIFO(status.stx_mode)};
 }
 
 void occupy_standard_streams()

@@ -2,6 +2,7 @@
 // Weft's file descriptors. None is 0, 1 or 2, and a forked child closes them all.
 #pragma once
 
+#include <cstdint>
 #include <utility>
 
 namespace weft {
@@ -10,6 +11,17 @@ namespace weft {
 /// writing them fail as before. Moving a new descriptor away afterwards would be too late for
 /// another thread's output.
 void occupy_standard_streams();
+
+/// Which file a descriptor stands for. It is all zero for one that is closed.
+struct FileId {
+    /// The descriptor may be another thread's, which that may be opening or closing.
+    static FileId of(int fd);
+    bool operator==(const FileId &) const = default;
+
+    std::uint64_t device = 0;
+    std::uint64_t inode = 0;
+    bool is_pipe = false;
+};
 
 /// While it lasts, no other thread's fork() can come between the making of a descriptor and its
 /// adoption. It may be nested.

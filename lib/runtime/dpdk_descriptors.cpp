@@ -10,7 +10,6 @@
 #include <pthread.h>
 #include <rte_lcore.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -24,16 +23,7 @@ namespace {
 /// DPDK may close it, and the program open another file under its number.
 struct KnownFile {
     int fd;
-    dev_t device;
-    ino_t inode;
-
-    static KnownFile at(int fd)
-    {
-        struct stat status{};
-        fstat(fd, &status);
-        return {fd, status.st_dev, status.st_ino};
-    }
-    bool operator==(const KnownFile &) const = default;
+    FileId id;
 };
 
 /// Guarded by a ForkBarrier, and never destroyed.
@@ -42,7 +32,7 @@ constinit std::vector<KnownFile> *closed_by_fork = nullptr;
 [[maybe_unused]] const int closes_them_in_children = pthread_atfork(nullptr, nullptr, [] {
     if (const std::vector<KnownFile> *files = std::exchange(closed_by_fork, nullptr))
         for (const KnownFile &file : *files)
-            if (KnownFile::at(file.fd) == file)
+            if (FileId::of(file.fd) == file.id)
                 close(file.fd);
 });
 
@@ -61,11 +51,7 @@ std::vector<int> numbers_in(const char *folder)
 
 enum class Owner { program, either, dpdk };
 
-bool is_pipe(int fd)
-{
-    struct stat status{};
-    return fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode);
-}
+bool is_pipe(int fd) { return FileId::of(fd).is_pipe; }
 
 /// Programs make these to hand to their children. DPDK makes none.
 bool is_socket_pair(int fd)
@@ -134,7 +120,7 @@ DpdkDescriptorGuard::~DpdkDescriptorGuard()
                 continue;
             const ForkBarrier barrier;
             closed_by_fork = closed_by_fork ? closed_by_fork : new std::vector<KnownFile>;
-            closed_by_fork->push_back(KnownFile::at(fd));
+            closed_by_fork->push_back({fd, FileId::of(fd)});
         }
     });
 }
