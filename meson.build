@@ -21,6 +21,11 @@ if cpp.get_id() == 'gcc' and get_option('b_sanitize') == 'thread'
     add_project_arguments('-Wno-tsan', language: 'cpp')
 endif
 
+# Assertions, and poisoned pool blocks. A user's debug build has neither.
+if get_option('optimization') == 'g' or get_option('b_sanitize') != 'none'
+    add_project_arguments('-DWEFT_CHECKED', language: 'cpp')
+endif
+
 # As system headers: DPDK's are C, and C++20 warns about them.
 dpdk = dependency('libdpdk', version: '>= 22.11', include_type: 'system')
 # For making an rte_intr_handle, which is stable from DPDK 23.11 on, and for rte_eth_dev_conf_get,

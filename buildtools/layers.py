@@ -15,18 +15,23 @@ PUBLIC = ["lib/weft/*"]
 # The library implements the C ABI, and so cannot stand on the C++ wrapper over it.
 BASE = ["lib/weft/*.h", "lib/weft/result.hpp", "lib/runtime/*"]
 BELOW_PROTO = [*BASE, "lib/wire/*", "lib/link/*", "lib/match/*"]
-FOR_DRIVERS = [*BASE, "lib/wire/*", "lib/link/*", "lib/reliable/*", "drivers/rdma/*"]
+FOR_SERVICES = [*BELOW_PROTO, "lib/proto/*", "lib/core/*"]
+SERVICES = ["lib/cm/*", "lib/coll/*", "lib/progress/*"]
+FOR_DRIVERS = [*BASE, "lib/wire/*", "lib/link/*", "lib/reliable/*", "drivers/common/*"]
 
-# What the files of a folder may include, besides each other.
+# What the files of a layer may include, besides each other. A layer's subfolders are part of it.
 MAY_INCLUDE: dict[str, list[str]] = {
     "app/*": PUBLIC,
     "examples": PUBLIC,
     "examples/*": PUBLIC,
     "lib/ofi": PUBLIC,
     "lib/weft": [],
-    # Calls on a worker do not nest, so it cannot use the public API from within a poll.
-    "lib/coll": [*BASE, *(f"lib/endpoint/{name}.hpp" for name in ("layer", "abi", "last_error"))],
-    "lib/endpoint": [*BELOW_PROTO, "lib/proto/*"],
+    "lib/api": [*FOR_SERVICES, *SERVICES, "lib/telemetry/*"],
+    "lib/telemetry": [*FOR_SERVICES, *SERVICES],
+    "lib/cm": FOR_SERVICES,
+    "lib/progress": FOR_SERVICES,
+    "lib/coll": [*BASE, "lib/core/internal_protocol.hpp", "lib/core/last_error.hpp"],
+    "lib/core": [*BELOW_PROTO, "lib/proto/*"],
     "lib/proto": BELOW_PROTO,
     "lib/reliable": [*BASE, "lib/wire/*", "lib/link/*"],
     "lib/match": BASE,
@@ -64,15 +69,20 @@ def included_by(file: Path, text: str, root: Path) -> Iterator[Path]:
             yield Path(name)
 
 
+def layer_of(file: Path) -> Path:
+    return Path(*file.parent.parts[:2])
+
+
 def forbidden_includes(includes: Graph) -> Iterator[str]:
     for file, headers in includes.items():
-        rules = [rule for folder, rule in MAY_INCLUDE.items() if fnmatch(str(file.parent), folder)]
+        layer = layer_of(file)
+        rules = [rule for folder, rule in MAY_INCLUDE.items() if fnmatch(str(layer), folder)]
         if not rules:
             yield f"{file}: its folder has no place among the layers; give it one in {__file__}"
             continue
         for header in sorted(headers):
-            if header.parent != file.parent and not any(fnmatch(str(header), p) for p in rules[0]):
-                yield f"{file}: {file.parent} may not include {header}"
+            if layer_of(header) != layer and not any(fnmatch(str(header), p) for p in rules[0]):
+                yield f"{file}: {layer} may not include {header}"
 
 
 def cycles(graph: Graph) -> Iterator[str]:
@@ -82,11 +92,11 @@ def cycles(graph: Graph) -> Iterator[str]:
         yield "includes go round: " + " -> ".join(map(str, reversed(error.args[1])))
 
 
-def among_folders(includes: Graph) -> Graph:
-    folders: Graph = {}
+def among_layers(includes: Graph) -> Graph:
+    layers: Graph = {}
     for file, headers in includes.items():
-        folders.setdefault(file.parent, set()).update({h.parent for h in headers} - {file.parent})
-    return folders
+        layers.setdefault(layer_of(file), set()).update(set(map(layer_of, headers)) - {layer_of(file)})
+    return layers
 
 
 def named_drivers(sources: dict[Path, str]) -> Iterator[str]:
@@ -105,7 +115,7 @@ def complaints_about(root: Path) -> list[str]:
     return [
         *forbidden_includes(includes),
         *cycles(includes),
-        *cycles(among_folders(includes)),
+        *cycles(among_layers(includes)),
         *named_drivers(sources),
     ]
 

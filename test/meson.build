@@ -14,14 +14,14 @@ unit_tests = {
     'match': files('match/model.cpp'),
     'runtime': files('runtime/key_file.cpp', 'runtime/memory.cpp', 'runtime/options.cpp'),
     'proto': files('proto/bad_frames.cpp'),
-    'endpoint': files(
-        'endpoint/api.cpp',
-        'endpoint/limits.cpp',
-        'endpoint/peer_memory.cpp',
-        'endpoint/peer_table.cpp',
+    'core': files(
+        'core/api.cpp',
+        'core/limits.cpp',
+        'core/peer_memory.cpp',
+        'core/peer_table.cpp',
     ),
     'shm': files(
-        'shm/contest.cpp',
+        'shm/copy_method.cpp',
         'shm/copy.cpp',
         'shm/host.cpp',
         'shm/layout.cpp',
@@ -44,16 +44,18 @@ subdir('ethdev')
 subdir('nic')
 subdir('rdma')
 subdir('conformance')
-subdir('lcores')
+subdir('progress')
 
 # The library keeps the build's own level. Tests take longer to optimise than to run.
 test_optimisation = {'g': ['-O0'], '2': ['-O1'], '3': ['-O1']}.get(get_option('optimization'), [])
+# Their copies of a pool's inline functions must poison as the sanitized library's do.
+test_arguments = test_optimisation + ['-DWEFT_CHECKED']
 cunit = dependency('cunit')
 test_main = declare_dependency(
     dependencies: cunit,
     include_directories: '.',
     link_with: static_library('test-main', support_sources,
-        cpp_args: test_optimisation,
+        cpp_args: test_arguments,
         cpp_pch: precompiled,
         dependencies: [weft_deps, cunit],
         include_directories: core_includes,
@@ -62,7 +64,7 @@ test_main = declare_dependency(
 )
 
 bed_archive = static_library('beds', bed_sources,
-    cpp_args: test_optimisation,
+    cpp_args: test_arguments,
     cpp_pch: precompiled,
     dependencies: weft_deps,
     include_directories: core_includes,
@@ -78,7 +80,7 @@ foreach name, sources : unit_tests + {'conformance': conformance_sources}
         dependencies: [test_main, unit_test_deps.get(name, [])],
         link_whole: static_library('tests-' + name, sources,
             build_by_default: false,
-            cpp_args: test_optimisation,
+            cpp_args: test_arguments,
             cpp_pch: get_option('unity') == 'off' and sources.length() > 2 ? precompiled : [],
             dependencies: [weft_deps, cunit],
             include_directories: core_includes,

@@ -110,7 +110,7 @@ void Channel::flush()
 
 void Channel::resume()
 {
-    if (paused_until_ && hub_.setup.clock.now() >= *paused_until_)
+    if (paused_until_ && link_context_.setup.clock.now() >= *paused_until_)
         paused_until_.reset();
     post();
 }
@@ -167,9 +167,9 @@ void Channel::post()
         }
     }
     if (state() >= State::declined || (unsent_.empty() && copies_.empty() && !paused_until_))
-        hub_.waiting.exclude(*this);
+        link_context_.waiting.exclude(*this);
     else
-        hub_.waiting.include(*this);
+        link_context_.waiting.include(*this);
 }
 
 void Channel::drop_pieces_from(std::size_t first)
@@ -207,13 +207,13 @@ void Channel::back_off(rdma::Buffer &packet)
          next = unsent_.after(*next))
         place = next;
     unsent_.insert_after(place, packet);
-    hub_.waiting.include(*this);
+    link_context_.waiting.include(*this);
     if (paused_until_)
         return;
     // From one to three pauses, so that the senders of an incast do not come back together.
     pause_ = std::clamp(2 * pause_, first_pause, longest_pause);
     const auto jitter = static_cast<Duration::rep>((own_id_ + packet.number * 97) % 256);
-    paused_until_ = hub_.setup.clock.now() + pause_ + pause_ * jitter / 128;
+    paused_until_ = link_context_.setup.clock.now() + pause_ + pause_ * jitter / 128;
 }
 
 void Channel::on_piece_done(rdma::Copy &copy, const ibv_wc &done)

@@ -9,8 +9,8 @@ namespace weft::efa {
 
 class Channel final : public rdma::Channel {
 public:
-    Channel(rdma::Hub &hub, Transport &transport, link::ChannelPtr control)
-        : rdma::Channel(hub, std::move(control)), transport_(transport)
+    Channel(rdma::LinkContext &link_context, Transport &transport, link::ChannelPtr control)
+        : rdma::Channel(link_context, std::move(control)), transport_(transport)
     {
     }
 
@@ -24,7 +24,7 @@ public:
     void on_packet_done(rdma::Buffer &packet, const ibv_wc &done);
     void on_piece_done(rdma::Copy &copy, const ibv_wc &done);
 
-    /// For one on Hub::waiting: when it can go on, if no completion comes first.
+    /// For one on LinkContext::waiting: when it can go on, if no completion comes first.
     Instant resumes_at() const;
 
 private:

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // --vdev=weft_efa0: Amazon's Elastic Fabric Adapter.
-#include "rdma/driver.hpp"
+#include "common/rdma/driver.hpp"
 
 #include "efa/library.hpp"
 #include "efa/transport.hpp"

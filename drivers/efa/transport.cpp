@@ -38,28 +38,30 @@ std::uint64_t id_of(Kind kind, const void *record)
 
 } // namespace
 
-Result<std::unique_ptr<rdma::Transport>> Transport::open(rdma::Hub &hub, const rdma::Config &config)
+Result<std::unique_ptr<rdma::Transport>> Transport::open(rdma::LinkContext &link_context,
+                                                         const rdma::Config &config)
 {
     efadv_device_attr limits{};
-    if (const int code = Library().query_device(hub.card.context.get(), &limits, sizeof limits))
-        return hub.card.error("query the device", code);
+    if (const int code =
+            Library().query_device(link_context.card.context.get(), &limits, sizeof limits))
+        return link_context.card.error("query the device", code);
     auto transport = std::make_unique<Transport>(
-        hub, limits, std::min<std::size_t>(most_sends, limits.max_sq_wr),
+        link_context, limits, std::min<std::size_t>(most_sends, limits.max_sq_wr),
         std::min<std::size_t>(config.receives, limits.max_rq_wr));
     if (const Result<> started = transport->start(); !started)
         return started.error();
     return std::unique_ptr<rdma::Transport>(std::move(transport));
 }
 
-Transport::Transport(rdma::Hub &hub, const efadv_device_attr &limits, std::size_t sends,
-                     std::size_t receives)
-    : spare_buffers(hub.setup.placement), hub_(hub),
+Transport::Transport(rdma::LinkContext &link_context, const efadv_device_attr &limits,
+                     std::size_t sends, std::size_t receives)
+    : spare_buffers(link_context.setup.placement), link_context_(link_context),
       limits_retries_((limits.device_caps & EFADV_DEVICE_ATTR_CAPS_RNR_RETRY) != 0),
       inline_limit_(limits.inline_buf_size),
       longest_piece_(std::min<std::size_t>(limits.max_rdma_size, std::size_t{1} << 20)),
       key_(static_cast<std::uint32_t>(random_id() >>
                                       33)), // The upper half of the keys is for the kernel.
-      receives_(receives), room_(sends), sweeper_(hub, sends + receives)
+      receives_(receives), room_(sends), sweeper_(link_context, sends + receives)
 {
     if ((limits.device_caps & EFADV_DEVICE_ATTR_CAPS_RDMA_READ) != 0 && longest_piece_ != 0)
         abilities_ |= QueueAddress::reads;
@@ -70,11 +72,12 @@ Transport::Transport(rdma::Hub &hub, const efadv_device_attr &limits, std::size_
 Result<> Transport::start()
 {
     Result<rdma::CompletionQueue> completions =
-        rdma::CompletionQueue::open(hub_.card, room_ + receives_);
+        rdma::CompletionQueue::open(link_context_.card, room_ + receives_);
     if (!completions)
         return completions.error();
     completions_ = std::move(*completions);
-    Result<rdma::Slab> buffers = rdma::Slab::open(hub_.card, receives_, hub_.setup.placement);
+    Result<rdma::Slab> buffers =
+        rdma::Slab::open(link_context_.card, receives_, link_context_.setup.placement);
     if (!buffers)
         return buffers.error();
     buffers_ = std::move(*buffers);
@@ -87,7 +90,7 @@ Result<> Transport::start()
 
 Result<> Transport::make_queue_pair()
 {
-    const rdma::Card &card = hub_.card;
+    const rdma::Card &card = link_context_.card;
     ibv_qp_init_attr_ex request{};
     request.qp_type = IBV_QPT_DRIVER;
     request.send_cq = request.recv_cq = completions_.queue.get();
@@ -129,18 +132,18 @@ Result<> Transport::make_queue_pair()
 
 std::unique_ptr<rdma::Channel> Transport::make_channel(link::ChannelPtr carrier)
 {
-    return std::make_unique<Channel>(hub_, *this, std::move(carrier));
+    return std::make_unique<Channel>(link_context_, *this, std::move(carrier));
 }
 
 // Queue numbers are used again at once. The key and the id tell a peer's run from its last.
 QueueAddress Transport::enlist(Channel &channel)
 {
-    QueueAddress address = hub_.card.address();
+    QueueAddress address = link_context_.card.address();
     address.fabric = wire::Fabric::efa;
     address.queue = pair_->qp_num;
     address.secret = key_;
     address.packet_size = static_cast<std::uint32_t>(
-        std::min<std::size_t>(rdma::buffer_size, hub_.card.port.max_msg_sz) -
+        std::min<std::size_t>(rdma::buffer_size, link_context_.card.port.max_msg_sz) -
         sizeof(wire::SrdHeader));
     address.abilities = abilities_;
     while (address.connection == 0 || !channels_.try_emplace(address.connection, &channel).second)
@@ -153,14 +156,14 @@ Result<Destination> Transport::find_way(const QueueAddress &peer)
 {
     rdma::RoutePtr &route = routes_[peer.gid];
     if (!route) {
-        ibv_ah_attr request = hub_.card.route_to(peer);
-        route.reset(ibv_create_ah(hub_.card.domain.get(), &request));
+        ibv_ah_attr request = link_context_.card.route_to(peer);
+        route.reset(ibv_create_ah(link_context_.card.domain.get(), &request));
     }
     if (route)
         return Destination{route.get(), peer.queue, peer.secret};
     const int code = errno;
     routes_.erase(peer.gid);
-    return hub_.card.error("find a route to the peer's card", code);
+    return link_context_.card.error("find a route to the peer's card", code);
 }
 
 void Transport::add(const Destination &to, rdma::Buffer &packet)
@@ -202,7 +205,7 @@ bool Transport::end_batch()
 
 void Transport::on_event(const ibv_async_event &)
 {
-    if (!hub_.is_dead)
+    if (!link_context_.is_dead)
         return;
     // The card has no buffer after this, and none of its completions is read.
     pair_.reset();
@@ -254,7 +257,7 @@ std::size_t Transport::receive(std::span<link::Packet> burst)
         } else if (auto &packet = *reinterpret_cast<rdma::Buffer *>(value); packet.channel) {
             static_cast<Channel *>(packet.channel)->on_packet_done(packet, done);
         } else {
-            hub_.buffers.give_back(packet);
+            link_context_.buffers.give_back(packet);
         }
     }
     // A sweep is over only when its packets have all gone to the engine.
@@ -270,7 +273,7 @@ Instant Transport::arm(Instant now)
     if ((pair_ && intake_.has_entry()) || !inbox.is_drained())
         return now;
     Instant poll_by = Instant::max();
-    for (const rdma::Channel &channel : hub_.waiting)
+    for (const rdma::Channel &channel : link_context_.waiting)
         poll_by = std::min(poll_by, static_cast<const Channel &>(channel).resumes_at());
     return poll_by;
 }

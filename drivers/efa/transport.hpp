@@ -3,7 +3,7 @@
 // packets in any order, each at most once, and says whether it was acknowledged.
 #pragma once
 
-#include "rdma/transport.hpp"
+#include "common/rdma/transport.hpp"
 #include "reliable/inbox.hpp"
 
 #include <infiniband/efadv.h>
@@ -24,10 +24,10 @@ struct Destination {
 
 class Transport final : public rdma::Transport {
 public:
-    static Result<std::unique_ptr<rdma::Transport>> open(rdma::Hub &hub,
+    static Result<std::unique_ptr<rdma::Transport>> open(rdma::LinkContext &link_context,
                                                          const rdma::Config &config);
 
-    Transport(rdma::Hub &hub, const efadv_device_attr &limits, std::size_t sends,
+    Transport(rdma::LinkContext &link_context, const efadv_device_attr &limits, std::size_t sends,
               std::size_t receives);
 
     std::unique_ptr<rdma::Channel> make_channel(link::ChannelPtr carrier) override;
@@ -63,7 +63,7 @@ private:
     /// False if memory is short, and the packet has to wait.
     bool on_received(const ibv_wc &done, std::uint32_t buffer);
 
-    rdma::Hub &hub_;
+    rdma::LinkContext &link_context_;
     std::uint8_t abilities_ = 0;
     bool limits_retries_;
     std::uint32_t inline_limit_;

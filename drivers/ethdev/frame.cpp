@@ -86,7 +86,7 @@ struct IpPacket {
     Bytes payload;
 };
 
-bool udp_holds(const IpPacket &ip, const Received &frame, const Station &station)
+bool udp_holds(const IpPacket &ip, const Received &frame, const LocalAddress &local_address)
 {
     const auto udp = load<rte_udp_hdr>(ip.payload);
     if (ntohs(udp.dgram_len) != ip.payload.size())
@@ -95,22 +95,22 @@ bool udp_holds(const IpPacket &ip, const Received &frame, const Station &station
         return true;
     // A kernel that counts on an offload puts in the sum of the pseudo-header alone.
     const std::uint16_t unfinished = rte_ipv4_phdr_cksum(&ip.header, 0);
-    return (station.relies_on_crc && udp.dgram_cksum == unfinished) ||
+    return (local_address.relies_on_crc && udp.dgram_cksum == unfinished) ||
            checksum_of(ip.payload, unfinished) == 0;
 }
 
-Verdict classify_udp(const IpPacket &ip, const Received &frame, const Station &station,
+Verdict classify_udp(const IpPacket &ip, const Received &frame, const LocalAddress &local_address,
                      Arrival &arrival)
 {
     if (ip.payload.size() < udp_header_size)
         return Verdict::malformed;
     const auto udp = load<rte_udp_hdr>(ip.payload);
     Kind kind = Kind::datagram;
-    if (ip.length() > station.mtu || ip.has_more_fragments() || frame.continues) [[unlikely]]
+    if (ip.length() > local_address.mtu || ip.has_more_fragments() || frame.continues) [[unlikely]]
         kind = Kind::oversized;
-    else if (!ip.is_intact() || !udp_holds(ip, frame, station)) [[unlikely]]
+    else if (!ip.is_intact() || !udp_holds(ip, frame, local_address)) [[unlikely]]
         kind = Kind::corrupt;
-    if (ntohs(udp.dst_port) != station.port) [[unlikely]]
+    if (ntohs(udp.dst_port) != local_address.port) [[unlikely]]
         return kind == Kind::datagram ? Verdict::closed_port : Verdict::foreign;
 
     arrival = {.bytes = ip.payload.subspan(udp_header_size),
@@ -138,15 +138,15 @@ Kind kind_of_bounce(const rte_icmp_hdr &icmp, bool from_destination)
     }
 }
 
-Verdict classify_bounce(const IpPacket &ip, const rte_icmp_hdr &icmp, const Station &station,
-                        Arrival &arrival)
+Verdict classify_bounce(const IpPacket &ip, const rte_icmp_hdr &icmp,
+                        const LocalAddress &local_address, Arrival &arrival)
 {
     const std::optional<IpPacket> sent = IpPacket::from(ip.payload.subspan(sizeof icmp));
     if (!sent || sent->payload.size() < udp_header_size)
         return Verdict::malformed;
     const auto udp = load<rte_udp_hdr>(sent->payload);
-    if (sent->header.next_proto_id != IPPROTO_UDP || sent->source() != station.subnet.own ||
-        sent->is_later_fragment() || ntohs(udp.src_port) != station.port)
+    if (sent->header.next_proto_id != IPPROTO_UDP || sent->source() != local_address.subnet.own ||
+        sent->is_later_fragment() || ntohs(udp.src_port) != local_address.port)
         return Verdict::foreign;
 
     arrival = {
@@ -162,15 +162,15 @@ Verdict classify_bounce(const IpPacket &ip, const rte_icmp_hdr &icmp, const Stat
     return Verdict::arrival;
 }
 
-Verdict classify_icmp(const IpPacket &ip, const Station &station, Arrival &arrival)
+Verdict classify_icmp(const IpPacket &ip, const LocalAddress &local_address, Arrival &arrival)
 {
-    if (ip.length() > station.mtu || ip.has_more_fragments())
+    if (ip.length() > local_address.mtu || ip.has_more_fragments())
         return Verdict::foreign;
     if (ip.payload.size() < sizeof(rte_icmp_hdr) || !ip.is_intact() || checksum_of(ip.payload) != 0)
         return Verdict::malformed;
     const auto icmp = load<rte_icmp_hdr>(ip.payload);
     if (icmp.icmp_type == icmp_unreachable || icmp.icmp_type == icmp_time_exceeded)
-        return classify_bounce(ip, icmp, station, arrival);
+        return classify_bounce(ip, icmp, local_address, arrival);
     return icmp.icmp_type == RTE_IP_ICMP_ECHO_REQUEST ? Verdict::ping : Verdict::foreign;
 }
 
@@ -194,7 +194,7 @@ void write_ethernet(std::byte *out, const Mac &from, const Mac &to, std::uint16_
 }
 
 /// Writes the Ethernet and IPv4 headers, and returns the latter.
-rte_ipv4_hdr write_ip(std::byte *out, const Station &from, const Mac &next_hop, Ipv4 to,
+rte_ipv4_hdr write_ip(std::byte *out, const LocalAddress &from, const Mac &next_hop, Ipv4 to,
                       std::uint8_t protocol, std::size_t payload_size, Checksums checksums)
 {
     rte_ipv4_hdr ip{};
@@ -214,7 +214,7 @@ rte_ipv4_hdr write_ip(std::byte *out, const Station &from, const Mac &next_hop, 
 }
 
 /// It goes back the way that `cause` came, so that a stranger needs no entry in the ARP cache.
-std::size_t write_icmp(std::byte *out, const Station &from, Bytes cause, rte_icmp_hdr icmp,
+std::size_t write_icmp(std::byte *out, const LocalAddress &from, Bytes cause, rte_icmp_hdr icmp,
                        Bytes body)
 {
     const Mac next_hop = mac_of(load<rte_ether_hdr>(cause).src_addr);
@@ -229,7 +229,7 @@ std::size_t write_icmp(std::byte *out, const Station &from, Bytes cause, rte_icm
 
 } // namespace
 
-Verdict classify(const Received &frame, const Station &station, Arrival &arrival)
+Verdict classify(const Received &frame, const LocalAddress &local_address, Arrival &arrival)
 {
     if (frame.bytes.size() < ethernet_header_size) [[unlikely]]
         return Verdict::malformed;
@@ -237,19 +237,20 @@ Verdict classify(const Received &frame, const Station &station, Arrival &arrival
     const Bytes body = frame.bytes.subspan(ethernet_header_size);
     const Mac to = mac_of(ethernet.dst_addr);
     if (ntohs(ethernet.ether_type) == RTE_ETHER_TYPE_ARP) [[unlikely]]
-        return to == station.mac || to == broadcast_mac ? classify_arp(body) : Verdict::foreign;
-    if (ntohs(ethernet.ether_type) != RTE_ETHER_TYPE_IPV4 || to != station.mac) [[unlikely]]
+        return to == local_address.mac || to == broadcast_mac ? classify_arp(body)
+                                                              : Verdict::foreign;
+    if (ntohs(ethernet.ether_type) != RTE_ETHER_TYPE_IPV4 || to != local_address.mac) [[unlikely]]
         return Verdict::foreign;
 
     const std::optional<IpPacket> ip = IpPacket::from(body);
     if (!ip || !is_unicast(mac_of(ethernet.src_addr))) [[unlikely]]
         return Verdict::malformed;
-    if (ip->destination() != station.subnet.own || !station.subnet.names_a_host(ip->source()) ||
-        ip->is_later_fragment()) [[unlikely]]
+    if (ip->destination() != local_address.subnet.own ||
+        !local_address.subnet.names_a_host(ip->source()) || ip->is_later_fragment()) [[unlikely]]
         return Verdict::foreign;
     if (ip->header.next_proto_id == IPPROTO_UDP) [[likely]]
-        return classify_udp(*ip, frame, station, arrival);
-    return ip->header.next_proto_id == IPPROTO_ICMP ? classify_icmp(*ip, station, arrival)
+        return classify_udp(*ip, frame, local_address, arrival);
+    return ip->header.next_proto_id == IPPROTO_ICMP ? classify_icmp(*ip, local_address, arrival)
                                                     : Verdict::foreign;
 }
 
@@ -295,7 +296,7 @@ std::size_t write_arp(std::byte *out, const Arp &arp)
     return ethernet_header_size + sizeof(rte_arp_hdr);
 }
 
-std::size_t write_datagram(std::byte *out, const Station &from, const Mac &next_hop,
+std::size_t write_datagram(std::byte *out, const LocalAddress &from, const Mac &next_hop,
                            const reliable::Path &to, Bytes payload, Checksums checksums)
 {
     const auto length = static_cast<std::uint16_t>(udp_header_size + payload.size());
@@ -314,7 +315,7 @@ std::size_t write_datagram(std::byte *out, const Station &from, const Mac &next_
     return ip_payload_offset + length;
 }
 
-std::size_t write_echo_reply(std::byte *out, const Station &from, Bytes ping)
+std::size_t write_echo_reply(std::byte *out, const LocalAddress &from, Bytes ping)
 {
     const std::optional<IpPacket> ip = IpPacket::from(ping.subspan(ethernet_header_size));
     if (!ip)
@@ -324,7 +325,7 @@ std::size_t write_echo_reply(std::byte *out, const Station &from, Bytes ping)
     return write_icmp(out, from, ping, icmp, ip->payload.subspan(sizeof icmp));
 }
 
-std::size_t write_port_unreachable(std::byte *out, const Station &from, Bytes frame)
+std::size_t write_port_unreachable(std::byte *out, const LocalAddress &from, Bytes frame)
 {
     constexpr std::size_t own_headers = ip_header_size + sizeof(rte_icmp_hdr);
     constexpr std::size_t longest_error = 576;

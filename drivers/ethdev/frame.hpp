@@ -12,7 +12,7 @@ inline constexpr std::size_t ip_header_size = 20;
 inline constexpr std::size_t udp_header_size = 8;
 
 /// One worker's place on the network.
-struct Station {
+struct LocalAddress {
     Mac mac;
     Subnet subnet;
     std::uint16_t port;
@@ -30,7 +30,7 @@ struct Received {
 };
 
 enum class Verdict : std::uint8_t {
-    arrival,     ///< Addressed to the station's UDP port, or news of what it sent.
+    arrival,     ///< Addressed to the local address's UDP port, or news of what it sent.
     arp,         ///< For read_arp().
     ping,        ///< For write_echo_reply().
     closed_port, ///< For write_port_unreachable().
@@ -39,7 +39,8 @@ enum class Verdict : std::uint8_t {
 };
 
 /// Fills in `arrival` if that is the verdict.
-Verdict classify(const Received &frame, const Station &station, reliable::Arrival &arrival);
+Verdict classify(const Received &frame, const LocalAddress &local_address,
+                 reliable::Arrival &arrival);
 
 /// The UDP port that a datagram is for, or that sent the one which an ICMP error quotes; else 0.
 /// A quick look, for choosing the worker that is to classify the frame.
@@ -58,13 +59,13 @@ Arp read_arp(Bytes frame);
 /// Who fills in the IPv4 and UDP checksums. With `ip_only`, software does, and UDP gets none.
 enum class Checksums : std::uint8_t { software, offloaded, ip_only };
 
-// The builders return the frame's length. `out` has room for a frame of the station's MTU.
+// The builders return the frame's length. `out` has room for a frame of the local address's MTU.
 
 std::size_t write_arp(std::byte *out, const Arp &arp);
-std::size_t write_datagram(std::byte *out, const Station &from, const Mac &next_hop,
+std::size_t write_datagram(std::byte *out, const LocalAddress &from, const Mac &next_hop,
                            const reliable::Path &to, Bytes payload, Checksums checksums);
-std::size_t write_echo_reply(std::byte *out, const Station &from, Bytes ping);
+std::size_t write_echo_reply(std::byte *out, const LocalAddress &from, Bytes ping);
 /// No longer than the frame that it answers; 0 if that leaves no room to quote its headers.
-std::size_t write_port_unreachable(std::byte *out, const Station &from, Bytes frame);
+std::size_t write_port_unreachable(std::byte *out, const LocalAddress &from, Bytes frame);
 
 } // namespace weft::ethdev

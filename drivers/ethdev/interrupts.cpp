@@ -25,7 +25,7 @@ Handle make_handle()
 int search_limit()
 {
     constexpr int closed_since = 1024;
-    return Descriptor(eventfd(0, EFD_CLOEXEC)).get() + closed_since;
+    return Descriptor::open(eventfd, 0U, EFD_CLOEXEC).get() + closed_since;
 }
 
 void never_registered(void *) {}

@@ -1,6 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
 weft_sources += files(
-    'conduit.cpp',
     'config.cpp',
     'driver.cpp',
     'frame.cpp',
@@ -10,6 +9,7 @@ weft_sources += files(
     'neighbours.cpp',
     'nic.cpp',
     'port.cpp',
+    'queue_io.cpp',
     'queue_pair.cpp',
-    'switchboard.cpp',
+    'steering.cpp',
 )

@@ -150,7 +150,7 @@ Result<> Nic::set_up_queues(std::span<rte_mempool *const> pools) const
 
 Result<> Nic::start() const { return outcome_of(*this, "start", rte_eth_dev_start(id)); }
 
-Readings examine_ports(const Config &config, std::string_view driver)
+StatsRow examine_ports(const Config &config, std::string_view driver)
 {
     if (!config.port.empty()) {
         const Result<Nic> nic = Nic::find(config.port);

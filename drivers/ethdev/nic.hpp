@@ -37,6 +37,6 @@ struct Nic {
 };
 
 /// As link::Device::examine. It starts no port.
-Readings examine_ports(const Config &config, std::string_view driver);
+StatsRow examine_ports(const Config &config, std::string_view driver);
 
 } // namespace weft::ethdev

@@ -2,9 +2,9 @@
 #include "ethdev/port.hpp"
 
 #include "ethdev/backlog.hpp"
-#include "ethdev/conduit.hpp"
 #include "ethdev/kernel.hpp"
 #include "ethdev/neighbours.hpp"
+#include "ethdev/queue_io.hpp"
 #include "runtime/log.hpp"
 
 #include <bit>
@@ -48,11 +48,11 @@ struct Drops {
 
 class EthernetPort final : public reliable::Port {
 public:
-    EthernetPort(const Config &config, const link::Setup &setup, Conduit conduit,
+    EthernetPort(const Config &config, const link::Setup &setup, QueueIo queue_io,
                  Descriptor reservation)
-        : conduit_(std::move(conduit)), facts_(conduit_.pair().facts()),
-          station_{facts_.mac, config.subnet, setup.address.port, facts_.mtu,
-                   config.checksum || facts_.sees_unfinished_offloads},
+        : queue_io_(std::move(queue_io)), facts_(queue_io_.pair().facts()),
+          local_address_{facts_.mac, config.subnet, setup.address.port, facts_.mtu,
+                         config.checksum || facts_.sees_unfinished_offloads},
           name_(config.port), attached_(config.attached), reservation_(std::move(reservation)),
           now_(setup.clock.now()), review_at_(now_ + review_period)
     {
@@ -62,17 +62,18 @@ public:
     {
         log.info(name_, " dropped ", drops_.malformed, " malformed, ", drops_.foreign,
                  " foreign and ", overruns(), " overrunning frames");
-        if (const Seat *seat = conduit_.seat())
-            log.info(name_, " queue ", facts_.queue, seat->has_flow_rule() ? " had a" : " had no",
-                     " flow rule, and got ", conduit_.passed_here, " frames through its ring");
+        if (const WorkerQueue *worker_queue = queue_io_.worker_queue())
+            log.info(name_, " queue ", facts_.queue,
+                     worker_queue->has_flow_rule() ? " had a" : " had no", " flow rule, and got ",
+                     queue_io_.passed_here, " frames through its ring");
     }
 
     Traits traits() const override
     {
-        return {.ip = Ip::v4(station_.subnet.own),
-                .port = station_.port,
+        return {.ip = Ip::v4(local_address_.subnet.own),
+                .port = local_address_.port,
                 .queue_depth = queue_depth,
-                .detects_corruption = !station_.relies_on_crc,
+                .detects_corruption = !local_address_.relies_on_crc,
                 .is_fed = attached_,
                 .needs_single_datagrams = facts_.sees_unfinished_offloads};
     }
@@ -84,12 +85,12 @@ public:
     std::size_t send(const Path &path, std::span<const Bytes> datagrams) override;
     void tick(Instant now) override;
 
-    void report(Readings &row) const override
+    void report(StatsRow &row) const override
     {
         row.count("frames_malformed", drops_.malformed)
             .count("frames_foreign", drops_.foreign)
             .count("frames_overrun", overruns())
-            .count("frames_redirected", conduit_.passed_here)
+            .count("frames_redirected", queue_io_.passed_here)
             .count("mbuf_shortages", mbuf_shortages_)
             .text("port", name_)
             .level("port_id", facts_.port_id)
@@ -98,7 +99,7 @@ public:
     }
 
 private:
-    std::uint64_t overruns() const { return drops_.overrun + conduit_.overruns; }
+    std::uint64_t overruns() const { return drops_.overrun + queue_io_.overruns; }
     void take_in(rte_mbuf &packet, Source source);
     Verdict examine(rte_mbuf &packet, Source source);
     void dispose_of(rte_mbuf &packet, Verdict verdict);
@@ -111,12 +112,12 @@ private:
     bool send_frame(auto &&write);
     bool is_other_worker(const Path &path) const
     {
-        return conduit_.seat() && path.remote.as_v4() == station_.subnet.own;
+        return queue_io_.worker_queue() && path.remote.as_v4() == local_address_.subnet.own;
     }
 
-    Conduit conduit_;
+    QueueIo queue_io_;
     QueuePair::Facts facts_;
-    Station station_;
+    LocalAddress local_address_;
     std::string name_;
     bool attached_;
     Descriptor reservation_;
@@ -138,24 +139,24 @@ private:
 
 Result<std::size_t> EthernetPort::route(const Ip &remote)
 {
-    const Subnet &subnet = station_.subnet;
+    const Subnet &subnet = local_address_.subnet;
     if (!remote.is_v4() || !subnet.names_a_host(remote.as_v4()) ||
-        (remote.as_v4() == subnet.own && !conduit_.seat()))
+        (remote.as_v4() == subnet.own && !queue_io_.worker_queue()))
         return make_error(WEFT_ERR_UNREACHABLE, "port ", name_, " reaches only other IPv4 hosts; ",
                           "give such an address, or add --vdev=weft_shm0 or --vdev=weft_udp0");
     if (!subnet.next_hop(remote.as_v4()))
         return make_error(WEFT_ERR_UNREACHABLE, "it is outside the subnet ",
                           to_string(Ip::v4(subnet.own & subnet.mask)), "/",
                           std::popcount(subnet.mask), " of port ", name_, "; give gateway=IP");
-    link_was_down_ = !conduit_.pair().link_is_up();
-    return station_.longest_datagram();
+    link_was_down_ = !queue_io_.pair().link_is_up();
+    return local_address_.longest_datagram();
 }
 
 std::size_t EthernetPort::receive(std::span<Arrival> burst)
 {
     backlog_.free_lent();
-    if (!attached_ && backlog_.size() < Conduit::burst_size)
-        conduit_.receive([this](rte_mbuf &packet, Source source) { take_in(packet, source); });
+    if (!attached_ && backlog_.size() < QueueIo::burst_size)
+        queue_io_.receive([this](rte_mbuf &packet, Source source) { take_in(packet, source); });
     return backlog_.lend(burst);
 }
 
@@ -164,8 +165,8 @@ void EthernetPort::take_in(rte_mbuf &packet, Source source)
     const Verdict verdict = examine(packet, source);
     if (verdict == Verdict::arrival) [[likely]]
         return;
-    if (verdict == Verdict::arp && conduit_.seat() && source == Source::port)
-        conduit_.seat()->show_to_others(packet);
+    if (verdict == Verdict::arp && queue_io_.worker_queue() && source == Source::port)
+        queue_io_.worker_queue()->show_to_others(packet);
     dispose_of(packet, verdict);
 }
 
@@ -185,7 +186,7 @@ Verdict EthernetPort::examine(rte_mbuf &packet, Source source)
 {
     const Received frame = view_of(packet);
     Arrival arrival;
-    const Verdict verdict = classify(frame, station_, arrival);
+    const Verdict verdict = classify(frame, local_address_, arrival);
     if (verdict == Verdict::arp) [[unlikely]] {
         on_arp(read_arp(frame.bytes), source);
     } else if (verdict == Verdict::arrival && !backlog_.push(arrival, &packet)) [[unlikely]] {
@@ -204,20 +205,20 @@ void EthernetPort::dispose_of(rte_mbuf &packet, Verdict verdict)
     if (wants_answer && !reservation_ && icmp_allowance_ > 0) {
         --icmp_allowance_;
         const auto write = verdict == Verdict::ping ? write_echo_reply : write_port_unreachable;
-        send_frame([&](std::byte *out) { return write(out, station_, bytes_of(packet)); });
+        send_frame([&](std::byte *out) { return write(out, local_address_, bytes_of(packet)); });
     }
     rte_pktmbuf_free(&packet);
 }
 
 void EthernetPort::on_arp(const Arp &arp, Source source)
 {
-    const Ipv4 own = station_.subnet.own;
+    const Ipv4 own = local_address_.subnet.own;
     if (source == Source::port && arp.is_request && arp.target == own &&
-        arp.sender_mac != station_.mac)
+        arp.sender_mac != local_address_.mac)
         send_frame([&](std::byte *out) {
-            return write_arp(out, {false, station_.mac, own, arp.sender_mac, arp.sender});
+            return write_arp(out, {false, local_address_.mac, own, arp.sender_mac, arp.sender});
         });
-    if (!station_.subnet.is_neighbour(arp.sender))
+    if (!local_address_.subnet.is_neighbour(arp.sender))
         return;
     neighbours_.learn(arp.sender, arp.sender_mac, arp.target == own, now_);
     held_.release(arp.sender, now_, [&](const Path &path, Bytes datagram) {
@@ -228,17 +229,17 @@ void EthernetPort::on_arp(const Arp &arp, Source source)
 bool EthernetPort::ask_for(Ipv4 ip)
 {
     return send_frame([&](std::byte *out) {
-        return write_arp(out, {true, station_.mac, station_.subnet.own, {}, ip});
+        return write_arp(out, {true, local_address_.mac, local_address_.subnet.own, {}, ip});
     });
 }
 
 std::size_t EthernetPort::send(const Path &path, std::span<const Bytes> datagrams)
 {
-    const std::optional<Ipv4> next_hop = station_.subnet.next_hop(path.remote.as_v4());
+    const std::optional<Ipv4> next_hop = local_address_.subnet.next_hop(path.remote.as_v4());
     if (!next_hop || datagrams.empty()) [[unlikely]]
         return datagrams.size();
     if (is_other_worker(path)) [[unlikely]]
-        return send_datagrams(station_.mac, path, datagrams);
+        return send_datagrams(local_address_.mac, path, datagrams);
     const Neighbours::Lookup neighbour = neighbours_.look_up(*next_hop, now_);
     if (neighbour.ask) [[unlikely]]
         ask_for(*next_hop);
@@ -273,7 +274,9 @@ void EthernetPort::note_lack_of_mbufs()
 std::size_t EthernetPort::send_datagrams(const Mac &next_hop, const Path &path,
                                          std::span<const Bytes> datagrams)
 {
-    const auto too_long = [this](Bytes one) { return one.size() > station_.longest_datagram(); };
+    const auto too_long = [this](Bytes one) {
+        return one.size() > local_address_.longest_datagram();
+    };
     if (too_long(datagrams.front())) [[unlikely]]
         return 1;
     datagrams = datagrams.first(std::min(datagrams.size(), longest_send));
@@ -291,8 +294,8 @@ std::size_t EthernetPort::send_datagrams(const Mac &next_hop, const Path &path,
                                                       : facts_.checksums;
     for (unsigned i = 0; i < count; ++i) {
         rte_mbuf &packet = *packets[i];
-        set_length(packet, write_datagram(start_of(packet), station_, next_hop, path, datagrams[i],
-                                          checksums));
+        set_length(packet, write_datagram(start_of(packet), local_address_, next_hop, path,
+                                          datagrams[i], checksums));
         if (checksums == Checksums::offloaded) {
             packet.ol_flags = RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_IP_CKSUM | RTE_MBUF_F_TX_UDP_CKSUM;
             packet.l2_len = ethernet_header_size;
@@ -301,8 +304,8 @@ std::size_t EthernetPort::send_datagrams(const Mac &next_hop, const Path &path,
     }
     const std::span built = std::span(packets).first(count);
     if (!stays_here)
-        return conduit_.transmit(built);
-    conduit_.pass_to_worker(path.port, built);
+        return queue_io_.transmit(built);
+    queue_io_.pass_to_worker(path.port, built);
     return count;
 }
 
@@ -315,7 +318,7 @@ bool EthernetPort::send_frame(auto &&write)
     }
     set_length(*packet, write(start_of(*packet)));
     if (packet->data_len != 0)
-        return conduit_.transmit({&packet, 1}) == 1;
+        return queue_io_.transmit({&packet, 1}) == 1;
     rte_pktmbuf_free(packet);
     return false;
 }
@@ -324,18 +327,18 @@ void EthernetPort::tick(Instant now)
 {
     now_ = now;
     icmp_allowance_ = icmp_per_tick;
-    if (Seat *seat = conduit_.seat())
-        seat->tick(now);
+    if (WorkerQueue *worker_queue = queue_io_.worker_queue())
+        worker_queue->tick(now);
     // Neighbours may have cached the MAC address of this address's last run (RFC 5227).
     if (!announced_)
-        announced_ = ask_for(station_.subnet.own);
+        announced_ = ask_for(local_address_.subnet.own);
     if (now < review_at_)
         return;
     review_at_ = now + review_period;
     lacks_mbufs_ = lacks_mbufs_ && rte_mempool_avail_count(facts_.pool) < longest_send;
-    conduit_.pair().redial_if_down();
+    queue_io_.pair().redial_if_down();
     if (std::exchange(doubts_link_, false) || link_was_down_)
-        link_was_down_ = !conduit_.pair().link_is_up();
+        link_was_down_ = !queue_io_.pair().link_is_up();
 }
 
 } // namespace
@@ -347,16 +350,16 @@ Result<std::unique_ptr<reliable::Port>> open_port(const Config &config, const li
         return make_error(WEFT_ERR_INVALID, "cannot listen on ", to_string(setup.address.ip),
                           ": port ", config.port, " has the address ", to_string(own),
                           "; use that, or 0.0.0.0");
-    Result<Conduit> conduit = Conduit::open(config, setup);
-    if (!conduit)
-        return conduit.error();
-    Result<Descriptor> reservation = conduit->pair().facts().kernel_interface != 0
+    Result<QueueIo> queue_io = QueueIo::open(config, setup);
+    if (!queue_io)
+        return queue_io.error();
+    Result<Descriptor> reservation = queue_io->pair().facts().kernel_interface != 0
                                          ? reserve_udp_port(config.subnet.own, setup.address.port)
                                          : Descriptor();
     if (!reservation)
         return reservation.error();
     return std::unique_ptr<reliable::Port>(std::make_unique<EthernetPort>(
-        config, setup, std::move(*conduit), std::move(*reservation)));
+        config, setup, std::move(*queue_io), std::move(*reservation)));
 }
 
 } // namespace weft::ethdev

@@ -4,7 +4,7 @@
 #include "ethdev/kernel.hpp"
 #include "ethdev/memif.hpp"
 #include "ethdev/nic.hpp"
-#include "ethdev/switchboard.hpp"
+#include "ethdev/steering.hpp"
 #include "runtime/dpdk_descriptors.hpp"
 #include "runtime/text.hpp"
 
@@ -17,36 +17,36 @@ namespace weft::ethdev {
 namespace {
 
 /// The ports of this process, whichever runtime uses them.
-struct Ledger {
+struct PortTable {
     std::mutex mutex;
     std::set<std::uint16_t> configured;
     std::set<std::pair<std::uint16_t, std::uint16_t>> claimed;
-    /// With its switchboard, if it has several queues.
-    std::map<std::uint16_t, std::unique_ptr<Switchboard>> started;
+    /// With software steering, if it has several queues.
+    std::map<std::uint16_t, std::unique_ptr<SoftwareSteering>> started;
     pid_t process = getpid();
 };
 
 void close_idle_ports();
 
 /// Never destroyed: a worker may be a static object, too.
-Ledger &ledger()
+PortTable &port_table()
 {
-    static Ledger *const of_process = (std::atexit(close_idle_ports), new Ledger);
+    static PortTable *const of_process = (std::atexit(close_idle_ports), new PortTable);
     return *of_process;
 }
 
 /// Some drivers would leave things behind: an XDP program, a socket file.
 void close_idle_ports()
 {
-    if (getpid() != ledger().process)
+    if (getpid() != port_table().process)
         return;
-    const std::lock_guard lock(ledger().mutex);
-    for (const std::uint16_t port : std::views::keys(ledger().started)) {
+    const std::lock_guard lock(port_table().mutex);
+    for (const std::uint16_t port : std::views::keys(port_table().started)) {
         const auto is_on_it = [port](const auto &claim) { return claim.first == port; };
         rte_eth_dev_info info{};
         // It is no longer valid if the application has called rte_eal_cleanup.
-        if (std::ranges::any_of(ledger().claimed, is_on_it) || !rte_eth_dev_is_valid_port(port) ||
-            rte_eth_dev_info_get(port, &info) != 0)
+        if (std::ranges::any_of(port_table().claimed, is_on_it) ||
+            !rte_eth_dev_is_valid_port(port) || rte_eth_dev_info_get(port, &info) != 0)
             continue;
         if (memif::role_of(info) != memif::Role::none)
             memif::close(port);
@@ -60,7 +60,7 @@ Result<std::uint16_t> count_queues(const Nic &nic, const Config &config, std::si
 {
     const std::string_view driver = nic.driver();
     const std::size_t most = std::min(nic.info.max_rx_queues, nic.info.max_tx_queues);
-    const bool runs = ledger().started.contains(nic.id);
+    const bool runs = port_table().started.contains(nic.id);
     std::size_t count = config.queues.value_or(1);
     if (runs)
         count = nic.info.nb_tx_queues;
@@ -83,7 +83,7 @@ Result<std::uint16_t> count_queues(const Nic &nic, const Config &config, std::si
 
 Result<std::uint16_t> choose_queue(const Nic &nic, const Config &config, std::uint16_t queues)
 {
-    const bool ours = ledger().configured.contains(nic.id);
+    const bool ours = port_table().configured.contains(nic.id);
     if (config.attached && (ours || !nic.is_configured()))
         return make_error(WEFT_ERR_INVALID, "the application has not set up port ", nic.name,
                           "; start it before opening a worker, or leave out attached=1");
@@ -96,7 +96,7 @@ Result<std::uint16_t> choose_queue(const Nic &nic, const Config &config, std::ui
                           "; set one up, or choose from the ", nic.info.nb_tx_queues, " it has");
 
     for (std::uint16_t queue = config.first_queue; queue < end; ++queue)
-        if (!ledger().claimed.contains({nic.id, queue}))
+        if (!port_table().claimed.contains({nic.id, queue}))
             return queue;
     return make_error(WEFT_ERR_BUSY, "each queue of port ", nic.name, " that Weft may use has a ",
                       "worker; share that worker, or give more with queues=N");
@@ -114,22 +114,23 @@ Result<> start(Nic &nic, std::uint16_t mtu, std::span<const int> nodes)
             return pool.error();
         pools.push_back(*pool);
     }
-    Result<std::unique_ptr<Switchboard>> switchboard =
-        queues > 1 ? Switchboard::create(nic.id, nodes, !dials) : std::unique_ptr<Switchboard>();
-    if (!switchboard)
-        return switchboard.error();
+    Result<std::unique_ptr<SoftwareSteering>> steering =
+        queues > 1 ? SoftwareSteering::create(nic.id, nodes, !dials)
+                   : std::unique_ptr<SoftwareSteering>();
+    if (!steering)
+        return steering.error();
 
     const DpdkDescriptorGuard guard;
     if (Result<> configured = nic.configure(mtu, queues); !configured)
         return configured;
     // Also if a later step fails, so that it is not taken for the application's.
-    ledger().configured.insert(nic.id);
+    port_table().configured.insert(nic.id);
     Result<> started = nic.set_up_queues(pools);
     if (started && !dials)
         started = nic.start();
     if (!started)
         return started;
-    ledger().started[nic.id] = std::move(*switchboard);
+    port_table().started[nic.id] = std::move(*steering);
     return {};
 }
 
@@ -139,7 +140,7 @@ Result<std::unique_ptr<QueuePair>> QueuePair::claim(const Config &config, Placem
                                                     std::span<const int> launch_nodes)
 {
     std::unique_ptr<QueuePair> claimed; // Before the lock, which its destructor takes too.
-    const std::lock_guard lock(ledger().mutex);
+    const std::lock_guard lock(port_table().mutex);
     Result<Nic> nic = Nic::find(config.port);
     if (!nic)
         return nic.error();
@@ -155,7 +156,7 @@ Result<std::unique_ptr<QueuePair>> QueuePair::claim(const Config &config, Placem
     const Result<std::uint16_t> mtu = nic->choose_mtu(config.mtu);
     if (!mtu)
         return mtu.error();
-    if (!config.attached && !ledger().started.contains(nic->id)) {
+    if (!config.attached && !port_table().started.contains(nic->id)) {
         std::vector nodes(launch_nodes.begin(), launch_nodes.end());
         nodes.resize(*queues, placement.node);
         if (const Result<> started = start(*nic, *mtu, nodes); !started)
@@ -180,17 +181,17 @@ Result<std::unique_ptr<QueuePair>> QueuePair::claim(const Config &config, Placem
         .sees_unfinished_offloads =
             info.if_index != 0 && (info.rx_offload_capa & RTE_ETH_RX_OFFLOAD_UDP_CKSUM) == 0,
         .dials = !config.attached && memif::role_of(info) == memif::Role::client,
-        .switchboard = config.attached ? nullptr : ledger().started[nic->id].get(),
+        .steering = config.attached ? nullptr : port_table().started[nic->id].get(),
     }));
-    ledger().claimed.emplace(nic->id, *queue);
+    port_table().claimed.emplace(nic->id, *queue);
     claimed->redial_if_down();
     return claimed;
 }
 
 QueuePair::~QueuePair()
 {
-    const std::lock_guard lock(ledger().mutex);
-    ledger().claimed.erase({facts_.port_id, facts_.queue});
+    const std::lock_guard lock(port_table().mutex);
+    port_table().claimed.erase({facts_.port_id, facts_.queue});
 }
 
 bool QueuePair::link_is_up() const
@@ -208,8 +209,8 @@ void QueuePair::redial_if_down()
     if (!facts_.dials || (started_ && link_is_up()))
         return;
     const auto dial = [this] { return started_ = memif::dial(facts_.port_id); };
-    if (facts_.switchboard)
-        facts_.switchboard->restart(dial);
+    if (facts_.steering)
+        facts_.steering->restart(dial);
     else
         dial();
 }

@@ -13,7 +13,7 @@ struct rte_mempool;
 
 namespace weft::ethdev {
 
-class Switchboard;
+class SoftwareSteering;
 
 class QueuePair {
 public:
@@ -28,8 +28,8 @@ public:
         /// It gets packets as a kernel's offloads leave them: a checksum may be unfinished, and
         /// several datagrams may come as one.
         bool sees_unfinished_offloads;
-        bool dials;               ///< A memif client that Weft runs.
-        Switchboard *switchboard; ///< If Weft runs the port with several queues.
+        bool dials;                 ///< A memif client that Weft runs.
+        SoftwareSteering *steering; ///< If Weft runs the port with several queues.
     };
 
     /// Takes the lowest of the configured queues that is free in this process. `launch_nodes` is as
@@ -41,7 +41,8 @@ public:
     ~QueuePair();
 
     const Facts &facts() const { return facts_; }
-    /// No burst may be called while this is false. With a switchboard, its seats know instead.
+    /// No burst may be called while this is false. With software steering, its worker queues know
+    /// instead.
     bool started() const { return started_; }
 
     /// These two may make system calls.

@@ -2,7 +2,7 @@
 // libmlx5 makes the queues, and then only rings.hpp touches them.
 #pragma once
 
-#include "rdma/rc_queues.hpp"
+#include "common/rdma/rc_queues.hpp"
 
 namespace weft::mlx5 {
 

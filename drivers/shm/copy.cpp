@@ -27,7 +27,7 @@ Copy::Claim Copy::claim(std::size_t most_bytes)
         const bool sound = seen.generation == id_.generation && seen.front <= seen.back &&
                            (reading ? seen.front == claimed_ && seen.back <= units_
                                     : seen.back == units_ - claimed_);
-        // A helper sees another generation when the receiver has finished and moved on.
+        // A helping sender sees another generation when the receiver has finished and moved on.
         if (!sound && reading)
             copier_->damaged = true;
         if (!sound || seen.front == seen.back)
@@ -77,7 +77,7 @@ void Copy::release()
     in_use_ = false;
     copier_->memory.unmap();
     if (std::exchange(is_timed_, false))
-        copier_->contest_.end_read(std::chrono::steady_clock::now());
+        copier_->selector_.end_read(std::chrono::steady_clock::now());
 }
 
 Copy::State Copy::read_some()
@@ -97,7 +97,7 @@ Copy::State Copy::read_some()
     if (!helper_done)
         return peer_left ? State::failed : State::waiting;
 
-    // Pairs with the store in Channel::shut_down(): if our copies read anything that the sender
+    // Pairs with the store in RingChannel::shut_down(): if our copies read anything that the sender
     // wrote after closing, we see that it closed.
     std::atomic_thread_fence(std::memory_order_acquire);
     const bool revoked = copier_->theirs_.closed.load(std::memory_order_relaxed) != 0;
@@ -134,7 +134,7 @@ void Copier::prepare(Copy &copy, Copy::Part part, Segments local, const RemoteBu
         copy.share_ = first_claim;
     copy.length_ = copy.unrelayed_ = length;
     copy.hungry_steps_ = 0;
-    copy.patience_ = {};
+    copy.stall_timer_ = {};
     copy.local_ = local;
     copy.remote_ = remote;
 }
@@ -156,7 +156,7 @@ link::Read Copier::read(Bytes description, Segments target, std::size_t length)
     const bool needs_kernel = !loads && !stores;
     const bool is_timed = needs_kernel && !way_;
     const std::optional<Way> way =
-        is_timed ? contest_.begin_read(length, std::chrono::steady_clock::now()) : way_;
+        is_timed ? selector_.begin_read(length, std::chrono::steady_clock::now()) : way_;
     const bool relayed = needs_kernel && way == Way::relay;
     prepare(*copy, relayed ? Copy::Part::read_relayed : Copy::Part::read, target, *source, length);
     copy->is_timed_ = is_timed;

@@ -11,7 +11,7 @@
 #include "link/channel.hpp"
 #include "runtime/clock.hpp"
 #include "runtime/shared_pool.hpp"
-#include "shm/contest.hpp"
+#include "shm/copy_method.hpp"
 #include "shm/layout.hpp"
 #include "shm/peer_memory.hpp"
 #include "shm/relay.hpp"
@@ -23,7 +23,7 @@ namespace weft::shm {
 class Copier;
 
 /// Tells when the relay has stood still for too long.
-class Patience {
+class StallTimer {
 public:
     /// `pieces` is a count of those that have passed.
     bool is_lost_after(Duration limit, std::uint64_t pieces)
@@ -83,7 +83,7 @@ private:
     std::size_t length_ = 0;
     std::size_t unrelayed_ = 0; ///< The bytes before this are yet to pass through the relay.
     unsigned hungry_steps_ = 0; ///< Since a piece last came for this read.
-    Patience patience_;
+    StallTimer stall_timer_;
     Segments local_;
     RemoteBuffer remote_;
 };
@@ -120,7 +120,7 @@ private:
     Control &theirs_;
     const SharedPool &own_pool_;
     std::optional<Way> way_;
-    Contest contest_;
+    CopyMethodSelector selector_;
     RelayWriter outgoing_;
     RelayReader incoming_;
     std::uint32_t generation_ = 0;

@@ -67,7 +67,7 @@ Copy::State Copy::read_relayed()
     }
 
     if (came ? ++hungry_steps_ > most_hungry_steps
-             : patience_.is_lost_after(wait_for_piece, copier_->incoming_.emptied())) {
+             : stall_timer_.is_lost_after(wait_for_piece, copier_->incoming_.emptied())) {
         const Claim units = claim(std::min(share_, unrelayed_ - read));
         failed_ = units.count != 0 && !copy(units);
         share_ = std::min(2 * share_, largest_claim);
@@ -82,7 +82,7 @@ Copy::State Copy::relay_some()
             claims().front * unit_size_ >= unrelayed_)
             return State::done;
         Piece *piece = copier_->outgoing_.next();
-        if (!piece && !patience_.is_lost_after(wait_for_room, copier_->outgoing_.filled()))
+        if (!piece && !stall_timer_.is_lost_after(wait_for_room, copier_->outgoing_.filled()))
             return State::running;
         if (!piece && !copier_->memory.allows(Direction::write))
             return State::waiting;

@@ -21,11 +21,11 @@ public:
         return Link::open(setup, options_);
     }
 
-    Sheet examine(std::string_view driver) const override
+    StatsTable examine(std::string_view driver) const override
     {
         return {examine_rings(options_, driver)};
     }
-    Sheet examine_in_use() const override { return {examine_kernel_copies(options_)}; }
+    StatsTable examine_in_use() const override { return {examine_kernel_copies(options_)}; }
 
 private:
     Options options_;

@@ -9,7 +9,7 @@
 
 namespace weft::shm {
 
-Readings examine_rings(const Options &options, std::string_view driver)
+StatsRow examine_rings(const Options &options, std::string_view driver)
 {
     const Result<Descriptor> file = create_memory_file("weft-ring", outbox_size(options.ring_size));
     const Result<Mapping> ring = file ? Mapping::shared(*file) : file.error();
@@ -20,7 +20,7 @@ Readings examine_rings(const Options &options, std::string_view driver)
 }
 
 // A library cannot fork to try it on another process, so this applies the kernel's rules.
-Readings examine_kernel_copies(const Options &options)
+StatsRow examine_kernel_copies(const Options &options)
 {
     constexpr std::string_view item = "cross-process copy";
     const auto denied = [&](std::string_view cause, std::string_view remedy) {

@@ -2,12 +2,12 @@
 // Whether this host lets processes share memory, and copy from each other.
 #pragma once
 
-#include "shm/connection.hpp"
+#include "shm/shm_channel.hpp"
 
 namespace weft::shm {
 
-Readings examine_rings(const Options &options, std::string_view driver);
+StatsRow examine_rings(const Options &options, std::string_view driver);
 /// Some sandboxes kill a process that tries.
-Readings examine_kernel_copies(const Options &options);
+StatsRow examine_kernel_copies(const Options &options);
 
 } // namespace weft::shm

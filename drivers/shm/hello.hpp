@@ -7,7 +7,7 @@
 //   proof of the job key (16)
 //
 // With it come the descriptors: outbox, doorbell, and if it says so a pidfd, and the shared pool
-// with the directory of its regions. A refusal has none. The fields up to the verdict stay the same
+// with the table of its regions. A refusal has none. The fields up to the verdict stay the same
 // in every version.
 #pragma once
 

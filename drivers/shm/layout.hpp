@@ -31,8 +31,8 @@ struct Claims {
 /// The grant for one read into a buffer of the outbox's owner; see copy.hpp.
 struct alignas(apart) CopySlot {
     std::atomic<std::uint64_t> claims;  ///< Both sides, by compare-and-swap.
-    std::atomic<std::uint32_t> helped;  ///< The helper: how many units it has finished.
-    std::atomic<std::uint32_t> botched; ///< The helper: one of them failed.
+    std::atomic<std::uint32_t> helped;  ///< The helping sender: how many units it has finished.
+    std::atomic<std::uint32_t> botched; ///< The helping sender: one of them failed.
     std::atomic<std::uint32_t> relayed; ///< The owner: the generation, while it takes pieces.
 };
 
@@ -70,7 +70,8 @@ struct Control {
     /// The owner has ended the connection: what is read from its buffers from now on is void.
     std::atomic<std::uint32_t> closed;
     std::array<CopySlot, copy_slots> slots;
-    /// For link::Window: the other side may visit the owner's regions; the owner is in one of its.
+    /// For link::PeerRegions: the other side may visit the owner's regions; the owner is in one of
+    /// its.
     alignas(apart) std::atomic<std::uint32_t> admitted;
     alignas(apart) std::atomic<std::uint64_t> visiting;
     RelayControl relay;
@@ -94,7 +95,7 @@ struct Doorbell {
     alignas(apart) std::atomic<std::uint64_t> rung;
     /// While the owner sleeps, a number that no recent sleep had: wake it through the socket.
     std::atomic<std::uint32_t> nap;
-    /// The owner changes it at each tick, and when the bell was rung.
+    /// The owner changes it at each tick, and when the doorbell was rung.
     alignas(apart) std::atomic<std::uint32_t> pulse;
 };
 

@@ -10,7 +10,7 @@
 namespace weft::shm {
 namespace {
 
-auto descriptors_of(const Connection &connection)
+auto descriptors_of(const ShmChannel &connection)
 {
     return std::array{&connection.socket, &connection.crossed, &connection.process};
 }
@@ -58,7 +58,7 @@ bool Link::add_to_epoll(const Descriptor &descriptor, std::uint32_t events)
     return epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, descriptor.get(), &wanted) == 0;
 }
 
-void Link::watch(Connection &connection) noexcept
+void Link::watch(ShmChannel &connection) noexcept
 try {
     for (const Descriptor *descriptor : descriptors_of(connection)) {
         if (*descriptor && watched_.emplace(descriptor->get(), &connection).second &&
@@ -71,7 +71,7 @@ try {
     postpone(connection);
 }
 
-void Link::postpone(Connection &connection)
+void Link::postpone(ShmChannel &connection)
 {
     unwatch(connection);
     // One that is yet to be reported has its turn once it is retired.
@@ -81,19 +81,19 @@ void Link::postpone(Connection &connection)
     postponed_.push_back(connection);
 }
 
-bool Link::is_watched(const Connection &connection) const
+bool Link::is_watched(const ShmChannel &connection) const
 {
     return watched_.contains(connection.socket.get());
 }
 
-void Link::unwatch(Connection &connection)
+void Link::unwatch(ShmChannel &connection)
 {
     for (const Descriptor *descriptor : descriptors_of(connection))
         if (watched_.erase(descriptor->get()) != 0)
             epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, descriptor->get(), nullptr);
 }
 
-void Link::retire(Connection &connection)
+void Link::retire(ShmChannel &connection)
 {
     Connections::exclude(connection);
     // A copy that is under way may end only with the peer's exit.
@@ -104,21 +104,21 @@ void Link::retire(Connection &connection)
         connections_.erase(found);
     if (std::erase(superseded_, &connection) == 0)
         return;
-    if (Connection *next = first_to_read(pair(connection.local, connection.remote)))
+    if (ShmChannel *next = first_to_read(pair(connection.local, connection.remote)))
         read_in_turn(*next);
 }
 
 void Link::tick(Instant now)
 {
     const bool callers_left = serve_sockets();
-    for (Connection &connection : dialling_)
+    for (ShmChannel &connection : dialling_)
         redial(connection, now);
 
-    poller_.tick(now, [this](Channel &channel) {
+    poller_.tick(now, [this](RingChannel &channel) {
         const Error damage =
             make_error(WEFT_ERR_PROTOCOL, "the memory shared with it is damaged; check both "
                                           "processes for stray writes");
-        auto &connection = static_cast<Connection &>(channel);
+        auto &connection = static_cast<ShmChannel &>(channel);
         end(connection, channel.is_damaged() ? damage : connection.departure());
     });
     if (const std::optional<Duration> polled = silence_timer_.due(now)) {
@@ -130,13 +130,13 @@ void Link::tick(Instant now)
     report_endings(callers_left);
 }
 
-link::Rest Link::arm(Instant now)
+link::SleepLimit Link::arm(Instant now)
 {
     report_endings(serve_sockets());
-    link::Rest rest = poller_.arm(now);
+    link::SleepLimit rest = poller_.arm(now);
     if (accept_again_ || !callers_.empty() || !postponed_.empty())
         rest.poll_by = std::min(rest.poll_by, caller_naps_.next(now, calls_));
-    for (const Connection &connection : dialling_)
+    for (const ShmChannel &connection : dialling_)
         rest.tick_by = std::min(rest.tick_by, connection.next_dial);
     if (!connections_.empty())
         rest.tick_by = std::min(rest.tick_by, silence_timer_.next());
@@ -167,8 +167,8 @@ bool Link::serve_sockets()
             examine(*found->second);
     if (callers_left)
         return true;
-    const Connection *newest = postponed_.back();
-    for (Connection *connection = nullptr; connection != newest;) {
+    const ShmChannel *newest = postponed_.back();
+    for (ShmChannel *connection = nullptr; connection != newest;) {
         connection = postponed_.pop_front();
         watch(*connection);
         examine(*connection);
@@ -183,19 +183,19 @@ bool Link::take_nudge(const epoll_event &event)
         return false;
     for (const Descriptor *socket : {&found->second->socket, &found->second->crossed}) {
         if (socket->get() == event.data.fd) {
-            drop_parcel(*socket);
+            drop_message(*socket);
             return true;
         }
     }
     return false;
 }
 
-void Link::examine(Connection &connection)
+void Link::examine(ShmChannel &connection)
 {
     const bool left = has_left(connection.socket.get(), connection.process.get()) ||
                       (connection.crossed && has_left(connection.crossed.get()));
     if (connection.is_established() || connection.is_shut_down)
-        drop_parcel(connection.socket); // A nudge or a late hello would wake us for ever.
+        drop_message(connection.socket); // A nudge or a late hello would wake us for ever.
     else if (connection.outcome && !hear_answer(connection))
         return postpone(connection);
     if (!left)
@@ -205,7 +205,7 @@ void Link::examine(Connection &connection)
     end(connection, connection.departure());
 }
 
-void Link::end(Connection &connection, Error error) noexcept
+void Link::end(ShmChannel &connection, Error error) noexcept
 {
     if (connection.is_shut_down || !connection.outcome)
         return;
@@ -215,7 +215,7 @@ void Link::end(Connection &connection, Error error) noexcept
     read_in_turn(connection);
 }
 
-void Link::check_silence(Connection &connection, Duration polled)
+void Link::check_silence(ShmChannel &connection, Duration polled)
 {
     const std::uint64_t sign = connection.sign_of_life();
     if (std::exchange(connection.last_sign_of_life, sign) != sign || !connection.awaited ||
@@ -240,13 +240,13 @@ void Link::check_silence(Connection &connection, Duration polled)
 void Link::report_endings(bool callers_left)
 {
     // A caller may bring what that peer sent next, which must come before the successor's.
-    for (Connection &connection : ending_)
+    for (ShmChannel &connection : ending_)
         if (!callers_left ||
             (connection.is_established() && std::ranges::count(superseded_, &connection) == 0))
             report_if_drained(connection);
 }
 
-void Link::report_if_drained(Connection &connection)
+void Link::report_if_drained(ShmChannel &connection)
 {
     if (connection.is_established() && !connection.is_damaged() && connection.reader.has_packet())
         return;

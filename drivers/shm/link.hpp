@@ -2,7 +2,7 @@
 // One worker's shared-memory link: it listens, dials, and watches its peers on the slow timer.
 #pragma once
 
-#include "shm/connection.hpp"
+#include "shm/shm_channel.hpp"
 
 #include <sys/epoll.h>
 
@@ -23,15 +23,15 @@ public:
     std::size_t receive(std::span<link::Packet> burst) override { return poller_.receive(burst); }
     void tick(Instant now) override;
     int descriptor() const override { return epoll_.get(); }
-    link::Rest arm(Instant now) override;
+    link::SleepLimit arm(Instant now) override;
 
     /// The connection has ended; another may take its place.
-    void retire(Connection &connection);
+    void retire(ShmChannel &connection);
     /// It is about to be destroyed.
-    void unwatch(Connection &connection);
+    void unwatch(ShmChannel &connection);
 
 private:
-    using Connections = List<Connection, Connection>;
+    using Connections = List<ShmChannel, ShmChannel>;
 
     /// A socket that was accepted, until its hello has been dealt with.
     struct Caller {
@@ -48,13 +48,13 @@ private:
 
     Link(Identity identity, Descriptor port, Descriptor epoll, Mapping doorbell);
 
-    Result<std::unique_ptr<Connection>> create(ContextId local, const Address &remote);
+    Result<std::unique_ptr<ShmChannel>> create(ContextId local, const Address &remote);
     /// On failure errno says why.
     bool add_to_epoll(const Descriptor &descriptor, std::uint32_t events);
-    void watch(Connection &connection) noexcept;
+    void watch(ShmChannel &connection) noexcept;
     /// For want of the means. Each tick looks at it instead, and tries again.
-    void postpone(Connection &connection);
-    bool is_watched(const Connection &connection) const;
+    void postpone(ShmChannel &connection);
+    bool is_watched(const ShmChannel &connection) const;
     /// Each is true if more callers may be waiting.
     bool serve_sockets();
     bool accept_callers(ContextId local, const Descriptor &listener);
@@ -62,22 +62,22 @@ private:
     bool take_nudge(const epoll_event &event);
     /// False if the caller has to wait for a later tick.
     bool hear(Caller &caller) noexcept;
-    Result<> admit(Caller &caller, Greeting greeting);
+    Result<> admit(Caller &caller, PeerHello greeting);
     /// Notes a shortage. True once that has kept peers waiting for as long as they may.
     bool has_lacked_too_long();
-    void establish(Connection &connection, Greeting greeting) noexcept;
+    void establish(ShmChannel &connection, PeerHello greeting) noexcept;
     /// A peer's rings are read one after the other, so that its messages and writes keep their
     /// order.
-    void read_in_turn(Connection &connection);
-    Connection *first_to_read(const Pair &ends) const;
-    void redial(Connection &connection, Instant now);
-    void examine(Connection &connection);
+    void read_in_turn(ShmChannel &connection);
+    ShmChannel *first_to_read(const Pair &ends) const;
+    void redial(ShmChannel &connection, Instant now);
+    void examine(ShmChannel &connection);
     /// False if the answer has to wait for a later tick.
-    bool hear_answer(Connection &connection) noexcept;
-    void end(Connection &connection, Error error) noexcept;
-    void check_silence(Connection &connection, Duration polled);
+    bool hear_answer(ShmChannel &connection) noexcept;
+    void end(ShmChannel &connection, Error error) noexcept;
+    void check_silence(ShmChannel &connection, Duration polled);
     void report_endings(bool callers_left);
-    void report_if_drained(Connection &connection);
+    void report_if_drained(ShmChannel &connection);
     void warn(const Error &error);
 
     Poller poller_;
@@ -95,10 +95,10 @@ private:
     Instant lacked_at_ = Instant::min();
     Backoff caller_naps_;
     link::SilenceTimer silence_timer_;
-    std::map<Pair, Connection *> connections_;
+    std::map<Pair, ShmChannel *> connections_;
     /// Heard only after their peers had left them, and a later one was begun. Oldest first.
-    std::vector<Connection *> superseded_;
-    std::map<int, Connection *> watched_;
+    std::vector<ShmChannel *> superseded_;
+    std::map<int, ShmChannel *> watched_;
     Connections dialling_;
     Connections ending_;
     Connections postponed_;

@@ -49,9 +49,9 @@ void Link::stop_listening(ContextId context)
     std::erase_if(callers_, [context](const Caller &caller) { return caller.local == context; });
 }
 
-Result<std::unique_ptr<Connection>> Link::create(ContextId local, const Address &remote)
+Result<std::unique_ptr<ShmChannel>> Link::create(ContextId local, const Address &remote)
 {
-    return Connection::create(*this, identity_, local, remote, next_serial_++);
+    return ShmChannel::create(*this, identity_, local, remote, next_serial_++);
 }
 
 Result<link::ChannelPtr> Link::connect(ContextId local, const Address &remote)
@@ -59,10 +59,10 @@ Result<link::ChannelPtr> Link::connect(ContextId local, const Address &remote)
     if (remote.host != identity_.setup.address.host)
         return Error{WEFT_ERR_UNREACHABLE,
                      "it is on another host, or in another network namespace"};
-    Result<std::unique_ptr<Connection>> created = create(local, remote);
+    Result<std::unique_ptr<ShmChannel>> created = create(local, remote);
     if (!created)
         return created.error();
-    Connection &connection = **created;
+    ShmChannel &connection = **created;
     link::ChannelPtr channel(created->release());
     connections_[pair(local, remote)] = &connection;
     const Result<bool> reached = connection.dial();
@@ -79,7 +79,7 @@ Result<link::ChannelPtr> Link::connect(ContextId local, const Address &remote)
     return channel;
 }
 
-void Link::redial(Connection &connection, Instant now)
+void Link::redial(ShmChannel &connection, Instant now)
 {
     if (now < connection.next_dial)
         return;
@@ -99,9 +99,9 @@ void Link::redial(Connection &connection, Instant now)
     }
 }
 
-bool Link::hear_answer(Connection &connection) noexcept
+bool Link::hear_answer(ShmChannel &connection) noexcept
 try {
-    Result<std::optional<Greeting>> peeked = Greeting::peek(connection.socket, identity_.setup);
+    Result<std::optional<PeerHello>> peeked = PeerHello::peek(connection.socket, identity_.setup);
     // As with a caller, its ring may hold messages that it counts as sent.
     if (!peeked && peeked.error().status == WEFT_ERR_RESOURCE && !has_lacked_too_long()) {
         warn(peeked.error());
@@ -109,14 +109,14 @@ try {
     }
     if (!peeked) {
         end(connection, peeked.error());
-    } else if (std::optional<Greeting> &greeting = *peeked) {
+    } else if (std::optional<PeerHello> &greeting = *peeked) {
         if (greeting->hello.verdict == Verdict::welcome) {
             establish(connection, std::move(*greeting));
         } else {
             connection.note_refusal();
             end(connection, explain(greeting->hello.verdict, greeting->sender.uid));
         }
-        drop_parcel(connection.socket);
+        drop_message(connection.socket);
     }
     return true;
 } catch (const std::bad_alloc &) {
@@ -158,11 +158,11 @@ bool Link::hear(Caller &caller) noexcept
 try {
     // Asked first: a hello that was sent before hanging up is then sure to be there.
     const bool hung_up = has_left(caller.socket.get());
-    Result<std::optional<Greeting>> peeked = Greeting::peek(caller.socket, identity_.setup);
+    Result<std::optional<PeerHello>> peeked = PeerHello::peek(caller.socket, identity_.setup);
     Result<> heard;
     if (!peeked)
         heard = peeked.error();
-    else if (std::optional<Greeting> &greeting = *peeked)
+    else if (std::optional<PeerHello> &greeting = *peeked)
         heard = admit(caller, std::move(*greeting));
     else
         return hung_up;
@@ -174,7 +174,7 @@ try {
     // else is told that they are lost; which one that has left cannot be.
     if (!has_lacked_too_long() || hung_up)
         return false;
-    drop_parcel(caller.socket);
+    drop_message(caller.socket);
     send_refusal(caller.socket, Verdict::no_resources);
     return true;
 } catch (const std::bad_alloc &) {
@@ -193,10 +193,10 @@ bool Link::has_lacked_too_long()
            (waited >= settings.connect_timeout && lacks_descriptors());
 }
 
-Result<> Link::admit(Caller &caller, Greeting greeting)
+Result<> Link::admit(Caller &caller, PeerHello greeting)
 {
     if (const Verdict verdict = greeting.hello.verdict; verdict != Verdict::welcome) {
-        drop_parcel(caller.socket);
+        drop_message(caller.socket);
         send_refusal(caller.socket, verdict);
         return make_error(WEFT_ERR_REJECTED, "turned away process ", greeting.sender.pid, ": ",
                           explain(verdict, greeting.sender.uid).message);
@@ -204,7 +204,7 @@ Result<> Link::admit(Caller &caller, Greeting greeting)
 
     const Address remote = greeting.hello.from;
     const auto found = connections_.find(pair(caller.local, remote));
-    Connection *connection = found == connections_.end() ? nullptr : found->second;
+    ShmChannel *connection = found == connections_.end() ? nullptr : found->second;
     if (connection && connection->has_greeted())
         examine(*connection);
     // A caller that has taken our hello belongs to this connection, even if it has left since.
@@ -218,7 +218,7 @@ Result<> Link::admit(Caller &caller, Greeting greeting)
         connection && connection->has_greeted() &&
         (connection->outcome ? has_left(caller.socket.get(), greeting.process.get()) && !is_ours()
                              : connection->is_later_than(greeting.hello));
-    Connection *successor = superseded ? std::exchange(connection, nullptr) : nullptr;
+    ShmChannel *successor = superseded ? std::exchange(connection, nullptr) : nullptr;
     if (connection && connection->is_established()) {
         // The peer has started again. Its last run is drained and reported before this one starts.
         end(*connection, connection->departure());
@@ -228,7 +228,7 @@ Result<> Link::admit(Caller &caller, Greeting greeting)
     }
 
     if (!connection || (!connection->outcome && !is_ours())) {
-        Result<std::unique_ptr<Connection>> created = create(caller.local, remote);
+        Result<std::unique_ptr<ShmChannel>> created = create(caller.local, remote);
         if (!created)
             return created.error();
         connection = created->release();
@@ -246,31 +246,31 @@ Result<> Link::admit(Caller &caller, Greeting greeting)
         connection->socket = std::move(caller.socket);
     else if (Result<> answered = connection->answer(caller.socket); !answered)
         return answered;
-    drop_parcel(connection->crossed ? connection->crossed : connection->socket);
+    drop_message(connection->crossed ? connection->crossed : connection->socket);
     establish(*connection, std::move(greeting));
     if (successor)
         Poller::remove(successor->polled);
     return {};
 }
 
-Connection *Link::first_to_read(const Pair &ends) const
+ShmChannel *Link::first_to_read(const Pair &ends) const
 {
-    for (Connection *earlier : superseded_)
+    for (ShmChannel *earlier : superseded_)
         if (pair(earlier->local, earlier->remote) == ends)
             return earlier;
     const auto current = connections_.find(ends);
     return current == connections_.end() ? nullptr : current->second;
 }
 
-void Link::read_in_turn(Connection &connection)
+void Link::read_in_turn(ShmChannel &connection)
 {
-    const Connection *first = first_to_read(pair(connection.local, connection.remote));
+    const ShmChannel *first = first_to_read(pair(connection.local, connection.remote));
     const bool is_behind = first != &connection && std::ranges::count(superseded_, first) != 0;
     if (connection.is_established() && !is_behind)
         poller_.activate(connection.polled);
 }
 
-void Link::establish(Connection &connection, Greeting greeting) noexcept
+void Link::establish(ShmChannel &connection, PeerHello greeting) noexcept
 {
     lacked_at_ = Instant::min();
     if_memory_allows([&] { connection.establish(std::move(greeting)); }); // For its log line.

@@ -1,9 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 weft_sources += files(
-    'channel.cpp',
-    'connection.cpp',
-    'contest.cpp',
     'copy.cpp',
+    'copy_method.cpp',
     'copy_relayed.cpp',
     'driver.cpp',
     'examine.cpp',
@@ -12,5 +10,7 @@ weft_sources += files(
     'link_meeting.cpp',
     'peer_memory.cpp',
     'poller.cpp',
+    'ring_channel.cpp',
+    'shm_channel.cpp',
     'socket.cpp',
 )

@@ -28,7 +28,7 @@ void note_use(Polled &ring)
         parked(ring).store(0, std::memory_order_relaxed);
 }
 
-bool is_suspect(Channel &channel)
+bool is_suspect(RingChannel &channel)
 {
     channel.reader.audit();
     return channel.is_damaged() ||
@@ -46,7 +46,7 @@ void Poller::activate(Polled &ring)
 
 void Poller::answer_doorbell()
 {
-    // Pairs with the release in Channel::ring_doorbell().
+    // Pairs with the release in RingChannel::ring_doorbell().
     std::uint64_t rung = doorbell_.rung.exchange(0, std::memory_order_acquire);
     show_awake();
     for (Polled &ring : active_)
@@ -64,9 +64,9 @@ void Poller::show_awake()
     doorbell_.pulse.store(++pulse_, std::memory_order_relaxed);
 }
 
-link::Rest Poller::arm(Instant now)
+link::SleepLimit Poller::arm(Instant now)
 {
-    link::Rest rest;
+    link::SleepLimit rest;
     for (Polled &ring : active_) {
         if (!is_told(ring))
             tell_to_ring(ring);
@@ -75,7 +75,7 @@ link::Rest Poller::arm(Instant now)
     }
     naps_ = std::max(naps_ + 1, 1U);
     doorbell_.nap.store(naps_, std::memory_order_relaxed);
-    // Pairs with the fence in Channel::wake_peer().
+    // Pairs with the fence in RingChannel::wake_peer().
     std::atomic_thread_fence(std::memory_order_seq_cst);
 
     if (doorbell_.rung.load(std::memory_order_relaxed) != 0)

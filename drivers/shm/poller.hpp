@@ -5,14 +5,14 @@
 
 #include "link/link.hpp"
 #include "runtime/list.hpp"
-#include "shm/channel.hpp"
+#include "shm/ring_channel.hpp"
 
 #include <array>
 
 namespace weft::shm {
 
 struct Polled : ListNode<Polled> {
-    Channel *channel = nullptr;
+    RingChannel *channel = nullptr;
     unsigned doorbell_bit = 0;
     unsigned quiet_ticks = 0;
     unsigned ticks_since_told = 0; ///< To ring the doorbell.
@@ -66,7 +66,7 @@ public:
     }
 
     /// Has every writer wake us, until the next poll.
-    link::Rest arm(Instant now);
+    link::SleepLimit arm(Instant now);
 
 private:
     using Rings = List<Polled, Polled>;

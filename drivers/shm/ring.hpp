@@ -3,6 +3,7 @@
 // moves one cache line and nothing else. A record's header is its lap's stamp and its length.
 #pragma once
 
+#include "runtime/assert.hpp"
 #include "runtime/mapping.hpp"
 #include "shm/layout.hpp"
 
@@ -102,6 +103,7 @@ public:
     /// Hands over the first `length` > 0 bytes of room().
     void publish(std::size_t length)
     {
+        WEFT_ASSERT(length != 0 && length <= max_packet);
         const std::atomic_ref<std::uint32_t> ready = header_of(record_);
         const std::uint32_t word = stamp_ | static_cast<std::uint32_t>(length);
         std::byte *next = advance(length);

@@ -16,7 +16,7 @@ namespace weft::shm {
 namespace {
 
 constexpr std::size_t max_descriptors = 8;
-constexpr std::size_t max_parcel = 1024;
+constexpr std::size_t max_message = 1024;
 
 union ControlBuffer {
     cmsghdr header;
@@ -85,7 +85,7 @@ bool has_left(int socket, int process)
 
 void send_nudge(const Descriptor &socket) { send(socket.get(), "", 1, MSG_NOSIGNAL); }
 
-int send_parcel(const Descriptor &socket, Bytes bytes, std::span<const int> descriptors)
+int send_message(const Descriptor &socket, Bytes bytes, std::span<const int> descriptors)
 {
     iovec part{const_cast<std::byte *>(bytes.data()), bytes.size()};
     ControlBuffer control{};
@@ -103,12 +103,13 @@ int send_parcel(const Descriptor &socket, Bytes bytes, std::span<const int> desc
     return sendmsg(socket.get(), &message, MSG_NOSIGNAL) < 0 ? errno : 0;
 }
 
-Result<Parcel> peek_parcel(const Descriptor &socket)
+Result<SocketMessage> peek_message(const Descriptor &socket)
 {
-    Parcel parcel;
-    parcel.bytes.resize(max_parcel);
-    parcel.descriptors.reserve(max_descriptors); // Once they have come, they must not be dropped.
-    iovec part{parcel.bytes.data(), parcel.bytes.size()};
+    SocketMessage received_message;
+    received_message.bytes.resize(max_message);
+    received_message.descriptors.reserve(
+        max_descriptors); // Once they have come, they must not be dropped.
+    iovec part{received_message.bytes.data(), received_message.bytes.size()};
     ControlBuffer control{};
     msghdr message{};
     message.msg_iov = &part;
@@ -122,24 +123,24 @@ Result<Parcel> peek_parcel(const Descriptor &socket)
     ssize_t length = 0;
     while ((length = recvmsg(socket.get(), &message, MSG_PEEK | MSG_CMSG_CLOEXEC)) < 0)
         if (errno != ECONNRESET && errno != EINTR)
-            return Parcel{};
-    parcel.bytes.resize(static_cast<std::size_t>(length));
+            return SocketMessage{};
+    received_message.bytes.resize(static_cast<std::size_t>(length));
 
     if (message.msg_controllen != 0 && control.header.cmsg_type == SCM_RIGHTS) {
         for (std::size_t at = CMSG_LEN(0); at < control.header.cmsg_len; at += sizeof(int)) {
             int received = -1;
             std::memcpy(&received, control.bytes + at, sizeof received);
-            parcel.descriptors.emplace_back(received);
+            received_message.descriptors.emplace_back(received);
         }
     }
-    const bool is_cut =
-        (message.msg_flags & MSG_CTRUNC) != 0 && parcel.descriptors.size() < max_descriptors;
-    if (is_cut || !std::ranges::all_of(parcel.descriptors, &Descriptor::operator bool))
+    const bool is_cut = (message.msg_flags & MSG_CTRUNC) != 0 &&
+                        received_message.descriptors.size() < max_descriptors;
+    if (is_cut || !std::ranges::all_of(received_message.descriptors, &Descriptor::operator bool))
         return system_error("accept a local peer", EMFILE);
-    return parcel;
+    return received_message;
 }
 
-void drop_parcel(const Descriptor &socket)
+void drop_message(const Descriptor &socket)
 {
     std::byte ignored;
     while (recv(socket.get(), &ignored, 1, 0) < 0 && (errno == ECONNRESET || errno == EINTR)) {

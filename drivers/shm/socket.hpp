@@ -34,15 +34,15 @@ bool has_left(int socket, int process = -1);
 void send_nudge(const Descriptor &socket);
 
 /// Returns 0 or an errno value.
-int send_parcel(const Descriptor &socket, Bytes bytes, std::span<const int> descriptors);
+int send_message(const Descriptor &socket, Bytes bytes, std::span<const int> descriptors);
 
-struct Parcel {
+struct SocketMessage {
     std::vector<std::byte> bytes; ///< Empty if none has come.
     std::vector<Descriptor> descriptors;
 };
 
 /// Looks at the next message, and leaves it queued: if descriptors run out, nothing is lost.
-Result<Parcel> peek_parcel(const Descriptor &socket);
-void drop_parcel(const Descriptor &socket);
+Result<SocketMessage> peek_message(const Descriptor &socket);
+void drop_message(const Descriptor &socket);
 
 } // namespace weft::shm

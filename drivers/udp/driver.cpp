@@ -24,7 +24,10 @@ public:
         return std::unique_ptr<link::Link>(reliable::make_link(std::move(*port), setup));
     }
 
-    Sheet examine(std::string_view driver) const override { return examine_host(config_, driver); }
+    StatsTable examine(std::string_view driver) const override
+    {
+        return examine_host(config_, driver);
+    }
 
 private:
     Config config_;

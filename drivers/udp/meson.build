@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 weft_sources += files(
-    'bounces.cpp',
     'driver.cpp',
+    'icmp_errors.cpp',
     'port.cpp',
     'receiver.cpp',
     'routes.cpp',

@@ -50,7 +50,7 @@ public:
         return sender_.send(path, datagrams);
     }
 
-    void report(Readings &row) const override
+    void report(StatsRow &row) const override
     {
         row.count("dropped_by_kernel", socket_.drops())
             .level("socket_buffer", socket_.granted(SO_RCVBUF));
@@ -59,7 +59,7 @@ public:
 private:
     bool checksum_;
     Socket socket_;
-    Bounces bounces_;
+    IcmpErrors bounces_;
     Sender sender_;
     Receiver receiver_;
 };
@@ -81,7 +81,7 @@ Result<std::unique_ptr<reliable::Port>> open_port(const Config &config, const li
         std::make_unique<SocketPort>(config, std::move(*socket), std::move(*memory)));
 }
 
-Sheet examine_host(const Config &config, std::string_view driver)
+StatsTable examine_host(const Config &config, std::string_view driver)
 {
     const Result<Socket> socket = Socket::open({}, 0, config.buffer);
     if (!socket)

@@ -17,6 +17,6 @@ struct Config {
 Result<std::unique_ptr<reliable::Port>> open_port(const Config &config, const link::Setup &setup);
 
 /// As link::Device::examine.
-Sheet examine_host(const Config &config, std::string_view driver);
+StatsTable examine_host(const Config &config, std::string_view driver);
 
 } // namespace weft::udp

@@ -23,7 +23,7 @@ Ip destination_of(msghdr &message)
 
 } // namespace
 
-Receiver::Receiver(const Socket &socket, Bounces &bounces, Mapping memory, bool offload)
+Receiver::Receiver(const Socket &socket, IcmpErrors &bounces, Mapping memory, bool offload)
     : socket_(socket), bounces_(bounces), memory_(std::move(memory))
 {
     socket.set(SOL_UDP, UDP_GRO, offload);

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "runtime/mapping.hpp"
-#include "udp/bounces.hpp"
 #include "udp/control.hpp"
+#include "udp/icmp_errors.hpp"
 
 namespace weft::udp {
 
@@ -14,7 +14,7 @@ public:
     /// The longest datagram or train, and a little more to spread the slots over the cache.
     static constexpr std::size_t slot_size = (std::size_t{64} << 10) + 23 * cache_line;
 
-    Receiver(const Socket &socket, Bounces &bounces, Mapping memory, bool offload);
+    Receiver(const Socket &socket, IcmpErrors &bounces, Mapping memory, bool offload);
 
     /// As Port::receive.
     std::size_t receive(std::span<reliable::Arrival> burst);
@@ -29,7 +29,7 @@ private:
     void take_message();
 
     const Socket &socket_;
-    Bounces &bounces_;
+    IcmpErrors &bounces_;
     Mapping memory_;
 
     std::size_t filled_ = 0; ///< Messages from the last call of the kernel,

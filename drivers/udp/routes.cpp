@@ -110,7 +110,7 @@ Result<std::size_t> route(const Ip &local, const Ip &remote)
 
     // Connecting a UDP socket only looks the route up.
     const int family = family_of(remote);
-    const Descriptor scout(socket(family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    const Descriptor scout = Descriptor::open(socket, family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (!scout && errno == EAFNOSUPPORT)
         return no_route(remote, errno);
     if (!scout)

@@ -28,7 +28,7 @@ std::size_t train_length(std::span<const Bytes> datagrams)
 
 } // namespace
 
-Sender::Sender(const Socket &socket, Bounces &bounces, bool offload)
+Sender::Sender(const Socket &socket, IcmpErrors &bounces, bool offload)
     : socket_(socket), bounces_(bounces), segments_(offload && socket.set(SOL_UDP, UDP_SEGMENT, 0))
 {
 }

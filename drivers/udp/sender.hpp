@@ -3,14 +3,14 @@
 // cross its network stack as one, unless the path asks for single datagrams.
 #pragma once
 
-#include "udp/bounces.hpp"
 #include "udp/control.hpp"
+#include "udp/icmp_errors.hpp"
 
 namespace weft::udp {
 
 class Sender {
 public:
-    Sender(const Socket &socket, Bounces &bounces, bool offload);
+    Sender(const Socket &socket, IcmpErrors &bounces, bool offload);
 
     /// As Port::send.
     std::size_t send(const reliable::Path &path, std::span<const Bytes> datagrams);
@@ -24,7 +24,7 @@ private:
     bool give_up_segments(const msghdr &failed);
 
     const Socket &socket_;
-    Bounces &bounces_;
+    IcmpErrors &bounces_;
     bool segments_;
     bool omits_checksums_ = false;
 

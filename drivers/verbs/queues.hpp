@@ -2,7 +2,7 @@
 // The data path through libibverbs' own calls, for any card.
 #pragma once
 
-#include "rdma/rc_queues.hpp"
+#include "common/rdma/rc_queues.hpp"
 
 namespace weft::verbs {
 

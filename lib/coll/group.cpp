@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "coll/group.hpp"
 
-#include "endpoint/last_error.hpp"
+#include "core/last_error.hpp"
 #include "runtime/text.hpp"
 
 #include <algorithm>
@@ -53,7 +53,7 @@ Status Group::take_turn(const weft_collective_op &op)
     if (spare_.empty())
         spare_.push_back(std::make_unique<Run>(*this));
     Run &run = *spare_.back();
-    Status status = groups_.reserve(run.report, op.cq, core::Layer::Direction::send);
+    Status status = groups_.reserve(run.report, op.cq, core::InternalProtocol::Direction::send);
     if (status == WEFT_AGAIN)
         return status;
     const Result<> prepared =
@@ -75,7 +75,7 @@ Status Group::take_turn(const weft_collective_op &op)
 void Group::retire(Run &run)
 {
     if (check_ && check_->owns(run)) [[unlikely]]
-        return stir();
+        return schedule();
     running_.remove(run);
     std::unique_ptr<Run> owned(&run);
     std::size_t memory = run.memory();
@@ -84,7 +84,7 @@ void Group::retire(Run &run)
     if (spare_.size() < most_spare_runs && memory <= most_spare_memory)
         spare_.push_back(std::move(owned));
     if (!is_open_)
-        groups_.stir();
+        groups_.schedule();
 }
 
 void Group::close()
@@ -140,7 +140,7 @@ Status Group::judge(Status posted, Rank other, Turn turn)
     if (posted == WEFT_ERR_RESOURCE && !ending_)
         shortage_ = make_error(posted, core::last_error.c_str()).message;
     if (posted == WEFT_AGAIN)
-        groups_.stir();
+        groups_.schedule();
     else if (posted < 0)
         lose(members_[posted == WEFT_ERR_RESOURCE ? place.rank : other], turn, posted);
     return posted;

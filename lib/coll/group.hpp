@@ -50,7 +50,7 @@ public:
     void note_mismatch(PeerId source);
     bool has_mismatch() const { return ending_ && ending_->cause.status == WEFT_ERR_MISMATCH; }
     Status judge(Status posted, Rank other, Turn turn);
-    void stir() { groups_.stir(); }
+    void schedule() { groups_.schedule(); }
 
     const Place place;
     core::Endpoint &endpoint;

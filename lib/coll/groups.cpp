@@ -11,7 +11,7 @@
 
 namespace weft::coll {
 
-Groups::Groups(core::Endpoint &owner) : Layer(owner) {}
+Groups::Groups(core::Endpoint &owner) : InternalProtocol(owner) {}
 Groups::~Groups() = default;
 
 Result<Group *> Groups::open(GroupId id, std::span<const weft_peer> members)
@@ -57,7 +57,7 @@ Result<Group *> Groups::open(GroupId id, std::span<const weft_peer> members)
     return opened;
 }
 
-void Groups::describe(const Label &label, Readings &row) const
+void Groups::describe(const Label &label, StatsRow &row) const
 {
     const Tag tag = Tag::decode(label.tag);
     row.level("group", static_cast<std::uint64_t>(tag.group)).level("turn", tag.turn.number());
@@ -77,20 +77,20 @@ const Ending &Groups::end(GroupId id, const Ending &ending) noexcept
         known = ending;
         owes_sweep_ = true;
     }
-    stir();
+    schedule();
     return *known;
 }
 
 bool Groups::owe_notice(PeerId peer, GroupId id)
 {
-    stir();
+    schedule();
     return if_memory_allows([&] { owed_.emplace(peer, id); });
 }
 
 bool Groups::drop_if_answered(bool answered)
 {
     owes_sweep_ |= !answered;
-    stir();
+    schedule();
     return answered;
 }
 
@@ -120,7 +120,7 @@ bool Groups::absorb(const Label &label)
 void Groups::peer_connected(PeerId /*peer*/)
 {
     if (!owed_.empty())
-        stir();
+        schedule();
 }
 
 void Groups::peer_failed(PeerId peer, const Error &error)
@@ -143,7 +143,7 @@ void Groups::run() noexcept
         const bool can_go = is_connected(peer);
         const bool sent = can_go && send(notice, {}, nullptr) >= 0;
         if (can_go && !sent)
-            stir();
+            schedule();
         owed = sent ? owed_.erase(owed) : std::next(owed);
     }
 }

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "coll/tags.hpp"
-#include "endpoint/layer.hpp"
+#include "core/internal_protocol.hpp"
 
 #include <memory>
 #include <optional>
@@ -23,7 +23,7 @@ struct Ending {
 
 inline constexpr Ending lists_differ = {first_turn, {0, WEFT_ERR_MISMATCH, 0}};
 
-class Groups final : public core::Layer {
+class Groups final : public core::InternalProtocol {
 public:
     explicit Groups(core::Endpoint &owner);
     ~Groups() override;
@@ -51,7 +51,7 @@ private:
     void peer_connected(PeerId peer) override;
     void peer_failed(PeerId peer, const Error &error) override;
     void run() noexcept override;
-    void describe(const Label &label, Readings &row) const override;
+    void describe(const Label &label, StatsRow &row) const override;
     const char *objection_to_closing() const override;
 
     std::unordered_map<GroupId, std::unique_ptr<Group>> groups_; ///< Open, or still winding up.

@@ -2,7 +2,7 @@
 #include "coll/membership.hpp"
 
 #include "coll/group.hpp"
-#include "endpoint/last_error.hpp"
+#include "core/last_error.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -55,7 +55,7 @@ void MembershipCheck::advance() noexcept
 
 bool MembershipCheck::take_stage()
 {
-    if (run_.is_disputed()) { // A partner has sent an operation's message in place of a sum.
+    if (run_.is_mismatched()) { // A partner has sent an operation's message in place of a sum.
         group_.note_mismatch(PeerId::any);
         return false;
     }
@@ -166,7 +166,7 @@ void MembershipCheck::finished(const weft_completion &result) noexcept
     --pending_probes_;
     if (result.status != WEFT_OK)
         group_.lose(PeerId{result.peer}, first_turn, result.status);
-    group_.stir();
+    group_.schedule();
 }
 
 void MembershipCheck::sum(std::span<std::uint64_t> words, Stage stage)

@@ -1,6 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
 weft_sources += files(
-    'abi.cpp',
     'call.cpp',
     'group.cpp',
     'groups.cpp',

@@ -10,7 +10,7 @@
 
 namespace weft::coll {
 
-static_assert(sizeof(Dispute) <= least_inbox);
+static_assert(sizeof(Mismatch) <= least_inbox);
 
 Result<> Run::prepare(const weft_collective_op &op)
 {
@@ -61,7 +61,7 @@ void Run::start(Turn given)
     next_step_ = 0;
     is_running_ = true;
     given_up_ = false;
-    dispute_.reset();
+    mismatch_.reset();
 }
 
 void Run::advance()
@@ -71,7 +71,7 @@ void Run::advance()
         const Step &step = plan_.steps[next_step_];
         if (!take(step) && !group_.has_ended_by(turn))
             return;
-        next_step_ = step.kind == Step::Kind::verdict && dispute_ ? end : next_step_ + 1;
+        next_step_ = step.kind == Step::Kind::verdict && mismatch_ ? end : next_step_ + 1;
     }
     if (group_.has_ended_by(turn) && (!std::exchange(given_up_, true) || owes_notices_))
         owes_notices_ = !give_up();
@@ -85,7 +85,7 @@ bool Run::take(const Step &step)
         return post(step);
     if (step.kind == Step::Kind::wait)
         return pending_ == 0;
-    if (!dispute_)
+    if (!mismatch_)
         plan_.work(step);
     return true;
 }
@@ -95,9 +95,9 @@ bool Run::post(const Step &step)
     Status status = WEFT_OK;
     if (step.kind == Step::Kind::receive)
         status = group_.receive(step.rank, turn, {step.to, step.room()}, *this);
-    else if (dispute_)
-        status =
-            group_.send(step.rank, turn, disputed, std::as_bytes(std::span(&*dispute_, 1)), *this);
+    else if (mismatch_)
+        status = group_.send(step.rank, turn, mismatched, std::as_bytes(std::span(&*mismatch_, 1)),
+                             *this);
     else
         status = group_.send(step.rank, turn, static_cast<std::uint64_t>(call_.signature),
                              {step.from, step.length}, *this);
@@ -111,7 +111,7 @@ void Run::finished(const weft_completion &result) noexcept
     const bool heard = (result.flags & WEFT_RECV) != 0 &&
                        (result.status == WEFT_OK || result.status == WEFT_ERR_TRUNCATED);
     if (heard && Signature{result.data} != call_.signature)
-        note_dispute(result);
+        note_mismatch(result);
     else if (heard && !has_planned_length(result))
         group_.lose(PeerId{result.peer}, turn, WEFT_ERR_PROTOCOL);
     else if (result.status != WEFT_OK && !given_up_)
@@ -130,14 +130,14 @@ bool Run::has_planned_length(const weft_completion &heard) const
     return false;
 }
 
-void Run::note_dispute(const weft_completion &heard)
+void Run::note_mismatch(const weft_completion &heard)
 {
-    if (dispute_)
+    if (mismatch_)
         return;
-    dispute_ = {{group_.place.rank, group_.rank_of(PeerId{heard.peer})},
-                {call_.signature, Signature{heard.data}}};
-    if (heard.data == disputed && heard.length == sizeof(Dispute))
-        std::memcpy(&*dispute_, heard.buffer, sizeof(Dispute));
+    mismatch_ = {{group_.place.rank, group_.rank_of(PeerId{heard.peer})},
+                 {call_.signature, Signature{heard.data}}};
+    if (heard.data == mismatched && heard.length == sizeof(Mismatch))
+        std::memcpy(&*mismatch_, heard.buffer, sizeof(Mismatch));
 }
 
 bool Run::give_up()
@@ -165,7 +165,7 @@ void Run::finish()
                                   .peer = WEFT_ANY_PEER,
                                   .flags = WEFT_COLLECTIVE,
                                   .status = WEFT_OK};
-        if (given_up_ || dispute_) [[unlikely]]
+        if (given_up_ || mismatch_) [[unlikely]]
             describe_failure(result);
         if (!op.cq)
             group_.count(result.status);
@@ -182,10 +182,10 @@ try {
     result.length = 0;
     result.status = WEFT_ERR_MISMATCH;
     std::string words;
-    if (dispute_) {
+    if (mismatch_) {
         const auto side = [&](std::size_t at) {
-            return concat("rank ", dispute_->ranks[at], " posted ",
-                          describe(dispute_->signatures[at], group_.place.size));
+            return concat("rank ", mismatch_->ranks[at], " posted ",
+                          describe(mismatch_->signatures[at], group_.place.size));
         };
         words = concat(side(0), ", but ", side(1),
                        "; all members must post the same operations in the same order");

@@ -4,7 +4,7 @@
 
 #include "coll/plan.hpp"
 #include "coll/tags.hpp"
-#include "endpoint/layer.hpp"
+#include "core/internal_protocol.hpp"
 
 #include <optional>
 
@@ -28,7 +28,7 @@ public:
     void advance();
 
     bool is_running() const { return is_running_; }
-    bool is_disputed() const { return dispute_.has_value(); }
+    bool is_mismatched() const { return mismatch_.has_value(); }
     std::size_t memory() const
     {
         return plan_.scratch_size + plan_.steps.capacity() * sizeof(Step);
@@ -43,7 +43,7 @@ private:
     bool post(const Step &step);
     void finished(const weft_completion &result) noexcept override;
     bool has_planned_length(const weft_completion &heard) const;
-    void note_dispute(const weft_completion &heard);
+    void note_mismatch(const weft_completion &heard);
     /// False if memory is short for the notices.
     bool give_up();
     void finish();
@@ -58,7 +58,7 @@ private:
     bool is_running_ = false;
     bool given_up_ = false;
     bool owes_notices_ = false;
-    std::optional<Dispute> dispute_;
+    std::optional<Mismatch> mismatch_;
 };
 
 } // namespace weft::coll

@@ -86,10 +86,10 @@ struct Cause {
     std::uint16_t closed; ///< Not 0: it has closed the group.
 };
 
-/// In place of a Signature: the message is a Dispute.
-inline constexpr std::uint64_t disputed = std::uint64_t{1} << 63;
+/// In place of a Signature: the message is a Mismatch.
+inline constexpr std::uint64_t mismatched = std::uint64_t{1} << 63;
 
-struct Dispute {
+struct Mismatch {
     std::uint64_t ranks[2];
     Signature signatures[2];
 };

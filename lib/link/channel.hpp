@@ -2,10 +2,10 @@
 // One connection as a driver presents it: a reliable, ordered stream of packets each way.
 #pragma once
 
-#include "link/directory.hpp"
+#include "link/region_table.hpp"
 #include "runtime/clock.hpp"
-#include "runtime/readings.hpp"
 #include "runtime/segments.hpp"
+#include "runtime/stats.hpp"
 
 #include <cstddef>
 #include <memory>
@@ -53,7 +53,7 @@ enum class Ticket : std::uint64_t {};
 enum class Direction : std::uint8_t { read, write };
 
 /// A region as the peers' network cards can reach it.
-class Exposure {
+class MemoryRegistration {
 public:
     /// What a peer passes to Channel::access(). It holds on every channel of the link.
     virtual Bytes description() const = 0;
@@ -61,11 +61,11 @@ public:
     virtual void release() = 0;
 
 protected:
-    ~Exposure() = default;
+    ~MemoryRegistration() = default;
 };
 
 /// What a channel would be waiting for if it had no room now.
-struct Obstacle {
+struct BlockReason {
     bool is_connecting = false;
     std::string waits_for = "this side's next poll";
     std::string limit = {};
@@ -114,8 +114,8 @@ public:
 
     // For reports. None of these changes anything.
 
-    virtual void report(Readings & /*row*/) const {}
-    virtual Obstacle obstacle() const { return {}; }
+    virtual void report(StatsRow & /*row*/) const {}
+    virtual BlockReason obstacle() const { return {}; }
     /// How long the peer has been silent while something was expected of it.
     virtual Duration silent_for() const { return {}; }
 
@@ -137,7 +137,10 @@ public:
     virtual Transfer *assist(Bytes /*invitation*/, Segments /*source*/) { return nullptr; }
 
     /// Null if the card cannot have the memory. `rights` are WEFT_READ and WEFT_WRITE.
-    virtual Exposure *expose(Room /*memory*/, std::uint32_t /*rights*/) { return nullptr; }
+    virtual MemoryRegistration *expose(Room /*memory*/, std::uint32_t /*rights*/)
+    {
+        return nullptr;
+    }
 
     /// Starts a copy at `offset` in a region that the peer exposed; flush() puts it on its way. If
     /// it fails and the channel does not, the region had been closed, or the fabric was cut.
@@ -166,7 +169,7 @@ protected:
 
 public:
     /// Left empty unless the peer's pool is mapped here. shut_down() stops admitting the peer.
-    Window window;
+    PeerRegions window;
 };
 
 using ChannelPtr = std::unique_ptr<Channel, Release>;

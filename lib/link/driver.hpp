@@ -37,7 +37,7 @@ struct Setup {
     const Clock &clock;
     Placement placement;
     const SharedPool &shared_pool;
-    Directory *directory = nullptr;
+    SharedRegionTable *directory = nullptr;
     /// If the worker is one of a launch: the NUMA node of each, in the order in which they open.
     std::span<const int> launch_nodes = {};
 
@@ -57,9 +57,9 @@ public:
     virtual Result<std::unique_ptr<Link>> open(const Setup &setup) = 0;
     /// Whether a link would open on this host, in a row named `driver`; and a row for each thing
     /// that only this driver needs. It disturbs no link that is open.
-    virtual Sheet examine(std::string_view /*driver*/) const { return {}; }
+    virtual StatsTable examine(std::string_view /*driver*/) const { return {}; }
     /// Further rows, from trials that could harm a process which does not use this driver.
-    virtual Sheet examine_in_use() const { return {}; }
+    virtual StatsTable examine_in_use() const { return {}; }
 };
 
 struct Driver {

@@ -20,7 +20,7 @@ struct Packet {
 };
 
 /// How long a worker may sleep if the link's descriptor shows nothing. A past time forbids it.
-struct Rest {
+struct SleepLimit {
     Instant poll_by = Instant::max();
     Instant tick_by = Instant::max(); ///< Or at the first tick after that.
 };
@@ -89,7 +89,7 @@ public:
     /// The worker is about to sleep. Until its next poll, the descriptor must become readable when
     /// something arrives, or when a channel that had no room has some. A link that cannot do that
     /// asks to be polled soon.
-    virtual Rest arm(Instant now) = 0;
+    virtual SleepLimit arm(Instant now) = 0;
 
     /// False while released channels still owe their peers something. Closing polls until then.
     virtual bool settled() const { return true; }
@@ -99,7 +99,7 @@ public:
 
     // For reports.
 
-    virtual void report(Readings & /*row*/) const {}
+    virtual void report(StatsRow & /*row*/) const {}
     /// The link that it has opened on Setup::carrier.
     virtual const Link *carrier() const { return nullptr; }
 };

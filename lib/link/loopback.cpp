@@ -54,7 +54,7 @@ public:
     void stop_listening(ContextId) override {}
     void tick(Instant) override {}
 
-    Rest arm(Instant now) override
+    SleepLimit arm(Instant now) override
     {
         for (const LoopChannel &channel : channels_)
             if (channel.has_packet())

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 weft_sources += files(
-    'directory.cpp',
     'driver.cpp',
     'loopback.cpp',
+    'region_table.cpp',
 )

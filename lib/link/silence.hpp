@@ -40,12 +40,12 @@ inline constexpr Duration notable_silence = std::chrono::seconds(5);
 /// One peer's.
 class Silence {
 public:
-    enum class Verdict { patience, probe, death };
+    enum class Verdict { wait, probe, death };
 
     /// It was heard from, or nothing is expected of it.
     void reset() { lasted_.reset(); }
     Duration lasted() const { return lasted_.value_or(Duration{}); }
-    void report(Readings &row) const { row.milliseconds("silent_ms", lasted()); }
+    void report(StatsRow &row) const { row.milliseconds("silent_ms", lasted()); }
 
     Verdict extend(Duration polled, Duration timeout)
     {
@@ -55,7 +55,7 @@ public:
         if (*lasted_ >= timeout)
             return Verdict::death;
         return *lasted_ >= std::min(timeout / 10, latest_first_probe) ? Verdict::probe
-                                                                      : Verdict::patience;
+                                                                      : Verdict::wait;
     }
 
 private:

@@ -67,8 +67,8 @@ void PostedQueue::unindex(Posted &receive)
 {
     const std::size_t table = std::exchange(receive.table_, Posted::not_indexed);
     --passed_count_;
-    if (has_catalog_) [[unlikely]]
-        strike_from_catalogs(receive);
+    if (has_context_index_) [[unlikely]]
+        remove_from_indexes(receive);
     if (table == max_shapes)
         return;
     tables_[table].remove(receive);
@@ -78,8 +78,8 @@ void PostedQueue::unindex(Posted &receive)
 
 Posted *PostedQueue::find_context(std::uint64_t context, NumberOf context_of)
 {
-    if (Catalog<Posted> *catalog = complete(by_context_, context_of))
-        return catalog->find(context);
+    if (ContextIndex<Posted> *context_index = complete(by_context_, context_of))
+        return context_index->find(context);
     // From both ends at once, since receives tend to be canceled in order or in reverse.
     std::size_t steps = 0;
     Posted *found = nullptr;
@@ -99,13 +99,13 @@ Posted *PostedQueue::find_context(std::uint64_t context, NumberOf context_of)
     return found;
 }
 
-Catalog<Posted> *PostedQueue::complete(Finder &finder, NumberOf number_of) noexcept
+ContextIndex<Posted> *PostedQueue::complete(Finder &finder, NumberOf number_of) noexcept
 try {
     if (finder.long_walks < Finder::long_walks_borne)
         return nullptr;
-    if (!finder.catalog)
-        finder.catalog = std::make_unique<Catalog<Posted>>();
-    has_catalog_ = true;
+    if (!finder.context_index)
+        finder.context_index = std::make_unique<ContextIndex<Posted>>();
+    has_context_index_ = true;
     // Only one that has been passed tells when it leaves.
     for (Posted &receive : fresh_)
         index(receive);
@@ -115,23 +115,23 @@ try {
              at = list->before(*at))
             first = at;
         for (Posted *at = first; at; at = list->after(*at))
-            finder.catalog->add(*at, number_of(*at));
+            finder.context_index->add(*at, number_of(*at));
     }
     finder.order_end = next_order_;
-    return finder.catalog.get();
+    return finder.context_index.get();
 } catch (const std::bad_alloc &) {
     finder = {};
     return nullptr;
 }
 
-void PostedQueue::strike_from_catalogs(const Posted &receive)
+void PostedQueue::remove_from_indexes(const Posted &receive)
 {
-    has_catalog_ = passed_count_ >= Finder::few;
+    has_context_index_ = passed_count_ >= Finder::few;
     for (Finder *finder : {&by_context_, &by_source_}) {
-        if (!has_catalog_)
+        if (!has_context_index_)
             *finder = {};
-        else if (finder->catalog && receive.order_ < finder->order_end)
-            finder->catalog->remove(receive);
+        else if (finder->context_index && receive.order_ < finder->order_end)
+            finder->context_index->remove(receive);
     }
 }
 

@@ -2,7 +2,7 @@
 // Receives that wait for a message.
 #pragma once
 
-#include "match/catalog.hpp"
+#include "match/context_index.hpp"
 #include "match/pattern.hpp"
 #include "runtime/list.hpp"
 
@@ -67,7 +67,7 @@ public:
                     return;
     }
 
-    // These two walk the queue, until that has been long so often that a catalog pays.
+    // These two walk the queue, until that has been long so often that an index by context pays.
 
     using NumberOf = std::uint64_t (*)(const Posted &);
     /// One with that context, or null. `context_of` is the same in every call.
@@ -76,11 +76,12 @@ public:
     /// Those that name the source. `end` must remove the receive that it is given.
     void end_all_from(PeerId source, auto &&end)
     {
-        if (Catalog<Posted> *catalog = complete(by_source_, source_of)) {
-            // The last to go may take the catalog with it, and the walk then finds the rest.
-            while (Posted *receive = by_source_.catalog ? catalog->find(number(source)) : nullptr)
+        if (ContextIndex<Posted> *context_index = complete(by_source_, source_of)) {
+            // The last to go may take the context index with it, and the walk then finds the rest.
+            while (Posted *receive =
+                       by_source_.context_index ? context_index->find(number(source)) : nullptr)
                 end(*receive);
-            if (by_source_.catalog)
+            if (by_source_.context_index)
                 return;
         }
         std::size_t steps = 0;
@@ -101,23 +102,25 @@ private:
     using Receives = List<Posted, Posted>;
 
     struct Finder {
-        /// A walk of up to this many is short, and fewer receives need no catalog.
+        /// A walk of up to this many is short, and fewer receives need no context index.
         static constexpr std::size_t few = 256;
         /// About what it costs to make one.
         static constexpr unsigned long_walks_borne = 16;
 
         void note_walk(std::size_t steps) { long_walks += steps > few ? 1 : 0; }
 
-        std::unique_ptr<Catalog<Posted>> catalog; ///< Of the passed ones before `order_end`.
+        std::unique_ptr<ContextIndex<Posted>>
+            context_index; ///< Of the passed ones before `order_end`.
         std::uint64_t order_end = 0;
         unsigned long_walks = 0;
     };
 
     static std::uint64_t number(PeerId source) { return static_cast<weft_peer>(source); }
     static std::uint64_t source_of(const Posted &at) { return number(at.pattern.wanted.source); }
-    /// Its catalog, with every receive in it. Null if it is better to walk, or memory is short.
-    Catalog<Posted> *complete(Finder &finder, NumberOf number_of) noexcept;
-    void strike_from_catalogs(const Posted &receive);
+    /// Its context index, with every receive in it. Null if it is better to walk, or memory is
+    /// short.
+    ContextIndex<Posted> *complete(Finder &finder, NumberOf number_of) noexcept;
+    void remove_from_indexes(const Posted &receive);
 
     Posted *search(Envelope envelope);
     Posted *oldest_passed(const Envelope &envelope);
@@ -126,7 +129,7 @@ private:
 
     Receives fresh_; ///< Newer than all that were passed.
     std::size_t passed_count_ = 0;
-    bool has_catalog_ = false;
+    bool has_context_index_ = false;
     Receives hashed_;
     Receives odd_; ///< Passed when no table was free for their shape.
     std::uint64_t next_order_ = 0;

@@ -3,57 +3,10 @@
 #pragma once
 
 #include "link/driver.hpp"
-#include "proto/scope.hpp"
-
-#include <unordered_map>
+#include "proto/connection_state.hpp"
+#include "proto/match_scope.hpp"
 
 namespace weft::proto {
-
-struct SentCounts {
-    std::uint64_t eager = 0;
-    std::uint64_t segmented = 0;
-    std::uint64_t read = 0;
-    std::uint64_t granted = 0;
-    std::uint64_t rma = 0;
-    std::uint64_t atomics = 0;
-
-    /// Those that were reported complete without word from the receiver.
-    std::uint64_t unanswered() const { return eager + segmented + granted; }
-};
-
-/// For reports. An eager message that finds credit, room and its receive touches none of them.
-struct Incidents {
-    std::uint64_t received_segmented = 0;
-    std::uint64_t received_announced = 0;
-    std::uint64_t unexpected = 0;
-    std::uint64_t unexpected_bytes = 0;
-    std::uint64_t credit_stalls = 0;
-    std::uint64_t credit_refusals = 0;
-    std::uint64_t announced_for_credit = 0;
-    std::uint64_t link_stalls = 0;
-    std::uint64_t tries_again = 0;
-    std::int64_t held = 0; ///< Messages that wait for a receive now.
-};
-
-/// Each number is a SentCounts::unanswered().
-struct Confirmations {
-    std::uint64_t wanted = 0;
-    std::uint64_t asked = 0;
-    std::uint64_t answered = 0;
-    std::optional<std::uint64_t> owed; ///< To the peer.
-};
-
-/// What a peer has said of one of its regions.
-struct Location {
-    link::Bounds bounds;
-    std::vector<std::byte> description; ///< Empty if only messages reach it.
-};
-
-struct Locations {
-    std::unordered_map<std::uint64_t, Location> known; ///< By key.
-    std::optional<std::uint64_t> asked;
-    std::optional<std::uint64_t> owed; ///< To the peer.
-};
 
 /// A receiver that keeps up would otherwise hold the sender in one poll for a whole transfer.
 inline constexpr std::size_t max_bytes_per_poll = std::size_t{256} << 10;
@@ -62,12 +15,12 @@ struct Connection : ListNode<Engine::TransmittingTag>,
                     ListNode<Engine::RefusedTag>,
                     ListNode<Engine::EndingTag>,
                     ListNode<Engine::LendingTag>,
-                    ListNode<Scope> {
+                    ListNode<MatchScope> {
     /// It is of no use before use().
-    Connection(Scope &owner, PeerId remote) : scope(owner), engine(owner.engine), peer(remote)
+    Connection(MatchScope &owner, PeerId remote) : scope(owner), engine(owner.engine), peer(remote)
     {
         for (std::size_t at = 0; at < wire::currencies; ++at)
-            balances[at].available = loans[at].window = loans[at].outstanding =
+            balances[at].available = issued_credit[at].window = issued_credit[at].outstanding =
                 wire::opening_credit[at];
     }
 
@@ -92,12 +45,12 @@ struct Connection : ListNode<Engine::TransmittingTag>,
     /// Whether an operation that has left the backlog is yet to complete.
     bool has_outstanding() const
     {
-        return !awaiting.empty() || !streaming.empty() || !confirming.empty() ||
-               !accessing.empty() || !offloaded.empty();
+        return !tx.awaiting.empty() || !tx.streaming.empty() || !tx.confirming.empty() ||
+               !rma.requests.empty() || !rma.offloaded.empty();
     }
 
-    Balance &balance(wire::Currency currency) { return balances[std::size_t(currency)]; }
-    Loan &loan(wire::Currency currency) { return loans[std::size_t(currency)]; }
+    CreditBalance &balance(wire::Currency currency) { return balances[std::size_t(currency)]; }
+    IssuedCredit &issued(wire::Currency currency) { return issued_credit[std::size_t(currency)]; }
 
     /// Has the transmit stage visit it until all is written and flushed.
     void wake()
@@ -110,7 +63,7 @@ struct Connection : ListNode<Engine::TransmittingTag>,
     bool charge(wire::Currency currency, std::int64_t cost)
     {
         ++received;
-        Loan &lent = loan(currency);
+        IssuedCredit &lent = issued(currency);
         lent.outstanding -= cost;
         return lent.outstanding * 2 >= lent.window || replenish(*this, currency);
     }
@@ -124,6 +77,7 @@ struct Connection : ListNode<Engine::TransmittingTag>,
     template <typename Frame>
     Room append(const wire::Label *label, const Frame &frame, std::size_t tail) const
     {
+        WEFT_ASSERT(channel->room().size() >= wire::head_size<Frame>(label) + tail);
         std::byte *at = channel->room().data();
         channel->commit(wire::head_size<Frame>(label) + tail);
         return wire::write_head(at, label, frame, tail);
@@ -157,63 +111,29 @@ struct Connection : ListNode<Engine::TransmittingTag>,
     }
 
     link::ChannelPtr channel; ///< Null once a failed connection has been wound up.
-    Scope &scope;
+    MatchScope &scope;
     Engine &engine;
     PeerId peer;
     std::size_t eager_below = 0;
     std::size_t short_below = 0;
     Status status = WEFT_OK;
-    std::array<Balance, wire::currencies> balances{};
-    std::array<Loan, wire::currencies> loans{};
+    std::array<CreditBalance, wire::currencies> balances{};
+    std::array<IssuedCredit, wire::currencies> issued_credit{};
     SentCounts sent;
     std::uint64_t received = 0;
 
-    List<Outgoing, Operation> backlog; ///< Not yet begun, in order; the first may be in segments.
-    std::size_t backlog_length = 0;
-    List<Send, Operation> awaiting;   ///< Announced; the receiver moves next.
-    List<Send, Operation> streaming;  ///< With granted bytes to write.
-    List<Send, Operation> confirming; ///< All sent, and waiting for word of that.
-    Confirmations confirmations;
-    std::uint64_t failures = 0; ///< Of operations that every fence in the backlog follows.
-    bool is_unread = false;     ///< The peer reads no more messages, so none is written.
-    bool held_back = false;     ///< An inject found the link full since the last review.
-    bool peeked = false;        ///< A peek has missed the peer's message since then.
-    std::size_t turn = 0;       ///< Of the transmit stage's writers.
-    std::uint64_t next_transfer = 0;
-    std::uint64_t marked = 0; ///< sent.unanswered() when the channel was last marked.
+    TxState tx;
+    RxState rx;
+    RmaState rma;
 
-    std::size_t segments_due = 0;             ///< Bytes still to come of a segmented message.
-    Message *assembling = nullptr;            ///< That message, unless it was discarded.
-    List<Receive, Operation> receiving;       ///< Matched, with bytes on their way.
-    List<Message, match::Unexpected> unread;  ///< Matched, and waiting for the driver to read them.
-    List<Message, match::Unexpected> replies; ///< With a Grant or Finish to write.
-
-    List<Message, match::Unexpected> unlent; ///< For a buffered receive, in order.
-    bool sampling = false;                   ///< The one before those is being fetched.
-
-    List<Access, Operation> accessing; ///< Ours, until they are answered, in order.
-    std::int64_t accessing_cost = 0;
-    std::size_t atomics_out = 0;   ///< Those of them that the peer is to apply.
-    Service *serving = nullptr;    ///< The peer's access whose bytes are coming.
-    List<Service, Service> served; ///< Those before it, until they are answered.
-    std::int64_t served_cost = 0;
-
-    List<Access, Operation> offloaded; ///< Ours, while the card does them.
-    Locations locations;
-
-    bool owes_event = false;
-    bool is_silent = false;       ///< A warning has said so.
-    std::size_t jobs = 0;         ///< In the rendezvous stage.
-    std::size_t reassembling = 0; ///< Jobs in that stage.
-    std::size_t messages = 0;     ///< Records that point here. Unexpected ones outlive the channel.
+    bool owes_event = false; ///< Its failure is yet to be reported as a peer event.
+    std::size_t jobs = 0;    ///< In the rendezvous stage.
     link::Thresholds thresholds{};
     const char *driver = "";
-    const char *why = ""; ///< As in weft_path.
-
-    Incidents incidents;
+    const char *why = "";     ///< As in weft_path.
     std::uint64_t serial = 0; ///< Among its worker's.
-    std::uint64_t traffic_at_review = 0;
-    Instant active_at; ///< The last review at which that had changed.
+    LivenessState liveness;
+    ConnectionStats stats;
 };
 
 } // namespace weft::proto

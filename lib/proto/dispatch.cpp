@@ -1,16 +1,16 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "proto/dispatch.hpp"
 
-#include "proto/access.hpp"
-#include "proto/confirm.hpp"
-#include "proto/eager.hpp"
+#include "proto/credit/pushback.hpp"
 #include "proto/failure.hpp"
-#include "proto/grant.hpp"
-#include "proto/offload.hpp"
-#include "proto/pushback.hpp"
-#include "proto/rendezvous.hpp"
-#include "proto/segment.hpp"
-#include "proto/service.hpp"
+#include "proto/msg/confirm.hpp"
+#include "proto/msg/cts.hpp"
+#include "proto/msg/eager.hpp"
+#include "proto/msg/rendezvous.hpp"
+#include "proto/msg/segment.hpp"
+#include "proto/rma/initiator.hpp"
+#include "proto/rma/offload.hpp"
+#include "proto/rma/responder.hpp"
 
 namespace weft::proto {
 namespace {
@@ -37,15 +37,15 @@ Handling dispatch_other(Connection &to, wire::FrameHeader header, Bytes body)
 {
     wire::Reader in(body);
     bool needs_memory = false;
-    const auto has_memory = [&](std::size_t stashed) {
-        needs_memory = !reserve_for_arrival(to.engine, stashed);
+    const auto has_memory = [&](std::size_t buffered) {
+        needs_memory = !reserve_for_arrival(to.engine, buffered);
         return !needs_memory;
     };
     switch (header.type) {
     case FrameType::first_segment: {
         const auto label = wire::Label::read(in, header);
         with<wire::FirstSegment>(in, [&](auto first) {
-            if (has_memory(bytes_to_stash(to, label, first)))
+            if (has_memory(bytes_to_buffer(to, label, first)))
                 on_first_segment(to, label, first, in.rest());
         });
         break;
@@ -55,23 +55,24 @@ Handling dispatch_other(Connection &to, wire::FrameHeader header, Bytes body)
         break;
     case FrameType::announce: {
         const auto label = wire::Label::read(in, header);
-        with<wire::Announce>(in, [&](auto announce) {
+        with<wire::Rts>(in, [&](auto announce) {
             if (has_memory(std::min(in.rest().size(), link::max_description)))
-                on_announce(to, label, announce, in.rest());
+                on_rts(to, label, announce, in.rest());
         });
         break;
     }
     case FrameType::invite:
-        with<wire::Invite>(in, [&](auto invite) { on_invite(to, invite, in.rest()); });
+        with<wire::CopyInvitation>(in,
+                                   [&](auto invite) { on_copy_invitation(to, invite, in.rest()); });
         break;
     case FrameType::grant:
-        with<wire::Grant>(in, [&](auto grant) { on_grant(to, grant); });
+        with<wire::Cts>(in, [&](auto grant) { on_cts(to, grant); });
         break;
     case FrameType::data:
         with<wire::Data>(in, [&](auto data) { on_data(to, data, in.rest()); });
         break;
     case FrameType::finish:
-        with<wire::Finish>(in, [&](auto finish) { on_finish(to, finish); });
+        with<wire::Fin>(in, [&](auto finish) { on_fin(to, finish); });
         break;
     case FrameType::credit:
         with<wire::Credit>(in, [&](auto credit) { on_credit(to, credit); });
@@ -86,20 +87,20 @@ Handling dispatch_other(Connection &to, wire::FrameHeader header, Bytes body)
         with<wire::Confirmed>(in, [&](auto confirmed) { on_confirmed(to, confirmed); });
         break;
     case FrameType::access:
-        with<wire::Access>(in, [&](auto request) {
-            if (has_memory(bytes_to_stash(request)))
-                on_access(to, request, in.rest());
+        with<wire::RmaHeader>(in, [&](auto request) {
+            if (has_memory(bytes_to_buffer(request)))
+                on_rma_request(to, request, in.rest());
         });
         break;
     case FrameType::access_data:
-        if (!to.serving || has_memory(bytes_to_stash(to.serving->request)))
-            on_access_data(to, body);
+        if (!to.rma.incoming || has_memory(bytes_to_buffer(to.rma.incoming->request)))
+            on_rma_data(to, body);
         break;
     case FrameType::fetched:
-        on_fetched(to, body);
+        on_rma_read_data(to, body);
         break;
     case FrameType::answer:
-        with<wire::Answer>(in, [&](auto answer) { on_answer(to, answer); });
+        with<wire::RmaAck>(in, [&](auto answer) { on_rma_ack(to, answer); });
         break;
     case FrameType::locate:
         with<wire::Locate>(in, [&](auto locate) { on_locate(to, locate); });
@@ -152,7 +153,7 @@ try {
     if (!frame) [[unlikely]]
         return 0;
     const wire::Label &label = frame->label;
-    Scope &scope = to.scope;
+    MatchScope &scope = to.scope;
     Matcher &queues = scope.matcher(label.flags);
     auto *receive = static_cast<Receive *>(queues.posted.find({label.tag, to.peer}));
     if (!receive) [[unlikely]] {

@@ -2,10 +2,10 @@
 // What the protocols of one worker share.
 #pragma once
 
-#include "proto/credit.hpp"
-#include "proto/headroom.hpp"
+#include "proto/credit/credit.hpp"
+#include "proto/credit/headroom.hpp"
 #include "proto/operation.hpp"
-#include "proto/regions.hpp"
+#include "proto/rma/regions.hpp"
 #include "proto/stage.hpp"
 #include "runtime/random.hpp"
 #include "runtime/settings.hpp"
@@ -50,8 +50,9 @@ struct Engine {
            Stage<ReassemblyJob> reassembly_stage, Stage<RendezvousJob> rendezvous_stage)
         : blocks(block_size, placement), chunks(sizeof(Chunk), placement),
           copy_room(static_cast<std::int64_t>(settings.budget)),
-          lenders{Lender(static_cast<std::int64_t>(settings.budget), std::int64_t{8} << 20),
-                  Lender(max_announcements * 4 / 3 + 1, std::int64_t{8} << 10)},
+          credit_pools{
+              CreditPool(static_cast<std::int64_t>(settings.budget), std::int64_t{8} << 20),
+              CreditPool(max_announcements * 4 / 3 + 1, std::int64_t{8} << 10)},
           reassembly(std::move(reassembly_stage)), rendezvous(std::move(rendezvous_stage)),
           regions(blocks, shared_pool)
     {
@@ -95,19 +96,25 @@ struct Engine {
         return (blocks.shortage().status != WEFT_OK ? blocks : chunks).shortage();
     }
 
-    Lender &lender(wire::Currency currency) { return lenders[static_cast<std::size_t>(currency)]; }
-    const Lender &lender(wire::Currency currency) const { return lenders[std::size_t(currency)]; }
+    CreditPool &credit_pool(wire::Currency currency)
+    {
+        return credit_pools[static_cast<std::size_t>(currency)];
+    }
+    const CreditPool &credit_pool(wire::Currency currency) const
+    {
+        return credit_pools[std::size_t(currency)];
+    }
 
     Transmitting transmitting; ///< Connections with something to write or flush.
     Ending ending;             ///< Failed connections that may be ready for their next step.
     Lending lending;           ///< Connections with messages for a buffered receive.
     Refused refused;           ///< Connections whose peers were refused credit.
     bool catching_up = false;  ///< A receive has taken an unexpected message since the last poll.
-    List<Operation, Operation> inner_done; ///< Finished operations of Weft's own layers.
+    List<Operation, Operation> inner_done; ///< Finished operations of internal protocols.
     Pool blocks;
     Pool chunks;
     std::int64_t copy_room; ///< What is left of the budget for copies of injects.
-    std::array<Lender, wire::currencies> lenders;
+    std::array<CreditPool, wire::currencies> credit_pools;
     Headroom headroom;
     match::KeyIndex<Send, SendById> announced;
     match::KeyIndex<match::Posted, ReceiveById> granted;

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "proto/failure.hpp"
 
-#include "proto/message.hpp"
-#include "proto/rendezvous.hpp"
+#include "proto/msg/message.hpp"
+#include "proto/msg/rendezvous.hpp"
+#include "proto/rma/responder.hpp"
 #include "proto/send.hpp"
-#include "proto/service.hpp"
 #include "runtime/text.hpp"
 
 namespace weft::proto {
@@ -18,23 +18,23 @@ void fail_operations(Connection &connection)
             if (operation.jobs == 0)
                 complete(connection, operation, connection.status);
     };
-    fail_all(connection.confirming);
-    fail_all(connection.accessing);
-    fail_all(connection.offloaded);
-    fail_all(connection.awaiting);
-    fail_all(connection.streaming);
-    fail_all(connection.backlog);
+    fail_all(connection.tx.confirming);
+    fail_all(connection.rma.requests);
+    fail_all(connection.rma.offloaded);
+    fail_all(connection.tx.awaiting);
+    fail_all(connection.tx.streaming);
+    fail_all(connection.tx.backlog);
 
-    for (Receive &receive : connection.receiving) {
+    for (Receive &receive : connection.rx.receiving) {
         if (receive.jobs == 0) {
             receive.result.status = connection.status;
             conclude_transfer(receive);
         }
     }
-    for (Message &finished : connection.replies)
+    for (Message &finished : connection.rx.replies)
         if (!finished.receive)
             release(finished);
-    drop_services(connection);
+    drop_rma_responses(connection);
 }
 
 /// False if memory is short.
@@ -58,10 +58,11 @@ void fail(Connection &connection, const Error &error)
 {
     if (connection.failed())
         return;
+    WEFT_ASSERT(error.status < 0);
     connection.status = error.status;
     connection.scope.disconnected(connection, error);
     connection.channel->shut_down();
-    close_loans(connection);
+    withdraw_credit(connection);
     Engine::Transmitting::exclude(connection);
     connection.engine.ending.include(connection);
 }
@@ -86,9 +87,12 @@ void wind_up_failed(Engine &engine)
         if (connection.jobs != 0 || connection.owes_event ||
             (connection.channel && connection.channel->window.is_visited()))
             continue;
+        // Each operation that was accepted has had its completion.
+        WEFT_ASSERT(connection.tx.backlog.empty() && !connection.has_outstanding() &&
+                    connection.rx.receiving.empty());
         connection.channel.reset();
         Engine::Ending::remove(connection);
-        if (connection.messages == 0)
+        if (connection.rx.messages == 0)
             connection.scope.forget(connection);
     }
 }
@@ -96,7 +100,7 @@ void wind_up_failed(Engine &engine)
 void mark_messages(Connection &connection)
 {
     const std::uint64_t messages = connection.sent.unanswered();
-    if (std::exchange(connection.marked, messages) != messages)
+    if (std::exchange(connection.tx.marked, messages) != messages)
         connection.channel->mark();
 }
 
@@ -105,7 +109,7 @@ bool confirm_delivery(Connection &connection)
     mark_messages(connection);
     // The peer's own word may overtake that of the link.
     return connection.channel->delivered_to_mark() ||
-           connection.confirmations.answered == connection.sent.unanswered();
+           connection.tx.confirmations.answered == connection.sent.unanswered();
 }
 
 } // namespace weft::proto

@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "proto/fence.hpp"
 
-#include "proto/confirm.hpp"
+#include "proto/msg/confirm.hpp"
 
 namespace weft::proto {
 namespace {
 
 /// Errors are rare, so this searches for one, and reading completions costs nothing for it.
-bool has_unread_error(Scope &scope, PeerId peer)
+bool has_unread_error(MatchScope &scope, PeerId peer)
 {
     bool &has_failures = scope.routes[slot_of(peer)].has_failures;
     const auto &unread = scope.sent->ready;
@@ -21,7 +21,7 @@ bool has_unread_error(Scope &scope, PeerId peer)
 
 } // namespace
 
-bool is_failure_of(const Scope &scope, const Operation &unread)
+bool is_failure_of(const MatchScope &scope, const Operation &unread)
 {
     const bool is_outgoing = (unread.result.flags & (WEFT_SEND | WEFT_READ | WEFT_WRITE)) != 0;
     return unread.result.status != WEFT_OK && is_outgoing && unread.failed_in == &scope;
@@ -31,32 +31,33 @@ void raise_fence(Connection &connection, Outgoing &operation)
 {
     operation.fenced = true;
     operation.follows_failure = has_unread_error(connection.scope, connection.peer);
-    operation.failures_at_post = connection.failures;
+    operation.failures_at_post = connection.tx.failures;
 }
 
 Fence check_fence(Connection &connection, const Outgoing &operation)
 {
     if (connection.has_outstanding())
         return Fence::waits;
-    if (operation.follows_failure || operation.failures_at_post != connection.failures)
+    if (operation.follows_failure || operation.failures_at_post != connection.tx.failures)
         return Fence::failed;
     return confirm_all(connection) ? Fence::passed : Fence::waits;
 }
 
 void fail_later_fences(Connection &connection, Outgoing &failed)
 {
-    Scope &scope = connection.scope;
+    MatchScope &scope = connection.scope;
     failed.failed_in = &scope;
     scope.routes[slot_of(connection.peer)].has_failures = true;
-    if (!failed.is_in_backlog() || &failed == connection.backlog.front() || connection.failed()) {
-        ++connection.failures;
+    if (!failed.is_in_backlog() || &failed == connection.tx.backlog.front() ||
+        connection.failed()) {
+        ++connection.tx.failures;
         return;
     }
     // It was cancelled, and fences may stand before it too. The next one fails those that follow
     // it.
-    Outgoing *next = connection.backlog.after(failed);
+    Outgoing *next = connection.tx.backlog.after(failed);
     while (next && !next->fenced)
-        next = connection.backlog.after(*next);
+        next = connection.tx.backlog.after(*next);
     if (next)
         next->follows_failure = true;
 }

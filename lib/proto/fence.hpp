@@ -19,6 +19,6 @@ Fence check_fence(Connection &connection, const Outgoing &operation);
 void fail_later_fences(Connection &connection, Outgoing &failed);
 
 /// Whether that completion is one that fails the scope's fences while it is unread.
-bool is_failure_of(const Scope &scope, const Operation &unread);
+bool is_failure_of(const MatchScope &scope, const Operation &unread);
 
 } // namespace weft::proto

@@ -5,12 +5,12 @@
 
 #include "match/posted_queue.hpp"
 #include "match/unexpected_queue.hpp"
-#include "proto/stash.hpp"
+#include "proto/bounce_buffer.hpp"
 #include "wire/frame.hpp"
 
 namespace weft::proto {
 
-class Scope;
+class MatchScope;
 struct Claim;
 struct Connection;
 struct Message;
@@ -84,7 +84,7 @@ struct Operation : ListNode<Operation> {
     union {
         void *context;                  ///< Of a receive, as posted.
         std::uint64_t failures_at_post; ///< Of a fenced Outgoing: Connection::failures, as it was.
-        const Scope *failed_in;         ///< Of an Outgoing that has failed.
+        const MatchScope *failed_in;    ///< Of an Outgoing that has failed.
     };
 
     [[no_unique_address]] UserBuffer buffer;
@@ -119,8 +119,8 @@ struct Outgoing : Operation {
 
     bool sampled : 1 = false;          ///< A send whose grant is for a sample.
     std::uint8_t result_parts : 4 = 0; ///< Of an access: the segments at `old_values`, if several.
-    Stash copy;       ///< Of an inject, or of an atomic's operands; `buffer` then points into it.
-    std::size_t sent; ///< Bytes; of a send that is unanswered, the Confirm that will end it.
+    BounceBuffer copy; ///< Of an inject, or of an atomic's operands; `buffer` then points into it.
+    std::size_t sent;  ///< Bytes; of a send that is unanswered, the Confirm that will end it.
 
     bool is_send() const { return (result.flags & WEFT_SEND) != 0; }
     bool is_in_backlog() const { return phase <= Phase::segmenting; }
@@ -147,8 +147,8 @@ struct Send : Outgoing {
     }
 };
 
-struct Access : Outgoing {
-    wire::Access request;
+struct RmaRequest : Outgoing {
+    wire::RmaHeader request;
     void *old_values; ///< Of a fetching atomic: its buffer, or a block with its segments.
     std::size_t fetched;
 };
@@ -186,7 +186,7 @@ struct Message : match::Unexpected {
     std::size_t length;
     wire::TransferId id;
     Receive *receive = nullptr;
-    Stash stash; ///< Its payload, or the description of its sender's buffer.
+    BounceBuffer bounce; ///< Its payload, or the description of its sender's buffer.
 
     wire::Label label() const { return {envelope.tag, data, flags}; }
 };
@@ -200,14 +200,14 @@ struct Claim : ListNode<Claim> {
 };
 
 /// A peer's access to a region, from its first frame until it is answered.
-struct Service : ListNode<Service> {
-    wire::Access request; ///< With its region's serial: the key may be opened again meanwhile.
-    weft_counts *writes;  ///< The region's, while that is open.
+struct RmaResponse : ListNode<RmaResponse> {
+    wire::RmaHeader request; ///< With its region's serial: the key may be opened again meanwhile.
+    weft_counts *writes;     ///< The region's, while that is open.
     Status status;
     std::uint32_t count = 1; ///< With the later ones that need only the same answer.
     std::int64_t cost;
     std::size_t moved = 0; ///< Bytes taken in; after that, bytes sent back.
-    Stash stash;           ///< An atomic's operands; after that, the old values.
+    BounceBuffer bounce;   ///< An atomic's operands; after that, the old values.
 };
 
 inline constexpr std::size_t block_size = 256 - Pool::overhead;
@@ -215,7 +215,7 @@ inline constexpr std::size_t block_size = 256 - Pool::overhead;
 static_assert(wire::Label::untagged == WEFT_UNTAGGED && wire::Label::has_data == WEFT_DATA);
 static_assert(WEFT_MAX_INJECT <= WEFT_MAX_SEGMENTS * Chunk::capacity);
 static_assert(2 * WEFT_MAX_ATOMIC <= WEFT_MAX_INJECT);
-static_assert(wire::cost_in_bytes(Stash::inline_capacity) == block_size + Pool::overhead);
+static_assert(wire::cost_in_bytes(BounceBuffer::inline_capacity) == block_size + Pool::overhead);
 static_assert(wire::cost_in_bytes(Chunk::capacity) ==
               block_size + sizeof(Chunk) + 2 * Pool::overhead);
 

@@ -1,16 +1,16 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "proto/send.hpp"
 
-#include "proto/access.hpp"
-#include "proto/confirm.hpp"
-#include "proto/eager.hpp"
 #include "proto/failure.hpp"
 #include "proto/fence.hpp"
-#include "proto/grant.hpp"
-#include "proto/offload.hpp"
-#include "proto/rendezvous.hpp"
-#include "proto/segment.hpp"
-#include "proto/service.hpp"
+#include "proto/msg/confirm.hpp"
+#include "proto/msg/cts.hpp"
+#include "proto/msg/eager.hpp"
+#include "proto/msg/rendezvous.hpp"
+#include "proto/msg/segment.hpp"
+#include "proto/rma/initiator.hpp"
+#include "proto/rma/offload.hpp"
+#include "proto/rma/responder.hpp"
 
 namespace weft::proto {
 namespace {
@@ -70,22 +70,23 @@ Step write_send(Connection &connection, Send &send)
     if (send.phase == Send::Phase::segmenting)
         return write_carried(connection, send);
 
-    const auto [currency, amount] = price_of(connection, send);
+    const auto [currency, amount] = credit_cost_of(connection, send);
     if (connection.balance(currency).available < amount)
         return request_credit(connection, currency, amount) ? Step::awaits_peer : Step::next_poll;
     if (currency == Currency::bytes)
         return write_carried(connection, send);
-    if (!write_announcement(connection, send))
+    if (!write_rts(connection, send))
         return Step::next_poll;
-    connection.incidents.announced_for_credit += would_carry(connection, send) ? 1U : 0U;
-    --connection.backlog_length;
-    connection.awaiting.push_back(*connection.backlog.pop_front());
+    connection.stats.announced_for_credit += would_carry(connection, send) ? 1U : 0U;
+    --connection.tx.backlog_length;
+    connection.tx.awaiting.push_back(*connection.tx.backlog.pop_front());
     return Step::written;
 }
 
 Step write_next(Connection &connection, Outgoing &oldest)
 {
-    if (connection.is_unread)
+    WEFT_ASSERT(&oldest == connection.tx.backlog.front() && oldest.is_in_backlog());
+    if (connection.tx.is_unread)
         return Step::awaits_peer;
     const Fence fence = oldest.fenced ? check_fence(connection, oldest) : Fence::passed;
     if (fence == Fence::waits)
@@ -96,17 +97,17 @@ Step write_next(Connection &connection, Outgoing &oldest)
     }
     oldest.fenced = false;
     return oldest.is_send() ? write_send(connection, static_cast<Send &>(oldest))
-                            : write_access(connection, static_cast<Access &>(oldest));
+                            : write_rma_request(connection, static_cast<RmaRequest &>(oldest));
 }
 
 /// False if something is left for the next poll.
 bool write_backlog(Connection &connection)
 {
     Step step = Step::written;
-    for (std::size_t copied = 0; step == Step::written && !connection.backlog.empty();) {
+    for (std::size_t copied = 0; step == Step::written && !connection.tx.backlog.empty();) {
         if (copied >= max_direct_bytes)
             return false;
-        Outgoing &oldest = *connection.backlog.front();
+        Outgoing &oldest = *connection.tx.backlog.front();
         copied += oldest.is_send() ? 0 : oldest.buffer.size();
         step = write_next(connection, oldest);
     }
@@ -116,14 +117,16 @@ bool write_backlog(Connection &connection)
 /// False if something is left for the next poll.
 bool transmit(Connection &connection)
 {
+    WEFT_ASSERT(!connection.failed());
+    WEFT_ASSERT(connection.tx.backlog.empty() == (connection.tx.backlog_length == 0));
     // Before answers join them: only messages count as lost if the peer goes.
     mark_messages(connection);
     const bool reads_started = start_reads(connection);
     bool all_written = write_due_credit(connection) && write_replies(connection) &&
                        write_confirmations(connection) && write_location(connection);
     // Each of these can keep a link full for ever, so they take turns to go first.
-    constexpr std::array bulk_writers = {write_backlog, write_answers, write_granted};
-    const std::size_t first = connection.turn++;
+    constexpr std::array bulk_writers = {write_backlog, write_rma_responses, write_granted};
+    const std::size_t first = connection.tx.turn++;
     for (std::size_t at = 0; at < bulk_writers.size(); ++at)
         all_written &= bulk_writers[(first + at) % bulk_writers.size()](connection);
     connection.channel->flush();
@@ -134,17 +137,18 @@ bool transmit(Connection &connection)
 
 Status enqueue(Connection &connection, Outgoing &operation, bool inject)
 {
-    if (connection.backlog_length >= max_backlog)
+    WEFT_ASSERT(!connection.failed());
+    if (connection.tx.backlog_length >= max_backlog)
         return WEFT_AGAIN;
     if (const Status copied = inject ? copy_inject(connection.engine, operation) : WEFT_OK;
         copied < 0)
         return copied;
 
-    const bool first = connection.backlog.empty();
-    connection.backlog.push_back(operation);
-    ++connection.backlog_length;
+    const bool first = connection.tx.backlog.empty();
+    connection.tx.backlog.push_back(operation);
+    ++connection.tx.backlog_length;
     if (first && !write_backlog(connection)) {
-        connection.incidents.link_stalls += operation.is_send() ? 1U : 0U;
+        connection.stats.link_stalls += operation.is_send() ? 1U : 0U;
         connection.wake();
     }
     return WEFT_QUEUED;
@@ -154,10 +158,10 @@ void dequeue(Connection &connection, Outgoing &operation)
 {
     Engine &engine = connection.engine;
     if (operation.is_in_backlog())
-        --connection.backlog_length;
+        --connection.tx.backlog_length;
     else if (operation.is_send() && operation.phase != Outgoing::Phase::unanswered)
         end_announcement(static_cast<Send &>(operation));
-    decltype(connection.backlog)::remove(operation);
+    decltype(connection.tx.backlog)::remove(operation);
     engine.copy_room += copy_cost(operation.copy.reserved());
     operation.copy.release(engine.chunks);
 }
@@ -168,7 +172,7 @@ void complete(Connection &connection, Outgoing &operation, Status status)
         fail_later_fences(connection, operation);
     dequeue(connection, operation);
     // The backlog may have been waiting for it, behind a fence or for room in the access window.
-    if (!operation.is_in_backlog() && !connection.backlog.empty())
+    if (!operation.is_in_backlog() && !connection.tx.backlog.empty())
         connection.wake();
     if (status == WEFT_OK &&
         std::exchange(operation.level, Send::Level::reusable) != Send::Level::reusable) {
@@ -178,16 +182,16 @@ void complete(Connection &connection, Outgoing &operation, Status status)
     operation.result.status = status;
     if (status != WEFT_OK)
         operation.result.length = 0;
-    Scope &scope = connection.scope;
+    MatchScope &scope = connection.scope;
     if (operation.result_parts != 0)
-        scope.engine.blocks.give_back(static_cast<Access &>(operation).old_values);
+        scope.engine.blocks.give_back(static_cast<RmaRequest &>(operation).old_values);
     scope.report(operation, *scope.sent, scope.counters.of(operation.result.flags));
 }
 
 void cancel_from_fence(Connection &connection)
 {
     bool is_behind = false;
-    for (Outgoing &queued : connection.backlog) {
+    for (Outgoing &queued : connection.tx.backlog) {
         is_behind |= queued.fenced;
         if (is_behind && (queued.result.flags & wire::Label::inner) == 0)
             complete(connection, queued, WEFT_ERR_CANCELED);
@@ -204,8 +208,8 @@ void finish_announced(Send &send, Status status)
     }
     send.phase = Send::Phase::finished;
     send.result.status = status;
-    connection.awaiting.remove(send);
-    connection.awaiting.push_back(send);
+    connection.tx.awaiting.remove(send);
+    connection.tx.awaiting.push_back(send);
 }
 
 void run_transmit(Engine &engine)

@@ -19,15 +19,15 @@ inline bool would_carry(const Connection &connection, const Send &send)
            send.level != Send::Level::delivered;
 }
 
-struct Price {
+struct CreditCost {
     wire::Currency currency;
     std::int64_t amount;
 };
 
 /// Bytes if it would carry its payload, unless those were refused; and else one announcement.
-inline Price price_of(Connection &connection, const Send &send)
+inline CreditCost credit_cost_of(Connection &connection, const Send &send)
 {
-    const Balance &bytes = connection.balance(wire::Currency::bytes);
+    const CreditBalance &bytes = connection.balance(wire::Currency::bytes);
     const std::int64_t cost = wire::cost_in_bytes(send.buffer.size());
     if (would_carry(connection, send) && (bytes.available >= cost || !bytes.refused))
         return {wire::Currency::bytes, cost};

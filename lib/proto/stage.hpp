@@ -4,7 +4,7 @@
 #pragma once
 
 #include "link/channel.hpp"
-#include "runtime/bell.hpp"
+#include "runtime/event_fd.hpp"
 #include "runtime/job_ring.hpp"
 
 #include <array>

@@ -52,8 +52,8 @@ public:
         return (peer_.features & wire::Offer::negotiates) != 0;
     }
 
-    void report(Readings &row) const override;
-    link::Obstacle obstacle() const override;
+    void report(StatsRow &row) const override;
+    link::BlockReason obstacle() const override;
     Duration silent_for() const override
     {
         return has_heard_peer() ? silence_.lasted() : Duration{};

@@ -15,7 +15,7 @@ public:
     const Port::Traits &traits() const { return traits_; }
     Result<std::size_t> route(const Ip &remote, std::uint16_t port);
     void tick(Instant now) { port_->tick(now); }
-    void report(Readings &row) const { port_->report(row); }
+    void report(StatsRow &row) const { port_->report(row); }
     std::size_t input(std::span<rte_mbuf *> packets) { return port_->input(packets); }
     bool is_drained() const { return !has_looped() && port_->is_drained(); }
 

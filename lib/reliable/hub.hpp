@@ -21,7 +21,7 @@ struct Hub {
     {
     }
 
-    void report(Readings &row) const;
+    void report(StatsRow &row) const;
     /// Whether a refusal may be logged now. Strangers must not be able to flood the log.
     bool may_warn()
     {

@@ -51,8 +51,8 @@ public:
         return hub_.gateway.input(packets);
     }
     void tick(Instant now) override;
-    link::Rest arm(Instant now) override;
-    void report(Readings &row) const override { hub_.report(row); }
+    link::SleepLimit arm(Instant now) override;
+    void report(StatsRow &row) const override { hub_.report(row); }
 
 private:
     std::size_t read_port(std::span<link::Packet> burst);
@@ -270,7 +270,7 @@ void PortLink::tick(Instant now)
         liveness_round_.end();
 }
 
-link::Rest PortLink::arm(Instant now)
+link::SleepLimit PortLink::arm(Instant now)
 {
     dozing_ = false;
     if (!hub_.failed.empty() || !hub_.finished.empty() || !hub_.inbox.is_drained() ||
@@ -280,8 +280,8 @@ link::Rest PortLink::arm(Instant now)
         if (!connection.is_held_up(now))
             return {.poll_by = now};
 
-    link::Rest rest{.poll_by = hub_.timed.empty() ? Instant::max() : hub_.earliest,
-                    .tick_by = directory_.empty() ? Instant::max() : silence_timer_.next()};
+    link::SleepLimit rest{.poll_by = hub_.timed.empty() ? Instant::max() : hub_.earliest,
+                          .tick_by = directory_.empty() ? Instant::max() : silence_timer_.next()};
     if (!liveness_round_.is_over())
         rest.tick_by = now;
     // Nothing tells us when a full port has room again.

@@ -49,7 +49,7 @@ struct Counters {
         std::uint64_t no_buffer = 0; ///< Out of order with no room to keep it, or memory was short.
 
         /// Those that can be of one connection.
-        void report(Readings &row) const;
+        void report(StatsRow &row) const;
     } dropped;
 };
 

@@ -4,8 +4,8 @@
 
 #include "runtime/address.hpp"
 #include "runtime/clock.hpp"
-#include "runtime/readings.hpp"
 #include "runtime/segments.hpp"
+#include "runtime/stats.hpp"
 
 #include <weft/result.hpp>
 
@@ -104,7 +104,7 @@ public:
     virtual void tick(Instant /*now*/) {}
 
     /// As link::Link::report.
-    virtual void report(Readings & /*row*/) const {}
+    virtual void report(StatsRow & /*row*/) const {}
 };
 
 } // namespace weft::reliable

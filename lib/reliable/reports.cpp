@@ -5,7 +5,7 @@
 
 namespace weft::reliable {
 
-void Counters::Drops::report(Readings &row) const
+void Counters::Drops::report(StatsRow &row) const
 {
     row.count("dropped_duplicate", duplicate)
         .count("dropped_stale", stale)
@@ -15,7 +15,7 @@ void Counters::Drops::report(Readings &row) const
         .count("dropped_foreign", foreign);
 }
 
-void Hub::report(Readings &row) const
+void Hub::report(StatsRow &row) const
 {
     row.count("packets_sent", counters.sent)
         .count("packets_received", counters.received)
@@ -27,7 +27,7 @@ void Hub::report(Readings &row) const
     gateway.report(row);
 }
 
-void Connection::report(Readings &row) const
+void Connection::report(StatsRow &row) const
 {
     row.count("packets_sent", send_.next_serial() - 1).count("retransmitted", retransmitted_);
     dropped_.report(row);
@@ -39,14 +39,14 @@ void Connection::report(Readings &row) const
     silence_.report(row);
 }
 
-link::Obstacle Connection::obstacle() const
+link::BlockReason Connection::obstacle() const
 {
     const std::string suspected = concat(suspicion_.empty() ? "" : ": ", suspicion_);
     if (state_ == State::connecting)
         return {true, concat("an answer to the handshake", suspected), {}};
     if (port_full_)
         return {false, "room in the port's transmit queue", {}};
-    link::Obstacle found{false, concat("the peer's acknowledgements", suspected), {}};
+    link::BlockReason found{false, concat("the peer's acknowledgements", suspected), {}};
     if (send_.in_flight() >= send_.window())
         found.limit = concat("a congestion window of ", send_.window(), " packets");
     else if (hub_.buffers.over_budget())

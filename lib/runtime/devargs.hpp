@@ -3,7 +3,7 @@
 #pragma once
 
 #include "runtime/clock.hpp"
-#include "runtime/readings.hpp"
+#include "runtime/stats.hpp"
 
 #include <weft/result.hpp>
 
@@ -45,7 +45,7 @@ public:
     Result<> finish() const;
 
     /// The keys that were asked for and have a value, given or not.
-    const Readings &in_effect() const { return in_effect_; }
+    const StatsRow &in_effect() const { return in_effect_; }
 
 private:
     std::optional<std::string> find(std::string_view key) const;
@@ -55,7 +55,7 @@ private:
     std::string driver_;
     std::vector<std::pair<std::string, std::string>> pairs_;
     std::vector<std::string> valid_keys_;
-    Readings in_effect_;
+    StatsRow in_effect_;
     Result<> outcome_;
 };
 

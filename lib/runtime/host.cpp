@@ -42,7 +42,7 @@ bool has_capability(unsigned capability)
            (sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability)) != 0;
 }
 
-Readings examine_hugepages(bool wanted)
+StatsRow examine_hugepages(bool wanted)
 {
     constexpr std::string_view item = "hugepages";
     constexpr std::uint64_t plenty = 512;
@@ -65,7 +65,7 @@ Readings examine_hugepages(bool wanted)
                    concat("sysctl -w vm.nr_hugepages=", *total + plenty));
 }
 
-Readings examine_locked_memory()
+StatsRow examine_locked_memory()
 {
     constexpr std::string_view item = "locked memory";
     rlimit limit{};
@@ -82,7 +82,7 @@ Readings examine_locked_memory()
               "again; for a container, --ulimit memlock=-1");
 }
 
-Readings examine_numa()
+StatsRow examine_numa()
 {
     constexpr std::string_view item = "NUMA";
     const std::string online = text_in("/sys/devices/system/node/online");

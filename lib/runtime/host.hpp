@@ -2,7 +2,7 @@
 // What the host offers to all drivers, and the kernel's settings.
 #pragma once
 
-#include "runtime/readings.hpp"
+#include "runtime/stats.hpp"
 
 namespace weft {
 
@@ -15,8 +15,8 @@ std::optional<std::uint64_t> number_in(const std::string &path);
 bool has_capability(unsigned capability);
 
 /// `wanted` is false with EAL's --no-huge.
-Readings examine_hugepages(bool wanted);
-Readings examine_locked_memory();
-Readings examine_numa();
+StatsRow examine_hugepages(bool wanted);
+StatsRow examine_locked_memory();
+StatsRow examine_numa();
 
 } // namespace weft

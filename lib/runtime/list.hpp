@@ -2,6 +2,8 @@
 // An intrusive list: queueing never allocates, and any item can leave in constant time.
 #pragma once
 
+#include "runtime/assert.hpp"
+
 namespace weft {
 
 /// Derive from it once for each list that an item can be on at the same time, with distinct tags.
@@ -77,6 +79,7 @@ public:
 
     static void remove(Node &node)
     {
+        WEFT_ASSERT(is_listed(node) && node.prev->next == &node && node.next->prev == &node);
         node.prev->next = node.next;
         node.next->prev = node.prev;
         node.next = nullptr;

@@ -1,13 +1,13 @@
 # SPDX-License-Identifier: BSD-3-Clause
 weft_sources += files(
     'address.cpp',
-    'bell.cpp',
     'descriptor.cpp',
     'devargs.cpp',
     'dpdk_descriptors.cpp',
     'eal.cpp',
     'eal_dry_run.cpp',
     'eal_options.cpp',
+    'event_fd.cpp',
     'host.cpp',
     'job_key.cpp',
     'job_ring.cpp',
@@ -16,11 +16,11 @@ weft_sources += files(
     'limits.cpp',
     'log.cpp',
     'mapping.cpp',
-    'pool.cpp',
     'peer_pool.cpp',
+    'pool.cpp',
     'pool_mappings.cpp',
-    'readings.cpp',
     'shared_pool.cpp',
+    'stats.cpp',
     'telemetry_page.cpp',
     'text.cpp',
 )

@@ -99,6 +99,8 @@ Pool::~Pool()
     // rte_mempool_free would visit every block to no purpose.
     STAILQ_INIT(&mempool_->elt_list);
     rte_mempool_free(mempool_);
+    for (const Mapping &mapping : mappings_)
+        set_poisoned(mapping.bytes().data(), mapping.bytes().size(), false);
 }
 
 bool Pool::refill() noexcept
@@ -158,7 +160,7 @@ Result<> Pool::grow()
     if (added <= 0)
         return eal_shortage(added < 0 ? -added : ENOMEM);
     capacity_ += static_cast<std::size_t>(added);
-    WEFT_POISON(unused_.data(), length);
+    set_poisoned(unused_.data(), length, true);
     // All aligned alike, the blocks' busiest lines would crowd into half of the cache's sets.
     unused_ = unused_.subspan(std::min(length + 2 * cache_line, unused_.size()));
     return {};

@@ -2,22 +2,12 @@
 // Blocks of one size for one worker: an rte_mempool that grows on Weft's own mappings.
 #pragma once
 
+#include "runtime/assert.hpp"
 #include "runtime/mapping.hpp"
 
 #include <array>
 #include <cstddef>
 #include <vector>
-
-// The fuzzers show ASan which blocks are taken. Other sanitized programs have parts that were built
-// without it, and would take blocks unseen.
-#ifdef WEFT_FUZZING
-#include <sanitizer/asan_interface.h>
-#define WEFT_POISON ASAN_POISON_MEMORY_REGION
-#define WEFT_UNPOISON ASAN_UNPOISON_MEMORY_REGION
-#else
-#define WEFT_POISON(start, length)
-#define WEFT_UNPOISON(start, length)
-#endif
 
 struct rte_mempool;
 
@@ -50,16 +40,18 @@ public:
     bool has_at_hand() const { return cached_ != 0; }
     void *take_at_hand()
     {
-        WEFT_UNPOISON(cache_[cached_ - 1], block_size_);
+        WEFT_ASSERT(cached_ != 0);
+        set_poisoned(cache_[cached_ - 1], block_size_, false);
         return cache_[--cached_];
     }
 
     void give_back(void *block)
     {
+        WEFT_ASSERT(in_use() != 0);
         if (cached_ == cache_.size()) [[unlikely]]
             spill();
         cache_[cached_++] = block;
-        WEFT_POISON(block, block_size_);
+        set_poisoned(block, block_size_, true);
     }
 
     std::size_t in_use() const { return drawn_ - cached_; }

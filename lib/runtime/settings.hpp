@@ -22,7 +22,7 @@ struct Settings {
     std::optional<Lcore> rendezvous_lcore;
     bool hugepages = true; ///< Off with EAL's --no-huge.
     JobKey job_key;        ///< From WEFT_JOB_KEY or the API, if given: a command line is public.
-    Readings keys;         ///< As read() found them.
+    StatsRow keys;         ///< As read() found them.
 
     Duration network_timeout() const { return peer_timeout.value_or(std::chrono::minutes(10)); }
     Duration linger_time() const { return linger.value_or(std::chrono::seconds(5)); }

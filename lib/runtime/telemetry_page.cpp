@@ -70,7 +70,7 @@ std::size_t add_text(rte_tel_data &dict, const char *name, std::string_view text
 } // namespace
 
 // An array cannot hold dictionaries, so each row stands under its number.
-std::size_t write_page(const Sheet &rows, std::size_t first, rte_tel_data &reply)
+std::size_t write_page(const StatsTable &rows, std::size_t first, rte_tel_data &reply)
 {
     rte_tel_data_start_dict(&reply);
     add_number(reply, "rows", rows.size());
@@ -83,7 +83,7 @@ std::size_t write_page(const Sheet &rows, std::size_t first, rte_tel_data &reply
         rte_tel_data_start_dict(row.get());
         const std::string key = concat(next);
         bytes += key.size() + punctuation;
-        for (const Reading &field : rows[next].fields)
+        for (const StatsField &field : rows[next].fields)
             bytes += field.kind == WEFT_FIELD_TEXT ? add_text(*row, field.name, field.text)
                                                    : add_number(*row, field.name, field.value);
         if (bytes > page_bytes)

@@ -4,7 +4,7 @@
 //     connector -> listener    request    private data
 //     listener  -> connector   answer     if it accepts, the acceptor's weft_address; private data
 //     connector -> acceptor    ready
-//     either    -> the other   farewell
+//     either    -> the other   close status
 #pragma once
 
 #include <cstdint>

@@ -47,7 +47,8 @@ inline constexpr std::size_t max_frame_size =
 struct Label {
     static constexpr std::uint8_t untagged = 1 << 2;
     static constexpr std::uint8_t has_data = 1 << 3;
-    /// Of Weft's own layers. It matches only their receives, and the user never sees it.
+    /// Of Weft's own internal protocols. It matches only their receives, and the user never sees
+    /// it.
     static constexpr std::uint8_t inner = 1 << 4;
     static constexpr std::uint8_t all_flags = untagged | has_data | inner;
 
@@ -129,20 +130,20 @@ struct NextSegment {
 };
 
 /// Label and fields; tail: the driver's description of the sender's buffer, if it can be read.
-struct Announce {
+struct Rts {
     static constexpr FrameType type = FrameType::announce;
     std::uint64_t length;
     TransferId id;
 };
 
 /// From the receiver. Tail: the driver's invitation to share the work of a read.
-struct Invite {
+struct CopyInvitation {
     static constexpr FrameType type = FrameType::invite;
     TransferId id;
 };
 
 /// From the receiver: send the bytes up to `limit`, of the `wanted` that fit my buffer.
-struct Grant {
+struct Cts {
     static constexpr FrameType type = FrameType::grant;
     TransferId id;
     std::uint64_t limit;
@@ -158,7 +159,7 @@ struct Data {
 };
 
 /// From the receiver: I need nothing more of this message.
-struct Finish {
+struct Fin {
     static constexpr FrameType type = FrameType::finish;
     TransferId id;
     std::uint64_t refused; ///< Not 0: because I am closing, and no receive took it.
@@ -209,7 +210,7 @@ struct Confirmed {
 
 /// Asks for something to be done to a region. Tail: the start of the bytes to write, or of the
 /// operands and then the compare values. Accesses are done, and answered, in order.
-struct Access {
+struct RmaHeader {
     static constexpr FrameType type = FrameType::access;
     enum class Kind : std::uint8_t { write, read, atomic, fetching_atomic };
     static constexpr std::uint8_t has_data = 1 << 0;
@@ -239,20 +240,20 @@ struct Access {
 };
 
 /// What the accesses that are not yet answered may cost together.
-inline constexpr std::int64_t access_window = std::int64_t{256} << 10;
+inline constexpr std::int64_t rma_window = std::int64_t{256} << 10;
 
 /// Tail: more of the last access's bytes.
-struct AccessData {
+struct RmaData {
     static constexpr FrameType type = FrameType::access_data;
 };
 
 /// From the target. Tail: the next bytes for the oldest access that is not yet answered.
-struct Fetched {
+struct RmaReadData {
     static constexpr FrameType type = FrameType::fetched;
 };
 
 /// From the target: the oldest `count` accesses have ended like this.
-struct Answer {
+struct RmaAck {
     static constexpr FrameType type = FrameType::answer;
     std::uint32_t count;
     std::int32_t status; ///< WEFT_OK, or WEFT_ERR_KEY to WEFT_ERR_ALIGNMENT.

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The datagrams of the reliable layer. doc/protocol.md draws the layouts and says how they are
-// used.
+// The datagrams of the reliable layer. doc/protocol.md draws the layouts and says how
+// they are used.
 #pragma once
 
 #include "runtime/address.hpp"
@@ -55,7 +55,7 @@ struct PacketHeader {
     std::uint32_t checksum = 0;
     ConnectionId connection{}; ///< The receiver's id; in a reset, the sender's.
     /// Data: its sequence number. Ack: the length of the longest probe that it answers. Close: 0,
-    /// or a Farewell of rdma.hpp.
+    /// or a CloseStatus of rdma.hpp.
     std::uint32_t number = 0;
     Receipt receipt{};
 };

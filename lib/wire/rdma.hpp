@@ -52,7 +52,7 @@ struct Restart {
 static_assert(Field<Restart> && sizeof(Restart) == 16);
 
 /// It rides in the carrier's close, which is repeated.
-struct Farewell {
+struct CloseStatus {
     static constexpr std::uint32_t count_mask = (1 << 30) - 1;
 
     std::uint32_t received : 30; ///< Packets, the empty ones too.

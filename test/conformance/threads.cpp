@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The helper thread, and workers that many threads use.
+#include "support/threads.hpp"
+
 #include "conformance/processes.hpp"
 #include "conformance/sleep.hpp"
 
@@ -326,7 +328,7 @@ TEST(a_call_wakes_the_threads_that_sleep_on_its_worker)
         sleepers.reserve(done.size());
         for (Completion &one : done)
             sleepers.emplace_back([&] { node.endpoint.wait({&one, 1}, 1min); });
-        std::this_thread::sleep_for(10ms);
+        await_other_threads_asleep();
         for (std::uint64_t tag = 1; tag <= done.size(); ++tag)
             CHECK(node.endpoint.send(self, std::span<char>(), {.tag = tag}));
     }

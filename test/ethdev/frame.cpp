@@ -16,16 +16,16 @@ using reliable::Arrival;
 using Kind = Arrival::Kind;
 
 const Party us{{2, 0, 0, 0, 0, 1}, 0x0a4d0001, 7400};
-const Station station{us.mac, {us.ip, 0xffffff00}, us.port, 1500};
+const LocalAddress local_address{us.mac, {us.ip, 0xffffff00}, us.port, 1500};
 const reliable::Path to_them{Ip::v4(them.ip), {}, them.port};
 
 Verdict verdict_on(const Frame &frame)
 {
     Arrival ignored;
-    return classify({frame}, station, ignored);
+    return classify({frame}, local_address, ignored);
 }
 
-Arrival arrival_of(const Received &frame, const Station &at = station)
+Arrival arrival_of(const Received &frame, const LocalAddress &at = local_address)
 {
     Arrival arrival;
     CHECK_EQ(classify(frame, at, arrival), Verdict::arrival);
@@ -34,7 +34,7 @@ Arrival arrival_of(const Received &frame, const Station &at = station)
 
 Frame built(auto &&write)
 {
-    Frame frame(ethernet_header_size + station.mtu);
+    Frame frame(ethernet_header_size + local_address.mtu);
     frame.resize(write(frame.data()));
     return frame;
 }
@@ -42,7 +42,7 @@ Frame built(auto &&write)
 Frame datagram(Bytes bytes, Checksums checksums = Checksums::software)
 {
     return built([&](std::byte *out) {
-        return write_datagram(out, station, them.mac, to_them, bytes, checksums);
+        return write_datagram(out, local_address, them.mac, to_them, bytes, checksums);
     });
 }
 
@@ -57,7 +57,7 @@ Frame bounce(std::uint8_t type, std::uint8_t code, std::uint32_t rest,
 
 TEST(datagrams_of_every_length_are_written_and_read_as_the_rfcs_say)
 {
-    for (std::size_t length = 0; length <= station.longest_datagram(); ++length) {
+    for (std::size_t length = 0; length <= local_address.longest_datagram(); ++length) {
         const Frame bytes = payload(length, length);
         CHECK(datagram(bytes) == udp_frame(us, them, bytes));
         Frame padded = udp_frame(them, us, bytes);
@@ -96,7 +96,7 @@ TEST(an_unfinished_checksum_passes_only_under_a_crc_or_on_the_word_of_the_port)
 {
     const Frame whole = udp_frame(them, us, payload(50, 1));
     const Frame unfinished = with_unfinished_checksum(whole);
-    Station with_crc = station;
+    LocalAddress with_crc = local_address;
     with_crc.relies_on_crc = true;
     CHECK_EQ(arrival_of({unfinished}).kind, Kind::corrupt);
     CHECK_EQ(arrival_of({unfinished}, with_crc).kind, Kind::datagram);
@@ -109,7 +109,7 @@ TEST(no_cut_or_flipped_frame_passes_for_a_datagram)
     const Frame whole = udp_frame(them, us, payload(51, 1));
     const auto passes = [](const Frame &frame) {
         Arrival arrival;
-        return classify({frame}, station, arrival) == Verdict::arrival &&
+        return classify({frame}, local_address, arrival) == Verdict::arrival &&
                arrival.kind == Kind::datagram;
     };
     CHECK(passes(whole));
@@ -177,11 +177,11 @@ TEST(a_firewalls_rejection_is_not_taken_for_a_closed_port_or_a_missing_host)
 
 TEST(no_answer_is_longer_than_its_question)
 {
-    for (std::size_t length = 0; length <= station.longest_datagram(); ++length) {
+    for (std::size_t length = 0; length <= local_address.longest_datagram(); ++length) {
         const Frame stray = udp_frame(them, {us.mac, us.ip, 9}, payload(length, 1));
         CHECK_EQ(verdict_on(stray), Verdict::closed_port);
-        const Frame error =
-            built([&](std::byte *out) { return write_port_unreachable(out, station, stray); });
+        const Frame error = built(
+            [&](std::byte *out) { return write_port_unreachable(out, local_address, stray); });
         const Bytes quote = Bytes(stray).subspan(ip_at, std::min<std::size_t>(length, 548));
         CHECK(error == (length < 28 ? Frame() : icmp_frame(us, them, 3, 3, 0, quote)));
         CHECK(error.size() <= stray.size());
@@ -199,7 +199,7 @@ TEST(an_arrival_from_a_mangled_frame_lies_within_it)
         const Bytes kept = random() % 2 ? sample : sample.first(1 + random() % sample.size());
         Frame frame(kept.begin(), kept.end());
         frame[random() % frame.size()] = static_cast<std::byte>(random());
-        if (Arrival arrival; classify({frame}, station, arrival) == Verdict::arrival)
+        if (Arrival arrival; classify({frame}, local_address, arrival) == Verdict::arrival)
             CHECK(arrival.bytes.data() > frame.data() &&
                   arrival.bytes.data() + arrival.bytes.size() <= frame.data() + frame.size());
     }

@@ -76,9 +76,9 @@ struct Rig {
 
     std::uint64_t count(std::string_view name) const
     {
-        Readings row;
+        StatsRow row;
         port->report(row);
-        const auto found = std::ranges::find(row.fields, name, &Reading::name);
+        const auto found = std::ranges::find(row.fields, name, &StatsField::name);
         CHECK(found != row.fields.end());
         return found->value;
     }

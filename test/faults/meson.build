@@ -14,7 +14,7 @@ foreach name : [
 endforeach
 
 faults_test = executable('test-faults', 'scripts.cpp', 'shortage.cpp', 'sweeps.cpp', 'trial.cpp',
-    cpp_args: test_optimisation,
+    cpp_args: test_arguments,
     dependencies: [test_main, core_dep, nic_model],
     link_args: wrapped,
 )

@@ -224,11 +224,11 @@ void lent_messages(Trial &trial)
     options.lend_limit = 100;
     options.flags = WEFT_PEER_EVENT;
     trial.begin();
-    weft_endpoint *lender = trial.open_endpoint(trial.b, options);
-    trial.send({trial.a.endpoint, trial.add_peer(trial.a, lender)}, 100, 1);
+    weft_endpoint *credit_pool = trial.open_endpoint(trial.b, options);
+    trial.send({trial.a.endpoint, trial.add_peer(trial.a, credit_pool)}, 100, 1);
     const weft_completion lent = trial.await_event(trial.b);
     Trial::require(test::holds({static_cast<std::byte *>(lent.buffer), 100}, 1), "wrong bytes");
-    trial.insist([&] { return weft_discard(lender, lent.message); });
+    trial.insist([&] { return weft_discard(credit_pool, lent.message); });
 }
 
 void datagrams(Trial &trial)

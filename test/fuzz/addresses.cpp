@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Addresses as text and as bytes, through the C ABI and into the table of peers.
-#include "endpoint/peer_table.hpp"
+#include "core/peer_table.hpp"
 #include "target.hpp"
 #include "wire/address.hpp"
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // A command line: EAL's options, and the keys of each --vdev. Neither EAL nor a link is started.
-#include "endpoint/configuration.hpp"
+#include "core/configuration.hpp"
 #include "runtime/eal_options.hpp"
 #include "runtime/text.hpp"
 #include "target.hpp"
@@ -44,9 +44,9 @@ void expect_none_lost(const std::vector<std::string> &words, const EalOptions &o
            std::equal(theirs.rbegin(), theirs.rend(), options.arguments.rbegin()));
 }
 
-std::string option_for(std::string device, const Readings &keys)
+std::string option_for(std::string device, const StatsRow &keys)
 {
-    for (const Reading &key : keys.fields)
+    for (const StatsField &key : keys.fields)
         device += concat(",", key.name, "=", key.text);
     return device;
 }

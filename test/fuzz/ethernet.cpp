@@ -6,7 +6,7 @@
 namespace weft::fuzz {
 namespace {
 
-using ethdev::Station;
+using ethdev::LocalAddress;
 using ethdev::Verdict;
 
 std::size_t field_at(Bytes bytes, std::size_t at)
@@ -46,24 +46,24 @@ void mend_ip(Room packet)
 }
 
 /// As the host that sent `frame` takes our answer to it.
-Verdict verdict_there(Bytes answer, Bytes frame, const Station &station, std::uint16_t port,
-                      reliable::Arrival &arrival)
+Verdict verdict_there(Bytes answer, Bytes frame, const LocalAddress &local_address,
+                      std::uint16_t port, reliable::Arrival &arrival)
 {
     const auto ip = static_cast<ethdev::Ipv4>(field_at(frame, 26) << 16 | field_at(frame, 28));
-    Station sender{.mac = {}, .subnet = {ip, ~0U}, .port = port, .mtu = station.mtu};
+    LocalAddress sender{.mac = {}, .subnet = {ip, ~0U}, .port = port, .mtu = local_address.mtu};
     std::memcpy(sender.mac.data(), &frame[sender.mac.size()], sender.mac.size());
     return classify({answer}, sender, arrival);
 }
 
-void expect_way_back(const reliable::Arrival &arrival, Bytes frame, const Station &station,
-                     Room out)
+void expect_way_back(const reliable::Arrival &arrival, Bytes frame,
+                     const LocalAddress &local_address, Room out)
 {
     ethdev::Mac sender;
     std::memcpy(sender.data(), &frame[sender.size()], sender.size());
-    const std::size_t length = write_datagram(out.data(), station, sender, arrival.path,
+    const std::size_t length = write_datagram(out.data(), local_address, sender, arrival.path,
                                               arrival.bytes, ethdev::Checksums::software);
     reliable::Arrival back;
-    EXPECT(verdict_there(out.first(length), frame, station, arrival.path.port, back) ==
+    EXPECT(verdict_there(out.first(length), frame, local_address, arrival.path.port, back) ==
            Verdict::arrival);
     EXPECT(back.kind == arrival.kind && std::ranges::equal(back.bytes, arrival.bytes));
 }
@@ -73,11 +73,11 @@ void expect_way_back(const reliable::Arrival &arrival, Bytes frame, const Statio
 void fuzz_ethernet(Input input)
 {
     const unsigned choice = input.get();
-    const Station station = {.mac = {2, 0, 0, 0, 0, 1},
-                             .subnet = {.own = 0x0a000001, .mask = 0xffffff00},
-                             .port = 7400,
-                             .mtu = 576,
-                             .relies_on_crc = (choice & 1) != 0};
+    const LocalAddress local_address = {.mac = {2, 0, 0, 0, 0, 1},
+                                        .subnet = {.own = 0x0a000001, .mask = 0xffffff00},
+                                        .port = 7400,
+                                        .mtu = 576,
+                                        .relies_on_crc = (choice & 1) != 0};
     const std::size_t padding = input.number() % 700;
     const Bytes given = std::as_bytes(std::span(input.text()));
     std::vector<std::byte> frame(given.size() + padding);
@@ -85,29 +85,32 @@ void fuzz_ethernet(Input input)
     if ((choice & 2) != 0 && frame.size() > ethdev::ethernet_header_size)
         mend_ip(Room(frame).subspan(ethdev::ethernet_header_size));
 
-    std::vector<std::byte> out(ethdev::ethernet_header_size + station.mtu);
+    std::vector<std::byte> out(ethdev::ethernet_header_size + local_address.mtu);
     reliable::Arrival arrival;
     const std::uint16_t addressee = ethdev::addressee_of(frame);
     const Verdict verdict =
-        classify({frame, (choice & 4) != 0, (choice & 8) != 0}, station, arrival);
+        classify({frame, (choice & 4) != 0, (choice & 8) != 0}, local_address, arrival);
     if (verdict == Verdict::arrival) {
-        EXPECT(addressee == station.port && lies_within(arrival.bytes, frame));
+        EXPECT(addressee == local_address.port && lies_within(arrival.bytes, frame));
         if (arrival.kind == reliable::Arrival::Kind::datagram)
-            expect_way_back(arrival, frame, station, out);
+            expect_way_back(arrival, frame, local_address, out);
     } else if (verdict == Verdict::arp) {
         const std::size_t length = write_arp(out.data(), ethdev::read_arp(frame));
         EXPECT(
             std::ranges::equal(Bytes(out).first(length).subspan(ethdev::ethernet_header_size),
                                Bytes(frame).first(length).subspan(ethdev::ethernet_header_size)));
     } else if (verdict == Verdict::ping) {
-        const std::size_t length = write_echo_reply(out.data(), station, frame);
-        EXPECT(length <= frame.size() && verdict_there(Bytes(out).first(length), frame, station, 0,
-                                                       arrival) == Verdict::foreign);
+        const std::size_t length = write_echo_reply(out.data(), local_address, frame);
+        EXPECT(length <= frame.size() &&
+               verdict_there(Bytes(out).first(length), frame, local_address, 0, arrival) ==
+                   Verdict::foreign);
     } else if (verdict == Verdict::closed_port) {
-        const Bytes answer = Bytes(out).first(write_port_unreachable(out.data(), station, frame));
+        const Bytes answer =
+            Bytes(out).first(write_port_unreachable(out.data(), local_address, frame));
         EXPECT(answer.size() <= frame.size());
-        EXPECT(answer.empty() || verdict_there(answer, frame, station, ethdev::addressee_of(answer),
-                                               arrival) == Verdict::arrival);
+        EXPECT(answer.empty() ||
+               verdict_there(answer, frame, local_address, ethdev::addressee_of(answer), arrival) ==
+                   Verdict::arrival);
     }
 }
 

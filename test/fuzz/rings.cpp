@@ -2,7 +2,7 @@
 // What a local peer can write to: its ring, both sides' control words, the doorbells, and the
 // directory of its regions.
 #include "scene.hpp"
-#include "shm/channel.hpp"
+#include "shm/ring_channel.hpp"
 
 #include <fstream>
 
@@ -10,13 +10,13 @@ namespace weft::fuzz {
 namespace {
 
 /// Null unless that side has a ring to read.
-shm::Channel *reading_end(const Scene &scene, Party party)
+shm::RingChannel *reading_end(const Scene &scene, Party party)
 {
-    auto *channel = dynamic_cast<shm::Channel *>(scene.channel_of(party));
+    auto *channel = dynamic_cast<shm::RingChannel *>(scene.channel_of(party));
     return channel && channel->is_established() ? channel : nullptr;
 }
 
-Room outbox_read_by(const shm::Channel &channel)
+Room outbox_read_by(const shm::RingChannel &channel)
 {
     return {reinterpret_cast<std::byte *>(&channel.reader.control()),
             shm::outbox_size(shm::min_ring)};
@@ -25,7 +25,7 @@ Room outbox_read_by(const shm::Channel &channel)
 /// One that the victim is yet to read, with its header; or anywhere in the ring.
 void damage_record(Scene &scene)
 {
-    const shm::Channel *channel = reading_end(scene, victim);
+    const shm::RingChannel *channel = reading_end(scene, victim);
     if (!channel)
         return;
     Room target = outbox_read_by(*channel).subspan(shm::ring_offset);
@@ -46,7 +46,7 @@ void damage_words(Room words, Input &input)
 
 void damage_control(Scene &scene)
 {
-    if (const shm::Channel *channel = reading_end(scene, Party(scene.input.get() % 2)))
+    if (const shm::RingChannel *channel = reading_end(scene, Party(scene.input.get() % 2)))
         damage_words(outbox_read_by(*channel).first(sizeof(shm::Control)), scene.input);
 }
 
@@ -86,19 +86,19 @@ void damage_doorbells(Scene &scene)
         damage_words(doorbell.first(sizeof(shm::Doorbell)), scene.input = same);
 }
 
-Room listing_of(const link::Listings &listings, std::uint64_t key)
+Room listing_of(const link::RegionTableLayout &listings, std::uint64_t key)
 {
-    const auto *entry = &listings.entries[link::Listings::first_place(key)];
-    return {reinterpret_cast<std::byte *>(const_cast<link::Listings::Entry *>(entry)),
+    const auto *entry = &listings.entries[link::RegionTableLayout::first_place(key)];
+    return {reinterpret_cast<std::byte *>(const_cast<link::RegionTableLayout::Entry *>(entry)),
             sizeof *entry};
 }
 
 void damage_listing(Scene &scene)
 {
     const link::Channel *channel = scene.channel_of(victim);
-    if (channel && channel->window.listings)
+    if (channel && channel->window.region_table)
         scene.input.damage(
-            listing_of(*channel->window.listings, scene.input.get() % User::regions));
+            listing_of(*channel->window.region_table, scene.input.get() % User::regions));
 }
 
 constexpr Scene::Step ring_steps[] = {
@@ -125,7 +125,7 @@ void fuzz_rings(Input input)
     for (const Room directory : lasting().directories)
         for (std::uint64_t key = 0; key < User::regions; ++key)
             std::ranges::fill(
-                listing_of(*reinterpret_cast<link::Listings *>(directory.data()), key),
+                listing_of(*reinterpret_cast<link::RegionTableLayout *>(directory.data()), key),
                 std::byte{});
     Scene scene(input.get() % 2 == 0 ? Medium::shm : Medium::shm_without_cma, input);
     scene.connect();

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "scene.hpp"
 
-#include "endpoint/abi.hpp"
+#include "api/entry.hpp"
+#include "common/rdma/channel.hpp"
 #include "nic/nic.hpp"
-#include "rdma/channel.hpp"
 #include "wire/address.hpp"
 #include "wire/frame.hpp"
 

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // How peers meet: the network's handshake, the pairing of RDMA queues, shared memory's hello, and
 // the requests of connected endpoints.
-#include "endpoint/abi.hpp"
+#include "api/entry.hpp"
 #include "scene.hpp"
-#include "shm/connection.hpp"
+#include "shm/shm_channel.hpp"
 
 #include <sys/mman.h>
 
@@ -19,7 +19,7 @@ Descriptor made_up_file(Input &input)
     if (choice == 6)
         return shm::watch_process(getpid());
     const std::size_t sizes[] = {shm::outbox_size(shm::min_ring), sizeof(shm::Doorbell),
-                                 sizeof(link::Listings), input.number() % (1 << 20)};
+                                 sizeof(link::RegionTableLayout), input.number() % (1 << 20)};
     Descriptor file = *create_memory_file("made-up", sizes[choice % 4]);
     if (const Result<Mapping> mapping = Mapping::shared(file); mapping && choice >= 4)
         input.damage(mapping->bytes());
@@ -65,7 +65,7 @@ void forge_hello(Scene &scene)
         numbers.push_back((file = made_up_file(input)).get());
     Descriptor &caller = callers[choice / 16 % 2];
     caller = *shm::dial_socket(shm::socket_name(address(victim).port, ContextId{}, false));
-    shm::send_parcel(caller, bytes, numbers);
+    shm::send_message(caller, bytes, numbers);
     if ((choice & 32) != 0)
         caller = {};
 }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Connected endpoints, datagram endpoints and collectives.
 #include "ofi/side.hpp"
+#include "support/threads.hpp"
 
 #include <poll.h>
 #include <rdma/fi_collective.h>
@@ -230,7 +231,7 @@ TEST(an_event_queues_descriptor_shows_that_a_peer_has_closed)
     pollfd news = {-1, POLLIN, 0};
     CHECK_EQ(fi_control(&call.events->fid, FI_GETWAIT, &news.fd), 0);
     const std::jthread closer([&] {
-        std::this_thread::sleep_for(std::chrono::milliseconds(20));
+        weft::test::await_other_threads_asleep();
         call.client.endpoint.reset();
     });
     Event event{};

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Counters, blocking calls, descriptors and threads.
 #include "ofi/side.hpp"
+#include "support/threads.hpp"
 
 #include <poll.h>
 #include <pthread.h>
@@ -22,9 +23,6 @@ bool wakes(const Side &side, fid *object, const std::function<void()> &act)
     act();
     return poll(&descriptor, 1, patience_ms) == 1;
 }
-
-/// Long enough that a thread which has begun to wait is most likely asleep.
-void let_it_fall_asleep() { std::this_thread::sleep_for(std::chrono::milliseconds(30)); }
 
 double cpu_seconds_of_thread()
 {
@@ -168,7 +166,7 @@ TEST(a_signal_ends_a_blocking_read)
         fi_cq_tagged_entry entry;
         return fi_cq_sread(side.cq.get(), &entry, 1, nullptr, -1);
     });
-    let_it_fall_asleep();
+    weft::test::await_other_threads_asleep();
     CHECK_EQ(fi_cq_signal(side.cq.get()), 0);
     CHECK_EQ(reader.get(), -FI_EAGAIN);
 }
@@ -188,7 +186,7 @@ TEST(one_thread_wakes_others_that_sleep_on_the_domain)
         return future.wait_for(std::chrono::milliseconds(patience_ms / 2)) ==
                std::future_status::ready;
     };
-    let_it_fall_asleep();
+    weft::test::await_other_threads_asleep();
     fi_cntr_add(counter, 1);
     CHECK(ends(low) && low.get() == 0);
     fi_cntr_add(counter, 1);

@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // A peer's frames are input. These come from a channel that writes whatever the test likes.
-#include "endpoint/abi.hpp"
-#include "endpoint/post_short.hpp"
+#include "api/entry.hpp"
+#include "core/post_short.hpp"
 #include "proto/dispatch.hpp"
-#include "runtime/eal.hpp"
 #include "support/payload.hpp"
 #include "support/test.hpp"
 #include "wire/frame.hpp"
@@ -34,12 +33,12 @@ Packet operator+(Packet first, const Packet &second)
 
 core::Runtime &runtime()
 {
-    static core::Runtime started = [] {
-        must(start_eal("weft-test", must(EalOptions::from({}))));
-        const std::string devices[] = {"weft_engine0,linger=1ms"};
-        return core::Runtime(must(core::Configuration::from(devices)));
+    static weft_runtime *const started = [] {
+        weft_runtime *opened = nullptr;
+        CHECK_EQ(weft_runtime_open("--vdev=weft_engine0,linger=1ms", &opened), WEFT_OK);
+        return opened;
     }();
-    return started;
+    return core::unwrap(started);
 }
 
 /// Takes all that the engine writes, and drops it.
@@ -70,12 +69,12 @@ constexpr std::size_t fetch_size = 50;
 constexpr std::size_t region_size = 200;
 constexpr std::uint64_t region_key = 9;
 
-Access access(Access::Kind kind, std::uint64_t length, std::uint8_t op = WEFT_OP_SUM)
+RmaHeader access(RmaHeader::Kind kind, std::uint64_t length, std::uint8_t op = WEFT_OP_SUM)
 {
     return {region_key, 0, length, 0, kind, 0, op, WEFT_UINT64, 0};
 }
 
-Access write_of(std::uint64_t length) { return access(Access::Kind::write, length); }
+RmaHeader write_of(std::uint64_t length) { return access(RmaHeader::Kind::write, length); }
 
 /// An endpoint with a region, one send announced, one read out, one receive posted, and one waiting
 /// for its peer to fail.
@@ -143,18 +142,18 @@ struct Victim {
 const std::vector<Packet> sound = {
     frame(Eager{}, 2000, &label),
     frame(FirstSegment{1500}, 700, &label) + frame(NextSegment{}, 800),
-    frame(Announce{2000, theirs}, 16, &label),
-    frame(Invite{ours}, 32),
-    frame(Grant{ours, 10, message_size, 0}),
-    frame(Grant{ours, 10, 10, 1}),
+    frame(Rts{2000, theirs}, 16, &label),
+    frame(CopyInvitation{ours}, 32),
+    frame(Cts{ours, 10, message_size, 0}),
+    frame(Cts{ours, 10, 10, 1}),
     frame(Confirm{7}),
-    frame(write_of(100), 60) + frame(AccessData{}, 40),
+    frame(write_of(100), 60) + frame(RmaData{}, 40),
     frame(write_of(region_size + 1), region_size + 1),
-    frame(access(Access::Kind::read, region_size)),
-    frame(access(Access::Kind::fetching_atomic, 64, WEFT_OP_AND_XOR), 1) + frame(AccessData{}, 127),
-    frame(Fetched{}, fetch_size) + frame(Answer{1, WEFT_OK}),
-    frame(Answer{1, WEFT_ERR_RANGE}),
-    frame(Finish{ours, 0}),
+    frame(access(RmaHeader::Kind::read, region_size)),
+    frame(access(RmaHeader::Kind::fetching_atomic, 64, WEFT_OP_AND_XOR), 1) + frame(RmaData{}, 127),
+    frame(RmaReadData{}, fetch_size) + frame(RmaAck{1, WEFT_OK}),
+    frame(RmaAck{1, WEFT_ERR_RANGE}),
+    frame(Fin{ours, 0}),
     frame(Credit{100, Currency::bytes, 0}),
     frame(CreditRequest{100, Currency::announcements, 0}),
 };
@@ -182,29 +181,29 @@ TEST(frames_that_break_the_protocol_fail_the_peer)
         frame(FirstSegment{10}, 5, &label) + frame(FirstSegment{10}, 5, &label),
         frame(FirstSegment{10}, 5, &label) + frame(NextSegment{}, 6),
         frame(FirstSegment{128 << 10}, 1, &label),
-        frame(Announce{10, theirs}, link::max_description + 1, &label),
+        frame(Rts{10, theirs}, link::max_description + 1, &label),
         frame(Data{theirs, 0}, 1),
-        frame(Invite{theirs}),
-        frame(Grant{ours, message_size + 1, message_size + 1, 0}),
-        frame(Grant{ours, 20, 10, 0}),
-        frame(Grant{ours, 20, 100, 0}) + frame(Grant{ours, 10, 100, 0}),
+        frame(CopyInvitation{theirs}),
+        frame(Cts{ours, message_size + 1, message_size + 1, 0}),
+        frame(Cts{ours, 20, 10, 0}),
+        frame(Cts{ours, 20, 100, 0}) + frame(Cts{ours, 10, 100, 0}),
         frame(Confirmed{1}),
-        frame(Access{region_key, 0, 8, 0, Access::Kind::write, Access::done, 0, 0, 0}),
-        frame(AccessData{}, 1),
+        frame(RmaHeader{region_key, 0, 8, 0, RmaHeader::Kind::write, RmaHeader::done, 0, 0, 0}),
+        frame(RmaData{}, 1),
         frame(write_of(10), 11),
-        frame(write_of(10), 5) + frame(AccessData{}, 6),
+        frame(write_of(10), 5) + frame(RmaData{}, 6),
         frame(write_of(10), 5) + frame(write_of(10), 10),
-        frame(access(Access::Kind{4}, 0)),
-        frame(access(Access::Kind::read, 8), 8),
-        frame(access(Access::Kind::atomic, 7), 7),
-        frame(access(Access::Kind::atomic, 8, WEFT_OP_LOAD)),
-        frame(access(Access::Kind::atomic, 8, 200), 8),
-        frame(access(Access::Kind::fetching_atomic, WEFT_MAX_ATOMIC + 8, WEFT_OP_LOAD)),
-        frame(Fetched{}, fetch_size + 1),
-        frame(Fetched{}, fetch_size - 1) + frame(Answer{1, WEFT_OK}),
-        frame(Answer{2, WEFT_ERR_KEY}),
-        frame(Answer{1, WEFT_QUEUED}),
-        frame(Finish{ours, 0}) + frame(Finish{ours, 0}),
+        frame(access(RmaHeader::Kind{4}, 0)),
+        frame(access(RmaHeader::Kind::read, 8), 8),
+        frame(access(RmaHeader::Kind::atomic, 7), 7),
+        frame(access(RmaHeader::Kind::atomic, 8, WEFT_OP_LOAD)),
+        frame(access(RmaHeader::Kind::atomic, 8, 200), 8),
+        frame(access(RmaHeader::Kind::fetching_atomic, WEFT_MAX_ATOMIC + 8, WEFT_OP_LOAD)),
+        frame(RmaReadData{}, fetch_size + 1),
+        frame(RmaReadData{}, fetch_size - 1) + frame(RmaAck{1, WEFT_OK}),
+        frame(RmaAck{2, WEFT_ERR_KEY}),
+        frame(RmaAck{1, WEFT_QUEUED}),
+        frame(Fin{ours, 0}) + frame(Fin{ours, 0}),
         frame(Credit{1, Currency{2}, 0}),
         frame(CreditRequest{1, Currency{9}, 0}),
     };
@@ -218,16 +217,16 @@ TEST(data_outside_its_grant_fails_the_peer)
          {frame(Data{theirs, 0}, message_size + 1), frame(Data{theirs, 1}, 1),
           frame(Data{theirs, ~0ULL}, 2), frame(Data{theirs, 0}, 0)}) {
         Victim victim;
-        CHECK(!victim.fails_on(frame(Announce{2000, theirs}, 0, &label)));
+        CHECK(!victim.fails_on(frame(Rts{2000, theirs}, 0, &label)));
         CHECK(victim.fails_on(packet));
     }
 }
 
 TEST(more_accesses_than_the_window_holds_fail_the_peer)
 {
-    const Packet one = frame(access(Access::Kind::read, 1));
+    const Packet one = frame(access(RmaHeader::Kind::read, 1));
     Packet many;
-    for (std::int64_t cost = 0; cost < access_window; cost += cost_in_bytes(0))
+    for (std::int64_t cost = 0; cost < rma_window; cost += cost_in_bytes(0))
         many.insert(many.end(), one.begin(), one.end());
     CHECK(!Victim().fails_on(many));
     CHECK(Victim().fails_on(many + one));

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Registrations that are kept. On a card a stale one shows in the payload, since its old pages stay
 // pinned; on the models it shows in their count.
+#include "common/rdma/unmap_watch.hpp"
 #include "rdma/rig.hpp"
-#include "rdma/unmap_watch.hpp"
 
 #include <sys/mman.h>
 #include <sys/shm.h>

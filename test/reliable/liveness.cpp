@@ -212,7 +212,7 @@ TEST(an_idle_connection_sends_nothing_for_seconds_and_needs_no_timer)
     const std::uint64_t sent = both.a.counters().sent;
     both.network.run_for(8s);
     CHECK_EQ(both.a.counters().sent, sent);
-    const link::Rest rest = both.a.link->arm(both.network.now());
+    const link::SleepLimit rest = both.a.link->arm(both.network.now());
     CHECK(std::min(rest.poll_by, rest.tick_by) > both.network.now());
 }
 

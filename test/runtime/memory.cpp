@@ -11,6 +11,9 @@
 #include <random>
 #include <thread>
 
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+extern "C" [[gnu::weak]] int __asan_address_is_poisoned(const volatile void *address);
+
 using namespace weft;
 using namespace weft::test;
 
@@ -63,6 +66,18 @@ TEST(a_pool_grows_past_eals_heap_and_reuses_its_blocks)
         std::ranges::set_difference(taken, before, std::back_inserter(fresh));
         CHECK(round == 0 || fresh.size() < 1000);
     }
+}
+
+TEST(the_sanitizer_sees_which_blocks_of_a_pool_are_free)
+{
+    if (!__asan_address_is_poisoned)
+        skip("it needs AddressSanitizer");
+    need_eal({"-m", "16"});
+    Pool pool(64, Placement::here(false));
+    void *block = pool.take();
+    CHECK(__asan_address_is_poisoned(block) == 0);
+    pool.give_back(block);
+    CHECK(__asan_address_is_poisoned(block) != 0);
 }
 
 TEST(a_pool_lies_on_the_node_of_its_thread)

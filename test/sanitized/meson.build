@@ -6,7 +6,8 @@ flags = {
         '-fno-sanitize=vptr'], # That check needs a pipe, and some tests use up all descriptors.
     'tsan': ['-fsanitize=thread'],
 }
-quickly = ['-Og', '-g1'] + cpp.get_supported_arguments('-Wno-maybe-uninitialized', '-Wno-tsan')
+quickly = ['-Og', '-g1', '-DWEFT_CHECKED']
+quickly += cpp.get_supported_arguments('-Wno-maybe-uninitialized', '-Wno-tsan')
 cores = {}
 foreach name, arguments : flags
     archive = static_library('weft-' + name, weft_sources,
@@ -62,7 +63,7 @@ endif
 
 # ThreadSanitizer must see the tests' own atomics too.
 threads_test = executable('test-threads',
-    unit_tests['lcores'] + support_sources,
+    unit_tests['progress'] + support_sources,
     files('../conformance/staged_beds.cpp', '../conformance/threads.cpp'),
     dependencies: [cores['tsan'], cunit],
     include_directories: '..',

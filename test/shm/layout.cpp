@@ -3,7 +3,7 @@
 // needs a new version, or a feature bit, in the hello.
 #include "shm/layout.hpp"
 
-#include "link/directory.hpp"
+#include "link/region_table.hpp"
 #include "shm/hello.hpp"
 #include "shm/ring.hpp"
 #include "support/test.hpp"
@@ -47,12 +47,13 @@ TEST(shared_memory_lies_as_recorded)
 
 TEST(the_directory_of_regions_lies_as_recorded)
 {
-    using link::Listings;
-    CHECK(Figures{sizeof(Listings), offsetof(Listings, entries), sizeof(Listings::Entry),
-                  offsetof(Listings::Entry, pool_offset), offsetof(Listings::Entry, bounds),
-                  offsetof(link::Bounds, length), offsetof(link::Bounds, rights),
-                  offsetof(link::Bounds, serial), Listings::name_of(1),
-                  Listings::first_place(1)} == Figures{262400, 64, 64, 8, 16, 8, 16, 20, 2, 0x9e3});
+    using link::RegionTableLayout;
+    CHECK(Figures{sizeof(RegionTableLayout), offsetof(RegionTableLayout, entries),
+                  sizeof(RegionTableLayout::Entry), offsetof(RegionTableLayout::Entry, pool_offset),
+                  offsetof(RegionTableLayout::Entry, bounds), offsetof(link::Bounds, length),
+                  offsetof(link::Bounds, rights), offsetof(link::Bounds, serial),
+                  RegionTableLayout::name_of(1), RegionTableLayout::first_place(1)} ==
+          Figures{262400, 64, 64, 8, 16, 8, 16, 20, 2, 0x9e3});
 }
 
 TEST(ring_records_are_as_recorded)

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Remote memory by loads and stores, and taking it back from a peer that is in the middle of one.
 #include "conformance/node.hpp"
-#include "link/directory.hpp"
+#include "link/region_table.hpp"
 #include "support/eal.hpp"
 #include "support/process.hpp"
 
@@ -38,9 +38,9 @@ struct ListedRegion {
 
     ListedRegion()
     {
-        entry.name = link::Listings::name_of(listed_key);
+        entry.name = link::RegionTableLayout::name_of(listed_key);
         entry.bounds = {.base = 0, .length = pool_size, .rights = WEFT_WRITE, .serial = 1};
-        window.listings = listings.get();
+        window.region_table = listings.get();
         window.pool = must(PeerPool::open(must(create_memory_file("pool", pool_size))));
         window.admitted = &admitted;
         window.visiting = reinterpret_cast<std::atomic<std::uint64_t> *>(page.bytes().data());
@@ -48,11 +48,12 @@ struct ListedRegion {
 
     bool can_enter() const { return window.enter(listed_key, 0, pool_size, WEFT_WRITE).start; }
 
-    std::unique_ptr<link::Listings> listings = std::make_unique<link::Listings>();
-    link::Listings::Entry &entry = listings->entries[link::Listings::first_place(listed_key)];
+    std::unique_ptr<link::RegionTableLayout> listings = std::make_unique<link::RegionTableLayout>();
+    link::RegionTableLayout::Entry &entry =
+        listings->entries[link::RegionTableLayout::first_place(listed_key)];
     std::atomic<std::uint32_t> admitted = 1;
     Mapping page = must(Mapping::anonymous(1, {}));
-    link::Window window;
+    link::PeerRegions window;
 };
 
 } // namespace

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Collectives on more members than one machine can run, with rounds and bytes counted.
+#include "api/entry.hpp"
 #include "coll/plan.hpp"
 #include "coll/tags.hpp"
-#include "endpoint/abi.hpp"
 #include "sim/machine.hpp"
 #include "support/trial.hpp"
 
@@ -101,13 +101,14 @@ public:
     void send_step(std::size_t from, std::size_t to, coll::Signature signature, std::size_t length)
     {
         static constexpr std::array<std::byte, 2000> zeros{};
-        const core::Layer::Label label = {
+        const core::InternalProtocol::Label label = {
             PeerId{static_cast<weft_peer>(nodes_[from]->peer(*nodes_[to]))},
             coll::Tag{{}, coll::Tag::Kind::step, coll::Turn(1)}.encode(),
             static_cast<std::uint64_t>(signature)};
         core::Endpoint &sender = core::unwrap(nodes_[from]->endpoint.handle());
-        core::Layer &layer = *sender.layer(core::Layer::Kind::collectives);
-        CHECK(layer.send(label, std::span(zeros).first(length), nullptr) >= 0);
+        core::InternalProtocol &protocol =
+            *sender.protocol(core::InternalProtocol::Kind::collectives);
+        CHECK(protocol.send(label, std::span(zeros).first(length), nullptr) >= 0);
     }
 
     Simulation simulation;

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "sim/simulation.hpp"
 
-#include "endpoint/abi.hpp"
+#include "api/entry.hpp"
 #include "reliable/link.hpp"
 #include "support/fabric.hpp"
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "support/insides.hpp"
 
-#include "endpoint/abi.hpp"
+#include "api/entry.hpp"
 
 namespace weft::test {
 

@@ -138,7 +138,7 @@ TEST(datagrams_go_one_by_one_if_the_kernel_refuses_trains)
     const udp::Socket socket = must(udp::Socket::open(Ip::loopback(), 0, 1 << 20));
     // Linux does not segment for a socket that sends no checksums.
     CHECK(socket.set(SOL_SOCKET, SO_NO_CHECK, 1));
-    udp::Bounces bounces;
+    udp::IcmpErrors bounces;
     const auto sender = std::make_unique<udp::Sender>(socket, bounces, true);
     const char letters[] = "aabbc";
     const Bytes all = std::as_bytes(std::span(letters));
@@ -162,7 +162,7 @@ TEST(a_path_that_asks_for_single_datagrams_gets_them_and_others_keep_their_train
     // With this, a train arrives whole.
     if (!socket.set(SOL_UDP, UDP_GRO, 1))
         skip("this kernel has no UDP_GRO");
-    udp::Bounces bounces;
+    udp::IcmpErrors bounces;
     const auto sender = std::make_unique<udp::Sender>(socket, bounces, true);
     std::array<std::byte, 100> room{};
     const std::vector datagrams(3, Bytes(room).first(10));

@@ -4,7 +4,7 @@
 #include "coll/membership.hpp"
 #include "coll/plan.hpp"
 #include "coll/tags.hpp"
-#include "ofi/group_id.hpp"
+#include "ofi/datapath/group_id.hpp"
 #include "support/payload.hpp"
 #include "support/test.hpp"
 
@@ -165,8 +165,8 @@ TEST(the_tags_and_notices_of_collectives_are_as_recorded)
     CHECK_EQ(Tag{GroupId{0xabc}, Tag::Kind::probe, first_turn}.encode(), 0x55e60000U);
     CHECK_EQ(hello_of({1, 5}, 3), 15769392024449250582U);
     CHECK_EQ(std::bit_cast<std::uint64_t>(Cause{3, WEFT_ERR_PEER_GONE, 1}), 0x0001fff600000003U);
-    CHECK_EQ(disputed, 0x8000000000000000U);
-    CHECK(std::bit_cast<std::array<std::uint64_t, 4>>(Dispute{
+    CHECK_EQ(mismatched, 0x8000000000000000U);
+    CHECK(std::bit_cast<std::array<std::uint64_t, 4>>(Mismatch{
               {1, 2}, {Signature{3}, Signature{4}}}) == std::array<std::uint64_t, 4>{1, 2, 3, 4});
 }
 

@@ -190,7 +190,7 @@ private:
         Reader in(packet.take(header.length));
         add_fields(header, in);
         CHECK(packet.ok() && in.ok());
-        const bool describes = header.type == Announce::type || header.type == Invite::type ||
+        const bool describes = header.type == Rts::type || header.type == CopyInvitation::type ||
                                header.type == Located::type;
         hex(describes ? "description" : "payload", in.rest());
     }
@@ -209,16 +209,17 @@ private:
                                                   {Currency::announcements, "announcements"}}));
     }
 
-    Meaning &add_access(const Access &access)
+    Meaning &add_access(const RmaHeader &access)
     {
-        using enum Access::Kind;
+        using enum RmaHeader::Kind;
         add("key", access.key).add("offset", access.offset).add("length", access.length);
         add("kind", name_of(access.kind, {{write, "write"},
                                           {read, "read"},
                                           {atomic, "atomic"},
                                           {fetching_atomic, "fetching_atomic"}}));
-        flag("reported", access.flags, Access::has_data).flag("done", access.flags, Access::done);
-        flag("begun", access.flags, Access::begun).add("data", access.data);
+        flag("reported", access.flags, RmaHeader::has_data)
+            .flag("done", access.flags, RmaHeader::done);
+        flag("begun", access.flags, RmaHeader::begun).add("data", access.data);
         return add("op", access.op).add("element", access.element).add("serial", access.serial);
     }
 
@@ -237,13 +238,13 @@ private:
             return begin("frame next_segment");
         case FrameType::announce: {
             labelled("announce", header, in);
-            const auto frame = in.get<Announce>();
+            const auto frame = in.get<Rts>();
             return add("length", frame.length).add("id", frame.id);
         }
         case FrameType::invite:
-            return begin("frame invite").add("id", in.get<Invite>().id);
+            return begin("frame invite").add("id", in.get<CopyInvitation>().id);
         case FrameType::grant: {
-            const auto frame = in.get<Grant>();
+            const auto frame = in.get<Cts>();
             begin("frame grant").add("id", frame.id).add("limit", frame.limit);
             return add("wanted", frame.wanted).add("sample", frame.sample);
         }
@@ -252,7 +253,7 @@ private:
             return begin("frame data").add("id", frame.id).add("offset", frame.offset);
         }
         case FrameType::finish: {
-            const auto frame = in.get<Finish>();
+            const auto frame = in.get<Fin>();
             return begin("frame finish").add("id", frame.id).add("unclaimed", frame.refused);
         }
         case FrameType::credit: {
@@ -270,13 +271,13 @@ private:
         case FrameType::confirmed:
             return begin("frame confirmed").add("number", in.get<Confirmed>().number);
         case FrameType::access:
-            return begin("frame access").add_access(in.get<Access>());
+            return begin("frame access").add_access(in.get<RmaHeader>());
         case FrameType::access_data:
             return begin("frame access_data");
         case FrameType::fetched:
             return begin("frame fetched");
         case FrameType::answer: {
-            const auto frame = in.get<Answer>();
+            const auto frame = in.get<RmaAck>();
             return begin("frame answer").add("count", frame.count).add("status", frame.status);
         }
         case FrameType::locate:
@@ -355,11 +356,11 @@ TEST(recorded_packets_mean_what_they_meant)
 
 TEST(what_both_sides_assume_is_as_recorded)
 {
-    CHECK(piece_size == 512 && sequence_window == 2048 && access_window == 262144);
+    CHECK(piece_size == 512 && sequence_window == 2048 && rma_window == 262144);
     CHECK(opening_credit[0] == 131072 && opening_credit[1] == 128);
     CHECK(cost_in_bytes(48) == 256 && cost_in_bytes(49) == 800 && cost_in_bytes(513) == 1344);
     CHECK_EQ(connection_tag(ConnectionStep::farewell, 5), 0x8300000000000005);
-    CHECK_EQ(std::bit_cast<std::uint32_t>(Farewell{5, 0, 1}), 0x80000005);
+    CHECK_EQ(std::bit_cast<std::uint32_t>(CloseStatus{5, 0, 1}), 0x80000005);
     CHECK(int(ConnectionStep::request) == 0 && int(ConnectionStep::answer) == 1 &&
           int(ConnectionStep::ready) == 2);
     CHECK(int(Admission::rejected) == 0 && int(Admission::accepted) == 1 &&

@@ -1,0 +1,49 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Choosing and opening a port of an RDMA device. Each worker opens it for itself, and so shares no
+// doorbell register, lock or event with another.
+#pragma once
+
+#include "common/rdma/config.hpp"
+#include "common/rdma/handles.hpp"
+#include "runtime/address.hpp"
+#include "wire/rdma.hpp"
+
+namespace weft::rdma {
+
+/// The devices that one driver runs.
+struct CardKind {
+    std::string_view name; ///< As in "it is no NAME device".
+    bool (*fits)(ibv_context *context);
+};
+
+struct Card {
+    /// The fastest port that is up; one whose GID is `own_ip` goes before that.
+    static Result<Card> open(const Config &config, const CardKind &kind, const Ip &own_ip);
+
+    /// The parts that do not depend on the queue.
+    wire::QueueAddress address() const;
+    ibv_ah_attr route_to(const wire::QueueAddress &peer) const;
+
+    /// Its port, name and GID, for people.
+    std::string describe() const;
+    /// For a call that failed with this errno value.
+    Error error(std::string_view action, int code) const;
+
+    ContextPtr context;
+    DomainPtr domain;
+    std::string name;
+    ibv_device_attr limits;
+    std::uint8_t port_number;
+    ibv_port_attr port;
+    ibv_gid_entry gid;
+    std::uint8_t service_level;
+    std::uint8_t traffic_class;
+};
+
+/// Call it before EAL starts, if that can be.
+void avoid_needless_fork_protection();
+
+/// What to do about a lack of locked memory.
+std::string locked_memory_remedy();
+
+} // namespace weft::rdma

@@ -1,0 +1,223 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// What every RDMA channel does, whatever its queues. channel_life.cpp takes it from state to state
+// by the notices on its carrier's channel, and channel_memory.cpp lends memory to the card.
+#pragma once
+
+#include "common/rdma/link_context.hpp"
+
+#include <vector>
+
+namespace weft::rdma {
+
+class Channel : public link::Channel,
+                public ListNode<HasNotices>,
+                public ListNode<Waiting>,
+                public ListNode<Ending> {
+public:
+    enum class State : std::uint8_t {
+        dialling, ///< The carrier is connecting.
+        offered,
+        joined,
+        probing,
+        passed,
+        open,
+        declined, ///< The carrier is to take over.
+        failing,  ///< Over, but the worker does not know yet.
+        over,
+    };
+
+    virtual ~Channel();
+
+    bool delivered() const override { return confirmed_ >= committed(); }
+    bool delivered_to_mark() const override { return confirmed_ >= marked_; }
+    void mark() override { marked_ = committed(); }
+    void shut_down() override;
+    void release() override;
+
+    std::size_t describe(link::Ticket ticket, Segments source, Room description) override;
+    void withdraw(link::Ticket ticket) override;
+    link::Read read(Bytes description, Segments target, std::size_t length) override;
+    link::MemoryRegistration *expose(Room memory, std::uint32_t rights) override;
+    link::Read access(Bytes description, std::uint64_t offset, Segments local,
+                      link::Direction direction) override;
+    void destroy(Copy &copy);
+
+    void report(StatsRow &row) const override;
+    link::BlockReason obstacle() const override;
+    Duration silent_for() const override;
+
+    // For the link.
+
+    State state() const { return state_; }
+    /// Does what the carrier allows by now, and stays on LinkContext::talking if more is left.
+    void talk() noexcept;
+    /// Takes a packet from the carrier. Returns what follows the peer's last notice.
+    Bytes hear(Bytes packet) noexcept;
+    /// Whether both sides have said their last notice.
+    bool is_ready_to_yield() const
+    {
+        return state_ == State::declined && peer_declined_ && unsaid_.empty();
+    }
+    /// The carrier's word replaces the card's: it knows more.
+    void on_carrier_failure(const Error &error) noexcept;
+    /// Whether what had arrived before it failed has been returned.
+    bool is_ready_to_fail() const { return link_context_.sweeps >= fails_at_sweep_; }
+    /// Why it failed or declined.
+    const Error &outcome() const { return outcome_; }
+    /// Times an outage, and tells the carrier whether the peer's silence counts. `polled` is the
+    /// time that counts since the last call.
+    void review(Duration polled);
+
+    /// The card has reported an error that trying again cannot cure.
+    void on_broken(std::string_view what) noexcept;
+    void fail(Status status, std::string_view why) noexcept;
+    /// Fails the pieces that a dead card will never complete.
+    virtual void drop_pieces() = 0;
+    /// Gives the card what it had no room for. For those on LinkContext::waiting.
+    virtual void resume() = 0;
+
+    link::ChannelPtr carrier;
+
+protected:
+    Channel(LinkContext &link_context, link::ChannelPtr control);
+
+    /// Makes what the peer is to send to.
+    virtual Result<wire::QueueAddress> prepare() = 0;
+    /// After this, the peer's packets are taken.
+    virtual Result<> join(const wire::QueueAddress &peer) = 0;
+    /// Sends an empty packet. False if there is no room now.
+    virtual bool probe() = 0;
+    /// Takes no more packets, and lets go of those not yet sent. Pieces still end one by one.
+    virtual void stop() = 0;
+    /// One of the notices about lanes.
+    virtual void on_lane_notice(wire::Notice, const std::optional<wire::QueueAddress> &) {}
+    /// The peer's notices in a restart. False if one is wrong or out of turn.
+    virtual bool on_peer_restart(const wire::Restart &) { return false; }
+    virtual bool on_peer_rejoined() { return false; }
+    /// Called at each liveness check, for a step of a restart that has failed.
+    virtual void continue_restart() noexcept {}
+
+    /// The card did not reach the peer. That is an outage until a further packet is confirmed.
+    /// Returns whether to try again; if not, the channel has failed or declined.
+    bool on_unreachable(std::string_view what) noexcept;
+    /// For when no packet is left to be confirmed.
+    void end_outage() { confirmed_at_outage_.reset(); }
+
+    bool is_open() const { return state_ == State::open; }
+    void say(wire::Notice type, Bytes body = {}) noexcept;
+    void say(wire::Notice type, const wire::Field auto &body)
+    {
+        say(type, Bytes(std::as_bytes(std::span(&body, 1))));
+    }
+
+    /// Opens a packet, with room for the queue's header before it. False if no buffer is to be had.
+    bool begin_packet(std::size_t header)
+    {
+        open_ = link_context_.buffers.take(buffers_held_);
+        if (!open_) [[unlikely]]
+            return false;
+        ++buffers_held_;
+        start_ = cursor_ = open_->data + header;
+        limit_ = cursor_ + packet_size_;
+        return true;
+    }
+
+    /// Closes and numbers the open packet. Null if there is none or, unless `even_empty`, nothing
+    /// was written to it.
+    Buffer *end_packet(bool even_empty = false)
+    {
+        Buffer *packet = std::exchange(open_, nullptr);
+        const std::byte *end = std::exchange(cursor_, nullptr);
+        limit_ = nullptr;
+        if (!packet)
+            return nullptr;
+        if (end == start_ && !even_empty) {
+            give_back(*packet);
+            return nullptr;
+        }
+        packet->length = static_cast<std::uint32_t>(end - packet->data);
+        packet->number = sealed_++;
+        written_ = sealed_;
+        return packet;
+    }
+
+    void give_back(Buffer &buffer)
+    {
+        --buffers_held_;
+        link_context_.buffers.give_back(buffer);
+    }
+
+    /// The first `count` packets are with the peer.
+    void on_confirmed(std::uint64_t count)
+    {
+        confirmed_ = std::max(confirmed_, count);
+        if (state_ == State::probing && count != 0) [[unlikely]]
+            on_probe_passed();
+    }
+
+    /// Counts the next packet in order. False if the engine is not to have it.
+    bool admit(std::size_t length)
+    {
+        ++received_;
+        if (state_ == State::passed && length != 0) [[unlikely]]
+            state_ = State::open; // It has overtaken the peer's notice.
+        return length != 0 && (is_open() || state_ == State::failing);
+    }
+
+    /// Hands the card's word on one piece to its copy.
+    void on_piece(Copy &copy, bool succeeded)
+    {
+        pieces_done_ += succeeded ? 1 : 0;
+        copy.on_piece(succeeded);
+    }
+    void abandon_copies();
+
+    LinkContext &link_context_;
+    std::uint64_t sealed_ = 0; ///< Packets, the empty ones too.
+    std::uint64_t received_ = 0;
+    std::size_t buffers_held_ = 0;
+    std::uint8_t abilities_ = 0; ///< Those of wire::QueueAddress that both cards have.
+    List<Copy> copies_;          ///< With pieces to post.
+
+private:
+    /// How many packets must be confirmed for all that the engine has written.
+    std::uint64_t committed() const { return open_ && cursor_ != start_ ? sealed_ + 1 : written_; }
+
+    bool is_in_outage() const { return confirmed_at_outage_ == confirmed_; }
+    Duration outage_limit() const;
+
+    void offer();
+    void say_unsaid();
+    void run_out_of_memory() noexcept { fail(WEFT_ERR_RESOURCE, "memory ran out; free some"); }
+    /// False if the notice is malformed or out of turn.
+    bool on_notice(wire::Notice type, wire::Reader body);
+    void on_offer(const wire::QueueAddress &peer);
+    void on_probe_passed();
+    void decline(std::string why);
+    void halt();
+    link::Read start_copy(Bytes description, std::uint64_t offset, Segments local,
+                          std::size_t length, link::Direction direction);
+
+    State state_ = State::dialling;
+    Buffer *open_ = nullptr;
+    const std::byte *start_ = nullptr;
+    std::uint64_t written_ = 0;
+    std::uint64_t confirmed_ = 0;
+    std::uint64_t marked_ = 0;
+    List<Lease> leases_;
+    std::size_t live_copies_ = 0;
+    std::uint64_t pieces_done_ = 0;
+    std::uint64_t progress_at_review_ = 0;
+    std::optional<std::uint64_t> confirmed_at_outage_;
+    Duration outage_{}; ///< How long the last one has lasted.
+
+    wire::QueueAddress offered_{};
+    std::vector<std::byte> unsaid_; ///< Notices that the carrier has had no room for.
+    bool peer_passed_ = false;
+    bool peer_declined_ = false;
+    bool is_broken_ = false;
+    std::uint64_t fails_at_sweep_ = 0;
+    Error outcome_{WEFT_OK, {}};
+};
+
+} // namespace weft::rdma

@@ -1,0 +1,369 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "common/rdma/channel.hpp"
+#include "runtime/log.hpp"
+#include "runtime/text.hpp"
+
+namespace weft::rdma {
+namespace {
+
+using wire::Notice;
+
+const Log channel_log("rdma");
+
+constexpr std::size_t longest_reason = 400;
+/// An honest peer asks for one thing at a time.
+constexpr std::size_t most_unsaid = 4096;
+/// Room for all that an open channel has to say at once, so that it needs no more memory.
+constexpr std::size_t usual_unsaid = 256;
+
+std::string_view name_of(wire::Fabric fabric)
+{
+    switch (fabric) {
+    case wire::Fabric::infiniband:
+        return "InfiniBand";
+    case wire::Fabric::roce:
+        return "RoCE";
+    case wire::Fabric::efa:
+        return "EFA";
+    }
+    return "a fabric that this release does not know";
+}
+
+std::string_view as_text(Bytes bytes)
+{
+    return {reinterpret_cast<const char *>(bytes.data()), bytes.size()};
+}
+
+} // namespace
+
+Channel::Channel(LinkContext &link_context, link::ChannelPtr control)
+    : link::Channel(link::min_packet_size), carrier(std::move(control)), link_context_(link_context)
+{
+    link_context.with_notices.push_back(*this);
+    link_context.expects_notice = true;
+}
+
+Channel::~Channel()
+{
+    link_context_.with_notices.exclude(*this);
+    link_context_.waiting.exclude(*this);
+    link_context_.released.exclude(*this);
+}
+
+void Channel::say(Notice type, Bytes body) noexcept
+try {
+    if (state_ >= State::failing)
+        return;
+    const wire::NoticeHeader header{type, 0, static_cast<std::uint16_t>(body.size())};
+    const std::size_t at = unsaid_.size();
+    unsaid_.resize(at + sizeof header + body.size());
+    wire::Writer(&unsaid_[at]).put(header).put_bytes(body);
+    link_context_.with_notices.include(*this);
+    link_context_.expects_notice = true;
+} catch (const std::bad_alloc &) {
+    run_out_of_memory();
+}
+
+void Channel::talk() noexcept
+try {
+    if (state_ == State::dialling && carrier->open_packet(link::min_packet_size))
+        offer();
+    if (state_ == State::probing && sealed_ == 0)
+        probe();
+    say_unsaid();
+    if (unsaid_.empty() && state_ != State::dialling && state_ != State::declined &&
+        (state_ != State::probing || sealed_ != 0))
+        link_context_.with_notices.exclude(*this);
+} catch (const std::bad_alloc &) {
+    run_out_of_memory();
+}
+
+void Channel::say_unsaid()
+{
+    Bytes left = unsaid_;
+    while (!left.empty()) {
+        const std::size_t size =
+            sizeof(wire::NoticeHeader) + wire::load_once<wire::NoticeHeader>(left.data()).length;
+        if (carrier->room().size() < size && !carrier->open_packet(size))
+            break;
+        copy_bytes(carrier->room().data(), left.data(), size);
+        carrier->commit(size);
+        left = left.subspan(size);
+    }
+    carrier->flush();
+    unsaid_.erase(unsaid_.begin(), unsaid_.end() - std::ssize(left));
+}
+
+void Channel::offer()
+{
+    if (!carrier->peer_negotiates()) {
+        state_ = State::declined;
+        peer_declined_ = true;
+        outcome_.message = "the peer has no RDMA link";
+        return;
+    }
+    state_ = State::offered;
+    unsaid_.reserve(usual_unsaid);
+    if (link_context_.is_dead)
+        return decline(concat(quote(link_context_.card.name), " has failed; see the kernel's log"));
+    const Result<wire::QueueAddress> own = prepare();
+    if (!own)
+        return decline(own.error().message);
+    offered_ = *own;
+    say(Notice::offer, offered_);
+}
+
+Bytes Channel::hear(Bytes packet) noexcept
+try {
+    link_context_.expects_notice = true;
+    if (state_ == State::dialling)
+        offer();
+    wire::Reader in(packet);
+    while (!in.rest().empty() && !peer_declined_ && state_ != State::over) {
+        const auto header = in.get<wire::NoticeHeader>();
+        const wire::Reader body(in.take(header.length));
+        if (!in.ok() || !on_notice(header.type, body) || unsaid_.size() > most_unsaid) {
+            fail(WEFT_ERR_PROTOCOL, "it sent an RDMA notice that is malformed or out of turn; "
+                                    "check that process for memory corruption");
+            return {};
+        }
+    }
+    return in.rest();
+} catch (const std::bad_alloc &) {
+    run_out_of_memory();
+    return {};
+}
+
+bool Channel::on_notice(Notice type, wire::Reader body)
+{
+    if (type == Notice::declined && state_ <= State::declined && !is_open()) {
+        peer_declined_ = true;
+        decline(concat("the peer says ", quote(as_text(body.rest()), longest_reason)));
+        return true;
+    }
+    if (state_ >= State::declined)
+        return true; // It crossed with this side's end.
+
+    switch (type) {
+    case Notice::offer: {
+        const auto peer = body.get<wire::QueueAddress>();
+        if (!body.ok() || state_ != State::offered || peer.packet_size < link::min_packet_size)
+            return false;
+        on_offer(peer);
+        return true;
+    }
+    case Notice::joined:
+        if (state_ != State::joined)
+            return on_peer_rejoined();
+        state_ = State::probing;
+        link_context_.with_notices.include(*this);
+        return true;
+    case Notice::passed:
+        if (state_ == State::passed)
+            state_ = State::open;
+        return state_ >= State::probing && !std::exchange(peer_passed_, true);
+    case Notice::lane_request:
+    case Notice::lane_answer: {
+        const auto lane = body.get<wire::QueueAddress>();
+        if (is_open())
+            on_lane_notice(type, body.ok() ? std::optional(lane) : std::nullopt);
+        return is_open();
+    }
+    case Notice::restart: {
+        const auto restart = body.get<wire::Restart>();
+        return body.ok() && state_ >= State::probing && on_peer_restart(restart);
+    }
+    default:
+        return type != Notice::declined;
+    }
+}
+
+void Channel::on_offer(const wire::QueueAddress &peer)
+{
+    if (peer.fabric != offered_.fabric)
+        return decline(concat("this side is on ", name_of(offered_.fabric), " and the other on ",
+                              name_of(peer.fabric), "; choose devices of one fabric"));
+    if (const Result<> joined = join(peer); !joined)
+        return decline(joined.error().message);
+    packet_size_ = std::min(offered_.packet_size, peer.packet_size);
+    abilities_ = offered_.abilities & peer.abilities;
+    state_ = State::joined;
+    say(Notice::joined);
+}
+
+void Channel::on_probe_passed()
+{
+    state_ = peer_passed_ ? State::open : State::passed;
+    reaches_regions = abilities_ != 0;
+    say(Notice::passed);
+}
+
+void Channel::on_broken(std::string_view what) noexcept
+try {
+    if (state_ < State::passed)
+        return decline(concat("no packet gets from ", quote(link_context_.card.name),
+                              " to the peer's card (", what,
+                              "); check that they are on one fabric, or set gid="));
+    if (state_ >= State::declined)
+        return;
+    is_broken_ = true;
+    fail(WEFT_ERR_PEER_GONE, concat(quote(link_context_.card.name), " reports: ", what,
+                                    "; the process has exited, or a card has failed"));
+} catch (const std::bad_alloc &) {
+    run_out_of_memory();
+}
+
+Duration Channel::outage_limit() const
+{
+    const Settings &settings = link_context_.setup.settings;
+    if (state_ >= State::passed)
+        return settings.network_timeout();
+    // Cards that have never reached each other are likelier to be on different fabrics.
+    return state_ == State::probing && !link_context_.setup.falls_back ? settings.connect_timeout
+                                                                       : Duration{};
+}
+
+// Only a new error ends the channel: while a restart waits for the peer, the carrier times that.
+bool Channel::on_unreachable(std::string_view what) noexcept
+try {
+    if (state_ >= State::declined)
+        return false;
+    if (std::exchange(confirmed_at_outage_, confirmed_) != confirmed_)
+        outage_ = {};
+    if (outage_ < outage_limit())
+        return true;
+    if (state_ < State::passed) {
+        on_broken(what);
+        return false;
+    }
+    is_broken_ = true;
+    fail(WEFT_ERR_PEER_GONE,
+         concat("no packet has got from ", quote(link_context_.card.name), " to its card for ",
+                to_string(outage_limit()), " (", what,
+                "); check the fabric, or raise peer_timeout in --vdev=weft_engine0"));
+    return false;
+} catch (const std::bad_alloc &) {
+    run_out_of_memory();
+    return false;
+}
+
+void Channel::decline(std::string why)
+{
+    if (state_ == State::declined)
+        return;
+    // The peer must not fall back alone, or the carrier would take what no one reads.
+    if (!link_context_.setup.falls_back) {
+        is_broken_ = true;
+        return fail(WEFT_ERR_UNREACHABLE, why + "; or add --vdev=weft_udp0 to fall back to it");
+    }
+    halt();
+    state_ = State::declined;
+    outcome_.message = std::move(why);
+    const Bytes text = std::as_bytes(std::span(outcome_.message));
+    say(Notice::declined, text.first(std::min(text.size(), longest_reason)));
+}
+
+void Channel::fail(Status status, std::string_view why) noexcept
+{
+    if (state_ >= State::failing)
+        return;
+    state_ = State::failing;
+    is_broken_ |= status == WEFT_ERR_RESOURCE;
+    // The peer is told to look here, and nothing may be pending on this side.
+    if (is_broken_ && status != WEFT_ERR_PEER_GONE)
+        channel_log.warning("a connection has failed: ", why);
+    outcome_ = make_error(status, why);
+    // One sweep may be under way; the carrier needs two polls to tell of a close.
+    fails_at_sweep_ = link_context_.sweeps + 3;
+    link_context_.failing.push_back(*this);
+    link_context_.with_notices.exclude(*this);
+    link_context_.expects_notice = true;
+}
+
+void Channel::on_carrier_failure(const Error &error) noexcept
+{
+    const auto close_status = std::bit_cast<wire::CloseStatus>(carrier->last_word());
+    const std::uint64_t missing = (sealed_ - close_status.received) & wire::CloseStatus::count_mask;
+    if (close_status.is_given && missing <= sealed_)
+        confirmed_ = std::max(confirmed_, sealed_ - missing);
+
+    const std::string_view why =
+        close_status.broken
+            ? "its RDMA queue to this side failed; see its log, and check the fabric"
+            : std::string_view(error.message);
+    if (state_ == State::failing && outcome_.status == WEFT_ERR_PEER_GONE)
+        outcome_ = make_error(error.status, why);
+    fail(error.status, why);
+}
+
+void Channel::review(Duration polled)
+{
+    // What the card brings from a peer breaks its silence, although the carrier hears nothing.
+    const std::uint64_t progress = received_ + pieces_done_;
+    carrier->awaited = std::exchange(progress_at_review_, progress) == progress &&
+                       (awaited || !is_open() || !delivered_to_mark());
+    if (is_in_outage())
+        outage_ += polled;
+    continue_restart();
+}
+
+Duration Channel::silent_for() const
+{
+    return std::max(carrier ? carrier->silent_for() : Duration{},
+                    is_in_outage() ? outage_ : Duration{});
+}
+
+void Channel::halt()
+{
+    if (Buffer *packet = end_packet())
+        give_back(*packet);
+    abandon_copies();
+    link_context_.waiting.exclude(*this);
+    stop();
+}
+
+void Channel::shut_down()
+{
+    if (state_ == State::over)
+        return;
+    state_ = State::over;
+    halt();
+    link_context_.failing.exclude(*this);
+    if (carrier) {
+        // The card's own acknowledgement may never be asked for, or come too late.
+        const auto received = static_cast<std::uint32_t>(received_);
+        carrier->leave_word(std::bit_cast<std::uint32_t>(
+            wire::CloseStatus{received & wire::CloseStatus::count_mask, is_broken_, true}));
+        carrier->shut_down();
+    }
+    link_context_.expects_notice = true;
+    link_context_.with_notices.exclude(*this);
+}
+
+void Channel::release()
+{
+    shut_down();
+    link_context_.released.push_back(*this);
+}
+
+void Channel::report(StatsRow &row) const
+{
+    row.count("packets_sent", sealed_)
+        .count("packets_received", received_)
+        .count("card_copies", pieces_done_)
+        .level("in_flight", sealed_ - std::min(sealed_, confirmed_))
+        .level("packet_size", packet_size_);
+}
+
+link::BlockReason Channel::obstacle() const
+{
+    if (state_ == State::dialling && carrier)
+        return {true, carrier->obstacle().waits_for, {}};
+    if (!is_open())
+        return {true, "the peer to poll, and a first packet to pass between the cards", {}};
+    if (is_in_outage())
+        return {false, "the fabric to carry packets again, and the peer to poll", {}};
+    return {false, "the card to deliver earlier packets, for which the peer has to poll", {}};
+}
+
+} // namespace weft::rdma

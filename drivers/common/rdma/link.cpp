@@ -1,0 +1,276 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "common/rdma/link.hpp"
+
+#include "link/silence.hpp"
+#include "runtime/log.hpp"
+
+#include <sys/epoll.h>
+
+#include <cerrno>
+#include <ctime>
+#include <unordered_map>
+
+namespace weft::rdma {
+namespace {
+
+const Log link_log("rdma");
+
+/// How long after a notice the carrier is read at each poll. Otherwise it is once a tick.
+constexpr Duration attention_span = std::chrono::milliseconds(2);
+
+/// A program that polls rarely after it has spun goes without a tick for many polls, and its peers
+/// would take it for dead. So the carrier is also read after this long, which is more than any step
+/// of the coarse clock.
+constexpr Duration longest_neglect = std::chrono::milliseconds(12);
+
+Duration coarse_time()
+{
+    timespec now{};
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
+}
+
+class CardLink final : public link::Link, private link::Events {
+public:
+    CardLink(Card card, const Config &config, const link::Setup &setup)
+        : link_context_(std::move(card), config, setup), carrier_setup_(setup_for_carrier(setup)),
+          review_(setup.settings, setup.clock.now())
+    {
+    }
+
+    Result<> open(OpenTransport open_transport, const Config &config);
+
+    std::optional<Ip> ip() const override { return carrier_->ip(); }
+    Result<> listen(ContextId context) override { return carrier_->listen(context); }
+    void stop_listening(ContextId context) override { carrier_->stop_listening(context); }
+    int descriptor() const override { return either_.get(); }
+    link::DatagramPort *datagrams() override { return carrier_->datagrams(); }
+    bool settled() const override { return carrier_->settled(); }
+
+    Result<link::ChannelPtr> connect(ContextId local, const Address &remote) override
+    {
+        Result<link::ChannelPtr> carried = carrier_->connect(local, remote);
+        return carried ? adopt(std::move(*carried)) : std::move(carried);
+    }
+
+    std::size_t receive(std::span<link::Packet> burst) override;
+    void tick(Instant now) override;
+    link::SleepLimit arm(Instant now) override;
+
+    const link::Link *carrier() const override { return carrier_.get(); }
+    void report(StatsRow &row) const override
+    {
+        row.count("packets_received", packets_)
+            .text("card", link_context_.card.name)
+            .level("card_port", link_context_.card.port_number)
+            .text("problem", link_context_.is_dead ? "the card has failed" : "");
+    }
+
+private:
+    void accepted(link::ChannelPtr carried, ContextId local, const Address &remote) override
+    {
+        link_context_.setup.events.accepted(adopt(std::move(carried)), local, remote);
+    }
+    void failed(link::Channel &carried, const Error &error) override;
+
+    link::Setup setup_for_carrier(const link::Setup &setup);
+    link::ChannelPtr adopt(link::ChannelPtr carried);
+    std::size_t tend_carrier(std::span<link::Packet> burst);
+    void settle_endings();
+    bool yield_if_ready(Channel &channel);
+    void read_events();
+
+    LinkContext link_context_;
+    link::Setup carrier_setup_;
+    std::unique_ptr<link::Link> carrier_;
+    std::unique_ptr<Transport> transport_;
+    /// By the carrier's channel, or by its own address once it has given that up.
+    std::unordered_map<link::Channel *, std::unique_ptr<Channel>> channels_;
+    Descriptor either_; ///< Readable if the carrier's or the transport's is.
+    link::SilenceTimer review_;
+    Backoff naps_;
+    std::uint64_t packets_ = 0;
+    Instant attentive_until_{};
+    Duration tended_at_{};
+    bool attentive_ = false;
+    bool carrier_is_due_ = false;
+};
+
+link::Setup CardLink::setup_for_carrier(const link::Setup &setup)
+{
+    return {.events = *this,
+            .address = setup.address,
+            .outbound_only = setup.outbound_only,
+            .settings = setup.settings,
+            .clock = setup.clock,
+            .placement = setup.placement,
+            .shared_pool = setup.shared_pool,
+            .falls_back = setup.falls_back,
+            .negotiates = true};
+}
+
+Result<> CardLink::open(OpenTransport open_transport, const Config &config)
+{
+    Result<std::unique_ptr<link::Link>> carrier = link_context_.setup.carrier->open(carrier_setup_);
+    if (!carrier)
+        return carrier.error();
+    carrier_ = std::move(*carrier);
+    if (const Result<> grown = link_context_.buffers.grow(); !grown)
+        return grown.error();
+    Result<std::unique_ptr<Transport>> transport = open_transport(link_context_, config);
+    if (!transport)
+        return transport.error();
+    transport_ = std::move(*transport);
+
+    either_ = Descriptor::open(epoll_create1, EPOLL_CLOEXEC);
+    for (const int watched : {carrier_->descriptor(), transport_->descriptor()}) {
+        epoll_event readable{.events = EPOLLIN, .data = {}};
+        if (!either_ ||
+            (watched >= 0 && epoll_ctl(either_.get(), EPOLL_CTL_ADD, watched, &readable) != 0))
+            return system_error("watch the card's events", errno);
+    }
+    link_log.info("using ", link_context_.card.describe());
+    return {};
+}
+
+link::ChannelPtr CardLink::adopt(link::ChannelPtr carried)
+{
+    link::Channel *key = carried.get();
+    std::unique_ptr<Channel> channel = transport_->make_channel(std::move(carried));
+    return link::ChannelPtr(channels_.emplace(key, std::move(channel)).first->second.get());
+}
+
+void CardLink::failed(link::Channel &carried, const Error &error)
+{
+    if (const auto found = channels_.find(&carried); found != channels_.end())
+        found->second->on_carrier_failure(error);
+    else
+        link_context_.setup.events.failed(carried, error);
+}
+
+std::size_t CardLink::receive(std::span<link::Packet> burst)
+{
+    std::size_t count = 0;
+    if (carrier_is_due_ || link_context_.expects_notice ||
+        (!channels_.empty() && coarse_time() - tended_at_ > longest_neglect)) [[unlikely]]
+        count = tend_carrier(burst.first(burst.size() / 2));
+    count += transport_->receive(burst.subspan(count));
+    if (!link_context_.waiting.empty()) [[unlikely]]
+        for (Channel &channel : link_context_.waiting)
+            channel.resume();
+    packets_ += count;
+    return count;
+}
+
+/// Returns the packets of the peers that the carrier serves by itself.
+std::size_t CardLink::tend_carrier(std::span<link::Packet> burst)
+{
+    tended_at_ = coarse_time();
+    settle_endings();
+    std::size_t kept = 0;
+    for (link::Packet packet : burst.first(carrier_->receive(burst))) {
+        if (const auto found = channels_.find(packet.channel); found != channels_.end()) {
+            Channel &channel = *found->second;
+            packet.bytes = channel.hear(packet.bytes);
+            if (!yield_if_ready(channel))
+                continue;
+        }
+        if (!packet.bytes.empty())
+            burst[kept++] = packet;
+    }
+    for (Channel &channel : link_context_.with_notices) {
+        channel.talk();
+        yield_if_ready(channel);
+    }
+
+    if (std::exchange(link_context_.expects_notice, false)) {
+        attentive_ = true;
+        attentive_until_ = link_context_.setup.clock.now() + attention_span;
+    }
+    carrier_is_due_ = attentive_ || !link_context_.failing.empty() ||
+                      !link_context_.released.empty() || carrier_->channels() > channels_.size();
+    return kept;
+}
+
+void CardLink::settle_endings()
+{
+    while (!link_context_.failing.empty() && link_context_.failing.front()->is_ready_to_fail()) {
+        Channel &channel = *link_context_.failing.pop_front();
+        link_context_.setup.events.failed(channel, channel.outcome());
+    }
+    while (Channel *channel = link_context_.released.pop_front())
+        channels_.erase(channel->carrier ? channel->carrier.get() : channel);
+}
+
+bool CardLink::yield_if_ready(Channel &channel)
+{
+    if (!channel.is_ready_to_yield())
+        return false;
+    auto entry = channels_.extract(channel.carrier.get());
+    entry.key() = &channel;
+    channels_.insert(std::move(entry));
+    channel.carrier->awaited = channel.awaited;
+    link_context_.setup.events.replaced(channel, std::move(channel.carrier),
+                                        channel.outcome().message);
+    return true;
+}
+
+void CardLink::read_events()
+{
+    ibv_async_event event;
+    while (ibv_get_async_event(link_context_.card.context.get(), &event) == 0) {
+        ibv_ack_async_event(&event);
+        link_context_.is_dead |= event.event_type == IBV_EVENT_DEVICE_FATAL ||
+                                 event.event_type == IBV_EVENT_CQ_ERR ||
+                                 event.event_type == IBV_EVENT_SRQ_ERR;
+        transport_->on_event(event);
+        if (!link_context_.is_dead)
+            continue;
+        for (const auto &[key, channel] : channels_) {
+            if (channel->state() != Channel::State::dialling)
+                channel->on_broken(ibv_event_type_str(event.event_type));
+            channel->drop_pieces();
+        }
+    }
+}
+
+void CardLink::tick(Instant now)
+{
+    carrier_is_due_ = true;
+    attentive_ = now < attentive_until_;
+    if (const std::optional<Duration> polled = review_.due(now)) {
+        for (const auto &[key, channel] : channels_)
+            if (channel->state() < Channel::State::failing)
+                channel->review(*polled);
+        link_context_.buffers.try_again();
+    }
+    carrier_->tick(now);
+    read_events();
+    transport_->tick(now);
+    link_context_.registry.catch_up();
+}
+
+link::SleepLimit CardLink::arm(Instant now)
+{
+    carrier_is_due_ = true;
+    if (link_context_.expects_notice || !link_context_.failing.empty())
+        return {.poll_by = now};
+    link::SleepLimit rest = carrier_->arm(now);
+    rest.poll_by = std::min(rest.poll_by, transport_->arm(now));
+    if (transport_->descriptor() < 0)
+        rest.poll_by = std::min(rest.poll_by, naps_.next(now, packets_));
+    return rest;
+}
+
+} // namespace
+
+Result<std::unique_ptr<link::Link>> open_link(Card card, OpenTransport open_transport,
+                                              const Config &config, const link::Setup &setup)
+{
+    auto link = std::make_unique<CardLink>(std::move(card), config, setup);
+    if (const Result<> opened = link->open(open_transport, config); !opened)
+        return opened.error();
+    return std::unique_ptr<link::Link>(std::move(link));
+}
+
+} // namespace weft::rdma

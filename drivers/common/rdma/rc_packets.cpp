@@ -1,0 +1,183 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A reliable connected channel's packets. rc_copies.cpp has its reads and writes, and
+// rc_restart.cpp its recovery from errors.
+#include "common/rdma/rc_channel.hpp"
+
+namespace weft::rdma {
+
+static_assert(SendQueue::depth <= 64, "RcChannel::signals_ has a bit for each");
+
+namespace {
+
+void describe_send(Work &work, const Buffer &packet, const SendQueue &queue)
+{
+    work.kind = Work::Kind::send;
+    work.is_inline = packet.length <= queue.inline_limit;
+    work.length = packet.length;
+    work.local = reinterpret_cast<std::uintptr_t>(packet.data);
+    work.local_key = packet.key;
+}
+
+} // namespace
+
+Result<wire::QueueAddress> RcChannel::prepare()
+{
+    const Result<Lane *> lane = transport_.open_lane(Lane::Role::packets, *this);
+    if (!lane)
+        return lane.error();
+    packets_ = *lane;
+    return transport_.address_of(*packets_);
+}
+
+Result<> RcChannel::join(const wire::QueueAddress &peer)
+{
+    peer_ = peer;
+    if (const int code = transport_.connect(*packets_, peer))
+        return link_context_.card.error("find a route to the peer's card", code);
+    return {};
+}
+
+bool RcChannel::probe()
+{
+    if (!transport_.has_room(*packets_))
+        return false;
+    post_empty_packet();
+    return true;
+}
+
+void RcChannel::retire(Lane *&lane)
+{
+    if (lane)
+        transport_.retire(*std::exchange(lane, nullptr));
+}
+
+void RcChannel::stop()
+{
+    while (Buffer *packet = staged_.pop_front())
+        give_back(*packet);
+    staged_count_ = 0;
+    retire(packets_);
+    retire(service_);
+    interrupt_copies();
+}
+
+inline void RcChannel::seal()
+{
+    const bool was_open = cursor_ != nullptr;
+    if (Buffer *packet = end_packet()) {
+        staged_.push_back(*packet);
+        ++staged_count_;
+    } else if (was_open) {
+        transport_.vacate(*packets_, 1);
+    }
+}
+
+bool RcChannel::open_packet(std::size_t length)
+{
+    if (!is_open() || length > packet_size_) [[unlikely]]
+        return false;
+    seal();
+    if (staged_count_ == batch)
+        post_packets();
+    if (!transport_.has_room(*packets_) || !begin_packet(0)) [[unlikely]]
+        return false;
+    transport_.reserve(*packets_);
+    return true;
+}
+
+void RcChannel::flush()
+{
+    if (!is_open()) [[unlikely]]
+        return;
+    seal();
+    if (staged_count_ != 0)
+        post_packets();
+    if (!copies_.empty())
+        post_pieces();
+}
+
+// While anything is outstanding, so is a signal. That frees the queue, and wakes a sleeper.
+void RcChannel::post_packets()
+{
+    std::array<Work, batch> works;
+    const std::span burst = std::span(works).first(std::exchange(staged_count_, 0));
+    for (Work &work : burst) {
+        Buffer &packet = *staged_.pop_front();
+        const std::uint64_t place = packet.number - completed_;
+        describe_send(work, packet, *packets_->queue);
+        work.signalled =
+            (signals_ == 0 && staged_.empty()) || place + 1 >= std::bit_width(signals_) + batch;
+        signals_ |= std::uint64_t{work.signalled} << place;
+        packets_->buffers.push_back(packet); // An inline one too: it may have to go again.
+    }
+    post(burst);
+}
+
+/// Nothing else may be staged or open.
+void RcChannel::post_empty_packet()
+{
+    Work work{};
+    work.signalled = true;
+    signals_ |= std::uint64_t{1} << (sealed_++ - completed_);
+    transport_.reserve(*packets_);
+    post({&work, 1});
+}
+
+void RcChannel::post_packets_again()
+{
+    signals_ = 0;
+    std::array<Work, SendQueue::depth> works{}; // An empty packet has no buffer.
+    const std::span burst = std::span(works).first(posted() - completed_);
+    if (burst.empty())
+        return end_outage();
+    for (const Buffer &packet : packets_->buffers)
+        describe_send(burst[packet.number - completed_], packet, *packets_->queue);
+    burst.back().signalled = true;
+    signals_ = std::uint64_t{1} << (burst.size() - 1);
+    post(burst);
+}
+
+// During a restart they wait for post_packets_again().
+void RcChannel::post(std::span<const Work> works)
+{
+    if (phase_ == Phase::running && packets_->queue->post(works) != works.size()) [[unlikely]]
+        on_error("it takes no more work");
+}
+
+void RcChannel::on_work_done(Lane &lane, ibv_wc_status status)
+{
+    if (&lane != packets_)
+        on_piece_done(status);
+    else if (status != IBV_WC_SUCCESS) [[unlikely]]
+        on_error(ibv_wc_status_str(status));
+    else if (signals_ != 0 && phase_ == Phase::running) // Else the peer's count replaces it.
+        on_packets_done();
+}
+
+void RcChannel::complete_packets(std::uint32_t count)
+{
+    completed_ += count;
+    transport_.vacate(*packets_, count);
+    for (List<Buffer> &held = packets_->buffers;
+         !held.empty() && held.front()->number < completed_;)
+        give_back(*held.pop_front());
+    on_confirmed(completed_);
+}
+
+void RcChannel::on_packets_done()
+{
+    const auto count = static_cast<std::uint32_t>(std::countr_zero(signals_) + 1);
+    signals_ = signals_ >> (count - 1) >> 1;
+    complete_packets(count);
+
+    if (signals_ != 0 || completed_ == sealed_ || !is_open())
+        return;
+    // Those that are left were sent without a signal, and only a later one can speak for them.
+    seal();
+    if (staged_count_ != 0)
+        post_packets();
+    else
+        post_empty_packet();
+}
+
+} // namespace weft::rdma

@@ -1,0 +1,105 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Reliable connected queue pairs, here called lanes. A channel has one for its packets. It gets
+// another for its own reads and writes when it first needs it, and one to serve the peer's: an
+// access to a closed region breaks a queue pair, and must not take messages with it.
+#pragma once
+
+#include "common/rdma/rc_queues.hpp"
+#include "common/rdma/transport.hpp"
+
+#include <unordered_map>
+
+namespace weft::rdma {
+
+class RcChannel;
+
+struct Lane : ListNode<> {
+    enum class Role : std::uint8_t { packets, copies, service };
+
+    ibv_qp *pair() const { return queue->pair.get(); }
+
+    std::uint32_t number = 0;
+    Role role{};
+    RcChannel *owner = nullptr; ///< Null once it is retired.
+    std::unique_ptr<SendQueue> queue;
+    std::uint32_t first_sequence = 0;
+    std::uint32_t outstanding = 0;
+    List<Buffer> buffers;    ///< Packets that the card may still read, or have to send again.
+    bool is_flushed = false; ///< The card has said that it takes no more receive buffers.
+
+    // While it drains.
+    Instant flushed_by{};
+    std::optional<std::uint64_t> ends_at_sweep;
+};
+
+class RcTransport final : public Transport {
+public:
+    using MakeQueues = Result<std::unique_ptr<Queues>> (*)(const Card &, const SharedQueues &);
+    static Result<std::unique_ptr<Transport>> open(LinkContext &link_context, const Config &config,
+                                                   MakeQueues make);
+
+    RcTransport(LinkContext &link_context, SharedQueues shared, std::size_t works,
+                std::size_t receives);
+
+    std::unique_ptr<Channel> make_channel(link::ChannelPtr carrier) override;
+    std::size_t receive(std::span<link::Packet> burst) override;
+    void tick(Instant now) override;
+    void on_event(const ibv_async_event &event) override;
+    int descriptor() const override { return shared_.completions.descriptor(); }
+    Instant arm(Instant now) override;
+
+    // For its channels.
+
+    Result<Lane *> open_lane(Lane::Role role, RcChannel &owner);
+    wire::QueueAddress address_of(const Lane &lane) const;
+    /// Returns 0, or an errno value.
+    int connect(Lane &lane, const wire::QueueAddress &peer);
+    /// Has the card give up its work, which then completes with errors.
+    static void flush(Lane &lane);
+    /// Flushes it, and calls its owner's on_drained() when all its completions have been returned.
+    void drain(Lane &lane);
+    /// Makes a drained one ready for connect() again. That takes no memory. False if it fails.
+    bool reset(Lane &lane);
+    /// It is destroyed as soon as no completion can name it.
+    void retire(Lane &lane);
+    void destroy(Lane &lane);
+
+    /// Each work may complete, so all lanes share the room in the completion queue. One that has
+    /// much of it is refused first, so that peers which have stopped leave some for the others.
+    bool has_room(const Lane &lane) const
+    {
+        return lane.outstanding < SendQueue::depth &&
+               std::size_t{lane.outstanding} * fair_share < room_;
+    }
+    void reserve(Lane &lane)
+    {
+        ++lane.outstanding;
+        --room_;
+    }
+    void vacate(Lane &lane, std::uint32_t works)
+    {
+        lane.outstanding -= works;
+        room_ += works;
+    }
+
+private:
+    static constexpr std::size_t fair_share = 32;
+
+    /// Takes a queue pair from the state RESET to INIT. Returns 0, or an errno value.
+    int initialise(ibv_qp *pair, Lane::Role role) const;
+    Lane *find(std::uint32_t number);
+    void refill();
+
+    LinkContext &link_context_;
+    SharedQueues shared_;
+    std::unique_ptr<Queues> queues_;
+    std::unordered_map<std::uint32_t, Lane> lanes_; ///< By the queue pair's number.
+    Lane *last_found_ = nullptr;
+    List<Lane> draining_;
+    std::size_t room_;
+    std::uint32_t inline_wanted_;
+    Sweeper sweeper_;
+    Intake<Done> intake_;
+};
+
+} // namespace weft::rdma

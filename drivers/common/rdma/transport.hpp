@@ -1,0 +1,50 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// One worker's queues on a card. The drivers differ in this, and share the rest of the link.
+#pragma once
+
+#include "common/rdma/channel.hpp"
+
+namespace weft::rdma {
+
+class Transport {
+public:
+    /// Its channels have been destroyed by then.
+    virtual ~Transport() = default;
+
+    virtual std::unique_ptr<Channel> make_channel(link::ChannelPtr carrier) = 0;
+
+    /// As link::Link::receive. It counts LinkContext::sweeps.
+    virtual std::size_t receive(std::span<link::Packet> burst) = 0;
+    virtual void tick(Instant /*now*/) {}
+    virtual void on_event(const ibv_async_event &event) = 0;
+
+    /// -1 if the card has no events.
+    virtual int descriptor() const = 0;
+    /// As link::Link::arm. Returns when to poll if the descriptor shows nothing.
+    virtual Instant arm(Instant now) = 0;
+};
+
+/// Counts the sweeps of a completion queue that may never be seen empty.
+class Sweeper {
+public:
+    Sweeper(LinkContext &link_context, std::size_t queue_size)
+        : link_context_(link_context), queue_size_(queue_size)
+    {
+    }
+
+    void polled(std::size_t got, std::size_t asked, bool all_returned = true)
+    {
+        since_sweep_ += got;
+        if (all_returned && (got < asked || since_sweep_ >= queue_size_)) {
+            since_sweep_ = 0;
+            ++link_context_.sweeps;
+        }
+    }
+
+private:
+    LinkContext &link_context_;
+    std::size_t queue_size_;
+    std::size_t since_sweep_ = 0;
+};
+
+} // namespace weft::rdma

@@ -1,0 +1,191 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "shm/ring_channel.hpp"
+
+#include "runtime/random.hpp"
+
+namespace weft::shm {
+
+RingChannel::RingChannel(Mapping outbox, const SharedPool &own_pool)
+    : link::Channel(max_packet), writer_(outbox.bytes()), own_pool_(own_pool),
+      outbox_(std::move(outbox))
+{
+    writer_.control().name = random_id();
+}
+
+void RingChannel::allow_sending(bool may_share_memory)
+{
+    may_send_ = true;
+    may_share_memory_ = may_share_memory;
+}
+
+Copier &RingChannel::establish(Mapping inbox, Mapping doorbell, unsigned doorbell_bit,
+                               std::optional<Way> way)
+{
+    inbox_ = std::move(inbox);
+    reader = RingReader(inbox_.bytes());
+    doorbell_page_ = std::move(doorbell);
+    doorbell_ = reinterpret_cast<Doorbell *>(doorbell_page_.bytes().data());
+    doorbell_mask_ = std::uint64_t{1} << doorbell_bit;
+    writer_.control().partner.store(reader.control().name, std::memory_order_relaxed);
+    writer_.control().can_ring.store(1, std::memory_order_relaxed);
+    return copier_.emplace(writer_.outbox(), reader.outbox(), own_pool_, window.pool, way);
+}
+
+void RingChannel::open_window(link::SharedRegionTable &ours, Mapping theirs, PeerPool their_pool)
+{
+    ours.watch(window);
+    window.pool = std::move(their_pool);
+    window.visitor = &reader.control().visiting;
+    writer_.control().admitted.store(1, std::memory_order_relaxed);
+    if (theirs.bytes().size() < sizeof(link::RegionTableLayout))
+        return;
+    layout_ = std::move(theirs);
+    window.region_table = reinterpret_cast<const link::RegionTableLayout *>(layout_.bytes().data());
+    window.admitted = &reader.control().admitted;
+    window.visiting = &writer_.control().visiting;
+}
+
+bool RingChannel::is_damaged() const
+{
+    return writer_.is_damaged() || reader.is_damaged() || (copier_ && copier_->damaged);
+}
+
+bool RingChannel::is_partner(const Mapping &inbox) const
+{
+    return Ring(inbox.bytes()).control().partner.load(std::memory_order_relaxed) ==
+           writer_.control().name;
+}
+
+inline void RingChannel::open()
+{
+    const Room room = writer_.room();
+    packet_ = cursor_ = room.data();
+    limit_ = cursor_ + room.size();
+}
+
+inline void RingChannel::seal()
+{
+    const auto length = static_cast<std::size_t>(cursor_ - packet_);
+    writer_.publish(length);
+    prefetcher_.on_sent(writer_, packet_ - record_header, length);
+    // No fence: the reader looks again for a while after it parks, even if it sleeps in between.
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    if (writer_.control().parked.load(std::memory_order_relaxed) != 0) [[unlikely]]
+        ring_doorbell();
+}
+
+[[gnu::noinline]] void RingChannel::ring_doorbell()
+{
+    if (doorbell_) {
+        // Pairs with the exchange in Poller::answer_doorbell().
+        doorbell_->rung.fetch_or(doorbell_mask_, std::memory_order_release);
+        wake_peer();
+    } else if (writer_.control().parked.exchange(0, std::memory_order_relaxed) != 0) {
+        nudge(); // We have not read its hello yet, so it parks only to sleep.
+    }
+}
+
+[[gnu::noinline]] void RingChannel::release_packets()
+{
+    prefetcher_.before_release(reader);
+    reader.release();
+    wake_peer();
+}
+
+void RingChannel::wake_peer()
+{
+    // Pairs with the fence in Poller::arm(). Only the owner clears the word: a peer that did so and
+    // was then stopped would keep the others from waking it.
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    const std::uint32_t nap = doorbell_->nap.load(std::memory_order_relaxed);
+    if (nap != 0 && std::exchange(nudged_nap_, nap) != nap)
+        nudge();
+}
+
+std::uint64_t RingChannel::sign_of_life() const
+{
+    return doorbell_ ? 1 + reader.position() + doorbell_->pulse.load(std::memory_order_relaxed) : 0;
+}
+
+void RingChannel::shrink_if_idle(Duration polled)
+{
+    // Long beside what the pages cost to fault in again.
+    constexpr Duration idle_limit = std::chrono::seconds(1);
+    if (std::exchange(position_at_look_, writer_.position()) != writer_.position())
+        idle_for_ = Duration{};
+    if (!idle_for_)
+        return;
+    *idle_for_ += polled;
+    if (*idle_for_ < idle_limit || cursor_ != packet_ || (copier_ && copier_->needs_pieces()))
+        return;
+    const auto parts = writer_.unneeded();
+    if (!parts)
+        return;
+    for (const Room part : *parts)
+        free_shared_pages(part);
+    free_shared_pages(std::as_writable_bytes(std::span(writer_.outbox().pieces)));
+    idle_for_.reset();
+}
+
+void RingChannel::flush()
+{
+    if (cursor_ == packet_)
+        return;
+    seal();
+    open();
+}
+
+bool RingChannel::open_packet(std::size_t length)
+{
+    if (!may_send_)
+        return false;
+    if (cursor_ != packet_)
+        seal();
+    if (writer_.room().size() < max_packet)
+        writer_.refresh();
+    open();
+    return room().size() >= length;
+}
+
+void RingChannel::shut_down()
+{
+    // Pairs with the fence in Copy::read_some().
+    writer_.control().closed.store(1, std::memory_order_seq_cst);
+    // Pairs with the store and the load in link::PeerRegions::enter().
+    writer_.control().admitted.store(0, std::memory_order_seq_cst);
+    // If a stray write has set both sides' words, each would wait for the other to leave.
+    writer_.control().visiting.store(0, std::memory_order_release);
+    if (copier_)
+        copier_->aborted = true;
+}
+
+std::size_t RingChannel::describe(link::Ticket, Segments source, Room description)
+{
+    wire::Writer out(description.data());
+    if (may_share_memory_)
+        RemoteBuffer::write(out, source, own_pool_);
+    return static_cast<std::size_t>(out.position() - description.data());
+}
+
+void RingChannel::report(StatsRow &row) const
+{
+    row.count("ring_bytes_sent", writer_.position())
+        .count("ring_bytes_received", reader.position());
+    if (!copier_)
+        return;
+    const bool reads = copier_->memory.allows(Direction::read);
+    const bool writes = copier_->memory.allows(Direction::write);
+    row.text("kernel_copies", reads ? (writes ? "yes" : "reads") : (writes ? "writes" : "no"));
+}
+
+link::Read RingChannel::read(Bytes description, Segments target, std::size_t length)
+{
+    return copier_ ? copier_->read(description, target, length) : link::Read{};
+}
+
+link::Transfer *RingChannel::assist(Bytes invitation, Segments source)
+{
+    return copier_ ? copier_->assist(invitation, source) : nullptr;
+}
+
+} // namespace weft::shm

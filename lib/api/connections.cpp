@@ -1,0 +1,135 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The C ABI: connected endpoints.
+#include "api/entry.hpp"
+#include "cm/cm_state.hpp"
+#include "cm/listener.hpp"
+#include "runtime/text.hpp"
+
+using namespace weft;
+using namespace weft::core;
+
+namespace {
+
+Result<> as_result(Status status)
+{
+    return status < 0 ? Error{status, last_error.c_str()} : Result<>();
+}
+
+Result<Bytes> private_data(const void *data, std::size_t length)
+{
+    if (length > WEFT_MAX_PRIVATE)
+        return make_error(WEFT_ERR_LIMIT, "private data has ", int{WEFT_MAX_PRIVATE},
+                          " bytes at most, not ", length, "; send the rest once connected");
+    if (!data && length != 0)
+        return Error{WEFT_ERR_INVALID, "the private data is null; that goes with a length of 0"};
+    return Bytes(static_cast<const std::byte *>(data), length);
+}
+
+/// Gives the endpoint its role, if `start` succeeds.
+template <typename Role>
+Result<> take_role(weft_endpoint *handle, auto &&start, auto... arguments)
+{
+    Endpoint &endpoint = unwrap(handle);
+    const WorkerGuard guard(endpoint.worker);
+    std::unique_ptr<InternalProtocol> &protocol =
+        endpoint.protocol(InternalProtocol::Kind::connections);
+    if (protocol || endpoint.is_for_datagrams())
+        return Error{WEFT_ERR_INVALID, "the endpoint is for datagrams, or listens, or has had its "
+                                       "connection; open another"};
+    auto role = std::make_unique<Role>(endpoint, arguments...);
+    if (const Status status = start(*role); status < 0)
+        return as_result(status);
+    protocol = std::move(role);
+    return {};
+}
+
+template <typename Role>
+auto in_role(weft_endpoint *handle, const char *otherwise, auto &&act)
+    -> decltype(act(std::declval<Role &>()))
+{
+    const WorkerGuard guard(unwrap(handle).worker);
+    auto *role =
+        dynamic_cast<Role *>(unwrap(handle).protocol(InternalProtocol::Kind::connections).get());
+    if (!role)
+        return Error{WEFT_ERR_INVALID, otherwise};
+    return act(*role);
+}
+
+constexpr const char *no_listener = "the endpoint does not listen; give the one that reported it";
+
+Result<> answer(weft_endpoint *listener, std::uint64_t request,
+                const std::optional<Address> &acceptor, Bytes data)
+{
+    return in_role<Listener>(listener, no_listener, [&](Listener &role) {
+        return as_result(role.answer(Listener::RequestId{request}, acceptor, data));
+    });
+}
+
+} // namespace
+
+weft_status weft_listen(weft_endpoint *listener, weft_cq *events)
+{
+    return guarded({listener}, [&] {
+        return take_role<Listener>(listener, [](Listener &role) { return role.start(); }, events);
+    });
+}
+
+weft_status weft_connect(weft_endpoint *endpoint, weft_peer listener, const void *data,
+                         size_t length, weft_cq *events)
+{
+    return guarded({endpoint}, [&]() -> Result<> {
+        const Result<Bytes> bytes = private_data(data, length);
+        if (!bytes)
+            return bytes.error();
+        return take_role<CmState>(endpoint, [&](CmState &role) {
+            return role.connect(PeerId{listener}, *bytes, events);
+        });
+    });
+}
+
+weft_status weft_accept(weft_endpoint *listener, uint64_t request, weft_endpoint *endpoint,
+                        const void *data, size_t length, weft_cq *events)
+{
+    // The two may be on one worker or on two, so each step takes its own turn.
+    return guarded({listener, endpoint}, [&]() -> Result<> {
+        const Result<Bytes> bytes = private_data(data, length);
+        if (!bytes)
+            return bytes.error();
+        const Result<std::uint64_t> token =
+            in_role<Listener>(listener, no_listener, [&](Listener &role) {
+                return role.token_of(Listener::RequestId{request});
+            });
+        if (!token)
+            return token.error();
+        const Result<> ready = take_role<CmState>(
+            endpoint, [&](CmState &role) { return role.accept(*token, events); });
+        if (!ready)
+            return ready.error();
+        // The requester has not heard of the endpoint, so that can be used again.
+        Undo give_up_role([&] {
+            const WorkerGuard guard(unwrap(endpoint).worker);
+            unwrap(endpoint).protocol(InternalProtocol::Kind::connections).reset();
+            unwrap(endpoint).restrict({WEFT_OK, {}});
+        });
+        Result<> answered = answer(listener, request, unwrap(endpoint).address(), *bytes);
+        if (answered)
+            give_up_role.keep();
+        return answered;
+    });
+}
+
+weft_status weft_reject(weft_endpoint *listener, uint64_t request, const void *data, size_t length)
+{
+    return guarded({listener}, [&] {
+        const Result<Bytes> bytes = private_data(data, length);
+        return bytes ? answer(listener, request, std::nullopt, *bytes) : bytes.error();
+    });
+}
+
+weft_status weft_shutdown(weft_endpoint *endpoint)
+{
+    return guarded({endpoint}, [&] {
+        return in_role<CmState>(endpoint, "the endpoint has no connection; close it instead",
+                                [](CmState &role) { return as_result(role.shut_down()); });
+    });
+}

@@ -1,0 +1,125 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// What the files that implement the C ABI share.
+#pragma once
+
+#include "core/endpoint.hpp"
+#include "core/last_error.hpp"
+
+#include <cstring>
+#include <exception>
+
+namespace weft::core {
+
+inline Runtime &unwrap(weft_runtime *handle) { return *reinterpret_cast<Runtime *>(handle); }
+inline Worker &unwrap(weft_worker *handle) { return *reinterpret_cast<Worker *>(handle); }
+inline CompletionQueue &unwrap(weft_cq *handle)
+{
+    return *reinterpret_cast<CompletionQueue *>(handle);
+}
+inline Counter &unwrap(weft_counter *handle) { return *reinterpret_cast<Counter *>(handle); }
+inline Endpoint &unwrap(weft_endpoint *handle) { return *reinterpret_cast<Endpoint *>(handle); }
+
+inline Status status_of(Status status) { return status; }
+inline Status status_of(const Result<> &result)
+{
+    return result ? WEFT_OK : refuse(result.error());
+}
+
+/// Runs the body of a call. No exception gets past it.
+Status guarded(auto &&body) noexcept
+{
+    try {
+        return status_of(body());
+    } catch (const std::exception &shortage) {
+        return refuse(shortage);
+    }
+}
+
+/// The same for a call off the data path, which can afford to check its pointers.
+Status guarded(std::initializer_list<const void *> required, auto &&body) noexcept
+{
+    return guarded([&]() -> Result<> {
+        for (const void *pointer : required)
+            if (!pointer)
+                return Error{WEFT_ERR_INVALID, "an argument is null; weft.h says which may be"};
+        return body();
+    });
+}
+
+/// The body of a call that returns no status. In a forked child it gives `otherwise`.
+template <typename Value>
+Value unless_forked(Value otherwise, auto &&body) noexcept
+try {
+    return body();
+} catch (const UsedAfterFork &forked) {
+    refuse(forked);
+    return otherwise;
+}
+
+[[gnu::noinline]] Status guarded_in_call(auto body, Worker &worker) noexcept
+{
+    return unless_forked(Status{WEFT_ERR_INVALID}, [&] {
+        const WorkerGuard guard(worker);
+        return guarded(body);
+    });
+}
+
+/// A post: guarded, and within a WorkerGuard. A worker with one thread pays only a test for the
+/// latter, if `body` captures by value.
+[[gnu::always_inline]] inline Status guarded(weft_endpoint *endpoint, auto body) noexcept
+{
+    Worker &worker = unwrap(endpoint).worker;
+    return worker.lock.is_shared() ? guarded_in_call(body, worker) : guarded(body);
+}
+
+/// Stores a call's value for the caller, or passes its error on.
+template <typename T, typename Out>
+Result<> hand_over(Result<T> result, Out *out, auto &&convert)
+{
+    if (!result)
+        return result.error();
+    *out = convert(std::move(*result));
+    return {};
+}
+
+template <typename Object, typename Handle>
+Result<> hand_over(Result<std::unique_ptr<Object>> result, Handle **out)
+{
+    return hand_over(std::move(result), out, [](std::unique_ptr<Object> object) {
+        return reinterpret_cast<Handle *>(object.release());
+    });
+}
+
+/// Fills as much of a caller's size-tagged record as it has.
+template <typename Record>
+Result<> write_record(Result<Record> found, Record *out)
+{
+    if (out->size < sizeof out->size)
+        return Error{WEFT_ERR_INVALID, "the record's `size` is wrong; set it to its sizeof"};
+    if (!found)
+        return found.error();
+    found->size = std::min(out->size, sizeof *out);
+    std::memcpy(out, &*found, found->size);
+    return {};
+}
+
+/// A caller's size-tagged options, from an older or a newer header than ours.
+template <typename Options>
+Result<Options> read_options(const Options *given)
+{
+    Options options{};
+    if (!given)
+        return options;
+    constexpr std::size_t largest_plausible = 4096;
+    if (given->size < sizeof given->size || given->size > largest_plausible)
+        return Error{WEFT_ERR_INVALID, "the options' `size` is wrong; set it to their sizeof"};
+    const Bytes bytes(reinterpret_cast<const std::byte *>(given), given->size);
+    const std::size_t known = std::min(bytes.size(), sizeof options);
+    if (std::ranges::any_of(bytes.subspan(known), [](std::byte at) { return at != std::byte{}; }))
+        return Error{WEFT_ERR_INVALID, "the options use members that this libweft lacks; run with "
+                                       "the release that the program was built for"};
+    std::memcpy(&options, given, known);
+    return options;
+}
+
+} // namespace weft::core

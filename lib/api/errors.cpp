@@ -1,0 +1,128 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The C ABI: errors in words.
+#include "api/entry.hpp"
+#include "runtime/text.hpp"
+
+using namespace weft;
+using namespace weft::core;
+
+namespace {
+
+std::string outcome(const Runtime &runtime, const weft_completion &completion)
+{
+    if (completion.status == WEFT_OK)
+        return concat("done, ", completion.length, " bytes");
+    if (completion.status == WEFT_ERR_TRUNCATED)
+        return concat("the message has ", completion.length + completion.lost,
+                      " bytes and the buffer only ", completion.length, "; post a larger one");
+    if (completion.status == WEFT_ERR_KEY)
+        return concat("it has no region with the key ", completion.tag,
+                      ", or has just closed it; get the key from its weft_region_open");
+    if (completion.status == WEFT_ERR_RANGE)
+        return "the bytes are not all within its region; check the offset and the length, and "
+               "whether the region was opened with WEFT_BY_ADDRESS";
+    if (completion.status == WEFT_ERR_RIGHTS)
+        return "its region does not allow that; it needs WEFT_READ to read or fetch, and "
+               "WEFT_WRITE to change";
+    if (completion.status == WEFT_ERR_ALIGNMENT)
+        return "the target address is not aligned for the type; align the region and the offset";
+    if (completion.status == WEFT_ERR_FENCE)
+        return "it was not started, because an operation before its fence failed; read that error, "
+               "and post both again";
+    const Error failure = runtime.peers.last_failure(PeerId{completion.peer});
+    const bool explains =
+        failure.status == completion.status && failure.status != WEFT_ERR_CANCELED;
+    return explains ? failure.message : weft_status_text(completion.status);
+}
+
+const char *action(std::uint32_t flags)
+{
+    constexpr std::pair<std::uint32_t, const char *> actions[] = {
+        {WEFT_PEER_EVENT, "connection to "}, {WEFT_REMOTE, "access by "},
+        {WEFT_ATOMIC, "atomic on "},         {WEFT_READ, "read from "},
+        {WEFT_WRITE, "write to "},           {WEFT_SEND, "send to "}};
+    for (const auto &[flag, words] : actions)
+        if ((flags & flag) != 0)
+            return words;
+    return "receive from ";
+}
+
+std::string explain(const Runtime &runtime, const weft_completion &completion)
+{
+    if ((completion.flags & WEFT_MAIL) != 0)
+        return "a post to the queue's mailbox";
+    if ((completion.flags & (WEFT_COLLECTIVE | WEFT_CONNECTION)) != 0) {
+        const std::string words =
+            completion.status < 0 ? runtime.error_texts.find(completion.data) : "";
+        const char *what = (completion.flags & WEFT_COLLECTIVE) != 0 ? "collective" : "connection";
+        return words.empty() ? concat(what, ": ", weft_status_text(completion.status)) : words;
+    }
+    const PeerId peer{completion.peer};
+    return concat(action(completion.flags),
+                  peer == PeerId::any ? "any peer" : runtime.peers.name_of(peer), ": ",
+                  outcome(runtime, completion));
+}
+
+} // namespace
+
+const char *weft_status_text(weft_status status)
+{
+    switch (status) {
+    case WEFT_OK:
+        return "done";
+    case WEFT_QUEUED:
+        return "queued";
+    case WEFT_AGAIN:
+        return "no room now; poll and try again";
+    case WEFT_ERR_INVALID:
+        return "invalid argument";
+    case WEFT_ERR_LIMIT:
+        return "past a limit";
+    case WEFT_ERR_RESOURCE:
+        return "out of memory or another resource";
+    case WEFT_ERR_ADDRESS_IN_USE:
+        return "address in use";
+    case WEFT_ERR_BUSY:
+        return "still in use";
+    case WEFT_ERR_TRUNCATED:
+        return "message truncated";
+    case WEFT_ERR_CANCELED:
+        return "canceled";
+    case WEFT_ERR_UNREACHABLE:
+        return "peer unreachable";
+    case WEFT_ERR_PEER_GONE:
+        return "peer gone";
+    case WEFT_ERR_REJECTED:
+        return "rejected by the peer";
+    case WEFT_ERR_PROTOCOL:
+        return "protocol violation by the peer";
+    case WEFT_ERR_UNDELIVERED:
+        return "messages undelivered";
+    case WEFT_ERR_NOT_FOUND:
+        return "no such message or operation";
+    case WEFT_ERR_KEY:
+        return "wrong region key";
+    case WEFT_ERR_RANGE:
+        return "outside the region";
+    case WEFT_ERR_RIGHTS:
+        return "not allowed by the region";
+    case WEFT_ERR_ALIGNMENT:
+        return "misaligned atomic";
+    case WEFT_ERR_MISMATCH:
+        return "the members disagree";
+    case WEFT_ERR_FENCE:
+        return "an operation before the fence failed";
+    }
+    return "unknown status";
+}
+
+const char *weft_last_error(void) { return last_error.c_str(); }
+
+const char *weft_explain(weft_runtime *runtime, const weft_completion *completion)
+{
+    guarded({runtime, completion}, [&] {
+        last_error.set(explain(unwrap(runtime), *completion));
+        return Result<>();
+    });
+    return weft_last_error();
+}

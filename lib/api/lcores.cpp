@@ -1,0 +1,71 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The C ABI: launching workers, and mailboxes.
+#include "api/entry.hpp"
+#include "progress/launch.hpp"
+#include "runtime/text.hpp"
+#include "wire/address.hpp"
+
+#include <weft/lcores.h>
+
+using namespace weft;
+using namespace weft::core;
+
+weft_status weft_launch(weft_runtime *runtime, const weft_launch_options *options,
+                        weft_lcore_function *function, void *context)
+{
+    return guarded({runtime, reinterpret_cast<const void *>(function)}, [&]() -> Result<> {
+        const Result<weft_launch_options> given = read_options(options);
+        if (!given)
+            return given.error();
+        if (!given->lcores && given->lcore_count != 0)
+            return Error{WEFT_ERR_INVALID, "`lcores` is null; give them, or a count of 0 for all"};
+        LaunchPlan plan{.listen = given->listen, .flags = given->flags, .lcores = {}};
+        for (const unsigned id : std::span(given->lcores, given->lcore_count))
+            plan.lcores.push_back(Lcore{id});
+        return launch(unwrap(runtime), std::move(plan),
+                      [&](Worker &worker, std::size_t index, std::size_t count) {
+                          function(reinterpret_cast<weft_worker *>(&worker), index, count, context);
+                      });
+    });
+}
+
+weft_status weft_address_sibling(const weft_address *first, size_t worker, uint32_t number,
+                                 weft_address *sibling)
+{
+    return guarded({first, sibling}, [&]() -> Result<> {
+        Result<Address> decoded = wire::decode(*first);
+        if (!decoded)
+            return decoded.error();
+        if (number > UINT16_MAX)
+            return make_error(WEFT_ERR_LIMIT, "there is no endpoint ", number,
+                              "; count up to 65535");
+        decoded->context = static_cast<ContextId>(number);
+        return hand_over(on_worker(*decoded, worker), sibling,
+                         [](const Address &found) { return wire::encode(found); });
+    });
+}
+
+weft_status weft_mailbox_open(weft_cq *cq, size_t capacity, weft_mailbox **mailbox)
+{
+    return guarded({cq, mailbox}, [&]() -> Result<> {
+        CompletionQueue &queue = unwrap(cq);
+        const WorkerGuard guard(queue.worker);
+        if (queue.mailbox)
+            return Error{WEFT_ERR_BUSY, "the queue has a mailbox already; share that one"};
+        const Result<Waker *> waker = queue.worker.waker();
+        if (!waker)
+            return waker.error();
+        return hand_over(Mailbox::open(capacity, queue.worker.placement(), **waker), mailbox,
+                         [&](std::unique_ptr<Mailbox> opened) {
+                             queue.mailbox = std::move(opened);
+                             return reinterpret_cast<weft_mailbox *>(queue.mailbox.get());
+                         });
+    });
+}
+
+weft_status weft_mailbox_post(weft_mailbox *mailbox, void *context, uint64_t data)
+{
+    return guarded([=] {
+        return reinterpret_cast<Mailbox *>(mailbox)->post(context, data) ? WEFT_OK : WEFT_AGAIN;
+    });
+}

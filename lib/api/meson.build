@@ -1,0 +1,13 @@
+# SPDX-License-Identifier: BSD-3-Clause
+weft_sources += files(
+    'collectives.cpp',
+    'connections.cpp',
+    'errors.cpp',
+    'lcores.cpp',
+    'messages.cpp',
+    'objects.cpp',
+    'reports.cpp',
+    'rma.cpp',
+    'runtime.cpp',
+    'waiting.cpp',
+)

@@ -1,0 +1,77 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The C ABI: regions, remote memory and atomics.
+#include "api/entry.hpp"
+#include "proto/rma/atomic.hpp"
+#include "runtime/text.hpp"
+
+using namespace weft;
+using namespace weft::core;
+
+namespace {
+
+Result<> close_region(Worker &worker, std::uint64_t key)
+{
+    const WorkerGuard guard(worker);
+    proto::Regions &regions = worker.engine.regions;
+    proto::Region *region = regions.find(key);
+    if (!region)
+        return make_error(WEFT_ERR_KEY, "no region of this worker has the key ", key,
+                          "; close each region once");
+    regions.revoke(*region);
+    if (!worker.linger_until([&] { return !regions.is_visited(*region); }))
+        return make_error(WEFT_ERR_BUSY,
+                          "a stopped peer is in the middle of a copy; keep the memory, "
+                          "and close the region again when it runs or exits");
+    regions.forget(*region);
+    --worker.dependants;
+    return {};
+}
+
+} // namespace
+
+weft_status weft_region_open(weft_worker *worker, const weft_region_options *options, uint64_t *key)
+{
+    return guarded({worker, options, key}, [&]() -> Result<> {
+        const Result<weft_region_options> given = read_options(options);
+        if (!given)
+            return given.error();
+        auto *writes = reinterpret_cast<Counter *>(given->writes);
+        if (writes && &writes->worker != &unwrap(worker))
+            return Error{WEFT_ERR_INVALID, "the counter is another worker's; open it on this one"};
+        const WorkerGuard guard(unwrap(worker));
+        return hand_over(unwrap(worker).engine.regions.open(*given, writes), key,
+                         [&](std::uint64_t opened) {
+                             ++unwrap(worker).dependants;
+                             return opened;
+                         });
+    });
+}
+
+weft_status weft_region_close(weft_worker *worker, uint64_t key)
+{
+    return guarded({worker}, [&] {
+        return unwrap(worker).runtime.is_inherited() ? Result<>()
+                                                     : close_region(unwrap(worker), key);
+    });
+}
+
+weft_status weft_write(weft_endpoint *endpoint, const weft_rma_op *op)
+{
+    return guarded(endpoint, [=] { return unwrap(endpoint).write(*op); });
+}
+
+weft_status weft_read(weft_endpoint *endpoint, const weft_rma_op *op)
+{
+    return guarded(endpoint, [=] { return unwrap(endpoint).read(*op); });
+}
+
+weft_status weft_atomic(weft_endpoint *endpoint, const weft_atomic_op *op)
+{
+    return guarded(endpoint, [=] { return unwrap(endpoint).atomic(*op); });
+}
+
+size_t weft_atomic_size(weft_operator op, weft_type type)
+{
+    const proto::AtomicType *found = proto::atomic_type(op, type);
+    return found ? found->size : 0;
+}

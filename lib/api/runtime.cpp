@@ -1,0 +1,207 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The C ABI: the runtime, the shared pool, addresses and peers.
+#include "api/entry.hpp"
+#include "runtime/eal.hpp"
+#include "runtime/text.hpp"
+#include "telemetry/worker_registry.hpp"
+#include "wire/address.hpp"
+
+#include <iterator>
+#include <sstream>
+
+using namespace weft;
+using namespace weft::core;
+
+namespace {
+
+std::unique_ptr<Runtime> create_runtime(Configuration configuration)
+{
+    auto runtime = std::make_unique<Runtime>(std::move(configuration));
+    runtime->monitor = std::make_unique<WorkerRegistry>(*runtime);
+    return runtime;
+}
+
+struct CommandLine {
+    std::span<char *> eal;
+    std::size_t consumed; ///< EAL's arguments, and the `--`.
+};
+
+CommandLine split(std::span<char *> arguments)
+{
+    const auto dashes = std::ranges::find(arguments, std::string_view("--"));
+    const auto before = static_cast<std::size_t>(dashes - arguments.begin());
+    if (dashes != arguments.end())
+        return {arguments.first(before), before + 1};
+    const bool all_eal = !arguments.empty() && arguments.front()[0] == '-';
+    return all_eal ? CommandLine{arguments, before} : CommandLine{};
+}
+
+Result<std::unique_ptr<Runtime>> configure(std::span<char *const> arguments, auto &&start_with)
+{
+    const Result<EalOptions> options = EalOptions::from(arguments);
+    if (!options)
+        return options.error();
+    // Before EAL: a mistake here leaves the one start that EAL allows unspent.
+    Result<Configuration> configuration = Configuration::from(options->devices);
+    if (!configuration)
+        return configuration.error();
+    configuration->settings.hugepages = options->hugepages;
+    if (const Result<> started = start_with(*options); !started)
+        return started.error();
+    return create_runtime(std::move(*configuration));
+}
+
+Result<std::unique_ptr<Runtime>> start(int &argc, char **&argv)
+{
+    if (argc < 1 || !argv)
+        return Error{WEFT_ERR_INVALID, "the command line is empty; pass main's argc and argv"};
+    const CommandLine line = split({argv + 1, static_cast<std::size_t>(argc - 1)});
+    Result<std::unique_ptr<Runtime>> runtime =
+        configure(line.eal, [&](const EalOptions &options) { return start_eal(argv[0], options); });
+    if (!runtime)
+        return runtime;
+    argv[line.consumed] = argv[0];
+    argv += line.consumed;
+    argc -= static_cast<int>(line.consumed);
+    return runtime;
+}
+
+Result<std::unique_ptr<Runtime>> open_as_guest(const char *options)
+{
+    std::istringstream text(options);
+    text.exceptions(std::ios::badbit); // Or a lack of memory would pass for their end.
+    std::vector<std::string> words(std::istream_iterator<std::string>(text), {});
+    if (!words.empty() && !words.front().starts_with('-'))
+        return make_error(WEFT_ERR_INVALID, quote(words.front()),
+                          " is no option; write such as --vdev=weft_udp0");
+    std::vector<char *> arguments(words.size());
+    std::ranges::transform(words, arguments.begin(), [](std::string &word) { return word.data(); });
+    return configure(arguments, join_or_start_eal);
+}
+
+Result<std::unique_ptr<Runtime>> attach(std::span<const char *const> devices)
+{
+    if (const Result<> usable = check_eal_is_usable(); !usable)
+        return usable.error();
+    if (std::ranges::count(devices, nullptr) != 0)
+        return Error{WEFT_ERR_INVALID, "a device is null; give text such as \"weft_shm0\""};
+    Result<Configuration> configuration =
+        Configuration::from(std::vector<std::string>(devices.begin(), devices.end()));
+    if (!configuration)
+        return configuration.error();
+    return create_runtime(std::move(*configuration));
+}
+
+Result<> require_no_workers(const Runtime &runtime)
+{
+    if (runtime.workers != 0)
+        return Error{WEFT_ERR_BUSY, "the runtime has workers or endpoints open; close them first"};
+    return {};
+}
+
+Result<PeerId> add_peer(Runtime &runtime, const weft_address &encoded)
+{
+    const Result<Address> address = wire::decode(encoded);
+    if (!address)
+        return address.error();
+    if (address->port == 0)
+        return make_error(WEFT_ERR_INVALID, "the peer ", to_string(*address),
+                          " has port 0; give the port that it listens on");
+    return runtime.peers.add(*address);
+}
+
+} // namespace
+
+weft_status weft_runtime_start(int *argc, char ***argv, weft_runtime **runtime)
+{
+    return guarded({argc, argv, runtime}, [&] { return hand_over(start(*argc, *argv), runtime); });
+}
+
+weft_status weft_runtime_attach(const char *const *devices, size_t count, weft_runtime **runtime)
+{
+    return guarded({runtime, count == 0 ? runtime : static_cast<const void *>(devices)},
+                   [&] { return hand_over(attach({devices, count}), runtime); });
+}
+
+weft_status weft_runtime_open(const char *options, weft_runtime **runtime)
+{
+    return guarded({options, runtime}, [&] { return hand_over(open_as_guest(options), runtime); });
+}
+
+weft_status weft_runtime_set_job_key(weft_runtime *runtime, const void *key, size_t length)
+{
+    return guarded({runtime, key}, [&] {
+        Result<> unused = require_no_workers(unwrap(runtime));
+        if (unused)
+            unwrap(runtime).settings.job_key = JobKey({static_cast<const char *>(key), length});
+        return unused;
+    });
+}
+
+weft_status weft_runtime_close(weft_runtime *runtime)
+{
+    if (!runtime || unwrap(runtime).is_inherited())
+        return WEFT_OK;
+    return guarded([&] {
+        Result<> unused = require_no_workers(unwrap(runtime));
+        if (unused)
+            delete &unwrap(runtime);
+        return unused;
+    });
+}
+
+weft_status weft_buffer_alloc(weft_runtime *runtime, size_t length, void **buffer)
+{
+    return guarded({runtime, buffer}, [&] {
+        unwrap(runtime).check_not_inherited();
+        return hand_over(unwrap(runtime).shared_pool.allocate(length), buffer, std::identity());
+    });
+}
+
+weft_status weft_buffer_free(weft_runtime *runtime, void *buffer)
+{
+    return guarded({runtime}, [&] {
+        const bool ours = buffer && !unwrap(runtime).is_inherited();
+        return ours ? unwrap(runtime).shared_pool.free(buffer) : Result<>();
+    });
+}
+
+weft_status weft_address_parse(const char *text, weft_address *address)
+{
+    return guarded({text, address}, [&] {
+        return hand_over(resolve_address(text), address,
+                         [](const Address &found) { return wire::encode(found); });
+    });
+}
+
+weft_status weft_address_format(const weft_address *address, char text[WEFT_ADDRESS_TEXT])
+{
+    return guarded({address, text}, [&]() -> Result<> {
+        const Result<Address> decoded = wire::decode(*address);
+        if (!decoded)
+            return decoded.error();
+        text[to_string(*decoded).copy(text, WEFT_ADDRESS_TEXT - 1)] = '\0';
+        return {};
+    });
+}
+
+weft_status weft_peer_add(weft_runtime *runtime, const weft_address *address, weft_peer *peer)
+{
+    return guarded({runtime, address, peer}, [&] {
+        return hand_over(add_peer(unwrap(runtime), *address), peer,
+                         [](PeerId added) { return static_cast<weft_peer>(added); });
+    });
+}
+
+weft_status weft_peer_remove(weft_runtime *runtime, weft_peer peer)
+{
+    return guarded({runtime}, [&] { return unwrap(runtime).peers.remove(PeerId{peer}); });
+}
+
+weft_status weft_peer_address(weft_runtime *runtime, weft_peer peer, weft_address *address)
+{
+    return guarded({runtime, address}, [&] {
+        return hand_over(unwrap(runtime).peers.look_up(PeerId{peer}), address,
+                         [](const Address &found) { return wire::encode(found); });
+    });
+}

@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#pragma once
+
+#include "core/mailbox.hpp"
+#include "core/worker.hpp"
+#include "proto/match_scope.hpp"
+#include "proto/msg/receive.hpp"
+
+#include <span>
+
+namespace weft::core {
+
+class CompletionQueue : public ListNode<CompletionQueue> {
+public:
+    CompletionQueue(Worker &owner, bool of_endpoint) : worker(owner), is_an_endpoints(of_endpoint)
+    {
+        worker.all_queues.push_back(*this);
+    }
+    CompletionQueue(const CompletionQueue &) = delete;
+    CompletionQueue &operator=(const CompletionQueue &) = delete;
+
+    ~CompletionQueue()
+    {
+        worker.all_queues.remove(*this);
+        for (weft_completion dropped; pass_on_release() || read({&dropped, 1}) != 0;) {
+        }
+    }
+
+    std::size_t poll(std::span<weft_completion> room)
+    {
+        if (mailbox) [[unlikely]]
+            return poll_with_mail(room);
+        return poll_worker(room);
+    }
+
+    bool has_unread() const { return completions.count != 0 || (mailbox && !mailbox->empty()); }
+
+    std::size_t read(std::span<weft_completion> room)
+    {
+        std::size_t count = 0;
+        for (; count < room.size() && !completions.ready.empty(); ++count) {
+            proto::Operation &operation = *completions.ready.pop_front();
+            room[count] = operation.result;
+            if ((operation.result.flags & WEFT_MULTI) != 0) [[unlikely]]
+                proto::on_slice_read(worker.engine, completions, operation);
+            worker.engine.blocks.give_back(&operation);
+        }
+        completions.count -= count;
+        return count;
+    }
+
+    Worker &worker;
+    proto::Completions completions;
+    const bool is_an_endpoints; ///< It closes with its endpoint, and serves no other.
+    std::size_t bindings = 0;
+    std::size_t waiters = 0; ///< Threads in weft_wait.
+    std::unique_ptr<Mailbox> mailbox;
+
+private:
+    /// A multi-receive buffer's release follows its last message, and must not be dropped with
+    /// that.
+    bool pass_on_release()
+    {
+        proto::Operation *oldest = completions.ready.front();
+        if (!oldest || (oldest->result.flags & WEFT_RELEASED) == 0)
+            return false;
+        for (CompletionQueue &other : worker.all_queues) {
+            if (&other.completions == static_cast<proto::MultiReceive *>(oldest)->home) {
+                completions.move(*oldest, other.completions);
+                return true;
+            }
+        }
+        return false;
+    }
+
+    std::size_t poll_worker(std::span<weft_completion> room)
+    {
+        completions.direct = room.data();
+        completions.direct_end = room.data() + (completions.count == 0 ? room.size() : 0);
+        worker.progress();
+        completions.direct_end = completions.direct;
+        const auto filled = static_cast<std::size_t>(completions.direct - room.data());
+        return completions.count == 0 ? filled : filled + read(room.subspan(filled));
+    }
+
+    /// Mail and other completions take turns to go first, so that neither can starve the other.
+    [[gnu::noinline]] std::size_t poll_with_mail(std::span<weft_completion> room)
+    {
+        if (!room.empty())
+            mail_goes_first_ = !mail_goes_first_;
+        std::size_t filled = mail_goes_first_ ? mailbox->read(room) : 0;
+        filled += poll_worker(room.subspan(filled));
+        return mail_goes_first_ ? filled : filled + mailbox->read(room.subspan(filled));
+    }
+
+    bool mail_goes_first_ = false;
+};
+
+} // namespace weft::core

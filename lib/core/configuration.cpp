@@ -1,0 +1,132 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "core/configuration.hpp"
+
+#include "runtime/text.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace weft::core {
+namespace {
+
+constexpr std::string_view engine_name = "engine";
+
+Error unknown_device(const Devargs &args)
+{
+    std::string valid = concat(Devargs::prefix, engine_name, "0");
+    for (const link::Driver &driver : link::drivers())
+        valid += concat(", ", Devargs::prefix, driver.name, "0");
+    return make_error(WEFT_ERR_INVALID, "unknown device ", quote(args.device()),
+                      "; the valid ones are ", valid);
+}
+
+bool names(const Devargs &args, std::string_view driver)
+{
+    return args.driver() == driver || args.device() == concat(Devargs::prefix, driver);
+}
+
+Result<std::vector<Devargs>> parse_all(std::span<const std::string> options)
+{
+    std::vector<Devargs> all;
+    for (const std::string &option : options) {
+        Result<Devargs> args = Devargs::parse(option);
+        if (!args)
+            return args.error();
+        const auto is_named = [&](const link::Driver &driver) { return names(*args, driver.name); };
+        if (!names(*args, engine_name) && std::ranges::none_of(link::drivers(), is_named))
+            return unknown_device(*args);
+        const auto is_the_same = [&](const Devargs &earlier) {
+            return earlier.device() == args->device() ||
+                   (names(earlier, engine_name) && names(*args, engine_name));
+        };
+        if (std::ranges::any_of(all, is_the_same))
+            return make_error(WEFT_ERR_INVALID, args->device(),
+                              " is given twice; put all its keys in one --vdev");
+        all.push_back(std::move(*args));
+    }
+    return all;
+}
+
+ConfiguredDevice configure(const link::Driver &driver, Devargs &args, bool on_demand)
+{
+    link::Thresholds limits = driver.thresholds;
+    limits.eager_limit = args.size("eager", limits.eager_limit, 0, std::size_t{63} << 10);
+    limits.rendezvous_from =
+        args.size("rendezvous", limits.rendezvous_from, 0, std::size_t{2} << 20);
+    limits.grant_window =
+        args.size("grant", limits.grant_window, std::size_t{1} << 10, std::size_t{1} << 30);
+    ConfiguredDevice device{std::string(driver.name), limits, on_demand, driver.configure(args)};
+    device.name = args.device().empty() ? concat(Devargs::prefix, driver.name, "0") : args.device();
+    device.keys = args.in_effect();
+    return device;
+}
+
+const link::Driver &driver_named(std::string_view name)
+{
+    return *std::ranges::find(link::drivers(), name, &link::Driver::name);
+}
+
+/// Adds the carriers that are missing, and points the others at theirs.
+Result<> join_carriers(std::vector<ConfiguredDevice> &devices)
+{
+    const auto carrier_of = [&](std::size_t at) {
+        return driver_named(devices[at].driver).carrier;
+    };
+    const auto find = [&](std::string_view driver) {
+        return std::ranges::find(devices, driver, &ConfiguredDevice::driver);
+    };
+    for (std::size_t at = 0; at < devices.size(); ++at)
+        if (Devargs none; !carrier_of(at).empty() && find(carrier_of(at)) == devices.end())
+            devices.emplace_back(configure(driver_named(carrier_of(at)), none, false))
+                .only_carries = true;
+
+    for (std::size_t at = 0; at < devices.size(); ++at) {
+        if (carrier_of(at).empty())
+            continue;
+        const ConfiguredDevice *carrier = &*find(carrier_of(at));
+        const auto rival = std::ranges::find(devices, carrier, &ConfiguredDevice::carrier);
+        if (rival != devices.end() && !rival->is_optional())
+            return make_error(WEFT_ERR_INVALID, "a worker has one RDMA link, but both ",
+                              rival->driver, " and ", devices[at].driver,
+                              " are named; leave one out");
+        devices[at].carrier = carrier;
+    }
+    return {};
+}
+
+} // namespace
+
+Result<Configuration> Configuration::from(std::span<const std::string> options)
+{
+    Result<std::vector<Devargs>> named = parse_all(options);
+    if (!named)
+        return named.error();
+
+    Configuration configuration;
+    if (const char *key = std::getenv("WEFT_JOB_KEY"))
+        configuration.settings.job_key = JobKey(key);
+    Devargs defaults;
+    configuration.settings.read(defaults);
+    for (Devargs &args : *named)
+        if (names(args, engine_name))
+            configuration.settings.read(args);
+    for (const link::Driver &driver : link::drivers())
+        for (Devargs &args : *named)
+            if (names(args, driver.name))
+                configuration.devices.push_back(configure(driver, args, false));
+    for (const Devargs &args : *named)
+        if (const Result<> finished = args.finish(); !finished)
+            return finished.error();
+
+    using Default = link::Driver::Default;
+    if (configuration.devices.empty())
+        for (const link::Driver &driver : link::drivers())
+            if (Devargs none; driver.by_default != Default::never)
+                configuration.devices.push_back(
+                    configure(driver, none, driver.by_default == Default::for_other_hosts));
+    if (const Result<> joined = join_carriers(configuration.devices); !joined)
+        return joined.error();
+    return configuration;
+}
+
+} // namespace weft::core

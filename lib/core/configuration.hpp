@@ -1,0 +1,37 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// From the --vdev=weft_* options to settings and devices.
+#pragma once
+
+#include "link/driver.hpp"
+
+#include <span>
+#include <string>
+#include <vector>
+
+namespace weft::core {
+
+struct ConfiguredDevice {
+    std::string driver;
+    link::Thresholds thresholds;
+    bool on_demand; ///< Opened only by workers that deal with other hosts.
+    std::unique_ptr<link::Device> device;
+    const ConfiguredDevice *carrier = nullptr;
+    bool only_carries = false; ///< The user named another that needs it, but not this one.
+    std::string name = {};     ///< "weft_shm0"
+    StatsRow keys = {};
+
+    /// Of the devices that agree in this, a worker opens one.
+    const ConfiguredDevice *base() const { return carrier ? carrier : this; }
+    /// No one asked for it, and its carrier can do without it.
+    bool is_optional() const { return carrier && on_demand; }
+};
+
+struct Configuration {
+    Settings settings;
+    std::vector<ConfiguredDevice> devices; ///< In the order in which they are tried for a peer.
+
+    /// Naming links means those alone; naming none means each driver's default.
+    static Result<Configuration> from(std::span<const std::string> options);
+};
+
+} // namespace weft::core

@@ -1,0 +1,255 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "core/datagram_endpoint.hpp"
+
+#include "core/post.hpp"
+#include "proto/msg/message.hpp"
+#include "proto/msg/receive.hpp"
+
+namespace weft::core {
+
+static bool leads_to(link::DatagramPort &port, const Address &remote)
+{
+    const Result<std::size_t> routed = port.route(remote);
+    return routed || routed.error().status != WEFT_ERR_UNREACHABLE;
+}
+
+void Worker::deliver_datagrams(ContextId local, link::DatagramSink *sink) const
+{
+    for (const std::unique_ptr<OpenLink> &open : links_)
+        if (link::DatagramPort *port = open->link->datagrams())
+            port->deliver_to(local, sink);
+}
+
+Result<link::DatagramPort *> Worker::datagram_port(ContextId local, const Address &remote)
+{
+    if (runtime.peers.same(remote, address(local)))
+        return nullptr;
+    if (const Result<> reachable = check_destination(remote); !reachable)
+        return reachable.error();
+    for (const ConfiguredDevice &device : runtime.devices) {
+        const Result<OpenLink *> open =
+            link_of(device, {.host = {}, .ip = {}, .port = address_.port}, false);
+        if (!open)
+            return open.error();
+        if (!*open)
+            continue;
+        link::Link &link = *(*open)->link;
+        link::DatagramPort *port = link.datagrams();
+        if (port ? leads_to(*port, remote) : link.ip() || remote.host == runtime.host)
+            return port;
+    }
+    return nullptr; // Connecting says why no link leads there.
+}
+
+DatagramEndpoint::DatagramEndpoint(Endpoint &owner) : endpoint_(owner)
+{
+    owner.restrict({WEFT_ERR_INVALID, "a datagram endpoint only sends, and receives from any peer; "
+                                      "open one without WEFT_DATAGRAM for this"});
+    Undo stop([&] { owner.worker.deliver_datagrams(owner.context_, nullptr); });
+    owner.worker.deliver_datagrams(owner.context_, this);
+    stop.keep();
+}
+
+DatagramEndpoint::~DatagramEndpoint()
+{
+    endpoint_.worker.deliver_datagrams(endpoint_.context_, nullptr);
+    for (Waiting &datagram : waiting_)
+        drop(datagram);
+    forget_senders();
+}
+
+Result<const DatagramEndpoint::Target *> DatagramEndpoint::find_target(PeerId peer)
+{
+    if (const auto known = targets_.find(peer);
+        known != targets_.end() && known->second.usable->load(std::memory_order_relaxed) == peer)
+        return &known->second;
+
+    const PeerTable &peers = endpoint_.worker.runtime.peers;
+    const Result<> usable = peers.check(peer);
+    const Result<Address> address = usable ? peers.address_of(peer) : usable.error();
+    const Result<link::DatagramPort *> port =
+        address ? endpoint_.worker.datagram_port(endpoint_.context_, *address) : address.error();
+    if (!port)
+        return port.error();
+    Result<std::size_t> longest = wire::max_frame_size;
+    if (*port) {
+        (*port)->deliver_to(endpoint_.context_, this); // Its link may have opened just now.
+        longest = (*port)->route(*address);
+    }
+    if (!longest)
+        return longest.error();
+    if (targets_.size() >= most_remembered)
+        targets_.clear();
+    return &(targets_[peer] = {*address, *port, *longest, &peers.usable(peer)});
+}
+
+Status DatagramEndpoint::send(const weft_completion &outcome, Segments segments,
+                              std::uint32_t flags)
+{
+    if (outcome.length > WEFT_MAX_DATAGRAM)
+        return refuse(make_error(WEFT_ERR_LIMIT, "a datagram has ", int{WEFT_MAX_DATAGRAM},
+                                 " bytes at most, not ", outcome.length, "; split it"));
+    const Result<const Target *> target = find_target(PeerId{outcome.peer});
+    if (!target)
+        return refuse(target.error());
+
+    proto::Engine &engine = endpoint_.engine;
+    const bool reported = (flags & unreported_flags) == 0;
+    if (reported && endpoint_.sent->is_crowded())
+        return WEFT_AGAIN;
+    proto::Operation *completion = reported ? engine.create<proto::Operation>() : nullptr;
+    if (reported && !completion)
+        return refuse(engine.shortage());
+    if (const Status status = transmit(**target, outcome, segments); status < 0) {
+        if (completion)
+            engine.blocks.give_back(completion);
+        return status;
+    }
+    proto::count(endpoint_.counters.send, WEFT_OK);
+    if (!completion)
+        return WEFT_OK;
+    completion->result = outcome;
+    endpoint_.sent->push(*completion);
+    return WEFT_QUEUED;
+}
+
+Status DatagramEndpoint::transmit(const Target &target, const weft_completion &outcome,
+                                  Segments segments)
+{
+    const PeerId peer{outcome.peer};
+    if (!target.port && !endpoint_.connection_to(peer))
+        if (const Status dialled = endpoint_.dial(peer); dialled < 0)
+            return dialled;
+    const proto::Connection *connection =
+        target.port ? nullptr : endpoint_.routes[slot_of(peer)].connection;
+
+    const wire::Label label = {outcome.tag, outcome.data,
+                               static_cast<std::uint8_t>(outcome.flags & wire::Label::all_flags)};
+    const std::size_t head = wire::head_size<wire::Datagram>(&label);
+    const std::size_t size = head + outcome.length;
+    const std::size_t longest =
+        target.port ? target.longest_frame : connection->channel->packet_size();
+    if (size > longest)
+        return refuse(make_error(WEFT_ERR_LIMIT, "a datagram to ", to_string(target.address),
+                                 " has ", longest - head, " bytes at most, not ", outcome.length,
+                                 "; split it, or raise the link's MTU"));
+    if (!target.port) {
+        // A full channel is a slow receiver, which is no reason to hold a datagram back.
+        if (connection->make_room(size)) {
+            gather(connection->append(&label, wire::Datagram{}, outcome.length), segments, 0);
+            connection->channel->flush();
+        } else {
+            ++unsent_;
+        }
+        return WEFT_OK;
+    }
+    std::array<std::byte, wire::longest_eager_head + WEFT_MAX_DATAGRAM> frame;
+    gather(wire::write_head(frame.data(), &label, wire::Datagram{}, outcome.length), segments, 0);
+    return target.port->send(endpoint_.context_, target.address, {frame.data(), size}) ? WEFT_OK
+                                                                                       : WEFT_AGAIN;
+}
+
+bool DatagramEndpoint::match(PeerId source, const wire::Label &label, std::size_t length,
+                             auto &&fill)
+{
+    proto::Receive *receive = proto::take_receive(endpoint_, label, source, length);
+    if (!receive)
+        return false;
+    proto::describe_match(receive->result, *receive, label, source, length);
+    fill(receive->buffer.segments());
+    proto::complete(endpoint_, *receive);
+    return true;
+}
+
+bool DatagramEndpoint::deliver(PeerId source, wire::FrameHeader header, Bytes body)
+{
+    wire::Reader in(body);
+    const auto label = wire::Label::read(in, header);
+    if (!in.ok() || (label.flags & wire::Label::inner) != 0 || in.rest().size() > WEFT_MAX_DATAGRAM)
+        return false;
+    const Bytes payload = in.rest();
+    if (!match(source, label, payload.size(), [&](Segments to) { scatter(to, 0, payload); }))
+        keep(source, label, payload);
+    return true;
+}
+
+void DatagramEndpoint::keep(PeerId source, const wire::Label &label, Bytes payload)
+{
+    if (waiting_count_ == most_waiting) {
+        drop(*waiting_.front());
+        ++unreceived_;
+    }
+    proto::Engine &engine = endpoint_.engine;
+    auto *datagram = engine.create<Waiting>();
+    if (!datagram)
+        return;
+    waiting_.push_back(*datagram);
+    ++waiting_count_;
+    if (!datagram->bounce.reserve(engine.chunks, payload.size()))
+        return drop(*datagram);
+    datagram->source = source;
+    datagram->label = label;
+    datagram->length = payload.size();
+    datagram->bounce.append(payload);
+}
+
+void DatagramEndpoint::match_waiting()
+{
+    for (Waiting &datagram : waiting_) {
+        const auto fill = [&](Segments to) {
+            datagram.bounce.for_each_piece(
+                [&](std::size_t offset, Bytes piece) { scatter(to, offset, piece); });
+        };
+        if (match(datagram.source, datagram.label, datagram.length, fill))
+            drop(datagram);
+        if (endpoint_.receives_pending == 0)
+            return;
+    }
+}
+
+void DatagramEndpoint::report(StatsRow &row) const
+{
+    row.level("datagrams_held", waiting_count_)
+        .count("dropped_no_receive", unreceived_)
+        .count("dropped_no_room", unsent_);
+}
+
+void DatagramEndpoint::drop(Waiting &datagram)
+{
+    waiting_.remove(datagram);
+    --waiting_count_;
+    datagram.bounce.release(endpoint_.engine.chunks);
+    endpoint_.engine.blocks.give_back(&datagram);
+}
+
+void DatagramEndpoint::on_packet(const Address &sender, Bytes packet)
+{
+    wire::Reader in(packet);
+    const auto header = std::bit_cast<wire::FrameHeader>(in.get<std::uint32_t>());
+    if (!in.ok() || header.type != wire::FrameType::datagram || header.length != in.rest().size())
+        return;
+    auto known = senders_.find(sender);
+    if (known == senders_.end()) {
+        if (senders_.size() >= most_remembered)
+            forget_senders();
+        Runtime &runtime = endpoint_.worker.runtime;
+        Address located = sender;
+        if (is_local(sender.ip))
+            located.host = runtime.host;
+        const PeerId peer = runtime.peers.hold(located);
+        Undo release([&] { runtime.peers.release(peer); });
+        known = senders_.emplace(sender, peer).first;
+        release.keep();
+    }
+    ++endpoint_.worker.events;
+    deliver(known->second, header, in.rest());
+}
+
+void DatagramEndpoint::forget_senders()
+{
+    for (const auto &[address, peer] : senders_)
+        endpoint_.worker.runtime.peers.release(peer);
+    senders_.clear();
+}
+
+} // namespace weft::core

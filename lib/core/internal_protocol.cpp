@@ -1,0 +1,200 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "core/internal_protocol.hpp"
+
+#include "core/post.hpp"
+#include "proto/msg/eager.hpp"
+
+namespace weft::core {
+
+void Report::deliver(const weft_completion &result)
+{
+    proto::Completions &to = queue_->completions;
+    if (to.direct != to.direct_end) {
+        *to.direct++ = result;
+        return drop();
+    }
+    operation_->result = result;
+    to.push(*std::exchange(operation_, nullptr));
+    --queue_->bindings;
+}
+
+void Report::drop()
+{
+    if (!operation_)
+        return;
+    queue_->worker.engine.blocks.give_back(std::exchange(operation_, nullptr));
+    --queue_->bindings;
+}
+
+Status InternalProtocol::send(const Label &label, Bytes message, Waiter *waiter,
+                              std::uint32_t flags)
+{
+    if (!is_connected(label.peer))
+        if (const Status dialled = endpoint_.dial(label.peer); dialled < 0)
+            return dialled;
+    proto::Connection &connection = *endpoint_.routes[slot_of(label.peer)].connection;
+    const wire::Label head = {label.tag, label.data, wire::Label::inner | wire::Label::has_data};
+    if ((flags & ~WEFT_INJECT) == 0 && !connection.tx.is_unread &&
+        proto::write_short(connection, head, message)) {
+        connection.channel->flush();
+        return WEFT_OK;
+    }
+
+    proto::Engine &engine = endpoint_.engine;
+    auto *send = engine.create<proto::Send>();
+    if (!send)
+        return refuse(engine.shortage());
+    send->buffer.set(const_cast<std::byte *>(message.data()), message.size());
+    send->result = {};
+    send->result.context = waiter;
+    send->result.tag = label.tag;
+    send->result.data = label.data;
+    send->result.peer = static_cast<weft_peer>(label.peer);
+    send->result.flags = WEFT_SEND | head.flags;
+    send->level = level_of(flags);
+    const Status status = proto::enqueue(connection, *send, (flags & WEFT_INJECT) != 0);
+    if (status < 0) {
+        engine.destroy(*send);
+        return status == WEFT_AGAIN ? status : refuse(engine.shortage());
+    }
+    connection.channel->flush();
+    return status;
+}
+
+Status InternalProtocol::receive(const Label &label, std::uint64_t ignore, Room room,
+                                 Waiter &waiter)
+{
+    proto::Matcher &queues = endpoint_.matcher(wire::Label::inner);
+    auto *message = static_cast<proto::Message *>(
+        queues.unexpected.empty() ? nullptr
+                                  : queues.unexpected.find({{label.tag, label.peer}, ignore}));
+    const bool awaits_peer = !message && label.peer != PeerId::any;
+    if (endpoint_.closing || (awaits_peer && !is_connected(label.peer)))
+        if (const Status dialled = endpoint_.dial(label.peer); dialled < 0)
+            return dialled;
+
+    auto *receive = endpoint_.engine.create<proto::Receive>();
+    if (!receive)
+        return refuse(endpoint_.engine.shortage());
+    receive->buffer.set(room.data(), room.size());
+    receive->role = proto::Receive::Role::single;
+    // One by one: a wide load of narrow stores would wait until the last send has left the core.
+    receive->pattern.wanted.tag = label.tag;
+    receive->pattern.wanted.source = label.peer;
+    receive->pattern.ignore = ignore;
+    receive->context = &waiter;
+    ++endpoint_.receives_pending;
+    if (awaits_peer)
+        ++endpoint_.routes[slot_of(label.peer)].directed;
+    if (message)
+        proto::deliver_waiting(*message, *receive);
+    else
+        queues.posted.push(*receive);
+    return WEFT_QUEUED;
+}
+
+void InternalProtocol::cancel(const Waiter &waiter)
+{
+    while (endpoint_.cancel(&waiter) == WEFT_OK) {
+    }
+}
+
+bool InternalProtocol::is_waiting(const Label &label)
+{
+    return endpoint_.matcher(wire::Label::inner).unexpected.find({{label.tag, label.peer}, 0});
+}
+
+proto::Connection *InternalProtocol::connection_to(PeerId peer) const
+{
+    return endpoint_.connection_to(peer);
+}
+
+void InternalProtocol::sweep()
+{
+    // Those that stay go to the back, so that their order holds.
+    const match::UnexpectedQueue &waiting = endpoint_.matcher(wire::Label::inner).unexpected;
+    for (const match::Unexpected *first_kept = nullptr; waiting.front() != first_kept;) {
+        auto &message = static_cast<proto::Message &>(*waiting.front());
+        proto::take(message);
+        if (endpoint_.absorbs(message)) {
+            proto::discard(message, false);
+            continue;
+        }
+        proto::account(message, +1);
+        endpoint_.matcher(wire::Label::inner).unexpected.push(message);
+        first_kept = first_kept ? first_kept : &message;
+    }
+}
+
+void InternalProtocol::schedule() { endpoint_.worker.scheduled_protocols.include(*this); }
+
+Status InternalProtocol::reserve(Report &report, weft_cq *queue, Direction direction)
+{
+    auto *chosen = reinterpret_cast<CompletionQueue *>(queue);
+    if (!chosen)
+        chosen = direction == Direction::send ? endpoint_.send_queue_ : &endpoint_.recv_queue_;
+    if (&chosen->worker != &endpoint_.worker ||
+        (chosen->is_an_endpoints && chosen != &endpoint_.own_queue))
+        return refuse(make_error(WEFT_ERR_INVALID,
+                                 "the completion queue is not one of the endpoint's "
+                                 "worker; open it on that worker"));
+    if (direction == Direction::send && chosen->completions.is_crowded())
+        return WEFT_AGAIN;
+    report.drop();
+    report.operation_ = endpoint_.engine.create<proto::Operation>();
+    if (!report)
+        return refuse(endpoint_.engine.shortage());
+    report.queue_ = chosen;
+    ++chosen->bindings;
+    return WEFT_OK;
+}
+
+void InternalProtocol::count(Status status) { proto::count(endpoint_.counters.send, status); }
+
+std::uint64_t InternalProtocol::explain(std::string words)
+{
+    return endpoint_.worker.runtime.error_texts.add(std::move(words));
+}
+
+bool InternalProtocol::is_self(const Address &address) const
+{
+    return endpoint_.worker.runtime.peers.same(address, endpoint_.address());
+}
+
+Result<> InternalProtocol::check(PeerId peer) const
+{
+    return endpoint_.worker.runtime.peers.check(peer);
+}
+
+Result<Address> InternalProtocol::address_of(PeerId peer) const
+{
+    const Result<> usable = check(peer);
+    return usable ? endpoint_.worker.runtime.peers.address_of(peer) : usable.error();
+}
+
+std::string InternalProtocol::name_of(PeerId peer) const { return endpoint_.name_of(peer); }
+
+std::string InternalProtocol::failure_of(PeerId peer, Status status) const noexcept
+try {
+    const Error failure = endpoint_.worker.runtime.peers.last_failure(peer);
+    return failure.status == status ? failure.message : weft_status_text(status);
+} catch (const std::bad_alloc &) {
+    return no_memory;
+}
+
+void Worker::run_protocols()
+{
+    while (proto::Operation *operation = engine.inner_done.pop_front()) {
+        if (auto *waiter = static_cast<Waiter *>(operation->result.context))
+            waiter->finished(operation->result);
+        engine.blocks.give_back(operation);
+    }
+    // One that stirs itself again has its turn at the next poll.
+    const InternalProtocol *last = scheduled_protocols.back();
+    for (InternalProtocol *protocol = nullptr; protocol != last;) {
+        protocol = scheduled_protocols.pop_front();
+        protocol->run();
+    }
+}
+
+} // namespace weft::core

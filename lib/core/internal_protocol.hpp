@@ -1,0 +1,125 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A protocol on top of an endpoint's messages: collectives, or connection management. Its messages
+// have a matching space of their own, and it runs within the worker's polls. The C ABI cannot serve
+// it, because calls on a worker do not nest.
+#pragma once
+
+#include "runtime/address.hpp"
+#include "runtime/clock.hpp"
+#include "runtime/list.hpp"
+#include "runtime/peer_id.hpp"
+#include "runtime/segments.hpp"
+#include "runtime/stats.hpp"
+
+namespace weft::proto {
+struct Connection;
+struct Operation;
+} // namespace weft::proto
+
+namespace weft::core {
+
+class CompletionQueue;
+class Endpoint;
+
+/// What an internal protocol's sends and receives report to, in a later step of a poll. That
+/// happens once, so it has to cope without memory.
+class Waiter {
+public:
+    virtual void finished(const weft_completion &result) noexcept = 0;
+
+protected:
+    ~Waiter() = default;
+};
+
+/// A completion for the user. Its room is taken first, so that reporting cannot fail.
+class Report {
+public:
+    Report() = default;
+    Report(const Report &) = delete;
+    Report &operator=(const Report &) = delete;
+    ~Report() { drop(); }
+
+    explicit operator bool() const { return operation_ != nullptr; }
+    void deliver(const weft_completion &result);
+    void drop();
+
+private:
+    friend class InternalProtocol;
+
+    proto::Operation *operation_ = nullptr;
+    CompletionQueue *queue_ = nullptr;
+};
+
+/// Its statuses leave their text in last_error.
+class InternalProtocol : public ListNode<InternalProtocol> {
+public:
+    /// The top bit of its tags.
+    enum class Kind : std::uint8_t { collectives, connections };
+    static constexpr unsigned kind_shift = 63;
+
+    struct Label {
+        PeerId peer;
+        std::uint64_t tag;
+        std::uint64_t data = 0;
+    };
+
+    explicit InternalProtocol(Endpoint &owner) : endpoint_(owner) {}
+    InternalProtocol(const InternalProtocol &) = delete;
+    InternalProtocol &operator=(const InternalProtocol &) = delete;
+    virtual ~InternalProtocol() { List<InternalProtocol, InternalProtocol>::exclude(*this); }
+
+    // For the endpoint. The first three come in the middle of its work: they only note, and stir().
+
+    /// A message has come that no receive took. True drops it.
+    virtual bool absorb(const Label &label) = 0;
+    virtual void peer_connected(PeerId /*peer*/) {}
+    virtual void peer_failed(PeerId peer, const Error &error) = 0;
+    /// After stir().
+    virtual void run() noexcept = 0;
+    /// Ten times a second.
+    virtual void check_liveness(Instant /*now*/) {}
+    /// Says what one of its messages is for.
+    virtual void describe(const Label & /*label*/, StatsRow & /*row*/) const {}
+    /// Why the endpoint cannot close, or null.
+    virtual const char *objection_to_closing() const { return nullptr; }
+
+    // For the internal protocol.
+
+    Endpoint &endpoint() const { return endpoint_; }
+
+    /// WEFT_OK if it is done, and then the waiter hears nothing. That may be null. Its flags are
+    /// WEFT_INJECT, WEFT_ARRIVED and WEFT_DELIVERED.
+    Status send(const Label &label, Bytes message, Waiter *waiter, std::uint32_t flags = 0);
+    Status receive(const Label &label, std::uint64_t ignore, Room room, Waiter &waiter);
+    /// Withdraws what can be withdrawn of the waiter's operations.
+    void cancel(const Waiter &waiter);
+    bool is_waiting(const Label &label);
+    bool is_connected(PeerId peer) const { return connection_to(peer); }
+    /// Has absorb() see each waiting message again.
+    void sweep();
+    void schedule();
+
+    enum class Direction : std::uint8_t { send, receive };
+    /// Without a queue, that of the direction.
+    Status reserve(Report &report, weft_cq *queue, Direction direction);
+    /// Adds to the endpoint's counter of sends.
+    void count(Status status);
+    /// For the `data` of a failed completion: what weft_explain is to say.
+    std::uint64_t explain(std::string words);
+
+    bool is_self(const Address &address) const;
+    Result<> check(PeerId peer) const;
+    /// Refuses what check() refuses.
+    Result<Address> address_of(PeerId peer) const;
+    std::string name_of(PeerId peer) const;
+    /// Why its connection last failed, if it did with this status.
+    std::string failure_of(PeerId peer, Status status) const noexcept;
+
+protected:
+    /// Null if there is none.
+    proto::Connection *connection_to(PeerId peer) const;
+
+    Endpoint &endpoint_;
+};
+
+} // namespace weft::core

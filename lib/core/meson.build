@@ -1,0 +1,23 @@
+# SPDX-License-Identifier: BSD-3-Clause
+weft_sources += files(
+    'configuration.cpp',
+    'datagram_endpoint.cpp',
+    'endpoint.cpp',
+    'endpoint_closing.cpp',
+    'endpoint_connections.cpp',
+    'endpoint_reports.cpp',
+    'internal_protocol.cpp',
+    'liveness_scan.cpp',
+    'mailbox.cpp',
+    'peer_table.cpp',
+    'post_recv.cpp',
+    'post_rma.cpp',
+    'post_send.cpp',
+    'slow_timer.cpp',
+    'wait_fd.cpp',
+    'worker.cpp',
+    'worker_links.cpp',
+    'worker_lock.cpp',
+    'worker_waiting.cpp',
+    'yield_policy.cpp',
+)

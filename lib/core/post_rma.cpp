@@ -1,0 +1,241 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Posting reads, writes and atomics.
+#include "core/post.hpp"
+#include "proto/rma/initiator.hpp"
+
+namespace weft::core {
+namespace {
+
+using Kind = wire::RmaHeader::Kind;
+
+constexpr std::uint32_t plain_flags = unreported_flags | WEFT_MORE;
+constexpr std::uint32_t read_flags = plain_flags | WEFT_FENCE;
+constexpr std::uint32_t atomic_flags = read_flags | WEFT_DATA;
+constexpr std::uint32_t write_flags = atomic_flags | WEFT_INJECT;
+
+wire::RmaHeader request_for(const auto &op, Kind kind, std::size_t length)
+{
+    const bool has_data = (op.flags & WEFT_DATA) != 0;
+    return {.key = op.key,
+            .offset = op.offset,
+            .length = length,
+            .data = has_data ? op.data : 0,
+            .kind = kind,
+            .flags = has_data ? wire::RmaHeader::has_data : std::uint8_t{0},
+            .op = 0,
+            .element = 0,
+            .serial = 0};
+}
+
+bool fetches(const weft_atomic_op &op) { return op.result || op.segment_count != 0; }
+
+wire::RmaHeader request_for(const weft_atomic_op &op, const proto::AtomicType &type)
+{
+    wire::RmaHeader request =
+        request_for(op, fetches(op) || op.op == WEFT_OP_LOAD ? Kind::fetching_atomic : Kind::atomic,
+                    op.count * type.size);
+    request.op = static_cast<std::uint8_t>(op.op);
+    request.element = static_cast<std::uint8_t>(op.type);
+    return request;
+}
+
+/// If it succeeds.
+weft_completion outcome_of(const auto &op, const wire::RmaHeader &request)
+{
+    return {.context = op.context,
+            .buffer = nullptr,
+            .length = request.length,
+            .lost = 0,
+            .tag = request.key,
+            .data = request.data,
+            .peer = op.peer,
+            .flags = proto::completion_flags(request),
+            .status = WEFT_OK};
+}
+
+bool has_its_arrays(const weft_atomic_op &op)
+{
+    const std::size_t taken = proto::arrays_taken(op.op);
+    return taken == 0 ? fetches(op) : op.operand && (taken == 1 || op.compare);
+}
+
+Result<const proto::AtomicType *> checked_type(const weft_atomic_op &op)
+{
+    if (const Result<> valid = check_flags(op.flags, atomic_flags); !valid)
+        return valid.error();
+    const proto::AtomicType *type = proto::atomic_type(op.op, op.type);
+    if (!type)
+        return make_error(WEFT_ERR_INVALID, "the type ", op.type, " does not have the operator ",
+                          op.op, "; weft_atomic_size tells which pairs exist");
+    if (op.count > std::size_t{WEFT_MAX_ATOMIC} / type->size)
+        return make_error(WEFT_ERR_LIMIT, "an atomic covers ", int{WEFT_MAX_ATOMIC},
+                          " bytes at most, not ", op.count, " elements of ", type->size,
+                          "; split it");
+    if (op.count != 0 && !has_its_arrays(op))
+        return Error{WEFT_ERR_INVALID, "the operator needs an `operand`, `compare` or `result` "
+                                       "that is null; weft.h says which"};
+    return type;
+}
+
+Result<proto::UserBuffer> results_of(const weft_atomic_op &op, std::size_t length,
+                                     proto::Engine &engine)
+{
+    proto::UserBuffer results;
+    results.set(op.result, length);
+    if (op.segment_count == 0)
+        return results;
+    weft_rma_op vector{};
+    vector.segments = op.segments;
+    vector.segment_count = op.segment_count;
+    const Result<Segments> segments = checked_segments(vector, 0, {});
+    if (!segments)
+        return segments.error();
+    if (total_length(*segments) != length)
+        return make_error(WEFT_ERR_INVALID, "`segments` must hold the ", length,
+                          " bytes of the elements, and no more");
+    if (!engine.assign(results, *segments))
+        return engine.shortage();
+    return results;
+}
+
+void note_access(proto::Connection &connection, const wire::RmaHeader &request)
+{
+    ++(request.is_atomic() ? connection.sent.atomics : connection.sent.rma);
+}
+
+} // namespace
+
+[[gnu::always_inline]] inline Status
+Endpoint::post_directly(const auto &op, const wire::RmaHeader &request, auto &&touch)
+{
+    const proto::Route *route = route_to(PeerId{op.peer});
+    if (!route) [[unlikely]]
+        return WEFT_AGAIN;
+    proto::Connection &connection = *route->connection;
+    const link::PeerRegions &window = connection.channel->window;
+    if (!connection.tx.backlog.empty() || window.peer_counts() ||
+        (request.is_atomic() && connection.rma.atomics_out != 0)) [[unlikely]]
+        return WEFT_AGAIN;
+    std::byte *target =
+        window.enter(request.key, request.offset, request.length, proto::rights_for(request)).start;
+    if (!target)
+        return WEFT_AGAIN;
+
+    const bool quiet = (op.flags & unreported_flags) != 0;
+    auto *record = quiet || sent->is_crowded() ? nullptr : engine.create<proto::Operation>();
+    const bool done = (quiet || record) && touch(target);
+    window.leave();
+    if (!done) [[unlikely]] {
+        if (record)
+            engine.blocks.give_back(record);
+        return WEFT_AGAIN;
+    }
+    // Earlier posts with WEFT_MORE may be waiting for this one.
+    if (proto::Engine::Transmitting::is_listed(connection) && (op.flags & WEFT_MORE) == 0)
+        [[unlikely]]
+        connection.channel->flush();
+    note_access(connection, request);
+    proto::count(request.fetches() ? counters.read : counters.write, WEFT_OK);
+    if (!record)
+        return WEFT_OK;
+    record->result = outcome_of(op, request);
+    sent->push(*record);
+    return WEFT_QUEUED;
+}
+
+Status Endpoint::post_rma_request(const auto &op, const wire::RmaHeader &request, Segments segments,
+                                  std::uint32_t flags, const proto::UserBuffer &old_values)
+{
+    const auto [status, used] = post_outgoing<proto::RmaRequest>(
+        PeerId{op.peer}, segments, flags, [&](proto::RmaRequest &access) {
+            access.result = outcome_of(op, request);
+            access.request = request;
+            access.old_values = old_values.start();
+            if (old_values.vector()) {
+                access.old_values = old_values.vector();
+                access.result_parts = old_values.segments().size() & 0xf;
+            }
+            access.sent = 0;
+        });
+    if (used) {
+        note_access(*used, request);
+        ring_doorbell(*used, flags);
+    } else if (old_values.vector()) {
+        engine.blocks.give_back(old_values.vector());
+    }
+    return status;
+}
+
+[[gnu::noinline]] Status Endpoint::post_rma_slowly(const weft_rma_op &op, Kind kind)
+{
+    const weft_segment whole{op.buffer, op.length};
+    const Result<Segments> segments =
+        checked_segments(op, kind == Kind::read ? read_flags : write_flags, whole);
+    if (!segments)
+        return refuse(segments.error());
+    return post_rma_request(op, request_for(op, kind, total_length(*segments)), *segments, op.flags,
+                            {});
+}
+
+[[gnu::always_inline]] inline Status Endpoint::post_rma(const weft_rma_op &op, Kind kind)
+{
+    const bool reading = kind == Kind::read;
+    if (is_plain(op, plain_flags | (reading ? 0 : WEFT_INJECT)) && op.length <= WEFT_MAX_INJECT)
+        [[likely]] {
+        const Status status =
+            post_directly(op, request_for(op, kind, op.length), [&](std::byte *target) {
+                if (reading)
+                    copy_bytes(op.buffer, target, op.length);
+                else
+                    proto::store_in_region(target,
+                                           {static_cast<const std::byte *>(op.buffer), op.length});
+                return true;
+            });
+        if (status != WEFT_AGAIN) [[likely]]
+            return status;
+    }
+    return post_rma_slowly(op, kind);
+}
+
+Status Endpoint::write(const weft_rma_op &op) { return post_rma(op, Kind::write); }
+Status Endpoint::read(const weft_rma_op &op) { return post_rma(op, Kind::read); }
+
+[[gnu::noinline]] Status Endpoint::post_atomic_slowly(const weft_atomic_op &op)
+{
+    const Result<const proto::AtomicType *> type = checked_type(op);
+    if (!type)
+        return refuse(type.error());
+    const wire::RmaHeader request = request_for(op, **type);
+    const std::size_t taken = proto::arrays_taken(op.op);
+    const weft_segment arrays[] = {
+        {const_cast<void *>(op.operand), taken == 0 ? 0 : request.length},
+        {const_cast<void *>(op.compare), request.length}};
+    const Result<proto::UserBuffer> results = results_of(op, request.length, engine);
+    if (!results)
+        return refuse(results.error());
+    return post_rma_request(op, request, {arrays, taken == 2 ? 2U : 1U}, op.flags | WEFT_INJECT,
+                            *results);
+}
+
+Status Endpoint::atomic(const weft_atomic_op &op)
+{
+    const proto::AtomicType *type = proto::atomic_type(op.op, op.type);
+    if (type && type->lock_free && op.count == 1 && op.segment_count == 0 &&
+        (op.flags & ~plain_flags) == 0 && has_its_arrays(op)) [[likely]] {
+        const Status status = post_directly(op, request_for(op, *type), [&](std::byte *target) {
+            if (!type->is_aligned(target))
+                return false;
+            const std::size_t taken = proto::arrays_taken(op.op);
+            type->apply(weft_operator(op.op),
+                        {target, taken > 0 ? static_cast<const std::byte *>(op.operand) : nullptr,
+                         taken > 1 ? static_cast<const std::byte *>(op.compare) : nullptr,
+                         static_cast<std::byte *>(op.result), type->size});
+            return true;
+        });
+        if (status != WEFT_AGAIN) [[likely]]
+            return status;
+    }
+    return post_atomic_slowly(op);
+}
+
+} // namespace weft::core

@@ -1,0 +1,29 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// When a worker does its slow work.
+#pragma once
+
+#include "runtime/clock.hpp"
+
+namespace weft::core {
+
+/// Says when a millisecond has passed, without reading the clock at every poll.
+class SlowTimer {
+public:
+    static constexpr Duration period = std::chrono::milliseconds(1);
+
+    /// Call it once a poll. If it is true, ask is_due().
+    bool worth_a_look() { return --countdown_ == 0; }
+    bool is_due(Instant now);
+
+    /// For a worker that may sleep before it.
+    void look_at_next_poll() { countdown_ = 1; }
+    Instant next_tick() const { return next_tick_; }
+
+private:
+    unsigned countdown_ = 1;
+    unsigned stride_ = 1;
+    Instant last_look_{};
+    Instant next_tick_{};
+};
+
+} // namespace weft::core

@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Keeps the threads that use one worker apart. A sole owner passes with plain loads and stores: the
+// progress thread, which comes rarely, pays for both sides' ordering with membarrier(2). With
+// several users, or where that call is denied, it is a mutex.
+#pragma once
+
+#include "runtime/clock.hpp"
+#include "runtime/event_fd.hpp"
+
+#include <atomic>
+#include <condition_variable>
+#include <mutex>
+
+namespace weft::core {
+
+class WorkerLock {
+public:
+    static bool can_be_asymmetric();
+
+    // Before a second thread knows of it.
+    void share() { is_shared_ = true; }
+    void make_mutex() { shut_ = is_mutex_ = true; }
+
+    /// In a forked child: enter() throws UsedAfterFork from now on. Posts and polls ask is_shared()
+    /// in any case, so they need no test of their own.
+    void lock_out() { shut_ = is_shared_ = is_locked_out_ = true; }
+
+    bool is_shared() const { return is_shared_; }
+    bool is_mutex() const { return is_mutex_; }
+
+    // The users' side.
+
+    void enter()
+    {
+        wanted_.store(true, std::memory_order_relaxed);
+        // These pair with the barrier in borrow().
+        std::atomic_signal_fence(std::memory_order_seq_cst);
+        if (shut_.load(std::memory_order_acquire)) [[unlikely]]
+            enter_slowly();
+    }
+
+    void leave()
+    {
+        if (is_mutex_)
+            mutex_.unlock();
+        else
+            wanted_.store(false, std::memory_order_release); // Pairs with the load in is_wanted().
+    }
+
+    /// Between leave() and enter(): the mutex is not fair, so this lets in one who is waiting.
+    void give_way() const;
+
+    /// Leaves the mutex until `signal` is notified, or for `most`.
+    void await(std::condition_variable &signal, Duration most);
+
+    // The progress thread's side. It never blocks here, so it can always be stopped.
+
+    /// True if it holds the worker now. The next user to enter takes it back, and rings `recall`.
+    bool borrow(const EventFd &recall);
+    bool is_wanted() const { return wanted_.load(std::memory_order_acquire); }
+    void put_down() { mutex_.unlock(); }
+    /// False if it has been taken back meanwhile.
+    bool pick_up();
+
+private:
+    void enter_slowly();
+    void take_back();
+
+    /// The sole owner is in a call. With a mutex: a user has come since borrow().
+    std::atomic<bool> wanted_ = false;
+    std::atomic<bool> shut_ = false;
+    bool is_shared_ = false;
+    bool is_mutex_ = false;
+    bool is_locked_out_ = false;
+    std::mutex mutex_;
+    std::atomic<unsigned> queued_ = 0;   ///< Users that have found it locked,
+    std::atomic<unsigned> admitted_ = 0; ///< and those of them that have got it since.
+    const EventFd *recall_ = nullptr;    ///< While it is borrowed.
+};
+
+} // namespace weft::core

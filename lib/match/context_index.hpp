@@ -1,0 +1,67 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Finds items by a number that they were not laid out for. It has records of its own, so the items
+// pay nothing while there is none.
+#pragma once
+
+#include "match/key_index.hpp"
+
+#include <deque>
+
+namespace weft::match {
+
+template <typename T>
+class ContextIndex {
+public:
+    /// Throws if memory is short, and is then unchanged.
+    void add(T &item, std::uint64_t number)
+    {
+        Entry &card =
+            spare_ ? *std::exchange(spare_, spare_->by_item.next_key) : cards_.emplace_back();
+        card.item = &item;
+        card.number = number;
+        by_item_.insert(card);
+        by_number_.insert(card);
+    }
+
+    /// If it is here.
+    void remove(const T &item)
+    {
+        Entry *card = by_item_.oldest(ByItem::key(&item));
+        if (!card)
+            return;
+        by_item_.remove(*card);
+        by_number_.remove(*card);
+        card->by_item.next_key = std::exchange(spare_, card);
+    }
+
+    /// The first that was added with this number, or null.
+    T *find(std::uint64_t number)
+    {
+        const Entry *card = by_number_.oldest({number, 0});
+        return card ? card->item : nullptr;
+    }
+
+private:
+    struct Entry {
+        T *item;
+        std::uint64_t number;
+        IndexLinks<Entry> by_item;
+        IndexLinks<Entry> by_number;
+    };
+    struct ByItem {
+        static Key key(const T *item) { return {reinterpret_cast<std::uintptr_t>(item), 0}; }
+        static Key key(const Entry &card) { return key(card.item); }
+        static IndexLinks<Entry> &links(Entry &card) { return card.by_item; }
+    };
+    struct ByNumber {
+        static Key key(const Entry &card) { return {card.number, 0}; }
+        static IndexLinks<Entry> &links(Entry &card) { return card.by_number; }
+    };
+
+    std::deque<Entry> cards_;
+    Entry *spare_ = nullptr;
+    KeyIndex<Entry, ByItem> by_item_;
+    KeyIndex<Entry, ByNumber> by_number_;
+};
+
+} // namespace weft::match

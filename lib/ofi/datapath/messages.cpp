@@ -1,0 +1,144 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// fi_msg(3) and fi_tagged(3), whose calls differ only by the tag.
+#include "ofi/datapath/peek.hpp"
+#include "ofi/datapath/posting.hpp"
+
+namespace weft::ofi {
+namespace {
+
+struct Label {
+    std::uint64_t data = 0;
+    std::uint64_t tag = 0;
+};
+
+[[gnu::always_inline]] inline ssize_t post_send(Endpoint &self, Buffers buffers, fi_addr_t to,
+                                                Label label, void *context, std::uint32_t flags)
+{
+    auto op = op_for<weft_send_op>(buffers, context, flags);
+    op.tag = label.tag;
+    op.data = label.data;
+    return self.post<weft_send>(op, to);
+}
+
+/// `Tag` is one type for the tagged calls, and none for the others.
+template <typename Message, typename... Tag>
+struct Calls {
+    static constexpr bool is_tagged = sizeof...(Tag) != 0;
+    static constexpr std::uint32_t space = is_tagged ? 0 : WEFT_UNTAGGED;
+
+    /// `flags` are libfabric's, and `quietness` is what they come to.
+    [[gnu::always_inline]] static ssize_t post_receive(Endpoint &self, Buffers buffers,
+                                                       fi_addr_t from, Wanted wanted, void *context,
+                                                       std::uint64_t flags, std::uint32_t quietness)
+    {
+        weft_recv_op op = receive_for(buffers, wanted, context, space | quietness);
+        if (is_tagged || (flags & FI_MULTI_RECV) == 0)
+            return self.post<weft_recv>(op, from);
+        return self.post([&] {
+            return weft_recv_multi(self.endpoint, self.aim(op, from), self.min_multi_receive);
+        });
+    }
+
+    [[gnu::always_inline]] static ssize_t recvv(fid_ep *handle, const iovec *vector, void **,
+                                                std::size_t count, fi_addr_t from, Tag... tag,
+                                                Tag... ignore, void *context)
+    {
+        Endpoint &self = as<Endpoint>(handle);
+        return post_receive(self, {vector, count}, from, {tag..., ignore...}, context,
+                            self.receive.op_flags, self.receive.weft_flags);
+    }
+
+    static ssize_t recv(fid_ep *handle, void *buffer, std::size_t length, void *, fi_addr_t from,
+                        Tag... tag, Tag... ignore, void *context)
+    {
+        const iovec whole = one(buffer, length);
+        return recvv(handle, &whole, nullptr, 1, from, tag..., ignore..., context);
+    }
+
+    static ssize_t recvmsg(fid_ep *handle, const Message *message, std::uint64_t flags)
+    {
+        Endpoint &self = as<Endpoint>(handle);
+        if ((flags & (FI_TRIGGER | (is_tagged ? FI_MULTI_RECV : peek_flags))) != 0)
+            return -FI_EBADFLAGS;
+        Wanted wanted;
+        if constexpr (is_tagged) {
+            if ((flags & peek_flags) != 0) [[unlikely]]
+                return peek_or_claim(self, *message, flags);
+            wanted = {message->tag, message->ignore};
+        }
+        return post_receive(self, {message->msg_iov, message->iov_count}, message->addr, wanted,
+                            message->context, flags, self.receive.quietness(flags));
+    }
+
+    [[gnu::always_inline]] static ssize_t sendv(fid_ep *handle, const iovec *vector, void **,
+                                                std::size_t count, fi_addr_t to, Tag... tag,
+                                                void *context)
+    {
+        Endpoint &self = as<Endpoint>(handle);
+        return post_send(self, {vector, count}, to, {0, tag...}, context,
+                         space | self.transmit.weft_flags);
+    }
+
+    static ssize_t send(fid_ep *handle, const void *buffer, std::size_t length, void *,
+                        fi_addr_t to, Tag... tag, void *context)
+    {
+        const iovec whole = one(buffer, length);
+        return sendv(handle, &whole, nullptr, 1, to, tag..., context);
+    }
+
+    static ssize_t senddata(fid_ep *handle, const void *buffer, std::size_t length, void *,
+                            std::uint64_t data, fi_addr_t to, Tag... tag, void *context)
+    {
+        Endpoint &self = as<Endpoint>(handle);
+        const iovec whole = one(buffer, length);
+        return post_send(self, {&whole, 1}, to, {data, tag...}, context,
+                         space | WEFT_DATA | self.transmit.weft_flags);
+    }
+
+    static ssize_t sendmsg(fid_ep *handle, const Message *message, std::uint64_t flags)
+    {
+        Endpoint &self = as<Endpoint>(handle);
+        if (!can_transmit_with(flags))
+            return -FI_EBADFLAGS;
+        Label label{message->data};
+        if constexpr (is_tagged)
+            label.tag = message->tag;
+        return post_send(self, {message->msg_iov, message->iov_count}, message->addr, label,
+                         message->context, space | self.send_flags(flags));
+    }
+
+    static ssize_t inject(fid_ep *handle, const void *buffer, std::size_t length, fi_addr_t to,
+                          Tag... tag)
+    {
+        const iovec whole = one(buffer, length);
+        return post_send(as<Endpoint>(handle), {&whole, 1}, to, {0, tag...}, nullptr,
+                         space | injected);
+    }
+
+    static ssize_t injectdata(fid_ep *handle, const void *buffer, std::size_t length,
+                              std::uint64_t data, fi_addr_t to, Tag... tag)
+    {
+        const iovec whole = one(buffer, length);
+        return post_send(as<Endpoint>(handle), {&whole, 1}, to, {data, tag...}, nullptr,
+                         space | WEFT_DATA | injected);
+    }
+
+    template <typename Table>
+    static constexpr Table table = {.size = sizeof(Table),
+                                    .recv = recv,
+                                    .recvv = recvv,
+                                    .recvmsg = recvmsg,
+                                    .send = send,
+                                    .sendv = sendv,
+                                    .sendmsg = sendmsg,
+                                    .inject = inject,
+                                    .senddata = senddata,
+                                    .injectdata = injectdata};
+};
+
+} // namespace
+
+fi_ops_msg message_operations = Calls<fi_msg>::table<fi_ops_msg>;
+fi_ops_tagged tagged_operations = Calls<fi_msg_tagged, std::uint64_t>::table<fi_ops_tagged>;
+
+} // namespace weft::ofi

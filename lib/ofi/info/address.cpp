@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "ofi/info/address.hpp"
+
+#include "ofi/provider.hpp"
+
+#include <ifaddrs.h>
+#include <netdb.h>
+#include <netinet/in.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <memory>
+#include <utility>
+
+namespace weft::ofi {
+namespace {
+
+/// IPv4 if it has both kinds. Empty if it has none.
+std::string ip_of_interface(const std::string &interface)
+{
+    ifaddrs *list = nullptr;
+    if (getifaddrs(&list) != 0)
+        return {};
+    const std::unique_ptr<ifaddrs, void (*)(ifaddrs *)> owner(list, freeifaddrs);
+    for (const int family : {AF_INET, AF_INET6}) {
+        const socklen_t size = family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);
+        for (const ifaddrs *entry = list; entry; entry = entry->ifa_next) {
+            char ip[NI_MAXHOST];
+            // A link-local address, which has a % in it, means nothing to other hosts.
+            if (entry->ifa_name == interface && entry->ifa_addr &&
+                entry->ifa_addr->sa_family == family &&
+                getnameinfo(entry->ifa_addr, size, ip, sizeof ip, nullptr, 0, NI_NUMERICHOST) ==
+                    0 &&
+                !std::strchr(ip, '%'))
+                return ip;
+        }
+    }
+    return {};
+}
+
+} // namespace
+
+std::optional<weft_address> resolve(const char *node, const char *service)
+{
+    const bool is_ipv6 = std::strchr(node, ':') != nullptr;
+    std::string text = is_ipv6 ? "[" : "";
+    text.append(node).append(is_ipv6 ? "]:" : ":").append(service ? service : "0");
+    weft_address address;
+    if (weft_address_parse(text.c_str(), &address) == WEFT_OK)
+        return address;
+    inform(weft_last_error());
+    return std::nullopt;
+}
+
+std::optional<weft_address> resolve_own(const char *service)
+{
+    const std::string interface = Parameters::read().interface;
+    const std::string ip = interface.empty() ? "::" : ip_of_interface(interface);
+    if (!ip.empty())
+        return resolve(ip.c_str(), service);
+    complain("FI_WEFT_IFACE", "no interface of that name has an IP address; see `ip address`");
+    return std::nullopt;
+}
+
+std::optional<weft_address> read_address(const void *bytes, std::size_t length)
+{
+    weft_address address;
+    char text[WEFT_ADDRESS_TEXT];
+    if (!bytes || length != sizeof address)
+        return std::nullopt;
+    std::memcpy(&address, bytes, sizeof address);
+    return weft_address_format(&address, text) == WEFT_OK ? std::optional(address) : std::nullopt;
+}
+
+std::string to_text(const weft_address &address)
+{
+    char text[WEFT_ADDRESS_TEXT];
+    return weft_address_format(&address, text) == WEFT_OK ? text : "(no address)";
+}
+
+void store_address(const std::optional<weft_address> &address, void *&bytes, std::size_t &length)
+{
+    // fi_freeinfo gives it to free().
+    std::free(std::exchange(bytes, address ? std::malloc(sizeof *address) : nullptr));
+    length = bytes ? sizeof *address : 0;
+    if (address && !bytes)
+        throw std::bad_alloc();
+    if (address)
+        std::memcpy(bytes, &*address, length);
+}
+
+int copy_out(const void *from, std::size_t size, void *to, std::size_t *length)
+{
+    const std::size_t fits = to ? std::min(size, *length) : 0;
+    if (fits != 0)
+        std::memcpy(to, from, fits);
+    *length = size;
+    return fits == size ? 0 : -FI_ETOOSMALL;
+}
+
+} // namespace weft::ofi

@@ -1,0 +1,194 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// fi_getinfo. It runs in every libfabric process, so it starts nothing.
+#include "ofi/info/address.hpp"
+#include "ofi/info/offer.hpp"
+#include "ofi/objects/object.hpp"
+
+#include <cstring>
+#include <new>
+
+namespace weft::ofi {
+namespace {
+
+/// With this private flag, ofi_rxm and ofi_rxd look for a provider to stack on.
+constexpr std::uint64_t from_utility_provider = std::uint64_t{1} << 59;
+
+/// 64 fields of one bit.
+constexpr std::uint64_t any_tag_format = 0xaaaaaaaaaaaaaaaa;
+
+/// fi_freeinfo gives it to free().
+char *own_name()
+{
+    char *copy = strdup(name);
+    if (!copy)
+        throw std::bad_alloc();
+    return copy;
+}
+
+template <typename Attributes>
+Attributes or_blank(const Attributes *given)
+{
+    return given ? *given : Attributes{};
+}
+
+template <typename T>
+T unless_given(T given, T otherwise)
+{
+    return given != T{} ? given : otherwise;
+}
+
+/// Primary capabilities come only when asked for, and both directions unless one is.
+std::uint64_t capabilities_for(std::uint64_t asked, fi_ep_type type)
+{
+    using namespace offer;
+    if (asked == 0)
+        return caps_of(type);
+    if ((asked & (message_caps | memory_caps)) == 0)
+        asked |= (message_caps | memory_caps) & caps_of(type);
+    if ((asked & message_caps) != 0 && (asked & message_directions) == 0)
+        asked |= message_directions;
+    if ((asked & memory_caps) != 0 && (asked & memory_directions) == 0)
+        asked |= memory_directions;
+    return asked | domain_caps;
+}
+
+void describe_queues(fi_info &info, const fi_tx_attr &tx_hints, const fi_rx_attr &rx_hints)
+{
+    fi_tx_attr &tx = *info.tx_attr;
+    tx.caps = info.caps & (offer::tx_caps | FI_COLLECTIVE);
+    tx.op_flags = tx_hints.op_flags;
+    if ((tx.op_flags & offer::completion_levels) == 0)
+        tx.op_flags |= FI_INJECT_COMPLETE;
+    tx.msg_order = offer::order_of(info.ep_attr->type);
+    tx.inject_size = offer::longest_inject(info.ep_attr->type);
+    tx.size = unless_given(tx_hints.size, offer::queue_size);
+    tx.iov_limit = WEFT_MAX_SEGMENTS;
+    tx.rma_iov_limit = 1;
+
+    fi_rx_attr &rx = *info.rx_attr;
+    rx.caps = info.caps & (offer::rx_caps | FI_COLLECTIVE);
+    rx.op_flags = rx_hints.op_flags;
+    rx.msg_order = tx.msg_order;
+    rx.size = unless_given(rx_hints.size, offer::queue_size);
+    rx.iov_limit = WEFT_MAX_SEGMENTS;
+}
+
+void describe_endpoint(fi_ep_attr &endpoint, const fi_ep_attr &hints)
+{
+    endpoint.protocol_version = 1;
+    endpoint.max_msg_size = offer::longest_message(endpoint.type);
+    endpoint.max_order_raw_size = WEFT_MAX_ATOMIC;
+    endpoint.max_order_war_size = WEFT_MAX_ATOMIC;
+    endpoint.max_order_waw_size = WEFT_MAX_ATOMIC;
+    endpoint.mem_tag_format = unless_given(hints.mem_tag_format, any_tag_format);
+    endpoint.tx_ctx_cnt = unless_given(hints.tx_ctx_cnt, std::size_t{1});
+    endpoint.rx_ctx_cnt = unless_given(hints.rx_ctx_cnt, std::size_t{1});
+}
+
+/// Weft needs no mode bit. The two old modes are kept for applications that name them.
+int registration_mode(int asked, std::uint32_t version)
+{
+    if (asked == offer::mr_basic || asked == offer::mr_scalable)
+        return asked;
+    return version < FI_VERSION(1, 5) ? offer::mr_scalable : 0;
+}
+
+void describe_domain(fi_domain_attr &domain, const fi_domain_attr &hints, std::uint32_t version)
+{
+    domain.name = own_name();
+    domain.threading = unless_given(hints.threading, FI_THREAD_SAFE);
+    domain.control_progress = unless_given(hints.control_progress, FI_PROGRESS_AUTO);
+    // Both are true: Weft's own thread steps in, but a poll is far quicker.
+    domain.data_progress = unless_given(hints.data_progress, FI_PROGRESS_MANUAL);
+    domain.resource_mgmt = FI_RM_ENABLED;
+    domain.av_type = hints.av_type; // Unspecified means either.
+    domain.mr_mode = registration_mode(hints.mr_mode, version);
+    domain.mr_key_size = sizeof(weft_rma_op::key);
+    domain.cq_data_size = sizeof(weft_completion::data);
+    domain.cq_cnt = domain.cntr_cnt = domain.ep_cnt = domain.mr_cnt = offer::objects;
+    domain.tx_ctx_cnt = domain.rx_ctx_cnt = offer::objects;
+    domain.max_ep_tx_ctx = domain.max_ep_rx_ctx = offer::contexts;
+    domain.max_ep_stx_ctx = domain.max_ep_srx_ctx = offer::objects;
+    domain.mr_iov_limit = 1;
+    domain.caps = offer::domain_caps;
+    domain.max_err_data = offer::longest_explanation;
+}
+
+/// Node and service name this side with FI_SOURCE, or else the peer. Hints name the rest.
+bool add_addresses(fi_info &info, const char *node, const char *service, std::uint64_t flags,
+                   const fi_info &hints)
+{
+    const bool named = node || service;
+    const bool names_source = named && (flags & FI_SOURCE) != 0;
+    std::optional<weft_address> source;
+    if (names_source)
+        source = node ? resolve(node, service) : resolve_own(service);
+    else if (hints.src_addr)
+        source = read_address(hints.src_addr, hints.src_addrlen);
+    else
+        source = resolve_own(nullptr);
+    if (!source)
+        return false;
+    store_address(source, info.src_addr, info.src_addrlen);
+
+    const bool names_peer = named && !names_source;
+    const std::optional<weft_address> peer =
+        names_peer ? resolve(node ? node : "localhost", service)
+                   : read_address(hints.dest_addr, hints.dest_addrlen);
+    store_address(peer, info.dest_addr, info.dest_addrlen);
+    return peer || (!names_peer && !hints.dest_addr);
+}
+
+int describe(std::uint32_t version, const char *node, const char *service, std::uint64_t flags,
+             const fi_info &hints, fi_info **out)
+{
+    if (const std::string objection = offer::objection_to(hints); !objection.empty()) {
+        inform("cannot meet the hints: " + objection);
+        return -FI_ENODATA;
+    }
+    // From the library, since its structures may be longer than those of our headers.
+    InfoPtr info(fi_allocinfo());
+    if (!info)
+        return -FI_ENOMEM;
+    if (!add_addresses(*info, node, service, flags, hints)) {
+        inform("cannot meet the hints: a node, service or address is none of Weft's");
+        return -FI_ENODATA;
+    }
+    const fi_tx_attr tx = or_blank(hints.tx_attr);
+    const fi_rx_attr rx = or_blank(hints.rx_attr);
+    info->ep_attr->type = offer::type_of(hints);
+    info->caps = capabilities_for(hints.caps | tx.caps | rx.caps, info->ep_attr->type);
+    describe_queues(*info, tx, rx);
+    describe_endpoint(*info->ep_attr, or_blank(hints.ep_attr));
+    describe_domain(*info->domain_attr, or_blank(hints.domain_attr), version);
+    info->fabric_attr->name = own_name();
+    *out = info.release();
+    return 0;
+}
+
+} // namespace
+
+int get_info(std::uint32_t version, const char *node, const char *service, std::uint64_t flags,
+             const fi_info *hints, fi_info **info)
+{
+    if ((flags & from_utility_provider) != 0)
+        return -FI_ENODATA;
+    return guarded([&] {
+        fi_info wanted = or_blank(hints);
+        const int result = describe(version, node, service, flags, wanted, info);
+        fi_ep_attr endpoint = or_blank(wanted.ep_attr);
+        if (result != 0 || endpoint.type != FI_EP_UNSPEC)
+            return result;
+        // The other types follow FI_EP_RDM, where they meet the hints too.
+        wanted.ep_attr = &endpoint;
+        for (fi_info *last = *info; const fi_ep_type type : {FI_EP_MSG, FI_EP_DGRAM}) {
+            endpoint.type = type;
+            if (offer::objection_to(wanted).empty() &&
+                describe(version, node, service, flags, wanted, &last->next) == 0)
+                last = last->next;
+        }
+        return 0;
+    });
+}
+
+} // namespace weft::ofi

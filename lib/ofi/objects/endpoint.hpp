@@ -1,0 +1,183 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// An endpoint. It collects its bindings, and opens Weft's when it is enabled.
+#pragma once
+
+#include "ofi/objects/completion_queue.hpp"
+#include "ofi/objects/counter.hpp"
+
+#include <weft/collective.h>
+
+#include <rdma/fi_collective.h>
+#include <rdma/fi_endpoint.h>
+
+#include <array>
+
+namespace weft::ofi {
+
+/// Transmit or receive.
+struct Direction {
+    /// WEFT_QUIET, if an operation with these flags is to have no entry.
+    std::uint32_t quietness(std::uint64_t flags) const
+    {
+        return selective && (flags & FI_COMPLETION) == 0 ? WEFT_QUIET : 0;
+    }
+
+    std::uint64_t op_flags = 0;   ///< For the calls that take no flags.
+    std::uint32_t weft_flags = 0; ///< The same, as a message of Weft's takes them.
+    bool selective = false;
+    Use<CompletionQueue> queue;
+};
+
+/// Also a context of a scalable endpoint, and a shared receive context.
+class Endpoint : public fid_ep, public Used {
+public:
+    using Handle = fid_ep;
+    static fi_ops base_operations;
+
+    static int open(fid_domain *domain, fi_info *info, fid_ep **endpoint, void *context);
+    /// If not, the log says why.
+    static bool can_have_its_source(const Domain &domain, const fi_info &info);
+    Endpoint(Domain &owner, const fi_info &info);
+    virtual ~Endpoint() = default;
+
+    // The domain is locked for these.
+    int bind(struct fid *other, std::uint64_t flags);
+    virtual int enable();
+    virtual int close();
+    int control(int command, void *argument);
+
+    /// Makes a call of Weft's that posts, with the domain locked, and gives its result as
+    /// libfabric's.
+    ssize_t post(auto &&call)
+    {
+        const Domain::Lock lock(*domain);
+        return endpoint || open_for_post() ? result_of(call()) : -FI_EOPBADSTATE;
+    }
+
+    /// The same for a call that takes only `op`, whose peer has that index. It is the data path.
+    template <auto call>
+    [[gnu::always_inline]] ssize_t post(auto &op, fi_addr_t index)
+    {
+        if (domain->thread_safe || !endpoint || (op.flags & WEFT_FENCE) != 0) [[unlikely]]
+            return lock_and_post<call>(op, index);
+        return result_of(call(endpoint, aim(op, index)));
+    }
+
+    /// Sets the peer. The domain is locked.
+    template <typename Op>
+    Op *aim(Op &op, fi_addr_t index) const
+    {
+        const bool takes_any =
+            std::is_same_v<Op, weft_recv_op> && (!directed || index == FI_ADDR_UNSPEC);
+        op.peer = takes_any ? weft_peer{WEFT_ANY_PEER} : peers->peer(index);
+        return &op;
+    }
+
+    /// libfabric's flags as Weft's, for a write, a read or an atomic, and for a message.
+    std::uint32_t transmit_flags(std::uint64_t flags) const
+    {
+        return transmit.quietness(flags) | ((flags & FI_INJECT) != 0 ? WEFT_INJECT : 0) |
+               ((flags & FI_REMOTE_CQ_DATA) != 0 ? WEFT_DATA : 0) |
+               ((flags & FI_MORE) != 0 ? WEFT_MORE : 0) |
+               ((flags & FI_FENCE) != 0 ? WEFT_FENCE : 0);
+    }
+    std::uint32_t send_flags(std::uint64_t flags) const
+    {
+        if (type_ == FI_EP_DGRAM) // It is as complete as it gets once it has left.
+            return transmit_flags(flags);
+        if ((flags & FI_MATCH_COMPLETE) != 0)
+            return transmit_flags(flags) | WEFT_DELIVERED;
+        return transmit_flags(flags) |
+               ((flags & (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE)) != 0 ? WEFT_ARRIVED : 0);
+    }
+
+    Use<Domain> domain;
+    weft_endpoint *endpoint = nullptr; ///< Null until it is enabled.
+    Use<AddressVector> peers;
+    Direction transmit;
+    Direction receive;
+    const bool directed;
+    std::size_t min_multi_receive = 64;
+    std::unordered_map<void *, weft_completion> claimed; ///< What a peek found, by its context.
+    Use<EventQueue> events;
+
+    struct Group {
+        weft_group *group = nullptr;
+        std::unordered_map<fi_addr_t, std::size_t> ranks;
+    };
+    std::unordered_map<fi_addr_t, Group> groups;
+    std::unordered_map<std::uint64_t, std::uint64_t> joins; ///< So far, by a hash of the members.
+
+protected:
+    // The steps of enable() and close().
+    int check_bindings() const;
+    void add_bindings(weft_endpoint_options &options) const;
+    bool has_counters() const;
+    void translate_op_flags();
+    void begin(weft_endpoint *opened);
+    void end();
+
+private:
+    template <auto call>
+    [[gnu::noinline]] ssize_t lock_and_post(auto &op, fi_addr_t index)
+    {
+        return post([&] {
+            aim(op, index);
+            if ((op.flags & WEFT_FENCE) != 0 && transmit.queue &&
+                transmit.queue->holds_failure(op.peer))
+                return fail_at_fence(op.peer, op.context, kind_of<call>(op));
+            return call(endpoint, &op);
+        });
+    }
+    /// The flags of its completion.
+    template <auto call, typename Op>
+    static std::uint32_t kind_of(const Op &op)
+    {
+        if constexpr (std::is_same_v<Op, weft_atomic_op>)
+            return WEFT_ATOMIC | (op.result || op.segment_count != 0 ? WEFT_READ : WEFT_WRITE);
+        else if constexpr (std::is_same_v<Op, weft_rma_op>)
+            return call == weft_read ? WEFT_READ : WEFT_WRITE;
+        else
+            return WEFT_SEND | (op.flags & WEFT_UNTAGGED);
+    }
+    /// As Weft would, if it knew that the earlier error is still unread.
+    weft_status fail_at_fence(weft_peer peer, void *context, std::uint32_t kind);
+
+    virtual bool open_for_post() { return false; }
+    ssize_t result_of(weft_status status) const { return status >= 0 ? 0 : not_posted(status); }
+    [[gnu::cold]] ssize_t not_posted(weft_status status) const;
+
+    int bind_shared(struct fid *other);
+    /// A shared receive context starts with the first of its endpoints, and takes its bindings.
+    int serve(const Endpoint &member);
+    int bind_queue(CompletionQueue &queue, std::uint64_t flags);
+    int bind_counter(Counter &counter, std::uint64_t flags);
+    bool reports_sources() const { return (caps_ & FI_SOURCE) != 0 && receive.queue; }
+
+    std::uint64_t caps_;
+    fi_ep_type type_;
+    std::array<Use<Counter>, 6> counters_; ///< In the order of weft_counters.
+    Use<Used> transmitter_;
+    Use<Endpoint> receiver_;
+};
+
+extern fi_ops_ep option_operations;
+extern fi_ops_cm name_operations;
+extern fi_ops_msg message_operations;
+extern fi_ops_tagged tagged_operations;
+extern fi_ops_rma rma_operations;
+extern fi_ops_atomic atomic_operations;
+extern fi_ops_collective collective_operations;
+
+int query_atomic(fid_domain *domain, fi_datatype type, fi_op op, fi_atomic_attr *attributes,
+                 std::uint64_t flags);
+
+int join_collective(fid_ep *handle, const void *address, std::uint64_t flags, fid_mc **joined,
+                    void *context);
+int query_collective(fid_domain *domain, fi_collective_op kind, fi_collective_attr *attributes,
+                     std::uint64_t flags);
+
+/// The line that FI_WEFT_STATS asks for.
+void print_statistics(weft_endpoint *endpoint);
+
+} // namespace weft::ofi

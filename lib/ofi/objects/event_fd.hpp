@@ -1,0 +1,116 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// What a sleeping thread is woken by, and for how long it sleeps.
+#pragma once
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <csignal>
+#include <optional>
+#include <span>
+#include <system_error>
+
+namespace weft::ofi {
+
+/// Owns a file descriptor. Throws if it is given none.
+class File {
+public:
+    explicit File(int descriptor) : descriptor_(descriptor)
+    {
+        if (descriptor >= 0 && descriptor <= STDERR_FILENO) { // The program may still print there.
+            descriptor_ = fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+            close(descriptor);
+        }
+        if (descriptor_ < 0)
+            throw std::system_error(errno, std::generic_category());
+    }
+    File(const File &) = delete;
+    File &operator=(const File &) = delete;
+    ~File() { close(descriptor_); }
+
+    int descriptor() const { return descriptor_; }
+
+private:
+    int descriptor_;
+};
+
+/// Readable from ring() until silence().
+struct EventFd : File {
+    EventFd() : File(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {}
+
+    void ring() const { eventfd_write(descriptor(), 1); }
+    void silence() const
+    {
+        eventfd_t rings = 0;
+        eventfd_read(descriptor(), &rings);
+    }
+};
+
+/// Readable while any that it watches is.
+struct Watcher : File {
+    Watcher() : File(epoll_create1(EPOLL_CLOEXEC)) {}
+
+    /// Repeating it is harmless.
+    bool watch(int source) const
+    {
+        epoll_event readable = {.events = EPOLLIN, .data = {}};
+        return epoll_ctl(descriptor(), EPOLL_CTL_ADD, source, &readable) == 0 || errno == EEXIST;
+    }
+};
+
+/// The end of a blocking call. From its first sleep on, signals are let in only while it sleeps, so
+/// that none can come between two sleeps and be missed.
+class Deadline {
+public:
+    /// A negative timeout never ends.
+    explicit Deadline(int milliseconds)
+        : endless_(milliseconds < 0), end_(Clock::now() + std::chrono::milliseconds(milliseconds))
+    {
+    }
+
+    Deadline(const Deadline &) = delete;
+    Deadline &operator=(const Deadline &) = delete;
+    ~Deadline()
+    {
+        if (callers_mask_)
+            pthread_sigmask(SIG_SETMASK, &*callers_mask_, nullptr);
+    }
+
+    bool has_passed() const { return !endless_ && Clock::now() >= end_; }
+
+    /// Until one of them is readable. False if a signal came instead.
+    bool sleep_on(std::span<pollfd> descriptors)
+    {
+        const std::chrono::nanoseconds left = std::max(end_ - Clock::now(), Clock::duration{});
+        const timespec timeout{left.count() / std::nano::den, left.count() % std::nano::den};
+        // With a descriptor ready, the kernel would leave a signal pending.
+        return !was_signalled() && ppoll(descriptors.data(), descriptors.size(),
+                                         endless_ ? nullptr : &timeout, &*callers_mask_) >= 0;
+    }
+
+    /// Runs the handlers of the signals that have come.
+    bool was_signalled()
+    {
+        if (!callers_mask_) {
+            sigset_t all;
+            sigfillset(&all);
+            pthread_sigmask(SIG_BLOCK, &all, &callers_mask_.emplace());
+            return false;
+        }
+        const timespec no_wait{};
+        return ppoll(nullptr, 0, &no_wait, &*callers_mask_) < 0;
+    }
+
+private:
+    using Clock = std::chrono::steady_clock;
+    bool endless_;
+    Clock::time_point end_;
+    std::optional<sigset_t> callers_mask_;
+};
+
+} // namespace weft::ofi

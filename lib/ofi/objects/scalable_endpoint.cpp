@@ -1,0 +1,277 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// fi_scalable_ep, fi_tx_context and fi_rx_context.
+#include "ofi/info/address.hpp"
+#include "ofi/objects/contexts.hpp"
+
+#include <weft/lcores.h>
+
+#include <rdma/fi_cm.h>
+
+#include <utility>
+
+namespace weft::ofi {
+namespace {
+
+class Context;
+
+enum Way : std::uint8_t { transmitting, receiving };
+
+/// As an endpoint it is never enabled, so it takes bindings and refuses posts.
+class ScalableEndpoint final : public Endpoint {
+public:
+    struct Lane {
+        std::array<Context *, 2> contexts; ///< By their way. Each may be null.
+        std::array<weft_cq *, 2>
+            spares; ///< For a way whose context is not bound to Weft's endpoint.
+    };
+
+    ScalableEndpoint(Domain &owner, const fi_info &wanted, std::uint32_t first_number);
+    ~ScalableEndpoint() override { domain->release_number(number); }
+
+    int enable() override { return 0; }
+    int open_context(Way way, int index, fi_info wanted, fid_ep **opened, void *context);
+
+    const std::uint32_t number;
+    weft_address name{};
+    std::array<Lane, offer::contexts> lanes{};
+
+private:
+    std::uint64_t wanted_caps_;
+    std::array<std::size_t, 2> counts_;
+};
+
+class Context final : public Endpoint {
+public:
+    Context(ScalableEndpoint &parent, const fi_info &wanted, Way way, std::uint32_t index)
+        : Endpoint(*parent.domain, wanted), parent_(parent), way_(way), index_(index)
+    {
+        parent.lanes[index].contexts[way] = this;
+    }
+    ~Context() override { lane().contexts[way_] = nullptr; }
+
+    int enable() override;
+    int close() override;
+
+private:
+    ScalableEndpoint::Lane &lane() const { return parent_->lanes[index_]; }
+    Context *partner() const { return lane().contexts[1 - way_]; }
+    CompletionQueue *queue() const
+    {
+        return (way_ == transmitting ? transmit : receive).queue.get();
+    }
+    bool open_for_post() override { return enabled_ && open_lane() == 0; }
+    int open_lane();
+    int join_late(weft_endpoint *running);
+    bool unbind();
+    void stop_reading_spare() const;
+    void close_spares();
+
+    Use<ScalableEndpoint> parent_;
+    Way way_;
+    std::uint32_t index_;
+    bool enabled_ = false;
+};
+
+int Context::enable()
+{
+    if (enabled_)
+        return 0;
+    if (!peers && parent_->peers)
+        peers = Use(*parent_->peers);
+    if (const int result = check_bindings())
+        return result;
+    translate_op_flags(); // A post that opens the lane has read them by then.
+    // Weft's endpoint takes its bindings as it opens, so it waits for those of the other way.
+    const Context *other = partner();
+    int result = 0;
+    if (other && other->endpoint)
+        result = join_late(other->endpoint);
+    else if (!other || other->enabled_)
+        result = open_lane();
+    enabled_ = result == 0;
+    return result;
+}
+
+int Context::open_lane()
+{
+    Context *other = partner() && partner()->enabled_ ? partner() : nullptr;
+    weft_endpoint_options options{};
+    add_bindings(options);
+    if (other)
+        other->add_bindings(options);
+    else if (const weft_status status = weft_cq_open(domain->worker, &lane().spares[1 - way_]))
+        return refusal(status);
+    else
+        (way_ == transmitting ? options.recv_cq : options.send_cq) = lane().spares[1 - way_];
+    weft_endpoint *opened = nullptr;
+    if (const int result = domain->open_endpoint(
+            options, {.first = parent_->number + index_ * offer::context_stride, .exact = true},
+            opened)) {
+        close_spares();
+        return result;
+    }
+    begin(opened);
+    if (other)
+        other->begin(opened);
+    return 0;
+}
+
+int Context::join_late(weft_endpoint *running)
+{
+    if (has_counters()) {
+        warn("a context with counters must be opened before the other of its index is enabled");
+        return -FI_EOPBADSTATE;
+    }
+    if (queue())
+        queue()->further.push_back(lane().spares[way_]);
+    begin(running);
+    return 0;
+}
+
+void Context::stop_reading_spare() const
+{
+    if (CompletionQueue *reader = queue()) {
+        reader->collect();
+        std::erase(reader->further, lane().spares[way_]);
+    }
+}
+
+void Context::close_spares()
+{
+    for (const Way way : {transmitting, receiving}) {
+        if (const Context *reader = lane().contexts[way])
+            reader->stop_reading_spare();
+        weft_cq_close(std::exchange(lane().spares[way], nullptr));
+    }
+}
+
+/// Lets a transmit context go while Weft's endpoint stays open, if all that it started ends.
+bool Context::unbind()
+{
+    weft_cq *&spare = lane().spares[transmitting];
+    if ((!spare && weft_cq_open(domain->worker, &spare) != WEFT_OK) ||
+        weft_endpoint_rebind_sends(endpoint, spare) != WEFT_OK)
+        return false;
+    stop_reading_spare();
+    for (weft_completion dropped; weft_poll(spare, &dropped, 1) != 0;) {
+    } // Errors that closing drops.
+    end();
+    return true;
+}
+
+// Only closing Weft's endpoint frees buffers that are in use. The partner then opens another: at
+// its next post, or at once if peers may be sending or writing to it.
+int Context::close()
+{
+    Context *other = partner();
+    const bool spares_partner = endpoint && way_ == transmitting && other && other->endpoint;
+    if (endpoint && !(spares_partner && unbind())) {
+        if (const int result = Endpoint::close())
+            return result;
+        if (other && other->endpoint)
+            other->end();
+        close_spares();
+    }
+    enabled_ = false;
+    if (other && other->way_ != transmitting && !other->endpoint)
+        other->open_for_post();
+    return 0;
+}
+
+int ScalableEndpoint::open_context(Way way, int index, fi_info wanted, fid_ep **opened,
+                                   void *context)
+{
+    if (!offer::admits(wanted, "context"))
+        return -FI_EINVAL;
+    const auto at = static_cast<std::uint32_t>(index);
+    if (at >= counts_[way]) {
+        warn("the scalable endpoint has no context " + std::to_string(index) +
+             "; ask for more in ep_attr");
+        return -FI_EINVAL;
+    }
+    if (lanes[at].contexts[way])
+        return -FI_EBUSY;
+    wanted.caps = wanted_caps_ & (way == transmitting ? offer::tx_caps : offer::rx_caps);
+    std::unique_ptr<Endpoint> made = std::make_unique<Context>(*this, wanted, way, at);
+    if (!wanted.tx_attr)
+        made->transmit.op_flags = transmit.op_flags;
+    if (!wanted.rx_attr)
+        made->receive.op_flags = receive.op_flags;
+    return hand_over(std::move(made), way == transmitting ? FI_CLASS_TX_CTX : FI_CLASS_RX_CTX,
+                     context, opened);
+}
+
+template <Way way, auto fi_info::*member>
+int open_context(fid_ep *handle, int index,
+                 std::remove_reference_t<decltype(fi_info().*member)> attributes, fid_ep **opened,
+                 void *context)
+{
+    ScalableEndpoint &self = as<ScalableEndpoint>(handle);
+    fi_info wanted{};
+    wanted.*member = attributes;
+    return self.domain->locked(
+        [&] { return self.open_context(way, index, wanted, opened, context); });
+}
+
+int get_shared_name(fid *handle, void *bytes, std::size_t *length)
+{
+    return copy_out(as<ScalableEndpoint>(handle).name, bytes, length);
+}
+
+ScalableEndpoint::ScalableEndpoint(Domain &owner, const fi_info &wanted, std::uint32_t first_number)
+    : Endpoint(owner, wanted), number(first_number), wanted_caps_(wanted.caps),
+      counts_{wanted.ep_attr->tx_ctx_cnt, wanted.ep_attr->rx_ctx_cnt}
+{
+    static fi_ops_ep with_contexts = [] {
+        fi_ops_ep table = option_operations;
+        table.tx_ctx = ofi::open_context<transmitting, &fi_info::tx_attr>;
+        table.rx_ctx = ofi::open_context<receiving, &fi_info::rx_attr>;
+        return table;
+    }();
+    static fi_ops_cm with_own_name = [] {
+        fi_ops_cm table = name_operations;
+        table.getname = get_shared_name;
+        return table;
+    }();
+    ops = &with_contexts;
+    cm = &with_own_name;
+}
+
+/// It is read off an endpoint that no one would be calling.
+int find_name(ScalableEndpoint &self)
+{
+    weft_endpoint *probe = nullptr;
+    if (const int result =
+            self.domain->open_endpoint({}, {.first = UINT16_MAX, .exact = true}, probe))
+        return result;
+    weft_endpoint_address(probe, &self.name);
+    weft_endpoint_close(probe);
+    return weft_address_sibling(&self.name, 0, self.number, &self.name) == WEFT_OK ? 0 : -FI_EOTHER;
+}
+
+} // namespace
+
+int open_scalable_endpoint(fid_domain *handle, fi_info *info, fid_ep **endpoint, void *context)
+{
+    Domain &domain = as<Domain>(handle);
+    return domain.locked([&] {
+        if (!info || !info->ep_attr || !offer::admits(*info, "scalable endpoint"))
+            return -FI_EINVAL;
+        if (!Endpoint::can_have_its_source(domain, *info))
+            return -FI_EADDRNOTAVAIL;
+        const fi_ep_attr &wanted = *info->ep_attr;
+        if (offer::type_of(*info) != FI_EP_RDM ||
+            std::max(wanted.tx_ctx_cnt, wanted.rx_ctx_cnt) == FI_SHARED_CONTEXT) {
+            warn("a scalable endpoint is FI_EP_RDM, and has contexts of its own");
+            return -FI_EINVAL;
+        }
+        const std::optional<std::uint32_t> number = domain.reserve_number();
+        if (!number)
+            return -FI_ENOSPC;
+        auto opened = std::make_unique<ScalableEndpoint>(domain, *info, *number);
+        const int result = find_name(*opened);
+        return result != 0 ? result : hand_over(std::move(opened), FI_CLASS_SEP, context, endpoint);
+    });
+}
+
+} // namespace weft::ofi

@@ -1,0 +1,79 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "ofi/objects/wait_object.hpp"
+
+namespace weft::ofi {
+
+WaitObject::WaitObject(Domain &domain, fi_wait_obj kind, std::function<bool()> has_news)
+    : domain_(domain)
+{
+    if (kind == FI_WAIT_NONE)
+        return;
+    domain.wait_queue.prepare(domain.worker);
+    sleeper_.emplace(std::move(has_news));
+}
+
+WaitObject::~WaitObject()
+{
+    if (sleeper_)
+        domain_.wait_queue.forget(*sleeper_);
+}
+
+int WaitObject::control(int command, void *argument)
+{
+    if (command == FI_GETWAITOBJ) {
+        *static_cast<fi_wait_obj *>(argument) = sleeper_ ? FI_WAIT_FD : FI_WAIT_NONE;
+        return 0;
+    }
+    if (command != FI_GETWAIT)
+        return -FI_ENOSYS;
+    return domain_.locked([&] {
+        if (!sleeper_)
+            return -FI_ENODATA;
+        if (!both_ && !(both_.emplace().watch(sleeper_->event_fd.descriptor()) &&
+                        both_->watch(domain_.wait_queue.worker_descriptor()))) {
+            both_.reset();
+            return -FI_ENOMEM;
+        }
+        *static_cast<int *>(argument) = both_->descriptor();
+        return 0;
+    });
+}
+
+int WaitObject::try_wait()
+{
+    const Domain::Lock lock(domain_);
+    if (!sleeper_)
+        return -FI_EINVAL;
+    return domain_.wait_queue.admit(*sleeper_) ? 0 : -FI_EAGAIN;
+}
+
+int WaitObject::wait(Deadline &deadline)
+{
+    // An answer that is on its way comes sooner than a thread can fall asleep.
+    constexpr unsigned polls_before_sleep = 200;
+    if (!sleeper_)
+        return -FI_EINVAL;
+    Sleeper &sleeper = *sleeper_;
+    const auto has_news = [&] {
+        const Domain::Lock lock(domain_);
+        return sleeper.has_news();
+    };
+    for (unsigned polls = 0; !has_news(); ++polls) {
+        if (deadline.has_passed())
+            return -FI_ETIMEDOUT;
+        pollfd sources[] = {{sleeper.event_fd.descriptor(), POLLIN, 0},
+                            {domain_.wait_queue.worker_descriptor(), POLLIN, 0}};
+        if (polls >= polls_before_sleep &&
+            (try_wait() == 0 ? !deadline.sleep_on(sources) : deadline.was_signalled()))
+            return -FI_EINTR;
+    }
+    return 0;
+}
+
+void WaitObject::wake() const
+{
+    if (sleeper_)
+        sleeper_->event_fd.ring();
+}
+
+} // namespace weft::ofi

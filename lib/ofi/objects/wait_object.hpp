@@ -1,0 +1,41 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Blocking on a completion queue or a counter: in the provider, or on a descriptor outside it.
+#pragma once
+
+#include "ofi/objects/domain.hpp"
+
+#include <optional>
+
+namespace weft::ofi {
+
+class WaitObject {
+public:
+    static bool is_supported(fi_wait_obj kind)
+    {
+        return kind == FI_WAIT_NONE || kind == FI_WAIT_UNSPEC || kind == FI_WAIT_FD ||
+               kind == FI_WAIT_YIELD;
+    }
+
+    /// The domain is locked for these two, and not for the others.
+    WaitObject(Domain &domain, fi_wait_obj kind, std::function<bool()> has_news);
+    ~WaitObject();
+
+    bool can_block() const { return sleeper_.has_value(); }
+
+    /// FI_GETWAIT and FI_GETWAITOBJ.
+    int control(int command, void *argument);
+    int try_wait();
+
+    /// Until there is news, and then 0; or else -FI_ETIMEDOUT or -FI_EINTR.
+    int wait(Deadline &deadline);
+
+    /// From any thread, in any threading model.
+    void wake() const;
+
+private:
+    Domain &domain_;
+    std::optional<Sleeper> sleeper_;
+    std::optional<Watcher> both_; ///< Of the eventfd and the worker.
+};
+
+} // namespace weft::ofi

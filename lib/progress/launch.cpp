@@ -1,0 +1,190 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "progress/launch.hpp"
+
+#include "progress/start.hpp"
+#include "runtime/lcore_task.hpp"
+#include "runtime/text.hpp"
+
+#include <limits>
+
+namespace weft::core {
+namespace {
+
+Result<std::vector<Lcore>> choose_lcores(const Settings &settings, std::vector<Lcore> named)
+{
+    const auto runs_a_stage = [&](Lcore lcore) {
+        return lcore == settings.reassembly_lcore || lcore == settings.rendezvous_lcore;
+    };
+    if (named.empty()) {
+        named = eal_lcores();
+        // A stage on the main lcore is refused when the first worker opens.
+        std::erase_if(named,
+                      [&](Lcore each) { return each != main_lcore() && runs_a_stage(each); });
+        return named;
+    }
+    for (const Lcore lcore : named) {
+        if (const Result<> known = check_lcore(lcore); !known)
+            return known.error();
+        if (std::ranges::count(named, lcore) > 1)
+            return make_error(WEFT_ERR_INVALID, to_string(lcore),
+                              " is named twice, and runs one worker; name it once");
+        if (runs_a_stage(lcore))
+            return make_error(WEFT_ERR_INVALID, to_string(lcore), " is given to a stage in ",
+                              "--vdev=weft_engine0; leave it out of the launch");
+    }
+    return named;
+}
+
+class Launch {
+public:
+    Launch(Runtime &runtime, LaunchPlan plan) : runtime_(runtime), plan_(std::move(plan))
+    {
+        for (const Lcore lcore : plan_.lcores)
+            nodes_.push_back(numa_node_of(lcore));
+    }
+
+    Result<> open_workers();
+    Result<> run(const LcoreFunction &function);
+
+private:
+    Result<> open_in_turn(const Address &first);
+    Result<> open_here(const Address &at);
+    void work(std::size_t index, const LcoreFunction &function);
+
+    Runtime &runtime_;
+    LaunchPlan plan_;
+    std::vector<int> nodes_;
+    std::vector<std::unique_ptr<Worker>> workers_;
+    std::atomic<std::size_t> working_ = 0;
+};
+
+Result<> Launch::open_workers()
+{
+    constexpr int most_ranges_tried = 20;
+    const Result<Address> first = Worker::read_listen(plan_.listen);
+    if (!first)
+        return first.error();
+    for (int tried = 1;; ++tried) {
+        Result<> opened = open_in_turn(*first);
+        const Status status = opened.error().status;
+        if (first->port != 0 || tried == most_ranges_tried ||
+            (status != WEFT_ERR_ADDRESS_IN_USE && status != WEFT_ERR_LIMIT))
+            return opened;
+        workers_.clear();
+    }
+}
+
+// One after the other, so that worker N gets queue N of a port.
+Result<> Launch::open_in_turn(const Address &first)
+{
+    for (const Lcore lcore : plan_.lcores) {
+        Address base = first;
+        if (!workers_.empty())
+            base.port = workers_.front()->address({}).port;
+        const Result<Address> at = on_worker(base, workers_.size());
+        if (!at)
+            return at.error();
+
+        Result<> opened = Error{WEFT_ERR_RESOURCE, "out of memory"};
+        const auto open = [&] { opened = open_here(*at); };
+        if (lcore == main_lcore())
+            open();
+        else if (const auto task = LcoreTask::start(lcore, open); !task)
+            return task.error();
+        if (!opened)
+            return make_error(opened.error().status, "the worker on ", to_string(lcore), ": ",
+                              opened.error().message);
+    }
+    return {};
+}
+
+Result<> Launch::open_here(const Address &at)
+{
+    Result<std::unique_ptr<Worker>> worker =
+        Worker::open(runtime_, at, plan_.listen != nullptr, nodes_);
+    if (!worker)
+        return worker.error();
+    return start_services(*workers_.emplace_back(std::move(*worker)), plan_.flags);
+}
+
+Result<> Launch::run(const LcoreFunction &function)
+{
+    working_ = workers_.size();
+    {
+        std::vector<std::unique_ptr<LcoreTask>> tasks;
+        // Declared second: giving up on the way out must come before waiting for the tasks.
+        std::promise<void> all_started;
+        const std::shared_future<void> go = all_started.get_future();
+        std::optional<std::size_t> own;
+        tasks.reserve(workers_.size());
+        for (std::size_t index = 0; index < workers_.size(); ++index) {
+            if (plan_.lcores[index] == main_lcore()) {
+                own = index;
+                continue;
+            }
+            Result<std::unique_ptr<LcoreTask>> task =
+                LcoreTask::start(plan_.lcores[index], [this, go, index, &function] {
+                    go.get(); // A broken promise ends the task here.
+                    work(index, function);
+                });
+            if (!task)
+                return task.error();
+            tasks.push_back(std::move(*task));
+        }
+        all_started.set_value();
+        if (own)
+            work(*own, function);
+    }
+
+    bool left_open = false;
+    for (std::unique_ptr<Worker> &worker : workers_)
+        left_open |= worker.release() != nullptr;
+    if (!left_open)
+        return {};
+    return Error{WEFT_ERR_BUSY, "a worker is left open, since endpoints, queues, counters or "
+                                "regions are; close them before the lcore's function returns"};
+}
+
+void Launch::work(std::size_t index, const LcoreFunction &function)
+{
+    Worker &worker = *workers_[index];
+    function(worker, index, workers_.size());
+    --working_;
+    {
+        // The others may need its last acknowledgements, and the packets that come to its queue.
+        const WorkerGuard guard(worker);
+        const auto poll = [&] {
+            worker.progress();
+            return working_ == 0;
+        };
+        Backoff naps;
+        worker.wait_until(poll, Instant::max(), &naps);
+        if (worker.in_use())
+            return;
+    }
+    workers_[index].reset();
+}
+
+} // namespace
+
+Result<> launch(Runtime &runtime, LaunchPlan plan, const LcoreFunction &function)
+{
+    Result<std::vector<Lcore>> lcores = choose_lcores(runtime.settings, std::move(plan.lcores));
+    if (!lcores)
+        return lcores.error();
+    plan.lcores = std::move(*lcores);
+    Launch launched(runtime, std::move(plan));
+    const Result<> opened = launched.open_workers();
+    return opened ? launched.run(function) : opened;
+}
+
+Result<Address> on_worker(Address first, std::size_t index)
+{
+    if (index > std::size_t{std::numeric_limits<std::uint16_t>::max()} - first.port)
+        return make_error(WEFT_ERR_LIMIT, "worker ", index, " of ", to_string(first),
+                          " would have a port above 65535; begin at a lower one");
+    first.port = static_cast<std::uint16_t>(first.port + index);
+    return first;
+}
+
+} // namespace weft::core

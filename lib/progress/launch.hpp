@@ -1,0 +1,26 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A worker on each lcore. They listen on consecutive ports, which every link can steer by, so they
+// share nothing but the runtime's set-up.
+#pragma once
+
+#include "core/worker.hpp"
+
+#include <functional>
+
+namespace weft::core {
+
+struct LaunchPlan {
+    const char *listen;
+    std::uint64_t flags;
+    std::vector<Lcore> lcores; ///< Empty: all that run no stage.
+};
+
+using LcoreFunction = std::function<void(Worker &worker, std::size_t index, std::size_t count)>;
+
+/// Returns when the function has on every lcore.
+Result<> launch(Runtime &runtime, LaunchPlan plan, const LcoreFunction &function);
+
+/// `first` is on worker 0.
+Result<Address> on_worker(Address first, std::size_t index);
+
+} // namespace weft::core

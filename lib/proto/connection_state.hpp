@@ -1,0 +1,115 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The parts of a Connection: what it sends, what it receives, its RMA, its liveness and its
+// statistics. Its credit is in credit/credit.hpp.
+#pragma once
+
+#include "link/region_table.hpp"
+#include "proto/operation.hpp"
+#include "runtime/clock.hpp"
+
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+namespace weft::proto {
+
+struct SentCounts {
+    std::uint64_t eager = 0;
+    std::uint64_t segmented = 0;
+    std::uint64_t read = 0;
+    std::uint64_t granted = 0;
+    std::uint64_t rma = 0;
+    std::uint64_t atomics = 0;
+
+    /// The messages that were reported complete without an answer from the receiver.
+    std::uint64_t unanswered() const { return eager + segmented + granted; }
+};
+
+/// How far the peer has confirmed our messages. Each number is a SentCounts::unanswered().
+struct Confirmations {
+    std::uint64_t wanted = 0;
+    std::uint64_t asked = 0;
+    std::uint64_t answered = 0;
+    std::optional<std::uint64_t> owed; ///< To the peer.
+};
+
+/// Sends and RMA requests wait in `backlog`. A send may then pass through the other lists, in
+/// order.
+struct TxState {
+    List<Outgoing, Operation> backlog; ///< Not yet begun, in order; the first may be in segments.
+    std::size_t backlog_length = 0;
+    List<Send, Operation> awaiting;   ///< The RTS has left; the receiver moves next.
+    List<Send, Operation> streaming;  ///< A CTS has granted bytes that are yet to be written.
+    List<Send, Operation> confirming; ///< All bytes have left, and the peer is yet to confirm them.
+    Confirmations confirmations;
+    std::uint64_t failures = 0; ///< Of operations that every fence in the backlog follows.
+    bool is_unread = false;     ///< The peer reads no more messages, so none is written.
+    bool held_back = false;     ///< An inject found the link full since the last liveness scan.
+    std::size_t turn = 0;       ///< Which of the transmit stage's writers goes first.
+    std::uint64_t next_transfer = 0; ///< The id of the next rendezvous.
+    std::uint64_t marked = 0;        ///< SentCounts::unanswered() when the channel was last marked.
+};
+
+/// Messages from the peer that take more than one frame.
+struct RxState {
+    std::size_t segments_due = 0;             ///< Bytes still to come of a segmented message.
+    Message *assembling = nullptr;            ///< That message, unless it was discarded.
+    std::size_t reassembling = 0;             ///< Jobs in the reassembly stage.
+    List<Receive, Operation> receiving;       ///< Matched, with bytes on their way.
+    List<Message, match::Unexpected> unread;  ///< Matched, and waiting for the driver to read them.
+    List<Message, match::Unexpected> replies; ///< With a CTS or a FIN to write.
+
+    List<Message, match::Unexpected> unlent; ///< Waiting for a buffered receive's buffer, in order.
+    bool sampling = false; ///< The start of the one before those is being fetched.
+
+    std::size_t messages = 0; ///< Records that point here. Unexpected ones outlive the channel.
+};
+
+/// What a peer has said of one of its regions.
+struct Location {
+    link::Bounds bounds;
+    std::vector<std::byte> description; ///< Empty if only messages reach it.
+};
+
+struct Locations {
+    std::unordered_map<std::uint64_t, Location> known; ///< By key.
+    std::optional<std::uint64_t> asked;
+    std::optional<std::uint64_t> owed; ///< To the peer.
+};
+
+/// Reads, writes and atomics, in both directions.
+struct RmaState {
+    List<RmaRequest, Operation> requests; ///< Ours, until they are answered, in order.
+    std::int64_t requests_cost = 0;
+    std::size_t atomics_out = 0;           ///< Those of them that the peer is to apply.
+    List<RmaRequest, Operation> offloaded; ///< Ours, while the network card does them.
+    Locations locations;
+
+    RmaResponse *incoming = nullptr;          ///< The peer's request whose bytes are coming.
+    List<RmaResponse, RmaResponse> responses; ///< Those before it, until they are answered.
+    std::int64_t responses_cost = 0;
+};
+
+/// What the liveness scan keeps from one visit to the next.
+struct LivenessState {
+    bool peeked = false;       ///< A peek has missed the peer's message since the last scan.
+    bool is_silent = false;    ///< A warning has said so.
+    std::uint64_t traffic = 0; ///< The operations so far, at the last scan.
+    Instant active_at;         ///< The last scan at which that had changed.
+};
+
+/// For reports. An eager message that finds credit, room and its receive touches none of them.
+struct ConnectionStats {
+    std::uint64_t received_segmented = 0;
+    std::uint64_t received_announced = 0;
+    std::uint64_t unexpected = 0;
+    std::uint64_t unexpected_bytes = 0;
+    std::uint64_t credit_stalls = 0;
+    std::uint64_t credit_refusals = 0;
+    std::uint64_t announced_for_credit = 0;
+    std::uint64_t link_stalls = 0;
+    std::uint64_t tries_again = 0;
+    std::int64_t held = 0; ///< Messages that wait for a receive now.
+};
+
+} // namespace weft::proto

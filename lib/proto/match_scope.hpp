@@ -1,0 +1,205 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// An endpoint as the protocols see it: where messages are matched, and where results go.
+#pragma once
+
+#include "proto/engine.hpp"
+
+#include <array>
+#include <bit>
+#include <memory>
+#include <vector>
+
+namespace weft::proto {
+
+/// Finished operations, until the user reads them.
+struct Completions {
+    /// With this many unread, what would add to them is held back, unless it was accepted already.
+    static constexpr std::size_t max_unread = std::size_t{1} << 18;
+
+    bool is_crowded() const { return count >= max_unread; }
+
+    void push(Operation &operation)
+    {
+        ready.push_back(operation);
+        ++count;
+        direct_end = direct;
+    }
+
+    void move(Operation &operation, Completions &to)
+    {
+        ready.remove(operation);
+        --count;
+        to.push(operation);
+    }
+
+    List<Operation, Operation> ready;
+    std::size_t count = 0;
+
+    /// During a poll, and while nothing older is ready: what is left of the caller's array.
+    weft_completion *direct = nullptr;
+    weft_completion *direct_end = nullptr;
+};
+
+/// Each may be null.
+struct Counters {
+    weft_counts *send;
+    weft_counts *recv;
+    weft_counts *read;
+    weft_counts *write;
+    weft_counts *remote_read;
+    weft_counts *remote_write;
+
+    /// For what this side started, by the flags of its completion.
+    weft_counts *of(std::uint32_t flags) const
+    {
+        if ((flags & WEFT_SEND) != 0)
+            return send;
+        return (flags & WEFT_READ) != 0 ? read : write;
+    }
+};
+
+inline void count(weft_counts *counter, Status status)
+{
+    if (counter) [[unlikely]]
+        ++(status == WEFT_OK ? counter->done : counter->failed);
+}
+
+struct Matcher {
+    match::PostedQueue posted;
+    match::UnexpectedQueue unexpected;
+};
+
+/// Kept for each peer in use, at its slot.
+struct Route {
+    /// The peer's handle while there is a connection and posts may name it. The table owns it.
+    const std::atomic<PeerId> *usable = &no_peer;
+    Connection *connection = nullptr;
+    PeerId reported = PeerId::any; ///< The last one here whose failure was an event.
+    std::uint32_t directed = 0;    ///< Posted receives that name the peer.
+    bool has_failures = false;     ///< An error of an operation to the peer may be unread.
+};
+static_assert(std::has_single_bit(sizeof(Route)), "each post indexes these");
+
+/// The buffers and limits of a buffered receive.
+struct BufferedRecvPool {
+    /// They take a quarter as much again as the budget, with their records.
+    BufferedRecvPool(const Settings &settings, std::size_t longest, std::size_t part)
+        : buffers(round_up(longest, cache_line), Placement::here(settings.hugepages)),
+          limit(longest), minimum(part),
+          most_lent(std::max(settings.budget / 4 / (longest + 2 * block_size), fewest_lent))
+    {
+    }
+
+    static constexpr std::size_t fewest_lent = 64;
+
+    Pool buffers;
+    std::size_t limit;
+    std::size_t minimum;
+    std::size_t most_lent;
+};
+
+class MatchScope {
+public:
+    struct ClaimByHandle {
+        static match::Key key(const Claim &claim) { return {claim.handle, 0}; }
+        static auto &links(Claim &claim) { return claim.by_handle; }
+    };
+
+    /// The flag of each of `matchers`.
+    static constexpr std::array<std::uint32_t, 3> spaces = {0, WEFT_UNTAGGED, wire::Label::inner};
+
+    Matcher &matcher(std::uint32_t flags)
+    {
+        if ((flags & wire::Label::inner) != 0)
+            return matchers[2];
+        return matchers[(flags & WEFT_UNTAGGED) != 0 ? 1 : 0];
+    }
+
+    /// Where such messages are matched, and their receives counted.
+    MatchScope &receiver_of(std::uint32_t flags)
+    {
+        return (flags & wire::Label::inner) != 0 ? *this : *receiver;
+    }
+
+    bool has_posted_for_users() const
+    {
+        return !matchers[0].posted.empty() || !matchers[1].posted.empty();
+    }
+
+    /// Takes a receive off the posted queue.
+    void withdraw(Matcher &from, Receive &receive)
+    {
+        from.posted.remove(receive);
+        if (const PeerId source = receive.pattern.wanted.source; source != PeerId::any) {
+            WEFT_ASSERT(routes[slot_of(source)].directed != 0);
+            --routes[slot_of(source)].directed;
+        }
+    }
+
+    bool is_dropped(const Operation &operation) const
+    {
+        if (silenced == 0 || operation.result.status != WEFT_ERR_CANCELED)
+            return false;
+        const bool is_receive = (operation.result.flags & (WEFT_RECV | WEFT_RELEASED)) != 0;
+        return (silenced & (is_receive ? WEFT_RECV : WEFT_SEND)) != 0;
+    }
+
+    /// Reports an operation whose result is filled in. It must be on no list.
+    void report(Operation &operation, Completions &to, weft_counts *counter)
+    {
+        WEFT_ASSERT(operation.jobs == 0); // The user is about to get the buffer back.
+        if (weft_segment *block = operation.buffer.vector()) [[unlikely]]
+            engine.blocks.give_back(block);
+        if ((operation.result.flags & wire::Label::inner) != 0)
+            return engine.inner_done.push_back(operation);
+        if (is_dropped(operation)) [[unlikely]]
+            return engine.blocks.give_back(&operation);
+        count(counter, operation.result.status);
+        if (operation.quiet && operation.result.status == WEFT_OK)
+            engine.blocks.give_back(&operation);
+        else
+            to.push(operation);
+    }
+
+    /// Whether an internal protocol has dealt with an inner message that no receive took.
+    virtual bool absorbs(const Message &message) = 0;
+
+    /// A frame of that type has come, with this header and body. False if it is malformed.
+    virtual bool on_datagram(PeerId source, wire::FrameHeader header, Bytes body) = 0;
+
+    /// A peer that is closing turned down a message which no receive had taken.
+    virtual void refused_by(Connection &connection) = 0;
+
+    /// Something that was accepted did not take effect there, and closing is to say so.
+    virtual void note_undelivered(const Connection &connection, const Error &cause) = 0;
+
+    /// The connection has just failed, and takes no new operations from now on.
+    virtual void disconnected(Connection &connection, const Error &error) = 0;
+
+    /// Nothing refers to the failed connection any more.
+    virtual void forget(Connection &connection) = 0;
+
+    Engine &engine;
+    Completions *sent;
+    Completions &received;
+    MatchScope *receiver = this; ///< Whose receives take the users' messages that come here.
+    std::vector<Route> routes;
+    std::size_t receives_pending = 0;
+    Counters counters{};
+    bool closing = false;
+    std::uint8_t silenced = 0; ///< WEFT_SEND, WEFT_RECV: whose cancellations are dropped.
+    void *context = nullptr;   ///< For completions that answer no post.
+    std::array<Matcher, spaces.size()> matchers;
+    List<Claim, Claim> claims;
+    match::KeyIndex<Claim, ClaimByHandle> claims_by_handle;
+    std::unique_ptr<BufferedRecvPool> buffered_recv; ///< Only for a buffered receive.
+
+protected:
+    MatchScope(Engine &worker_engine, Completions &sent_to, Completions &received_to)
+        : engine(worker_engine), sent(&sent_to), received(received_to)
+    {
+    }
+    ~MatchScope() = default;
+};
+
+} // namespace weft::proto

@@ -1,0 +1,63 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "proto/msg/confirm.hpp"
+
+#include "proto/failure.hpp"
+#include "proto/send.hpp"
+
+namespace weft::proto {
+
+void await_confirmation(Connection &connection, Send &send)
+{
+    send.phase = Send::Phase::unanswered;
+    send.sent = connection.sent.unanswered();
+    connection.tx.confirming.push_back(send);
+    // A later message may have been confirmed while a stage job still held this one.
+    if (confirm_all(connection))
+        complete(connection, send, WEFT_OK);
+}
+
+bool confirm_all(Connection &connection)
+{
+    Confirmations &numbers = connection.tx.confirmations;
+    numbers.wanted = connection.sent.unanswered();
+    if (!connection.failed() && !write_confirmations(connection))
+        connection.wake();
+    return numbers.answered == numbers.wanted;
+}
+
+bool write_confirmations(Connection &connection)
+{
+    Confirmations &numbers = connection.tx.confirmations;
+    WEFT_ASSERT(numbers.answered <= numbers.asked && numbers.asked <= numbers.wanted);
+    if (numbers.asked != numbers.wanted && connection.write(wire::Confirm{numbers.wanted}))
+        numbers.asked = numbers.wanted;
+    if (numbers.owed && connection.rx.reassembling == 0 &&
+        connection.write(wire::Confirmed{*numbers.owed}))
+        numbers.owed.reset();
+    return numbers.asked == numbers.wanted && !numbers.owed;
+}
+
+void on_confirm(Connection &connection, const wire::Confirm &confirm)
+{
+    connection.tx.confirmations.owed = confirm.number;
+    connection.wake();
+}
+
+void on_confirmed(Connection &connection, const wire::Confirmed &confirmed)
+{
+    Confirmations &numbers = connection.tx.confirmations;
+    if (confirmed.number <= numbers.answered || confirmed.number > numbers.asked) {
+        violation(connection, "a confirmation that was not asked for");
+        return;
+    }
+    numbers.answered = confirmed.number;
+    for (Send &send : connection.tx.confirming) {
+        if (send.sent > confirmed.number)
+            break;
+        complete(connection, send, WEFT_OK);
+    }
+    if (!connection.tx.backlog.empty())
+        connection.wake();
+}
+
+} // namespace weft::proto

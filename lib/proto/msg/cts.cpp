@@ -1,0 +1,95 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "proto/msg/cts.hpp"
+
+#include "proto/failure.hpp"
+#include "proto/msg/reassembly.hpp"
+#include "proto/msg/rendezvous.hpp"
+#include "proto/send.hpp"
+
+namespace weft::proto {
+
+void queue_cts(Receive &receive)
+{
+    Connection &connection = *receive.message->connection;
+    connection.rx.replies.include(*receive.message);
+    connection.wake();
+}
+
+bool write_cts(Receive &receive)
+{
+    Connection &connection = *receive.message->connection;
+    const std::size_t wanted = receive.result.length;
+    WEFT_ASSERT(receive.arrived <= receive.granted && receive.granted <= wanted);
+    const std::size_t limit =
+        receive.arrived + std::min(wanted - receive.arrived, connection.thresholds.grant_window);
+    if (!connection.write(
+            wire::Cts{receive.message->id, limit, wanted, receive.role == Receive::Role::sample}))
+        return false;
+    if (std::exchange(receive.granted, limit) == 0)
+        connection.engine.granted.insert(receive);
+    return true;
+}
+
+void on_data(Connection &connection, const wire::Data &data, Bytes piece)
+{
+    auto *receive = static_cast<Receive *>(
+        connection.engine.granted.oldest(Engine::transfer_key(&connection, data.id)));
+    if (!receive || data.offset != receive->arrived || piece.empty() ||
+        piece.size() > receive->granted - receive->arrived) {
+        violation(connection, "data that was not granted");
+        return;
+    }
+    reassemble(*receive, piece);
+    if (receive->granted < receive->result.length &&
+        receive->granted - receive->arrived <= connection.thresholds.grant_window / 2)
+        queue_cts(*receive);
+}
+
+void on_cts(Connection &connection, const wire::Cts &cts)
+{
+    Send *send = find_announced(connection, cts.id);
+    if (!send)
+        return;
+    if (cts.limit <= send->granted || cts.limit > cts.wanted || cts.wanted > send->buffer.size()) {
+        violation(connection, "a grant outside the message");
+        return;
+    }
+    send->granted = cts.limit;
+    send->wanted = cts.wanted;
+    send->sampled = cts.sample != 0;
+    if (std::exchange(send->phase, Send::Phase::streaming) == Send::Phase::announced) {
+        connection.tx.awaiting.remove(*send);
+        connection.tx.streaming.push_back(*send);
+    }
+    connection.wake();
+}
+
+bool write_granted(Connection &connection)
+{
+    if (connection.tx.is_unread)
+        return true;
+    std::size_t written = 0;
+    while (Send *send = connection.tx.streaming.front()) {
+        WEFT_ASSERT(send->phase == Send::Phase::streaming);
+        WEFT_ASSERT(send->sent < send->granted && send->granted <= send->wanted);
+        const std::size_t before = send->sent;
+        if (written >= max_bytes_per_poll ||
+            !connection.write_payload(nullptr, wire::Data{send->id, before},
+                                      send->buffer.segments(), send->sent, send->granted,
+                                      send->trailer()))
+            return false;
+        written += send->sent - before;
+        if (send->sent == send->wanted && !send->sampled) {
+            ++connection.sent.granted;
+            finish_announced(*send, WEFT_OK);
+        } else if (send->sent == send->granted) {
+            if (send->sent == send->wanted)
+                send->sent = send->granted = 0;
+            send->phase = Send::Phase::announced;
+            connection.tx.awaiting.push_back(*connection.tx.streaming.pop_front());
+        }
+    }
+    return true;
+}
+
+} // namespace weft::proto

@@ -1,0 +1,67 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The life of a message that is not delivered by its first frame: it waits for a receive if it
+// must, and then its protocol brings the bytes.
+#pragma once
+
+#include "proto/connection.hpp"
+
+namespace weft::proto {
+
+/// Fills in the completion of a receive that takes this message.
+inline void describe_match(weft_completion &result, const Receive &receive,
+                           const wire::Label &label, PeerId source, std::size_t length)
+{
+    const std::size_t stored = std::min(length, receive.buffer.size());
+    result.buffer = receive.buffer.start();
+    result.context = receive.context;
+    result.length = stored;
+    result.lost = length - stored;
+    result.tag = label.tag;
+    result.data = label.data;
+    result.peer = static_cast<weft_peer>(source);
+    result.flags = WEFT_RECV | label.flags;
+    result.status = stored == length ? WEFT_OK : WEFT_ERR_TRUNCATED;
+}
+
+/// A record with room for `buffered` bytes, which reserve_for_arrival() has made sure of.
+Message &create_message(Connection &connection, Message::Kind kind, const wire::Label &label,
+                        std::size_t length, std::size_t buffered);
+void release(Message &message);
+
+/// Delivers a new message if a receive matches it, and keeps it if not.
+void arrive(Message &message);
+
+/// Counts a waiting message against the budget, or with a `sign` of -1 no longer.
+void account(const Message &message, std::int64_t sign);
+
+/// Has it wait, against the budget, for a receive or to be lent.
+void keep(Message &message);
+
+/// The same for the message of an eager frame, which it charges for. False, with nothing changed,
+/// if the frame has to wait for memory.
+bool keep_eager(Connection &connection, const wire::Label &label, Bytes payload) noexcept;
+
+/// Takes it off the unexpected queue, and out of the budget.
+void take(Message &message);
+
+/// Copies what has come of a carried message, and returns how many bytes have.
+std::size_t drain_bounce_buffer(Message &message, const Receive &receive);
+
+/// Gives a message to the receive that matched it.
+void deliver(Message &message, Receive &receive);
+
+/// take(), and then deliver().
+void deliver_waiting(Message &message, Receive &receive);
+
+/// Drops a message that was taken, and frees its sender if that waits.
+void discard(Message &message, bool refused);
+
+void begin_transfer(Message &message, Receive &receive);
+
+/// Completes the receive with the status in its result, and returns the message that it had.
+Message &end_transfer(Receive &receive);
+
+/// The same for a transfer whose sender awaits no word of its end.
+void conclude_transfer(Receive &receive);
+
+} // namespace weft::proto

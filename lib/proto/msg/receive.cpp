@@ -1,0 +1,151 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "proto/msg/receive.hpp"
+
+#include "proto/msg/buffered_recv.hpp"
+
+namespace weft::proto {
+namespace {
+
+using Role = Receive::Role;
+
+void describe_unmatched(Receive &receive, std::uint32_t flags)
+{
+    receive.result = {.context = receive.context,
+                      .buffer = receive.buffer.start(),
+                      .length = 0,
+                      .lost = 0,
+                      .tag = receive.pattern.wanted.tag,
+                      .data = 0,
+                      .peer = static_cast<weft_peer>(receive.pattern.wanted.source),
+                      .flags = flags,
+                      .status = WEFT_QUEUED};
+}
+
+[[gnu::noinline]] void let_go(MatchScope &scope, MultiReceive &multi)
+{
+    if (--multi.holders != 0)
+        return;
+    --scope.receiver->receives_pending;
+    multi.quiet = scope.is_dropped(multi);
+    if (multi.unread != 0)
+        return;
+    if (multi.quiet)
+        scope.engine.blocks.give_back(&multi);
+    else
+        scope.received.push(multi);
+}
+
+} // namespace
+
+Receive *take_receive(MatchScope &addressee, const wire::Label &label, PeerId source,
+                      std::size_t length)
+{
+    MatchScope &scope = addressee.receiver_of(label.flags);
+    Matcher &queues = scope.matcher(label.flags);
+    while (auto *receive = static_cast<Receive *>(queues.posted.find({label.tag, source}))) {
+        if (receive->role != Role::multi) {
+            scope.withdraw(queues, *receive);
+            return receive;
+        }
+        if (Receive *slice = cut_slice(scope, static_cast<MultiReceive &>(*receive), length))
+            return slice;
+    }
+    return nullptr;
+}
+
+void complete(MatchScope &scope, Receive &receive)
+{
+    if (receive.role == Role::sample) {
+        lend(scope, receive);
+    } else if (receive.role == Role::slice) {
+        MultiReceive &whole = *receive.whole;
+        receive.result.flags |= WEFT_MULTI;
+        const std::size_t unread = scope.received.count;
+        scope.report(receive, scope.received, scope.counters.recv);
+        whole.unread += scope.received.count - unread;
+        let_go(scope, whole);
+    } else {
+        --scope.receiver_of(receive.result.flags).receives_pending;
+        scope.report(receive, scope.received, scope.counters.recv);
+    }
+}
+
+void fail(MatchScope &scope, Receive &receive, Status status)
+{
+    receive.result.length = receive.result.lost = 0;
+    receive.result.status = status;
+    complete(scope, receive);
+}
+
+void fail_posted(MatchScope &scope, Matcher &from, Receive &receive, Status status)
+{
+    if (receive.role == Role::multi) {
+        close_multi(scope, static_cast<MultiReceive &>(receive), status);
+        return;
+    }
+    scope.withdraw(from, receive);
+    const auto space = static_cast<std::size_t>(&from - scope.matchers.data());
+    describe_unmatched(receive, WEFT_RECV | MatchScope::spaces[space]);
+    fail(scope, receive, status);
+}
+
+void open_multi(MultiReceive &multi, std::uint32_t flags, std::uint32_t min_free)
+{
+    describe_unmatched(multi, WEFT_RELEASED | (flags & WEFT_UNTAGGED));
+    multi.role = Role::multi;
+    multi.min_free = min_free;
+    multi.holders = 1;
+    multi.unread = 0;
+}
+
+void on_slice_read(Engine &engine, Completions &queue, const Operation &slice)
+{
+    MultiReceive &multi = *static_cast<const Receive &>(slice).whole;
+    if (--multi.unread != 0 || multi.holders != 0)
+        return;
+    if (multi.quiet)
+        return engine.blocks.give_back(&multi);
+    queue.ready.insert_after(nullptr, static_cast<Operation &>(multi));
+    ++queue.count;
+}
+
+bool is_open(const MultiReceive &multi) { return multi.result.status == WEFT_QUEUED; }
+
+Receive *cut_slice(MatchScope &scope, MultiReceive &multi, std::size_t length)
+{
+    // Only a message that the whole buffer could not hold is truncated.
+    const Room left(static_cast<std::byte *>(multi.buffer.start()), multi.buffer.size());
+    const bool goes_here = length <= left.size() || multi.result.length == 0;
+    auto *slice = goes_here ? scope.engine.create<Receive>() : nullptr;
+    if (!slice) {
+        close_multi(scope, multi, goes_here ? WEFT_ERR_RESOURCE : WEFT_OK);
+        return nullptr;
+    }
+    const std::size_t taken = std::min(length, left.size());
+    slice->role = Role::slice;
+    slice->whole = &multi;
+    slice->context = multi.context;
+    slice->quiet = multi.quiet;
+    slice->buffer.set(left.data(), taken);
+    multi.buffer.set(left.data() + taken, left.size() - taken);
+    multi.result.length += taken;
+    ++multi.holders;
+
+    // Empty messages take no room, so their completions need a bound of their own.
+    if (multi.buffer.size() < std::max(multi.min_free, 1U) ||
+        (!multi.quiet && scope.received.is_crowded()))
+        close_multi(scope, multi, WEFT_OK);
+    return slice;
+}
+
+void close_multi(MatchScope &scope, MultiReceive &multi, Status status)
+{
+    if (List<match::Posted, match::Posted>::is_listed(multi))
+        scope.withdraw(scope.matcher(multi.result.flags), multi);
+    multi.result.status = status;
+    if (status != WEFT_OK && !scope.is_dropped(multi))
+        count(scope.counters.recv, status);
+    let_go(scope, multi);
+}
+
+} // namespace weft::proto

@@ -1,0 +1,212 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "proto/msg/rendezvous.hpp"
+
+#include "proto/failure.hpp"
+#include "proto/msg/cts.hpp"
+#include "proto/msg/message.hpp"
+#include "proto/rma/offload.hpp"
+#include "proto/send.hpp"
+#include "runtime/valgrind.hpp"
+
+namespace weft::proto {
+namespace {
+
+static_assert(link::max_description <= Chunk::capacity);
+
+link::Ticket ticket_of(const Send &send)
+{
+    return link::Ticket{static_cast<std::uint64_t>(send.id)};
+}
+
+void assistance_ended(Send &send)
+{
+    if (send.jobs == 0 && send.phase == Send::Phase::finished)
+        complete(*send.connection, send, send.result.status);
+}
+
+void read_ended(Receive &receive, link::Transfer::State state)
+{
+    if (state == link::Transfer::State::done) {
+        mark_initialised(receive.buffer.segments(), receive.result.length);
+        send_fin(end_transfer(receive));
+    } else if (!receive.message->connection->failed()) {
+        queue_cts(receive);
+    }
+}
+
+} // namespace
+
+bool write_rts(Connection &connection, Send &send)
+{
+    WEFT_ASSERT(send.phase == Send::Phase::unsent);
+    WEFT_ASSERT(connection.balance(wire::Currency::announcements).available > 0);
+    const wire::Label label = send.label();
+    std::array<std::byte, link::max_description> description;
+    if (!connection.make_room(wire::head_size<wire::Rts>(&label) + description.size()))
+        return false;
+    // One that is announced only for lack of credit is cheaper to grant than to read.
+    const bool worth_reading = send.buffer.size() >= connection.thresholds.rendezvous_from;
+    send.id = wire::TransferId{connection.tx.next_transfer++};
+    const std::size_t described =
+        worth_reading
+            ? connection.channel->describe(ticket_of(send), send.buffer.segments(), description)
+            : 0;
+    connection.write(wire::Rts{send.buffer.size(), send.id}, Bytes(description).first(described),
+                     &label);
+    --connection.balance(wire::Currency::announcements).available;
+
+    send.phase = Send::Phase::announced;
+    send.connection = &connection;
+    send.sent = send.granted = 0;
+    connection.engine.announced.insert(send);
+    return true;
+}
+
+void end_announcement(Send &send)
+{
+    send.connection->engine.announced.remove(send);
+    send.connection->channel->withdraw(ticket_of(send));
+}
+
+Send *find_announced(Connection &connection, wire::TransferId id)
+{
+    Send *send = connection.engine.announced.oldest(Engine::transfer_key(&connection, id));
+    if (send && send->phase != Send::Phase::finished)
+        return send;
+    violation(connection, "an answer to a message that was not announced");
+    return nullptr;
+}
+
+void on_copy_invitation(Connection &connection, const wire::CopyInvitation &invite,
+                        Bytes invitation)
+{
+    Send *send = find_announced(connection, invite.id);
+    if (!send || connection.engine.rendezvous.full())
+        return;
+    if (link::Transfer *transfer = connection.channel->assist(invitation, send->buffer.segments()))
+        submit(connection, *send, *transfer);
+}
+
+void on_fin(Connection &connection, const wire::Fin &fin)
+{
+    Send *send = find_announced(connection, fin.id);
+    if (!send)
+        return;
+    if (fin.refused == 0)
+        ++connection.sent.read;
+    else
+        connection.scope.refused_by(connection);
+    send->level = Send::Level::reusable; // This is the word that the others wait for.
+    finish_announced(*send, fin.refused != 0 ? WEFT_ERR_PEER_GONE : WEFT_OK);
+}
+
+void on_rts(Connection &connection, const wire::Label &label, const wire::Rts &rts,
+            Bytes description)
+{
+    if (description.size() > link::max_description) {
+        violation(connection, "an announcement that is too long");
+        return;
+    }
+    if (!connection.charge(wire::Currency::announcements, 1))
+        return;
+    ++connection.stats.received_announced;
+    Message &message =
+        create_message(connection, Message::Kind::announced, label, rts.length, description.size());
+    message.id = rts.id;
+    message.bounce.append(description);
+    arrive(message);
+}
+
+void begin_rendezvous(Message &message, Receive &receive)
+{
+    Connection &connection = *message.connection;
+    begin_transfer(message, receive);
+    if (receive.result.length == 0) {
+        send_fin(end_transfer(receive));
+    } else if (message.bounce.reserved() == 0) {
+        queue_cts(receive);
+    } else {
+        connection.rx.unread.push_back(message);
+        start_reads(connection);
+        connection.wake();
+    }
+}
+
+bool start_reads(Connection &connection)
+{
+    while (Message *message = connection.rx.unread.front()) {
+        if (connection.engine.rendezvous.full())
+            return false;
+        Receive &receive = *message->receive;
+        const link::Read read = connection.channel->read(
+            message->bounce.contiguous(), receive.buffer.segments(), receive.result.length);
+        if (read.outcome == link::Read::Outcome::busy)
+            return false;
+        connection.rx.unread.pop_front();
+        if (read.outcome == link::Read::Outcome::unable) {
+            queue_cts(receive);
+            continue;
+        }
+        submit(connection, receive, *read.transfer);
+        // At once, since this side starts to copy before the transmit stage runs. Without room for
+        // the invitation it copies alone.
+        if (!read.invitation.empty() &&
+            connection.write(wire::CopyInvitation{message->id}, read.invitation))
+            connection.channel->flush();
+    }
+    return true;
+}
+
+void send_fin(Message &message)
+{
+    Connection &connection = *message.connection;
+    if (connection.failed()) {
+        release(message);
+        return;
+    }
+    connection.rx.replies.push_back(message);
+    connection.wake();
+}
+
+bool write_replies(Connection &connection)
+{
+    while (Message *message = connection.rx.replies.front()) {
+        if (message->receive) {
+            if (!write_cts(*message->receive))
+                return false;
+            connection.rx.replies.pop_front();
+        } else {
+            if (!connection.write(wire::Fin{message->id, message->refused}))
+                return false;
+            release(*message);
+        }
+    }
+    return true;
+}
+
+void submit(Connection &connection, Operation &operation, link::Transfer &transfer)
+{
+    ++operation.jobs;
+    ++connection.jobs;
+    connection.engine.rendezvous.submit(
+        {&connection, &operation, &transfer, link::Transfer::State::running});
+}
+
+void run_rendezvous(Engine &engine)
+{
+    engine.rendezvous.advance();
+    engine.rendezvous.collect([](const RendezvousJob &job) {
+        WEFT_ASSERT(job.operation->jobs != 0 && job.connection->jobs != 0);
+        job.transfer->release();
+        --job.operation->jobs;
+        --job.connection->jobs;
+        if ((job.operation->result.flags & WEFT_SEND) != 0)
+            assistance_ended(static_cast<Send &>(*job.operation));
+        else if ((job.operation->result.flags & (WEFT_READ | WEFT_WRITE)) != 0)
+            offload_ended(*job.connection, static_cast<RmaRequest &>(*job.operation), job.state);
+        else
+            read_ended(static_cast<Receive &>(*job.operation), job.state);
+    });
+}
+
+} // namespace weft::proto

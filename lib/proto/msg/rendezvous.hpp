@@ -1,0 +1,46 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A message that waits at its sender until a receive matches it. The receiver then has its driver
+// read the bytes, or, where that cannot be done, grants them (cts.hpp).
+#pragma once
+
+#include "proto/connection.hpp"
+
+namespace weft::proto {
+
+// The sender.
+
+/// False if the link has no room. The caller has checked the credit.
+bool write_rts(Connection &connection, Send &send);
+
+/// The peer has no more business with the send.
+void end_announcement(Send &send);
+
+/// Null, with the connection failed, if the peer names a send that it was never told of.
+Send *find_announced(Connection &connection, wire::TransferId id);
+
+void on_copy_invitation(Connection &connection, const wire::CopyInvitation &invite,
+                        Bytes invitation);
+void on_fin(Connection &connection, const wire::Fin &fin);
+
+// The receiver.
+
+void on_rts(Connection &connection, const wire::Label &label, const wire::Rts &rts,
+            Bytes description);
+void begin_rendezvous(Message &message, Receive &receive);
+
+/// Tells the sender that its message is no longer needed, and then releases the record.
+void send_fin(Message &message);
+
+/// Each returns false if something is left for later.
+bool start_reads(Connection &connection);
+bool write_replies(Connection &connection);
+
+// Both.
+
+/// Hands a copy to the stage, which is not full.
+void submit(Connection &connection, Operation &operation, link::Transfer &transfer);
+
+/// Gives each copy in progress a step, and ends those that are over.
+void run_rendezvous(Engine &engine);
+
+} // namespace weft::proto

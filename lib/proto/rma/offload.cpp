@@ -1,0 +1,155 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "proto/rma/offload.hpp"
+
+#include "proto/failure.hpp"
+#include "proto/msg/rendezvous.hpp"
+#include "proto/rma/initiator.hpp"
+#include "runtime/unwinding.hpp"
+#include "runtime/valgrind.hpp"
+
+namespace weft::proto {
+namespace {
+
+/// Past it, a connection forgets them all and asks again.
+constexpr std::size_t max_locations = 1024;
+
+/// A long access is worth a round trip; a short one goes as a message meanwhile.
+std::optional<Step> ask_for_location(Connection &connection, const wire::RmaHeader &request)
+{
+    std::optional<std::uint64_t> &asked = connection.rma.locations.asked;
+    if (!asked && connection.write(wire::Locate{request.key}))
+        asked = request.key;
+    if (request.length < connection.thresholds.rendezvous_from)
+        return {};
+    return asked ? Step::awaits_peer : Step::next_poll;
+}
+
+/// What a card does goes uncounted.
+const link::MemoryRegistration *exposure_of(Region &region, const Connection &connection)
+{
+    const auto &counters = connection.scope.counters;
+    if (region.writes || counters.remote_read || counters.remote_write)
+        return nullptr;
+    if (!region.exposure) {
+        const weft_segment memory{region.memory, region.bounds.length};
+        region.exposure =
+            connection.channel->expose({region.memory, memory.length}, region.bounds.rights);
+        if (*region.exposure && region.bounds.allows(WEFT_WRITE)) // Nothing will tell of a write.
+            mark_initialised({&memory, 1}, memory.length);
+    }
+    return *region.exposure;
+}
+
+} // namespace
+
+std::optional<Step> offload(Connection &connection, RmaRequest &access)
+{
+    wire::RmaHeader &request = access.request;
+    if (request.is_atomic() || request.length == 0)
+        return {};
+    const auto found = connection.rma.locations.known.find(request.key);
+    if (found == connection.rma.locations.known.end())
+        return ask_for_location(connection, request);
+    const auto &[bounds, description] = found->second;
+    if (description.empty())
+        return {};
+    if (!bounds.allows(rights_for(request)) || !bounds.holds(request.offset, request.length)) {
+        // The key may be another region's by now.
+        connection.rma.locations.known.erase(found);
+        access.phase = RmaRequest::Phase::returned;
+        return {};
+    }
+
+    // A short one does not wait for room: as a message it costs no more.
+    const bool waits = request.length >= connection.thresholds.rendezvous_from;
+    if (connection.engine.rendezvous.full())
+        return waits ? Step::next_poll : std::optional<Step>();
+    const link::Read copy = connection.channel->access(
+        description, request.offset - bounds.base, access.buffer.segments(),
+        request.fetches() ? link::Direction::read : link::Direction::write);
+    if (copy.outcome == link::Read::Outcome::busy && waits)
+        return Step::awaits_peer;
+    if (copy.outcome != link::Read::Outcome::started)
+        return {};
+    request.serial = bounds.serial;
+    access.phase = RmaRequest::Phase::offloaded;
+    --connection.tx.backlog_length;
+    connection.rma.offloaded.push_back(*connection.tx.backlog.pop_front());
+    submit(connection, access, *copy.transfer);
+    return Step::written;
+}
+
+void offload_ended(Connection &connection, RmaRequest &access, link::Transfer::State state)
+{
+    wire::RmaHeader &request = access.request;
+    const bool done = state == link::Transfer::State::done;
+    if (done && request.fetches())
+        mark_initialised(access.buffer.segments(), request.length);
+    if (done && (request.flags & wire::RmaHeader::has_data) == 0)
+        return complete(connection, access, WEFT_OK);
+    if (done)
+        request.flags |= wire::RmaHeader::done;
+    else
+        connection.rma.locations.known.erase(request.key);
+    if (state == link::Transfer::State::cut_short)
+        request.flags |= wire::RmaHeader::begun;
+
+    // Before any fence, which was waiting for it, but not into the middle of another.
+    connection.rma.offloaded.remove(access);
+    access.phase = RmaRequest::Phase::returned;
+    Outgoing *place = nullptr;
+    for (Outgoing *next = connection.tx.backlog.front();
+         next && next->phase != RmaRequest::Phase::unsent;
+         next = connection.tx.backlog.after(*next))
+        place = next;
+    connection.tx.backlog.insert_after(place, access);
+    ++connection.tx.backlog_length;
+    connection.wake();
+}
+
+void on_located(Connection &connection, const wire::Located &located, Bytes description)
+{
+    Locations &locations = connection.rma.locations;
+    const std::optional<std::uint64_t> key = std::exchange(locations.asked, std::nullopt);
+    if (!key || description.size() > link::max_description) {
+        violation(connection, "a location that is too long, or was not asked for");
+        return;
+    }
+    if (locations.known.size() == max_locations)
+        locations.known.clear();
+    // Or else it is asked for again.
+    if_memory_allows([&] {
+        locations.known[*key] = {{located.base, located.length, located.rights, located.serial},
+                                 {description.begin(), description.end()}};
+    });
+    connection.wake();
+}
+
+void on_locate(Connection &connection, const wire::Locate &locate)
+{
+    if (std::exchange(connection.rma.locations.owed, locate.key))
+        violation(connection, "a second request for a location");
+    connection.wake();
+}
+
+bool write_location(Connection &connection)
+{
+    std::optional<std::uint64_t> &key = connection.rma.locations.owed;
+    if (!key)
+        return true;
+    wire::Located located{};
+    Bytes description;
+    Region *region = connection.engine.regions.find(*key);
+    if (const link::MemoryRegistration *exposure =
+            region ? exposure_of(*region, connection) : nullptr) {
+        const link::Bounds &bounds = region->bounds;
+        located = {bounds.base, bounds.length, bounds.rights, bounds.serial};
+        description = exposure->description();
+    }
+    if (!connection.write(located, description))
+        return false;
+    key.reset();
+    return true;
+}
+
+} // namespace weft::proto

@@ -1,0 +1,79 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "proto/rma/regions.hpp"
+
+#include "proto/operation.hpp"
+#include "runtime/flags.hpp"
+#include "runtime/random.hpp"
+
+namespace weft::proto {
+
+Result<std::uint64_t> Regions::open(const weft_region_options &options, RegionCounter *writes)
+{
+    constexpr std::uint32_t rights = WEFT_READ | WEFT_WRITE;
+    if (const Result<> valid =
+            check_flags(options.flags, rights | WEFT_OWN_KEY | WEFT_BY_ADDRESS, "a region");
+        !valid)
+        return valid.error();
+    const auto address = reinterpret_cast<std::uintptr_t>(options.memory);
+    if ((address == 0 && options.length != 0) || address + options.length < address)
+        return Error{
+            WEFT_ERR_INVALID,
+            "the region is null, or longer than memory; null goes only with a length of 0"};
+
+    const bool own_key = (options.flags & WEFT_OWN_KEY) != 0;
+    std::uint64_t key = own_key ? options.key : random_id();
+    for (; find(key); key = random_id())
+        if (own_key)
+            return make_error(WEFT_ERR_KEY, "another region of this worker has the key ", key,
+                              "; close that one, or choose another key");
+
+    auto *memory = static_cast<std::byte *>(options.memory);
+    constexpr int most_draws = 64;
+    for (int draws = 0;
+         !own_key && draws < most_draws && directory.is_crowded_out(key, {memory, options.length});
+         ++draws)
+        if (const std::uint64_t other = random_id(); !find(other))
+            key = other;
+
+    static_assert(sizeof(Region) <= block_size);
+    shared_pool_.pin(memory);
+    void *block = blocks_.take();
+    if (!block) {
+        shared_pool_.unpin(memory);
+        return blocks_.shortage();
+    }
+    const link::Bounds bounds = {.base = (options.flags & WEFT_BY_ADDRESS) != 0 ? address : 0,
+                                 .length = options.length,
+                                 .rights = static_cast<std::uint32_t>(options.flags & rights),
+                                 .serial = next_serial_++};
+    // A peer that came directly would go uncounted.
+    const link::SharedRegionTable::Place place =
+        writes ? link::SharedRegionTable::Place()
+               : directory.list(key, {memory, options.length}, bounds);
+    if (writes)
+        ++writes->bindings;
+    index_.insert(*new (block) Region{
+        .key = key, .memory = memory, .bounds = bounds, .place = place, .writes = writes});
+    return key;
+}
+
+void Regions::revoke(Region &region)
+{
+    region.revoked = true;
+    directory.strike(region.place);
+    if (link::MemoryRegistration *exposure =
+            std::exchange(region.exposure, nullptr).value_or(nullptr))
+        exposure->release();
+}
+
+void Regions::forget(Region &region)
+{
+    directory.vacate(region.place);
+    shared_pool_.unpin(region.memory);
+    if (region.writes)
+        --region.writes->bindings;
+    index_.remove(region);
+    blocks_.give_back(&region);
+}
+
+} // namespace weft::proto

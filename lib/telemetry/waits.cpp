@@ -1,0 +1,338 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "telemetry/waits.hpp"
+
+#include "link/silence.hpp"
+#include "proto/credit/pushback.hpp"
+#include "proto/rma/initiator.hpp"
+#include "runtime/text.hpp"
+
+#include <charconv>
+
+namespace weft::core {
+namespace {
+
+using Cause = Waits::Cause;
+using Phase = proto::Outgoing::Phase;
+
+constexpr std::size_t most_counted = 1000;
+constexpr std::size_t most_runs = 16;
+
+Waits::Count count_of(auto &list)
+{
+    std::size_t items = 0;
+    auto at = list.begin();
+    for (; at != list.end() && items < most_counted; ++at)
+        ++items;
+    return {items, at == list.end()};
+}
+
+std::string in_hex(std::uint64_t value)
+{
+    std::array<char, 16> digits{};
+    char *end = std::to_chars(digits.begin(), digits.end(), value, 16).ptr;
+    return concat("0x", std::string_view(digits.begin(), end));
+}
+
+std::string completions_limit()
+{
+    return concat(proto::Completions::max_unread, " unread completions in a queue");
+}
+
+std::string announcements_limit()
+{
+    return concat(proto::max_announcements, " waiting announcements for a worker");
+}
+
+Cause room_on(const proto::Connection &connection)
+{
+    link::BlockReason obstacle = connection.channel->obstacle();
+    return {std::move(obstacle.waits_for), std::move(obstacle.limit)};
+}
+
+std::optional<Cause> lack_of_credit(proto::Connection &connection, const proto::Send &send)
+{
+    const proto::CreditCost price = proto::credit_cost_of(connection, send);
+    const proto::CreditBalance &balance = connection.balance(price.currency);
+    if (balance.available >= price.amount)
+        return {};
+    if (balance.refused)
+        return Cause{"the peer to receive earlier messages", announcements_limit()};
+    return Cause{"credit, which the peer lends as it polls",
+                 "the credit window, from the peer's budget"};
+}
+
+std::optional<Cause> lack_of_turn(const proto::Connection &connection,
+                                  const proto::RmaRequest &access)
+{
+    if (!proto::fits_rma_window(connection, access.request))
+        return Cause{"the peer to answer earlier accesses",
+                     concat(wire::rma_window / access.request.cost(), " unanswered accesses")};
+    if (connection.rma.locations.asked)
+        return Cause{"the peer to poll, and say where its region is"};
+    if (access.request.is_atomic() && connection.rma.atomics_out != 0)
+        return Cause{"the peer to answer earlier atomics"};
+    if (!connection.rma.offloaded.empty())
+        return Cause{"the card to finish earlier accesses"};
+    if (access.phase == Phase::copying && !access.request.is_done())
+        return Cause{"this side's next poll, to copy more"};
+    return {};
+}
+
+Cause cause_of_backlog(proto::Connection &connection, const proto::Outgoing &oldest)
+{
+    if (connection.tx.is_unread)
+        return {"the peer to poll, and end its shutdown"};
+    if (oldest.fenced)
+        return {"earlier operations to this peer to complete", "WEFT_FENCE"};
+    if (oldest.phase == Phase::segmenting || connection.channel->obstacle().is_connecting)
+        return room_on(connection);
+    const std::optional<Cause> own =
+        oldest.is_send() ? lack_of_credit(connection, static_cast<const proto::Send &>(oldest))
+                         : lack_of_turn(connection, static_cast<const proto::RmaRequest &>(oldest));
+    return own ? *own : room_on(connection);
+}
+
+Cause cause_of_announced(const proto::Connection &connection, const proto::Send &send)
+{
+    if (send.jobs != 0)
+        return {"the copy to end"};
+    if (send.granted != 0)
+        return {"the peer to poll, and grant more", "the peer's grant"};
+    Cause cause{"the peer to post a matching receive, and poll"};
+    if (proto::would_carry(connection, send))
+        cause.limit = "the peer's budget, which is full of unexpected messages";
+    else if (send.level == proto::Send::Level::delivered)
+        cause.limit = "WEFT_DELIVERED";
+    else
+        cause.limit = concat("rendezvous=", size_text(connection.thresholds.rendezvous_from));
+    return cause;
+}
+
+/// `space` has the flags of one of MatchScope::spaces.
+void describe_label(StatsRow &row, const Endpoint &endpoint, std::uint32_t space,
+                    const match::Pattern &label)
+{
+    if ((space & wire::Label::inner) != 0)
+        return endpoint.describe_inner(label.wanted, row);
+    row.text("tag", (space & WEFT_UNTAGGED) != 0 ? "none" : in_hex(label.wanted.tag));
+    if (label.ignore != 0 && (space & WEFT_UNTAGGED) == 0)
+        row.text("ignore", in_hex(label.ignore));
+}
+
+void describe_context(StatsRow &row, std::uint32_t flags, const void *context)
+{
+    if (context && (flags & wire::Label::inner) == 0)
+        row.text("context", in_hex(reinterpret_cast<std::uintptr_t>(context)));
+}
+
+void describe_operation(StatsRow &row, const proto::Connection &connection,
+                        const proto::Operation &operation)
+{
+    const weft_completion &result = operation.result;
+    if ((result.flags & (WEFT_SEND | WEFT_RECV)) != 0)
+        describe_label(row, Endpoint::of(connection), result.flags,
+                       {{result.tag, connection.peer}, 0});
+    row.level("bytes", result.length);
+    describe_context(row, result.flags, result.context);
+}
+
+match::Pattern label_of_entry(const match::Posted &receive) { return receive.pattern; }
+match::Pattern label_of_entry(const match::Unexpected &message) { return {message.envelope, 0}; }
+
+void describe_entry(StatsRow &row, std::uint32_t space, const match::Posted &posted)
+{
+    const auto &receive = static_cast<const proto::Receive &>(posted);
+    row.level("bytes", receive.buffer.size());
+    describe_context(row, space, receive.context);
+}
+
+void describe_entry(StatsRow &row, std::uint32_t /*space*/, const match::Unexpected &message)
+{
+    row.level("bytes", static_cast<const proto::Message &>(message).length);
+}
+
+} // namespace
+
+StatsRow &Waits::add_row(std::string_view what, std::optional<Count> count, const Cause &cause)
+{
+    StatsRow &row = rows_.emplace_back(heading_);
+    row.text("what", what);
+    if (count)
+        row.level(count->is_exact ? "count" : "at_least", count->items);
+    return row.text("waits_for", cause.waits_for).text("limit", cause.limit);
+}
+
+void Waits::add(proto::Connection &connection, Instant now)
+{
+    const std::size_t first = rows_.size();
+    if (!connection.failed()) {
+        if (const Duration silence = connection.channel->silent_for();
+            silence >= link::notable_silence)
+            add_row("silent peer", {},
+                    {"the peer to poll again, or the network to come back", "peer_timeout"})
+                .milliseconds("silent_ms", silence);
+        add_outgoing(connection);
+        add_incoming(connection);
+    } else if (connection.channel) {
+        add_row("ended connection", {}, {"a copy that the peer or the card has begun"});
+    }
+    for (StatsRow &row : std::span(rows_).subspan(first))
+        row.milliseconds("idle_ms", now - connection.liveness.active_at);
+}
+
+void Waits::add_outgoing(proto::Connection &connection)
+{
+    const auto add_list = [&](std::string_view what, auto &list, auto &&cause) {
+        if (const auto *oldest = list.front())
+            describe_operation(add_row(what, count_of(list), cause(*oldest)), connection, *oldest);
+    };
+    const auto always = [](const char *words) { return [words](auto &) { return Cause{words}; }; };
+
+    if (connection.channel->obstacle().is_connecting)
+        add_row("connection", {}, room_on(connection));
+    else if (!connection.channel->delivered())
+        add_row("sent packets", {}, room_on(connection));
+    if (const proto::Outgoing *oldest = connection.tx.backlog.front())
+        describe_operation(add_row("queued operations", Count{connection.tx.backlog_length},
+                                   cause_of_backlog(connection, *oldest)),
+                           connection, *oldest);
+    if (connection.tx.backlog_length >= proto::max_backlog)
+        add_row("new posts", {},
+                {"queued operations to leave",
+                 concat(proto::max_backlog, " queued operations for a peer")});
+    else if (connection.tx.held_back)
+        add_row("new injects", {}, room_on(connection));
+    add_list("announced sends", connection.tx.awaiting,
+             [&](const proto::Send &send) { return cause_of_announced(connection, send); });
+    add_list("granted sends", connection.tx.streaming, [&](auto &) { return room_on(connection); });
+    add_list("unconfirmed sends", connection.tx.confirming,
+             always("the peer to poll, and confirm"));
+    add_list("accesses", connection.rma.requests, always("the peer to poll, and answer"));
+    add_list("accesses", connection.rma.offloaded, always("the card"));
+}
+
+void Waits::add_incoming(proto::Connection &connection)
+{
+    if (const proto::Receive *oldest = connection.rx.receiving.front()) {
+        const bool copies = oldest->jobs != 0 || !connection.rx.unread.empty();
+        StatsRow &row =
+            add_row("matched receives", count_of(connection.rx.receiving),
+                    {copies ? "the copy to end" : "the peer to poll, and send the rest"});
+        describe_operation(row, connection, *oldest);
+        if (!copies)
+            row.level("bytes_arrived", oldest->arrived);
+    }
+    if (!connection.rma.responses.empty())
+        add_row("answers to accesses", count_of(connection.rma.responses),
+                connection.scope.received.is_crowded()
+                    ? Cause{"the application to read completions", completions_limit()}
+                    : room_on(connection));
+    if (!connection.rx.unlent.empty())
+        add_row("messages to lend", count_of(connection.rx.unlent),
+                connection.rx.sampling || connection.rx.assembling == connection.rx.unlent.front()
+                    ? Cause{"the peer to poll, and send the rest"}
+                    : Cause{"the application to claim or discard lent messages",
+                            concat(connection.scope.buffered_recv->most_lent,
+                                   " lent messages, from the budget")});
+
+    const char *drained = "the application to receive unexpected messages";
+    if (connection.issued(wire::Currency::bytes).refused)
+        add_row(
+            "the peer's payloads", {},
+            {drained, concat("budget=",
+                             size_text(Endpoint::of(connection).worker.runtime.settings.budget))});
+    if (connection.issued(wire::Currency::announcements).refused)
+        add_row("the peer's sends", {}, {drained, announcements_limit()});
+}
+
+void Waits::add_unmatched(Endpoint &endpoint, std::uint32_t space, std::string_view what,
+                          const Cause &cause, auto &queue)
+{
+    struct Run {
+        match::Pattern label;
+        Count count;
+        StatsRow oldest;
+    };
+    std::vector<Run> runs;
+    Count rest{0};
+    std::size_t seen = 0;
+    queue.visit_while([&](const auto &entry) {
+        if (seen++ == most_counted) {
+            (rest.items == 0 ? runs.back().count : rest).is_exact = false;
+            return false;
+        }
+        const match::Pattern label = label_of_entry(entry);
+        if (rest.items == 0 && !runs.empty() && runs.back().label.shape() == label.shape() &&
+            runs.back().label.matches(label.wanted))
+            ++runs.back().count.items;
+        else if (runs.size() == most_runs)
+            ++rest.items;
+        else
+            describe_entry(runs.emplace_back(Run{label, {1}, {}}).oldest, space, entry);
+        return true;
+    });
+    for (const Run &run : runs) {
+        StatsRow &row = add_row(what, run.count, cause);
+        // Where a connection's rows have it.
+        row.fields.insert(row.fields.begin() + std::ssize(heading_.fields),
+                          {"peer", WEFT_FIELD_TEXT, 0, endpoint.name_of(run.label.wanted.source)});
+        describe_label(row, endpoint, space, run.label);
+        std::ranges::copy(run.oldest.fields, std::back_inserter(row.fields));
+    }
+    if (rest.items != 0)
+        add_row(concat("further ", what), rest, cause);
+}
+
+void Waits::add(Endpoint &endpoint)
+{
+    proto::MatchScope &scope = endpoint.scope();
+    for (const std::uint32_t space : proto::MatchScope::spaces) {
+        proto::Matcher &queues = scope.matcher(space);
+        add_unmatched(endpoint, space, "posted receives", {"a matching message"}, queues.posted);
+        add_unmatched(endpoint, space, "unexpected messages", {"a matching receive"},
+                      queues.unexpected);
+    }
+    if (!scope.claims.empty())
+        add_row("claimed messages", count_of(scope.claims),
+                {"the application to claim or discard them"});
+
+    const auto add_completions = [&](const proto::Completions &queue) {
+        if (queue.count != 0)
+            add_row(
+                "completions", Count{queue.count},
+                {"the application to read them", queue.is_crowded() ? completions_limit() : ""});
+    };
+    add_completions(scope.received);
+    if (scope.sent != &scope.received)
+        add_completions(*scope.sent);
+    if (endpoint.takes_receives() &&
+        scope.receives_pending + scope.received.count >= Endpoint::max_receives)
+        add_row("new receives", {},
+                {"earlier ones to complete, and be read",
+                 concat(Endpoint::max_receives, " receives for an endpoint")});
+    if (scope.closing)
+        add_row("closing", {},
+                {"accepted sends to arrive, and copies to end",
+                 concat("linger=", to_string(endpoint.worker.runtime.settings.linger_time()))});
+}
+
+void Waits::add(const proto::Engine &engine)
+{
+    if (engine.copy_room < wire::cost_in_bytes(WEFT_MAX_INJECT) - wire::cost_in_bytes(0))
+        add_row("new injects", {}, {"queued injects to leave", "budget"});
+    if (proto::is_short_of_memory(engine))
+        add_row("the peers' sends", {},
+                {"the application to receive unexpected messages, or to free memory",
+                 engine.shortage().message});
+    if (engine.rendezvous.full())
+        add_row("new copies", {},
+                {"earlier ones to end",
+                 concat(decltype(engine.rendezvous)::capacity, " copies for a worker")});
+}
+
+StatsRow &Waits::add_absent_application()
+{
+    return add_row("worker", {}, {"the application to poll; a thread of Weft's runs it meanwhile"});
+}
+
+} // namespace weft::core

@@ -1,0 +1,44 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The process's runtimes and their workers' report mailboxes, for the threads that ask for reports.
+#pragma once
+
+#include "core/services.hpp"
+#include "runtime/stats.hpp"
+
+#include <memory>
+#include <mutex>
+
+namespace weft::core {
+
+class ReportMailbox;
+struct Runtime;
+
+/// One runtime's entry. Only opening and closing take the list's lock, and no poll.
+class WorkerRegistry final : public RuntimeMonitor {
+public:
+    explicit WorkerRegistry(const Runtime &runtime);
+    WorkerRegistry(const WorkerRegistry &) = delete;
+    WorkerRegistry &operator=(const WorkerRegistry &) = delete;
+    ~WorkerRegistry() override;
+
+    std::unique_ptr<WorkerMonitor> watch(Worker &worker) override;
+
+    void add(std::shared_ptr<ReportMailbox> mailbox);
+    void remove(const std::shared_ptr<ReportMailbox> &mailbox);
+
+    /// On one runtime, or with null on all.
+    static StatsTable report(const Runtime *only, weft_topic topic);
+
+private:
+    const Runtime &runtime_;
+    mutable std::mutex mailboxes_mutex_; ///< Apart: a report on the host holds the list for long.
+    std::vector<std::shared_ptr<ReportMailbox>> mailboxes_;
+};
+
+/// Whether it is of a runtime, and needs no worker's answer.
+inline bool is_about_setup(weft_topic topic)
+{
+    return topic == WEFT_TOPIC_CONFIG || topic == WEFT_TOPIC_HOST;
+}
+
+} // namespace weft::core
