@@ -3,19 +3,19 @@
 
 from dataclasses import replace
 
-from .method import AtMost, Row
+from .method import Row
 from .probes import Unit, Weft
 from .provider import ON_ITS_OWN, TwoRanks
 
 
-def allreduce(name: str, size: int, count: int, options: str, target: AtMost | None) -> Row:
+def allreduce(name: str, size: int, count: int, options: str) -> Row:
     weft = Weft(f"--mode allreduce --size {size} {options}", processes="--procs 2")
     mpi = TwoRanks(replace(ON_ITS_OWN, label="Open MPI"), "allreduce", size, count)
-    return Row(f"allreduce, {name}", Unit.usec, weft, mpi, target)
+    return Row(f"allreduce, {name}", Unit.usec, weft, mpi)
 
 
 COLLECTIVE_ROWS = (
-    allreduce("8 B", 8, 40_000, "", AtMost(0.7)),
-    allreduce("1 MiB", 2**20, 100, "", AtMost(0.7)),
-    allreduce("1 MiB, pool buffers", 2**20, 100, "--pool", None),
+    allreduce("8 B", 8, 40_000, ""),
+    allreduce("1 MiB", 2**20, 100, ""),
+    allreduce("1 MiB, pool buffers", 2**20, 100, "--pool"),
 )

@@ -9,7 +9,7 @@ from typing import ClassVar
 
 from .bench import Bench
 from .commands import Command, failure_of, running
-from .method import AtLeast, AtMost, Row
+from .method import Row
 from .network import Libfabric, Wire, run_across
 from .probes import Unit
 
@@ -80,13 +80,11 @@ ETHDEV_ROWS = (
         Unit.usec,
         WeftMemif("--mode pingpong --size 8"),
         Libfabric("tcp", "pingpong", 8, Wire()),
-        AtMost(0.15),
     ),
     Row(
         "ethdev on memif, 8 B rate, bursts of 32",
         Unit.mmsg_per_s,
         WeftMemif("--mode stream --size 8 --burst 32"),
         DpdkTestpmd(),
-        AtLeast(0.3),
     ),
 )

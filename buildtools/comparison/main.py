@@ -61,7 +61,6 @@ def compare() -> None:
 
 
 def main() -> int:
-    """A missed target is a result, not a failure."""
     try:
         compare()
     except Failure as failure:

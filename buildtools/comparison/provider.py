@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from .bench import Bench
 from .commands import Command, failure_of, output_of
-from .method import AtLeast, AtMost, Row
+from .method import Row
 from .network import Faster
 from .probes import Unit, figure_from, ucx_environment
 
@@ -107,33 +107,33 @@ class Lammps:
         return time.monotonic() - start if self.whole_job else float(loop[1])
 
 
-def beside_shm(name: str, unit: Unit, mode: str, number: int, target: AtLeast | AtMost) -> Row:
+def beside_shm(name: str, unit: Unit, mode: str, number: int) -> Row:
     weft, shm = (LocalProvider(provider, mode, number) for provider in ("weft", "shm"))
-    return Row(f"provider, {name}", unit, weft, shm, target)
+    return Row(f"provider, {name}", unit, weft, shm)
 
 
-def open_mpi(name: str, unit: Unit, size: int, count: int, target: AtLeast | AtMost) -> Row:
+def open_mpi(name: str, unit: Unit, size: int, count: int) -> Row:
     mode = "pingpong" if unit is Unit.usec else "stream"
     weft, own, ucx = (TwoRanks(path, mode, size, count) for path in (ON_WEFT, ON_ITS_OWN, ON_UCX))
-    return Row(f"Open MPI, {name}", unit, weft, Faster(own, ucx), target)
+    return Row(f"Open MPI, {name}", unit, weft, Faster(own, ucx))
 
 
 def lammps(name: str, whole_job: bool) -> Row:
     weft, own = (Lammps(path, whole_job) for path in (ON_WEFT, ON_ITS_OWN))
-    return Row(f"Open MPI, LAMMPS on 4 ranks, {name}", Unit.seconds, weft, own, AtMost(2))
+    return Row(f"Open MPI, LAMMPS on 4 ranks, {name}", Unit.seconds, weft, own)
 
 
 PROVIDER_ROWS = (
-    beside_shm("8 B latency", Unit.usec, "pingpong", 8, AtMost(0.5)),
-    beside_shm("4 KiB latency", Unit.usec, "pingpong", 4096, AtMost(0.5)),
-    beside_shm("8 B rate", Unit.mmsg_per_s, "stream", 8, AtLeast(4)),
-    beside_shm("1 MiB bandwidth", Unit.gb_per_s, "stream", 2**20, AtLeast(1.5)),
-    beside_shm("8 B latency, 900 receives posted", Unit.usec, "posted", 900, AtMost(0.15)),
-    beside_shm("8 B latency, 900 messages waiting", Unit.usec, "waiting", 900, AtMost(0.15)),
-    open_mpi("8 B latency", Unit.usec, 8, 20_000, AtMost(1)),
-    open_mpi("4 KiB latency", Unit.usec, 4096, 4_000, AtMost(1)),
-    open_mpi("8 B rate", Unit.mmsg_per_s, 8, 64_000, AtLeast(1)),
-    open_mpi("1 MiB bandwidth", Unit.gb_per_s, 2**20, 128, AtLeast(1.4)),
+    beside_shm("8 B latency", Unit.usec, "pingpong", 8),
+    beside_shm("4 KiB latency", Unit.usec, "pingpong", 4096),
+    beside_shm("8 B rate", Unit.mmsg_per_s, "stream", 8),
+    beside_shm("1 MiB bandwidth", Unit.gb_per_s, "stream", 2**20),
+    beside_shm("8 B latency, 900 receives posted", Unit.usec, "posted", 900),
+    beside_shm("8 B latency, 900 messages waiting", Unit.usec, "waiting", 900),
+    open_mpi("8 B latency", Unit.usec, 8, 20_000),
+    open_mpi("4 KiB latency", Unit.usec, 4096, 4_000),
+    open_mpi("8 B rate", Unit.mmsg_per_s, 8, 64_000),
+    open_mpi("1 MiB bandwidth", Unit.gb_per_s, 2**20, 128),
     lammps("time steps", whole_job=False),
     lammps("whole job", whole_job=True),
 )

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from .bench import Bench
 from .commands import Command, output_of
-from .method import AtLeast, AtMost, Pair
+from .method import Pair
 from .probes import Unit, figure_from, ucx_environment
 
 ROUNDS_A_RUN = 3
@@ -64,7 +64,6 @@ class SideBySideRow:
     name: str
     unit: Unit
     reference: Column
-    target: AtLeast | AtMost | None = None
 
     def measure_pair(self, bench: Bench) -> Pair:
         rounds = self.reference.rounds(bench)

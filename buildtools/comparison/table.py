@@ -12,7 +12,7 @@ from .commands import output_of
 from .method import Pair, Row
 from .side_by_side import SideBySideRow
 
-COLUMNS = ("Measure", "Weft", "Beside", "Ratio", "Spread", "Floor (Weft / floor)", "Target", "")
+COLUMNS = ("Measure", "Weft", "Beside", "Ratio", "Spread", "Floor (Weft / floor)")
 
 
 def line(cells: Iterable[str]) -> str:
@@ -49,9 +49,6 @@ def floor_cell(pairs: Sequence[Pair]) -> str:
 
 def result_line(row: Row | SideBySideRow, pairs: Sequence[Pair]) -> str:
     ratios = [pair.ratio for pair in pairs]
-    verdict = ("none", "")
-    if row.target:
-        verdict = (str(row.target), "met" if row.target.is_met(pairs) else "**missed**")
     unit = row.unit.value
     return line(
         [
@@ -61,6 +58,5 @@ def result_line(row: Row | SideBySideRow, pairs: Sequence[Pair]) -> str:
             f"{median(ratios):.2f}",
             f"{min(ratios):.2f}-{max(ratios):.2f}",
             floor_cell(pairs),
-            *verdict,
         ]
     )

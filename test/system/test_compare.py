@@ -10,7 +10,7 @@ from harness import ROOT, SystemTest
 sys.path.insert(0, str(ROOT / "buildtools"))
 
 from comparison import curves
-from comparison.method import AtLeast, AtMost, Pair, Row
+from comparison.method import Pair, Row
 from comparison.probes import UcxPerftest, Unit, Weft
 from comparison.side_by_side import rounds_in
 from comparison.table import result_line
@@ -20,18 +20,11 @@ COMPARE = ROOT / "buildtools" / "compare"
 
 class Compare(SystemTest):
     def test_the_ratio_is_the_median_of_the_pairs_not_that_of_the_medians(self) -> None:
-        row = Row("rate", Unit.mmsg_per_s, Weft(""), UcxPerftest("", 8, 1), AtLeast(2.5))
+        row = Row("rate", Unit.mmsg_per_s, Weft(""), UcxPerftest("", 8, 1))
         self.assertEqual(
             result_line(row, [Pair(10, 5), Pair(30, 20), Pair(40, 10)]),
-            "| rate | 30 M/s | UCX: 10 M/s | 2.00 | 1.50-4.00 |  | at least 2.5 | **missed** |",
+            "| rate | 30 M/s | UCX: 10 M/s | 2.00 | 1.50-4.00 |  |",
         )
-
-    def test_a_high_floor_raises_a_latency_target(self) -> None:
-        target = AtMost(0.85, or_of_floor=1.15)
-        self.assertTrue(target.is_met([Pair(0.8, 1, floor=0.1)]))
-        self.assertFalse(target.is_met([Pair(0.9, 1, floor=0.7)]))
-        self.assertTrue(target.is_met([Pair(0.9, 1, floor=0.8)]))
-        self.assertFalse(AtMost(0.85).is_met([Pair(0.9, 1, floor=0.8)]))
 
     def test_ucx_figures_are_converted(self) -> None:
         output = "overall_lat,overall_bw,overall_mr\n[1.5] UCX WARN a, b\n 0.25,1000,4000000\n"
