@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /**
  * @file
- * Collective operations. They advance whenever their endpoint's worker is polled, and their
+ * Collective operations. They advance whenever you poll the worker of their endpoint. Their
  * messages never match a receive.
  */
 #ifndef WEFT_COLLECTIVE_H
@@ -13,35 +13,44 @@
 extern "C" {
 #endif
 
-/** One member's part in a group. It belongs to its endpoint's worker. */
+/** One member's handle for a group. It belongs to the worker of the member's endpoint. */
 typedef struct weft_group weft_group;
 
 enum {
-    WEFT_GROUP_ID_BITS = 44,     /**< In the `id` of a group. */
-    WEFT_MAX_COLLECTIVES = 4096, /**< Posted on one group, from its oldest unfinished one on. */
+    WEFT_GROUP_ID_BITS = 44, /**< The number of bits in a group's `id`. */
+    /** The most operations on one group, counted from its oldest unfinished operation. */
+    WEFT_MAX_COLLECTIVES = 4096,
 };
 
 typedef struct weft_group_options {
     size_t size;
-    /** By rank, and the same endpoints on every member. One of them is this endpoint. */
+    /** The members in order of rank, including this endpoint. Every member gives the same list. */
     const weft_peer *members;
     size_t member_count;
     uint64_t id; /**< The same on every member. An endpoint can use each id once. */
 } weft_group_options;
 
-/** Waits for no one. The members compare their lists at the start of their first operation. */
+/**
+ * Opens a group on an endpoint, without waiting for the other members. The members compare their
+ * lists at the start of their first operation.
+ */
 WEFT_API weft_status weft_group_open(weft_endpoint *endpoint, const weft_group_options *options,
                                      weft_group **group);
 
 /**
- * Does not wait. Unfinished operations complete with WEFT_ERR_CANCELED once their buffers are free.
- * On the other members, those and all later ones fail.
+ * Closes a group without waiting. Its unfinished operations complete with WEFT_ERR_CANCELED once
+ * Weft no longer needs their buffers. On the other members, those operations and all later ones
+ * fail.
  */
 WEFT_API weft_status weft_group_close(weft_group *group);
 
+/** Returns this member's rank, which is its index in `members`. */
 WEFT_API size_t weft_group_rank(const weft_group *group);
 
-/** A block is `count` elements. "All" is a block for each member, by rank. */
+/**
+ * The operations, with the sizes of their buffers. A block is `count` elements. "All" means one
+ * block for each member, in order of rank.
+ */
 typedef enum weft_collective_kind {
     /*                     `input`              `result` */
     WEFT_BARRIER,        /**< -                    -                   */
@@ -56,33 +65,39 @@ typedef enum weft_collective_kind {
 } weft_collective_kind;
 
 /**
- * The buffers stay in use until it completes. They do not overlap, except in place: where one is a
- * block, it may be the other, or this member's block of it. WEFT_REDUCE_SCATTER has no such form.
+ * Describes a collective operation. Weft uses the buffers until it completes. `input` and `result`
+ * must not overlap, except to work in place: a buffer of one block may be the same as the other
+ * buffer, or be this member's block within it. WEFT_REDUCE_SCATTER cannot work in place.
  */
 typedef struct weft_collective_op {
     const void *input;
     void *result;
     size_t count;
-    size_t root; /**< A rank. */
+    size_t root; /**< The rank of the root. */
     void *context;
-    /** A queue of the endpoint's worker. NULL: it is reported and counted as a send. */
+    /**
+     * A queue of the endpoint's worker. If NULL, the operation is reported and counted as a send.
+     */
     weft_cq *cq;
     uint16_t kind;  /**< A weft_collective_kind. */
     uint16_t type;  /**< A weft_type. */
-    uint16_t op;    /**< To reduce: WEFT_OP_MIN to WEFT_OP_XOR, except WEFT_OP_DIFFERENCE. */
+    uint16_t op;    /**< For reductions: WEFT_OP_MIN to WEFT_OP_XOR, except WEFT_OP_DIFFERENCE. */
     uint32_t flags; /**< WEFT_QUIET. */
 } weft_collective_op;
 
 /**
- * Every member posts the same operations in the same order, and none succeeds before all have
- * posted it. It completes with WEFT_COLLECTIVE and the length of its result.
+ * Posts a collective operation. Every member must post the same operations in the same order, and
+ * an operation succeeds only after all members have posted it. Its completion has WEFT_COLLECTIVE
+ * and the length of the result.
  *
- * If members differ in `kind`, `count`, `type`, `op` or `root`, it fails on all of them with
- * WEFT_ERR_MISMATCH, and the group goes on. A refused post takes its turn too, so that no one waits
- * for it. If a member is lost, which `peer` names, it and all later operations fail. If the
- * members' lists differ, every operation on the group fails with WEFT_ERR_MISMATCH.
+ * - If members differ in `kind`, `count`, `type`, `op` or `root`, the operation fails on all of
+ *   them with WEFT_ERR_MISMATCH. The group remains usable.
+ * - If this call returns `WEFT_ERR_*` on one member, that operation fails on every member. Later
+ *   operations stay in step.
+ * - If a member is lost, this and all later operations fail, with that member in `peer`.
+ * - If the members' lists differ, every operation on the group fails with WEFT_ERR_MISMATCH.
  *
- * Returns WEFT_QUEUED, WEFT_AGAIN or a refusal.
+ * Returns WEFT_QUEUED, WEFT_AGAIN or an error.
  */
 WEFT_API weft_status weft_collective(weft_group *group, const weft_collective_op *op);
 

@@ -14,8 +14,9 @@ struct CollectiveOptions {
     std::uint32_t flags = 0; ///< WEFT_QUIET.
 };
 
-/// Each span has as many elements as collective.h says, and one that it does not use may be empty.
-/// Reductions take integers, floating-point types and std::complex; the others any plain type.
+/// One member's handle for a group. Each span must have the number of elements that collective.h
+/// gives. A span that this member does not use may be empty. Reductions take integers,
+/// floating-point types and std::complex. The other operations take any trivially copyable type.
 class Group {
     template <typename T>
     using Input = std::type_identity_t<std::span<const T>>;
@@ -111,7 +112,7 @@ private:
 
     Group(weft_group *group, std::size_t size) : handle_(group), size_(size) {}
 
-    /// A span of the wrong length goes as null, which is refused.
+    /// Passes a span of the wrong length as null, so that weft_collective refuses it.
     template <typename T>
     static weft_collective_op describe(const Form &form, std::span<const T> input,
                                        std::span<T> result, std::size_t root,

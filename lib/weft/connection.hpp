@@ -20,7 +20,7 @@ inline bool is_event(const Completion &completion, weft_event event)
     return completion.is(WEFT_CONNECTION) && completion.tag == event;
 }
 
-/// Of a WEFT_REQUESTED event.
+/// Returns the request that a WEFT_REQUESTED event reports, for accept() or reject().
 inline Request request_of(const Completion &event) { return Request{event.data}; }
 
 inline Result<> listen(Endpoint &listener, CompletionQueue *events = nullptr)

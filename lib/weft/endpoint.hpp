@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 /// @file
-/// An endpoint, and all that is posted on one.
+/// The Endpoint class, and the operations that you post on it.
 #pragma once
 
 #include <weft/worker.hpp>
@@ -9,7 +9,7 @@ namespace weft {
 
 class Endpoint;
 
-/// As weft_counters.
+/// The counters to bind to an endpoint. See weft_counters.
 struct Counters {
     Counter *send = nullptr;
     Counter *recv = nullptr;
@@ -35,7 +35,7 @@ struct EndpointOptions {
 
 class Endpoint {
 public:
-    /// `message` is a span of plain values, or a span of segments.
+    /// Posts a send. `message` is a span of trivially copyable values, or a span of segments.
     template <typename T, std::size_t N>
     Posted send(Peer to, std::span<T, N> message, const SendOptions &options = {})
     {
@@ -72,7 +72,8 @@ public:
         return {weft_recv_multi(handle(), &op, min_free)};
     }
 
-    /// Empty if no such message waits.
+    /// Describes the waiting message that matches `options`. The optional is empty if there is
+    /// none.
     Result<std::optional<Completion>> peek(const RecvOptions &options = {})
     {
         const RecvOp op(std::span<std::byte>(), options);
@@ -95,10 +96,10 @@ public:
         return detail::checked(weft_discard(handle(), static_cast<weft_message>(message)));
     }
 
-    /// Whether an operation was withdrawn.
+    /// Cancels one operation that has this context, and returns whether it did. See weft_cancel.
     bool cancel(const void *context) { return weft_cancel(handle(), context) == WEFT_OK; }
 
-    /// On the endpoint's worker.
+    /// Opens a region on the endpoint's worker.
     template <detail::Payload T, std::size_t N>
     Result<Region> open_region(std::span<T, N> memory, const RegionOptions &options = {})
     {
@@ -121,7 +122,7 @@ public:
         return {weft_read(handle(), &op)};
     }
 
-    /// `T` is an integer, a floating-point type, or a std::complex.
+    /// Posts an atomic operation. `T` is an integer, a floating-point type, or a std::complex.
     template <typename T>
     Posted atomic(const Remote &at, Operator what, const Operands<T> &values,
                   const AccessOptions &options = {})
@@ -145,13 +146,13 @@ public:
     /// Polls the endpoint's own queue, and returns the part of `room` that it filled.
     std::span<Completion> poll(std::span<Completion> room) { return detail::poll(cq_, room); }
 
-    /// The same, but sleeps until there is a completion.
+    /// Works like poll(), but sleeps until there is a completion or the timeout expires.
     std::span<Completion> wait(std::span<Completion> room, Timeout timeout = {})
     {
         return detail::wait(cq_, room, timeout);
     }
 
-    /// As those of its Worker.
+    /// descriptor() and arm() act on the endpoint's worker. See Worker.
     Result<int> descriptor() { return detail::descriptor(weft_endpoint_worker(handle())); }
     bool arm() { return weft_worker_arm(weft_endpoint_worker(handle())) == WEFT_OK; }
 
@@ -170,7 +171,8 @@ public:
         return status < 0 ? Result<Path>(detail::last_error(status)) : found;
     }
 
-    /// What the destructor does, with the outcome. The endpoint stays open on WEFT_ERR_BUSY.
+    /// Closes the endpoint as the destructor does, but returns the result. After WEFT_ERR_BUSY the
+    /// endpoint is still open.
     Result<> close()
     {
         weft_endpoint *endpoint = handle_.release();

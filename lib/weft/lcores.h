@@ -14,39 +14,52 @@ extern "C" {
 
 typedef struct weft_launch_options {
     size_t size;
-    /** As in weft_worker_options, for worker 0. Worker N listens N ports further on. */
+    /** Worker 0's address, as in weft_worker_options. Worker N listens on that port plus N. */
     const char *listen;
-    uint64_t flags; /**< For each worker. */
-    /** In the workers' order. With a count of 0: all of EAL's, but those that run a stage. */
+    uint64_t flags; /**< The flags of each worker, as in weft_worker_options. */
+    /**
+     * The lcore of each worker, in order. If `lcore_count` is 0, Weft uses all of EAL's lcores
+     * except `rendezvous_lcore` and `reassembly_lcore`.
+     */
     const unsigned *lcores;
     size_t lcore_count;
 } weft_launch_options;
 
-/** Runs on worker number `index` of `count`. It closes what it opens, but not the worker. */
+/**
+ * The function that weft_launch runs for worker number `index` of `count`. It must close the
+ * objects that it opens, but not the worker.
+ */
 typedef void weft_lcore_function(weft_worker *worker, size_t index, size_t count, void *context);
 
 /**
- * Opens a worker on each lcore, runs `function` there, and closes the workers when all have
- * returned. The calling thread stands for the main lcore. If a worker does not open, `function`
- * runs nowhere. WEFT_ERR_BUSY after it has run: a worker is left open, since something on it is.
+ * Opens a worker on each lcore, runs `function` there, and closes the workers when all the calls
+ * have returned. The calling thread acts as the main lcore. If any worker fails to open, `function`
+ * does not run at all. If `function` leaves an object open on a worker, that worker stays open and
+ * the call returns WEFT_ERR_BUSY.
  */
 WEFT_API weft_status weft_launch(weft_runtime *runtime, const weft_launch_options *options,
                                  weft_lcore_function *function, void *context);
 
-/** From any address on a launch's worker 0, that of endpoint `number` of any of its workers. */
+/**
+ * Computes the address of endpoint `number` on worker number `worker` of a launch. `first` is the
+ * address of any endpoint on worker 0 of that launch.
+ */
 WEFT_API weft_status weft_address_sibling(const weft_address *first, size_t worker, uint32_t number,
                                           weft_address *sibling);
 
-/** A ring into a completion queue. It is the one thing on a worker that any thread may use. */
+/**
+ * A ring that feeds a completion queue. Unlike the worker's other objects, any thread may use it.
+ */
 typedef struct weft_mailbox weft_mailbox;
 
-/** Gives the queue its mailbox, for `capacity` posts at least. It closes with the queue. */
+/** Opens the queue's mailbox, with room for at least `capacity` posts. It closes with the queue. */
 WEFT_API weft_status weft_mailbox_open(weft_cq *cq, size_t capacity, weft_mailbox **mailbox);
 
 /**
- * Makes a completion with WEFT_MAIL, `context` and `data`, and wakes the worker if it sleeps. One
- * thread's posts keep their order, and their reader sees what it wrote before them. Returns
- * WEFT_OK, or WEFT_AGAIN while the mailbox is full.
+ * Adds a completion with WEFT_MAIL, `context` and `data` to the mailbox's queue, and wakes the
+ * worker if it sleeps. Posts from one thread arrive in order. The thread that reads the completion
+ * sees everything that the posting thread wrote before the post. Returns WEFT_OK, or WEFT_AGAIN
+ * while the mailbox is full.
  */
 WEFT_API weft_status weft_mailbox_post(weft_mailbox *mailbox, void *context, uint64_t data);
 

@@ -12,11 +12,11 @@ namespace weft {
 
 struct LaunchOptions {
     std::optional<std::string> listen = {};
-    std::uint64_t flags = 0; ///< For each worker.
+    std::uint64_t flags = 0; ///< The flags of each worker, as in WorkerOptions.
     std::vector<unsigned> lcores = {};
 };
 
-/// What an lcore is given.
+/// The argument of launch()'s function: this lcore's worker, its index, and the number of workers.
 class Launched {
 public:
     Launched(weft_worker *borrowed, std::size_t number, std::size_t of)
@@ -62,14 +62,15 @@ inline Result<weft_address> sibling(const weft_address &first, std::size_t worke
     return status < 0 ? Result<weft_address>(detail::last_error(status)) : address;
 }
 
-/// Its copies may go to any thread, and are good until the queue closes.
+/// A handle for a queue's mailbox. You may copy it to any thread. It is valid until the queue
+/// closes.
 class Mailbox {
 public:
     static Result<Mailbox> open(CompletionQueue &queue, std::size_t capacity)
     {
         return open(queue.handle(), capacity);
     }
-    /// Into the endpoint's own queue.
+    /// Opens the mailbox of the endpoint's own queue.
     static Result<Mailbox> open(Endpoint &endpoint, std::size_t capacity)
     {
         return open(weft_endpoint_cq(endpoint.handle()), capacity);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 /// @file
-/// The values of Weft's C++ API: operations, their options, and what comes of them.
+/// The value types of Weft's C++ API: operations, their options, and their results.
 #pragma once
 
 #include <weft/result.hpp>
@@ -32,9 +32,9 @@ struct Completion : weft_completion {
     bool is_recv() const { return is(WEFT_RECV); }
     /// The destination of a send, or the sender of what was received.
     Peer other() const { return Peer{peer}; }
-    /// With WEFT_CLAIM.
+    /// The handle of the message, if the completion has WEFT_CLAIM.
     Claimed claimed() const { return Claimed{message}; }
-    /// What was received, lent, or written by a peer, unless that went into segments.
+    /// The bytes that were received, lent, or written by a peer. Not for a receive into segments.
     std::span<std::byte> bytes() const
     {
         return {static_cast<std::byte *>(buffer), buffer ? length : 0};
@@ -67,20 +67,20 @@ constexpr weft_type type_of()
 
 } // namespace detail
 
-/// What a post returned. True if the operation was accepted.
+/// The result of a post. It converts to true if the operation was accepted.
 struct [[nodiscard]] Posted {
     Status status;
 
     explicit operator bool() const { return status >= 0; }
     bool again() const { return status == WEFT_AGAIN; }
-    /// Why it was not accepted. Ask before the thread's next call to Weft.
+    /// Says why the operation was not accepted. Call it before the thread's next call to Weft.
     Error error() const
     {
         return again() ? Error{status, weft_status_text(status)} : detail::last_error(status);
     }
 };
 
-/// What a burst returned. True if all operations were accepted.
+/// The result of posting a burst. It converts to true if all the operations were accepted.
 struct [[nodiscard]] PostedBurst : Posted {
     std::size_t accepted;
 };

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 /// @file
-/// Errors as values.
+/// Error and Result, with which the C++ API returns errors as values.
 #pragma once
 
 #include <weft/weft.h>

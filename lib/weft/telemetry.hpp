@@ -13,7 +13,7 @@ namespace weft {
 using Topic = weft_topic;
 using Field = weft_field;
 
-/// A view into a Report.
+/// One row of a Report. It is a view, and is valid only as long as the Report.
 class Row {
 public:
     explicit Row(const weft_row &row) : row_(&row) {}
@@ -21,7 +21,7 @@ public:
     std::uint64_t id() const { return row_->id; }
     std::span<const Field> fields() const { return {row_->fields, row_->field_count}; }
 
-    /// Null if the row has no such field.
+    /// Returns the named field, or null if the row has no such field.
     const Field *find(std::string_view name) const
     {
         for (const Field &field : fields())
@@ -30,14 +30,14 @@ public:
         return nullptr;
     }
 
-    /// 0 if the row has no such field.
+    /// Returns the named field's value, or 0 if the row has no such field.
     std::uint64_t value(std::string_view name) const
     {
         const Field *field = find(name);
         return field ? field->value : 0;
     }
 
-    /// Empty if the row has no such field.
+    /// Returns the named field's text, which is empty if the row has no such field.
     std::string_view text(std::string_view name) const
     {
         const Field *field = find(name);
@@ -48,20 +48,20 @@ private:
     const weft_row *row_;
 };
 
-/// A range of rows.
+/// A snapshot on one topic, which you can iterate over as a range of rows.
 class Report {
 public:
-    /// For the thread that uses the worker.
+    /// Reports on one worker. Call it on the thread that uses the worker.
     static Result<Report> of(Worker &worker, Topic topic)
     {
         return take(weft_worker_report, worker.handle(), topic);
     }
-    /// On the endpoint's worker.
+    /// Reports on the endpoint's worker.
     static Result<Report> of(Endpoint &endpoint, Topic topic)
     {
         return take(weft_worker_report, weft_endpoint_worker(endpoint.handle()), topic);
     }
-    /// On all workers, for a thread that polls none of them.
+    /// Reports on all workers. Call it from a thread that polls none of them.
     static Result<Report> of(Runtime &runtime, Topic topic)
     {
         return take(weft_runtime_report, runtime.handle(), topic);

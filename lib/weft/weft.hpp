@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 /// @file
-/// Weft's C++20 API: an inline wrapper over weft.h, which documents the behaviour.
-/// Destroy objects before those that they were opened on or bound to, and the runtime last.
+/// Weft's C++20 API. It is an inline wrapper over weft.h, which documents what each call does.
+/// Destroy an object before the objects that it was opened on or bound to, and the runtime last.
 #pragma once
 
 #include <weft/endpoint.hpp>
@@ -56,7 +56,7 @@ public:
         return Runtime(runtime);
     }
 
-    /// Uses the EAL that is running. Each device is a `--vdev` value.
+    /// Creates a runtime on an EAL that is already running. Each device is a `--vdev` value.
     static Result<Runtime> attach(const std::vector<std::string> &devices = {})
     {
         std::vector<const char *> texts;
@@ -144,7 +144,7 @@ public:
         return Buffer(handle(), memory, length);
     }
 
-    /// One line that says how an operation ended, and names the peer.
+    /// Returns one line that says how an operation ended, and names the peer.
     std::string explain(const Completion &completion) const
     {
         return weft_explain(handle(), &completion);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 /// @file
-/// A worker, and what is opened on one: completion queues, counters and regions.
+/// The Worker class, and the objects that you open on it: completion queues, counters and regions.
 #pragma once
 
 #include <weft/operations.hpp>
@@ -12,7 +12,7 @@
 
 namespace weft {
 
-/// Empty is for ever.
+/// How long to wait. An empty value means no timeout.
 using Timeout = std::optional<std::chrono::milliseconds>;
 
 namespace detail {
@@ -54,9 +54,9 @@ inline Result<int> descriptor(weft_worker *worker)
 
 class CompletionQueue {
 public:
-    /// Makes progress, and returns the part of `room` that it filled.
+    /// Runs the worker once, and returns the part of `room` that it filled with completions.
     std::span<Completion> poll(std::span<Completion> room) { return detail::poll(handle(), room); }
-    /// The same, but sleeps until there is a completion.
+    /// Works like poll(), but sleeps until there is a completion or the timeout expires.
     std::span<Completion> wait(std::span<Completion> room, Timeout timeout = {})
     {
         return detail::wait(handle(), room, timeout);
@@ -71,7 +71,7 @@ private:
 
 class Counter {
 public:
-    /// Makes progress, and returns the counts so far.
+    /// Runs the worker once, and returns the counts so far.
     Counts poll() { return weft_counter_poll(handle()); }
     weft_counter *handle() const { return handle_.get(); }
 
@@ -82,17 +82,18 @@ private:
 };
 
 struct RegionOptions {
-    std::uint64_t flags = WEFT_READ | WEFT_WRITE; ///< And WEFT_BY_ADDRESS.
+    std::uint64_t flags = WEFT_READ | WEFT_WRITE; ///< You may add WEFT_BY_ADDRESS.
     std::optional<Key> key = {};
     Counter *writes = nullptr;
 };
 
-/// Memory that peers may reach. Destroy it before that memory.
+/// Gives peers access to a range of memory. Destroy the Region before you free that memory.
 class Region {
 public:
     Key key() const { return worker_.get_deleter().key; }
 
-    /// What the destructor does, with the outcome. It can be called again after WEFT_ERR_BUSY.
+    /// Closes the region as the destructor does, but returns the result. After WEFT_ERR_BUSY you
+    /// can call it again.
     Result<> close()
     {
         weft_worker *worker = worker_.release();
@@ -163,10 +164,11 @@ public:
     }
 
     Result<int> descriptor() { return detail::descriptor(handle()); }
-    /// True: sleep until the descriptor is readable. False: poll first. Needs descriptor().
+    /// Returns true if you may sleep until the descriptor is readable, and false if you must poll
+    /// first. Call descriptor() before the first arm().
     bool arm() { return weft_worker_arm(handle()) == WEFT_OK; }
 
-    /// Returns the packets that are not the worker's.
+    /// Passes packets to the worker, and returns those that it did not take. See weft_worker_input.
     std::span<rte_mbuf *> input(std::span<rte_mbuf *> packets)
     {
         return packets.first(weft_worker_input(handle(), packets.data(), packets.size()));
