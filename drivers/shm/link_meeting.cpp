@@ -24,7 +24,9 @@ bool lacks_descriptors()
 
 Result<> Link::listen(ContextId context)
 {
-    if (!spare_ && !(spare_ = open_spare()))
+    if (!spare_)
+        spare_ = open_spare();
+    if (!spare_)
         return system_error("listen for local peers", errno);
     const link::Setup &setup = identity_.setup;
     Result<Descriptor> listener =

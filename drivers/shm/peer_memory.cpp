@@ -67,7 +67,8 @@ bool PeerMemory::map(RemoteBuffer &buffer)
 {
     pool_.pin();
     for (RemoteBuffer::Part &part : std::span(buffer.parts).first(buffer.count)) {
-        if (part.is_in_pool && !(part.mapped = pool_.find(part.start, part.length))) {
+        part.mapped = part.is_in_pool ? pool_.find(part.start, part.length) : nullptr;
+        if (part.is_in_pool && !part.mapped) {
             pool_.unpin();
             return false;
         }

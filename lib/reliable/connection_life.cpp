@@ -131,7 +131,8 @@ void Connection::check_liveness(Duration polled, Instant now)
     const bool connecting = state_ == State::connecting;
     if (!connecting && state_ != State::established)
         return;
-    if (!connecting && (since_mtu_search_ += polled) >= mtu_search_interval) {
+    since_mtu_search_ += connecting ? Duration{} : polled;
+    if (since_mtu_search_ >= mtu_search_interval) {
         since_mtu_search_ = {};
         mtu_.search_again();
     }

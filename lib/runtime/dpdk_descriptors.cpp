@@ -119,7 +119,8 @@ DpdkDescriptorGuard::~DpdkDescriptorGuard()
             if (owner != Owner::dpdk)
                 continue;
             const ForkBarrier barrier;
-            closed_by_fork = closed_by_fork ? closed_by_fork : new std::vector<KnownFile>;
+            if (!closed_by_fork)
+                closed_by_fork = std::make_unique<std::vector<KnownFile>>().release();
             closed_by_fork->push_back({fd, FileId::of(fd)});
         }
     });

@@ -221,7 +221,7 @@ static void fresh_buffers(void)
     weft_endpoint_address(endpoint, &address);
     CHECK((child == 0 ? read(ends[0], &address, sizeof address)
                       : write(ends[1], &address, sizeof address)) > 0);
-    for (char round = 'a'; round < 'e'; ++round) {
+    for (int round = 'a'; round < 'e'; ++round) {
         char *bytes = malloc(LARGE);
         CHECK(bytes);
         if (child == 0)
@@ -229,7 +229,7 @@ static void fresh_buffers(void)
         else
             receive(endpoint, bytes, LARGE);
         complete(endpoint);
-        CHECK(is_all(bytes, LARGE, round));
+        CHECK(is_all(bytes, LARGE, (char)round));
         free(bytes);
     }
     must(weft_endpoint_close(endpoint));

@@ -14,6 +14,7 @@
 #include <optional>
 #include <span>
 #include <system_error>
+#include <utility>
 
 namespace weft::ofi {
 
@@ -77,8 +78,8 @@ public:
     Deadline &operator=(const Deadline &) = delete;
     ~Deadline()
     {
-        if (callers_mask_)
-            pthread_sigmask(SIG_SETMASK, &*callers_mask_, nullptr);
+        if (blocks_signals_)
+            pthread_sigmask(SIG_SETMASK, &callers_mask_, nullptr);
     }
 
     bool has_passed() const { return !endless_ && Clock::now() >= end_; }
@@ -90,27 +91,28 @@ public:
         const timespec timeout{left.count() / std::nano::den, left.count() % std::nano::den};
         // With a descriptor ready, the kernel would leave a signal pending.
         return !was_signalled() && ppoll(descriptors.data(), descriptors.size(),
-                                         endless_ ? nullptr : &timeout, &*callers_mask_) >= 0;
+                                         endless_ ? nullptr : &timeout, &callers_mask_) >= 0;
     }
 
     /// Runs the handlers of the signals that have come.
     bool was_signalled()
     {
-        if (!callers_mask_) {
+        if (!std::exchange(blocks_signals_, true)) {
             sigset_t all;
             sigfillset(&all);
-            pthread_sigmask(SIG_BLOCK, &all, &callers_mask_.emplace());
+            pthread_sigmask(SIG_BLOCK, &all, &callers_mask_);
             return false;
         }
         const timespec no_wait{};
-        return ppoll(nullptr, 0, &no_wait, &*callers_mask_) < 0;
+        return ppoll(nullptr, 0, &no_wait, &callers_mask_) < 0;
     }
 
 private:
     using Clock = std::chrono::steady_clock;
     bool endless_;
     Clock::time_point end_;
-    std::optional<sigset_t> callers_mask_;
+    bool blocks_signals_ = false;
+    sigset_t callers_mask_{};
 };
 
 } // namespace weft::ofi
