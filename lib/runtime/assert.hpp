@@ -22,7 +22,7 @@ extern "C" {
 }
 
 #else
-#define WEFT_ASSERT(condition) void(sizeof(!(condition)))
+#define WEFT_ASSERT(condition) void(sizeof(bool(condition)))
 #endif
 
 namespace weft {
