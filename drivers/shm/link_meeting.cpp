@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Meeting local peers: listening, dialling, and what to do when both dial or one starts again.
+#include "runtime/limits.hpp"
 #include "runtime/unwinding.hpp"
 #include "shm/link.hpp"
 
@@ -13,12 +14,8 @@ namespace {
 
 Descriptor open_spare() { return Descriptor::open(::open, "/", O_PATH | O_CLOEXEC); }
 
-/// For one more peer: its files as they come, and our own.
-bool lacks_descriptors()
-{
-    std::array<Descriptor, 8> trial;
-    return !std::ranges::all_of(trial, [](Descriptor &each) { return bool(each = open_spare()); });
-}
+/// Its files as they come, and our own.
+constexpr std::size_t descriptors_to_meet_peer = 8;
 
 } // namespace
 
@@ -192,7 +189,7 @@ bool Link::has_lacked_too_long()
     const Settings &settings = identity_.setup.settings;
     const Duration waited = now - lacking_since_;
     return waited >= settings.peer_timeout.value_or(Duration::max()) ||
-           (waited >= settings.connect_timeout && lacks_descriptors());
+           (waited >= settings.connect_timeout && !can_open_descriptors(descriptors_to_meet_peer));
 }
 
 Result<> Link::admit(Caller &caller, PeerHello greeting)

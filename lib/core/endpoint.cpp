@@ -124,9 +124,8 @@ Result<> Endpoint::rebind_sends(CompletionQueue *queue)
     if (!queue || &queue->worker != &worker || queue->is_an_endpoints)
         return Error{WEFT_ERR_INVALID, "the completion queue is not one of the endpoint's "
                                        "worker; open it on that worker"};
-    for (const std::unique_ptr<InternalProtocol> &each : protocols_)
-        if (const char *objection = each ? each->objection_to_closing() : nullptr)
-            return make_error(WEFT_ERR_BUSY, objection);
+    if (Result<> idle = check_protocols_idle(); !idle)
+        return idle;
     const auto have_finished = [this] {
         for (const Connection &connection : connections_)
             if (has_unfinished_sends(connection))

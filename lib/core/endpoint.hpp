@@ -189,6 +189,8 @@ private:
     /// To peers that have been silent for that long at least.
     bool has_sends_under_way(Duration silence = {});
     void linger();
+    /// Busy while an internal protocol still needs the endpoint as it is.
+    Result<> check_protocols_idle() const;
     static bool has_unfinished_sends(const proto::Connection &connection)
     {
         return !connection.tx.backlog.empty() || connection.has_outstanding();

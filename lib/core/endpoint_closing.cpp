@@ -83,15 +83,22 @@ void Endpoint::linger()
         worker.linger_until(until_sent({}));
 }
 
+Result<> Endpoint::check_protocols_idle() const
+{
+    for (const std::unique_ptr<InternalProtocol> &each : protocols_)
+        if (const char *objection = each ? each->objection_to_closing() : nullptr)
+            return make_error(WEFT_ERR_BUSY, objection);
+    return {};
+}
+
 Result<> Endpoint::close(std::uint32_t quiet)
 {
     if (own_worker && worker.dependants != 0)
         return make_error(
             WEFT_ERR_BUSY,
             "regions or other objects are open on the endpoint's own worker; close them first");
-    for (const std::unique_ptr<InternalProtocol> &each : protocols_)
-        if (const char *objection = each ? each->objection_to_closing() : nullptr)
-            return make_error(WEFT_ERR_BUSY, objection);
+    if (Result<> idle = check_protocols_idle(); !idle)
+        return idle;
     if (served_ != 0)
         return make_error(WEFT_ERR_BUSY,
                           "the endpoint is the receiver of others; close them first");

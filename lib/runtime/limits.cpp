@@ -43,15 +43,6 @@ std::size_t thread_stack_size()
     return size;
 }
 
-Result<> check_descriptors(std::size_t count)
-{
-    std::vector<Descriptor> trial(count);
-    for (Descriptor &each : trial)
-        if (each = Descriptor::open(::open, "/", O_PATH | O_CLOEXEC); !each)
-            return system_error(concat("start EAL, which needs ", count, " descriptors"), errno);
-    return {};
-}
-
 /// Runs `check` while so many more threads exist.
 Result<> with_threads(std::size_t count, auto &&check)
 {
@@ -69,6 +60,15 @@ Result<> with_threads(std::size_t count, auto &&check)
 }
 
 } // namespace
+
+bool can_open_descriptors(std::size_t count)
+{
+    if (count == 0)
+        return true;
+    // The stack holds them, because the heap may be short too.
+    const Descriptor trial = Descriptor::open(::open, "/", O_PATH | O_CLOEXEC);
+    return trial && can_open_descriptors(count - 1);
+}
 
 Error no_thread(std::string_view action)
 {
@@ -93,9 +93,9 @@ Result<> check_limits_for_eal(std::size_t lcores, std::size_t heap)
     if (soft_limit(RLIMIT_STACK) < least_stack)
         return make_error(WEFT_ERR_RESOURCE, "cannot start EAL, which needs a stack of ",
                           size_text(least_stack), "; raise `ulimit -s`");
-    if (Result<> enough = check_descriptors(own_descriptors + descriptors_for_lcore * (lcores - 1));
-        !enough)
-        return enough;
+    const std::size_t descriptors = own_descriptors + descriptors_for_lcore * (lcores - 1);
+    if (!can_open_descriptors(descriptors))
+        return system_error(concat("start EAL, which needs ", descriptors, " descriptors"), errno);
     // The main lcore needs no thread, but interrupts do.
     return with_threads(lcores, [heap]() -> Result<> {
         if (const char *limit = limit_against(drivers_address_space + heap, drivers_data))

@@ -29,4 +29,7 @@ Result<> check_limits_for_eal(std::size_t lcores, std::size_t heap);
 /// What Weft asks for as EAL's heap, in MiB. It is less under a limit that a batch system has set.
 std::size_t default_eal_heap();
 
+/// Whether so many more can be open at once. If not, errno says why.
+bool can_open_descriptors(std::size_t count);
+
 } // namespace weft
