@@ -35,9 +35,11 @@ add_project_arguments('-DALLOW_EXPERIMENTAL_API', language: 'cpp')
 # As `cpp_pch`, it halves the time that a file takes. It pays from about four files on.
 precompiled = meson.project_source_root() / 'buildtools/precompiled.hpp'
 
+fmt = dependency('fmt', version: '>= 9', include_type: 'system')
+
 # lib/ and drivers/ add to these.
 weft_sources = []
-weft_deps = [dpdk, dependency('numa'), dependency('libcrypto'), dependency('threads')]
+weft_deps = [dpdk, dependency('numa'), dependency('libcrypto'), fmt, dependency('threads')]
 cpp.has_header('valgrind/memcheck.h', required: true) # Only its header is used.
 subdir('lib')
 subdir('drivers')
@@ -121,7 +123,7 @@ subdir('app/testpmd')
 # Declared here, so that it lands at the top of the build tree. It asks DPDK for EAL's lcores.
 testpmd = executable('weft-testpmd', testpmd_sources,
     cpp_pch: precompiled,
-    dependencies: [weft_dep, dpdk],
+    dependencies: [weft_dep, dpdk, fmt, dependency('jansson')],
     install: true,
     install_rpath: '$ORIGIN/..' / get_option('libdir'), # So that it runs from any prefix.
 )

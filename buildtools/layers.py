@@ -24,7 +24,7 @@ MAY_INCLUDE: dict[str, list[str]] = {
     "app/*": PUBLIC,
     "examples": PUBLIC,
     "examples/*": PUBLIC,
-    "lib/ofi": PUBLIC,
+    "lib/ofi": FOR_SERVICES,
     "lib/weft": [],
     "lib/api": [*FOR_SERVICES, *SERVICES, "lib/telemetry/*"],
     "lib/telemetry": [*FOR_SERVICES, *SERVICES],

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Compiled once for each large target. Sources still include what they use: -Db_pch=false works.
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 #include <atomic>

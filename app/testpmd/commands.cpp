@@ -54,11 +54,9 @@ std::string with_bars(std::string choices)
 
 std::string usage_of(const Form &form)
 {
-    std::string usage;
-    for (const char *word : {form.first, form.second, form.value})
-        if (word)
-            extend(usage, " ", word);
-    return with_bars(usage);
+    std::vector words = {form.first, form.second, form.value};
+    std::erase(words, nullptr);
+    return with_bars(fmt::to_string(fmt::join(words, " ")));
 }
 
 const char *text_of(cmdline_parse_token_hdr_t *token)
@@ -101,17 +99,17 @@ weft::Error explain_mismatch(std::string_view line)
     std::string_view rest = line;
     const std::string_view first = take_word(rest);
     const std::string_view second = take_word(rest);
-    const std::string problem = quote(line) + " is no command; give ";
-    std::string seconds;
+    std::vector<std::string_view> seconds;
     for (const Form &form : forms) {
         if (form.first != first)
             continue;
         if (!form.second || form.second == second)
-            return invalid(problem + usage_of(form));
-        extend(seconds, "|", form.second);
+            return invalid("{} is not a command; give {}", quote(line), usage_of(form));
+        seconds.emplace_back(form.second);
     }
-    return invalid(problem +
-                   (seconds.empty() ? "help for a list" : std::string(first) + " " + seconds));
+    if (seconds.empty())
+        return invalid("{} is not a command; give help for a list", quote(line));
+    return invalid("{} is not a command; give {} {}", quote(line), first, fmt::join(seconds, "|"));
 }
 
 weft::Result<Command> command_of(const Form &form, const std::string &value)
@@ -195,7 +193,7 @@ std::string help_text()
 {
     std::string text;
     for (const Form &form : forms)
-        text += formatted("  %-28s %s\n", usage_of(form).c_str(), form.help);
+        text += fmt::format("  {:28} {}\n", usage_of(form), form.help);
     return text + "N may end in K, M or G. Tab completes a word, and ? lists the choices.\n";
 }
 

@@ -1,39 +1,38 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "info.hpp"
 
+#include "json.hpp"
 #include "text.hpp"
 
 #include <weft/telemetry.hpp>
 
-#include <cstdio>
-
 namespace testpmd {
 namespace {
 
-void print_line(std::string_view item, std::string_view usable, std::string_view detail)
+std::string as_table(const weft::Report &host)
 {
-    std::printf("%-20s%-8s%s\n", printable(item).c_str(), printable(usable).c_str(),
-                printable(detail).c_str());
-}
-
-void print_as_table(const weft::Report &host)
-{
-    print_line("", "usable", "why");
+    const auto line = [](std::string_view item, std::string_view usable, std::string_view detail) {
+        return fmt::format("{:20}{:8}{}\n", printable(item), printable(usable), printable(detail));
+    };
+    std::string text = line("", "usable", "why");
     for (const weft::Row &row : host) {
-        print_line(row.text("item"), row.text("usable"), row.text("detail"));
+        text += line(row.text("item"), row.text("usable"), row.text("detail"));
         if (row.find("remedy"))
-            print_line("", "", "to mend it: " + std::string(row.text("remedy")));
+            text += line("", "", fmt::format("to fix it: {}", row.text("remedy")));
     }
+    return text;
 }
 
-void print_as_json(const weft::Report &host)
+std::string as_json(const weft::Report &host)
 {
+    std::string text;
     for (const weft::Row &row : host) {
-        std::string members;
+        const Json record(json_object());
         for (const char *name : {"item", "usable", "detail", "remedy"})
-            extend(members, ",", json_string(name) + ":" + json_string(row.text(name)));
-        std::printf("{%s}\n", members.c_str());
+            json_object_set_new(record.get(), name, json_string(printable(row.text(name)).c_str()));
+        text += to_text(record.get()) + '\n';
     }
+    return text;
 }
 
 } // namespace
@@ -46,10 +45,7 @@ weft::Result<> print_info(weft::Result<weft::Runtime> runtime, Format format)
         runtime ? weft::Report::of(*runtime, WEFT_TOPIC_HOST) : runtime.error();
     if (!host)
         return host.error();
-    (format == Format::json ? print_as_json : print_as_table)(*host);
-    if (std::fflush(stdout) != 0 || std::ferror(stdout))
-        return system_error("write the results");
-    return {};
+    return write_results(format == Format::json ? as_json(*host) : as_table(*host));
 }
 
 } // namespace testpmd

@@ -27,8 +27,9 @@ weft::Result<Memory> Memory::allocate(weft::Runtime &runtime, std::size_t length
                                       std::size_t processes)
 {
     if (length > memory_allowance(processes))
-        return invalid("the buffers would take " + amount_text(length) +
-                       " bytes, over this process's share of the host's memory; lower --size");
+        return invalid("the buffers would take {} bytes, over this process's share of the host's "
+                       "memory; lower --size",
+                       amount_text(length));
 
     length = std::max(length, page_size);
     Memory memory;

@@ -3,251 +3,196 @@
 
 #include "mode.hpp"
 
+#include <getopt.h>
+
 #include <algorithm>
-#include <cstdio>
 
 namespace testpmd {
 namespace {
 
 using Outcome = weft::Result<>;
 
-/// An option as the user wrote it.
-struct Given {
-    std::string name;
-    std::string_view value;
-};
-
 struct Option {
-    std::string_view name;
+    const char *name;
     std::string_view value; ///< Its name in the usage text. Empty for a flag.
     const char *help;
-    Outcome (*apply)(Options &options, const Given &given);
 };
+
+constexpr Option known_options[] = {
+    {"mode", "MODE", "what to measure"},
+    {"op", "OP", "send (the default), write, read or fadd"},
+    {"size", "N", "bytes in a message (default: a sweep from 8 to 4M)"},
+    {"burst", "N", "messages posted in one call (default: 1)"},
+    {"pool", "", "take buffers from the shared pool"},
+    {"depth", "N", "keep N other receives posted ahead of the measured ones"},
+    {"count", "N", "messages to send (default: as many as take 0.2 s)"},
+    {"touch", "", "write the data before each send, and read it after each receive"},
+    {"verify", "", "check every byte"},
+    {"json", "", "print one JSON object a line"},
+    {"csv", "", "print a heading, and one CSV record a line"},
+    {"histogram", "", "print how pingpong's latencies are spread"},
+    {"stats-period", "SECONDS", "print live rates at this interval, until Ctrl-C or --count"},
+    {"interactive", "", "or -i: take commands at a prompt, where `help` lists them"},
+    {"cmdline-file", "FILE", "take those commands from a file"},
+    {"pair", "", "start both processes, each on its own core"},
+    {"procs", "N", "start N processes, for allreduce, alltoall and incast"},
+    {"listen", "HOST:PORT", "serve one run, with the parameters of the side that connects"},
+    {"connect", "HOST:PORT", "measure with a listener"},
+    {"info", "", "list what this host offers, and how to fix what it lacks"},
+    {"help", "", "print this"},
+};
+
+constexpr std::pair<std::string_view, Role> roles[] = {
+    {"pair", Role::pair},       {"procs", Role::procs}, {"listen", Role::listen},
+    {"connect", Role::connect}, {"info", Role::info},   {"help", Role::help}};
 
 std::string mode_names(bool two_sided_only = false)
 {
-    std::string names;
+    std::vector<std::string_view> names;
     for (const Mode *mode : all_modes())
         if (!two_sided_only || !mode->prepare)
-            extend(names, "|", mode->name);
-    return names;
+            names.push_back(mode->name);
+    return fmt::to_string(fmt::join(names, "|"));
 }
 
-Outcome set_mode(Options &options, const Given &given)
+Outcome set_amount(std::uint64_t &amount, Range range, std::string_view label,
+                   std::string_view value)
 {
-    options.test.mode = find_mode(given.value);
-    if (!options.test.mode)
-        return invalid("there is no mode " + quote(given.value) + "; give --mode " + mode_names());
-    return {};
-}
-
-Outcome set_op(Options &options, const Given &given)
-{
-    const auto *const found = std::ranges::find(op_names, given.value);
-    if (found == std::end(op_names))
-        return invalid("there is no operation " + quote(given.value) + "; give " + given.name +
-                       " send|write|read|fadd");
-    options.test.op = static_cast<Op>(found - op_names);
-    return {};
-}
-
-Outcome set_amount(std::uint64_t &amount, Range range, const Given &given)
-{
-    const std::optional<std::uint64_t> parsed = parse_amount(given.value);
+    const std::optional<std::uint64_t> parsed = parse_amount(value);
     if (!parsed || !range.holds(*parsed))
-        return invalid(given.name + " cannot be " + quote(given.value) +
-                       "; give a whole number from " + amount_text(range.least) + " to " +
-                       amount_text(range.most) + " (it may end in K, M or G)");
+        return invalid(
+            "{} cannot be {}; give a whole number from {} to {} (it may end in K, M or G)", label,
+            quote(value), amount_text(range.least), amount_text(range.most));
     amount = *parsed;
     return {};
 }
 
-Outcome set_size(Options &options, const Given &given)
+/// Applies an option that the command `set` can change too. Errors call it `label`.
+Outcome apply_setting(Options &options, std::string_view name, const std::string &label,
+                      std::string_view value)
 {
-    options.sizes.resize(1);
-    return set_amount(options.sizes.front(), size_range, given);
-}
-
-Outcome set_burst(Options &options, const Given &given)
-{
-    return set_amount(options.test.burst, burst_range, given);
-}
-
-Outcome set_depth(Options &options, const Given &given)
-{
-    return set_amount(options.test.depth, depth_range, given);
-}
-
-Outcome set_count(Options &options, const Given &given)
-{
-    return set_amount(options.count.emplace(), count_range, given);
-}
-
-Outcome set_pool(Options &options, const Given & /*given*/)
-{
-    options.test.pool = true;
-    return {};
-}
-
-/// Verifying touches the data too, so it wins.
-void switch_handling(Options &options, Handling handling, bool on)
-{
-    (handling == Handling::touch ? options.touches : options.verifies) = on;
-    options.test.handling = options.touches ? Handling::touch : Handling::none;
-    if (options.verifies)
-        options.test.handling = Handling::verify;
-}
-
-template <Handling handling>
-Outcome set_handling(Options &options, const Given & /*given*/)
-{
-    switch_handling(options, handling, true);
-    return {};
-}
-
-template <Format format>
-Outcome set_format(Options &options, const Given & /*given*/)
-{
-    if (options.format != Format::table && options.format != format)
-        return invalid("--json and --csv exclude each other; give one of them");
-    options.format = format;
-    return {};
-}
-
-template <bool Options::*flag>
-Outcome set_flag(Options &options, const Given & /*given*/)
-{
-    options.*flag = true;
-    return {};
-}
-
-Outcome set_stats_period(Options &options, const Given &given)
-{
-    const weft::Result<Seconds> period = parse_seconds(given.name, given.value);
-    if (!period)
-        return period.error();
-    options.stats_period = *period;
-    return {};
-}
-
-Outcome set_cmdline_file(Options &options, const Given &given)
-{
-    if (options.cmdline_file)
-        return invalid("--cmdline-file is given twice; join the files");
-    options.cmdline_file = given.value;
-    return {};
-}
-
-template <Role role>
-Outcome set_role(Options &options, const Given &given)
-{
-    if (options.role != Role::none && role != Role::help)
-        return invalid(
-            given.name +
-            " is one too many; give one of --pair, --procs, --listen, --connect and --info");
-    options.role = role;
-    options.address = given.value;
-    return {};
-}
-
-Outcome set_procs(Options &options, const Given &given)
-{
-    const Outcome alone = set_role<Role::procs>(options, given);
-    return alone ? set_amount(options.test.procs, procs_range, given) : alone;
-}
-
-constexpr Option known_options[] = {
-    {"--mode", "MODE", "what to measure", set_mode},
-    {"--op", "OP", "send (the default), write, read or fadd", set_op},
-    {"--size", "N", "bytes in a message (default: a sweep from 8 to 4M)", set_size},
-    {"--burst", "N", "messages posted in one call (default: 1)", set_burst},
-    {"--pool", "", "take buffers from the shared pool", set_pool},
-    {"--depth", "N", "keep N other receives posted ahead of the measured ones", set_depth},
-    {"--count", "N", "messages to send (default: as many as take 0.2 s)", set_count},
-    {"--touch", "", "write the data before each send, and read it after each receive",
-     set_handling<Handling::touch>},
-    {"--verify", "", "check every byte", set_handling<Handling::verify>},
-    {"--json", "", "print one JSON object a line", set_format<Format::json>},
-    {"--csv", "", "print a heading, and one CSV record a line", set_format<Format::csv>},
-    {"--histogram", "", "print how pingpong's latencies are spread", set_flag<&Options::histogram>},
-    {"--stats-period", "SECONDS", "print live rates so often, until Ctrl-C or --count",
-     set_stats_period},
-    {"--interactive", "", "or -i: take commands at a prompt, where `help` lists them",
-     set_flag<&Options::interactive>},
-    {"--cmdline-file", "FILE", "take those commands from a file", set_cmdline_file},
-    {"--pair", "", "start both processes, each on its own core", set_role<Role::pair>},
-    {"--procs", "N", "start N processes, for allreduce, alltoall and incast", set_procs},
-    {"--listen", "HOST:PORT", "serve one run, with the parameters of the side that connects",
-     set_role<Role::listen>},
-    {"--connect", "HOST:PORT", "measure with a listener", set_role<Role::connect>},
-    {"--info", "", "say what this host offers, and what mends each lack", set_role<Role::info>},
-    {"--help", "", "print this", set_role<Role::help>},
-};
-
-weft::Error unknown_option(std::string_view name)
-{
-    std::string valid;
-    for (const Option &option : known_options)
-        extend(valid, ", ", option.name);
-    return invalid("unknown option " + quote(name) + "; EAL's go before --, and after it come " +
-                   valid);
-}
-
-std::string_view long_form(std::string_view name)
-{
-    return name == "-h" ? "--help" : name == "-i" ? "--interactive" : name;
-}
-
-/// Applies the first of `words`, and takes it and its value off them.
-Outcome apply_next(Options &options, std::span<char *> &words)
-{
-    const std::string_view word = words.front();
-    words = words.subspan(1);
-    const std::size_t equals = word.find('=');
-    Given given{std::string(long_form(word.substr(0, equals))), {}};
-    const Option *const option = std::ranges::find(known_options, given.name, &Option::name);
-    if (option == std::end(known_options))
-        return unknown_option(given.name);
-
-    if (equals != std::string_view::npos) {
-        if (option->value.empty())
-            return invalid(given.name + " takes no value; give it alone");
-        given.value = word.substr(equals + 1);
-    } else if (!option->value.empty()) {
-        if (words.empty() || std::string_view(words.front()).starts_with("--"))
-            return invalid(given.name + " needs a value; give " + given.name + " " +
-                           std::string(option->value));
-        given.value = words.front();
-        words = words.subspan(1);
+    Test &test = options.test;
+    if (name == "size") {
+        options.sizes.resize(1);
+        return set_amount(options.sizes.front(), size_range, label, value);
     }
-    return option->apply(options, given);
+    if (name == "burst")
+        return set_amount(test.burst, burst_range, label, value);
+    if (name == "depth")
+        return set_amount(test.depth, depth_range, label, value);
+    if (name == "count")
+        return set_amount(options.count.emplace(), count_range, label, value);
+    if (name == "mode") {
+        test.mode = find_mode(value);
+        if (!test.mode)
+            return invalid("there is no mode {}; give --mode {}", quote(value), mode_names());
+    } else if (name == "op") {
+        const auto *const found = std::ranges::find(op_names, value);
+        if (found == std::end(op_names))
+            return invalid("there is no operation {}; give {} {}", quote(value), label,
+                           fmt::join(op_names, "|"));
+        test.op = static_cast<Op>(found - op_names);
+    } else if (name == "stats-period") {
+        const weft::Result<Seconds> period = parse_seconds(label, value);
+        if (!period)
+            return period.error();
+        options.stats_period = *period;
+    } else if (value != "on" && value != "off") {
+        return invalid("{} cannot be {}; give on or off", label, quote(value));
+    } else {
+        (name == "pool"    ? test.pool
+         : name == "touch" ? options.touches
+                           : options.verifies) = value == "on";
+        // Verifying touches the data too, so it wins.
+        test.handling = options.verifies  ? Handling::verify
+                        : options.touches ? Handling::touch
+                                          : Handling::none;
+    }
+    return {};
+}
+
+Outcome apply(Options &options, std::string_view name, std::string_view value)
+{
+    const std::string label = fmt::format("--{}", name);
+    if (const auto *role =
+            std::ranges::find_if(roles, [&](auto &each) { return each.first == name; });
+        role != std::end(roles)) {
+        if (std::exchange(options.role, role->second) != Role::none && name != "help")
+            return invalid(
+                "{} is one too many; give one of --pair, --procs, --listen, --connect and --info",
+                label);
+        options.address = value;
+        return name == "procs" ? set_amount(options.test.procs, procs_range, label, value)
+                               : Outcome();
+    }
+    if (name == "json" || name == "csv") {
+        const Format format = name == "json" ? Format::json : Format::csv;
+        if (const Format before = std::exchange(options.format, format);
+            before != Format::table && before != format)
+            return invalid("--json and --csv exclude each other; give one of them");
+    } else if (name == "cmdline-file") {
+        if (std::exchange(options.cmdline_file, value))
+            return invalid("--cmdline-file is given twice; join the files");
+    } else if (name == "histogram" || name == "interactive") {
+        (name == "histogram" ? options.histogram : options.interactive) = true;
+    } else {
+        return apply_setting(options, name, label, value);
+    }
+    return {};
+}
+
+weft::Error unknown_option(std::string_view word)
+{
+    std::vector<std::string_view> names;
+    for (const Option &known : known_options)
+        names.emplace_back(known.name);
+    return invalid("unknown option {}; EAL's go before --, and after it come --{}", quote(word),
+                   fmt::join(names, ", --"));
+}
+
+/// The first of `words` is not an option, but stands where a program's name would.
+Outcome apply_all(Options &options, std::span<char *> words)
+{
+    constexpr int first_code = 256; // Above the letters of short options.
+    std::vector<option> table;
+    for (int code = first_code; const Option &known : known_options)
+        table.push_back(
+            {known.name, known.value.empty() ? no_argument : required_argument, nullptr, code++});
+    table.push_back({});
+
+    const int count = static_cast<int>(words.size());
+    for (optind = 1; options.role != Role::help && optind < count;) {
+        const std::string_view word = words[static_cast<std::size_t>(optind)];
+        const int found = getopt_long(count, words.data(), "+:hi", table.data(), nullptr);
+        const int code = found == '?' || found == ':' ? optopt : found;
+        if (code < first_code && found != 'h' && found != 'i')
+            return unknown_option(word);
+        const Option known = code >= first_code
+                                 ? known_options[code - first_code]
+                                 : Option{found == 'h' ? "help" : "interactive", {}, {}};
+        if (found == '?')
+            return invalid("--{} takes no value; give it alone", known.name);
+        if (found == ':' || (optarg && std::string_view(optarg).starts_with("--")))
+            return invalid("--{0} needs a value; give --{0} {1}", known.name, known.value);
+        if (Outcome applied = apply(options, known.name, optarg ? optarg : "on"); !applied)
+            return applied;
+    }
+    return {};
 }
 
 Outcome check_mode(const Options &options)
 {
     const Test &test = options.test;
     if (!test.mode)
-        return invalid("there is nothing to measure; give --mode " + mode_names());
+        return invalid("there is nothing to measure; give --mode {}", mode_names());
     const std::string mode = "--mode " + std::string(test.mode->name);
     if (!test.mode->prepare)
-        return options.role == Role::procs ? invalid(mode + " has two sides; give --pair")
+        return options.role == Role::procs ? invalid("{} has two sides; give --pair", mode)
                                            : Outcome();
     if (options.role != Role::procs)
-        return invalid(mode + " runs on local processes; give --procs N");
+        return invalid("{} runs on local processes; give --procs N", mode);
     if (test.op != Op::send || test.burst != 1 || test.depth != 0)
-        return invalid(mode + " takes no --op, --burst or --depth; leave them out");
-    return {};
-}
-
-Outcome set_switch(Options &options, const std::string &setting, const Given &given)
-{
-    if (given.value != "on" && given.value != "off")
-        return invalid(given.name + " cannot be " + quote(given.value) + "; give on or off");
-    const bool on = given.value == "on";
-    if (setting == "pool")
-        options.test.pool = on;
-    else
-        switch_handling(options, setting == "touch" ? Handling::touch : Handling::verify, on);
+        return invalid("{} takes no --op, --burst or --depth; leave them out", mode);
     return {};
 }
 
@@ -255,16 +200,13 @@ Outcome set_switch(Options &options, const std::string &setting, const Given &gi
 
 weft::Result<> change_setting(Options &options, const std::string &setting, std::string_view value)
 {
-    const Given given{"set " + setting, value};
     if (const Mode *mode = find_mode(value); setting == "mode" && (!mode || mode->prepare))
-        return invalid("set mode cannot be " + quote(value) + "; give " + mode_names(true));
+        return invalid("set mode cannot be {}; give {}", quote(value), mode_names(true));
     if (setting == "count" && parse_amount(value) == 0U) {
         options.count.reset();
         return {};
     }
-    const Option *const option = std::ranges::find(known_options, "--" + setting, &Option::name);
-    return option->value.empty() ? set_switch(options, setting, given)
-                                 : option->apply(options, given);
+    return apply_setting(options, setting, "set " + setting, value);
 }
 
 weft::Result<Options> parse_options(std::span<char *> arguments)
@@ -275,15 +217,14 @@ weft::Result<Options> parse_options(std::span<char *> arguments)
     Options options;
     options.eal.assign(arguments.begin(), divided ? dashes : arguments.begin() + 1);
 
-    std::span<char *> words = arguments.subspan(options.eal.size() + (divided ? 1 : 0));
-    while (!words.empty() && options.role != Role::help)
-        if (const Outcome applied = apply_next(options, words); !applied)
-            return applied.error();
+    if (const Outcome applied =
+            apply_all(options, arguments.subspan(divided ? options.eal.size() : 0));
+        !applied)
+        return applied.error();
 
     if (options.role == Role::none)
-        return invalid(
-            "there is no other side; give --pair, --procs N, --listen HOST:PORT or --connect "
-            "HOST:PORT, or see --help");
+        return invalid("there is no other side; give --pair, --procs N, --listen HOST:PORT or "
+                       "--connect HOST:PORT, or see --help");
     if (options.takes_commands() &&
         (options.role == Role::listen || options.role == Role::procs || options.role == Role::info))
         return invalid(
@@ -300,16 +241,15 @@ weft::Result<Options> parse_options(std::span<char *> arguments)
 
 void print_usage()
 {
-    std::printf(
-        "usage: weft-testpmd [EAL options] -- --mode %s [options]\n"
+    fmt::print(
+        "usage: weft-testpmd [EAL options] -- --mode {} [options]\n"
         "                    (--pair | --procs N | --listen HOST:PORT | --connect HOST:PORT)\n"
         "       weft-testpmd [EAL options] -- -i [options] (--pair | --connect HOST:PORT)\n"
         "       weft-testpmd [EAL options] -- --info [--json]\n\n",
-        mode_names().c_str());
-    for (const Option &option : known_options)
-        std::printf("  %-23s %s\n",
-                    std::string(option.name).append(" ").append(option.value).c_str(), option.help);
-    std::puts("\nN may end in K, M or G.");
+        mode_names());
+    for (const Option &known : known_options)
+        fmt::print("  {:23} {}\n", fmt::format("--{} {}", known.name, known.value), known.help);
+    fmt::print("\nN may end in K, M or G.\n");
 }
 
 } // namespace testpmd

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "report.hpp"
 
+#include "json.hpp"
+
 #include <rte_cycles.h>
 
-#include <cinttypes>
 #include <utility>
 
 namespace testpmd {
@@ -45,64 +46,49 @@ double step_usec(const Test &test, std::uint64_t ticks)
            static_cast<double>(rte_get_tsc_hz() * test.mode->work(test, 1).steps);
 }
 
-/// One value of a record, as each format writes it.
-struct Cell {
-    std::string_view key;
-    std::string json;
-    std::string csv = json;
-};
-
-Cell text_cell(std::string_view key, std::string_view text)
-{
-    return {key, json_string(text), csv_field(text)};
-}
-
-Cell flag_cell(std::string_view key, bool flag) { return {key, flag ? "true" : "false"}; }
-Cell whole_cell(std::string_view key, std::uint64_t value) { return {key, std::to_string(value)}; }
-Cell real_cell(std::string_view key, double value) { return {key, formatted("%.6g", value)}; }
-
-Cell histogram_cell(const Measurement &measurement)
-{
-    std::string json;
-    std::string csv;
-    for (const Histogram::Bar &bar : measurement.trips.bars()) {
-        const double below = step_usec(measurement.test, bar.below);
-        extend(json, ", ", formatted("[%.6g, %" PRIu64 "]", below, bar.count));
-        extend(csv, " ", formatted("%.6g:%" PRIu64, below, bar.count));
-    }
-    return {"histogram", '[' + json + ']', csv};
-}
-
-std::vector<Cell> cells_of(const Measurement &measurement, Span span, bool histogram)
+Json record_of(const Measurement &measurement, Span span, bool histogram)
 {
     const Test &test = measurement.test;
     const Figures figures(measurement);
-    std::vector<Cell> cells;
-    cells.push_back(text_cell("mode", test.mode->name));
-    cells.push_back(text_cell("op", name_of(test.op)));
-    cells.push_back(text_cell("driver", measurement.driver));
-    cells.push_back(whole_cell("size", test.size));
-    cells.push_back(whole_cell("burst", test.burst));
-    cells.push_back(whole_cell("depth", test.depth));
-    cells.push_back(whole_cell("procs", test.procs));
-    cells.push_back(flag_cell("pool", test.pool));
-    cells.push_back(flag_cell("touch", test.handling == Handling::touch));
-    cells.push_back(flag_cell("verify", test.handling == Handling::verify));
-    cells.push_back(text_cell("span", span_names[static_cast<std::size_t>(span)]));
-    cells.push_back(whole_cell("count", measurement.count));
-    cells.push_back(real_cell("seconds", measurement.elapsed.count()));
-    cells.push_back(real_cell("usec", figures.usec));
+    Json record(json_object());
+    const auto add = [&](const char *key, json_t *value) {
+        json_object_set_new(record.get(), key, value ? value : json_null());
+    };
+    const auto text = [&](const char *key, std::string_view value) {
+        add(key, json_string(printable(value).c_str()));
+    };
+    const auto whole = [&](const char *key, std::uint64_t value) {
+        add(key, json_integer(static_cast<json_int_t>(value)));
+    };
+    text("mode", test.mode->name);
+    text("op", name_of(test.op));
+    text("driver", measurement.driver);
+    whole("size", test.size);
+    whole("burst", test.burst);
+    whole("depth", test.depth);
+    whole("procs", test.procs);
+    add("pool", json_boolean(test.pool));
+    add("touch", json_boolean(test.handling == Handling::touch));
+    add("verify", json_boolean(test.handling == Handling::verify));
+    text("span", span_names[static_cast<std::size_t>(span)]);
+    whole("count", measurement.count);
+    add("seconds", json_real(measurement.elapsed.count()));
+    add("usec", json_real(figures.usec));
     for (const auto &[key, column, fraction] : percentiles)
-        cells.push_back(
-            measurement.trips.count() == 0
-                ? Cell{key, "null", ""}
-                : real_cell(key, step_usec(test, measurement.trips.quantile(fraction))));
-    cells.push_back(real_cell("mmsg_per_s", figures.mmsg_per_s));
-    cells.push_back(real_cell("gb_per_s", figures.gb_per_s));
-    cells.push_back(whole_cell("errors", measurement.errors));
-    if (histogram)
-        cells.push_back(histogram_cell(measurement));
-    return cells;
+        add(key, measurement.trips.count() == 0
+                     ? json_null()
+                     : json_real(step_usec(test, measurement.trips.quantile(fraction))));
+    add("mmsg_per_s", json_real(figures.mmsg_per_s));
+    add("gb_per_s", json_real(figures.gb_per_s));
+    whole("errors", measurement.errors);
+    if (histogram) {
+        json_t *bars = json_array();
+        for (const Histogram::Bar &bar : measurement.trips.bars())
+            json_array_append_new(bars, json_pack("[f,I]", step_usec(test, bar.below),
+                                                  static_cast<json_int_t>(bar.count)));
+        add("histogram", bars);
+    }
+    return record;
 }
 
 struct Lines {
@@ -110,56 +96,62 @@ struct Lines {
     std::string row;
 };
 
-Lines as_json(std::span<const Cell> cells)
+/// An array, which is the histogram, becomes `BELOW:COUNT BELOW:COUNT`.
+std::string csv_cell(const json_t *value)
 {
-    std::string members;
-    for (const Cell &cell : cells)
-        extend(members, ", ", json_string(cell.key) + ": " + cell.json);
-    return {"", '{' + members + "}\n"};
+    if (json_is_string(value))
+        return csv_field(json_string_value(value));
+    if (!json_is_array(value))
+        return json_is_null(value) ? "" : to_text(value);
+    std::vector<std::string> items(json_array_size(value));
+    for (std::size_t at = 0; at < items.size(); ++at)
+        items[at] = csv_cell(json_array_get(value, at));
+    return fmt::to_string(fmt::join(items, json_is_array(json_array_get(value, 0)) ? " " : ":"));
 }
 
-Lines as_csv(std::span<const Cell> cells)
+Lines as_csv(json_t *record)
 {
-    Lines lines;
-    for (const Cell &cell : cells) {
-        extend(lines.heading, ",", cell.key);
-        extend(lines.row, ",", cell.csv);
+    std::vector<std::string> keys;
+    std::vector<std::string> cells;
+    for (void *at = json_object_iter(record); at; at = json_object_iter_next(record, at)) {
+        keys.emplace_back(json_object_iter_key(at));
+        cells.push_back(csv_cell(json_object_iter_value(at)));
     }
-    return {lines.heading + '\n', lines.row + '\n'};
+    return {fmt::format("{}\n", fmt::join(keys, ",")), fmt::format("{}\n", fmt::join(cells, ","))};
 }
 
 std::string title_of(const Measurement &measurement)
 {
     const Test &test = measurement.test;
-    const std::string name(test.mode->name);
-    return (test.mode->prepare ? name + " on " + std::to_string(test.procs) + " processes"
-                               : std::string(name_of(test.op)) + " " + name) +
-           " over " + printable(measurement.driver) +
-           " (usec: " + std::string(test.mode->step(test)) + ")\n";
+    const std::string what = test.mode->prepare
+                                 ? fmt::format("{} on {} processes", test.mode->name, test.procs)
+                                 : fmt::format("{} {}", name_of(test.op), test.mode->name);
+    return fmt::format("{} over {} (usec: {})\n", what, printable(measurement.driver),
+                       test.mode->step(test));
 }
 
 Lines as_table(const Measurement &measurement, Span span, const Options &options)
 {
     const Figures figures(measurement);
     Lines lines{title_of(measurement), ""};
-    const auto column = [&](int width, const char *name, const std::string &value) {
-        lines.heading += formatted(" %*s", width, name);
-        lines.row += formatted(" %*s", width, value.c_str());
+    const auto column = [&](int width, const char *name, const auto &value) {
+        lines.heading += fmt::format(" {:>{}}", name, width);
+        lines.row += fmt::format(" {:>{}}", value, width);
     };
     const auto figure = [&](const char *name, double value) {
-        column(9, name, formatted("%.3f", value));
+        column(9, name, fmt::format("{:.3f}", value));
     };
     if (options.is_watched())
-        column(7, "span", std::string(span_names[static_cast<std::size_t>(span)]));
+        column(7, "span", span_names[static_cast<std::size_t>(span)]);
     column(5, "size", amount_text(measurement.test.size));
-    column(10, "count", std::to_string(measurement.count));
+    column(10, "count", measurement.count);
     figure("usec", figures.usec);
     if (measurement.trips.count() > 0)
         for (const auto &[key, name, fraction] : percentiles)
             figure(name, step_usec(measurement.test, measurement.trips.quantile(fraction)));
     figure("Mmsg/s", figures.mmsg_per_s);
     figure("GB/s", figures.gb_per_s);
-    column(6, "errors", std::to_string(measurement.errors));
+    column(6, "errors", measurement.errors);
     return {lines.heading + '\n', lines.row + '\n'};
 }
 
@@ -174,12 +166,11 @@ std::string histogram_text(const Measurement &measurement)
     for (const Histogram::Bar &bar : measurement.trips.bars()) {
         sum += bar.count;
         const auto width = static_cast<std::size_t>(widest * static_cast<double>(bar.count) / all);
-        text += formatted(
-            "%12.3f %12" PRIu64 " %9.4f%% %s\n", step_usec(measurement.test, bar.below), bar.count,
-            100 * static_cast<double>(sum) / all, std::string(width + 1, '#').c_str());
+        text += fmt::format("{:12.3f} {:12} {:9.4f}% {}\n", step_usec(measurement.test, bar.below),
+                            bar.count, 100 * static_cast<double>(sum) / all,
+                            std::string(width + 1, '#'));
     }
-    return text.empty() ? ""
-                        : formatted("%12s %12s %10s\n", "below usec", "trips", "so far") + text;
+    return text.empty() ? "" : "  below usec        trips     so far\n" + text;
 }
 
 weft::Result<> Report::print(const Measurement &measurement, Span span)
@@ -187,18 +178,18 @@ weft::Result<> Report::print(const Measurement &measurement, Span span)
     if (measurement.count == 0)
         return {};
     const Format format = options_.format;
-    const std::vector<Cell> cells = cells_of(measurement, span, options_.histogram);
-    const Lines lines = format == Format::json  ? as_json(cells)
-                        : format == Format::csv ? as_csv(cells)
+    const Json record = record_of(measurement, span, options_.histogram);
+    const Lines lines = format == Format::json  ? Lines{"", to_text(record.get()) + '\n'}
+                        : format == Format::csv ? as_csv(record.get())
                                                 : as_table(measurement, span, options_);
-    if (std::exchange(heading_, lines.heading) != lines.heading)
-        std::fputs(lines.heading.c_str(), stdout);
-    std::fputs(lines.row.c_str(), stdout);
-    if (format == Format::table && options_.histogram && span != Span::period)
-        std::fputs(histogram_text(measurement).c_str(), aside());
-    if (std::fflush(stdout) != 0 || std::ferror(stdout))
-        return system_error("write the results");
-    return {};
+    std::string text = std::exchange(heading_, lines.heading) == lines.heading
+                           ? lines.row
+                           : lines.heading + lines.row;
+    if (format == Format::table && options_.histogram && span != Span::period) {
+        text += histogram_text(measurement);
+        heading_.clear();
+    }
+    return write_results(text);
 }
 
 std::FILE *Report::aside()

@@ -20,7 +20,7 @@ weft::Result<std::deque<Statement>> Script::load(const std::string &path)
         more = script.read(file, statements);
         for (; more && checked < statements.size(); ++checked)
             if (const auto &[place, command] = statements[checked]; !command)
-                more = invalid(place + command.error().message);
+                more = invalid("{}{}", place, command.error().message);
     }
     close(file);
     return more ? weft::Result<std::deque<Statement>>(std::move(statements)) : more.error();
@@ -42,7 +42,7 @@ weft::Result<bool> Script::read(int descriptor, std::deque<Statement> &statement
             line_ += letter;
     }
     if (line_.size() > longest_line)
-        return invalid(end_line().place + "it is over 64K bytes long; give one command a line");
+        return invalid("{}it is over 64K bytes long; give one command a line", end_line().place);
     if (length == 0)
         statements.push_back(end_line());
     return length > 0;

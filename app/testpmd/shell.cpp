@@ -30,16 +30,16 @@ std::string settings_text(const Options &options)
     const Test &test = options.test;
     const auto state = [](bool on) { return on ? "on" : "off"; };
     const std::string cells[] = {
-        "mode: " + std::string(test.mode->name),
-        "op: " + std::string(name_of(test.op)),
-        "size: " + std::to_string(options.sizes.front()),
-        "burst: " + std::to_string(test.burst),
-        "depth: " + std::to_string(test.depth),
-        "count: " + std::to_string(options.count.value_or(0)),
-        formatted("pool: %s", state(test.pool)),
-        formatted("touch: %s", state(options.touches)),
-        formatted("verify: %s", state(options.verifies)),
-        formatted("stats-period: %g", options.stats_period.count()),
+        fmt::format("mode: {}", test.mode->name),
+        fmt::format("op: {}", name_of(test.op)),
+        fmt::format("size: {}", options.sizes.front()),
+        fmt::format("burst: {}", test.burst),
+        fmt::format("depth: {}", test.depth),
+        fmt::format("count: {}", options.count.value_or(0)),
+        fmt::format("pool: {}", state(test.pool)),
+        fmt::format("touch: {}", state(options.touches)),
+        fmt::format("verify: {}", state(options.verifies)),
+        fmt::format("stats-period: {}", options.stats_period.count()),
     };
     return paragraph("settings", cells);
 }

@@ -4,7 +4,6 @@
 #include <cctype>
 #include <cerrno>
 #include <charconv>
-#include <cstdarg>
 #include <cstdio>
 #include <system_error>
 
@@ -13,17 +12,16 @@ namespace {
 
 constexpr std::pair<std::uint64_t, char> units[] = {{gibi, 'G'}, {mebi, 'M'}, {kibi, 'K'}};
 
-/// Writes what is not printable ASCII, and each letter of `also`, as `prefix` and two hex digits.
-std::string escape(std::string_view text, std::string_view prefix, std::string_view also = {})
+/// Writes what is not printable ASCII, and each letter of `also`, as \xNN.
+std::string escape(std::string_view text, std::string_view also = {})
 {
-    constexpr std::string_view digits = "0123456789abcdef";
     std::string escaped;
     for (const char letter : text) {
         const auto code = static_cast<unsigned char>(letter);
         if (code >= ' ' && code <= '~' && also.find(letter) == std::string_view::npos)
             escaped += letter;
         else
-            escaped.append(prefix).append({digits[code / 16], digits[code % 16]});
+            escaped += fmt::format("\\x{:02x}", code);
     }
     return escaped;
 }
@@ -59,23 +57,8 @@ weft::Result<Seconds> parse_seconds(const std::string &name, std::string_view te
     const auto parsed = std::from_chars(text.data(), text.data() + text.size(), seconds);
     if (parsed.ptr == text.data() + text.size() && seconds >= 0 && seconds <= day)
         return Seconds(seconds);
-    return invalid(name + " cannot be " + quote(text) +
-                   "; give seconds from 0 to 86400, such as 1 or 0.5");
-}
-
-std::string formatted(const char *format, ...)
-{
-    std::va_list arguments;
-    va_start(arguments, format);
-    char line[256];
-    std::vsnprintf(line, sizeof line, format, arguments);
-    va_end(arguments);
-    return line;
-}
-
-void extend(std::string &list, std::string_view separator, std::string_view item)
-{
-    list.append(list.empty() ? "" : separator).append(item);
+    return invalid("{} cannot be {}; give seconds from 0 to 86400, such as 1 or 0.5", name,
+                   quote(text));
 }
 
 std::string paragraph(std::string_view title, std::span<const std::string> cells)
@@ -99,11 +82,17 @@ std::string quote(std::string_view text)
     return '\'' + std::string(text.substr(0, longest)) + (text.size() > longest ? "...'" : "'");
 }
 
-std::string printable(std::string_view text) { return escape(text, "\\x"); }
+std::string printable(std::string_view text) { return escape(text); }
 
-std::string json_string(std::string_view text) { return '"' + escape(text, "\\u00", "\"\\") + '"'; }
+std::string csv_field(std::string_view text) { return escape(text, ",\"=+-@"); }
 
-std::string csv_field(std::string_view text) { return escape(text, "\\x", ",\"=+-@"); }
+weft::Result<> write_results(std::string_view text)
+{
+    std::fwrite(text.data(), 1, text.size(), stdout);
+    if (std::fflush(stdout) != 0 || std::ferror(stdout))
+        return system_error("write the results");
+    return {};
+}
 
 weft::Error system_error(const std::string &action)
 {

@@ -4,6 +4,8 @@
 
 #include <weft/result.hpp>
 
+#include <fmt/ranges.h>
+
 #include <chrono>
 #include <cstdint>
 #include <optional>
@@ -26,10 +28,6 @@ std::string amount_text(std::uint64_t amount);
 /// A decimal number from 0 to a day. The error calls it `name`.
 weft::Result<Seconds> parse_seconds(const std::string &name, std::string_view text);
 
-/// What printf would print, up to 255 bytes of it.
-[[gnu::format(printf, 1, 2)]] std::string formatted(const char *format, ...);
-/// Appends `item`, after `separator` unless it is the first.
-void extend(std::string &list, std::string_view separator, std::string_view item);
 /// A title, and under it the cells in columns.
 std::string paragraph(std::string_view title, std::span<const std::string> cells);
 
@@ -37,11 +35,17 @@ std::string paragraph(std::string_view title, std::span<const std::string> cells
 std::string quote(std::string_view text);
 /// With every byte that could break a line or steer a terminal written as \xNN.
 std::string printable(std::string_view text);
-std::string json_string(std::string_view text);
+
 /// Printable, and with what would end a field or start a formula written as \xNN too.
 std::string csv_field(std::string_view text);
 
-inline weft::Error invalid(std::string message) { return {WEFT_ERR_INVALID, std::move(message)}; }
+template <typename... Args>
+weft::Error invalid(fmt::format_string<Args...> format, Args &&...args)
+{
+    return {WEFT_ERR_INVALID, fmt::vformat(format, fmt::make_format_args(args...))};
+}
+/// Writes results to standard output at once.
+weft::Result<> write_results(std::string_view text);
 /// "cannot ACTION: " and errno's text.
 weft::Error system_error(const std::string &action);
 

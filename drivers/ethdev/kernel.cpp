@@ -44,9 +44,11 @@ Result<Descriptor> reserve_udp_port(Ipv4 ip, std::uint16_t port)
         bind(reservation.get(), reinterpret_cast<const sockaddr *>(&address), sizeof address) == 0)
         return reservation;
     if (errno == EADDRINUSE)
-        return make_error(WEFT_ERR_ADDRESS_IN_USE, "the kernel shares this address, and its UDP ",
-                          "port ", port, " is in use; stop its owner, or choose another port");
-    return system_error(concat("reserve the kernel's UDP port ", port), errno);
+        return make_error(WEFT_ERR_ADDRESS_IN_USE,
+                          "the kernel shares this address, and its UDP port {} is in use; stop its "
+                          "owner, or choose another port",
+                          port);
+    return system_error(fmt::format("reserve the kernel's UDP port {}", port), errno);
 }
 
 } // namespace weft::ethdev

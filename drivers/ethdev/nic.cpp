@@ -5,6 +5,8 @@
 #include "runtime/mapping.hpp"
 #include "runtime/text.hpp"
 
+#include <fmt/ranges.h>
+
 #include <bit>
 
 namespace weft::ethdev {
@@ -18,20 +20,22 @@ constexpr std::uint64_t tx_checksums = RTE_ETH_TX_OFFLOAD_IPV4_CKSUM | RTE_ETH_T
 
 std::string port_names()
 {
-    std::string known;
+    std::vector<std::string> known;
     std::array<char, RTE_ETH_NAME_MAX_LEN> found{};
     for (std::uint16_t id = 0; id < RTE_MAX_ETHPORTS; ++id)
         if (rte_eth_dev_is_valid_port(id) && rte_eth_dev_get_name_by_port(id, found.data()) == 0)
-            known += concat(known.empty() ? "" : ", ", found.data());
-    return known;
+            known.emplace_back(found.data());
+    return fmt::to_string(fmt::join(known, ", "));
 }
 
 Error unknown_port(const std::string &name)
 {
     const std::string known = port_names();
-    return make_error(WEFT_ERR_INVALID, "there is no DPDK port ", quote(name), "; ",
-                      known.empty() ? "there are none, so" : concat("choose from ", known, ", or"),
-                      " give EAL one with -a PCI_ADDRESS or --vdev=net_DRIVER0");
+    return make_error(
+        WEFT_ERR_INVALID,
+        "there is no DPDK port {}; {} give EAL one with -a PCI_ADDRESS or --vdev=net_DRIVER0",
+        quote(name),
+        known.empty() ? "there are none, so" : fmt::format("choose from {}, or", known));
 }
 
 /// `code` is what a call of DPDK's returned.
@@ -39,8 +43,9 @@ Result<> outcome_of(const Nic &nic, std::string_view step, int code)
 {
     if (code == 0)
         return {};
-    return make_error(WEFT_ERR_RESOURCE, "cannot ", step, " port ", nic.name, ": ",
-                      rte_strerror(-code), "; --log-level=pmd.*:debug shows its driver's reason");
+    return make_error(WEFT_ERR_RESOURCE,
+                      "cannot {} port {}: {}; --log-level=pmd.*:debug shows its driver's reason",
+                      step, nic.name, rte_strerror(-code));
 }
 
 } // namespace
@@ -70,11 +75,12 @@ Result<std::uint16_t> Nic::choose_mtu(std::optional<std::uint16_t> wanted) const
     const auto mtu =
         wanted.value_or(static_cast<std::uint16_t>(std::min<std::size_t>(usual, most)));
     if (mtu > most)
-        return make_error(WEFT_ERR_INVALID, "port ", name, " has an MTU of ", most,
-                          " at most; lower mtu=, or raise the port's");
+        return make_error(WEFT_ERR_INVALID,
+                          "port {} has an MTU of {} at most; lower mtu=, or raise the port's", name,
+                          most);
     if (mtu < ip_header_size + udp_header_size + reliable::min_datagram)
-        return make_error(WEFT_ERR_INVALID, "port ", name, " has an MTU of ", mtu,
-                          "; raise it to 576 or more");
+        return make_error(WEFT_ERR_INVALID, "port {} has an MTU of {}; raise it to 576 or more",
+                          name, mtu);
     return mtu;
 }
 
@@ -112,16 +118,17 @@ Result<rte_mempool *> Nic::pool_for(std::uint16_t queue, std::size_t mtu, int no
     const std::size_t frame = round_up(mtu + RTE_ETHER_MAX_VLAN_FRAME_LEN - RTE_ETHER_MTU, 1024);
     const auto room = static_cast<std::uint16_t>(
         RTE_PKTMBUF_HEADROOM + std::max<std::size_t>(frame, RTE_MBUF_DEFAULT_DATAROOM));
-    const std::string label = concat("weft_", id, "_", queue, "_", room);
+    const std::string label = fmt::format("weft_{}_{}_{}", id, queue, room);
     if (rte_mempool *kept = rte_mempool_lookup(label.c_str()))
         return kept;
     const unsigned cached = queues > 8 ? mbufs_cached / 8 : mbufs_cached;
     for (const int socket : {node, SOCKET_ID_ANY})
         if (auto *pool = rte_pktmbuf_pool_create(label.c_str(), mbufs, cached, 0, room, socket))
             return pool;
-    return make_error(WEFT_ERR_RESOURCE, "EAL has no room for the mbufs of port ", name, " (",
-                      rte_strerror(rte_errno), "); give it ", (mbufs * room >> 20) + 4,
-                      " MiB more with -m, or more hugepages");
+    return make_error(WEFT_ERR_RESOURCE,
+                      "EAL has no room for the mbufs of port {} ({}); give it {} MiB more with -m, "
+                      "or more hugepages",
+                      name, rte_strerror(rte_errno), (mbufs * room >> 20) + 4);
 }
 
 Result<> Nic::configure(std::uint16_t mtu, std::uint16_t queues)
@@ -156,11 +163,11 @@ StatsRow examine_ports(const Config &config, std::string_view driver)
         const Result<Nic> nic = Nic::find(config.port);
         const Result<std::uint16_t> mtu = nic ? nic->choose_mtu(config.mtu) : nic.error();
         return mtu ? offered(driver,
-                             concat("port ", nic->name, " (", nic->driver(), "), MTU ", *mtu))
+                             fmt::format("port {} ({}), MTU {}", nic->name, nic->driver(), *mtu))
                    : lacking(driver, mtu.error());
     }
     if (const std::string known = port_names(); !known.empty())
-        return limited(driver, concat("EAL has ", known, ", but no link is on a port"),
+        return limited(driver, fmt::format("EAL has {}, but no link is on a port", known),
                        "give --vdev=weft_ethdev0,port=NAME,ip=IP/PREFIX");
     return lacking(driver, "EAL was given no port",
                    "dpdk-devbind.py --bind=vfio-pci PCI_ADDRESS, and give -a PCI_ADDRESS; or give "

@@ -60,12 +60,12 @@ public:
 
     ~EthernetPort() override
     {
-        log.info(name_, " dropped ", drops_.malformed, " malformed, ", drops_.foreign,
-                 " foreign and ", overruns(), " overrunning frames");
+        log.info("{} dropped {} malformed, {} foreign and {} overrunning frames", name_,
+                 drops_.malformed, drops_.foreign, overruns());
         if (const WorkerQueue *worker_queue = queue_io_.worker_queue())
-            log.info(name_, " queue ", facts_.queue,
-                     worker_queue->has_flow_rule() ? " had a" : " had no", " flow rule, and got ",
-                     queue_io_.passed_here, " frames through its ring");
+            log.info("{} queue {}{} flow rule, and got {} frames through its ring", name_,
+                     facts_.queue, worker_queue->has_flow_rule() ? " had a" : " had no",
+                     queue_io_.passed_here);
     }
 
     Traits traits() const override
@@ -142,12 +142,14 @@ Result<std::size_t> EthernetPort::route(const Ip &remote)
     const Subnet &subnet = local_address_.subnet;
     if (!remote.is_v4() || !subnet.names_a_host(remote.as_v4()) ||
         (remote.as_v4() == subnet.own && !queue_io_.worker_queue()))
-        return make_error(WEFT_ERR_UNREACHABLE, "port ", name_, " reaches only other IPv4 hosts; ",
-                          "give such an address, or add --vdev=weft_shm0 or --vdev=weft_udp0");
+        return make_error(WEFT_ERR_UNREACHABLE,
+                          "port {} reaches only other IPv4 hosts; give such an address, or add "
+                          "--vdev=weft_shm0 or --vdev=weft_udp0",
+                          name_);
     if (!subnet.next_hop(remote.as_v4()))
-        return make_error(WEFT_ERR_UNREACHABLE, "it is outside the subnet ",
-                          to_string(Ip::v4(subnet.own & subnet.mask)), "/",
-                          std::popcount(subnet.mask), " of port ", name_, "; give gateway=IP");
+        return make_error(
+            WEFT_ERR_UNREACHABLE, "it is outside the subnet {}/{} of port {}; give gateway=IP",
+            to_string(Ip::v4(subnet.own & subnet.mask)), std::popcount(subnet.mask), name_);
     link_was_down_ = !queue_io_.pair().link_is_up();
     return local_address_.longest_datagram();
 }
@@ -347,9 +349,9 @@ Result<std::unique_ptr<reliable::Port>> open_port(const Config &config, const li
 {
     const Ip own = Ip::v4(config.subnet.own);
     if (!setup.address.ip.is_any() && setup.address.ip != own)
-        return make_error(WEFT_ERR_INVALID, "cannot listen on ", to_string(setup.address.ip),
-                          ": port ", config.port, " has the address ", to_string(own),
-                          "; use that, or 0.0.0.0");
+        return make_error(WEFT_ERR_INVALID,
+                          "cannot listen on {}: port {} has the address {}; use that, or 0.0.0.0",
+                          to_string(setup.address.ip), config.port, to_string(own));
     Result<QueueIo> queue_io = QueueIo::open(config, setup);
     if (!queue_io)
         return queue_io.error();

@@ -70,14 +70,16 @@ Result<std::uint16_t> count_queues(const Nic &nic, const Config &config, std::si
         count = workers; // The two ends of a memif have to agree.
 
     if (!config.attached && std::max(count, workers) > most)
-        return make_error(WEFT_ERR_INVALID, "port ", nic.name, " has ", most,
-                          " queue pairs at most, not ", std::max(count, workers),
-                          "; run fewer workers, or give the port more");
+        return make_error(
+            WEFT_ERR_INVALID,
+            "port {} has {} queue pairs at most, not {}; run fewer workers, or give the port more",
+            nic.name, most, std::max(count, workers));
     if (workers > count)
-        return make_error(WEFT_ERR_INVALID, "port ", nic.name, " has ", count, " queue pairs for ",
-                          workers, " workers; run fewer, or give queues=", workers,
-                          runs ? " before it first starts" : "",
-                          driver == "net_memif" ? ", and as many at its other end" : "");
+        return make_error(
+            WEFT_ERR_INVALID,
+            "port {} has {} queue pairs for {} workers; run fewer, or give queues={}{}{}", nic.name,
+            count, workers, workers, runs ? " before it first starts" : "",
+            driver == "net_memif" ? ", and as many at its other end" : "");
     return static_cast<std::uint16_t>(count);
 }
 
@@ -85,21 +87,29 @@ Result<std::uint16_t> choose_queue(const Nic &nic, const Config &config, std::ui
 {
     const bool ours = port_table().configured.contains(nic.id);
     if (config.attached && (ours || !nic.is_configured()))
-        return make_error(WEFT_ERR_INVALID, "the application has not set up port ", nic.name,
-                          "; start it before opening a worker, or leave out attached=1");
+        return make_error(WEFT_ERR_INVALID,
+                          "the application has not set up port {}; start it before opening a "
+                          "worker, or leave out attached=1",
+                          nic.name);
     if (!config.attached && !ours && nic.is_configured())
-        return make_error(WEFT_ERR_BUSY, "the application has set up port ", nic.name,
-                          "; give attached=1 and a queue=N that it does not transmit on");
+        return make_error(WEFT_ERR_BUSY,
+                          "the application has set up port {}; give attached=1 and a queue=N that "
+                          "it does not transmit on",
+                          nic.name);
     const auto end = static_cast<std::uint16_t>(config.first_queue + queues);
     if (config.attached && end > nic.info.nb_tx_queues)
-        return make_error(WEFT_ERR_INVALID, "port ", nic.name, " has no transmit queue ", end - 1,
-                          "; set one up, or choose from the ", nic.info.nb_tx_queues, " it has");
+        return make_error(
+            WEFT_ERR_INVALID,
+            "port {} has no transmit queue {}; set one up, or choose from the {} it has", nic.name,
+            end - 1, nic.info.nb_tx_queues);
 
     for (std::uint16_t queue = config.first_queue; queue < end; ++queue)
         if (!port_table().claimed.contains({nic.id, queue}))
             return queue;
-    return make_error(WEFT_ERR_BUSY, "each queue of port ", nic.name, " that Weft may use has a ",
-                      "worker; share that worker, or give more with queues=N");
+    return make_error(WEFT_ERR_BUSY,
+                      "each queue of port {} that Weft may use has a worker; share that worker, or "
+                      "give more with queues=N",
+                      nic.name);
 }
 
 /// With a pair of queues on each of these NUMA nodes.
@@ -166,8 +176,10 @@ Result<std::unique_ptr<QueuePair>> QueuePair::claim(const Config &config, Placem
     if (!pool)
         return pool.error();
     if (config.attached && (nic->tx_offloads(*queue) & RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE) != 0)
-        return make_error(WEFT_ERR_INVALID, "port ", nic->name, " takes mbufs of one pool only, ",
-                          "and Weft has its own; set it up without MBUF_FAST_FREE");
+        return make_error(WEFT_ERR_INVALID,
+                          "port {} takes mbufs of one pool only, and Weft has its own; set it up "
+                          "without MBUF_FAST_FREE",
+                          nic->name);
 
     const rte_eth_dev_info &info = nic->info;
     claimed.reset(new QueuePair({

@@ -106,11 +106,15 @@ Result<std::unique_ptr<WorkerQueue>> WorkerQueue::take(SoftwareSteering &board, 
     const std::scoped_lock lock(board.mutex_);
     for (const std::unique_ptr<SoftwareSteering::SteeredQueue> &line : board.lines_) {
         if (line->udp_port != 0 && board.ip_ != ip)
-            return make_error(WEFT_ERR_INVALID, "the port's other workers have the address ",
-                              to_string(Ip::v4(board.ip_)), "; give all of them the same ip=");
+            return make_error(
+                WEFT_ERR_INVALID,
+                "the port's other workers have the address {}; give all of them the same ip=",
+                to_string(Ip::v4(board.ip_)));
         if (line->udp_port == udp_port)
-            return make_error(WEFT_ERR_ADDRESS_IN_USE, "another worker on the port has UDP port ",
-                              udp_port, "; close that one, or choose another port");
+            return make_error(WEFT_ERR_ADDRESS_IN_USE,
+                              "another worker on the port has UDP port {}; close that one, or "
+                              "choose another port",
+                              udp_port);
     }
     std::unique_ptr<WorkerQueue> worker_queue(new WorkerQueue(board, queue));
     board.ip_ = ip;

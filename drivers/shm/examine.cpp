@@ -14,7 +14,7 @@ StatsRow examine_rings(const Options &options, std::string_view driver)
     const Result<Descriptor> file = create_memory_file("weft-ring", outbox_size(options.ring_size));
     const Result<Mapping> ring = file ? Mapping::shared(*file) : file.error();
     const Result<Descriptor> socket =
-        ring ? bind_socket(concat("weft/trial/", random_id())) : ring.error();
+        ring ? bind_socket(fmt::format("weft/trial/{}", random_id())) : ring.error();
     return socket ? offered(driver, "for peers on this host and in this network namespace")
                   : lacking(driver, socket.error());
 }
@@ -26,9 +26,9 @@ StatsRow examine_kernel_copies(const Options &options)
     const auto denied = [&](std::string_view cause, std::string_view remedy) {
         return lacking(
             item,
-            concat(
-                cause,
-                ", so large messages outside the shared pool move only while their sender polls"),
+            fmt::format(
+                "{}, so large messages outside the shared pool move only while their sender polls",
+                cause),
             remedy);
     };
     if (!options.kernel_copies)
@@ -46,7 +46,7 @@ StatsRow examine_kernel_copies(const Options &options)
     const std::uint64_t scope = number_in("/proc/sys/kernel/yama/ptrace_scope").value_or(0);
     const bool privileged = has_capability(CAP_SYS_PTRACE);
     if (scope >= for_good || (scope != 0 && !privileged))
-        return denied(concat("kernel.yama.ptrace_scope is ", scope),
+        return denied(fmt::format("kernel.yama.ptrace_scope is {}", scope),
                       scope >= for_good ? "set it to 0 in /etc/sysctl.d, and reboot"
                                         : "sysctl -w kernel.yama.ptrace_scope=0");
     if (prctl(PR_GET_DUMPABLE) != 1 && !privileged)

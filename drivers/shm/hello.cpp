@@ -75,8 +75,10 @@ Result<Hello> decode(Bytes bytes, const JobKey &key, uid_t sender)
 Error explain(Verdict verdict, uid_t peer)
 {
     if (verdict == Verdict::other_user)
-        return make_error(WEFT_ERR_REJECTED, "it runs as user ", peer, " and this side as user ",
-                          geteuid(), "; run both as one user, or give both the same WEFT_JOB_KEY");
+        return make_error(WEFT_ERR_REJECTED,
+                          "it runs as user {} and this side as user {}; run both as one user, or "
+                          "give both the same WEFT_JOB_KEY",
+                          peer, geteuid());
     if (verdict == Verdict::no_resources)
         return {WEFT_ERR_RESOURCE, "it lacks the descriptors or the memory for one more peer; "
                                    "raise `ulimit -n` or `ulimit -v` there, as its log says"};

@@ -27,11 +27,12 @@ Link::Link(Identity identity, Descriptor port, Descriptor epoll, Mapping doorbel
 
 Result<std::unique_ptr<link::Link>> Link::open(const link::Setup &setup, const Options &options)
 {
-    Result<Descriptor> port = bind_socket(concat("weft/", setup.address.port));
+    Result<Descriptor> port = bind_socket(fmt::format("weft/{}", setup.address.port));
     if (!port && port.error().status == WEFT_ERR_ADDRESS_IN_USE)
-        return make_error(WEFT_ERR_ADDRESS_IN_USE, "port ", setup.address.port,
-                          " is in use by another Weft worker on this host; stop that one, or "
-                          "choose another port");
+        return make_error(WEFT_ERR_ADDRESS_IN_USE,
+                          "port {} is in use by another Weft worker on this host; stop that one, "
+                          "or choose another port",
+                          setup.address.port);
     if (!port)
         return port.error();
     Descriptor epoll = Descriptor::open(epoll_create1, EPOLL_CLOEXEC);
@@ -115,9 +116,9 @@ void Link::tick(Instant now)
         redial(connection, now);
 
     poller_.tick(now, [this](RingChannel &channel) {
-        const Error damage =
-            make_error(WEFT_ERR_PROTOCOL, "the memory shared with it is damaged; check both "
-                                          "processes for stray writes");
+        const Error damage = make_error(
+            WEFT_ERR_PROTOCOL,
+            "the memory shared with it is damaged; check both processes for stray writes");
         auto &connection = static_cast<ShmChannel &>(channel);
         end(connection, channel.is_damaged() ? damage : connection.departure());
     });
@@ -260,7 +261,7 @@ void Link::warn(const Error &error)
     if (now < next_warning_ || error.status == WEFT_AGAIN)
         return;
     next_warning_ = now + std::chrono::seconds(1);
-    log.warning(error.message);
+    log.warning("{}", error.message);
 }
 
 } // namespace weft::shm

@@ -91,10 +91,10 @@ void Link::redial(ShmChannel &connection, Instant now)
         Connections::remove(connection);
         watch(connection);
     } else if (waited >= timeout) {
-        end(connection,
-            make_error(WEFT_ERR_UNREACHABLE, "nothing listened there within ", to_string(timeout),
-                       "; start that side, check the port, or raise "
-                       "--vdev=weft_engine0,connect_timeout=TIME"));
+        end(connection, make_error(WEFT_ERR_UNREACHABLE,
+                                   "nothing listened there within {}; start that side, check the "
+                                   "port, or raise --vdev=weft_engine0,connect_timeout=TIME",
+                                   to_string(timeout)));
     }
 }
 
@@ -197,7 +197,7 @@ Result<> Link::admit(Caller &caller, PeerHello greeting)
     if (const Verdict verdict = greeting.hello.verdict; verdict != Verdict::welcome) {
         drop_message(caller.socket);
         send_refusal(caller.socket, verdict);
-        return make_error(WEFT_ERR_REJECTED, "turned away process ", greeting.sender.pid, ": ",
+        return make_error(WEFT_ERR_REJECTED, "turned away process {}: {}", greeting.sender.pid,
                           explain(verdict, greeting.sender.uid).message);
     }
 

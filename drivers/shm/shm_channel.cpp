@@ -21,7 +21,8 @@ Error bad_greeting()
 
 std::string socket_name(std::uint16_t port, ContextId context, bool keyed)
 {
-    return concat("weft/", port, "/", static_cast<std::uint16_t>(context), keyed ? "/keyed" : "");
+    return fmt::format("weft/{}/{}{}", port, static_cast<std::uint16_t>(context),
+                       keyed ? "/keyed" : "");
 }
 
 void send_refusal(const Descriptor &socket, Verdict verdict)
@@ -138,7 +139,7 @@ link::BlockReason ShmChannel::obstacle() const
     if (!is_established())
         return {true, "the peer to poll, and answer the handshake", {}};
     return {false, "the peer to poll, and read its ring",
-            concat("ring=", size_text(identity_.options.ring_size))};
+            fmt::format("ring={}", size_text(identity_.options.ring_size))};
 }
 
 int ShmChannel::greet(const Descriptor &over) const
@@ -229,8 +230,8 @@ void ShmChannel::establish(PeerHello greeting)
     memory.watch(socket.get(), process.get());
     if (trusted && identity_.options.kernel_copies && hello.probe_address != 0)
         memory.probe(greeting.sender.pid, hello.probe_address, hello.incarnation);
-    log.debug(to_string(remote), " is process ", greeting.sender.pid, "; kernel reads ",
-              memory.allows(Direction::read) ? "work" : "are off or denied", ", kernel writes ",
+    log.debug("{} is process {}; kernel reads {}, kernel writes {}", to_string(remote),
+              greeting.sender.pid, memory.allows(Direction::read) ? "work" : "are off or denied",
               memory.allows(Direction::write) ? "work" : "are off or denied");
 }
 

@@ -92,14 +92,14 @@ StatsTable examine_host(const Config &config, std::string_view driver)
     return {ip.is_loopback()
                 ? limited(driver, "this host has no address but loopback",
                           "ip address add IP/PREFIX dev INTERFACE; ip link set INTERFACE up")
-                : offered(driver, concat("other hosts reach it at ", to_string(ip))),
+                : offered(driver, fmt::format("other hosts reach it at {}", to_string(ip))),
             granted >= config.buffer
-                ? offered(buffers, concat(size_text(granted), " each way"))
+                ? offered(buffers, fmt::format("{} each way", size_text(granted)))
                 : limited(buffers,
-                          concat("the kernel grants ", size_text(granted), " of ",
-                                 size_text(config.buffer), ", which slows udp"),
-                          concat("sysctl -w net.core.rmem_max=", config.buffer,
-                                 " net.core.wmem_max=", config.buffer))};
+                          fmt::format("the kernel grants {} of {}, which slows udp",
+                                      size_text(granted), size_text(config.buffer)),
+                          fmt::format("sysctl -w net.core.rmem_max={} net.core.wmem_max={}",
+                                      config.buffer, config.buffer))};
 }
 
 } // namespace weft::udp

@@ -2,18 +2,12 @@
 #include "udp/routes.hpp"
 
 #include "reliable/port.hpp"
+#include "runtime/interfaces.hpp"
 #include "runtime/text.hpp"
 #include "runtime/unwinding.hpp"
 #include "udp/socket.hpp"
 
-#include <ifaddrs.h>
-#include <net/if.h>
-
 #include <algorithm>
-#include <fstream>
-#include <iterator>
-#include <memory>
-#include <sstream>
 #include <system_error>
 #include <tuple>
 #include <vector>
@@ -21,81 +15,30 @@
 namespace weft::udp {
 namespace {
 
-struct Interface {
-    std::string name;
-    Ip ip;
-    Ip mask;
-    bool running;
-
-    bool is_on_subnet(const Ip &other) const
-    {
-        for (std::size_t i = 0; i < ip.bytes.size(); ++i)
-            if ((ip.bytes[i] ^ other.bytes[i]) & mask.bytes[i])
-                return false;
-        return ip.is_v4() == other.is_v4();
-    }
-};
-
-// An entry for each address that other hosts could use.
-std::vector<Interface> interfaces()
+/// The address that this host sends from on its default route, in IPv4 or else in IPv6.
+std::optional<Ip> default_source()
 {
-    ifaddrs *list = nullptr;
-    if (getifaddrs(&list) != 0) {
-        throw_if_shortage(errno);
-        return {};
+    // No host has these documentation addresses, and connecting only looks the route up.
+    for (const Ip &far : {Ip::v4(0xcb0071fe), Ip{{0x20, 0x01, 0x0d, 0xb8, 0xff, 0xff}}}) {
+        const Descriptor scout =
+            Descriptor::open(socket, family_of(far), SOCK_DGRAM | SOCK_CLOEXEC, 0);
+        if (!scout)
+            throw_if_shortage(errno);
+        SocketAddress address = SocketAddress::of(family_of(far), far, 1);
+        if (socklen_t size = address.size(); connect(scout.get(), &address.any, size) == 0 &&
+                                             getsockname(scout.get(), &address.any, &size) == 0)
+            return Ip::from(address.any);
     }
-    const std::unique_ptr<ifaddrs, void (*)(ifaddrs *)> owner(list, freeifaddrs);
-    std::vector<Interface> found;
-    for (const ifaddrs *entry = list; entry; entry = entry->ifa_next) {
-        if (!entry->ifa_addr || !entry->ifa_netmask)
-            continue;
-        const std::optional<Ip> ip = Ip::from(*entry->ifa_addr);
-        const std::optional<Ip> mask = Ip::from(*entry->ifa_netmask);
-        if (!ip || !mask || ip->is_loopback())
-            continue;
-        const bool link_local = ip->bytes[0] == 0xfe && (ip->bytes[1] & 0xc0) == 0x80;
-        if (!link_local)
-            found.push_back({entry->ifa_name, *ip, *mask, (entry->ifa_flags & IFF_RUNNING) != 0});
-    }
-    return found;
-}
-
-// The words of each line of one of the kernel's tables.
-std::vector<std::vector<std::string>> read_table(const char *path)
-{
-    std::ifstream file(path);
-    if (!file)
-        throw_if_shortage(errno);
-    file.exceptions(std::ios::badbit);
-    std::vector<std::vector<std::string>> rows;
-    for (std::string line; std::getline(file, line);) {
-        std::istringstream words(line);
-        words.exceptions(std::ios::badbit);
-        rows.emplace_back(std::istream_iterator<std::string>(words),
-                          std::istream_iterator<std::string>());
-    }
-    return rows;
-}
-
-// The interface of the first default route, in IPv4 or else in IPv6; empty if there is none.
-std::string default_interface()
-{
-    for (const auto &row : read_table("/proc/thread-self/net/route"))
-        if (row.size() > 1 && row[1] == "00000000")
-            return row.front();
-    for (const auto &row : read_table("/proc/thread-self/net/ipv6_route"))
-        if (row.size() > 1 && row[1] == "00" && row.back() != "lo")
-            return row.back();
-    return {};
+    return std::nullopt;
 }
 
 Error no_route(const Ip &remote, int code)
 {
     if (const std::optional<std::string> name = dead_interface(remote))
-        return make_error(WEFT_ERR_UNREACHABLE, "the link ", *name, " is down; bring it up");
-    return make_error(WEFT_ERR_UNREACHABLE, "no route to ", to_string(remote), " (",
-                      std::generic_category().message(code),
-                      "); check the address, and this host's routes");
+        return make_error(WEFT_ERR_UNREACHABLE, "the link {} is down; bring it up", *name);
+    return make_error(WEFT_ERR_UNREACHABLE,
+                      "no route to {} ({}); check the address, and this host's routes",
+                      to_string(remote), std::generic_category().message(code));
 }
 
 } // namespace
@@ -104,9 +47,10 @@ Result<std::size_t> route(const Ip &local, const Ip &remote)
 {
     if (!local.is_any() &&
         (local.is_v4() != remote.is_v4() || (local.is_loopback() && !is_local(remote))))
-        return make_error(WEFT_ERR_UNREACHABLE, "this side listens on ",
+        return make_error(WEFT_ERR_UNREACHABLE,
+                          "this side listens on {}{}, which cannot reach {}; listen on 0.0.0.0",
                           local.is_loopback() ? "the loopback address " : "", to_string(local),
-                          ", which cannot reach ", to_string(remote), "; listen on 0.0.0.0");
+                          to_string(remote));
 
     // Connecting a UDP socket only looks the route up.
     const int family = family_of(remote);
@@ -128,8 +72,9 @@ Result<std::size_t> route(const Ip &local, const Ip &remote)
         return reliable::max_datagram;
     const std::size_t least = reliable::min_datagram + header_overhead(remote);
     if (static_cast<std::size_t>(mtu) < least)
-        return make_error(WEFT_ERR_UNREACHABLE, "the route to ", to_string(remote),
-                          " has an MTU of ", mtu, "; raise it to ", least, " at least");
+        return make_error(WEFT_ERR_UNREACHABLE,
+                          "the route to {} has an MTU of {}; raise it to {} at least",
+                          to_string(remote), mtu, least);
     return static_cast<std::size_t>(mtu) - header_overhead(remote);
 }
 
@@ -149,9 +94,13 @@ std::optional<std::string> dead_interface(const Ip &remote)
 Ip public_ip(bool ipv6_too)
 {
     std::vector<Interface> candidates = interfaces();
-    std::erase_if(candidates, [&](const Interface &each) { return !ipv6_too && !each.ip.is_v4(); });
-    const auto merit = [preferred = default_interface()](const Interface &each) {
-        return std::tuple(each.running, each.name == preferred, each.ip.is_v4());
+    std::erase_if(candidates, [&](const Interface &each) {
+        return each.ip.is_loopback() || each.ip.is_link_local() || (!ipv6_too && !each.ip.is_v4());
+    });
+    const auto routed = std::ranges::find(candidates, default_source(), &Interface::ip);
+    const auto merit = [&](const Interface &each) {
+        return std::tuple(each.running, routed != candidates.end() && each.name == routed->name,
+                          each.ip.is_v4());
     };
     const auto best = std::ranges::max_element(candidates, {}, merit);
     return best == candidates.end() ? Ip::loopback() : best->ip;

@@ -20,15 +20,17 @@ Descriptor open_socket(int family)
 Error bind_error(const Ip &ip, std::uint16_t port, int code)
 {
     if (code == EADDRINUSE)
-        return make_error(WEFT_ERR_ADDRESS_IN_USE, "UDP port ", port,
-                          " is in use; stop its owner, or choose another port");
+        return make_error(WEFT_ERR_ADDRESS_IN_USE,
+                          "UDP port {} is in use; stop its owner, or choose another port", port);
     if (code == EADDRNOTAVAIL || code == EINVAL)
-        return make_error(WEFT_ERR_INVALID, "cannot listen on ", to_string(ip),
-                          ": it is no usable address of this host; use one of its own, or 0.0.0.0");
+        return make_error(WEFT_ERR_INVALID,
+                          "cannot listen on {}: it is no usable address of this host; use one of "
+                          "its own, or 0.0.0.0",
+                          to_string(ip));
     if (code == EACCES)
-        return make_error(WEFT_ERR_RESOURCE, "UDP port ", port,
-                          " needs privileges; choose one from 1024 up");
-    return system_error(concat("bind UDP port ", port), code);
+        return make_error(WEFT_ERR_RESOURCE,
+                          "UDP port {} needs privileges; choose one from 1024 up", port);
+    return system_error(fmt::format("bind UDP port {}", port), code);
 }
 
 /// The kernel would give the same port to each of a host's addresses. But local peers are known by
@@ -36,7 +38,7 @@ Error bind_error(const Ip &ip, std::uint16_t port, int code)
 Result<Descriptor> reserve_on_this_host(std::uint16_t port)
 {
     sockaddr_un name{AF_UNIX, {}};
-    concat("weft/", port, "/udp").copy(name.sun_path + 1, sizeof name.sun_path - 1);
+    fmt::format("weft/{}/udp", port).copy(name.sun_path + 1, sizeof name.sun_path - 1);
     Descriptor reservation = open_socket(AF_UNIX);
     if (!reservation ||
         bind(reservation.get(), reinterpret_cast<sockaddr *>(&name), sizeof name) != 0)

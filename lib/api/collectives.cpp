@@ -28,7 +28,7 @@ weft_status weft_group_open(weft_endpoint *endpoint, const weft_group_options *o
             return Error{WEFT_ERR_INVALID, "the group has no members; list this endpoint at least"};
         Endpoint &owner = unwrap(endpoint);
         const WorkerGuard guard(owner.worker);
-        if (owner.is_for_datagrams())
+        if (owner.datagrams)
             return Error{WEFT_ERR_INVALID, "a group needs reliable messages; open an endpoint "
                                            "without WEFT_DATAGRAM"};
         std::unique_ptr<InternalProtocol> &protocol =

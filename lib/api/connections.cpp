@@ -18,8 +18,9 @@ Result<> as_result(Status status)
 Result<Bytes> private_data(const void *data, std::size_t length)
 {
     if (length > WEFT_MAX_PRIVATE)
-        return make_error(WEFT_ERR_LIMIT, "private data has ", int{WEFT_MAX_PRIVATE},
-                          " bytes at most, not ", length, "; send the rest once connected");
+        return make_error(WEFT_ERR_LIMIT,
+                          "private data has {} bytes at most, not {}; send the rest once connected",
+                          int{WEFT_MAX_PRIVATE}, length);
     if (!data && length != 0)
         return Error{WEFT_ERR_INVALID, "the private data is null; that goes with a length of 0"};
     return Bytes(static_cast<const std::byte *>(data), length);
@@ -33,7 +34,7 @@ Result<> take_role(weft_endpoint *handle, auto &&start, auto... arguments)
     const WorkerGuard guard(endpoint.worker);
     std::unique_ptr<InternalProtocol> &protocol =
         endpoint.protocol(InternalProtocol::Kind::connections);
-    if (protocol || endpoint.is_for_datagrams())
+    if (protocol || endpoint.datagrams)
         return Error{WEFT_ERR_INVALID, "the endpoint is for datagrams, or listens, or has had its "
                                        "connection; open another"};
     auto role = std::make_unique<Role>(endpoint, arguments...);
@@ -109,7 +110,7 @@ weft_status weft_accept(weft_endpoint *listener, uint64_t request, weft_endpoint
         Undo give_up_role([&] {
             const WorkerGuard guard(unwrap(endpoint).worker);
             unwrap(endpoint).protocol(InternalProtocol::Kind::connections).reset();
-            unwrap(endpoint).restrict({WEFT_OK, {}});
+            unwrap(endpoint).connections.restrict({WEFT_OK, {}});
         });
         Result<> answered = answer(listener, request, unwrap(endpoint).address(), *bytes);
         if (answered)

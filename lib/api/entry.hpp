@@ -2,40 +2,13 @@
 // What the files that implement the C ABI share.
 #pragma once
 
-#include "core/endpoint.hpp"
-#include "core/last_error.hpp"
+#include "core/call.hpp"
 
 #include <cstring>
-#include <exception>
 
 namespace weft::core {
 
-inline Runtime &unwrap(weft_runtime *handle) { return *reinterpret_cast<Runtime *>(handle); }
-inline Worker &unwrap(weft_worker *handle) { return *reinterpret_cast<Worker *>(handle); }
-inline CompletionQueue &unwrap(weft_cq *handle)
-{
-    return *reinterpret_cast<CompletionQueue *>(handle);
-}
-inline Counter &unwrap(weft_counter *handle) { return *reinterpret_cast<Counter *>(handle); }
-inline Endpoint &unwrap(weft_endpoint *handle) { return *reinterpret_cast<Endpoint *>(handle); }
-
-inline Status status_of(Status status) { return status; }
-inline Status status_of(const Result<> &result)
-{
-    return result ? WEFT_OK : refuse(result.error());
-}
-
-/// Runs the body of a call. No exception gets past it.
-Status guarded(auto &&body) noexcept
-{
-    try {
-        return status_of(body());
-    } catch (const std::exception &shortage) {
-        return refuse(shortage);
-    }
-}
-
-/// The same for a call off the data path, which can afford to check its pointers.
+/// guarded() for a call off the data path, which can afford to check its pointers.
 Status guarded(std::initializer_list<const void *> required, auto &&body) noexcept
 {
     return guarded([&]() -> Result<> {
@@ -44,32 +17,6 @@ Status guarded(std::initializer_list<const void *> required, auto &&body) noexce
                 return Error{WEFT_ERR_INVALID, "an argument is null; weft.h says which may be"};
         return body();
     });
-}
-
-/// The body of a call that returns no status. In a forked child it gives `otherwise`.
-template <typename Value>
-Value unless_forked(Value otherwise, auto &&body) noexcept
-try {
-    return body();
-} catch (const UsedAfterFork &forked) {
-    refuse(forked);
-    return otherwise;
-}
-
-[[gnu::noinline]] Status guarded_in_call(auto body, Worker &worker) noexcept
-{
-    return unless_forked(Status{WEFT_ERR_INVALID}, [&] {
-        const WorkerGuard guard(worker);
-        return guarded(body);
-    });
-}
-
-/// A post: guarded, and within a WorkerGuard. A worker with one thread pays only a test for the
-/// latter, if `body` captures by value.
-[[gnu::always_inline]] inline Status guarded(weft_endpoint *endpoint, auto body) noexcept
-{
-    Worker &worker = unwrap(endpoint).worker;
-    return worker.lock.is_shared() ? guarded_in_call(body, worker) : guarded(body);
 }
 
 /// Stores a call's value for the caller, or passes its error on.

@@ -11,13 +11,14 @@ namespace {
 std::string outcome(const Runtime &runtime, const weft_completion &completion)
 {
     if (completion.status == WEFT_OK)
-        return concat("done, ", completion.length, " bytes");
+        return fmt::format("done, {} bytes", completion.length);
     if (completion.status == WEFT_ERR_TRUNCATED)
-        return concat("the message has ", completion.length + completion.lost,
-                      " bytes and the buffer only ", completion.length, "; post a larger one");
+        return fmt::format("the message has {} bytes and the buffer only {}; post a larger one",
+                           completion.length + completion.lost, completion.length);
     if (completion.status == WEFT_ERR_KEY)
-        return concat("it has no region with the key ", completion.tag,
-                      ", or has just closed it; get the key from its weft_region_open");
+        return fmt::format("it has no region with the key {}, or has just closed it; get the key "
+                           "from its weft_region_open",
+                           completion.tag);
     if (completion.status == WEFT_ERR_RANGE)
         return "the bytes are not all within its region; check the offset and the length, and "
                "whether the region was opened with WEFT_BY_ADDRESS";
@@ -55,12 +56,13 @@ std::string explain(const Runtime &runtime, const weft_completion &completion)
         const std::string words =
             completion.status < 0 ? runtime.error_texts.find(completion.data) : "";
         const char *what = (completion.flags & WEFT_COLLECTIVE) != 0 ? "collective" : "connection";
-        return words.empty() ? concat(what, ": ", weft_status_text(completion.status)) : words;
+        return words.empty() ? fmt::format("{}: {}", what, weft_status_text(completion.status))
+                             : words;
     }
     const PeerId peer{completion.peer};
-    return concat(action(completion.flags),
-                  peer == PeerId::any ? "any peer" : runtime.peers.name_of(peer), ": ",
-                  outcome(runtime, completion));
+    return fmt::format("{}{}: {}", action(completion.flags),
+                       peer == PeerId::any ? "any peer" : runtime.peers.name_of(peer),
+                       outcome(runtime, completion));
 }
 
 } // namespace

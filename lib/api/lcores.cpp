@@ -37,8 +37,7 @@ weft_status weft_address_sibling(const weft_address *first, size_t worker, uint3
         if (!decoded)
             return decoded.error();
         if (number > UINT16_MAX)
-            return make_error(WEFT_ERR_LIMIT, "there is no endpoint ", number,
-                              "; count up to 65535");
+            return make_error(WEFT_ERR_LIMIT, "there is no endpoint {}; count up to 65535", number);
         decoded->context = static_cast<ContextId>(number);
         return hand_over(on_worker(*decoded, worker), sibling,
                          [](const Address &found) { return wire::encode(found); });
@@ -52,7 +51,7 @@ weft_status weft_mailbox_open(weft_cq *cq, size_t capacity, weft_mailbox **mailb
         const WorkerGuard guard(queue.worker);
         if (queue.mailbox)
             return Error{WEFT_ERR_BUSY, "the queue has a mailbox already; share that one"};
-        const Result<Waker *> waker = queue.worker.waker();
+        const Result<Waker *> waker = queue.worker.sleep.waker();
         if (!waker)
             return waker.error();
         return hand_over(Mailbox::open(capacity, queue.worker.placement(), **waker), mailbox,

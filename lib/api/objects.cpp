@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The C ABI: workers, completion queues, counters and endpoints.
 #include "api/entry.hpp"
+#include "core/close.hpp"
 #include "progress/start.hpp"
 #include "runtime/flags.hpp"
 #include "wire/address.hpp"
@@ -34,7 +35,7 @@ Result<std::unique_ptr<Endpoint>> open_endpoint(Runtime &runtime, const Endpoint
             opened ? start_services((*opened)->worker, worker_flags) : Result<>();
         !shared) {
         const WorkerGuard guard((*opened)->worker);
-        static_cast<void>((*opened)->close(0));
+        static_cast<void>(close(**opened, 0));
         return shared.error();
     }
     return opened;
@@ -69,7 +70,7 @@ size_t weft_worker_input(weft_worker *worker, rte_mbuf **packets, size_t count)
 {
     return unless_forked(count, [&] {
         WorkerGuard guard(unwrap(worker));
-        const std::size_t left = unwrap(worker).input({packets, count});
+        const std::size_t left = unwrap(worker).links.input({packets, count});
         // Or two waiters would wake each other for ever, by feeding.
         if (left == count)
             guard.wake_no_one();
@@ -111,21 +112,9 @@ weft_status weft_cq_close(weft_cq *cq)
     });
 }
 
-[[gnu::noinline]] static std::size_t poll_in_call(CompletionQueue &queue,
-                                                  std::span<weft_completion> room)
-{
-    return unless_forked(std::size_t{0}, [&] {
-        const WorkerGuard guard(queue.worker);
-        return queue.poll(room);
-    });
-}
-
 size_t weft_poll(weft_cq *cq, weft_completion *completions, size_t capacity)
 {
-    CompletionQueue &queue = unwrap(cq);
-    if (queue.worker.lock.is_shared()) [[unlikely]]
-        return poll_in_call(queue, {completions, capacity});
-    return queue.poll({completions, capacity});
+    return poll(cq, {completions, capacity});
 }
 
 weft_status weft_counter_open(weft_worker *worker, weft_counter **counter)
@@ -211,7 +200,7 @@ weft_status weft_endpoint_close_quietly(weft_endpoint *endpoint, uint32_t flags)
             return valid;
         std::unique_ptr<Worker> own_worker; // It has to outlast the call.
         const WorkerGuard guard(unwrap(endpoint).worker);
-        Result<> closed = unwrap(endpoint).close(flags);
+        Result<> closed = close(unwrap(endpoint), flags);
         if (closed.error().status != WEFT_ERR_BUSY) {
             own_worker = std::move(unwrap(endpoint).own_worker);
             delete &unwrap(endpoint);
@@ -222,9 +211,9 @@ weft_status weft_endpoint_close_quietly(weft_endpoint *endpoint, uint32_t flags)
 
 weft_status weft_endpoint_rebind_sends(weft_endpoint *endpoint, weft_cq *cq)
 {
-    return guarded([&] {
+    return guarded({endpoint, cq}, [&] {
         const WorkerGuard guard(unwrap(endpoint).worker);
-        return unwrap(endpoint).rebind_sends(reinterpret_cast<CompletionQueue *>(cq));
+        return rebind_sends(unwrap(endpoint), unwrap(cq));
     });
 }
 

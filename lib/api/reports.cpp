@@ -33,8 +33,7 @@ struct OwnedReport : weft_report {
 Result<> take_report(const Runtime &runtime, Worker *worker, int topic, weft_report **report)
 {
     if (topic < WEFT_TOPIC_WORKERS || topic > WEFT_TOPIC_HOST)
-        return make_error(WEFT_ERR_INVALID, "there is no topic ", topic,
-                          "; telemetry.h lists them");
+        return make_error(WEFT_ERR_INVALID, "there is no topic {}; telemetry.h lists them", topic);
     runtime.check_not_inherited();
     const auto chosen = static_cast<weft_topic>(topic);
     if (!worker || is_about_setup(chosen)) {

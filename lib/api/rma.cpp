@@ -15,13 +15,13 @@ Result<> close_region(Worker &worker, std::uint64_t key)
     proto::Regions &regions = worker.engine.regions;
     proto::Region *region = regions.find(key);
     if (!region)
-        return make_error(WEFT_ERR_KEY, "no region of this worker has the key ", key,
-                          "; close each region once");
+        return make_error(WEFT_ERR_KEY,
+                          "no region of this worker has the key {}; close each region once", key);
     regions.revoke(*region);
     if (!worker.linger_until([&] { return !regions.is_visited(*region); }))
         return make_error(WEFT_ERR_BUSY,
-                          "a stopped peer is in the middle of a copy; keep the memory, "
-                          "and close the region again when it runs or exits");
+                          "a stopped peer is in the middle of a copy; keep the memory, and close "
+                          "the region again when it runs or exits");
     regions.forget(*region);
     --worker.dependants;
     return {};
@@ -57,17 +57,17 @@ weft_status weft_region_close(weft_worker *worker, uint64_t key)
 
 weft_status weft_write(weft_endpoint *endpoint, const weft_rma_op *op)
 {
-    return guarded(endpoint, [=] { return unwrap(endpoint).write(*op); });
+    return post<core::write>(endpoint, op);
 }
 
 weft_status weft_read(weft_endpoint *endpoint, const weft_rma_op *op)
 {
-    return guarded(endpoint, [=] { return unwrap(endpoint).read(*op); });
+    return post<core::read>(endpoint, op);
 }
 
 weft_status weft_atomic(weft_endpoint *endpoint, const weft_atomic_op *op)
 {
-    return guarded(endpoint, [=] { return unwrap(endpoint).atomic(*op); });
+    return post<core::atomic>(endpoint, op);
 }
 
 size_t weft_atomic_size(weft_operator op, weft_type type)

@@ -38,15 +38,13 @@ CommandLine split(std::span<char *> arguments)
 
 Result<std::unique_ptr<Runtime>> configure(std::span<char *const> arguments, auto &&start_with)
 {
-    const Result<EalOptions> options = EalOptions::from(arguments);
-    if (!options)
-        return options.error();
+    const EalOptions options = EalOptions::from(arguments);
     // Before EAL: a mistake here leaves the one start that EAL allows unspent.
-    Result<Configuration> configuration = Configuration::from(options->devices);
+    Result<Configuration> configuration = Configuration::from(options.devices);
     if (!configuration)
         return configuration.error();
-    configuration->settings.hugepages = options->hugepages;
-    if (const Result<> started = start_with(*options); !started)
+    configuration->settings.hugepages = options.hugepages;
+    if (const Result<> started = start_with(options); !started)
         return started.error();
     return create_runtime(std::move(*configuration));
 }
@@ -72,8 +70,8 @@ Result<std::unique_ptr<Runtime>> open_as_guest(const char *options)
     text.exceptions(std::ios::badbit); // Or a lack of memory would pass for their end.
     std::vector<std::string> words(std::istream_iterator<std::string>(text), {});
     if (!words.empty() && !words.front().starts_with('-'))
-        return make_error(WEFT_ERR_INVALID, quote(words.front()),
-                          " is no option; write such as --vdev=weft_udp0");
+        return make_error(WEFT_ERR_INVALID, "{} is no option; write such as --vdev=weft_udp0",
+                          quote(words.front()));
     std::vector<char *> arguments(words.size());
     std::ranges::transform(words, arguments.begin(), [](std::string &word) { return word.data(); });
     return configure(arguments, join_or_start_eal);
@@ -105,8 +103,9 @@ Result<PeerId> add_peer(Runtime &runtime, const weft_address &encoded)
     if (!address)
         return address.error();
     if (address->port == 0)
-        return make_error(WEFT_ERR_INVALID, "the peer ", to_string(*address),
-                          " has port 0; give the port that it listens on");
+        return make_error(WEFT_ERR_INVALID,
+                          "the peer {} has port 0; give the port that it listens on",
+                          to_string(*address));
     return runtime.peers.add(*address);
 }
 

@@ -9,7 +9,7 @@ weft_status weft_worker_descriptor(weft_worker *worker, int *fd)
 {
     return guarded({worker, fd}, [&] {
         const WorkerGuard guard(unwrap(worker));
-        return hand_over(unwrap(worker).descriptor(), fd, std::identity());
+        return hand_over(unwrap(worker).sleep.descriptor(), fd, std::identity());
     });
 }
 
@@ -17,7 +17,7 @@ weft_status weft_worker_arm(weft_worker *worker)
 {
     return guarded([&] {
         const WorkerGuard guard(unwrap(worker));
-        const Result<bool> armed = unwrap(worker).arm();
+        const Result<bool> armed = unwrap(worker).sleep.arm();
         if (!armed)
             return refuse(armed.error());
         return *armed ? WEFT_OK : WEFT_AGAIN;

@@ -19,7 +19,7 @@ CmState::~CmState()
 
 Status CmState::begin(State state, weft_cq *events)
 {
-    for (Report *report : {&outcome_, &last_event_})
+    for (ReservedCompletion *report : {&outcome_, &last_event_})
         if (const Status status = reserve(*report, events, Direction::receive); status < 0)
             return status;
     const Runtime &runtime = endpoint_.worker.runtime;
@@ -40,9 +40,9 @@ Status CmState::connect(PeerId listener, Bytes data, weft_cq *events)
         return status;
 
     // From here on it has an operation pending, so a failure is an event.
-    endpoint_.restrict(make_error(WEFT_ERR_INVALID,
-                                  "the endpoint talks to its connection's peer alone; wait "
-                                  "for WEFT_CONNECTED, and use the peer that it names"));
+    endpoint_.connections.restrict(
+        make_error(WEFT_ERR_INVALID, "the endpoint talks to its connection's peer alone; wait for "
+                                     "WEFT_CONNECTED, and use the peer that it names"));
     std::ranges::copy(data, request_.begin());
     if (const Status status = send(label(ConnectionStep::request),
                                    Bytes(request_).first(data.size()), this, WEFT_DELIVERED);
@@ -57,9 +57,9 @@ Status CmState::accept(std::uint64_t token, weft_cq *events)
     token_ = token;
     if (const Status status = begin(State::accepting, events); status < 0)
         return status;
-    endpoint_.restrict(make_error(WEFT_ERR_INVALID,
-                                  "the endpoint talks to the requester alone; wait for "
-                                  "WEFT_CONNECTED, and use the peer that it names"));
+    endpoint_.connections.restrict(make_error(WEFT_ERR_INVALID,
+                                              "the endpoint talks to the requester alone; wait for "
+                                              "WEFT_CONNECTED, and use the peer that it names"));
     return WEFT_OK;
 }
 
@@ -83,8 +83,8 @@ Status CmState::shut_down()
 
 void CmState::refuse_sends()
 {
-    endpoint_.bar(peer_);
-    endpoint_.restrict(
+    endpoint_.connections.block(peer_);
+    endpoint_.connections.restrict(
         make_error(WEFT_ERR_PEER_GONE, "the connection has been shut down; open another"));
 }
 
@@ -151,7 +151,7 @@ bool CmState::absorb(const Label &heard)
         // Here and now, so that the event comes before the messages that follow this one.
         peer_ = heard.peer;
         holds_peer_ = bool(endpoint_.worker.runtime.peers.hold(peer_));
-        endpoint_.unbar(peer_);
+        endpoint_.connections.unblock(peer_);
         establish();
         schedule();
     }
@@ -178,11 +178,12 @@ void CmState::check_liveness(Instant now)
     if (now < deadline_ || (state_ != State::requesting && state_ != State::accepting))
         return;
     end(WEFT_ERR_UNREACHABLE,
-        concat(state_ == State::requesting ? "nothing listened there" : "it did not follow up",
-               " within ", to_string(endpoint_.worker.runtime.settings.connect_timeout),
-               state_ == State::requesting ? "; call weft_listen there"
-                                           : "; check that it can reach this endpoint's address",
-               ", or raise --vdev=weft_engine0,connect_timeout=TIME"));
+        fmt::format("{} within {}{}, or raise --vdev=weft_engine0,connect_timeout=TIME",
+                    state_ == State::requesting ? "nothing listened there" : "it did not follow up",
+                    to_string(endpoint_.worker.runtime.settings.connect_timeout),
+                    state_ == State::requesting
+                        ? "; call weft_listen there"
+                        : "; check that it can reach this endpoint's address"));
 }
 
 void CmState::end(Status status, std::string_view cause)
@@ -192,7 +193,7 @@ void CmState::end(Status status, std::string_view cause)
         return;
     ending_ = status;
     schedule();
-    endpoint_.restrict(
+    endpoint_.connections.restrict(
         make_error(WEFT_ERR_PEER_GONE, "the endpoint's connection is over; open another"));
     if (last < State::connected)
         deliver(outcome_, WEFT_CONNECTED, status, cause);
@@ -204,24 +205,25 @@ void CmState::run() noexcept
 {
     if (state_ == State::leaving)
         return;
-    endpoint_.keep_only(state_ == State::over ? PeerId::any : peer_);
+    endpoint_.connections.keep_only(state_ == State::over ? PeerId::any : peer_);
     if (heard_farewell_)
-        endpoint_.bar(peer_);
+        endpoint_.connections.block(peer_);
     if (state_ == State::over)
         endpoint_.end_receives(ending_ == WEFT_OK ? WEFT_ERR_CANCELED : ending_);
 }
 
-void CmState::deliver(Report &report, weft_event event, Status status, std::string_view cause)
+void CmState::deliver(ReservedCompletion &report, weft_event event, Status status,
+                      std::string_view cause)
 {
     std::uint64_t words = 0;
     if (status < 0)
         if_memory_allows([&] {
-            words = explain(concat("connection to ",
-                                   peer_ == PeerId::any ? "the requester" : name_of(peer_), ": ",
-                                   cause));
+            words = explain(fmt::format("connection to {}: {}",
+                                        peer_ == PeerId::any ? "the requester" : name_of(peer_),
+                                        cause));
         });
     const Room data = event == WEFT_CONNECTED ? private_data_ : Room();
-    report.deliver({.context = endpoint_.user_context(),
+    report.deliver({.context = endpoint_.context,
                     .buffer = data.data(),
                     .length = data.size(),
                     .lost = 0,

@@ -37,7 +37,8 @@ private:
     void establish();
     void refuse_sends();
     void end(Status status, std::string_view cause);
-    void deliver(Report &report, weft_event event, Status status, std::string_view cause);
+    void deliver(ReservedCompletion &report, weft_event event, Status status,
+                 std::string_view cause);
 
     void finished(const weft_completion &result) noexcept override;
     bool absorb(const Label &heard) override;
@@ -52,8 +53,8 @@ private:
     Status ending_ = WEFT_OK;
     std::uint64_t token_ = 0;
     Instant deadline_{};
-    Report outcome_;
-    Report last_event_;
+    ReservedCompletion outcome_;
+    ReservedCompletion last_event_;
     std::array<std::byte, WEFT_MAX_PRIVATE> request_{};
     std::array<std::byte, sizeof(weft_address) + WEFT_MAX_PRIVATE> answer_{};
     Room private_data_;

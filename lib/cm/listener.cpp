@@ -49,7 +49,7 @@ void Listener::check_liveness(Instant /*now*/)
 void Listener::describe(const Label & /*label*/, StatsRow &row) const
 {
     if (requests_.size() >= WEFT_MAX_REQUESTS)
-        row.text("limit", concat(int{WEFT_MAX_REQUESTS}, " requests without an answer"));
+        row.text("limit", fmt::format("{} requests without an answer", int{WEFT_MAX_REQUESTS}));
 }
 
 void Listener::finished(const weft_completion &result) noexcept
@@ -60,7 +60,7 @@ void Listener::finished(const weft_completion &result) noexcept
         Request &request = requests_.insert(std::exchange(next_request_, {})).position->second;
         request.peer = peer;
         request.token = result.tag & wire::token_mask;
-        next_event_.deliver({.context = endpoint_.user_context(),
+        next_event_.deliver({.context = endpoint_.context,
                              .buffer = request.data.data(),
                              .length = result.length,
                              .lost = 0,
@@ -89,7 +89,7 @@ Result<std::uint64_t> Listener::token_of(RequestId id)
     const std::string name = name_of(found->second.peer);
     requests_.erase(found);
     schedule();
-    return make_error(WEFT_ERR_PEER_GONE, name, " has left since it asked to connect");
+    return make_error(WEFT_ERR_PEER_GONE, "{} has left since it asked to connect", name);
 }
 
 Status Listener::answer(RequestId id, const std::optional<Address> &acceptor, Bytes data)

@@ -41,7 +41,7 @@ private:
     void describe(const Label &label, StatsRow &row) const override;
 
     weft_cq *events_;
-    Report next_event_;
+    ReservedCompletion next_event_;
     bool receiving_ = false;
     std::map<RequestId, Request> requests_;
     /// Made before its receive is posted: the requester is told that it has been taken.

@@ -69,9 +69,10 @@ std::size_t blocks_of(Extent extent, bool is_root, Rank size)
 Result<> check_buffers(const Call &call, std::size_t input_length, Place place)
 {
     if ((input_length != 0 && !call.input) || (call.result_length != 0 && !call.result))
-        return make_error(WEFT_ERR_INVALID, "a buffer is null or of the wrong length; this ",
-                          name_of(call.kind), " takes ", input_length, " bytes of input and ",
-                          call.result_length, " of result on rank ", place.rank);
+        return make_error(WEFT_ERR_INVALID,
+                          "a buffer is null or of the wrong length; this {} takes {} bytes of "
+                          "input and {} of result on rank {}",
+                          name_of(call.kind), input_length, call.result_length, place.rank);
     const auto input = reinterpret_cast<std::uintptr_t>(call.input);
     const auto result = reinterpret_cast<std::uintptr_t>(call.result);
     if (input_length == 0 || call.result_length == 0 || input >= result + call.result_length ||
@@ -83,8 +84,10 @@ Result<> check_buffers(const Call &call, std::size_t input_length, Place place)
     if (call.kind != WEFT_ALLTOALL && call.kind != WEFT_REDUCE_SCATTER &&
         own(input, input_length) == own(result, call.result_length))
         return {};
-    return make_error(WEFT_ERR_INVALID, "the input and the result of the ", name_of(call.kind),
-                      " overlap; keep them apart, or in place as collective.h says");
+    return make_error(WEFT_ERR_INVALID,
+                      "the input and the result of the {} overlap; keep them apart, or in place as "
+                      "collective.h says",
+                      name_of(call.kind));
 }
 
 } // namespace
@@ -102,7 +105,7 @@ Result<Call> Call::check(const weft_collective_op &op, Place place)
     std::uint64_t fields = (op.kind + 1U) << 8;
     if (call.kind != WEFT_BARRIER) {
         if (op.type >= type_names.size())
-            return make_error(WEFT_ERR_INVALID, "the type ", op.type, " is no weft_type");
+            return make_error(WEFT_ERR_INVALID, "the type {} is no weft_type", op.type);
         call.element = weft_atomic_size(WEFT_OP_SUM, static_cast<weft_type>(op.type));
         call.count = op.count;
         fields |= std::uint64_t{op.type} << 4;
@@ -114,18 +117,21 @@ Result<Call> Call::check(const weft_collective_op &op, Place place)
             call.reduction =
                 find_reduction(static_cast<weft_operator>(op.op), static_cast<weft_type>(op.type));
         if (!call.reduction)
-            return make_error(WEFT_ERR_INVALID, "the operator ", op.op, " cannot reduce ",
-                              type_names[op.type], "; collective.h and weft.h say which can");
+            return make_error(
+                WEFT_ERR_INVALID,
+                "the operator {} cannot reduce {}; collective.h and weft.h say which can", op.op,
+                type_names[op.type]);
         fields |= op.op;
     }
     if (form.has_root()) {
         if (op.root >= place.size)
-            return make_error(WEFT_ERR_INVALID, "the root ", op.root, " is outside the group; its ",
-                              "ranks are 0 to ", place.size - 1);
+            return make_error(WEFT_ERR_INVALID,
+                              "the root {} is outside the group; its ranks are 0 to {}", op.root,
+                              place.size - 1);
         call.root = static_cast<Rank>(op.root);
     }
     if (call.count >= most_elements / place.size)
-        return make_error(WEFT_ERR_LIMIT, "a count of ", call.count, " is more than memory holds");
+        return make_error(WEFT_ERR_LIMIT, "a count of {} is more than memory holds", call.count);
 
     const bool is_root = call.root == place.rank;
     call.input = static_cast<const std::byte *>(op.input);
@@ -148,12 +154,12 @@ std::string describe(Signature signature, Rank size)
     const std::uint64_t extent = word & most_elements;
     std::string text = form.name;
     if (kind != WEFT_BARRIER)
-        text += concat(" of ", extent / size, " ", type_names[fields >> 4 & 15]);
+        text += fmt::format(" of {} {}", extent / size, type_names[fields >> 4 & 15]);
     if (const unsigned bits = mantissas[fields >> 12 & 3])
-        text += concat(" (with a mantissa of ", bits, " bits)");
+        text += fmt::format(" (with a mantissa of {} bits)", bits);
     if (form.reduces)
-        text += concat(" by ", operator_names[fields & 15]);
-    return form.has_root() ? concat(text, " with root ", extent % size) : text;
+        text += fmt::format(" by {}", operator_names[fields & 15]);
+    return form.has_root() ? fmt::format("{} with root {}", text, extent % size) : text;
 }
 
 } // namespace weft::coll

@@ -138,7 +138,7 @@ Status Group::signal(Rank to, Tag::Kind kind, std::uint64_t data, core::Waiter *
 Status Group::judge(Status posted, Rank other, Turn turn)
 {
     if (posted == WEFT_ERR_RESOURCE && !ending_)
-        shortage_ = make_error(posted, core::last_error.c_str()).message;
+        shortage_ = make_error(posted, "{}", core::last_error.c_str()).message;
     if (posted == WEFT_AGAIN)
         groups_.schedule();
     else if (posted < 0)
@@ -207,13 +207,12 @@ std::string Group::describe_end(weft_completion &result) const
     }
     if (has_mismatch()) {
         result.status = WEFT_ERR_MISMATCH;
-        return concat(
-            "the members' lists differ",
+        return fmt::format(
+            "the members' lists differ{}; all members must list the same endpoints in the same "
+            "order, in a group with a new id",
             mismatch_source_ == PeerId::any
                 ? ""
-                : concat(", as a message from ", groups_.name_of(mismatch_source_), " shows"),
-            "; all members must list the same endpoints in the same order, in a group "
-            "with a new id");
+                : fmt::format(", as a message from {} shows", groups_.name_of(mismatch_source_)));
     }
     const Cause cause = ending_->cause;
     const PeerId lost = members_[cause.rank];
@@ -222,9 +221,9 @@ std::string Group::describe_end(weft_completion &result) const
     const std::string failure = cause.rank == place.rank && !shortage_.empty()
                                     ? shortage_
                                     : groups_.failure_of(lost, result.status);
-    return concat("the group has lost rank ", cause.rank, " (", groups_.name_of(lost),
-                  "): ", cause.closed != 0 ? "it has closed the group" : failure,
-                  "; open a group of the other members");
+    return fmt::format("the group has lost rank {} ({}): {}; open a group of the other members",
+                       cause.rank, groups_.name_of(lost),
+                       cause.closed != 0 ? "it has closed the group" : failure);
 }
 
 } // namespace weft::coll

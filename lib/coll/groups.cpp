@@ -18,11 +18,13 @@ Result<Group *> Groups::open(GroupId id, std::span<const weft_peer> members)
 {
     const auto number = static_cast<std::uint64_t>(id);
     if (number >> WEFT_GROUP_ID_BITS != 0)
-        return make_error(WEFT_ERR_LIMIT, "a group's id has ", int{WEFT_GROUP_ID_BITS},
-                          " bits at most, and ", number, " has more");
+        return make_error(WEFT_ERR_LIMIT, "a group's id has {} bits at most, and {} has more",
+                          int{WEFT_GROUP_ID_BITS}, number);
     if (records_.contains(id))
-        return make_error(WEFT_ERR_INVALID, "the endpoint has had a group with the id ", number,
-                          "; give each group an id of its own");
+        return make_error(
+            WEFT_ERR_INVALID,
+            "the endpoint has had a group with the id {}; give each group an id of its own",
+            number);
     if (members.size() > std::numeric_limits<std::int32_t>::max())
         return Error{WEFT_ERR_LIMIT, "a group has fewer than 2^31 members"};
 
@@ -32,7 +34,7 @@ Result<Group *> Groups::open(GroupId id, std::span<const weft_peer> members)
     for (const weft_peer member : members) {
         const Result<Address> address = address_of(PeerId{member});
         if (!address)
-            return make_error(WEFT_ERR_INVALID, "rank ", peers.size(), ": ",
+            return make_error(WEFT_ERR_INVALID, "rank {}: {}", peers.size(),
                               address.error().message);
         if (is_self(*address))
             own = static_cast<Rank>(peers.size());
@@ -45,8 +47,8 @@ Result<Group *> Groups::open(GroupId id, std::span<const weft_peer> members)
     std::vector<PeerId> sorted = peers;
     std::ranges::sort(sorted);
     if (const auto twice = std::ranges::adjacent_find(sorted); twice != sorted.end())
-        return make_error(WEFT_ERR_INVALID, name_of(*twice),
-                          " is in the group twice; list it once");
+        return make_error(WEFT_ERR_INVALID, "{} is in the group twice; list it once",
+                          name_of(*twice));
 
     auto group = std::make_unique<Group>(*this, id, std::move(peers), *own, addresses);
     records_.try_emplace(id);
@@ -67,7 +69,8 @@ void Groups::describe(const Label &label, StatsRow &row) const
     if (const Rank rank = known->second->rank_of(label.peer); rank != known->second->place.size)
         row.level("rank", rank);
     if (known->second->is_full())
-        row.text("limit", concat(int{WEFT_MAX_COLLECTIVES}, " collectives in flight on a group"));
+        row.text("limit",
+                 fmt::format("{} collectives in flight on a group", int{WEFT_MAX_COLLECTIVES}));
 }
 
 const Ending &Groups::end(GroupId id, const Ending &ending) noexcept

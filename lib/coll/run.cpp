@@ -26,8 +26,10 @@ Result<> Run::prepare(const weft_collective_op &op)
         try {
             plan_.make(call_, group_.place);
         } catch (const std::bad_alloc &) {
-            return make_error(WEFT_ERR_RESOURCE, "out of memory for the ", name_of(call_.kind),
-                              ", which may need as much again as its buffers; split it");
+            return make_error(
+                WEFT_ERR_RESOURCE,
+                "out of memory for the {}, which may need as much again as its buffers; split it",
+                name_of(call_.kind));
         }
     }
     planned_ = op;
@@ -184,15 +186,16 @@ try {
     std::string words;
     if (mismatch_) {
         const auto side = [&](std::size_t at) {
-            return concat("rank ", mismatch_->ranks[at], " posted ",
-                          describe(mismatch_->signatures[at], group_.place.size));
+            return fmt::format("rank {} posted {}", mismatch_->ranks[at],
+                               describe(mismatch_->signatures[at], group_.place.size));
         };
-        words = concat(side(0), ", but ", side(1),
-                       "; all members must post the same operations in the same order");
+        words =
+            fmt::format("{}, but {}; all members must post the same operations in the same order",
+                        side(0), side(1));
     } else {
         words = group_.describe_end(result);
     }
-    result.data = group_.explain(concat(name_of(call_.kind), ": ", words));
+    result.data = group_.explain(fmt::format("{}: {}", name_of(call_.kind), words));
 } catch (const std::bad_alloc &) { // NOLINT(bugprone-empty-catch)
     // The words are lost. The operation must still end.
 }

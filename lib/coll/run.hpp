@@ -35,7 +35,7 @@ public:
     }
 
     Turn turn;
-    core::Report report; ///< Empty for an absence.
+    core::ReservedCompletion report; ///< Empty for an absence.
 
 private:
     /// False if it has to wait.

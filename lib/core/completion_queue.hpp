@@ -33,6 +33,15 @@ public:
         return poll_worker(room);
     }
 
+    /// Whether an endpoint on that worker may report here.
+    Result<> check_bindable(const Worker *of_endpoint) const
+    {
+        if (&worker == of_endpoint && !is_an_endpoints)
+            return {};
+        return Error{WEFT_ERR_INVALID, "the completion queue is not one of the endpoint's worker; "
+                                       "open it on that worker, and give both"};
+    }
+
     bool has_unread() const { return completions.count != 0 || (mailbox && !mailbox->empty()); }
 
     std::size_t read(std::span<weft_completion> room)

@@ -13,16 +13,16 @@ constexpr std::string_view engine_name = "engine";
 
 Error unknown_device(const Devargs &args)
 {
-    std::string valid = concat(Devargs::prefix, engine_name, "0");
+    std::string valid = fmt::format("{}{}0", Devargs::prefix, engine_name);
     for (const link::Driver &driver : link::drivers())
-        valid += concat(", ", Devargs::prefix, driver.name, "0");
-    return make_error(WEFT_ERR_INVALID, "unknown device ", quote(args.device()),
-                      "; the valid ones are ", valid);
+        valid += fmt::format(", {}{}0", Devargs::prefix, driver.name);
+    return make_error(WEFT_ERR_INVALID, "unknown device {}; the valid ones are {}",
+                      quote(args.device()), valid);
 }
 
 bool names(const Devargs &args, std::string_view driver)
 {
-    return args.driver() == driver || args.device() == concat(Devargs::prefix, driver);
+    return args.driver() == driver || args.device() == fmt::format("{}{}", Devargs::prefix, driver);
 }
 
 Result<std::vector<Devargs>> parse_all(std::span<const std::string> options)
@@ -40,8 +40,8 @@ Result<std::vector<Devargs>> parse_all(std::span<const std::string> options)
                    (names(earlier, engine_name) && names(*args, engine_name));
         };
         if (std::ranges::any_of(all, is_the_same))
-            return make_error(WEFT_ERR_INVALID, args->device(),
-                              " is given twice; put all its keys in one --vdev");
+            return make_error(WEFT_ERR_INVALID, "{} is given twice; put all its keys in one --vdev",
+                              args->device());
         all.push_back(std::move(*args));
     }
     return all;
@@ -56,7 +56,8 @@ ConfiguredDevice configure(const link::Driver &driver, Devargs &args, bool on_de
     limits.grant_window =
         args.size("grant", limits.grant_window, std::size_t{1} << 10, std::size_t{1} << 30);
     ConfiguredDevice device{std::string(driver.name), limits, on_demand, driver.configure(args)};
-    device.name = args.device().empty() ? concat(Devargs::prefix, driver.name, "0") : args.device();
+    device.name =
+        args.device().empty() ? fmt::format("{}{}0", Devargs::prefix, driver.name) : args.device();
     device.keys = args.in_effect();
     return device;
 }
@@ -86,9 +87,10 @@ Result<> join_carriers(std::vector<ConfiguredDevice> &devices)
         const ConfiguredDevice *carrier = &*find(carrier_of(at));
         const auto rival = std::ranges::find(devices, carrier, &ConfiguredDevice::carrier);
         if (rival != devices.end() && !rival->is_optional())
-            return make_error(WEFT_ERR_INVALID, "a worker has one RDMA link, but both ",
-                              rival->driver, " and ", devices[at].driver,
-                              " are named; leave one out");
+            return make_error(
+                WEFT_ERR_INVALID,
+                "a worker has one RDMA link, but both {} and {} are named; leave one out",
+                rival->driver, devices[at].driver);
         devices[at].carrier = carrier;
     }
     return {};

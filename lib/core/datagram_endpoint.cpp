@@ -7,52 +7,19 @@
 
 namespace weft::core {
 
-static bool leads_to(link::DatagramPort &port, const Address &remote)
-{
-    const Result<std::size_t> routed = port.route(remote);
-    return routed || routed.error().status != WEFT_ERR_UNREACHABLE;
-}
-
-void Worker::deliver_datagrams(ContextId local, link::DatagramSink *sink) const
-{
-    for (const std::unique_ptr<OpenLink> &open : links_)
-        if (link::DatagramPort *port = open->link->datagrams())
-            port->deliver_to(local, sink);
-}
-
-Result<link::DatagramPort *> Worker::datagram_port(ContextId local, const Address &remote)
-{
-    if (runtime.peers.same(remote, address(local)))
-        return nullptr;
-    if (const Result<> reachable = check_destination(remote); !reachable)
-        return reachable.error();
-    for (const ConfiguredDevice &device : runtime.devices) {
-        const Result<OpenLink *> open =
-            link_of(device, {.host = {}, .ip = {}, .port = address_.port}, false);
-        if (!open)
-            return open.error();
-        if (!*open)
-            continue;
-        link::Link &link = *(*open)->link;
-        link::DatagramPort *port = link.datagrams();
-        if (port ? leads_to(*port, remote) : link.ip() || remote.host == runtime.host)
-            return port;
-    }
-    return nullptr; // Connecting says why no link leads there.
-}
-
 DatagramEndpoint::DatagramEndpoint(Endpoint &owner) : endpoint_(owner)
 {
-    owner.restrict({WEFT_ERR_INVALID, "a datagram endpoint only sends, and receives from any peer; "
-                                      "open one without WEFT_DATAGRAM for this"});
-    Undo stop([&] { owner.worker.deliver_datagrams(owner.context_, nullptr); });
-    owner.worker.deliver_datagrams(owner.context_, this);
+    owner.connections.restrict({WEFT_ERR_INVALID,
+                                "a datagram endpoint only sends, and receives from any peer; "
+                                "open one without WEFT_DATAGRAM for this"});
+    Undo stop([&] { owner.worker.links.deliver_datagrams(owner.number, nullptr); });
+    owner.worker.links.deliver_datagrams(owner.number, this);
     stop.keep();
 }
 
 DatagramEndpoint::~DatagramEndpoint()
 {
-    endpoint_.worker.deliver_datagrams(endpoint_.context_, nullptr);
+    endpoint_.worker.links.deliver_datagrams(endpoint_.number, nullptr);
     for (Waiting &datagram : waiting_)
         drop(datagram);
     forget_senders();
@@ -68,12 +35,13 @@ Result<const DatagramEndpoint::Target *> DatagramEndpoint::find_target(PeerId pe
     const Result<> usable = peers.check(peer);
     const Result<Address> address = usable ? peers.address_of(peer) : usable.error();
     const Result<link::DatagramPort *> port =
-        address ? endpoint_.worker.datagram_port(endpoint_.context_, *address) : address.error();
+        address ? endpoint_.worker.links.datagram_port(endpoint_.number, *address)
+                : address.error();
     if (!port)
         return port.error();
     Result<std::size_t> longest = wire::max_frame_size;
     if (*port) {
-        (*port)->deliver_to(endpoint_.context_, this); // Its link may have opened just now.
+        (*port)->deliver_to(endpoint_.number, this); // Its link may have opened just now.
         longest = (*port)->route(*address);
     }
     if (!longest)
@@ -87,8 +55,9 @@ Status DatagramEndpoint::send(const weft_completion &outcome, Segments segments,
                               std::uint32_t flags)
 {
     if (outcome.length > WEFT_MAX_DATAGRAM)
-        return refuse(make_error(WEFT_ERR_LIMIT, "a datagram has ", int{WEFT_MAX_DATAGRAM},
-                                 " bytes at most, not ", outcome.length, "; split it"));
+        return refuse(make_error(WEFT_ERR_LIMIT,
+                                 "a datagram has {} bytes at most, not {}; split it",
+                                 int{WEFT_MAX_DATAGRAM}, outcome.length));
     const Result<const Target *> target = find_target(PeerId{outcome.peer});
     if (!target)
         return refuse(target.error());
@@ -117,8 +86,8 @@ Status DatagramEndpoint::transmit(const Target &target, const weft_completion &o
                                   Segments segments)
 {
     const PeerId peer{outcome.peer};
-    if (!target.port && !endpoint_.connection_to(peer))
-        if (const Status dialled = endpoint_.dial(peer); dialled < 0)
+    if (!target.port && !endpoint_.connections.find(peer))
+        if (const Status dialled = endpoint_.connections.dial(peer); dialled < 0)
             return dialled;
     const proto::Connection *connection =
         target.port ? nullptr : endpoint_.routes[slot_of(peer)].connection;
@@ -130,9 +99,10 @@ Status DatagramEndpoint::transmit(const Target &target, const weft_completion &o
     const std::size_t longest =
         target.port ? target.longest_frame : connection->channel->packet_size();
     if (size > longest)
-        return refuse(make_error(WEFT_ERR_LIMIT, "a datagram to ", to_string(target.address),
-                                 " has ", longest - head, " bytes at most, not ", outcome.length,
-                                 "; split it, or raise the link's MTU"));
+        return refuse(make_error(
+            WEFT_ERR_LIMIT,
+            "a datagram to {} has {} bytes at most, not {}; split it, or raise the link's MTU",
+            to_string(target.address), longest - head, outcome.length));
     if (!target.port) {
         // A full channel is a slow receiver, which is no reason to hold a datagram back.
         if (connection->make_room(size)) {
@@ -145,8 +115,8 @@ Status DatagramEndpoint::transmit(const Target &target, const weft_completion &o
     }
     std::array<std::byte, wire::longest_eager_head + WEFT_MAX_DATAGRAM> frame;
     gather(wire::write_head(frame.data(), &label, wire::Datagram{}, outcome.length), segments, 0);
-    return target.port->send(endpoint_.context_, target.address, {frame.data(), size}) ? WEFT_OK
-                                                                                       : WEFT_AGAIN;
+    return target.port->send(endpoint_.number, target.address, {frame.data(), size}) ? WEFT_OK
+                                                                                     : WEFT_AGAIN;
 }
 
 bool DatagramEndpoint::match(PeerId source, const wire::Label &label, std::size_t length,

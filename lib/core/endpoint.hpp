@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// One address and one matching scope on a worker, with its connections.
+// One address and one matching scope on a worker, with the queues and counters that it reports to.
+// core/post.hpp has the calls that post to it, and core/close.hpp has those that close it.
 #pragma once
 
 #include "core/completion_queue.hpp"
+#include "core/connection_set.hpp"
 #include "core/counter.hpp"
-#include "proto/connection.hpp"
 
 #include <memory>
 
@@ -23,7 +24,7 @@ struct OwnedObjects {
     CompletionQueue own_queue;
 };
 
-class Endpoint final : public OwnedObjects, private proto::MatchScope {
+class Endpoint final : public OwnedObjects, public proto::MatchScope {
 public:
     /// Receives that may be pending at once. Past it, posts try again.
     static constexpr std::size_t max_receives = std::size_t{1} << 22;
@@ -46,79 +47,20 @@ public:
     static Result<std::unique_ptr<Endpoint>> open(Runtime &runtime, const Options &options);
     ~Endpoint();
 
-    /// It may be destroyed afterwards, unless the result is WEFT_ERR_BUSY. `quiet` is the flags of
-    /// weft_endpoint_close_quietly.
-    Result<> close(std::uint32_t quiet);
-    Result<> rebind_sends(CompletionQueue *queue);
-
-    Address address() const { return worker.address(context_); }
-    Result<weft_path> path(PeerId peer);
-
-    bool takes_receives() const { return !buffered_recv && receiver == this; }
-    weft_room room(PeerId peer);
-    Status cancel(const void *wanted);
-
-    // The data path, in post_*. Errors leave their text in last_error.
-    inline Status send(const weft_send_op &op);
-    Status send_burst(std::span<const weft_send_op> ops, std::size_t &accepted);
-
-    inline Status recv(const weft_recv_op &op);
-    Status recv_burst(std::span<const weft_recv_op> ops, std::size_t &accepted);
-    Status recv_multi(const weft_recv_op &op, std::size_t min_free);
-    Status peek(const weft_recv_op &op, weft_completion &found);
-    Status claim(weft_message handle, const weft_recv_op &op);
-    Status discard(weft_message handle);
-
-    Status write(const weft_rma_op &op);
-    Status read(const weft_rma_op &op);
-    Status atomic(const weft_atomic_op &op);
-
-    // For the worker.
-    /// Changes nothing if it throws.
-    void accept(OpenChannel opened, const Address &sender);
-    /// Each ten times a second.
-    void check_liveness(Instant now);
-    void check_liveness(proto::Connection &connection, Instant now) const;
-
-    // For reports.
     static const Endpoint &of(const proto::Connection &connection)
     {
         return static_cast<const Endpoint &>(connection.scope);
     }
-    /// Of one that has not failed.
-    static weft_path path_of(const proto::Connection &connection);
-    proto::MatchScope &scope() { return *this; }
-    void report_queues(StatsRow &row) const;
+
+    Address address() const { return worker.links.address(number); }
     std::string name_of(PeerId peer) const;
-    /// What an internal protocol's message is for.
-    void describe_inner(const match::Envelope &envelope, StatsRow &row) const;
+    bool takes_receives() const { return !buffered_recv && receiver == this; }
+    weft_room room(PeerId peer);
+    Result<weft_path> path(PeerId peer);
+    /// The connection must not have failed.
+    static weft_path path_of(const proto::Connection &connection);
 
-    // For internal protocols.
-    std::unique_ptr<InternalProtocol> &protocol(InternalProtocol::Kind kind)
-    {
-        return protocols_[std::size_t(kind)];
-    }
-    bool is_for_datagrams() const { return bool(datagrams_); }
-    void *user_context() const { return context; }
-    /// Posts that would have to connect are refused with this from now on.
-    void restrict(Error why) { restriction_ = std::move(why); }
-    /// Takes no more connections, and ends those to all other peers.
-    void keep_only(PeerId peer);
-    /// Posts that name it are refused as if it were not connected.
-    void bar(PeerId peer);
-    void unbar(PeerId peer);
-    /// Fails the posted receives, and refuses those that no waiting message matches.
-    void end_receives(Status status);
-
-    Worker &worker;
-    const std::uint64_t serial; ///< Among its worker's: numbers are used again.
-
-private:
-    friend class DatagramEndpoint;
-    friend class InternalProtocol;
-
-    Endpoint(std::unique_ptr<Worker> created, Worker &used, const Options &options);
-
+    /// Null unless the peer is connected and the user's posts may name it.
     proto::Route *route_to(PeerId peer)
     {
         const std::uint32_t slot = slot_of(peer);
@@ -126,93 +68,58 @@ private:
             slot < routes.size() && routes[slot].usable->load(std::memory_order_relaxed) == peer;
         return known ? &routes[slot] : nullptr;
     }
+    /// Connects to the peer if need be.
+    Status reach(PeerId peer) { return route_to(peer) ? WEFT_OK : connections.connect(peer); }
 
-    Status reach(PeerId peer) { return route_to(peer) ? WEFT_OK : connect(peer); }
-    Status connect(PeerId peer);
-    /// The same, whatever the restriction.
-    Status dial(PeerId peer) noexcept;
-    /// Also one that users' posts may not take. Null if there is none.
-    proto::Connection *connection_to(PeerId peer) const
-    {
-        proto::Connection *at =
-            slot_of(peer) < routes.size() ? routes[slot_of(peer)].connection : nullptr;
-        return at && at->peer == peer ? at : nullptr;
-    }
-    void stop_listening();
-    bool absorbs(const proto::Message &message) override;
-    bool on_datagram(PeerId source, wire::FrameHeader header, Bytes body) override;
-    /// Takes over a hold on the peer. All memory is taken before `open` is called for the channel,
-    /// so that a peer never sees a connection that this side cannot keep.
-    Status adopt(PeerId peer, auto &&open);
-    void disconnected(proto::Connection &connection, const Error &error) override;
-    void refused_by(proto::Connection &connection) override;
-    void note_undelivered(const proto::Connection &connection, const Error &cause) override;
-    void note_loss(const char *direction, PeerId peer, const Error &cause);
-    void forget(proto::Connection &connection) override;
-
-    struct Posted {
-        Status status;
-        proto::Connection *unflushed = nullptr; ///< Null unless the send was accepted.
-    };
-    /// Null unless the send is done but for the flush.
-    proto::Connection *send_short(const weft_send_op &op);
-    Status send_any(const weft_send_op &op);
-    Posted post_send(const weft_send_op &op);
-    Posted post_send_slowly(const weft_send_op &op);
-    /// Queues a send or an access, once `describe` has filled in its record.
-    template <typename Record>
-    Posted post_outgoing(PeerId peer, Segments segments, std::uint32_t flags, auto &&describe);
-
-    bool queue_receive(const weft_recv_op &op);
-    Status recv_any(const weft_recv_op &op);
-    template <typename Record>
-    Status prepare_receive(const weft_recv_op &op, Record *&receive);
-    Status refuse_receive();
-    Status check_source(PeerId source);
-    Status miss(PeerId source);
-    Status await_message(proto::Matcher &queues, proto::Receive &receive);
-
-    Status post_rma(const weft_rma_op &op, wire::RmaHeader::Kind kind);
-    Status post_rma_slowly(const weft_rma_op &op, wire::RmaHeader::Kind kind);
-    Status post_atomic_slowly(const weft_atomic_op &op);
-    Status post_rma_request(const auto &op, const wire::RmaHeader &request, Segments segments,
-                            std::uint32_t flags, const proto::UserBuffer &old_values);
-    /// Does a small access within the call, if `touch(target)` agrees. WEFT_AGAIN if it did not.
-    Status post_directly(const auto &op, const wire::RmaHeader &request, auto &&touch);
-
-    void bind(int change);
+    /// `only` may be PeerId::any.
     void fail_posted(Status status, PeerId only);
-    void refuse_unexpected();
-    void refuse_shared_unexpected();
-    /// A member's own queue closes with it, but the receiver's buffers must all be reported.
-    void hand_back_receives();
-    /// To peers that have been silent for that long at least.
-    bool has_sends_under_way(Duration silence = {});
-    void linger();
-    /// Busy while an internal protocol still needs the endpoint as it is.
-    Result<> check_protocols_idle() const;
-    static bool has_unfinished_sends(const proto::Connection &connection)
+    /// Fails the posted receives, and refuses those that no waiting message matches.
+    void end_receives(Status status);
+    /// Sends report to `queue` from now on, and to no counter.
+    void bind_sends(CompletionQueue &queue);
+
+    std::unique_ptr<InternalProtocol> &protocol(InternalProtocol::Kind kind)
     {
-        return !connection.tx.backlog.empty() || connection.has_outstanding();
+        return protocols[std::size_t(kind)];
     }
 
-    CompletionQueue *send_queue_;
-    CompletionQueue &recv_queue_;
-    ContextId context_{};
-    std::size_t receive_limit_; ///< 0 for a buffered receive.
+    Worker &worker;
+    const std::uint64_t serial; ///< Unique on its worker, unlike `number`, which is used again.
+    ContextId number{};
+    CompletionQueue *send_queue;
+    CompletionQueue &recv_queue;
+    const std::size_t receive_limit; ///< 0 if it takes no receives.
     /// The same, or 0 if each receive needs a closer look. That spares the others a second test.
-    std::size_t quick_limit_;
-    proto::Receive::Role usual_role_;
+    std::size_t quick_limit;
+    proto::Receive::Role usual_role;
+    bool has_ended = false;  ///< It is a connected endpoint, and its connection is over.
+    std::size_t members = 0; ///< How many other endpoints have it as their `receiver`.
+    ConnectionSet connections;
+    std::array<std::unique_ptr<InternalProtocol>, 2> protocols;
+    std::unique_ptr<DatagramEndpoint> datagrams; ///< With WEFT_DATAGRAM.
+
+    bool absorbs(const proto::Message &message) override;
+
+private:
+    Endpoint(std::unique_ptr<Worker> created, Worker &used, const Options &options);
+
+    /// Counts the endpoint in, with +1, or out, with -1, at each object that it is bound to.
+    void bind(int change);
+
+    bool on_datagram(PeerId source, wire::FrameHeader header, Bytes body) override;
+    void disconnected(proto::Connection &connection, const Error &error) override
+    {
+        connections.disconnected(connection, error);
+    }
+    void refused_by(proto::Connection &connection) override { connections.refused_by(connection); }
+    void note_undelivered(const proto::Connection &connection, const Error &cause) override
+    {
+        connections.note_loss("to", connection.peer, cause);
+    }
+
+    void forget(proto::Connection &connection) override { connections.forget(connection); }
+
     std::array<Counter *, 6> counters_;
-    bool peer_events_;
-    std::size_t served_ = 0; ///< The others whose receiver it is.
-    Result<> undelivered_;   ///< The first peer that accepted sends did not reach.
-    List<proto::Connection, proto::MatchScope> connections_;
-    Result<> restriction_;
-    bool listens_ = true;
-    bool ended_ = false; ///< Its one connection is over.
-    std::array<std::unique_ptr<InternalProtocol>, 2> protocols_;
-    std::unique_ptr<DatagramEndpoint> datagrams_;
 };
 
 } // namespace weft::core

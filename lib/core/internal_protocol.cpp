@@ -6,7 +6,7 @@
 
 namespace weft::core {
 
-void Report::deliver(const weft_completion &result)
+void ReservedCompletion::deliver(const weft_completion &result)
 {
     proto::Completions &to = queue_->completions;
     if (to.direct != to.direct_end) {
@@ -18,7 +18,7 @@ void Report::deliver(const weft_completion &result)
     --queue_->bindings;
 }
 
-void Report::drop()
+void ReservedCompletion::drop()
 {
     if (!operation_)
         return;
@@ -30,7 +30,7 @@ Status InternalProtocol::send(const Label &label, Bytes message, Waiter *waiter,
                               std::uint32_t flags)
 {
     if (!is_connected(label.peer))
-        if (const Status dialled = endpoint_.dial(label.peer); dialled < 0)
+        if (const Status dialled = endpoint_.connections.dial(label.peer); dialled < 0)
             return dialled;
     proto::Connection &connection = *endpoint_.routes[slot_of(label.peer)].connection;
     const wire::Label head = {label.tag, label.data, wire::Label::inner | wire::Label::has_data};
@@ -40,24 +40,19 @@ Status InternalProtocol::send(const Label &label, Bytes message, Waiter *waiter,
         return WEFT_OK;
     }
 
-    proto::Engine &engine = endpoint_.engine;
-    auto *send = engine.create<proto::Send>();
-    if (!send)
-        return refuse(engine.shortage());
-    send->buffer.set(const_cast<std::byte *>(message.data()), message.size());
-    send->result = {};
-    send->result.context = waiter;
-    send->result.tag = label.tag;
-    send->result.data = label.data;
-    send->result.peer = static_cast<weft_peer>(label.peer);
-    send->result.flags = WEFT_SEND | head.flags;
-    send->level = level_of(flags);
-    const Status status = proto::enqueue(connection, *send, (flags & WEFT_INJECT) != 0);
-    if (status < 0) {
-        engine.destroy(*send);
-        return status == WEFT_AGAIN ? status : refuse(engine.shortage());
-    }
-    connection.channel->flush();
+    const weft_segment whole{const_cast<std::byte *>(message.data()), message.size()};
+    const Status status =
+        enqueue<proto::Send>(connection, {&whole, 1}, flags, [&](proto::Send &send) {
+            send.result = {};
+            send.result.context = waiter;
+            send.result.tag = label.tag;
+            send.result.data = label.data;
+            send.result.peer = static_cast<weft_peer>(label.peer);
+            send.result.flags = WEFT_SEND | head.flags;
+            send.level = level_of(flags);
+        });
+    if (status >= 0)
+        connection.channel->flush();
     return status;
 }
 
@@ -70,7 +65,7 @@ Status InternalProtocol::receive(const Label &label, std::uint64_t ignore, Room 
                                   : queues.unexpected.find({{label.tag, label.peer}, ignore}));
     const bool awaits_peer = !message && label.peer != PeerId::any;
     if (endpoint_.closing || (awaits_peer && !is_connected(label.peer)))
-        if (const Status dialled = endpoint_.dial(label.peer); dialled < 0)
+        if (const Status dialled = endpoint_.connections.dial(label.peer); dialled < 0)
             return dialled;
 
     auto *receive = endpoint_.engine.create<proto::Receive>();
@@ -95,7 +90,7 @@ Status InternalProtocol::receive(const Label &label, std::uint64_t ignore, Room 
 
 void InternalProtocol::cancel(const Waiter &waiter)
 {
-    while (endpoint_.cancel(&waiter) == WEFT_OK) {
+    while (core::cancel(endpoint_, &waiter) == WEFT_OK) {
     }
 }
 
@@ -106,7 +101,7 @@ bool InternalProtocol::is_waiting(const Label &label)
 
 proto::Connection *InternalProtocol::connection_to(PeerId peer) const
 {
-    return endpoint_.connection_to(peer);
+    return endpoint_.connections.find(peer);
 }
 
 void InternalProtocol::sweep()
@@ -128,16 +123,15 @@ void InternalProtocol::sweep()
 
 void InternalProtocol::schedule() { endpoint_.worker.scheduled_protocols.include(*this); }
 
-Status InternalProtocol::reserve(Report &report, weft_cq *queue, Direction direction)
+Status InternalProtocol::reserve(ReservedCompletion &report, weft_cq *queue, Direction direction)
 {
     auto *chosen = reinterpret_cast<CompletionQueue *>(queue);
     if (!chosen)
-        chosen = direction == Direction::send ? endpoint_.send_queue_ : &endpoint_.recv_queue_;
-    if (&chosen->worker != &endpoint_.worker ||
-        (chosen->is_an_endpoints && chosen != &endpoint_.own_queue))
-        return refuse(make_error(WEFT_ERR_INVALID,
-                                 "the completion queue is not one of the endpoint's "
-                                 "worker; open it on that worker"));
+        chosen = direction == Direction::send ? endpoint_.send_queue : &endpoint_.recv_queue;
+    if (const Result<> usable =
+            chosen == &endpoint_.own_queue ? Result<>() : chosen->check_bindable(&endpoint_.worker);
+        !usable)
+        return refuse(usable.error());
     if (direction == Direction::send && chosen->completions.is_crowded())
         return WEFT_AGAIN;
     report.drop();
@@ -180,21 +174,6 @@ try {
     return failure.status == status ? failure.message : weft_status_text(status);
 } catch (const std::bad_alloc &) {
     return no_memory;
-}
-
-void Worker::run_protocols()
-{
-    while (proto::Operation *operation = engine.inner_done.pop_front()) {
-        if (auto *waiter = static_cast<Waiter *>(operation->result.context))
-            waiter->finished(operation->result);
-        engine.blocks.give_back(operation);
-    }
-    // One that stirs itself again has its turn at the next poll.
-    const InternalProtocol *last = scheduled_protocols.back();
-    for (InternalProtocol *protocol = nullptr; protocol != last;) {
-        protocol = scheduled_protocols.pop_front();
-        protocol->run();
-    }
 }
 
 } // namespace weft::core

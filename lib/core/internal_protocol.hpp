@@ -32,12 +32,12 @@ protected:
 };
 
 /// A completion for the user. Its room is taken first, so that reporting cannot fail.
-class Report {
+class ReservedCompletion {
 public:
-    Report() = default;
-    Report(const Report &) = delete;
-    Report &operator=(const Report &) = delete;
-    ~Report() { drop(); }
+    ReservedCompletion() = default;
+    ReservedCompletion(const ReservedCompletion &) = delete;
+    ReservedCompletion &operator=(const ReservedCompletion &) = delete;
+    ~ReservedCompletion() { drop(); }
 
     explicit operator bool() const { return operation_ != nullptr; }
     void deliver(const weft_completion &result);
@@ -68,13 +68,14 @@ public:
     InternalProtocol &operator=(const InternalProtocol &) = delete;
     virtual ~InternalProtocol() { List<InternalProtocol, InternalProtocol>::exclude(*this); }
 
-    // For the endpoint. The first three come in the middle of its work: they only note, and stir().
+    // For the endpoint. The first three come in the middle of its work: they only note, and
+    // schedule().
 
     /// A message has come that no receive took. True drops it.
     virtual bool absorb(const Label &label) = 0;
     virtual void peer_connected(PeerId /*peer*/) {}
     virtual void peer_failed(PeerId peer, const Error &error) = 0;
-    /// After stir().
+    /// After schedule().
     virtual void run() noexcept = 0;
     /// Ten times a second.
     virtual void check_liveness(Instant /*now*/) {}
@@ -101,7 +102,7 @@ public:
 
     enum class Direction : std::uint8_t { send, receive };
     /// Without a queue, that of the direction.
-    Status reserve(Report &report, weft_cq *queue, Direction direction);
+    Status reserve(ReservedCompletion &report, weft_cq *queue, Direction direction);
     /// Adds to the endpoint's counter of sends.
     void count(Status status);
     /// For the `data` of a failed completion: what weft_explain is to say.

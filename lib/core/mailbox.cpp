@@ -15,8 +15,8 @@ Result<std::unique_ptr<Mailbox>> Mailbox::open(std::size_t capacity, Placement p
 {
     constexpr std::size_t largest = std::size_t{1} << 24;
     if (capacity == 0 || capacity > largest)
-        return make_error(WEFT_ERR_INVALID, "a mailbox cannot hold ", capacity,
-                          " posts; choose from 1 to ", largest);
+        return make_error(WEFT_ERR_INVALID, "a mailbox cannot hold {} posts; choose from 1 to {}",
+                          capacity, largest);
     Result<JobRing<MailboxEntry>> entries = JobRing<MailboxEntry>::create(
         static_cast<unsigned>(std::bit_ceil(capacity + 1)), placement, Producers::many);
     if (!entries)

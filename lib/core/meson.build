@@ -1,12 +1,12 @@
 # SPDX-License-Identifier: BSD-3-Clause
 weft_sources += files(
+    'close.cpp',
     'configuration.cpp',
+    'connection_set.cpp',
     'datagram_endpoint.cpp',
     'endpoint.cpp',
-    'endpoint_closing.cpp',
-    'endpoint_connections.cpp',
-    'endpoint_reports.cpp',
     'internal_protocol.cpp',
+    'link_set.cpp',
     'liveness_scan.cpp',
     'mailbox.cpp',
     'peer_table.cpp',
@@ -16,8 +16,7 @@ weft_sources += files(
     'slow_timer.cpp',
     'wait_fd.cpp',
     'worker.cpp',
-    'worker_links.cpp',
     'worker_lock.cpp',
-    'worker_waiting.cpp',
+    'worker_sleep.cpp',
     'yield_policy.cpp',
 )

@@ -9,8 +9,10 @@ namespace {
 
 Error unknown(PeerId peer)
 {
-    return make_error(WEFT_ERR_INVALID, "the peer handle ", static_cast<weft_peer>(peer),
-                      " is stale or not of this runtime; get one from weft_peer_add");
+    return make_error(
+        WEFT_ERR_INVALID,
+        "the peer handle {} is stale or not of this runtime; get one from weft_peer_add",
+        static_cast<weft_peer>(peer));
 }
 
 } // namespace
@@ -80,8 +82,9 @@ Result<> PeerTable::check_locked(PeerId peer) const
     if (!is_current(peer))
         return unknown(peer);
     if (const Entry &entry = entries_[slot_of(peer)]; entry.usable != peer)
-        return make_error(WEFT_ERR_INVALID, "the peer ", to_string(entry.address),
-                          " was removed; add it again, and use the handle that gives");
+        return make_error(WEFT_ERR_INVALID,
+                          "the peer {} was removed; add it again, and use the handle that gives",
+                          to_string(entry.address));
     return {};
 }
 
@@ -135,7 +138,7 @@ Result<Address> PeerTable::hold(PeerId peer)
         return usable.error();
     Entry &entry = entries_[slot_of(peer)];
     if (entry.departed())
-        return make_error(WEFT_ERR_PEER_GONE, to_string(entry.address), ": ",
+        return make_error(WEFT_ERR_PEER_GONE, "{}: {}", to_string(entry.address),
                           entry.failure.message);
     ++entry.holders;
     return entry.address;
@@ -158,7 +161,7 @@ void PeerTable::drop_if_departed(std::uint32_t slot)
 void PeerTable::note_failure(PeerId peer, const Error &error)
 {
     const std::scoped_lock lock(mutex_);
-    entries_[slot_of(peer)].failure = make_error(error.status, error.message);
+    entries_[slot_of(peer)].failure = make_error(error.status, "{}", error.message);
 }
 
 Error PeerTable::last_failure(PeerId peer) const

@@ -1,93 +1,91 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// What the files that post operations share.
+// The calls that post to an endpoint, for the C ABI and the libfabric provider alike. Each is the
+// weft_* call of the same name, without the lock, and leaves an error's text in last_error.
+//
+// The commonest posts are inline: a short send with no completion, and a receive that only has to
+// be queued. They pass any other case on, with nothing changed.
 #pragma once
 
-#include "core/endpoint.hpp"
-#include "core/last_error.hpp"
-#include "proto/fence.hpp"
-#include "proto/send.hpp"
-#include "runtime/flags.hpp"
+#include "core/post_common.hpp"
+#include "proto/msg/eager.hpp"
 
 namespace weft::core {
 
-/// With either, a post that is done within its call returns WEFT_OK and has no completion.
-inline constexpr std::uint32_t unreported_flags = WEFT_QUIET | WEFT_AT_ONCE;
+Status send_any(Endpoint &endpoint, const weft_send_op &op);
+Status send_burst(Endpoint &endpoint, std::span<const weft_send_op> ops, std::size_t &accepted);
+Status recv_any(Endpoint &endpoint, const weft_recv_op &op);
+Status recv_burst(Endpoint &endpoint, std::span<const weft_recv_op> ops, std::size_t &accepted);
+Status recv_multi(Endpoint &endpoint, const weft_recv_op &op, std::size_t min_free);
+Status peek(Endpoint &endpoint, const weft_recv_op &op, weft_completion &found);
+Status claim(Endpoint &endpoint, weft_message handle, const weft_recv_op &op);
+Status discard(Endpoint &endpoint, weft_message handle);
+Status cancel(Endpoint &endpoint, const void *wanted);
+Status write(Endpoint &endpoint, const weft_rma_op &op);
+Status read(Endpoint &endpoint, const weft_rma_op &op);
+Status atomic(Endpoint &endpoint, const weft_atomic_op &op);
 
-/// Whether an operation is one buffer with valid flags, and needs no closer look.
-bool is_plain(const auto &op, std::uint32_t valid_flags)
+inline constexpr std::uint32_t label_flags = WEFT_UNTAGGED | WEFT_DATA;
+inline constexpr std::uint32_t plain_send_flags =
+    label_flags | WEFT_INJECT | unreported_flags | WEFT_MORE;
+
+inline wire::Label label_of(const weft_send_op &op)
 {
-    return op.segment_count == 0 && (op.flags & ~valid_flags) == 0 && (op.buffer || op.length == 0);
+    return {.tag = (op.flags & WEFT_UNTAGGED) != 0 ? 0 : op.tag,
+            .data = (op.flags & WEFT_DATA) != 0 ? op.data : 0,
+            .flags = static_cast<std::uint8_t>(op.flags & label_flags)};
 }
 
-/// The operation's segments: its own, or else `whole`.
-Result<Segments> checked_segments(const auto &op, std::uint32_t valid_flags,
-                                  const weft_segment &whole)
+/// Null unless the send is done but for the flush.
+[[gnu::always_inline]] inline proto::Connection *send_short(Endpoint &endpoint,
+                                                            const weft_send_op &op)
 {
-    if (const Result<> valid = check_flags(op.flags, valid_flags); !valid)
-        return valid.error();
-    if (op.segment_count > WEFT_MAX_SEGMENTS)
-        return make_error(WEFT_ERR_LIMIT, "an operation has ", int{WEFT_MAX_SEGMENTS},
-                          " segments at most, not ", op.segment_count, "; join some, or split it");
-    if (op.segment_count != 0 && !op.segments)
-        return Error{WEFT_ERR_INVALID, "`segments` is null; set it, or set `segment_count` to 0"};
-
-    const Segments segments =
-        op.segment_count == 0 ? Segments(&whole, 1) : Segments(op.segments, op.segment_count);
-    std::size_t total = 0;
-    for (const weft_segment &segment : segments)
-        if ((!segment.base && segment.length != 0) ||
-            __builtin_add_overflow(total, segment.length, &total))
-            return Error{WEFT_ERR_INVALID, "a buffer is null, or longer than memory; null goes "
-                                           "only with a length of 0"};
-    if ((op.flags & WEFT_INJECT) != 0 && total > WEFT_MAX_INJECT)
-        return make_error(WEFT_ERR_LIMIT, "an inject has ", int{WEFT_MAX_INJECT},
-                          " bytes at most, not ", total, "; post it without WEFT_INJECT");
-    return segments;
+    const proto::Route *route = endpoint.route_to(PeerId{op.peer});
+    if (!route || !is_plain(op, plain_send_flags) || (op.flags & unreported_flags) == 0 ||
+        endpoint.counters.send) [[unlikely]]
+        return nullptr;
+    proto::Connection &connection = *route->connection;
+    return proto::write_short(connection, label_of(op),
+                              {static_cast<const std::byte *>(op.buffer), op.length})
+               ? &connection
+               : nullptr;
 }
 
-inline proto::Send::Level level_of(std::uint32_t flags)
+[[gnu::always_inline]] inline Status send(Endpoint &endpoint, const weft_send_op &op)
 {
-    if ((flags & WEFT_DELIVERED) != 0)
-        return proto::Send::Level::delivered;
-    return (flags & WEFT_ARRIVED) != 0 ? proto::Send::Level::arrived : proto::Send::Level::reusable;
+    proto::Connection *connection = send_short(endpoint, op);
+    if (!connection)
+        return send_any(endpoint, op);
+    ring_doorbell(*connection, op.flags);
+    return WEFT_OK;
 }
 
-inline void ring_doorbell(proto::Connection &connection, std::uint32_t last_flags)
+[[gnu::always_inline]] inline bool queue_receive(Endpoint &endpoint, const weft_recv_op &op)
 {
-    if ((last_flags & WEFT_MORE) != 0)
-        connection.wake();
-    else
-        connection.channel->flush();
-}
-
-template <typename Record>
-Endpoint::Posted Endpoint::post_outgoing(PeerId peer, Segments segments, std::uint32_t flags,
-                                         auto &&describe)
-{
-    if (const Status reached = reach(peer); reached < 0)
-        return {reached};
-    proto::Connection &connection = *routes[slot_of(peer)].connection;
-    if (sent->is_crowded()) { // A quiet one may fail, and add to them.
-        ++connection.stats.tries_again;
-        return {WEFT_AGAIN};
+    proto::Matcher &queues = endpoint.matcher(0);
+    if (!is_plain(op, 0) || !queues.unexpected.empty() ||
+        endpoint.receives_pending + endpoint.received.count >= endpoint.quick_limit ||
+        !endpoint.engine.blocks.has_at_hand()) [[unlikely]]
+        return false;
+    const PeerId source{op.peer};
+    if (source != PeerId::any) {
+        proto::Route *route = endpoint.route_to(source);
+        if (!route) [[unlikely]]
+            return false;
+        ++route->directed;
     }
+    auto &receive = *new (endpoint.engine.blocks.take_at_hand()) proto::Receive;
+    receive.buffer.set(op.buffer, op.length);
+    receive.role = endpoint.usual_role;
+    receive.pattern = {{op.tag, source}, op.ignore};
+    receive.context = op.context;
+    queues.posted.push(receive);
+    ++endpoint.receives_pending;
+    return true;
+}
 
-    auto *operation = engine.create<Record>();
-    if (!operation)
-        return {refuse(engine.shortage())};
-    Status status = WEFT_ERR_RESOURCE;
-    if (engine.assign(operation->buffer, segments)) {
-        operation->quiet = (flags & WEFT_QUIET) != 0;
-        if ((flags & WEFT_FENCE) != 0)
-            proto::raise_fence(connection, *operation);
-        describe(*operation);
-        status = proto::enqueue(connection, *operation, (flags & WEFT_INJECT) != 0);
-    }
-    if (status >= 0)
-        return {status, &connection};
-    engine.destroy(*operation);
-    connection.stats.tries_again += status == WEFT_AGAIN ? 1 : 0;
-    return {status == WEFT_ERR_RESOURCE ? refuse(engine.shortage()) : status};
+[[gnu::always_inline]] inline Status recv(Endpoint &endpoint, const weft_recv_op &op)
+{
+    return queue_receive(endpoint, op) ? WEFT_QUEUED : recv_any(endpoint, op);
 }
 
 } // namespace weft::core

@@ -65,12 +65,14 @@ Result<const proto::AtomicType *> checked_type(const weft_atomic_op &op)
         return valid.error();
     const proto::AtomicType *type = proto::atomic_type(op.op, op.type);
     if (!type)
-        return make_error(WEFT_ERR_INVALID, "the type ", op.type, " does not have the operator ",
-                          op.op, "; weft_atomic_size tells which pairs exist");
+        return make_error(
+            WEFT_ERR_INVALID,
+            "the type {} does not have the operator {}; weft_atomic_size tells which pairs exist",
+            op.type, op.op);
     if (op.count > std::size_t{WEFT_MAX_ATOMIC} / type->size)
-        return make_error(WEFT_ERR_LIMIT, "an atomic covers ", int{WEFT_MAX_ATOMIC},
-                          " bytes at most, not ", op.count, " elements of ", type->size,
-                          "; split it");
+        return make_error(WEFT_ERR_LIMIT,
+                          "an atomic covers {} bytes at most, not {} elements of {}; split it",
+                          int{WEFT_MAX_ATOMIC}, op.count, type->size);
     if (op.count != 0 && !has_its_arrays(op))
         return Error{WEFT_ERR_INVALID, "the operator needs an `operand`, `compare` or `result` "
                                        "that is null; weft.h says which"};
@@ -91,8 +93,8 @@ Result<proto::UserBuffer> results_of(const weft_atomic_op &op, std::size_t lengt
     if (!segments)
         return segments.error();
     if (total_length(*segments) != length)
-        return make_error(WEFT_ERR_INVALID, "`segments` must hold the ", length,
-                          " bytes of the elements, and no more");
+        return make_error(WEFT_ERR_INVALID,
+                          "`segments` must hold the {} bytes of the elements, and no more", length);
     if (!engine.assign(results, *segments))
         return engine.shortage();
     return results;
@@ -103,12 +105,11 @@ void note_access(proto::Connection &connection, const wire::RmaHeader &request)
     ++(request.is_atomic() ? connection.sent.atomics : connection.sent.rma);
 }
 
-} // namespace
-
-[[gnu::always_inline]] inline Status
-Endpoint::post_directly(const auto &op, const wire::RmaHeader &request, auto &&touch)
+/// Does a small access within the call, if `touch(target)` agrees. WEFT_AGAIN if it did not.
+[[gnu::always_inline]] inline Status post_directly(Endpoint &endpoint, const auto &op,
+                                                   const wire::RmaHeader &request, auto &&touch)
 {
-    const proto::Route *route = route_to(PeerId{op.peer});
+    const proto::Route *route = endpoint.route_to(PeerId{op.peer});
     if (!route) [[unlikely]]
         return WEFT_AGAIN;
     proto::Connection &connection = *route->connection;
@@ -122,12 +123,13 @@ Endpoint::post_directly(const auto &op, const wire::RmaHeader &request, auto &&t
         return WEFT_AGAIN;
 
     const bool quiet = (op.flags & unreported_flags) != 0;
-    auto *record = quiet || sent->is_crowded() ? nullptr : engine.create<proto::Operation>();
+    auto *record =
+        quiet || endpoint.sent->is_crowded() ? nullptr : endpoint.engine.create<proto::Operation>();
     const bool done = (quiet || record) && touch(target);
     window.leave();
     if (!done) [[unlikely]] {
         if (record)
-            engine.blocks.give_back(record);
+            endpoint.engine.blocks.give_back(record);
         return WEFT_AGAIN;
     }
     // Earlier posts with WEFT_MORE may be waiting for this one.
@@ -135,19 +137,19 @@ Endpoint::post_directly(const auto &op, const wire::RmaHeader &request, auto &&t
         [[unlikely]]
         connection.channel->flush();
     note_access(connection, request);
-    proto::count(request.fetches() ? counters.read : counters.write, WEFT_OK);
+    proto::count(request.fetches() ? endpoint.counters.read : endpoint.counters.write, WEFT_OK);
     if (!record)
         return WEFT_OK;
     record->result = outcome_of(op, request);
-    sent->push(*record);
+    endpoint.sent->push(*record);
     return WEFT_QUEUED;
 }
 
-Status Endpoint::post_rma_request(const auto &op, const wire::RmaHeader &request, Segments segments,
-                                  std::uint32_t flags, const proto::UserBuffer &old_values)
+Status post_rma_request(Endpoint &endpoint, const auto &op, const wire::RmaHeader &request,
+                        Segments segments, std::uint32_t flags, const proto::UserBuffer &old_values)
 {
     const auto [status, used] = post_outgoing<proto::RmaRequest>(
-        PeerId{op.peer}, segments, flags, [&](proto::RmaRequest &access) {
+        endpoint, PeerId{op.peer}, segments, flags, [&](proto::RmaRequest &access) {
             access.result = outcome_of(op, request);
             access.request = request;
             access.old_values = old_values.start();
@@ -161,29 +163,29 @@ Status Endpoint::post_rma_request(const auto &op, const wire::RmaHeader &request
         note_access(*used, request);
         ring_doorbell(*used, flags);
     } else if (old_values.vector()) {
-        engine.blocks.give_back(old_values.vector());
+        endpoint.engine.blocks.give_back(old_values.vector());
     }
     return status;
 }
 
-[[gnu::noinline]] Status Endpoint::post_rma_slowly(const weft_rma_op &op, Kind kind)
+[[gnu::noinline]] Status post_rma_slowly(Endpoint &endpoint, const weft_rma_op &op, Kind kind)
 {
     const weft_segment whole{op.buffer, op.length};
     const Result<Segments> segments =
         checked_segments(op, kind == Kind::read ? read_flags : write_flags, whole);
     if (!segments)
         return refuse(segments.error());
-    return post_rma_request(op, request_for(op, kind, total_length(*segments)), *segments, op.flags,
-                            {});
+    return post_rma_request(endpoint, op, request_for(op, kind, total_length(*segments)), *segments,
+                            op.flags, {});
 }
 
-[[gnu::always_inline]] inline Status Endpoint::post_rma(const weft_rma_op &op, Kind kind)
+[[gnu::always_inline]] inline Status post_rma(Endpoint &endpoint, const weft_rma_op &op, Kind kind)
 {
     const bool reading = kind == Kind::read;
     if (is_plain(op, plain_flags | (reading ? 0 : WEFT_INJECT)) && op.length <= WEFT_MAX_INJECT)
         [[likely]] {
         const Status status =
-            post_directly(op, request_for(op, kind, op.length), [&](std::byte *target) {
+            post_directly(endpoint, op, request_for(op, kind, op.length), [&](std::byte *target) {
                 if (reading)
                     copy_bytes(op.buffer, target, op.length);
                 else
@@ -194,13 +196,10 @@ Status Endpoint::post_rma_request(const auto &op, const wire::RmaHeader &request
         if (status != WEFT_AGAIN) [[likely]]
             return status;
     }
-    return post_rma_slowly(op, kind);
+    return post_rma_slowly(endpoint, op, kind);
 }
 
-Status Endpoint::write(const weft_rma_op &op) { return post_rma(op, Kind::write); }
-Status Endpoint::read(const weft_rma_op &op) { return post_rma(op, Kind::read); }
-
-[[gnu::noinline]] Status Endpoint::post_atomic_slowly(const weft_atomic_op &op)
+[[gnu::noinline]] Status post_atomic_slowly(Endpoint &endpoint, const weft_atomic_op &op)
 {
     const Result<const proto::AtomicType *> type = checked_type(op);
     if (!type)
@@ -210,32 +209,46 @@ Status Endpoint::read(const weft_rma_op &op) { return post_rma(op, Kind::read); 
     const weft_segment arrays[] = {
         {const_cast<void *>(op.operand), taken == 0 ? 0 : request.length},
         {const_cast<void *>(op.compare), request.length}};
-    const Result<proto::UserBuffer> results = results_of(op, request.length, engine);
+    const Result<proto::UserBuffer> results = results_of(op, request.length, endpoint.engine);
     if (!results)
         return refuse(results.error());
-    return post_rma_request(op, request, {arrays, taken == 2 ? 2U : 1U}, op.flags | WEFT_INJECT,
-                            *results);
+    return post_rma_request(endpoint, op, request, {arrays, taken == 2 ? 2U : 1U},
+                            op.flags | WEFT_INJECT, *results);
 }
 
-Status Endpoint::atomic(const weft_atomic_op &op)
+} // namespace
+
+Status write(Endpoint &endpoint, const weft_rma_op &op)
+{
+    return post_rma(endpoint, op, Kind::write);
+}
+
+Status read(Endpoint &endpoint, const weft_rma_op &op)
+{
+    return post_rma(endpoint, op, Kind::read);
+}
+
+Status atomic(Endpoint &endpoint, const weft_atomic_op &op)
 {
     const proto::AtomicType *type = proto::atomic_type(op.op, op.type);
     if (type && type->lock_free && op.count == 1 && op.segment_count == 0 &&
         (op.flags & ~plain_flags) == 0 && has_its_arrays(op)) [[likely]] {
-        const Status status = post_directly(op, request_for(op, *type), [&](std::byte *target) {
-            if (!type->is_aligned(target))
-                return false;
-            const std::size_t taken = proto::arrays_taken(op.op);
-            type->apply(weft_operator(op.op),
-                        {target, taken > 0 ? static_cast<const std::byte *>(op.operand) : nullptr,
-                         taken > 1 ? static_cast<const std::byte *>(op.compare) : nullptr,
-                         static_cast<std::byte *>(op.result), type->size});
-            return true;
-        });
+        const Status status =
+            post_directly(endpoint, op, request_for(op, *type), [&](std::byte *target) {
+                if (!type->is_aligned(target))
+                    return false;
+                const std::size_t taken = proto::arrays_taken(op.op);
+                type->apply(weft_operator(op.op),
+                            {target,
+                             taken > 0 ? static_cast<const std::byte *>(op.operand) : nullptr,
+                             taken > 1 ? static_cast<const std::byte *>(op.compare) : nullptr,
+                             static_cast<std::byte *>(op.result), type->size});
+                return true;
+            });
         if (status != WEFT_AGAIN) [[likely]]
             return status;
     }
-    return post_atomic_slowly(op);
+    return post_atomic_slowly(endpoint, op);
 }
 
 } // namespace weft::core

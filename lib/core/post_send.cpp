@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Posting sends.
 #include "core/datagram_endpoint.hpp"
-#include "core/post_short.hpp"
+#include "core/post.hpp"
 
 namespace weft::core {
 namespace {
@@ -38,25 +38,45 @@ bool holds_inject_back(Connection &connection, std::size_t length)
     return full;
 }
 
-} // namespace
-
-Endpoint::Posted Endpoint::post_send(const weft_send_op &op)
+[[gnu::noinline]] Posted post_send_slowly(Endpoint &endpoint, const weft_send_op &op)
 {
-    const proto::Route *route = route_to(PeerId{op.peer});
+    const weft_segment whole{const_cast<void *>(op.buffer), op.length};
+    const Result<Segments> segments =
+        checked_segments(op, endpoint.datagrams ? plain_send_flags : send_flags, whole);
+    if (!segments)
+        return {refuse(segments.error())};
+    const std::size_t length = total_length(*segments);
+    if (endpoint.datagrams)
+        return {
+            endpoint.datagrams->send(outcome_of(op, label_of(op), length), *segments, op.flags)};
+    const proto::Route *route = endpoint.route_to(PeerId{op.peer});
+    if (route && (op.flags & WEFT_INJECT) != 0 && holds_inject_back(*route->connection, length))
+        return {WEFT_AGAIN};
+
+    return post_outgoing<proto::Send>(endpoint, PeerId{op.peer}, *segments, op.flags,
+                                      [&](proto::Send &send) {
+                                          send.result = outcome_of(op, label_of(op), length);
+                                          send.level = level_of(op.flags);
+                                      });
+}
+
+Posted post_send(Endpoint &endpoint, const weft_send_op &op)
+{
+    const proto::Route *route = endpoint.route_to(PeerId{op.peer});
     if (!route || !is_plain(op, plain_send_flags)) [[unlikely]]
-        return post_send_slowly(op);
+        return post_send_slowly(endpoint, op);
     Connection &connection = *route->connection;
     const wire::Label label = label_of(op);
     if (!proto::fits_eagerly(connection, label, op.length) || !connection.tx.backlog.empty() ||
         connection.balance(wire::Currency::bytes).available < wire::cost_in_bytes(op.length) ||
         (op.length > WEFT_MAX_INJECT && (op.flags & WEFT_INJECT) != 0)) [[unlikely]]
-        return post_send_slowly(op);
+        return post_send_slowly(endpoint, op);
 
     proto::Operation *send = nullptr;
     if ((op.flags & unreported_flags) == 0) {
-        send = sent->is_crowded() ? nullptr : engine.create<proto::Operation>();
+        send = endpoint.sent->is_crowded() ? nullptr : endpoint.engine.create<proto::Operation>();
         if (!send) [[unlikely]]
-            return post_send_slowly(op);
+            return post_send_slowly(endpoint, op);
     }
     const auto fill = [from = static_cast<const std::byte *>(op.buffer)](Room room,
                                                                          std::size_t offset) {
@@ -64,52 +84,35 @@ Endpoint::Posted Endpoint::post_send(const weft_send_op &op)
     };
     if (!proto::write_eager(connection, label, op.length, fill)) [[unlikely]] {
         if (send)
-            engine.blocks.give_back(send);
-        return post_send_slowly(op);
+            endpoint.engine.blocks.give_back(send);
+        return post_send_slowly(endpoint, op);
     }
-    proto::count(counters.send, WEFT_OK);
+    proto::count(endpoint.counters.send, WEFT_OK);
     if (!send)
         return {WEFT_OK, &connection};
     send->result = outcome_of(op, label, op.length);
-    sent->push(*send);
+    endpoint.sent->push(*send);
     return {WEFT_QUEUED, &connection};
 }
 
-[[gnu::noinline]] Endpoint::Posted Endpoint::post_send_slowly(const weft_send_op &op)
-{
-    const weft_segment whole{const_cast<void *>(op.buffer), op.length};
-    const Result<Segments> segments =
-        checked_segments(op, datagrams_ ? plain_send_flags : send_flags, whole);
-    if (!segments)
-        return {refuse(segments.error())};
-    const std::size_t length = total_length(*segments);
-    if (datagrams_)
-        return {datagrams_->send(outcome_of(op, label_of(op), length), *segments, op.flags)};
-    const proto::Route *route = route_to(PeerId{op.peer});
-    if (route && (op.flags & WEFT_INJECT) != 0 && holds_inject_back(*route->connection, length))
-        return {WEFT_AGAIN};
+} // namespace
 
-    return post_outgoing<proto::Send>(PeerId{op.peer}, *segments, op.flags, [&](proto::Send &send) {
-        send.result = outcome_of(op, label_of(op), length);
-        send.level = level_of(op.flags);
-    });
-}
-
-Status Endpoint::send_any(const weft_send_op &op)
+Status send_any(Endpoint &endpoint, const weft_send_op &op)
 {
-    const auto [status, used] = post_send(op);
+    const auto [status, used] = post_send(endpoint, op);
     if (used) [[likely]]
         ring_doorbell(*used, op.flags);
     return status;
 }
 
-Status Endpoint::send_burst(std::span<const weft_send_op> ops, std::size_t &accepted)
+Status send_burst(Endpoint &endpoint, std::span<const weft_send_op> ops, std::size_t &accepted)
 {
     Status status = WEFT_OK;
     Connection *open = nullptr;
     for (accepted = 0; accepted < ops.size(); ++accepted) {
-        Connection *quick = send_short(ops[accepted]);
-        const auto [outcome, used] = quick ? Posted{WEFT_OK, quick} : post_send(ops[accepted]);
+        Connection *quick = send_short(endpoint, ops[accepted]);
+        const auto [outcome, used] =
+            quick ? Posted{WEFT_OK, quick} : post_send(endpoint, ops[accepted]);
         if (outcome < 0) [[unlikely]] {
             status = outcome;
             break;

@@ -1,16 +1,141 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The worker's loop. worker_links.cpp has its set-up, and worker_waiting.cpp its sleep.
 #include "core/worker.hpp"
 
-#include "core/endpoint.hpp"
 #include "proto/dispatch.hpp"
 #include "proto/failure.hpp"
 #include "proto/msg/buffered_recv.hpp"
 #include "proto/msg/reassembly.hpp"
 #include "proto/msg/rendezvous.hpp"
 #include "proto/send.hpp"
+#include "runtime/flags.hpp"
+#include "runtime/unwinding.hpp"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <limits>
 
 namespace weft::core {
+namespace {
+
+/// Guarded by a ForkBarrier. Never destroyed: a worker may be a static object.
+List<Worker, Worker> &all_workers()
+{
+    static auto *const workers = new List<Worker, Worker>;
+    return *workers;
+}
+
+[[maybe_unused]] const int locks_children_out = pthread_atfork(nullptr, nullptr, [] {
+    for (Worker &worker : all_workers())
+        worker.lock.lock_out();
+});
+
+} // namespace
+
+Worker::Worker(Runtime &owner, Placement placement, std::span<const int> launch_nodes,
+               proto::Stage<proto::ReassemblyJob> reassembly,
+               proto::Stage<proto::RendezvousJob> rendezvous)
+    : runtime(owner), engine(owner.settings, owner.shared_pool, placement, std::move(reassembly),
+                             std::move(rendezvous)),
+      yield_policy(owner.settings.yield), links(*this, launch_nodes), placement_(placement)
+{
+    const ForkBarrier barrier;
+    all_workers().push_back(*this);
+    ++runtime.workers;
+}
+
+Worker::~Worker()
+{
+    // First, so that the progress thread cannot borrow the worker again.
+    const WorkerGuard guard(*this);
+    progress_thread.reset();
+    linger_until([this] { return links.settled(); });
+    monitor.reset();
+    links.close();
+    const ForkBarrier barrier;
+    all_workers().remove(*this);
+    --runtime.workers;
+}
+
+Result<std::unique_ptr<Worker>> Worker::open(Runtime &runtime, const char *listen)
+{
+    const Result<Address> wanted = LinkSet::parse_listen(listen);
+    return wanted ? open(runtime, *wanted, listen != nullptr, {}) : wanted.error();
+}
+
+Result<std::unique_ptr<Worker>> Worker::open(Runtime &runtime, const Address &wanted,
+                                             bool chosen_by_user, std::span<const int> launch_nodes)
+{
+    runtime.check_not_inherited();
+    const Placement placement = Placement::here(runtime.settings.hugepages);
+    auto reassembly = proto::Stage<proto::ReassemblyJob>::create(placement);
+    auto rendezvous = proto::Stage<proto::RendezvousJob>::create(placement);
+    if (!reassembly || !rendezvous)
+        return reassembly ? rendezvous.error() : reassembly.error();
+    std::unique_ptr<Worker> worker(new Worker(runtime, placement, launch_nodes,
+                                              std::move(*reassembly), std::move(*rendezvous)));
+
+    if (const Result<> bound = worker->links.bind(wanted, chosen_by_user); !bound)
+        return bound.error();
+    worker->monitor = runtime.monitor->watch(*worker);
+
+    return worker;
+}
+
+Result<> Worker::share(std::uint64_t flags)
+{
+    if (Result<> valid = check_flags(flags, sharing_flags, "a worker"); !valid)
+        return valid;
+    const bool background = (flags & WEFT_BACKGROUND) != 0;
+    if (background && !reads_its_links())
+        return Error{WEFT_ERR_INVALID, "WEFT_BACKGROUND cannot read a port that the application "
+                                       "runs; leave it out, or leave out attached=1"};
+    if (flags != 0)
+        lock.share();
+    if ((flags & WEFT_THREAD_SAFE) != 0 || (background && !WorkerLock::can_be_asymmetric())) {
+        if (Result<> shared = sleep.share_among_threads(); !shared)
+            return shared;
+        lock.make_mutex();
+    }
+    return {};
+}
+
+Result<ContextId> Worker::attach(Endpoint &endpoint, std::optional<std::uint32_t> number)
+{
+    if (std::max<std::size_t>(endpoints_.size(), number.value_or(0)) >
+        std::numeric_limits<std::uint16_t>::max())
+        return Error{WEFT_ERR_LIMIT,
+                     "a worker has 65536 endpoints at most, numbered from 0; open another worker"};
+    const std::size_t chosen =
+        number ? *number : std::min(numbers_taken_.find('\0'), numbers_taken_.size());
+    numbers_taken_.resize(std::max(numbers_taken_.size(), chosen + 1));
+    const auto context = static_cast<ContextId>(chosen);
+    if (endpoints_.contains(context))
+        return make_error(
+            WEFT_ERR_ADDRESS_IN_USE,
+            "another endpoint has the address {}; close that, or choose another number",
+            to_string(links.address(context)));
+
+    if (const Result<> listening = links.listen(context); !listening)
+        return listening.error();
+    Undo stop([&] { links.stop_listening(context); });
+    endpoints_[context] = &endpoint;
+    numbers_taken_[chosen] = 1;
+    stop.keep();
+    return context;
+}
+
+void Worker::detach(ContextId context)
+{
+    if (endpoints_.erase(context) != 0)
+        numbers_taken_[std::size_t(context)] = 0;
+}
+
+Endpoint *Worker::endpoint(ContextId context) const
+{
+    const auto found = endpoints_.find(context);
+    return found == endpoints_.end() ? nullptr : found->second;
+}
 
 inline bool Worker::receive(OpenLink &open)
 {
@@ -31,7 +156,7 @@ inline bool Worker::receive(OpenLink &open)
 {
     const auto &stage = engine.reassembly;
     bool found_work = false;
-    for (const std::unique_ptr<OpenLink> &open : links_) {
+    for (const std::unique_ptr<OpenLink> &open : links) {
         const std::uint64_t before = stage.submitted();
         found_work |= stage.collected() >= open->lent_until && receive(*open);
         if (stage.submitted() != before)
@@ -42,7 +167,7 @@ inline bool Worker::receive(OpenLink &open)
 
 [[gnu::noinline]] void Worker::finish_bursts()
 {
-    for (const std::unique_ptr<OpenLink> &open : links_) {
+    for (const std::unique_ptr<OpenLink> &open : links) {
         events += open->unmatched.size();
         open->unmatched = proto::dispatch(open->unmatched, proto::OnShortage::keep);
         // What is left waits for memory, and must not outlive its channel.
@@ -56,14 +181,14 @@ inline bool Worker::receive(OpenLink &open)
 
 void Worker::progress() noexcept
 try {
-    if (slow_timer_.worth_a_look()) [[unlikely]]
+    if (slow_timer.worth_a_look()) [[unlikely]]
         run_slow_work();
 
     bool found_work = false;
     if (engine.reassembly.is_placed()) [[unlikely]]
         found_work = receive_beside_stage();
     else
-        for (const std::unique_ptr<OpenLink> &open : links_)
+        for (const std::unique_ptr<OpenLink> &open : links)
             found_work |= receive(*open);
     engine.catching_up = false;
     if (!engine.reassembly.idle())
@@ -80,59 +205,42 @@ try {
         finish_bursts();
         proto::wind_up_failed(engine);
     }
-    yield_policy_.polled(found_work);
+    yield_policy.polled(found_work);
 } catch (const std::exception &) { // NOLINT(bugprone-empty-catch)
     // Slow work ran out of memory before it had changed anything, and is due again.
-}
-
-std::size_t Worker::input(std::span<rte_mbuf *> packets)
-{
-    for (const std::unique_ptr<OpenLink> &open : links_)
-        packets = packets.first(open->link->input(packets));
-    return packets.size();
 }
 
 [[gnu::noinline]] void Worker::run_slow_work()
 {
     const Instant now = runtime.clock->now();
-    attended_until_.store(now, std::memory_order_relaxed);
-    if (!slow_timer_.is_due(now))
+    sleep.attend_until(now);
+    if (!slow_timer.is_due(now))
         return;
     finish_bursts();
     if (monitor)
-        liveness_scan_.tick(*this, now);
-    for (const std::unique_ptr<OpenLink> &open : links_)
+        liveness_scan.tick(*this, now);
+    for (const std::unique_ptr<OpenLink> &open : links)
         if (open->unmatched.empty())
             open->link->tick(now);
     proto::revisit_refusals(engine);
-    yield_policy_.tick();
+    yield_policy.tick();
     if (monitor)
         monitor->tick(now);
 }
 
-void Worker::report(StatsRow &row) const
+void Worker::run_protocols()
 {
-    if (placement_.node >= 0)
-        row.level("numa_node", static_cast<std::uint64_t>(placement_.node));
-    // A level: it is of the last thread that polled.
-    if (const std::optional<long> preemptions = yield_policy_.preemptions())
-        row.level("preemptions", static_cast<std::uint64_t>(*preemptions));
-    row.level("endpoints", endpoints_.size());
-}
-
-void OpenLink::accepted(link::ChannelPtr channel, ContextId local, const Address &remote)
-{
-    Address sender = remote;
-    if (!sender.host.known() && is_local(sender.ip))
-        sender.host = worker.runtime.host;
-    if (Endpoint *endpoint = worker.endpoint(local))
-        endpoint->accept({std::move(channel), &device, worker.why_accepted()}, sender);
-}
-
-void OpenLink::failed(link::Channel &channel, const Error &error)
-{
-    ++worker.events;
-    proto::fail(proto::Connection::of(channel), error);
+    while (proto::Operation *operation = engine.inner_done.pop_front()) {
+        if (auto *waiter = static_cast<Waiter *>(operation->result.context))
+            waiter->finished(operation->result);
+        engine.blocks.give_back(operation);
+    }
+    // One that schedules itself again has its turn at the next poll.
+    const InternalProtocol *last = scheduled_protocols.back();
+    for (InternalProtocol *protocol = nullptr; protocol != last;) {
+        protocol = scheduled_protocols.pop_front();
+        protocol->run();
+    }
 }
 
 } // namespace weft::core

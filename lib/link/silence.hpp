@@ -65,8 +65,10 @@ private:
 /// `state` guesses at the peer's, such as "stopped or not polling".
 inline Error fell_silent(Duration timeout, std::string_view state)
 {
-    return make_error(WEFT_ERR_PEER_GONE, "silent for ", to_string(timeout), ": it is ", state,
-                      "; if it is only slow, raise peer_timeout in --vdev=weft_engine0");
+    return make_error(
+        WEFT_ERR_PEER_GONE,
+        "silent for {}: it is {}; if it is only slow, raise peer_timeout in --vdev=weft_engine0",
+        to_string(timeout), state);
 }
 
 } // namespace weft::link

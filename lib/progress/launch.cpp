@@ -26,11 +26,14 @@ Result<std::vector<Lcore>> choose_lcores(const Settings &settings, std::vector<L
         if (const Result<> known = check_lcore(lcore); !known)
             return known.error();
         if (std::ranges::count(named, lcore) > 1)
-            return make_error(WEFT_ERR_INVALID, to_string(lcore),
-                              " is named twice, and runs one worker; name it once");
+            return make_error(WEFT_ERR_INVALID,
+                              "{} is named twice, and runs one worker; name it once",
+                              to_string(lcore));
         if (runs_a_stage(lcore))
-            return make_error(WEFT_ERR_INVALID, to_string(lcore), " is given to a stage in ",
-                              "--vdev=weft_engine0; leave it out of the launch");
+            return make_error(
+                WEFT_ERR_INVALID,
+                "{} is given to a stage in --vdev=weft_engine0; leave it out of the launch",
+                to_string(lcore));
     }
     return named;
 }
@@ -61,7 +64,7 @@ private:
 Result<> Launch::open_workers()
 {
     constexpr int most_ranges_tried = 20;
-    const Result<Address> first = Worker::read_listen(plan_.listen);
+    const Result<Address> first = LinkSet::parse_listen(plan_.listen);
     if (!first)
         return first.error();
     for (int tried = 1;; ++tried) {
@@ -80,7 +83,7 @@ Result<> Launch::open_in_turn(const Address &first)
     for (const Lcore lcore : plan_.lcores) {
         Address base = first;
         if (!workers_.empty())
-            base.port = workers_.front()->address({}).port;
+            base.port = workers_.front()->links.address({}).port;
         const Result<Address> at = on_worker(base, workers_.size());
         if (!at)
             return at.error();
@@ -92,7 +95,7 @@ Result<> Launch::open_in_turn(const Address &first)
         else if (const auto task = LcoreTask::start(lcore, open); !task)
             return task.error();
         if (!opened)
-            return make_error(opened.error().status, "the worker on ", to_string(lcore), ": ",
+            return make_error(opened.error().status, "the worker on {}: {}", to_string(lcore),
                               opened.error().message);
     }
     return {};
@@ -181,8 +184,9 @@ Result<> launch(Runtime &runtime, LaunchPlan plan, const LcoreFunction &function
 Result<Address> on_worker(Address first, std::size_t index)
 {
     if (index > std::size_t{std::numeric_limits<std::uint16_t>::max()} - first.port)
-        return make_error(WEFT_ERR_LIMIT, "worker ", index, " of ", to_string(first),
-                          " would have a port above 65535; begin at a lower one");
+        return make_error(WEFT_ERR_LIMIT,
+                          "worker {} of {} would have a port above 65535; begin at a lower one",
+                          index, to_string(first));
     first.port = static_cast<std::uint16_t>(first.port + index);
     return first;
 }

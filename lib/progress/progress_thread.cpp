@@ -104,7 +104,7 @@ void ProgressThread::run()
 // readable, so nothing that is done here can take a wake-up away.
 bool ProgressThread::is_needed() const
 {
-    return worker_.runtime.clock->now() > worker_.attended_until() + takeover_delay;
+    return worker_.runtime.clock->now() > worker_.sleep.attended_until() + takeover_delay;
 }
 
 void ProgressThread::take_over()
@@ -113,7 +113,7 @@ void ProgressThread::take_over()
     WorkerLock &lock = worker_.lock;
     for (const bool needed = is_needed(); needed && !stopping_ && !lock.is_wanted();) {
         worker_.progress();
-        Worker::Sleep sleep = worker_.prepare_sleep(clock.now(), &event_fd_);
+        WorkerSleep::Plan sleep = worker_.sleep.plan(clock.now(), &event_fd_);
         if (sleep.descriptors.empty())
             continue;
         lock.put_down();

@@ -13,13 +13,13 @@ Result<> place_stage(Worker &worker, auto &stage, std::optional<Lcore> lcore, co
 {
     if (!lcore)
         return {};
-    const Result<Waker *> waker = worker.waker();
+    const Result<Waker *> waker = worker.sleep.waker();
     if (!waker)
         return waker.error();
     Result<std::unique_ptr<PlacedStage>> placed =
         PlacedStage::open(stage, *lcore, **waker, worker.runtime.settings.yield);
     if (!placed)
-        return make_error(placed.error().status, "weft_engine0: ", key, ": ",
+        return make_error(placed.error().status, "weft_engine0: {}: {}", key,
                           placed.error().message);
     worker.placed_stages.push_back(std::move(*placed));
     return {};

@@ -49,6 +49,8 @@ struct Connection : ListNode<Engine::TransmittingTag>,
                !rma.requests.empty() || !rma.offloaded.empty();
     }
 
+    bool has_unfinished_sends() const { return !tx.backlog.empty() || has_outstanding(); }
+
     CreditBalance &balance(wire::Currency currency) { return balances[std::size_t(currency)]; }
     IssuedCredit &issued(wire::Currency currency) { return issued_credit[std::size_t(currency)]; }
 

@@ -69,8 +69,8 @@ void fail(Connection &connection, const Error &error)
 
 bool violation(Connection &connection, std::string_view what)
 {
-    fail(connection, make_error(WEFT_ERR_PROTOCOL, "it sent ", what,
-                                "; check that process for memory corruption"));
+    fail(connection, make_error(WEFT_ERR_PROTOCOL,
+                                "it sent {}; check that process for memory corruption", what));
     return false;
 }
 

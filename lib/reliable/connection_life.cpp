@@ -140,7 +140,7 @@ void Connection::check_liveness(Duration polled, Instant now)
     if (awaited && send_.empty() && lacks_buffer_since_ <= now - hub_.settings.connect_timeout) {
         Buffer *trial = hub_.buffers.take(header_size + packet_size_);
         if (!trial)
-            return fail(make_error(WEFT_ERR_RESOURCE, hub_.buffers.shortage().message));
+            return fail(make_error(WEFT_ERR_RESOURCE, "{}", hub_.buffers.shortage().message));
         hub_.buffers.give_back(*trial);
         lacks_buffer_since_ = Instant::max();
     }
@@ -164,12 +164,12 @@ void Connection::give_up(Duration timeout)
 {
     if (state_ == State::connecting)
         return fail(make_error(
-            WEFT_ERR_UNREACHABLE, "no connection after ", to_string(timeout), ": ",
+            WEFT_ERR_UNREACHABLE, "no connection after {}: {}", to_string(timeout),
             suspicion_.empty() ? "nothing answers; check the address, and that firewalls pass UDP"
                                : suspicion_));
     fail(suspicion_.empty()
              ? link::fell_silent(timeout, "dead, cut off or not polling")
-             : make_error(WEFT_ERR_PEER_GONE, "silent for ", to_string(timeout), ": ", suspicion_));
+             : make_error(WEFT_ERR_PEER_GONE, "silent for {}: {}", to_string(timeout), suspicion_));
 }
 
 void Connection::on_gone(std::string_view evidence)
@@ -177,7 +177,7 @@ void Connection::on_gone(std::string_view evidence)
     if (state_ == State::closing)
         end();
     else if (state_ == State::established)
-        fail(make_error(WEFT_ERR_PEER_GONE, evidence));
+        fail(make_error(WEFT_ERR_PEER_GONE, "{}", evidence));
 }
 
 void Connection::on_too_big(std::size_t fits)

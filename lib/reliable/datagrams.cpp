@@ -57,10 +57,10 @@ void Datagrams::warn_of_key(const Address &sender)
     if (!hub_.may_warn())
         return;
     if (hub_.key.last())
-        log.warning("dropped a datagram from ", to_string(sender), ": ",
+        log.warning("dropped a datagram from {}: {}", to_string(sender),
                     hub_.key.explain_mismatch());
     else if (const Result<JobKey> &key = hub_.key.load(); !key)
-        log.warning("dropped a datagram from ", to_string(sender), ": ", key.error().message);
+        log.warning("dropped a datagram from {}: {}", to_string(sender), key.error().message);
 }
 
 void Datagrams::on_arrival(Bytes datagram, const Path &from)

@@ -39,8 +39,8 @@ bool is_enough_for(const Offer &one, const Offer &other)
 std::string versions(const Offer &offer)
 {
     return offer.oldest_version == offer.newest_version
-               ? concat(offer.oldest_version)
-               : concat(offer.oldest_version, " to ", offer.newest_version);
+               ? std::to_string(offer.oldest_version)
+               : fmt::format("{} to {}", offer.oldest_version, offer.newest_version);
 }
 
 } // namespace
@@ -171,7 +171,7 @@ void Handshake::refuse(const Greeting &request, const Path &from, Refusal why)
         return;
     static const Log log("reliable");
     const Pair pair{from.remote, request.offer.port, request.offer.from};
-    log.warning("refused ", to_string(pair.address()), ": ",
+    log.warning("refused {}: {}", to_string(pair.address()),
                 why == Refusal::no_key ? hub_.key.last().error().message
                                        : explain(why, request.offer));
 }
@@ -239,8 +239,9 @@ bool Handshake::shares_version(const Offer &peer) const
 std::string Handshake::explain(Refusal why, const Offer &peer) const
 {
     if (why == Refusal::version)
-        return concat("it speaks wire version ", versions(peer), " and this side ",
-                      versions(common_), "; run the same release of Weft on both");
+        return fmt::format(
+            "it speaks wire version {} and this side {}; run the same release of Weft on both",
+            versions(peer), versions(common_));
     if (why == Refusal::job_key)
         return hub_.key.explain_mismatch();
     if (why == Refusal::no_key)

@@ -24,8 +24,9 @@ public:
         if (is_given_)
             return "its job key differs; give both sides the same WEFT_JOB_KEY";
         const Result<std::string> path = key_file_path();
-        return concat("its job key differs; copy ", path ? quote(*path, 400) : "the job key file",
-                      " from one host to all others, or give both sides the same WEFT_JOB_KEY");
+        return fmt::format("its job key differs; copy {} from one host to all others, or give both "
+                           "sides the same WEFT_JOB_KEY",
+                           path ? quote(*path, 400) : "the job key file");
     }
 
 private:

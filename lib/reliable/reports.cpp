@@ -41,16 +41,16 @@ void Connection::report(StatsRow &row) const
 
 link::BlockReason Connection::obstacle() const
 {
-    const std::string suspected = concat(suspicion_.empty() ? "" : ": ", suspicion_);
+    const std::string suspected = fmt::format("{}{}", suspicion_.empty() ? "" : ": ", suspicion_);
     if (state_ == State::connecting)
-        return {true, concat("an answer to the handshake", suspected), {}};
+        return {true, fmt::format("an answer to the handshake{}", suspected), {}};
     if (port_full_)
         return {false, "room in the port's transmit queue", {}};
-    link::BlockReason found{false, concat("the peer's acknowledgements", suspected), {}};
+    link::BlockReason found{false, fmt::format("the peer's acknowledgements{}", suspected), {}};
     if (send_.in_flight() >= send_.window())
-        found.limit = concat("a congestion window of ", send_.window(), " packets");
+        found.limit = fmt::format("a congestion window of {} packets", send_.window());
     else if (hub_.buffers.over_budget())
-        found.limit = concat(size_text(Buffers::budget), " of packet buffers for the link");
+        found.limit = fmt::format("{} of packet buffers for the link", size_text(Buffers::budget));
     else if (lacks_buffer_since_ != Instant::max())
         found = {false, "memory for a packet", hub_.buffers.shortage().message};
     return found;

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "runtime/address.hpp"
 
+#include "runtime/interfaces.hpp"
 #include "runtime/number.hpp"
 #include "runtime/text.hpp"
 #include "runtime/unwinding.hpp"
 
 #include <arpa/inet.h>
-#include <ifaddrs.h>
 #include <netdb.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
@@ -45,16 +45,18 @@ std::string boot_identity()
 
 Error malformed(std::string_view text, std::string_view problem)
 {
-    return make_error(WEFT_ERR_INVALID, "the address ", quote(text), " ", problem,
-                      "; write HOST:PORT, such as 127.0.0.1:7400 or [::1]:7400");
+    return make_error(WEFT_ERR_INVALID,
+                      "the address {} {}; write HOST:PORT, such as 127.0.0.1:7400 or [::1]:7400",
+                      quote(text), problem);
 }
 
 Result<Ip> resolve_host(const std::string &host)
 {
     if (host.find('%') != std::string::npos)
         return make_error(
-            WEFT_ERR_INVALID, "the host ", quote(host),
-            " has a zone, which an address cannot hold; give one that is not link-local");
+            WEFT_ERR_INVALID,
+            "the host {} has a zone, which an address cannot hold; give one that is not link-local",
+            quote(host));
     addrinfo hints{};
     hints.ai_socktype = SOCK_DGRAM;
     addrinfo *found = nullptr;
@@ -62,8 +64,10 @@ Result<Ip> resolve_host(const std::string &host)
     if (code == EAI_MEMORY || code == EAI_SYSTEM)
         throw_if_shortage(code == EAI_MEMORY ? ENOMEM : errno);
     if (code != 0)
-        return make_error(WEFT_ERR_INVALID, "cannot resolve the host name ", quote(host), ": ",
-                          gai_strerror(code), "; check the name, or give an IP address");
+        return make_error(
+            WEFT_ERR_INVALID,
+            "cannot resolve the host name {}: {}; check the name, or give an IP address",
+            quote(host), gai_strerror(code));
     const std::unique_ptr<addrinfo, void (*)(addrinfo *)> owner(found, freeaddrinfo);
 
     // IPv4 first, so that a listener and its peers agree on what a name with both kinds means.
@@ -74,8 +78,7 @@ Result<Ip> resolve_host(const std::string &host)
             chosen = ip;
     }
     if (!chosen)
-        return make_error(WEFT_ERR_INVALID, "the host ", quote(host),
-                          " has no IP address; give one");
+        return make_error(WEFT_ERR_INVALID, "the host {} has no IP address; give one", quote(host));
     return *chosen;
 }
 
@@ -134,18 +137,8 @@ HostId HostId::current()
 
 bool is_local(const Ip &ip)
 {
-    if (ip.is_any() || ip.is_loopback())
-        return true;
-    ifaddrs *interfaces = nullptr;
-    if (getifaddrs(&interfaces) != 0) {
-        throw_if_shortage(errno);
-        return false;
-    }
-    bool found = false;
-    for (const ifaddrs *entry = interfaces; entry && !found; entry = entry->ifa_next)
-        found = entry->ifa_addr && Ip::from(*entry->ifa_addr) == ip;
-    freeifaddrs(interfaces);
-    return found;
+    return ip.is_any() || ip.is_loopback() ||
+           std::ranges::count(interfaces(), ip, &Interface::ip) != 0;
 }
 
 Result<Address> resolve_address(std::string_view text)
@@ -188,8 +181,8 @@ std::string to_string(const Address &address)
 {
     const std::string ip = to_string(address.ip);
     const auto context = static_cast<std::uint16_t>(address.context);
-    return concat(address.ip.is_v4() ? ip : concat("[", ip, "]"), ":", address.port,
-                  context == 0 ? "" : concat("/", context));
+    return fmt::format("{}:{}{}", address.ip.is_v4() ? ip : fmt::format("[{}]", ip), address.port,
+                       context == 0 ? "" : fmt::format("/{}", context));
 }
 
 } // namespace weft

@@ -29,6 +29,7 @@ struct Ip {
     std::uint32_t as_v4() const;
     bool is_any() const;
     bool is_loopback() const;
+    bool is_link_local() const { return bytes[0] == 0xfe && (bytes[1] & 0xc0) == 0x80; }
     auto operator<=>(const Ip &) const = default;
 };
 

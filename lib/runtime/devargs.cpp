@@ -4,6 +4,7 @@
 #include "runtime/number.hpp"
 #include "runtime/text.hpp"
 
+#include <fmt/ranges.h>
 #include <rte_kvargs.h>
 
 #include <algorithm>
@@ -50,9 +51,10 @@ Result<Devargs> Devargs::parse(std::string_view text)
         return std::isalnum(letter) || letter == '_';
     };
     if (!device.starts_with(prefix) || !std::ranges::all_of(device, is_plain))
-        return make_error(WEFT_ERR_INVALID, quote(device),
-                          " is no device of Weft's; write weft_DRIVER0,key=value, such as "
-                          "weft_shm0");
+        return make_error(
+            WEFT_ERR_INVALID,
+            "{} is no device of Weft's; write weft_DRIVER0,key=value, such as weft_shm0",
+            quote(device));
 
     Devargs args;
     args.device_ = device;
@@ -65,20 +67,21 @@ Result<Devargs> Devargs::parse(std::string_view text)
     // rte_kvargs would take all the keys that follow for a part of this value.
     if (const std::size_t last = list.find_last_of("[]");
         last != std::string::npos && list[last] == '[')
-        return make_error(WEFT_ERR_INVALID, device, ": the [ in ", quote(list),
-                          " is never closed; close it, or leave it out");
+        return make_error(WEFT_ERR_INVALID,
+                          "{}: the [ in {} is never closed; close it, or leave it out", device,
+                          quote(list));
     errno = 0;
     const std::unique_ptr<rte_kvargs, void (*)(rte_kvargs *)> parsed(
         rte_kvargs_parse(list.c_str(), nullptr), rte_kvargs_free);
     if (!parsed && errno == ENOMEM)
         return out_of_memory();
     if (!parsed)
-        return make_error(WEFT_ERR_INVALID, device, ": cannot read ", quote(list),
-                          "; write key=value,key=value");
+        return make_error(WEFT_ERR_INVALID, "{}: cannot read {}; write key=value,key=value", device,
+                          quote(list));
     for (const rte_kvargs_pair &pair : std::span(parsed->pairs, parsed->count)) {
         if (args.find(pair.key))
-            return make_error(WEFT_ERR_INVALID, device, ": ", quote(pair.key),
-                              " is given twice; give it once");
+            return make_error(WEFT_ERR_INVALID, "{}: {} is given twice; give it once", device,
+                              quote(pair.key));
         args.pairs_.emplace_back(pair.key, pair.value ? pair.value : "");
     }
     return args;
@@ -117,8 +120,8 @@ std::size_t Devargs::size(const char *key, std::size_t fallback, std::size_t lea
         return fallback;
     if (const auto parsed = parse_size(*value); parsed && *parsed >= least && *parsed <= most)
         return *parsed;
-    refuse(key, concat("a whole number from ", size_text(least), " to ", size_text(most),
-                       " (it may end in K, M or G)"));
+    refuse(key, fmt::format("a whole number from {} to {} (it may end in K, M or G)",
+                            size_text(least), size_text(most)));
     return fallback;
 }
 
@@ -156,9 +159,9 @@ void Devargs::refuse(std::string_view key, std::string_view expected)
 {
     const std::optional<std::string> value = find(key);
     if (outcome_)
-        outcome_ = make_error(WEFT_ERR_INVALID, device_, ": ", key,
-                              value ? concat(" cannot be ", quote(*value)) : " is missing",
-                              "; give ", expected);
+        outcome_ = make_error(WEFT_ERR_INVALID, "{}: {}{}; give {}", device_, key,
+                              value ? fmt::format(" cannot be {}", quote(*value)) : " is missing",
+                              expected);
 }
 
 Result<> Devargs::finish() const
@@ -166,11 +169,9 @@ Result<> Devargs::finish() const
     for (const auto &[key, value] : pairs_) {
         if (std::ranges::find(valid_keys_, key) != valid_keys_.end())
             continue;
-        std::string valid;
-        for (const std::string &name : valid_keys_)
-            valid += concat(valid.empty() ? "" : ", ", name);
-        return make_error(WEFT_ERR_INVALID, device_, ": unknown key ", quote(key),
-                          "; the valid keys are ", valid);
+
+        return make_error(WEFT_ERR_INVALID, "{}: unknown key {}; the valid keys are {}", device_,
+                          quote(key), fmt::join(valid_keys_, ", "));
     }
     return outcome_;
 }

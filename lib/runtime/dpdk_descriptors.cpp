@@ -77,7 +77,7 @@ Owner guess_owner(int fd)
     }
     std::array<char, 256> target{};
     const ssize_t length =
-        readlink(concat("/proc/self/fd/", fd).c_str(), target.data(), target.size());
+        readlink(fmt::format("/proc/self/fd/{}", fd).c_str(), target.data(), target.size());
     const std::string_view name(target.data(),
                                 static_cast<std::size_t>(std::max<ssize_t>(length, 0)));
     const auto has_any = [&](std::initializer_list<std::string_view> parts) {

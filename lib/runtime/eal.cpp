@@ -3,6 +3,7 @@
 
 #include "runtime/dpdk_descriptors.hpp"
 #include "runtime/eal_dry_run.hpp"
+#include "runtime/lcore.hpp"
 #include "runtime/limits.hpp"
 #include "runtime/signals.hpp"
 #include "runtime/text.hpp"
@@ -100,13 +101,13 @@ std::string cause_in(const std::string &log, const char *program)
     int taken = 0;
     for (std::string line; taken < most_lines && std::getline(lines, line);) {
         for (const std::string &prefix :
-             {concat(program, ": "), concat("EAL: "), concat("FATAL: ")})
+             {fmt::format("{}: ", program), std::string("EAL: "), std::string("FATAL: ")})
             if (line.starts_with(prefix))
                 line.erase(0, prefix.size());
         if (line.empty() || line.starts_with("Invalid 'command line'") ||
             cause.find(line) != std::string::npos)
             continue;
-        cause += concat(taken++ == 0 ? "" : " / ", line);
+        cause += fmt::format("{}{}", taken++ == 0 ? "" : " / ", line);
     }
     return cause;
 }
@@ -122,7 +123,7 @@ void load_matching_rdma_libraries()
         return;
     const std::string_view path = loaded->l_name;
     for (const char *name : {"libmlx4.so.1", "libmlx5.so.1"})
-        dlopen(concat(path.substr(0, path.rfind('/') + 1), name).c_str(), RTLD_LAZY);
+        dlopen(fmt::format("{}{}", path.substr(0, path.rfind('/') + 1), name).c_str(), RTLD_LAZY);
 }
 
 std::string_view remedy_for(const std::string &cause, const EalOptions &options)
@@ -146,8 +147,9 @@ std::string_view remedy_for(const std::string &cause, const EalOptions &options)
 Error explain_failure(const std::string &cause, int code, const EalOptions &options)
 {
     return make_error(code == EINVAL && options.customised ? WEFT_ERR_INVALID : WEFT_ERR_RESOURCE,
-                      "EAL did not start: ", cause.empty() ? rte_strerror(code) : quote(cause),
-                      "; ", remedy_for(cause, options));
+                      "EAL did not start: {}; {}",
+                      cause.empty() ? rte_strerror(code) : quote(cause),
+                      remedy_for(cause, options));
 }
 
 /// Finds what would make EAL fail, print or abort, and leaves its one start unspent.
@@ -156,6 +158,15 @@ Result<> check_before_start(const std::vector<char *> &argv, const EalOptions &o
     const EalDryRun dry_run = options.customised ? EalDryRun::of(argv) : EalDryRun{};
     if (dry_run.complaint)
         return explain_failure(cause_in(*dry_run.complaint, argv.front()), EINVAL, options);
+    if (dry_run.exits)
+        return Error{WEFT_ERR_INVALID,
+                     "EAL would print its help and end the process; put --help after `--` for this "
+                     "program's help, or ask dpdk-testpmd for EAL's"};
+    if (dry_run.unpinnable)
+        return make_error(WEFT_ERR_INVALID,
+                          "EAL's options put lcore {} on a core that this process cannot use; "
+                          "choose from {}, or put several lcores on a core with --lcores",
+                          *dry_run.unpinnable, own_cores());
     return check_limits_for_eal(dry_run.lcores, options.heap);
 }
 
@@ -219,8 +230,9 @@ Result<> start_eal(const char *program, const EalOptions &options)
     if (!parsed)
         return parsed.error();
     if (const auto stray = static_cast<std::size_t>(*parsed) + 1; argv[stray])
-        return make_error(WEFT_ERR_INVALID, quote(argv[stray]),
-                          " is no option of EAL's; put `--` before the program's own arguments");
+        return make_error(WEFT_ERR_INVALID,
+                          "{} is not an EAL option; put `--` before the program's own arguments",
+                          quote(argv[stray]));
     return {};
 }
 

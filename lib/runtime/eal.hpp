@@ -4,6 +4,8 @@
 
 #include "runtime/eal_options.hpp"
 
+#include <weft/result.hpp>
+
 namespace weft {
 
 /// What EAL logs of a failure comes back as one line in the error.

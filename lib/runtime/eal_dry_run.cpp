@@ -9,6 +9,7 @@
 #include <rte_eal.h>
 #include <rte_lcore.h>
 #include <rte_log.h>
+#include <sched.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -20,24 +21,39 @@
 namespace weft {
 namespace {
 
-/// Exits with the number of lcores.
+// What the copy adds to EAL's log. It exits with a number: the lcore, or else how many there are.
+constexpr std::string_view exit_mark = "\nweft: exit";
+constexpr std::string_view pin_mark = "\nweft: cannot pin";
+
+[[noreturn]] void finish(std::string_view mark, unsigned number)
+{
+    const bool is_written = write(STDERR_FILENO, mark.data(), mark.size()) >= 0;
+    _exit(is_written ? static_cast<int>(std::min(number, 255U)) : 0);
+}
+
 [[noreturn]] void read_options(std::vector<char *> &argv, int unwritable, int log)
 {
     dup2(unwritable, STDOUT_FILENO);
     dup2(log, STDERR_FILENO);
     rte_openlog_stream(stderr);
-    std::atexit([] { _exit(0); }); // Before the program's own handlers, should EAL call exit.
+    std::atexit([] { finish(exit_mark, 0); }); // It runs before the program's own handlers.
     rte_eal_init(static_cast<int>(argv.size() - 1), argv.data());
-    _exit(static_cast<int>(std::min(rte_lcore_count(), 255U)));
+    for (unsigned lcore = 0; lcore < RTE_MAX_LCORE; ++lcore) {
+        const rte_cpuset_t cores = rte_lcore_cpuset(lcore);
+        if (rte_eal_lcore_role(lcore) != ROLE_OFF &&
+            sched_setaffinity(0, sizeof cores, &cores) != 0)
+            finish(pin_mark, lcore);
+    }
+    finish({}, rte_lcore_count());
 }
 
 /// The copy has one thread, and waits for ever if another held a lock of libc's.
 std::string read_until_exit(const Descriptor &log)
 {
-    constexpr int patience_ms = 5000;
+    constexpr int timeout_ms = 5000;
     std::string text;
     std::array<char, 1024> piece{};
-    for (pollfd readable{log.get(), POLLIN, 0}; poll(&readable, 1, patience_ms) == 1;) {
+    for (pollfd readable{log.get(), POLLIN, 0}; poll(&readable, 1, timeout_ms) == 1;) {
         const ssize_t length = read(log.get(), piece.data(), piece.size());
         if (length <= 0)
             break;
@@ -68,14 +84,18 @@ EalDryRun EalDryRun::of(std::vector<char *> argv)
     if (copy < 0)
         return {};
     writing = {};
-    const std::string log = read_until_exit(reading);
+    std::string log = read_until_exit(reading);
     kill(copy, SIGKILL);
     int status = 0;
     waitpid(copy, &status, static_cast<int>(__WCLONE));
+    const unsigned number = WIFEXITED(status) ? WEXITSTATUS(status) : 0;
+    const bool cannot_pin = log.ends_with(pin_mark);
+    log.resize(log.size() - (cannot_pin ? pin_mark.size() : 0));
     if (log.find("command line") != std::string::npos)
         return {.complaint = log};
-    return {.complaint = {},
-            .lcores = WIFEXITED(status) ? std::max<std::size_t>(WEXITSTATUS(status), 1) : 1};
+    return {.exits = log.ends_with(exit_mark),
+            .unpinnable = cannot_pin ? std::optional(number) : std::nullopt,
+            .lcores = std::max(number, 1U)};
 }
 
 } // namespace weft

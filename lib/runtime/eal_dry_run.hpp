@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// EAL answers a wrong option with pages of usage on standard output, which is the program's. So it
-// first reads the user's options in a copy of the process, where that goes nowhere.
+// EAL prints pages of usage for a wrong option, exits for --help, and aborts if it cannot pin a
+// thread. So EAL first reads the user's options in a copy of the process, where that harms no one.
 #pragma once
 
-#include <cstddef>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,7 +10,9 @@
 namespace weft {
 
 struct EalDryRun {
-    std::optional<std::string> complaint; ///< EAL's log, if it refused the options.
+    std::optional<std::string> complaint = {}; ///< EAL's log, if it refused the options.
+    bool exits = false;                        ///< An option makes EAL end the process.
+    std::optional<unsigned> unpinnable = {};   ///< An lcore whose cores this process cannot use.
     std::size_t lcores = 1;
 
     /// `argv` starts with the program's name. If no copy can be made, it finds nothing wrong.

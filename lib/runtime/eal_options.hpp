@@ -2,8 +2,6 @@
 // From the user's command line to EAL's: Weft's devices come out, and its defaults go in.
 #pragma once
 
-#include <weft/result.hpp>
-
 #include <span>
 #include <string>
 #include <vector>
@@ -18,8 +16,7 @@ struct EalOptions {
 
     std::size_t heap = 0; ///< In bytes, if Weft has chosen it.
 
-    /// Refuses what would make EAL end the process.
-    static Result<EalOptions> from(std::span<char *const> given);
+    static EalOptions from(std::span<char *const> given);
 };
 
 } // namespace weft

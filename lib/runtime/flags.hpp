@@ -10,8 +10,9 @@ inline Result<> check_flags(std::uint64_t flags, std::uint64_t valid,
                             const char *subject = "this operation")
 {
     if ((flags & ~valid) != 0)
-        return make_error(WEFT_ERR_INVALID, "the flags with value ", flags & ~valid,
-                          " do not apply to ", subject, "; weft.h lists those that do");
+        return make_error(WEFT_ERR_INVALID,
+                          "the flags with value {} do not apply to {}; weft.h lists those that do",
+                          flags & ~valid, subject);
     return {};
 }
 

@@ -47,7 +47,7 @@ StatsRow examine_hugepages(bool wanted)
     constexpr std::string_view item = "hugepages";
     constexpr std::uint64_t plenty = 512;
     const auto read = [](const char *name) {
-        return number_in(concat("/sys/kernel/mm/hugepages/hugepages-2048kB/", name));
+        return number_in(fmt::format("/sys/kernel/mm/hugepages/hugepages-2048kB/{}", name));
     };
     if (!wanted)
         return lacking(item, "--no-huge keeps Weft's pools on ordinary pages",
@@ -58,11 +58,11 @@ StatsRow examine_hugepages(bool wanted)
                        "boot a kernel with CONFIG_HUGETLBFS, and mount /sys");
     const std::uint64_t unused = read("free_hugepages").value_or(0);
     const std::uint64_t spare = unused - std::min(unused, read("resv_hugepages").value_or(0));
-    const std::string detail = concat(spare, " of ", *total, " pages of 2M are free");
+    const std::string detail = fmt::format("{} of {} pages of 2M are free", spare, *total);
     if (spare != 0)
         return offered(item, detail);
-    return lacking(item, concat(detail, ", so pools are on ordinary pages"),
-                   concat("sysctl -w vm.nr_hugepages=", *total + plenty));
+    return lacking(item, fmt::format("{}, so pools are on ordinary pages", detail),
+                   fmt::format("sysctl -w vm.nr_hugepages={}", *total + plenty));
 }
 
 StatsRow examine_locked_memory()
@@ -75,7 +75,7 @@ StatsRow examine_locked_memory()
     if (has_capability(CAP_IPC_LOCK))
         return offered(item, "no limit, with CAP_IPC_LOCK");
     return limited(
-        item, concat("RDMA cards and vfio-pci can pin ", size_text(limit.rlim_cur), " at most"),
+        item, fmt::format("RDMA cards and vfio-pci can pin {} at most", size_text(limit.rlim_cur)),
         limit.rlim_max == RLIM_INFINITY
             ? "ulimit -l unlimited"
             : "echo '* - memlock unlimited' >> /etc/security/limits.conf, and log in "
@@ -89,7 +89,7 @@ StatsRow examine_numa()
     if (online.empty() || online == "0")
         return offered(item, "one node");
     if (numa_available() != 0)
-        return lacking(item, concat("nodes ", online, ", but placing memory is denied"),
+        return lacking(item, fmt::format("nodes {}, but placing memory is denied", online),
                        "allow mbind and get_mempolicy; for a container, --cap-add SYS_NICE");
     cpu_set_t cores{};
     sched_getaffinity(getpid(), sizeof cores, &cores);
@@ -99,9 +99,9 @@ StatsRow examine_numa()
             nodes.insert(numa_node_of_cpu(static_cast<int>(core)));
     const int first = nodes.empty() ? 0 : *nodes.begin();
     if (nodes.size() <= 1)
-        return offered(item, concat("nodes ", online, "; this process runs on node ", first));
-    return limited(item, concat("nodes ", online, "; a worker may move away from its pools"),
-                   concat("give EAL -l CORE, or run under numactl --cpunodebind=", first));
+        return offered(item, fmt::format("nodes {}; this process runs on node {}", online, first));
+    return limited(item, fmt::format("nodes {}; a worker may move away from its pools", online),
+                   fmt::format("give EAL -l CORE, or run under numactl --cpunodebind={}", first));
 }
 
 } // namespace weft

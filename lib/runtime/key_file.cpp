@@ -23,10 +23,10 @@ namespace {
 constexpr std::size_t longest_key_file = 4096;
 constexpr std::string_view or_give_a_key = ", or give every process the same WEFT_JOB_KEY";
 
-Error unusable(const std::string &path, const auto &...problem_and_remedy)
+Error unusable(const std::string &path, std::string_view problem_and_remedy)
 {
-    return make_error(WEFT_ERR_REJECTED, "the job key file ", quote(path, 400), " ",
-                      problem_and_remedy..., or_give_a_key);
+    return make_error(WEFT_ERR_REJECTED, "the job key file {} {}{}", quote(path, 400),
+                      problem_and_remedy, or_give_a_key);
 }
 
 /// The XDG specification has a relative path ignored.
@@ -65,7 +65,7 @@ int make_key_file(const std::string &path)
         return EFBIG; // Writing would raise SIGXFSZ.
 
     make_folders_for(path);
-    const std::string draft = concat(path, ".", random_id());
+    const std::string draft = fmt::format("{}.{}", path, random_id());
     const Descriptor file = Descriptor::open(
         ::open, draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
     if (!file)
@@ -83,10 +83,11 @@ Result<> check_private(const std::string &path, const Descriptor &file)
 {
     struct stat status{};
     if (fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode))
-        return unusable(path, "is no regular file; remove it");
+        return unusable(path, "is not a regular file; remove it");
     if (status.st_uid != geteuid())
-        return unusable(path, "belongs to user ", status.st_uid, " and not to user ", geteuid(),
-                        "; set XDG_CONFIG_HOME to a folder of this user's");
+        return unusable(path, fmt::format("belongs to user {} and not to user {}; set "
+                                          "XDG_CONFIG_HOME to a folder of this user's",
+                                          status.st_uid, geteuid()));
     if ((status.st_mode & (S_IRWXG | S_IRWXO)) != 0)
         return unusable(path, "is open to other users; run chmod 600 on it");
     return {};
@@ -97,7 +98,7 @@ Result<JobKey> parse_key(const std::string &path, std::string text)
     constexpr std::string_view utf8_mark = "\xef\xbb\xbf";
     constexpr std::string_view blanks = " \t";
     if (text.size() > longest_key_file)
-        return unusable(path, "has more than ", longest_key_file, " bytes; shorten it");
+        return unusable(path, fmt::format("has more than {} bytes; shorten it", longest_key_file));
     if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
         return unusable(path, "is saved as UTF-16; save it as UTF-8");
     if (text.starts_with(utf8_mark))
@@ -119,7 +120,7 @@ Result<std::string> key_file_path()
     if (const std::string home = absolute_path_in("HOME"); access(home.c_str(), F_OK) == 0)
         return home + "/.config/weft/job-key";
     return make_error(WEFT_ERR_REJECTED,
-                      "there is no home folder for the job key file; set HOME or XDG_CONFIG_HOME",
+                      "there is no home folder for the job key file; set HOME or XDG_CONFIG_HOME{}",
                       or_give_a_key);
 }
 
@@ -130,8 +131,8 @@ Result<JobKey> load_key_file()
         return path.error();
     const auto failure = [&](const char *action, int code, const char *remedy) {
         throw_if_shortage(code);
-        return unusable(*path, "cannot be ", action, ": ", std::generic_category().message(code),
-                        "; ", remedy);
+        return unusable(*path, fmt::format("cannot be {}: {}; {}", action,
+                                           std::generic_category().message(code), remedy));
     };
     // Opening a FIFO would block.
     const auto open_file = [&] {

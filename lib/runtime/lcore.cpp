@@ -5,6 +5,7 @@
 #include "runtime/lcore_task.hpp"
 #include "runtime/text.hpp"
 
+#include <fmt/ranges.h>
 #include <rte_launch.h>
 #include <rte_lcore.h>
 
@@ -44,16 +45,29 @@ Lcore main_lcore() { return Lcore{rte_get_main_lcore()}; }
 
 int numa_node_of(Lcore lcore) { return static_cast<int>(rte_lcore_to_socket_id(unsigned(lcore))); }
 
+std::string own_cores()
+{
+    cpu_set_t allowed{};
+    sched_getaffinity(0, sizeof allowed, &allowed);
+    std::vector<unsigned> cores;
+    for (unsigned core = 0; core < CPU_SETSIZE; ++core)
+        if (CPU_ISSET(core, &allowed))
+            cores.push_back(core);
+    return fmt::to_string(fmt::join(cores, ","));
+}
+
 Result<> check_lcore(Lcore lcore)
 {
     const std::vector<Lcore> all = eal_lcores();
     if (std::ranges::binary_search(all, lcore))
         return check_eal_is_usable();
-    std::string list;
-    for (const Lcore each : all)
-        list += concat(list.empty() ? "" : ",", unsigned(each));
-    return make_error(WEFT_ERR_INVALID, to_string(lcore), " is not in EAL's set (", list,
-                      "); choose one of those, or add it with -l or --lcores");
+
+    std::vector<unsigned> numbers(all.size());
+    std::ranges::transform(all, numbers.begin(), [](Lcore each) { return unsigned(each); });
+    return make_error(
+        WEFT_ERR_INVALID,
+        "{} is not in EAL's set ({}); choose one of those, or add it with -l or --lcores",
+        to_string(lcore), fmt::join(numbers, ","));
 }
 
 Result<std::unique_ptr<LcoreTask>> LcoreTask::start(Lcore lcore, std::function<void()> function)
@@ -61,8 +75,9 @@ Result<std::unique_ptr<LcoreTask>> LcoreTask::start(Lcore lcore, std::function<v
     if (const Result<> known = check_lcore(lcore); !known)
         return known.error();
     if (lcore == main_lcore())
-        return make_error(WEFT_ERR_INVALID, to_string(lcore),
-                          " is the main lcore, which runs the program; choose another");
+        return make_error(WEFT_ERR_INVALID,
+                          "{} is the main lcore, which runs the program; choose another",
+                          to_string(lcore));
 
     using Work = std::packaged_task<void()>;
     auto work = std::make_unique<Work>(std::move(function));
@@ -80,8 +95,9 @@ Result<std::unique_ptr<LcoreTask>> LcoreTask::start(Lcore lcore, std::function<v
     if (!is_free || rte_eal_remote_launch(run, work.get(), unsigned(lcore)) != 0) {
         if (is_free)
             launches().taken.erase(place);
-        return make_error(WEFT_ERR_BUSY, to_string(lcore),
-                          " is running something else; wait for that, or choose another lcore");
+        return make_error(WEFT_ERR_BUSY,
+                          "{} is running something else; wait for that, or choose another lcore",
+                          to_string(lcore));
     }
     std::ignore = work.release();
     task->ended_ = std::move(ended);

@@ -20,5 +20,7 @@ int numa_node_of(Lcore lcore);
 Result<> check_lcore(Lcore lcore);
 
 inline std::string to_string(Lcore lcore) { return "lcore " + std::to_string(unsigned(lcore)); }
+/// The cores that the calling thread may run on, such as "0,1,2".
+std::string own_cores();
 
 } // namespace weft

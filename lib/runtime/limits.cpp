@@ -74,11 +74,14 @@ Error no_thread(std::string_view action)
 {
     const std::size_t stack = thread_stack_size();
     if (const char *limit = limit_against(stack + mebibyte, stack + mebibyte))
-        return make_error(WEFT_ERR_RESOURCE, "cannot ", action,
-                          ": there is no room for a stack of ", size_text(stack), "; raise ", limit,
-                          ", or lower `ulimit -s`");
-    return make_error(WEFT_ERR_RESOURCE, "cannot ", action,
-                      ": no more threads are allowed; raise `ulimit -u`, or the cgroup's pids.max");
+        return make_error(
+            WEFT_ERR_RESOURCE,
+            "cannot {}: there is no room for a stack of {}; raise {}, or lower `ulimit -s`", action,
+            size_text(stack), limit);
+    return make_error(
+        WEFT_ERR_RESOURCE,
+        "cannot {}: no more threads are allowed; raise `ulimit -u`, or the cgroup's pids.max",
+        action);
 }
 
 Result<> check_limits_for_eal(std::size_t lcores, std::size_t heap)
@@ -91,17 +94,19 @@ Result<> check_limits_for_eal(std::size_t lcores, std::size_t heap)
     constexpr std::size_t descriptors_for_lcore = 4;
 
     if (soft_limit(RLIMIT_STACK) < least_stack)
-        return make_error(WEFT_ERR_RESOURCE, "cannot start EAL, which needs a stack of ",
-                          size_text(least_stack), "; raise `ulimit -s`");
+        return make_error(WEFT_ERR_RESOURCE,
+                          "cannot start EAL, which needs a stack of {}; raise `ulimit -s`",
+                          size_text(least_stack));
     const std::size_t descriptors = own_descriptors + descriptors_for_lcore * (lcores - 1);
     if (!can_open_descriptors(descriptors))
-        return system_error(concat("start EAL, which needs ", descriptors, " descriptors"), errno);
+        return system_error(fmt::format("start EAL, which needs {} descriptors", descriptors),
+                            errno);
     // The main lcore needs no thread, but interrupts do.
     return with_threads(lcores, [heap]() -> Result<> {
         if (const char *limit = limit_against(drivers_address_space + heap, drivers_data))
             return make_error(
                 WEFT_ERR_RESOURCE,
-                "cannot start EAL: there is no room for its drivers and its heap; raise ", limit);
+                "cannot start EAL: there is no room for its drivers and its heap; raise {}", limit);
         return {};
     });
 }

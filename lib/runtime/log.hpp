@@ -15,17 +15,26 @@ public:
     /// Registers the log type "weft.AREA". EAL's --log-level patterns apply to it, also later.
     explicit Log(std::string_view area);
 
-    void warning(const auto &...parts) const { say(Level::warning, parts...); }
-    void info(const auto &...parts) const { say(Level::info, parts...); }
-    void debug(const auto &...parts) const { say(Level::debug, parts...); }
+    template <typename... Args>
+    void warning(fmt::format_string<Args...> format, Args &&...args) const
+    {
+        write(Level::warning, format, fmt::make_format_args(args...));
+    }
+    template <typename... Args>
+    void info(fmt::format_string<Args...> format, Args &&...args) const
+    {
+        write(Level::info, format, fmt::make_format_args(args...));
+    }
+    template <typename... Args>
+    void debug(fmt::format_string<Args...> format, Args &&...args) const
+    {
+        write(Level::debug, format, fmt::make_format_args(args...));
+    }
 
 private:
     enum class Level { warning, info, debug };
-    void say(Level level, const auto &...parts) const noexcept
-    {
-        if_memory_allows([&] { write(level, concat(parts...)); });
-    }
-    void write(Level level, const std::string &line) const;
+
+    void write(Level level, fmt::string_view format, fmt::format_args args) const noexcept;
 
     std::string name_;
     int type_;

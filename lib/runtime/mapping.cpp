@@ -67,7 +67,7 @@ Result<Mapping> Mapping::anonymous(std::size_t length, Placement placement)
     }
     void *base = map(0);
     if (base == MAP_FAILED)
-        return system_error(concat("map ", size_text(length), " of memory"), errno);
+        return system_error(fmt::format("map {} of memory", size_text(length)), errno);
     Mapping mapping(base, length);
     set_preferred_node(mapping.bytes(), placement.node, 0);
     return mapping;
@@ -96,7 +96,7 @@ Result<Mapping> Mapping::of_file(const Descriptor &file, std::size_t offset, std
     void *base = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(),
                       static_cast<off_t>(offset));
     if (base == MAP_FAILED)
-        return system_error(concat("map ", size_text(length), " of shared memory"), errno);
+        return system_error(fmt::format("map {} of shared memory", size_text(length)), errno);
     // A core dump would fill in every hole of a sparse file.
     madvise(base, length, MADV_DONTDUMP);
     return Mapping(base, length);

@@ -9,6 +9,7 @@ weft_sources += files(
     'eal_options.cpp',
     'event_fd.cpp',
     'host.cpp',
+    'interfaces.cpp',
     'job_key.cpp',
     'job_ring.cpp',
     'key_file.cpp',

@@ -65,15 +65,17 @@ const char *registered_name()
 
 Error eal_shortage(int code)
 {
-    return make_error(WEFT_ERR_RESOURCE, "EAL has no room for a mempool (", rte_strerror(code),
-                      "); open fewer workers, or give EAL more memory with -m");
+    return make_error(
+        WEFT_ERR_RESOURCE,
+        "EAL has no room for a mempool ({}); open fewer workers, or give EAL more memory with -m",
+        rte_strerror(code));
 }
 
 Result<rte_mempool *> create_mempool(std::size_t block_size)
 {
     // The provider has a copy of this library, so a count would not make the name unique.
     rte_mempool *pool = rte_mempool_create_empty(
-        concat("weft_", random_id()).c_str(), std::numeric_limits<int>::max(),
+        fmt::format("weft_{}", random_id()).c_str(), std::numeric_limits<int>::max(),
         static_cast<unsigned>(block_size), 0, 0, SOCKET_ID_ANY,
         RTE_MEMPOOL_F_NO_CACHE_ALIGN | RTE_MEMPOOL_F_NO_SPREAD | RTE_MEMPOOL_F_NO_IOVA_CONTIG);
     if (!pool)

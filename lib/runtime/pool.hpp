@@ -70,7 +70,9 @@ private:
     void spill();
     Result<> grow();
 
-    // EAL's caches are for lcores only, and reaching one needs DPDK's headers in every user.
+    // A cache of our own. Measured beside an rte_mempool_cache, it takes and returns one block
+    // in 2.0 ns against 5.6, which is the data path's case; 4096 at a time cost 8.6 ns each
+    // against 5.0.
     std::size_t cached_ = 0;
     std::array<void *, std::size_t{4} * batch> cache_{};
 

@@ -56,8 +56,10 @@ Result<PoolMappings::Part *> PoolMappings::map_part(const Descriptor &file, std:
 {
     Part *part = std::ranges::find_if(parts_, [](const Part &each) { return each.length == 0; });
     if (part == parts_.end())
-        return make_error(WEFT_ERR_LIMIT, "the shared pool is in ", parts_.size(),
-                          " pieces, for lack of address space; free buffers, or raise `ulimit -v`");
+        return make_error(WEFT_ERR_LIMIT,
+                          "the shared pool is in {} pieces, for lack of address space; free "
+                          "buffers, or raise `ulimit -v`",
+                          parts_.size());
     std::size_t mapped = 0;
     for (const Part &each : parts_)
         mapped += each.length;

@@ -59,8 +59,8 @@ std::size_t SharedPool::absorb(Extents::iterator extent)
 Result<void *> SharedPool::allocate(std::size_t length)
 {
     if (!created_)
-        return make_error(created_.error().status,
-                          "there is no shared pool: ", created_.error().message);
+        return make_error(created_.error().status, "there is no shared pool: {}",
+                          created_.error().message);
     // Large buffers start on a page, where copies are fastest.
     const std::size_t alignment = length < page_size() ? cache_line : page_size();
     const std::size_t needed =
@@ -91,8 +91,9 @@ Result<void *> SharedPool::allocate(std::size_t length)
 
 Error SharedPool::refuse_for_room(std::size_t length) const
 {
-    return make_error(WEFT_ERR_LIMIT, "the shared pool of ", size_text(capacity_),
-                      " has no room for ", length, " bytes; free buffers, or raise ",
+    return make_error(WEFT_ERR_LIMIT,
+                      "the shared pool of {} has no room for {} bytes; free buffers, or raise {}",
+                      size_text(capacity_), length,
                       is_cut_by_ulimit_ ? "`ulimit -f`" : "--vdev=weft_engine0,pool=SIZE");
 }
 

@@ -20,21 +20,6 @@ constexpr unsigned most_pieces = 8;
 /// Quotes, a colon and a comma.
 constexpr std::size_t punctuation = 6;
 
-/// DPDK drops control characters, and uses bytes past ASCII as a negative index.
-std::string as_ascii(std::string_view text)
-{
-    constexpr std::string_view hex = "0123456789abcdef";
-    std::string plain;
-    for (const char letter : text) {
-        const auto code = static_cast<unsigned char>(letter);
-        if (code < ' ' || code > '~')
-            plain += {'\\', 'x', hex[code / 16], hex[code % 16]};
-        else
-            plain += letter;
-    }
-    return plain;
-}
-
 // Each returns the bytes that it adds to the JSON, or a few more.
 
 std::size_t add_number(rte_tel_data &dict, const char *name, std::uint64_t value)
@@ -44,20 +29,21 @@ std::size_t add_number(rte_tel_data &dict, const char *name, std::uint64_t value
 #else
     rte_tel_data_add_dict_u64(&dict, name, value);
 #endif
-    return concat(name, value).size() + punctuation;
+    return fmt::format("{}{}", name, value).size() + punctuation;
 }
 
 /// A long text goes on in NAME_2, NAME_3 and so on.
 std::size_t add_text(rte_tel_data &dict, const char *name, std::string_view text)
 {
-    std::string rest = as_ascii(text);
+    // DPDK drops control characters, and uses bytes past ASCII as a negative index.
+    std::string rest = escape(text);
     std::size_t bytes = 0;
     for (unsigned number = 1; !rest.empty() && number <= most_pieces; ++number) {
         std::size_t length = std::min(rest.size(), longest_piece);
         if (const std::size_t space = rest.rfind(' ', length - 1);
             length < rest.size() && space != std::string::npos && space > length / 2)
             length = space + 1;
-        const std::string key = number == 1 ? name : concat(name, "_", number);
+        const std::string key = number == 1 ? name : fmt::format("{}_{}", name, number);
         const std::string piece = rest.substr(0, length);
         rest.erase(0, length);
         rte_tel_data_add_dict_string(&dict, key.c_str(), piece.c_str());
@@ -81,7 +67,7 @@ std::size_t write_page(const StatsTable &rows, std::size_t first, rte_tel_data &
         if (!row)
             break;
         rte_tel_data_start_dict(row.get());
-        const std::string key = concat(next);
+        const std::string key = std::to_string(next);
         bytes += key.size() + punctuation;
         for (const StatsField &field : rows[next].fields)
             bytes += field.kind == WEFT_FIELD_TEXT ? add_text(*row, field.name, field.text)

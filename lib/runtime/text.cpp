@@ -30,18 +30,23 @@ std::string_view remedy_for(int code)
 
 } // namespace
 
+std::string escape(std::string_view text, bool keep_utf8)
+{
+    std::string escaped;
+    for (const char letter : text) {
+        const auto code = static_cast<unsigned char>(letter);
+        if (code >= ' ' && (code <= '~' || (keep_utf8 && code >= 0x80)))
+            escaped += letter;
+        else
+            escaped += fmt::format("\\x{:02x}", code);
+    }
+    return escaped;
+}
+
 std::string quote(std::string_view text, std::size_t longest)
 {
-    constexpr std::string_view digits = "0123456789abcdef";
-    std::string quoted = "'";
-    for (const char letter : text.substr(0, longest)) {
-        const auto code = static_cast<unsigned char>(letter);
-        if (code < ' ' || code == 0x7f)
-            quoted += {'\\', 'x', digits[code / 16], digits[code % 16]};
-        else
-            quoted += letter;
-    }
-    return quoted + (text.size() > longest ? "...'" : "'");
+    return fmt::format("'{}{}'", escape(text.substr(0, longest), true),
+                       text.size() > longest ? "..." : "");
 }
 
 std::string size_text(std::size_t bytes)
@@ -53,12 +58,12 @@ std::string size_text(std::size_t bytes)
         bytes /= 1024;
         unit = next;
     }
-    return concat(bytes, unit);
+    return fmt::format("{}{}", bytes, unit);
 }
 
 Error system_error(std::string_view action, int code)
 {
-    return make_error(WEFT_ERR_RESOURCE, "cannot ", action, ": ",
+    return make_error(WEFT_ERR_RESOURCE, "cannot {}: {}{}", action,
                       std::generic_category().message(code), remedy_for(code));
 }
 

@@ -4,38 +4,31 @@
 
 #include <weft/result.hpp>
 
-#include <concepts>
+#include <fmt/core.h>
+
 #include <new>
 #include <string>
 #include <string_view>
 
 namespace weft {
 
-namespace detail {
-inline void append(std::string &line, std::string_view part) { line += part; }
-void append(std::string &line, std::integral auto part) { line += std::to_string(part); }
-} // namespace detail
-
-std::string concat(const auto &...parts)
-{
-    std::string line;
-    (detail::append(line, parts), ...);
-    return line;
-}
-
 /// Words that need no memory: they fit within a string.
 inline constexpr const char *no_memory = "out of memory";
 
 /// It keeps the status even if there is no memory for the words, so a failure can always be told.
-[[gnu::cold]] Error make_error(Status status, const auto &...parts) noexcept
+template <typename... Args>
+[[gnu::cold]] Error make_error(Status status, fmt::format_string<Args...> format,
+                               Args &&...args) noexcept
 try {
-    return {status, concat(parts...)};
+    return {status, fmt::vformat(format, fmt::make_format_args(args...))};
 } catch (const std::bad_alloc &) {
     return {status, status == WEFT_ERR_RESOURCE ? no_memory : "(out of memory)"};
 }
 
 inline Error out_of_memory() noexcept { return {WEFT_ERR_RESOURCE, no_memory}; }
 
+/// With each byte that is not printable ASCII written as \xNN. `keep_utf8` spares those above it.
+std::string escape(std::string_view text, bool keep_utf8 = false);
 /// Outside text in quotes, shortened, with control characters escaped so that it stays one line.
 std::string quote(std::string_view text, std::size_t longest = 120);
 

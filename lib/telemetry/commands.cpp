@@ -48,8 +48,9 @@ Result<Query> parse_query(weft_topic topic, const char *parameters)
         else if (equals != 0 && equals != std::string::npos)
             query.filters.emplace_back(word.substr(0, equals), word.substr(equals + 1));
         else
-            return make_error(WEFT_ERR_INVALID, "cannot read ", quote(word, 32),
-                              "; give the number of the first row, or FIELD=VALUE");
+            return make_error(WEFT_ERR_INVALID,
+                              "cannot read {}; give the number of the first row, or FIELD=VALUE",
+                              quote(word, 32));
     }
     return query;
 }
@@ -58,7 +59,7 @@ bool has_field(const StatsRow &row, std::string_view name, std::string_view valu
 {
     return std::ranges::any_of(row.fields, [&](const StatsField &field) {
         return field.name == name &&
-               (field.kind == WEFT_FIELD_TEXT ? field.text : concat(field.value)) == value;
+               (field.kind == WEFT_FIELD_TEXT ? field.text : std::to_string(field.value)) == value;
     });
 }
 
@@ -108,7 +109,8 @@ void register_telemetry_commands()
     for (const TelemetryCommand &command : telemetry_commands)
         rte_telemetry_register_cmd(
             std::string(command.name).c_str(), on_telemetry_command,
-            concat("Returns ", command.help, ". Parameters: [first row][,FIELD=VALUE]...").c_str());
+            fmt::format("Returns {}. Parameters: [first row][,FIELD=VALUE]...", command.help)
+                .c_str());
 }
 
 } // namespace weft::core

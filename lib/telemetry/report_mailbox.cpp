@@ -26,7 +26,7 @@ static_assert(std::atomic<ReportMailbox::Question>::is_always_lock_free);
 /// "'NAME' is blocked in FUNCTION", as the kernel has it.
 std::string state_of_thread(pid_t thread)
 {
-    const std::string folder = concat("/proc/self/task/", thread);
+    const std::string folder = fmt::format("/proc/self/task/{}", thread);
     const std::string line = text_in(folder + "/stat");
     const std::size_t name_begins = line.find('(');
     const std::size_t name_ends = line.rfind(") ");
@@ -36,9 +36,10 @@ std::string state_of_thread(pid_t thread)
                    : "is elsewhere";
     const std::string name = quote(line.substr(name_begins + 1, name_ends - name_begins - 1));
     if (line[name_ends + 2] == 'R')
-        return concat(name, " is running other code, or waiting for a core");
+        return fmt::format("{} is running other code, or waiting for a core", name);
     const std::string place = text_in(folder + "/wchan");
-    return concat(name, " is blocked", place.size() > 1 ? concat(" in ", place) : "");
+    return fmt::format("{} is blocked{}", name,
+                       place.size() > 1 ? fmt::format(" in {}", place) : "");
 }
 
 } // namespace
@@ -73,7 +74,7 @@ StatsRow ReportMailbox::describe_silence(Duration unpolled) const
         .text("problem",
               unpolled < longest_silence
                   ? "it has too many peers, or is polled too rarely, to finish this report"
-                  : concat("it is not being polled: its thread ", state_of_thread(thread)))
+                  : fmt::format("it is not being polled: its thread {}", state_of_thread(thread)))
         .text("remedy", "poll it, or open it with WEFT_BACKGROUND");
     return row;
 }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "telemetry/stats_walk.hpp"
 
+#include "core/datagram_endpoint.hpp"
 #include "core/endpoint.hpp"
 #include "telemetry/waits.hpp"
 #include "telemetry/worker_stats.hpp"
@@ -9,6 +10,27 @@ namespace weft::core {
 namespace {
 
 std::uint64_t amount(std::int64_t value) { return static_cast<std::uint64_t>(value); }
+
+void report_queues(Endpoint &endpoint, StatsRow &row)
+{
+    std::int64_t held = 0;
+    std::size_t queued = 0;
+    for (const proto::Connection &connection : endpoint.connections) {
+        held += connection.stats.held;
+        queued += connection.tx.backlog_length;
+    }
+    row.text("address", to_string(endpoint.address()))
+        .level("receives", endpoint.receives_pending)
+        .level("held", static_cast<std::uint64_t>(held))
+        .level("queued", queued)
+        .level("send_completions", endpoint.sent->count)
+        .level("recv_completions", endpoint.received.count);
+    if (endpoint.buffered_recv)
+        row.level("lent", endpoint.buffered_recv->buffers.in_use())
+            .level("lent_limit", endpoint.buffered_recv->most_lent);
+    if (endpoint.datagrams)
+        endpoint.datagrams->report(row);
+}
 
 } // namespace
 
@@ -123,7 +145,7 @@ void StatsWalk::visit(proto::Connection &connection)
 void StatsWalk::visit(Endpoint &endpoint)
 {
     if (topic_ == WEFT_TOPIC_QUEUES) {
-        endpoint.report_queues(rows.emplace_back(begin_row(endpoint, endpoint.serial)));
+        report_queues(endpoint, rows.emplace_back(begin_row(endpoint, endpoint.serial)));
     } else {
         const StatsRow heading = begin_row(endpoint, std::nullopt);
         Waits(rows, heading).add(endpoint);
@@ -173,7 +195,7 @@ StatsRow &StatsWalk::add_link(const ConfiguredDevice &device)
 
 void StatsWalk::add_links()
 {
-    for (const std::unique_ptr<OpenLink> &open : worker_.links()) {
+    for (const std::unique_ptr<OpenLink> &open : worker_.links) {
         open->link->report(add_link(open->device));
         if (const link::Link *carrier = open->link->carrier())
             carrier->report(add_link(*open->device.carrier));
@@ -185,7 +207,12 @@ void StatsWalk::add_worker()
     StatsRow &row = rows.emplace_back(begin_row(0));
     row.text("address", worker_stats_.mailbox_->address());
     worker_stats_.report_polling(row, worker_.runtime.clock->now());
-    worker_.report(row);
+    if (worker_.placement().node >= 0)
+        row.level("numa_node", static_cast<std::uint64_t>(worker_.placement().node));
+    // A level: it is of the last thread that polled.
+    if (const std::optional<long> preemptions = worker_.yield_policy.preemptions())
+        row.level("preemptions", static_cast<std::uint64_t>(*preemptions));
+    row.level("endpoints", worker_.endpoints().size());
 
     Totals all;
     std::uint64_t open = 0;

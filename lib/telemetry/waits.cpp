@@ -26,21 +26,25 @@ Waits::Count count_of(auto &list)
     return {items, at == list.end()};
 }
 
-std::string in_hex(std::uint64_t value)
+/// Says what an internal protocol's message is for.
+void describe_inner(const Endpoint &endpoint, const match::Envelope &envelope, StatsRow &row)
 {
-    std::array<char, 16> digits{};
-    char *end = std::to_chars(digits.begin(), digits.end(), value, 16).ptr;
-    return concat("0x", std::string_view(digits.begin(), end));
+    const auto kind =
+        static_cast<InternalProtocol::Kind>(envelope.tag >> InternalProtocol::kind_shift);
+    row.text("part_of",
+             kind == InternalProtocol::Kind::collectives ? "a collective" : "connection set-up");
+    if (const InternalProtocol *addressed = endpoint.protocols[std::size_t(kind)].get())
+        addressed->describe({envelope.source, envelope.tag}, row);
 }
 
 std::string completions_limit()
 {
-    return concat(proto::Completions::max_unread, " unread completions in a queue");
+    return fmt::format("{} unread completions in a queue", proto::Completions::max_unread);
 }
 
 std::string announcements_limit()
 {
-    return concat(proto::max_announcements, " waiting announcements for a worker");
+    return fmt::format("{} waiting announcements for a worker", proto::max_announcements);
 }
 
 Cause room_on(const proto::Connection &connection)
@@ -65,8 +69,9 @@ std::optional<Cause> lack_of_turn(const proto::Connection &connection,
                                   const proto::RmaRequest &access)
 {
     if (!proto::fits_rma_window(connection, access.request))
-        return Cause{"the peer to answer earlier accesses",
-                     concat(wire::rma_window / access.request.cost(), " unanswered accesses")};
+        return Cause{
+            "the peer to answer earlier accesses",
+            fmt::format("{} unanswered accesses", wire::rma_window / access.request.cost())};
     if (connection.rma.locations.asked)
         return Cause{"the peer to poll, and say where its region is"};
     if (access.request.is_atomic() && connection.rma.atomics_out != 0)
@@ -104,7 +109,8 @@ Cause cause_of_announced(const proto::Connection &connection, const proto::Send 
     else if (send.level == proto::Send::Level::delivered)
         cause.limit = "WEFT_DELIVERED";
     else
-        cause.limit = concat("rendezvous=", size_text(connection.thresholds.rendezvous_from));
+        cause.limit =
+            fmt::format("rendezvous={}", size_text(connection.thresholds.rendezvous_from));
     return cause;
 }
 
@@ -113,16 +119,16 @@ void describe_label(StatsRow &row, const Endpoint &endpoint, std::uint32_t space
                     const match::Pattern &label)
 {
     if ((space & wire::Label::inner) != 0)
-        return endpoint.describe_inner(label.wanted, row);
-    row.text("tag", (space & WEFT_UNTAGGED) != 0 ? "none" : in_hex(label.wanted.tag));
+        return describe_inner(endpoint, label.wanted, row);
+    row.text("tag", (space & WEFT_UNTAGGED) != 0 ? "none" : fmt::format("{:#x}", label.wanted.tag));
     if (label.ignore != 0 && (space & WEFT_UNTAGGED) == 0)
-        row.text("ignore", in_hex(label.ignore));
+        row.text("ignore", fmt::format("{:#x}", label.ignore));
 }
 
 void describe_context(StatsRow &row, std::uint32_t flags, const void *context)
 {
     if (context && (flags & wire::Label::inner) == 0)
-        row.text("context", in_hex(reinterpret_cast<std::uintptr_t>(context)));
+        row.text("context", fmt::format("{:#x}", reinterpret_cast<std::uintptr_t>(context)));
 }
 
 void describe_operation(StatsRow &row, const proto::Connection &connection,
@@ -199,7 +205,7 @@ void Waits::add_outgoing(proto::Connection &connection)
     if (connection.tx.backlog_length >= proto::max_backlog)
         add_row("new posts", {},
                 {"queued operations to leave",
-                 concat(proto::max_backlog, " queued operations for a peer")});
+                 fmt::format("{} queued operations for a peer", proto::max_backlog)});
     else if (connection.tx.held_back)
         add_row("new injects", {}, room_on(connection));
     add_list("announced sends", connection.tx.awaiting,
@@ -232,14 +238,14 @@ void Waits::add_incoming(proto::Connection &connection)
                 connection.rx.sampling || connection.rx.assembling == connection.rx.unlent.front()
                     ? Cause{"the peer to poll, and send the rest"}
                     : Cause{"the application to claim or discard lent messages",
-                            concat(connection.scope.buffered_recv->most_lent,
-                                   " lent messages, from the budget")});
+                            fmt::format("{} lent messages, from the budget",
+                                        connection.scope.buffered_recv->most_lent)});
 
     const char *drained = "the application to receive unexpected messages";
     if (connection.issued(wire::Currency::bytes).refused)
-        add_row(
-            "the peer's payloads", {},
-            {drained, concat("budget=",
+        add_row("the peer's payloads", {},
+                {drained,
+                 fmt::format("budget={}",
                              size_text(Endpoint::of(connection).worker.runtime.settings.budget))});
     if (connection.issued(wire::Currency::announcements).refused)
         add_row("the peer's sends", {}, {drained, announcements_limit()});
@@ -280,12 +286,12 @@ void Waits::add_unmatched(Endpoint &endpoint, std::uint32_t space, std::string_v
         std::ranges::copy(run.oldest.fields, std::back_inserter(row.fields));
     }
     if (rest.items != 0)
-        add_row(concat("further ", what), rest, cause);
+        add_row(fmt::format("further {}", what), rest, cause);
 }
 
 void Waits::add(Endpoint &endpoint)
 {
-    proto::MatchScope &scope = endpoint.scope();
+    proto::MatchScope &scope = endpoint;
     for (const std::uint32_t space : proto::MatchScope::spaces) {
         proto::Matcher &queues = scope.matcher(space);
         add_unmatched(endpoint, space, "posted receives", {"a matching message"}, queues.posted);
@@ -309,11 +315,12 @@ void Waits::add(Endpoint &endpoint)
         scope.receives_pending + scope.received.count >= Endpoint::max_receives)
         add_row("new receives", {},
                 {"earlier ones to complete, and be read",
-                 concat(Endpoint::max_receives, " receives for an endpoint")});
+                 fmt::format("{} receives for an endpoint", Endpoint::max_receives)});
     if (scope.closing)
-        add_row("closing", {},
-                {"accepted sends to arrive, and copies to end",
-                 concat("linger=", to_string(endpoint.worker.runtime.settings.linger_time()))});
+        add_row(
+            "closing", {},
+            {"accepted sends to arrive, and copies to end",
+             fmt::format("linger={}", to_string(endpoint.worker.runtime.settings.linger_time()))});
 }
 
 void Waits::add(const proto::Engine &engine)
@@ -327,7 +334,7 @@ void Waits::add(const proto::Engine &engine)
     if (engine.rendezvous.full())
         add_row("new copies", {},
                 {"earlier ones to end",
-                 concat(decltype(engine.rendezvous)::capacity, " copies for a worker")});
+                 fmt::format("{} copies for a worker", decltype(engine.rendezvous)::capacity)});
 }
 
 StatsRow &Waits::add_absent_application()

@@ -25,7 +25,7 @@ pid_t own_thread()
 
 WorkerStats::WorkerStats(Worker &worker, WorkerRegistry &registry)
     : worker_(worker), registry_(registry), opened_at_(worker.runtime.clock->now()),
-      mailbox_(std::make_shared<ReportMailbox>(to_string(worker.address({})), opened_at_)),
+      mailbox_(std::make_shared<ReportMailbox>(to_string(worker.links.address({})), opened_at_)),
       thread_(own_thread())
 {
     registry.add(mailbox_);

@@ -23,8 +23,10 @@ Result<Address> decode(const weft_address &encoded)
 {
     Reader reader(std::as_bytes(std::span(encoded.bytes)));
     if (const auto found = reader.get<std::uint16_t>(); found != version)
-        return make_error(WEFT_ERR_INVALID, "these bytes are no Weft address (version ", found,
-                          "); get one from weft_endpoint_address or weft_address_parse");
+        return make_error(WEFT_ERR_INVALID,
+                          "these bytes are no Weft address (version {}); get one from "
+                          "weft_endpoint_address or weft_address_parse",
+                          found);
     Address address;
     address.port = reader.get<std::uint16_t>();
     address.context = reader.get<ContextId>();

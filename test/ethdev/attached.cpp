@@ -43,12 +43,13 @@ struct Guest {
 struct Application {
     Application(int host, int workers, const std::string &linger = "5ms")
         : port(own_port(host)),
-          runtime(must(attach(concat("port=net_memif", host, ",ip=10.77.0.", host,
-                                     "/24,attached=1,queue=1,queues=", workers),
-                              linger)))
+          runtime(must(
+              attach(fmt::format("port=net_memif{},ip=10.77.0.{}/24,attached=1,queue=1,queues={}",
+                                 host, host, workers),
+                     linger)))
     {
         for (int n = 0; n < workers; ++n)
-            guests.emplace_back(runtime, concat("0.0.0.0:", 7400 + n));
+            guests.emplace_back(runtime, fmt::format("0.0.0.0:{}", 7400 + n));
     }
 
     void poll()
@@ -200,10 +201,11 @@ TEST(wrong_keys_are_named_with_a_remedy)
     CHECK_CONTAINS(refusal("port=net_memif5"), "ip is missing");
     for (const char *ip : {"10.77.0.1", "10.77.0.1/0", "10.77.0.1/33", "10.77.0/24", "10.77.0.0/24",
                            "10.77.0.255/24", "224.0.0.1/24", "127.0.0.1/8", "fd77::1/64"})
-        CHECK_CONTAINS(refusal(concat("port=net_memif5,ip=", ip)), "such as 10.77.0.1/24");
+        CHECK_CONTAINS(refusal(fmt::format("port=net_memif5,ip={}", ip)), "such as 10.77.0.1/24");
     const std::string valid = "port=net_memif5,ip=10.77.0.1/24,";
     for (const char *gateway : {"router", "10.78.0.1", "10.77.0.1", "10.77.0.255"})
-        CHECK_CONTAINS(refusal(concat(valid, "gateway=", gateway)), "another host in the subnet");
+        CHECK_CONTAINS(refusal(fmt::format("{}gateway={}", valid, gateway)),
+                       "another host in the subnet");
     CHECK_CONTAINS(refusal(valid + "mtu=500"), "from 576 to 9000");
     CHECK_CONTAINS(refusal(valid + "mtu=9000"), "an MTU of 1500 at most");
     CHECK_CONTAINS(refusal(valid + "queue=1"), "give attached=1");

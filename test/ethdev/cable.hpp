@@ -15,8 +15,8 @@ inline std::vector<std::string> memif_cables(int count)
     std::vector<std::string> options;
     options.reserve(2 * static_cast<std::size_t>(count));
     for (int port = 0; port < 2 * count; ++port)
-        options.push_back(concat("--vdev=net_memif", port, ",role=", port % 2 ? "client" : "server",
-                                 ",socket=weft-test-", getpid(), "-", port / 2));
+        options.push_back(fmt::format("--vdev=net_memif{},role={},socket=weft-test-{}-{}", port,
+                                      port % 2 ? "client" : "server", getpid(), port / 2));
     return options;
 }
 

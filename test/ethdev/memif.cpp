@@ -14,7 +14,7 @@
 namespace weft::test {
 namespace {
 
-std::string socket_name() { return concat("weft-test-", getpid(), "-loose"); }
+std::string socket_name() { return fmt::format("weft-test-{}-loose", getpid()); }
 
 /// `join` is bind or connect.
 Descriptor plain_socket(int (*join)(int, const sockaddr *, socklen_t))

@@ -15,13 +15,13 @@ void need_cables() { need_eal(memif_cables(3)); }
 
 void need_cable_end(const std::string &role, const std::string &socket)
 {
-    need_eal({concat("--vdev=net_memif0,role=", role, ",socket=", socket)});
+    need_eal({fmt::format("--vdev=net_memif0,role={},socket={}", role, socket)});
 }
 
 OwnPort::OwnPort(int number, std::uint16_t queues)
 {
     need_cables();
-    const std::string name = concat("net_memif", number);
+    const std::string name = fmt::format("net_memif{}", number);
     pool_ =
         rte_pktmbuf_pool_create(name.c_str(), 2047, 0, 0, RTE_MBUF_DEFAULT_BUF_SIZE, SOCKET_ID_ANY);
     const rte_eth_conf conf{};

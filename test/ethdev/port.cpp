@@ -36,7 +36,7 @@ struct Rig {
     explicit Rig(const std::string &keys = "", const char *name = "net_memif1")
     {
         Devargs args =
-            must(Devargs::parse(concat("weft_ethdev0,ip=10.77.0.1/24,port=", name, keys)));
+            must(Devargs::parse(fmt::format("weft_ethdev0,ip=10.77.0.1/24,port={}{}", name, keys)));
         port = must(ethdev::open_port(ethdev::Config::read(args), setup));
     }
 
@@ -184,7 +184,8 @@ TEST(a_port_without_mbufs_takes_nothing_and_sends_as_soon_as_it_has_some)
 {
     Rig rig;
     rig.plug_in().deliver({arp_reply(them, rig.us)});
-    rte_mempool *pool = rte_mempool_lookup(concat("weft_1_0_", RTE_MBUF_DEFAULT_BUF_SIZE).c_str());
+    rte_mempool *pool =
+        rte_mempool_lookup(fmt::format("weft_1_0_{}", RTE_MBUF_DEFAULT_BUF_SIZE).c_str());
     CHECK(pool);
     std::vector<rte_mbuf *> all;
     while (rte_mbuf *packet = rte_pktmbuf_alloc(pool))

@@ -182,7 +182,7 @@ std::string Holdings::growth_since(const Holdings &before) const
     std::string growth;
     for (const auto &[kind, name] : kinds)
         if (this->*kind > before.*kind)
-            growth += concat(this->*kind - before.*kind, name);
+            growth += fmt::format("{}{}", this->*kind - before.*kind, name);
     return growth;
 }
 

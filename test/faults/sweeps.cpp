@@ -77,7 +77,8 @@ std::vector<Shortage> shortages_for(const Link &link, Trial::Script script, Reso
 
 std::string describe(const Shortage &shortage)
 {
-    return concat(name_of(shortage.resource), " ", shortage.nth, shortage.lasts ? " and on" : "");
+    return fmt::format("{} {}{}", name_of(shortage.resource), shortage.nth,
+                       shortage.lasts ? " and on" : "");
 }
 
 void sweep(const Link &link, std::initializer_list<Resource> resources)
@@ -94,8 +95,8 @@ void sweep(const Link &link, std::initializer_list<Resource> resources)
                 try {
                     run_without_leak(link, named.script, shortage);
                 } catch (const std::runtime_error &finding) {
-                    test::require(false, concat(named.name, ", without ", describe(shortage), ": ",
-                                                finding.what()));
+                    test::require(false, fmt::format("{}, without {}: {}", named.name,
+                                                     describe(shortage), finding.what()));
                 }
             }
         }

@@ -119,7 +119,7 @@ void Trial::close(weft_endpoint *&endpoint)
     closing_ = nullptr;
     const bool is_honest = status == WEFT_ERR_UNDELIVERED &&
                            (failure_is_explained || names_shortage(weft_last_error()));
-    require(status == WEFT_OK || is_honest, concat("closing: ", weft_last_error()));
+    require(status == WEFT_OK || is_honest, fmt::format("closing: {}", weft_last_error()));
 }
 
 void Trial::close_the_rest()
@@ -161,7 +161,7 @@ bool Trial::attempt(const Call &call)
     if (status != WEFT_ERR_RESOURCE)
         poll_until([rounds = 0]() mutable { return ++rounds > 3; });
     require(status == WEFT_ERR_RESOURCE && names_shortage(words),
-            concat("refused as \"", weft_status_text(status), "\": ", words));
+            fmt::format("refused as \"{}\": {}", weft_status_text(status), words));
     relieve();
     return false;
 }
@@ -169,7 +169,7 @@ bool Trial::attempt(const Call &call)
 void Trial::insist(const Call &call)
 {
     if (!attempt(call) && call_library(call) < 0)
-        require(false, concat("refused again: ", weft_last_error()));
+        require(false, fmt::format("refused again: {}", weft_last_error()));
 }
 
 Pending &Trial::prepare(const Party &party, std::size_t length)

@@ -5,26 +5,8 @@
 #include "runtime/text.hpp"
 #include "target.hpp"
 
-#include <getopt.h>
-
 namespace weft::fuzz {
 namespace {
-
-/// EAL exits after its help. These are its short options.
-bool asks_for_help(std::vector<std::string> words)
-{
-    words.insert(words.begin(), "program");
-    const std::vector<char *> arguments = pointers_to(words);
-    const option no_long_ones{};
-    optind = opterr = 0;
-    for (int found = 0; found != -1;) {
-        found = getopt_long(static_cast<int>(arguments.size()), arguments.data(),
-                            "a:b:c:s:d:hl:S:m:n:r:v", &no_long_ones, nullptr);
-        if (found == 'h' || (found == '?' && optopt != 0))
-            return found == 'h';
-    }
-    return false;
-}
 
 /// Each of the user's words goes to EAL or to Weft, in order and unchanged.
 void expect_none_lost(const std::vector<std::string> &words, const EalOptions &options)
@@ -47,7 +29,7 @@ void expect_none_lost(const std::vector<std::string> &words, const EalOptions &o
 std::string option_for(std::string device, const StatsRow &keys)
 {
     for (const StatsField &key : keys.fields)
-        device += concat(",", key.name, "=", key.text);
+        device += fmt::format(",{}={}", key.name, key.text);
     return device;
 }
 
@@ -73,13 +55,10 @@ void expect_same_settings(const Settings &one, const Settings &other)
 void fuzz_devargs(Input input)
 {
     std::vector<std::string> words = input.words();
-    const Result<EalOptions> options = EalOptions::from(pointers_to(words));
-    if (!options)
-        return expect_explained(options.error().message);
-    expect_none_lost(words, *options);
-    EXPECT(!asks_for_help(options->arguments));
+    const EalOptions options = EalOptions::from(pointers_to(words));
+    expect_none_lost(words, options);
 
-    const Result<core::Configuration> configuration = core::Configuration::from(options->devices);
+    const Result<core::Configuration> configuration = core::Configuration::from(options.devices);
     if (!configuration)
         return expect_explained(configuration.error().message);
     const std::vector<std::string> shown = options_in_effect(*configuration);

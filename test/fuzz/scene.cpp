@@ -22,9 +22,11 @@ std::string options_for(Medium medium)
                                      "udp0 --vdev=weft_efa0,receives=8",
                                      "shm0,ring=32K",
                                      "shm0,ring=32K,cma=0"};
-    return concat("--log-level=weft.*:error --vdev=weft_engine0,yield=0,budget=64K,pool=64M,"
-                  "linger=2ms,peer_timeout=100ms,connect_timeout=100ms --vdev=weft_",
-                  links[std::size_t(medium)], ",eager=100,rendezvous=2K,grant=1K");
+    return fmt::format(
+        "--log-level=weft.*:error "
+        "--vdev=weft_engine0,yield=0,budget=64K,pool=64M,linger=2ms,peer_timeout=100ms,connect_"
+        "timeout=100ms --vdev=weft_{},eager=100,rendezvous=2K,grant=1K",
+        links[std::size_t(medium)]);
 }
 
 void need_cards()
@@ -64,11 +66,7 @@ std::vector<std::byte> make_up(unsigned type, unsigned flags, std::string_view w
     return bytes;
 }
 
-bool is_at_rest(const Host &host)
-{
-    return std::ranges::all_of(core::unwrap(host.worker).links(),
-                               [](const auto &open) { return open->link->settled(); });
-}
+bool is_at_rest(const Host &host) { return core::unwrap(host.worker).links.settled(); }
 
 } // namespace
 
@@ -86,7 +84,7 @@ Stage::Stage(Medium chosen) : medium(chosen)
     open(liar);
     for (const Party party : {victim, liar}) {
         const weft_address address =
-            wire::encode(core::unwrap(hosts[party].worker).address(ContextId{}));
+            wire::encode(core::unwrap(hosts[party].worker).links.address(ContextId{}));
         expect_ok(weft_peer_add(hosts[party].runtime, &address, &hosts[party].self));
         Host &other = hosts[1 - party];
         expect_ok(weft_peer_add(other.runtime, &address, &other.other));
@@ -106,9 +104,10 @@ void Stage::open(Party party)
         if (device.driver == "udp")
             device.device = network.device(party, medium != Medium::checksummed);
 
-    const std::string listen = medium >= Medium::shm
-                                   ? concat("127.0.0.1:", 2 * unsigned(medium) + party)
-                                   : concat(to_string(Network::ip_of(party)), ":", Network::port);
+    const std::string listen =
+        medium >= Medium::shm
+            ? fmt::format("127.0.0.1:{}", 2 * unsigned(medium) + party)
+            : fmt::format("{}:{}", to_string(Network::ip_of(party)), Network::port);
     const weft_worker_options options = {sizeof options, listen.c_str(), 0};
     expect_ok(weft_worker_open(host.runtime, &options, &host.worker));
     expect_ok(weft_cq_open(host.worker, &host.queue));
@@ -188,7 +187,7 @@ void Scene::poll_both(Duration then)
 link::Channel *Scene::channel_of(Party party, std::size_t endpoint) const
 {
     const std::vector<weft_endpoint *> &all = users_[party].endpoints;
-    for (const proto::Route &route : core::unwrap(all[endpoint % all.size()]).scope().routes)
+    for (const proto::Route &route : core::unwrap(all[endpoint % all.size()]).routes)
         if (route.connection && !route.connection->failed())
             return route.connection->channel.get();
     return nullptr;

@@ -45,7 +45,7 @@ void forge_hello(Scene &scene)
         return;
     Input &input = scene.input;
     const auto address = [&](Party party) {
-        return core::unwrap(scene.stage.hosts[party].worker).address(ContextId{});
+        return core::unwrap(scene.stage.hosts[party].worker).links.address(ContextId{});
     };
     const unsigned choice = input.get();
     const JobKey key((choice & 1) != 0 ? "key" : "");

@@ -107,7 +107,7 @@ BENCHMARK(shared_pool_buffer)->Arg(4096);
 int main(int argc, char **argv)
 {
     benchmark::Initialize(&argc, argv);
-    if (const Result<> started = start_eal(argv[0], *EalOptions::from({})); !started) {
+    if (const Result<> started = start_eal(argv[0], EalOptions::from({})); !started) {
         std::fprintf(stderr, "%s\n", started.error().message.c_str());
         return 1;
     }

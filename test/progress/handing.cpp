@@ -145,7 +145,7 @@ TEST(a_placed_stage_does_its_copying_on_its_own_lcore)
     for (const auto &[link, key] : {std::pair{"weft_shm0", "rendezvous_lcore=1"},
                                     std::pair{"weft_shm0,cma=0", "reassembly_lcore=2"}}) {
         CHECK(share_copied_by_poller({link}) > 0.9);
-        CHECK(share_copied_by_poller({link, concat("weft_engine0,", key)}) < 0.5);
+        CHECK(share_copied_by_poller({link, fmt::format("weft_engine0,{}", key)}) < 0.5);
     }
 }
 

@@ -128,8 +128,8 @@ void show_mempools_to_sanitizer()
 
 Runtime on_port(const std::string &port, int host, const std::string &keys = {})
 {
-    Runtime runtime =
-        attach_to_lcores({concat("weft_ethdev0,port=", port, ",ip=10.77.0.", host, "/24", keys)});
+    Runtime runtime = attach_to_lcores(
+        {fmt::format("weft_ethdev0,port={},ip=10.77.0.{}/24{}", port, host, keys)});
     show_mempools_to_sanitizer();
     return runtime;
 }
@@ -146,8 +146,9 @@ bool trade(Runtime &runtime, Endpoint &endpoint, Peer peer, std::span<const std:
 /// their port's queue 0. Those that are `absent` do not poll.
 void trade_across_cable(int cable, int server_end, const std::set<std::size_t> &absent)
 {
-    Runtime servers = on_port(concat("net_memif", 2 * cable + server_end), 2, ",queues=3");
-    Runtime clients = on_port(concat("net_memif", 2 * cable + 1 - server_end), 1, ",queues=3");
+    Runtime servers = on_port(fmt::format("net_memif{}", 2 * cable + server_end), 2, ",queues=3");
+    Runtime clients =
+        on_port(fmt::format("net_memif{}", 2 * cable + 1 - server_end), 1, ",queues=3");
     Endpoint client = must(clients.open_endpoint({.listen = "10.77.0.1:7000"}));
     const Peer to_client = must(servers.add_peer(client.address()));
     std::promise<void> client_is_done;
@@ -265,7 +266,7 @@ TEST(a_launch_that_cannot_open_every_worker_runs_none_and_leaves_none)
     must_fail(sibling(last, 0, 1 << 16), WEFT_ERR_LIMIT);
     {
         const Endpoint rival = must(runtime.open_endpoint());
-        const std::string before = concat("127.0.0.1:", port_of(rival.address()) - 1);
+        const std::string before = fmt::format("127.0.0.1:{}", port_of(rival.address()) - 1);
         CHECK_CONTAINS(refusal(runtime, {.listen = before}, WEFT_ERR_ADDRESS_IN_USE), "is in use");
 
         Runtime staged = attach_to_lcores({"weft_engine0,reassembly_lcore=2"});

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // A peer's frames are input. These come from a channel that writes whatever the test likes.
 #include "api/entry.hpp"
-#include "core/post_short.hpp"
+#include "core/close.hpp"
+#include "core/post.hpp"
 #include "proto/dispatch.hpp"
 #include "support/payload.hpp"
 #include "support/test.hpp"
@@ -82,18 +83,18 @@ struct Victim {
     Victim()
     {
         const Address address{.host = {}, .ip = Ip::v4(0xc6120001), .port = 1};
-        endpoint->accept({link::ChannelPtr(&channel), &device}, address);
+        endpoint->connections.accept({link::ChannelPtr(&channel), &device}, address);
         const auto peer = static_cast<weft_peer>(runtime().peers.add(address));
         weft_send_op send{};
         send.buffer = out.data();
         send.length = out.size();
         send.peer = peer;
-        CHECK_EQ(endpoint->send(send), WEFT_QUEUED);
+        CHECK_EQ(core::send(*endpoint, send), WEFT_QUEUED);
         weft_rma_op read{};
         read.buffer = fetched.room().data();
         read.length = fetch_size;
         read.peer = peer;
-        CHECK_EQ(endpoint->read(read), WEFT_QUEUED);
+        CHECK_EQ(core::read(*endpoint, read), WEFT_QUEUED);
         must(regions.open({sizeof(weft_region_options), exposed.room().data(), region_size,
                            region_key, WEFT_READ | WEFT_WRITE | WEFT_OWN_KEY, nullptr},
                           nullptr));
@@ -103,10 +104,10 @@ struct Victim {
             recv.length = message_size;
             recv.peer = peer;
             recv.tag = tag;
-            CHECK_EQ(endpoint->recv(recv), WEFT_QUEUED);
+            CHECK_EQ(core::recv(*endpoint, recv), WEFT_QUEUED);
         }
     }
-    ~Victim() { (void)endpoint->close(0); }
+    ~Victim() { (void)core::close(*endpoint, 0); }
 
     /// Returns whether the connection failed over the packet.
     bool fails_on(const Packet &packet)

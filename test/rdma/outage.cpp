@@ -33,7 +33,7 @@ void await_timeouts(std::uint64_t count)
 /// That of a node with one peer.
 Duration silent_for(const Node &node)
 {
-    for (const proto::Route &route : core::unwrap(node.endpoint.handle()).scope().routes)
+    for (const proto::Route &route : core::unwrap(node.endpoint.handle()).routes)
         if (route.connection)
             return route.connection->channel->silent_for();
     return {};

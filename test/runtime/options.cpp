@@ -13,7 +13,7 @@ using namespace std::chrono_literals;
 
 namespace {
 
-Result<EalOptions> eal_options(std::vector<std::string> given)
+EalOptions eal_options(std::vector<std::string> given)
 {
     std::vector<char *> pointers;
     pointers.reserve(given.size());
@@ -45,12 +45,12 @@ TEST(a_wrong_value_is_named_with_what_would_do)
 {
     for (const char *value :
          {"", "K", "-1", "1.5K", "12x", "3", "101", "18014398509481984K", " 50"}) {
-        Devargs args = must(Devargs::parse(concat("weft_shm0,size=", value)));
+        Devargs args = must(Devargs::parse(fmt::format("weft_shm0,size={}", value)));
         CHECK_EQ(args.size("size", 7, 4, 100), 7U);
         CHECK_CONTAINS(must_fail(args.finish(), WEFT_ERR_INVALID), "from 4 to 100");
     }
     for (const char *value : {"5", "0s", "s", "ms", "1m", "99999999999s"}) {
-        Devargs args = must(Devargs::parse(concat("weft_shm0,wait=", value)));
+        Devargs args = must(Devargs::parse(fmt::format("weft_shm0,wait={}", value)));
         args.duration("wait", 1s);
         CHECK_CONTAINS(must_fail(args.finish(), WEFT_ERR_INVALID), "such as 5s");
     }
@@ -90,36 +90,19 @@ TEST(addresses_read_back_as_they_were_written)
 TEST(wefts_devices_are_taken_out_of_eals_options)
 {
     const EalOptions options =
-        must(eal_options({"--vdev", "weft_shm0,cma=0", "--vdev=net_null0", "--vdev=weft_udp0"}));
+        eal_options({"--vdev", "weft_shm0,cma=0", "--vdev=net_null0", "--vdev=weft_udp0"});
     CHECK(options.devices == std::vector<std::string>{"weft_shm0,cma=0", "weft_udp0"});
     CHECK(has(options, "--vdev=net_null0") && !has(options, "--vdev=weft"));
 }
 
 TEST(defaults_give_way_to_the_users_options)
 {
-    const EalOptions plain = must(eal_options({}));
+    const EalOptions plain = eal_options({});
     CHECK(has(plain, "--no-huge") && has(plain, "--no-pci") && has(plain, "--lcores=0@("));
     CHECK(plain.hugepages && !plain.customised);
-    CHECK(!must(eal_options({"--no-huge"})).hugepages);
+    CHECK(!eal_options({"--no-huge"}).hugepages);
 
-    const EalOptions card = must(eal_options({"-a", "0000:03:00.0", "--lcores", "0@0"}));
+    const EalOptions card = eal_options({"-a", "0000:03:00.0", "--lcores", "0@0"});
     CHECK(has(card, "--in-memory"));
     CHECK(!has(card, "--no-huge") && !has(card, "--no-pci") && !has(card, "--lcores=0@("));
-}
-
-TEST(options_that_would_end_the_process_are_refused)
-{
-    for (const char *help : {"-h", "--help", "--hel", "-vh", "-vvh", "-hv"})
-        CHECK_CONTAINS(must_fail(eal_options({help}), WEFT_ERR_INVALID), "after `--`");
-    CHECK_CONTAINS(must_fail(eal_options({"--log-l=help"}), WEFT_ERR_INVALID), "end the process");
-    must_fail(eal_options({"--log-level", "help"}), WEFT_ERR_INVALID);
-    CHECK_CONTAINS(must_fail(eal_options({"-l", "1020-1021"}), WEFT_ERR_INVALID), "core 1020");
-    for (const char *cores : {"-vl1020", "-l 1020", "-l1020 - 1021", "-S1020", "--lcores=1020",
-                              "--lcores=(1019,1021)@1020", "--lcores=1019@(1020-1021),0"})
-        CHECK_CONTAINS(must_fail(eal_options({cores}), WEFT_ERR_INVALID), "core 1020");
-    const std::string mask = "-c0x1" + std::string(255, '0');
-    CHECK_CONTAINS(must_fail(eal_options({mask.c_str()}), WEFT_ERR_INVALID), "core 1020");
-    const std::string placed =
-        concat("--lcores=(100-101)@", sched_getcpu(), ",102@(", sched_getcpu(), ",1020)");
-    CHECK(eal_options({placed.c_str(), "-S102"}));
 }

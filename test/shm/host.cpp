@@ -160,7 +160,8 @@ TEST(without_a_key_another_user_is_refused_and_both_sides_are_told)
         stranger.tell("refused");
     });
     CHECK_CONTAINS(said, "give both the same WEFT_JOB_KEY");
-    CHECK_CONTAINS(said, concat("turned away process ", stranger.pid(), ": it runs as user 65534"));
+    CHECK_CONTAINS(said,
+                   fmt::format("turned away process {}: it runs as user 65534", stranger.pid()));
     stranger.join();
 }
 

@@ -55,9 +55,9 @@ void for_each_seed(std::uint64_t usual_count, const std::function<void(std::uint
     const char *asked = std::getenv("WEFT_SIM_SEEDS");
     const std::uint64_t count = asked ? std::strtoull(asked, nullptr, 10) : usual_count;
     for (std::uint64_t seed = test::seed(); seed - test::seed() < count; ++seed) {
-        replay_advice = concat("\nSeed ", seed, " failed. Replay it with: WEFT_TEST_SEED=", seed,
-                               " WEFT_SIM_SEEDS=1 ", program_invocation_name, " ",
-                               CU_get_current_test()->pName, "\n");
+        replay_advice = fmt::format(
+            "\nSeed {} failed. Replay it with: WEFT_TEST_SEED={} WEFT_SIM_SEEDS=1 {} {}\n", seed,
+            seed, program_invocation_name, CU_get_current_test()->pName);
         try {
             run(seed);
         } catch (...) {

@@ -52,15 +52,15 @@ std::uint32_t lane_flags(const Message &message)
 std::string describe(const Operation &operation)
 {
     const Message &message = operation.message;
-    return concat(is_send(operation) ? "the send" : "the receive", " of message ", message.id, " (",
-                  message.length, " bytes, ", to_string(message.from->address), " to ",
-                  to_string(message.to->address), ")");
+    return fmt::format("{} of message {} ({} bytes, {} to {})",
+                       is_send(operation) ? "the send" : "the receive", message.id, message.length,
+                       to_string(message.from->address), to_string(message.to->address));
 }
 
 void require(bool holds, const Operation &operation, std::string_view otherwise,
              std::source_location where = std::source_location::current())
 {
-    test::require(holds, holds ? "" : concat(describe(operation), " ", otherwise), where);
+    test::require(holds, holds ? "" : fmt::format("{} {}", describe(operation), otherwise), where);
 }
 
 Posted post_send(Message &message)
@@ -204,7 +204,7 @@ void Traffic::check_arrival(Message &message, const Completion &completion)
     const Operation &recv = message.recv;
     const std::size_t stored = std::min(message.length, message.room);
     require(completion.data == message.id && completion.tag == message.tag, recv,
-            concat("got message ", completion.data));
+            fmt::format("got message {}", completion.data));
     require(completion.length == stored && completion.lost == message.length - stored &&
                 completion.ok() == (stored == message.length),
             recv, "has the wrong length");
@@ -235,8 +235,8 @@ std::string Traffic::describe_unfinished() const
         for (const Operation *operation : {&message.send, &message.recv})
             if (operation->state == State::planned ||
                 (operation->state == State::accepted && !is_quiet(*operation)))
-                return concat(unfinished_, " operations are unfinished, first ",
-                              describe(*operation));
+                return fmt::format("{} operations are unfinished, first {}", unfinished_,
+                                   describe(*operation));
     return "all operations are finished";
 }
 

@@ -15,8 +15,8 @@ inline std::string floating_lcores(unsigned count)
     std::string cores;
     for (unsigned core = 0; core < CPU_SETSIZE; ++core)
         if (CPU_ISSET(core, &allowed))
-            cores += concat(cores.empty() ? "" : ",", core);
-    return concat("--lcores=(0-", count - 1, ")@(", cores, ")");
+            cores += fmt::format("{}{}", cores.empty() ? "" : ",", core);
+    return fmt::format("--lcores=(0-{})@({})", count - 1, cores);
 }
 
 } // namespace weft::test

@@ -172,7 +172,7 @@ class Subproject(Outsider):
             return {entry["name"] for entry in listed}
 
         self.assertEqual(names("targets"), {"hello", "hello-c", "weft", "weft-core"})
-        self.assertEqual(names("dependencies"), {"libdpdk", "numa", "libcrypto", "threads"})
+        self.assertEqual(names("dependencies"), {"libdpdk", "numa", "libcrypto", "fmt", "threads"})
 
         self.outside("meson configure build -Dweft:default_library=static; ninja -C build -j1")
         self.assertNotIn("libweft", self.outside("objdump -p build/hello-c"))

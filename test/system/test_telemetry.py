@@ -224,7 +224,7 @@ class Info(TelemetryTest):
         table = self.execute(TESTPMD, *eal, port + 'a"\n', "--", "--info")
         self.assert_succeeded(table)
         lack = r"""ethdev +no +there is no DPDK port 'a"\\x0a'\n"""
-        self.assertRegex(table.stdout, lack + " +to mend it: choose from net_null0")
+        self.assertRegex(table.stdout, lack + " +to fix it: choose from net_null0")
 
 
 STUCK_JOB = """

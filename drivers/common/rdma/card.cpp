@@ -3,6 +3,7 @@
 
 #include "runtime/text.hpp"
 
+#include <fmt/ranges.h>
 #include <sys/resource.h>
 
 #include <cerrno>
@@ -20,8 +21,6 @@ struct Candidate {
     Card card;
     std::pair<bool, unsigned> merit;
 };
-
-Error unusable(const auto &...parts) { return make_error(WEFT_ERR_RESOURCE, parts...); }
 
 Ip ip_of(const ibv_gid_entry &entry) { return std::bit_cast<Ip>(entry.gid); }
 
@@ -59,11 +58,15 @@ Result<> choose_gid(Card &card, const Config &config, const Ip &own_ip)
                (config.gid != Config::any_gid && entry.gid_index != config.gid);
     });
     if (table.empty() && config.gid != Config::any_gid)
-        return unusable("port ", card.port_number, " of ", quote(card.name), " has no GID ",
-                        config.gid, "; `ibv_devinfo -v` lists them, or leave out gid=");
+        return make_error(
+            WEFT_ERR_RESOURCE,
+            "port {} of {} has no GID {}; `ibv_devinfo -v` lists them, or leave out gid=",
+            card.port_number, quote(card.name), config.gid);
     if (table.empty())
-        return unusable("port ", card.port_number, " of ", quote(card.name),
-                        " has no usable GID; give its network interface an IP address");
+        return make_error(
+            WEFT_ERR_RESOURCE,
+            "port {} of {} has no usable GID; give its network interface an IP address",
+            card.port_number, quote(card.name));
     card.gid = *std::ranges::max_element(
         table, {}, [&](const ibv_gid_entry &entry) { return gid_merit(entry, own_ip); });
     return {};
@@ -73,14 +76,15 @@ Result<> use_port(Card &card, std::size_t number, const Config &config, const Ip
 {
     card.port_number = static_cast<std::uint8_t>(number);
     if (number > card.limits.phys_port_cnt)
-        return unusable(quote(card.name), " has no port ", number, "; give one from 1 to ",
-                        card.limits.phys_port_cnt);
+        return make_error(WEFT_ERR_RESOURCE, "{} has no port {}; give one from 1 to {}",
+                          quote(card.name), number, card.limits.phys_port_cnt);
     if (const int code = ibv_query_port(card.context.get(), card.port_number, &card.port))
         return card.error("query the port", code);
     if (card.port.state != IBV_PORT_ACTIVE)
-        return unusable("port ", number, " of ", quote(card.name), " is down (",
-                        ibv_port_state_str(card.port.state),
-                        "); bring its link up, and on InfiniBand run a subnet manager");
+        return make_error(
+            WEFT_ERR_RESOURCE,
+            "port {} of {} is down ({}); bring its link up, and on InfiniBand run a subnet manager",
+            number, quote(card.name), ibv_port_state_str(card.port.state));
     return choose_gid(card, config, own_ip);
 }
 
@@ -93,14 +97,15 @@ Result<Candidate> examine(ibv_device *device, const Config &config, const CardKi
     card.traffic_class = config.traffic_class;
     card.context.reset(ibv_open_device(device));
     if (!card.context)
-        return unusable("cannot open ", quote(card.name), ": ",
-                        std::generic_category().message(errno),
-                        "; check that this user or container may use /dev/infiniband");
+        return make_error(
+            WEFT_ERR_RESOURCE,
+            "cannot open {}: {}; check that this user or container may use /dev/infiniband",
+            quote(card.name), std::generic_category().message(errno));
     if (!kind.fits(card.context.get()))
         return Error{WEFT_ERR_INVALID,
-                     concat(quote(card.name), " is no ", kind.name,
-                            " device; weft_efa0 is for EFA, weft_mlx50 for ConnectX, and "
-                            "weft_verbs0 for any InfiniBand or RoCE")};
+                     fmt::format("{} is no {} device; weft_efa0 is for EFA, weft_mlx50 for "
+                                 "ConnectX, and weft_verbs0 for any InfiniBand or RoCE",
+                                 quote(card.name), kind.name)};
     if (const int code = ibv_query_device(card.context.get(), &card.limits))
         return card.error("query the device", code);
 
@@ -126,9 +131,9 @@ Result<Card> choose(std::span<ibv_device *> devices, const Config &config, const
 {
     std::optional<Candidate> best;
     std::optional<Error> fault;
-    std::string names;
+    std::vector<std::string> names;
     for (ibv_device *device : devices) {
-        names += concat(names.empty() ? "" : ", ", quote(ibv_get_device_name(device)));
+        names.push_back(quote(ibv_get_device_name(device)));
         if (config.device && *config.device != ibv_get_device_name(device))
             continue;
         Result<Candidate> next = examine(device, config, kind, own_ip);
@@ -142,8 +147,8 @@ Result<Card> choose(std::span<ibv_device *> devices, const Config &config, const
         return std::move(best->card);
     if (fault)
         return *fault;
-    return make_error(WEFT_ERR_INVALID, "there is no RDMA device ",
-                      quote(config.device.value_or("")), "; this host has ", names);
+    return make_error(WEFT_ERR_INVALID, "there is no RDMA device {}; this host has {}",
+                      quote(config.device.value_or("")), fmt::join(names, ", "));
 }
 
 } // namespace
@@ -157,8 +162,9 @@ Result<Card> Card::open(const Config &config, const CardKind &kind, const Ip &ow
     const std::unique_ptr<ibv_device *, Destroy<ibv_free_device_list>> devices(
         ibv_get_device_list(&count));
     if (!devices || count == 0)
-        return unusable("this host has no RDMA device; load the card's kernel driver, "
-                        "`modprobe ib_uverbs` and `apt install ibverbs-providers`");
+        return make_error(WEFT_ERR_RESOURCE,
+                          "this host has no RDMA device; load the card's kernel driver, `modprobe "
+                          "ib_uverbs` and `apt install ibverbs-providers`");
     Result<Card> card =
         choose({devices.get(), static_cast<std::size_t>(count)}, config, kind, own_ip);
     if (!card)
@@ -200,16 +206,17 @@ ibv_ah_attr Card::route_to(const wire::QueueAddress &peer) const
 
 std::string Card::describe() const
 {
-    return concat("port ", port_number, " of ", quote(name), ", GID ", gid.gid_index, " (",
-                  to_string(ip_of(gid)), ")");
+    return fmt::format("port {} of {}, GID {} ({})", port_number, quote(name), gid.gid_index,
+                       to_string(ip_of(gid)));
 }
 
 Error Card::error(std::string_view action, int code) const
 {
     // The kernel says EPERM if the limit is 0.
     if (code == ENOMEM || code == EPERM)
-        return unusable("cannot ", action, " on ", quote(name), ": ", locked_memory_remedy());
-    return system_error(concat(action, " on ", quote(name)), code);
+        return make_error(WEFT_ERR_RESOURCE, "cannot {} on {}: {}", action, quote(name),
+                          locked_memory_remedy());
+    return system_error(fmt::format("{} on {}", action, quote(name)), code);
 }
 
 // DPDK's mlx5 driver turns it on as it loads, and rdma-core 44 obeys even where the kernel has no
@@ -226,9 +233,9 @@ std::string locked_memory_remedy()
     rlimit limit{};
     if (getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY)
         return "too little memory can be locked; free some, or check the container's limit";
-    return concat(
-        "too little memory can be locked (the limit is ", size_text(limit.rlim_cur),
-        "); raise it with `ulimit -l unlimited`, or memlock in /etc/security/limits.conf");
+    return fmt::format("too little memory can be locked (the limit is {}); raise it with `ulimit "
+                       "-l unlimited`, or memlock in /etc/security/limits.conf",
+                       size_text(limit.rlim_cur));
 }
 
 } // namespace weft::rdma

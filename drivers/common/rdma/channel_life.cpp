@@ -105,7 +105,8 @@ void Channel::offer()
     state_ = State::offered;
     unsaid_.reserve(usual_unsaid);
     if (link_context_.is_dead)
-        return decline(concat(quote(link_context_.card.name), " has failed; see the kernel's log"));
+        return decline(
+            fmt::format("{} has failed; see the kernel's log", quote(link_context_.card.name)));
     const Result<wire::QueueAddress> own = prepare();
     if (!own)
         return decline(own.error().message);
@@ -138,7 +139,7 @@ bool Channel::on_notice(Notice type, wire::Reader body)
 {
     if (type == Notice::declined && state_ <= State::declined && !is_open()) {
         peer_declined_ = true;
-        decline(concat("the peer says ", quote(as_text(body.rest()), longest_reason)));
+        decline(fmt::format("the peer says {}", quote(as_text(body.rest()), longest_reason)));
         return true;
     }
     if (state_ >= State::declined)
@@ -181,8 +182,9 @@ bool Channel::on_notice(Notice type, wire::Reader body)
 void Channel::on_offer(const wire::QueueAddress &peer)
 {
     if (peer.fabric != offered_.fabric)
-        return decline(concat("this side is on ", name_of(offered_.fabric), " and the other on ",
-                              name_of(peer.fabric), "; choose devices of one fabric"));
+        return decline(
+            fmt::format("this side is on {} and the other on {}; choose devices of one fabric",
+                        name_of(offered_.fabric), name_of(peer.fabric)));
     if (const Result<> joined = join(peer); !joined)
         return decline(joined.error().message);
     packet_size_ = std::min(offered_.packet_size, peer.packet_size);
@@ -201,14 +203,15 @@ void Channel::on_probe_passed()
 void Channel::on_broken(std::string_view what) noexcept
 try {
     if (state_ < State::passed)
-        return decline(concat("no packet gets from ", quote(link_context_.card.name),
-                              " to the peer's card (", what,
-                              "); check that they are on one fabric, or set gid="));
+        return decline(fmt::format("no packet gets from {} to the peer's card ({}); check that "
+                                   "they are on one fabric, or set gid=",
+                                   quote(link_context_.card.name), what));
     if (state_ >= State::declined)
         return;
     is_broken_ = true;
-    fail(WEFT_ERR_PEER_GONE, concat(quote(link_context_.card.name), " reports: ", what,
-                                    "; the process has exited, or a card has failed"));
+    fail(WEFT_ERR_PEER_GONE,
+         fmt::format("{} reports: {}; the process has exited, or a card has failed",
+                     quote(link_context_.card.name), what));
 } catch (const std::bad_alloc &) {
     run_out_of_memory();
 }
@@ -238,9 +241,9 @@ try {
     }
     is_broken_ = true;
     fail(WEFT_ERR_PEER_GONE,
-         concat("no packet has got from ", quote(link_context_.card.name), " to its card for ",
-                to_string(outage_limit()), " (", what,
-                "); check the fabric, or raise peer_timeout in --vdev=weft_engine0"));
+         fmt::format("no packet has got from {} to its card for {} ({}); check the fabric, or "
+                     "raise peer_timeout in --vdev=weft_engine0",
+                     quote(link_context_.card.name), to_string(outage_limit()), what));
     return false;
 } catch (const std::bad_alloc &) {
     run_out_of_memory();
@@ -271,8 +274,8 @@ void Channel::fail(Status status, std::string_view why) noexcept
     is_broken_ |= status == WEFT_ERR_RESOURCE;
     // The peer is told to look here, and nothing may be pending on this side.
     if (is_broken_ && status != WEFT_ERR_PEER_GONE)
-        channel_log.warning("a connection has failed: ", why);
-    outcome_ = make_error(status, why);
+        channel_log.warning("a connection has failed: {}", why);
+    outcome_ = make_error(status, "{}", why);
     // One sweep may be under way; the carrier needs two polls to tell of a close.
     fails_at_sweep_ = link_context_.sweeps + 3;
     link_context_.failing.push_back(*this);
@@ -292,7 +295,7 @@ void Channel::on_carrier_failure(const Error &error) noexcept
             ? "its RDMA queue to this side failed; see its log, and check the fabric"
             : std::string_view(error.message);
     if (state_ == State::failing && outcome_.status == WEFT_ERR_PEER_GONE)
-        outcome_ = make_error(error.status, why);
+        outcome_ = make_error(error.status, "{}", why);
     fail(error.status, why);
 }
 

@@ -26,7 +26,7 @@ public:
         static std::atomic_flag warned;
         if (!link && !is_named_ && link.error().status == WEFT_ERR_RESOURCE &&
             !warned.test_and_set())
-            driver_log.warning("a worker goes without RDMA: ", link.error().message);
+            driver_log.warning("a worker goes without RDMA: {}", link.error().message);
         return link;
     }
 

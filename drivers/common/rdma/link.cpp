@@ -129,7 +129,7 @@ Result<> CardLink::open(OpenTransport open_transport, const Config &config)
             (watched >= 0 && epoll_ctl(either_.get(), EPOLL_CTL_ADD, watched, &readable) != 0))
             return system_error("watch the card's events", errno);
     }
-    link_log.info("using ", link_context_.card.describe());
+    link_log.info("using {}", link_context_.card.describe());
     return {};
 }
 

@@ -54,8 +54,9 @@ Result<std::unique_ptr<Transport>> RcTransport::open(LinkContext &link_context,
 {
     const Card &card = link_context.card;
     if (card.limits.max_srq_wr <= 0)
-        return make_error(WEFT_ERR_RESOURCE, quote(card.name),
-                          " has no shared receive queue; use another device, or weft_udp0");
+        return make_error(WEFT_ERR_RESOURCE,
+                          "{} has no shared receive queue; use another device, or weft_udp0",
+                          quote(card.name));
     const std::size_t size =
         std::min(completion_queue_size, static_cast<std::size_t>(card.limits.max_cqe));
     const std::size_t receives = std::min(

@@ -42,8 +42,9 @@ Registry::Registry(const Card &card, const SharedPool &pool, std::size_t cache)
     if (const Result<const UnmapWatch *> &watch = UnmapWatch::get())
         watch_ = *watch;
     else if (!warned.test_and_set())
-        registry_log.warning("registrations are not cached: ", watch.error().message,
-                             "; that takes Linux 5.11 (6.10 on Arm), and a sandbox that allows it");
+        registry_log.warning("registrations are not cached: {}; that takes Linux 5.11 (6.10 on "
+                             "Arm), and a sandbox that allows it",
+                             watch.error().message);
 }
 
 Registered Registry::enrol(Bytes memory, unsigned access)
@@ -64,7 +65,7 @@ Registered Registry::enrol(Bytes memory, unsigned access)
     static std::atomic_flag warned;
     try {
         if (code == ENOMEM && !warned.test_and_set())
-            registry_log.warning("large transfers are copied, which is slower: ",
+            registry_log.warning("large transfers are copied, which is slower: {}",
                                  locked_memory_remedy());
     } catch (const std::bad_alloc &) {
         warned.clear();

@@ -102,7 +102,7 @@ ssize_t post(Endpoint &self, Request request, std::uint32_t flags)
                          .flags = flags & ~WEFT_INJECT,
                          .op = static_cast<std::uint16_t>(operators[request.op]),
                          .type = static_cast<std::uint16_t>(types[request.type])};
-    return self.post<weft_atomic>(op, request.peer);
+    return self.post<core::atomic>(op, request.peer);
 }
 
 ssize_t post(fid_ep *handle, const Request &request)

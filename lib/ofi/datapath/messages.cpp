@@ -17,7 +17,7 @@ struct Label {
     auto op = op_for<weft_send_op>(buffers, context, flags);
     op.tag = label.tag;
     op.data = label.data;
-    return self.post<weft_send>(op, to);
+    return self.post<core::send>(op, to);
 }
 
 /// `Tag` is one type for the tagged calls, and none for the others.
@@ -33,7 +33,7 @@ struct Calls {
     {
         weft_recv_op op = receive_for(buffers, wanted, context, space | quietness);
         if (is_tagged || (flags & FI_MULTI_RECV) == 0)
-            return self.post<weft_recv>(op, from);
+            return self.post<core::recv>(op, from);
         return self.post([&] {
             return weft_recv_multi(self.endpoint, self.aim(op, from), self.min_multi_receive);
         });

@@ -24,7 +24,7 @@ ssize_t transfer(Endpoint &self, Buffers buffers, Target target, std::uint64_t d
     op.key = target.key;
     op.offset = target.offset;
     op.data = data;
-    return self.post < verb == Verb::write ? weft_write : weft_read > (op, target.peer);
+    return self.post<(verb == Verb::write ? core::write : core::read)>(op, target.peer);
 }
 
 template <Verb verb>

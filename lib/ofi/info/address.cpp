@@ -2,40 +2,25 @@
 #include "ofi/info/address.hpp"
 
 #include "ofi/provider.hpp"
-
-#include <ifaddrs.h>
-#include <netdb.h>
-#include <netinet/in.h>
+#include "runtime/interfaces.hpp"
+#include "runtime/text.hpp"
 
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
-#include <memory>
 #include <utility>
 
 namespace weft::ofi {
 namespace {
 
 /// IPv4 if it has both kinds. Empty if it has none.
-std::string ip_of_interface(const std::string &interface)
+std::string ip_of_interface(const std::string &name)
 {
-    ifaddrs *list = nullptr;
-    if (getifaddrs(&list) != 0)
-        return {};
-    const std::unique_ptr<ifaddrs, void (*)(ifaddrs *)> owner(list, freeifaddrs);
-    for (const int family : {AF_INET, AF_INET6}) {
-        const socklen_t size = family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);
-        for (const ifaddrs *entry = list; entry; entry = entry->ifa_next) {
-            char ip[NI_MAXHOST];
-            // A link-local address, which has a % in it, means nothing to other hosts.
-            if (entry->ifa_name == interface && entry->ifa_addr &&
-                entry->ifa_addr->sa_family == family &&
-                getnameinfo(entry->ifa_addr, size, ip, sizeof ip, nullptr, 0, NI_NUMERICHOST) ==
-                    0 &&
-                !std::strchr(ip, '%'))
-                return ip;
-        }
-    }
+    const std::vector<Interface> all = interfaces();
+    for (const bool v4 : {true, false})
+        for (const Interface &each : all)
+            if (each.name == name && each.ip.is_v4() == v4 && !each.ip.is_link_local())
+                return to_string(each.ip);
     return {};
 }
 
@@ -44,8 +29,8 @@ std::string ip_of_interface(const std::string &interface)
 std::optional<weft_address> resolve(const char *node, const char *service)
 {
     const bool is_ipv6 = std::strchr(node, ':') != nullptr;
-    std::string text = is_ipv6 ? "[" : "";
-    text.append(node).append(is_ipv6 ? "]:" : ":").append(service ? service : "0");
+    const std::string text = fmt::format("{}{}{}:{}", is_ipv6 ? "[" : "", node, is_ipv6 ? "]" : "",
+                                         service ? service : "0");
     weft_address address;
     if (weft_address_parse(text.c_str(), &address) == WEFT_OK)
         return address;

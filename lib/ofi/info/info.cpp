@@ -85,15 +85,7 @@ void describe_endpoint(fi_ep_attr &endpoint, const fi_ep_attr &hints)
     endpoint.rx_ctx_cnt = unless_given(hints.rx_ctx_cnt, std::size_t{1});
 }
 
-/// Weft needs no mode bit. The two old modes are kept for applications that name them.
-int registration_mode(int asked, std::uint32_t version)
-{
-    if (asked == offer::mr_basic || asked == offer::mr_scalable)
-        return asked;
-    return version < FI_VERSION(1, 5) ? offer::mr_scalable : 0;
-}
-
-void describe_domain(fi_domain_attr &domain, const fi_domain_attr &hints, std::uint32_t version)
+void describe_domain(fi_domain_attr &domain, const fi_domain_attr &hints)
 {
     domain.name = own_name();
     domain.threading = unless_given(hints.threading, FI_THREAD_SAFE);
@@ -102,7 +94,10 @@ void describe_domain(fi_domain_attr &domain, const fi_domain_attr &hints, std::u
     domain.data_progress = unless_given(hints.data_progress, FI_PROGRESS_MANUAL);
     domain.resource_mgmt = FI_RM_ENABLED;
     domain.av_type = hints.av_type; // Unspecified means either.
-    domain.mr_mode = registration_mode(hints.mr_mode, version);
+    // Weft needs no mode bit, but an application may still name one of the two whole modes.
+    const bool is_whole_mode =
+        hints.mr_mode == offer::mr_basic || hints.mr_mode == offer::mr_scalable;
+    domain.mr_mode = is_whole_mode ? hints.mr_mode : 0;
     domain.mr_key_size = sizeof(weft_rma_op::key);
     domain.cq_data_size = sizeof(weft_completion::data);
     domain.cq_cnt = domain.cntr_cnt = domain.ep_cnt = domain.mr_cnt = offer::objects;
@@ -139,8 +134,8 @@ bool add_addresses(fi_info &info, const char *node, const char *service, std::ui
     return peer || (!names_peer && !hints.dest_addr);
 }
 
-int describe(std::uint32_t version, const char *node, const char *service, std::uint64_t flags,
-             const fi_info &hints, fi_info **out)
+int describe(const char *node, const char *service, std::uint64_t flags, const fi_info &hints,
+             fi_info **out)
 {
     if (const std::string objection = offer::objection_to(hints); !objection.empty()) {
         inform("cannot meet the hints: " + objection);
@@ -160,7 +155,7 @@ int describe(std::uint32_t version, const char *node, const char *service, std::
     info->caps = capabilities_for(hints.caps | tx.caps | rx.caps, info->ep_attr->type);
     describe_queues(*info, tx, rx);
     describe_endpoint(*info->ep_attr, or_blank(hints.ep_attr));
-    describe_domain(*info->domain_attr, or_blank(hints.domain_attr), version);
+    describe_domain(*info->domain_attr, or_blank(hints.domain_attr));
     info->fabric_attr->name = own_name();
     *out = info.release();
     return 0;
@@ -171,11 +166,12 @@ int describe(std::uint32_t version, const char *node, const char *service, std::
 int get_info(std::uint32_t version, const char *node, const char *service, std::uint64_t flags,
              const fi_info *hints, fi_info **info)
 {
-    if ((flags & from_utility_provider) != 0)
+    // Before API version 1.5, several structures had other meanings.
+    if ((flags & from_utility_provider) != 0 || version < FI_VERSION(1, 5))
         return -FI_ENODATA;
     return guarded([&] {
         fi_info wanted = or_blank(hints);
-        const int result = describe(version, node, service, flags, wanted, info);
+        const int result = describe(node, service, flags, wanted, info);
         fi_ep_attr endpoint = or_blank(wanted.ep_attr);
         if (result != 0 || endpoint.type != FI_EP_UNSPEC)
             return result;
@@ -184,7 +180,7 @@ int get_info(std::uint32_t version, const char *node, const char *service, std::
         for (fi_info *last = *info; const fi_ep_type type : {FI_EP_MSG, FI_EP_DGRAM}) {
             endpoint.type = type;
             if (offer::objection_to(wanted).empty() &&
-                describe(version, node, service, flags, wanted, &last->next) == 0)
+                describe(node, service, flags, wanted, &last->next) == 0)
                 last = last->next;
         }
         return 0;

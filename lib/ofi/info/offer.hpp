@@ -67,7 +67,7 @@ constexpr std::size_t contexts = 63;
 constexpr std::uint32_t context_stride = 1024;
 constexpr std::size_t longest_explanation = 512;
 
-/// The two modes of registration from before libfabric 1.5. Newer headers warn at their names.
+/// FI_MR_BASIC and FI_MR_SCALABLE, whose names newer headers warn at.
 constexpr int mr_basic = 1;
 constexpr int mr_scalable = 2;
 

@@ -5,10 +5,11 @@
 #include "ofi/info/address.hpp"
 #include "ofi/info/offer.hpp"
 #include "ofi/objects/address_set.hpp"
+#include "runtime/number.hpp"
+#include "runtime/text.hpp"
 
 #include <weft/lcores.h>
 
-#include <charconv>
 #include <cstring>
 
 namespace weft::ofi {
@@ -51,15 +52,12 @@ int insert_addresses(fid_av *vector, const void *bytes, std::size_t count, fi_ad
 std::string counted_up(const std::string &text, std::size_t steps)
 {
     const std::size_t digits_at = text.find_last_not_of("0123456789") + 1;
-    std::size_t number = 0;
     if (steps == 0)
         return text;
-    if (std::from_chars(text.data() + digits_at, text.data() + text.size(), number).ec !=
-        std::errc())
-        return {};
-    const std::string digits = std::to_string(number + steps);
-    const std::size_t width = std::max(text.size() - digits_at, digits.size());
-    return text.substr(0, digits_at) + std::string(width - digits.size(), '0') + digits;
+    const auto number = parse_number<std::size_t>(text.substr(digits_at));
+    return number ? fmt::format("{}{:0{}}", text.substr(0, digits_at), *number + steps,
+                                text.size() - digits_at)
+                  : "";
 }
 
 int insert_range(fid_av *vector, const char *node, std::size_t nodes, const char *service,

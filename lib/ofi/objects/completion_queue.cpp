@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "ofi/objects/completion_queue.hpp"
 
+#include "core/call.hpp"
+
 #include <cstdio>
 #include <cstring>
 
@@ -223,7 +225,7 @@ template <typename Entry>
                                                             fi_addr_t *sources)
 {
     weft_completion done[burst];
-    const std::size_t count = weft_poll(queue, done, std::min(entries.size(), burst));
+    const std::size_t count = core::poll(queue, {done, std::min(entries.size(), burst)});
     if (count == 0)
         return entries.empty() ? look_at_oldest() : -FI_EAGAIN;
     for (std::size_t at = 0; at < count; ++at) {
@@ -294,9 +296,9 @@ void CompletionQueue::add_explanation(fi_cq_err_entry &entry, const weft_complet
 {
     const std::string_view text = weft_explain(domain->runtime, &failed);
     report_failure(failed.status, text);
-    // An entry that is used again still points at our own text, and before 1.5 at anything.
-    const bool has_room = domain->api_version() >= FI_VERSION(1, 5) && entry.err_data &&
-                          entry.err_data_size != 0 && entry.err_data != explanation_.data();
+    // An entry that is used again still points at our own text.
+    const bool has_room =
+        entry.err_data && entry.err_data_size != 0 && entry.err_data != explanation_.data();
     const std::span<char> room =
         has_room ? std::span(static_cast<char *>(entry.err_data), entry.err_data_size)
                  : std::span<char>(explanation_);

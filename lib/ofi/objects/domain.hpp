@@ -53,8 +53,6 @@ public:
         return guarded(body);
     }
 
-    std::uint32_t api_version() const { return fabric_->api_version; }
-
     /// A peer stays added while any address vector has it.
     weft_status add_peer(const weft_address &address, weft_peer &peer);
     void remove_peer(weft_peer peer);

@@ -2,6 +2,7 @@
 // An endpoint. It collects its bindings, and opens Weft's when it is enabled.
 #pragma once
 
+#include "core/call.hpp"
 #include "ofi/objects/completion_queue.hpp"
 #include "ofi/objects/counter.hpp"
 
@@ -60,7 +61,7 @@ public:
     {
         if (domain->thread_safe || !endpoint || (op.flags & WEFT_FENCE) != 0) [[unlikely]]
             return lock_and_post<call>(op, index);
-        return result_of(call(endpoint, aim(op, index)));
+        return result_of(core::post<call>(endpoint, aim(op, index)));
     }
 
     /// Sets the peer. The domain is locked.
@@ -126,7 +127,7 @@ private:
             if ((op.flags & WEFT_FENCE) != 0 && transmit.queue &&
                 transmit.queue->holds_failure(op.peer))
                 return fail_at_fence(op.peer, op.context, kind_of<call>(op));
-            return call(endpoint, &op);
+            return core::post<call>(endpoint, &op);
         });
     }
     /// The flags of its completion.
@@ -136,7 +137,7 @@ private:
         if constexpr (std::is_same_v<Op, weft_atomic_op>)
             return WEFT_ATOMIC | (op.result || op.segment_count != 0 ? WEFT_READ : WEFT_WRITE);
         else if constexpr (std::is_same_v<Op, weft_rma_op>)
-            return call == weft_read ? WEFT_READ : WEFT_WRITE;
+            return call == core::read ? WEFT_READ : WEFT_WRITE;
         else
             return WEFT_SEND | (op.flags & WEFT_UNTAGGED);
     }

@@ -2,11 +2,10 @@
 // What a sleeping thread is woken by, and for how long it sleeps.
 #pragma once
 
-#include <fcntl.h>
+#include "runtime/event_fd.hpp"
+
 #include <poll.h>
 #include <sys/epoll.h>
-#include <sys/eventfd.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
@@ -18,50 +17,36 @@
 
 namespace weft::ofi {
 
-/// Owns a file descriptor. Throws if it is given none.
-class File {
-public:
-    explicit File(int descriptor) : descriptor_(descriptor)
+/// Throws if it cannot be opened.
+struct EventFd : weft::EventFd {
+    EventFd()
     {
-        if (descriptor >= 0 && descriptor <= STDERR_FILENO) { // The program may still print there.
-            descriptor_ = fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-            close(descriptor);
-        }
-        if (descriptor_ < 0)
+        Result<weft::EventFd> opened = open();
+        if (!opened)
+            throw std::system_error(errno, std::generic_category());
+        weft::EventFd::operator=(std::move(*opened));
+    }
+};
+
+/// Readable while any descriptor that it watches is. Throws if it cannot be opened.
+class Watcher {
+public:
+    Watcher()
+    {
+        if (!epoll_)
             throw std::system_error(errno, std::generic_category());
     }
-    File(const File &) = delete;
-    File &operator=(const File &) = delete;
-    ~File() { close(descriptor_); }
 
-    int descriptor() const { return descriptor_; }
-
-private:
-    int descriptor_;
-};
-
-/// Readable from ring() until silence().
-struct EventFd : File {
-    EventFd() : File(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {}
-
-    void ring() const { eventfd_write(descriptor(), 1); }
-    void silence() const
-    {
-        eventfd_t rings = 0;
-        eventfd_read(descriptor(), &rings);
-    }
-};
-
-/// Readable while any that it watches is.
-struct Watcher : File {
-    Watcher() : File(epoll_create1(EPOLL_CLOEXEC)) {}
-
+    int descriptor() const { return epoll_.get(); }
     /// Repeating it is harmless.
     bool watch(int source) const
     {
         epoll_event readable = {.events = EPOLLIN, .data = {}};
         return epoll_ctl(descriptor(), EPOLL_CTL_ADD, source, &readable) == 0 || errno == EEXIST;
     }
+
+private:
+    Descriptor epoll_ = Descriptor::open(epoll_create1, EPOLL_CLOEXEC);
 };
 
 /// The end of a blocking call. From its first sleep on, signals are let in only while it sleeps, so

@@ -207,7 +207,7 @@ bool EventQueue::is_empty()
 void EventQueue::silence_if_empty() const
 {
     if (events_.empty() && failures_.empty())
-        event_fd.silence();
+        event_fd.clear();
 }
 
 } // namespace weft::ofi

@@ -34,7 +34,7 @@ bool WaitQueue::arm()
 
 bool WaitQueue::admit(Sleeper &sleeper)
 {
-    sleeper.event_fd.silence();
+    sleeper.event_fd.clear();
     if (sleeper.has_news() || !arm())
         return false;
     if (among_threads_ && std::ranges::count(asleep_, &sleeper) == 0)

@@ -39,7 +39,7 @@ bool reserve_from_headroom(Engine &engine, std::size_t chunks) noexcept
     engine.headroom.is_lacking = true;
     const bool is_freed = engine.headroom.give_up();
     if (!std::exchange(engine.headroom.has_warned, true))
-        pushback_log.warning("senders have to wait until this side receives what it holds: ",
+        pushback_log.warning("senders have to wait until this side receives what it holds: {}",
                              engine.shortage().message);
     return is_freed && engine.blocks.reserve(blocks_for_posts) && engine.chunks.reserve(chunks);
 }

@@ -24,8 +24,10 @@ Result<std::uint64_t> Regions::open(const weft_region_options &options, RegionCo
     std::uint64_t key = own_key ? options.key : random_id();
     for (; find(key); key = random_id())
         if (own_key)
-            return make_error(WEFT_ERR_KEY, "another region of this worker has the key ", key,
-                              "; close that one, or choose another key");
+            return make_error(WEFT_ERR_KEY,
+                              "another region of this worker has the key {}; close that one, or "
+                              "choose another key",
+                              key);
 
     auto *memory = static_cast<std::byte *>(options.memory);
     constexpr int most_draws = 64;

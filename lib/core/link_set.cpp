@@ -1,0 +1,321 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "core/link_set.hpp"
+
+#include "core/endpoint.hpp"
+#include "link/loopback.hpp"
+#include "proto/failure.hpp"
+#include "runtime/log.hpp"
+#include "runtime/random.hpp"
+#include "runtime/unwinding.hpp"
+
+#include <algorithm>
+
+namespace weft::core {
+namespace {
+
+const Log worker_log("worker");
+
+void add_reason(std::string &reasons, std::string_view driver, std::string_view why)
+{
+    reasons += fmt::format("{}{}: {}", reasons.empty() ? "" : "; ", driver, why);
+}
+
+/// Debian gives a host's own name to 127.0.1.1.
+bool hides_loopback(std::string_view listen)
+{
+    const auto has = [&](std::string_view part) { return listen.find(part) != listen.npos; };
+    return !listen.starts_with("127.") && !has("[") && !has("localhost") && !has("loopback");
+}
+
+std::uint16_t random_port()
+{
+    constexpr unsigned first = 32768;
+    return static_cast<std::uint16_t>(first + random_id() % (65536 - first));
+}
+
+bool leads_to(link::DatagramPort &port, const Address &remote)
+{
+    const Result<std::size_t> routed = port.route(remote);
+    return routed || routed.error().status != WEFT_ERR_UNREACHABLE;
+}
+
+} // namespace
+
+LinkSet::LinkSet(Worker &owner, std::span<const int> launch_nodes)
+    : worker_(owner), launch_nodes_(launch_nodes.begin(), launch_nodes.end()),
+      loopback_{std::string(link::loopback.name), link::loopback.thresholds, true, nullptr}
+{
+    Devargs none;
+    loopback_.device = link::loopback.configure(none);
+}
+
+Result<Address> LinkSet::parse_listen(const char *listen)
+{
+    Result<Address> wanted = listen ? resolve_address(listen) : Address{};
+    if (listen && wanted && wanted->context != ContextId{})
+        return make_error(
+            WEFT_ERR_INVALID,
+            "cannot listen on {}: endpoints get their numbers as they open; leave out the slash",
+            quote(listen));
+    if (listen && wanted && wanted->ip.is_loopback() && hides_loopback(listen))
+        worker_log.warning("other hosts cannot reach {}: on this host that name is the loopback "
+                           "address {}; listen on 0.0.0.0, or correct /etc/hosts",
+                           quote(listen), to_string(wanted->ip));
+    return wanted;
+}
+
+Result<> LinkSet::bind(Address wanted, bool chosen_by_user)
+{
+    constexpr int most_ports_tried = 100;
+    const bool other_hosts = chosen_by_user && !wanted.ip.is_loopback();
+    const bool any_port = wanted.port == 0;
+    for (int tried = 1;; ++tried) {
+        if (any_port)
+            wanted.port = random_port();
+        Result<> opened = open_links(wanted, other_hosts);
+        if (opened)
+            break;
+        links_.clear();
+        if (!any_port || opened.error().status != WEFT_ERR_ADDRESS_IN_USE ||
+            tried == most_ports_tried)
+            return opened;
+    }
+
+    std::optional<Ip> public_ip;
+    bool serves_this_host = false;
+    for (const std::unique_ptr<OpenLink> &open : links_) {
+        const std::optional<Ip> ip = open->link->ip();
+        serves_this_host |= !ip;
+        if (ip && (!public_ip || ip == wanted.ip))
+            public_ip = ip;
+    }
+    if (!is_local(wanted.ip) && public_ip != wanted.ip)
+        return make_error(
+            WEFT_ERR_INVALID,
+            "cannot listen on {}: it is no address of this host; use one of its own, or 0.0.0.0",
+            to_string(wanted.ip));
+    address_ = wanted;
+    if (wanted.ip.is_any())
+        address_.ip = public_ip.value_or(Ip::loopback());
+    address_.host = serves_this_host || is_local(address_.ip) ? worker_.runtime.host : HostId{};
+    worker_log.info("listening on {}, NUMA node {}", to_string(address_), worker_.placement().node);
+    return {};
+}
+
+Result<> LinkSet::open_links(const Address &wanted, bool other_hosts)
+{
+    for (const ConfiguredDevice &device : worker_.runtime.devices) {
+        if (device.on_demand && !other_hosts)
+            continue;
+        if (const Result<OpenLink *> opened = link_of(device, wanted, true); !opened)
+            return opened.error();
+    }
+    return {};
+}
+
+Result<OpenLink *> LinkSet::open_link(const ConfiguredDevice &device, const Address &at,
+                                      bool listens)
+{
+    auto open = std::make_unique<OpenLink>(worker_, device);
+    open->listens = listens;
+    const link::Setup &setup = open->setup.emplace(
+        link::Setup{.events = *open,
+                    .address = {worker_.runtime.host, at.ip, at.port, ContextId{}},
+                    .outbound_only = !listens,
+                    .settings = worker_.runtime.settings,
+                    .clock = *worker_.runtime.clock,
+                    .placement = worker_.placement(),
+                    .shared_pool = worker_.runtime.shared_pool,
+                    .directory = &worker_.engine.regions.directory,
+                    .launch_nodes = launch_nodes_,
+                    .carrier = device.carrier ? device.carrier->device.get() : nullptr,
+                    .falls_back = !device.base()->only_carries});
+    occupy_standard_streams(); // For the descriptors of DPDK's drivers, and of rdma-core.
+    Result<std::unique_ptr<link::Link>> link = device.device->open(setup);
+    if (!link)
+        return link.error();
+    open->link = std::move(*link);
+    if (const Result<> watched = worker_.sleep.watch(open->link->descriptor()); !watched)
+        return watched.error();
+    return links_.emplace_back(std::move(open)).get();
+}
+
+Result<OpenLink *> LinkSet::link_of(const ConfiguredDevice &device, const Address &at, bool listens)
+{
+    for (const std::unique_ptr<OpenLink> &open : links_)
+        if (open->device.base() == device.base())
+            return &open->device == &device ? open.get() : nullptr;
+    if (passed_over_.contains(device.driver))
+        return nullptr;
+    Result<OpenLink *> opened = open_link(device, at, listens);
+    if (opened || !device.is_optional() || opened.error().status == WEFT_ERR_ADDRESS_IN_USE)
+        return opened;
+    worker_log.debug("no {} link: {}", device.driver, opened.error().message);
+    passed_over_[device.driver] = opened.error().message;
+    return nullptr;
+}
+
+Address LinkSet::address(ContextId context) const
+{
+    return {address_.host, address_.ip, address_.port, context};
+}
+
+Result<> LinkSet::listen(ContextId context)
+{
+    Undo stop([&] { stop_listening(context); });
+    for (const std::unique_ptr<OpenLink> &open : links_)
+        if (Result<> listening = open->listens ? open->link->listen(context) : Result<>();
+            !listening)
+            return listening;
+    stop.keep();
+    return {};
+}
+
+void LinkSet::stop_listening(ContextId context)
+{
+    for (const std::unique_ptr<OpenLink> &open : links_)
+        if (open->listens)
+            open->link->stop_listening(context);
+}
+
+Result<> LinkSet::check_destination(const Address &remote) const
+{
+    if (remote.ip.is_loopback() && remote.host.known() && remote.host != worker_.runtime.host)
+        return make_error(
+            WEFT_ERR_UNREACHABLE,
+            "{} is a loopback address on another host or in another network namespace; have that "
+            "side listen on 0.0.0.0, or on an address that this one can reach",
+            to_string(remote));
+    return {};
+}
+
+Result<OpenChannel> LinkSet::connect(ContextId local, const Address &remote)
+{
+    if (const Result<> reachable = check_destination(remote); !reachable)
+        return reachable.error();
+    const bool to_self = worker_.runtime.peers.same(remote, address(local));
+    std::string reasons;
+    std::string refusals; // Those of them that are about this peer.
+    for (const ConfiguredDevice &device :
+         to_self ? std::span(&loopback_, 1) : worker_.runtime.devices) {
+        // If it is not open yet, the user did not ask to be reached from other hosts.
+        const Result<OpenLink *> open =
+            link_of(device, {.host = {}, .ip = {}, .port = address_.port}, false);
+        if (!open)
+            return open.error();
+        if (const auto passed = passed_over_.find(device.driver); passed != passed_over_.end())
+            add_reason(reasons, device.driver, passed->second);
+        if (!*open)
+            continue;
+        Result<link::ChannelPtr> channel = (*open)->link->connect(local, remote);
+        if (channel) {
+            if_memory_allows([&] {
+                worker_log.debug("{} is reached over {}{}{}", to_string(remote), device.driver,
+                                 reasons.empty() ? "" : "; ", reasons);
+            });
+            return OpenChannel{std::move(*channel), &device, keep_reason(std::move(reasons))};
+        }
+        if (channel.error().status != WEFT_ERR_UNREACHABLE)
+            return channel.error();
+        add_reason(reasons, device.driver, channel.error().message);
+        add_reason(refusals, device.driver, channel.error().message);
+    }
+    return make_error(WEFT_ERR_UNREACHABLE, "no link leads to {}; {}", to_string(remote), refusals);
+}
+
+const char *LinkSet::keep_reason(std::string reason) noexcept
+{
+    constexpr std::size_t most_kept = 256;
+    const char *kept = "there is no room to keep the reason; see --log-level=weft.*:debug";
+    if (reasons_.size() < most_kept || reasons_.contains(reason))
+        if_memory_allows([&] { kept = reasons_.insert(std::move(reason)).first->c_str(); });
+    return kept;
+}
+
+const char *LinkSet::why_accepted()
+{
+    std::string reasons = "the peer chose the link";
+    for (const auto &[driver, why] : passed_over_)
+        add_reason(reasons, driver, why);
+    return keep_reason(std::move(reasons));
+}
+
+void LinkSet::deliver_datagrams(ContextId local, link::DatagramSink *sink) const
+{
+    for (const std::unique_ptr<OpenLink> &open : links_)
+        if (link::DatagramPort *port = open->link->datagrams())
+            port->deliver_to(local, sink);
+}
+
+Result<link::DatagramPort *> LinkSet::datagram_port(ContextId local, const Address &remote)
+{
+    if (worker_.runtime.peers.same(remote, address(local)))
+        return nullptr;
+    if (const Result<> reachable = check_destination(remote); !reachable)
+        return reachable.error();
+    for (const ConfiguredDevice &device : worker_.runtime.devices) {
+        const Result<OpenLink *> open =
+            link_of(device, {.host = {}, .ip = {}, .port = address_.port}, false);
+        if (!open)
+            return open.error();
+        if (!*open)
+            continue;
+        link::Link &link = *(*open)->link;
+        link::DatagramPort *port = link.datagrams();
+        if (port ? leads_to(*port, remote) : link.ip() || remote.host == worker_.runtime.host)
+            return port;
+    }
+    return nullptr; // Connecting says why no link leads there.
+}
+
+std::size_t LinkSet::input(std::span<rte_mbuf *> packets) const
+{
+    for (const std::unique_ptr<OpenLink> &open : links_)
+        packets = packets.first(open->link->input(packets));
+    return packets.size();
+}
+
+bool LinkSet::needs_input() const
+{
+    return std::ranges::any_of(links_, [](const auto &open) { return open->link->is_fed(); });
+}
+
+bool LinkSet::settled() const
+{
+    return std::ranges::all_of(links_, [](const auto &open) { return open->link->settled(); });
+}
+
+void OpenLink::accepted(link::ChannelPtr channel, ContextId local, const Address &remote)
+{
+    Address sender = remote;
+    if (!sender.host.known() && is_local(sender.ip))
+        sender.host = worker.runtime.host;
+    if (Endpoint *endpoint = worker.endpoint(local))
+        endpoint->connections.accept({std::move(channel), &device, worker.links.why_accepted()},
+                                     sender);
+}
+
+void OpenLink::failed(link::Channel &channel, const Error &error)
+{
+    ++worker.events;
+    proto::fail(proto::Connection::of(channel), error);
+}
+
+void OpenLink::replaced(link::Channel &channel, link::ChannelPtr carrier, std::string_view why)
+{
+    proto::Connection &connection = proto::Connection::of(channel);
+    const ConfiguredDevice &next = *device.carrier;
+    if_memory_allows([&] { worker.monitor->note_handover(connection); });
+    connection.use(std::move(carrier), next.driver.c_str(), next.thresholds);
+    ++worker.events;
+    if_memory_allows([&] {
+        std::string reasons = connection.why;
+        add_reason(reasons, device.driver, why);
+        connection.why = worker.links.keep_reason(std::move(reasons));
+        worker_log.info("{} is reached over {}; {}: {}",
+                        to_string(*worker.runtime.peers.address_of(connection.peer)), next.driver,
+                        device.driver, why);
+    });
+}
+
+} // namespace weft::core

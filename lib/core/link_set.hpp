@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A worker's links and its address: which links it opens, and which one it chooses for a peer.
+#pragma once
+
+#include "core/configuration.hpp"
+
+#include <map>
+#include <memory>
+#include <set>
+
+namespace weft::core {
+
+class Worker;
+
+/// A link, and what its connections need to know of the device that it came from.
+struct OpenLink final : link::Events {
+    OpenLink(Worker &owner, const ConfiguredDevice &from) : worker(owner), device(from) {}
+
+    void accepted(link::ChannelPtr channel, ContextId local, const Address &remote) override;
+    void failed(link::Channel &channel, const Error &error) override;
+    void replaced(link::Channel &channel, link::ChannelPtr carrier, std::string_view why) override;
+
+    Worker &worker;
+    const ConfiguredDevice &device;
+    bool listens = true;
+    std::optional<link::Setup> setup;
+    std::unique_ptr<link::Link> link;
+    std::span<link::Packet> unmatched; ///< What a pause has left of the last burst.
+    /// The reassembly stage has its packets until so many jobs are done.
+    std::uint64_t lent_until = 0;
+    std::array<link::Packet, 32> burst{};
+};
+
+struct OpenChannel {
+    link::ChannelPtr channel;
+    const ConfiguredDevice *device;
+    const char *why = "";
+};
+
+class LinkSet {
+public:
+    /// `launch_nodes` is as in link::Setup.
+    LinkSet(Worker &owner, std::span<const int> launch_nodes);
+
+    /// Reads a user's `HOST:PORT`, which may be null.
+    static Result<Address> parse_listen(const char *listen);
+    /// Opens the links that listen, and so gives the worker its address.
+    Result<> bind(Address wanted, bool chosen_by_user);
+    void close() { links_.clear(); }
+
+    auto begin() const { return links_.begin(); }
+    auto end() const { return links_.end(); }
+    Address address(ContextId context) const;
+
+    Result<> listen(ContextId context);
+    void stop_listening(ContextId context);
+    /// Connects on the first link that leads to `remote`.
+    Result<OpenChannel> connect(ContextId local, const Address &remote);
+
+    /// Has the links that are open now pass datagrams to `sink`. A null sink ends that.
+    void deliver_datagrams(ContextId local, link::DatagramSink *sink) const;
+    /// The port of the first link that leads to `remote`. Null if that link has only channels.
+    Result<link::DatagramPort *> datagram_port(ContextId local, const Address &remote);
+
+    /// Offers the packets to each link. Returns how many are left, at their start.
+    std::size_t input(std::span<rte_mbuf *> packets) const;
+    /// Whether a link gets its packets only through input().
+    bool needs_input() const;
+    /// False while closed channels still owe their peers something.
+    bool settled() const;
+
+private:
+    friend OpenLink;
+
+    /// Refuses an address that would lead to the wrong host.
+    Result<> check_destination(const Address &remote) const;
+    Result<> open_links(const Address &wanted, bool other_hosts);
+    Result<OpenLink *> open_link(const ConfiguredDevice &device, const Address &at, bool listens);
+    /// Opens the link if need be. Null if it was passed over, or another stands in its place.
+    Result<OpenLink *> link_of(const ConfiguredDevice &device, const Address &at, bool listens);
+    /// A copy that lasts as long as the worker, for weft_path::why.
+    const char *keep_reason(std::string reason) noexcept;
+    const char *why_accepted();
+
+    std::vector<std::unique_ptr<OpenLink>> links_;
+    Worker &worker_;
+    std::vector<int> launch_nodes_;
+    Address address_;
+    ConfiguredDevice loopback_;
+    std::map<std::string_view, std::string> passed_over_; ///< Why, by driver.
+    std::set<std::string> reasons_;
+};
+
+} // namespace weft::core

@@ -1,0 +1,63 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// How a worker sleeps and is woken. doc/waiting.md has the rules.
+#pragma once
+
+#include "core/wait_queue.hpp"
+#include "runtime/clock.hpp"
+
+#include <memory>
+#include <vector>
+
+namespace weft::core {
+
+class Worker;
+
+class WorkerSleep {
+public:
+    struct Plan {
+        std::vector<pollfd> descriptors; ///< The caller's eventfd is last. Empty: poll again first.
+        Instant until;
+    };
+
+    explicit WorkerSleep(Worker &owner) : worker_(owner) {}
+
+    /// Lets several threads sleep on the worker. Its lock must be a mutex.
+    Result<> share_among_threads();
+    /// For a thread that sleeps by itself. Call it straight after a poll.
+    Plan plan(Instant now, const EventFd *event_fd) noexcept;
+    /// Sleeps until `limit` at the latest. True if there is work, and false if only time passed.
+    bool sleep(Instant now, Instant limit);
+    /// Between the polls of a wait: runs the feeder, and gives other threads the lock.
+    void let_others_in();
+    /// Wakes the threads that a call under the mutex may have brought news for.
+    void end_locked_call() { wait_queue_->end_call(news()); }
+
+    /// For a user's own sleep. It is made on first use, because being watched slows a socket.
+    Result<int> descriptor();
+    /// Adds a source of work to that descriptor, if it exists.
+    Result<> watch(int source) const { return wait_fd_ ? wait_fd_->watch(source) : Result<>(); }
+    /// False if the user has to poll first.
+    Result<bool> arm();
+    /// For threads that push to a ring which the worker reads. It is made on first use.
+    Result<Waker *> waker();
+
+    /// When the worker was last polled, or when the thread that sleeps on it wakes.
+    Instant attended_until() const { return attended_until_.load(std::memory_order_relaxed); }
+    void attend_until(Instant until) { attended_until_.store(until, std::memory_order_relaxed); }
+
+private:
+    /// Arms the links after a poll, and returns when the next poll is due if they stay quiet.
+    Instant arm_links(Instant now);
+    /// A number that changes whenever something that a user may be waiting for happens.
+    std::uint64_t news();
+
+    Worker &worker_;
+    std::unique_ptr<Waker> waker_;
+    std::optional<WaitFd> wait_fd_;
+    std::uint64_t news_at_arming_ = 0;
+    Backoff naps_;
+    std::atomic<Instant> attended_until_{};
+    std::unique_ptr<WaitQueue> wait_queue_; ///< If the lock is a mutex.
+};
+
+} // namespace weft::core
