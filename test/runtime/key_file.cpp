@@ -121,7 +121,7 @@ TEST(a_key_file_that_is_unsafe_or_no_key_is_refused_with_the_remedy)
     if (chown(home.file.c_str(), geteuid() + 1, 0) == 0)
         CHECK_CONTAINS(refusal(load_key_file()), "belongs to user");
     CHECK(fs::remove(home.file) && mkfifo(home.file.c_str(), 0600) == 0);
-    CHECK_CONTAINS(refusal(load_key_file()), "no regular file");
+    CHECK_CONTAINS(refusal(load_key_file()), "not a regular file");
 }
 
 TEST(root_makes_nothing_in_another_users_home)
