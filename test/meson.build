@@ -111,7 +111,7 @@ endforeach
 staged_tests = [
     'sizes_around', 'truncates', 'vectors', 'pool_buffers', 'itself', 'half_there',
     'seeded_points', 'event_follows', 'multi_receive', 'level', 'lent_in_order',
-    'a_sleeper_connects', 'changes_hands',
+    'a_sleeper_connects', 'between_threads',
 ]
 
 # Every bed runs in `buildtools/check`, here or under sanitizers. `--thorough` has each in both.

@@ -12,27 +12,26 @@ bool is_stamped(const Test &test) { return test.op == Op::write && test.mode->ec
 
 } // namespace
 
-Accesses::Accesses(Session &session, const Test &test, bool separate)
+RmaLoop::RmaLoop(Session &session, const Test &test, bool separate)
     : Window(test, separate), session_(&session), endpoint_(&session.endpoint()),
       peer_(session.peer()), test_(test),
       quiet_(test.op == Op::write && test.size <= largest_inject),
       flags_((quiet_ ? WEFT_INJECT | WEFT_QUIET : 0) |
-             (test.handling == Handling::none ? WEFT_AT_ONCE : 0)),
+             (test.handling == DataMode::none ? WEFT_AT_ONCE : 0)),
       stamped_(is_stamped(test)), slots_(separate ? window_ : 1), fetches_(slots_),
       laps_written_(slots_), completions_(2 * window_)
 {
 }
 
-weft::Result<Accesses> Accesses::prepare(Session &session, const Test &test)
+weft::Result<RmaLoop> RmaLoop::prepare(Session &session, const Test &test)
 {
     const bool stamped = is_stamped(test);
     if (test.op == Op::fadd && test.size != 4 && test.size != 8)
         return invalid("fadd adds to one word; give --size 4 or --size 8");
     if (stamped && test.size == 0)
-        return invalid("a write of nothing cannot be seen; give --size 1 or more");
+        return invalid("the target cannot detect a 0-byte write; give --size 1 or more");
 
-    Accesses accesses(session, test,
-                      test.handling != Handling::none || (stamped && test.burst > 1));
+    RmaLoop accesses(session, test, test.handling != DataMode::none || (stamped && test.burst > 1));
     const std::size_t length = round_up(accesses.slots_ * slot_stride(test.size), page_size);
     const auto memory = session.allocate(2 * length, test.pool);
     if (!memory)
@@ -53,26 +52,26 @@ weft::Result<Accesses> Accesses::prepare(Session &session, const Test &test)
     return accesses;
 }
 
-bool Accesses::insist(auto &&attempt)
+bool RmaLoop::retry_post(auto &&attempt)
 {
     for (;;)
         if (const weft::Posted posted = attempt(); posted || !recover(posted))
             return bool(posted);
 }
 
-bool Accesses::signal()
+bool RmaLoop::signal()
 {
     const weft::SendOptions options = {.tag = measured_tag, .flags = WEFT_FENCE | WEFT_QUIET};
-    return insist([&] { return endpoint_->send(peer_, std::span<char>(), options); });
+    return retry_post([&] { return endpoint_->send(peer_, std::span<char>(), options); });
 }
 
-bool Accesses::expect_signal()
+bool RmaLoop::expect_signal()
 {
     const weft::RecvOptions options = {.from = peer_, .tag = measured_tag};
-    return insist([&] { return endpoint_->recv(std::span<char>(), options); });
+    return retry_post([&] { return endpoint_->recv(std::span<char>(), options); });
 }
 
-bool Accesses::await_signal()
+bool RmaLoop::await_signal()
 {
     while (!std::exchange(signalled_, false))
         if (!poll())
@@ -80,7 +79,7 @@ bool Accesses::await_signal()
     return true;
 }
 
-weft::Status Accesses::post_checked_fetch(const weft::Remote &at, std::uint32_t flags)
+weft::Status RmaLoop::post_checked_fetch(const weft::Remote &at, std::uint32_t flags)
 {
     // Room in the window does not prove it free: completions may come out of order.
     Fetch &fetch = fetches_[out_.slot];
@@ -91,7 +90,7 @@ weft::Status Accesses::post_checked_fetch(const weft::Remote &at, std::uint32_t 
     return status;
 }
 
-bool Accesses::handle(const weft::Completion &done)
+bool RmaLoop::handle(const weft::Completion &done)
 {
     if (!done.ok()) {
         failure_ = session_->failure_of(done);
@@ -103,19 +102,19 @@ bool Accesses::handle(const weft::Completion &done)
     }
     pending_ -= done.is(WEFT_REMOTE) ? 0U : 1U;
     if (done.is(WEFT_REMOTE | WEFT_READ)) {
-        errors_ += brought_right_bytes(done) ? 0U : 1U;
+        errors_ += verify_completion(done) ? 0U : 1U;
         ++checked_;
     }
     return true;
 }
 
-bool Accesses::brought_right_bytes(const weft::Completion &done)
+bool RmaLoop::verify_completion(const weft::Completion &done)
 {
     if (done.is(WEFT_REMOTE)) {
         const std::size_t slot = done.data % slots_;
         const std::uint64_t lap = done.data / slots_;
         return std::exchange(laps_written_[slot], lap + 1) == lap &&
-               payload_holds(test_.handling, slot_of(region_, slot), done.data);
+               payload_is_correct(test_.handling, slot_of(region_, slot), done.data);
     }
 
     const auto slot =
@@ -123,15 +122,15 @@ bool Accesses::brought_right_bytes(const weft::Completion &done)
     const std::span<std::byte> local = slot_of(local_, slot);
     fetches_[slot].busy = false;
     const bool right = test_.op == Op::read
-                           ? payload_holds(test_.handling, local, slot)
+                           ? payload_is_correct(test_.handling, local, slot)
                            : std::memcmp(local.data(), &fetches_[slot].serial, local.size()) == 0;
     // Or the next lap would pass without a byte having moved.
-    if (test_.handling == Handling::verify)
+    if (test_.handling == DataMode::verify)
         std::ranges::fill(local, std::byte{0xff});
     return right;
 }
 
-bool Accesses::recover(weft::Posted posted)
+bool RmaLoop::recover(weft::Posted posted)
 {
     if (posted.again())
         return poll();

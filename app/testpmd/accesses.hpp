@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The measured reads, writes or atomics of one test: what Traffic is for messages. Each side has a
-// region and a local buffer, both cut into slots, and operation n joins the slots n % slots.
+// The measured reads, writes or atomics of one test: what MessageLoop is for messages. Each side
+// has a region and a local buffer, both cut into slots, and operation n joins the slots n % slots.
 #pragma once
 
 #include "session.hpp"
@@ -12,16 +12,16 @@
 
 namespace testpmd {
 
-class Accesses : public Window {
+class RmaLoop : public Window {
 public:
-    static weft::Result<Accesses> prepare(Session &session, const Test &test);
+    static weft::Result<RmaLoop> prepare(Session &session, const Test &test);
 
     weft::Key key() const { return key_; }
-    void aim(weft::Key peers) { peers_key_ = peers; }
+    void set_remote_key(weft::Key peers) { peers_key_ = peers; }
 
     bool fetches() const { return test_.fetches(); }
     /// Whether the target looks at each write, so that its slot must not be written again before.
-    bool is_watched() const { return test_.op == Op::write && test_.handling != Handling::none; }
+    bool is_watched() const { return test_.op == Op::write && test_.handling != DataMode::none; }
     std::size_t slots() const { return slots_; }
     bool can_post() const { return pending_ + burst_ <= window_; }
 
@@ -48,7 +48,7 @@ public:
     [[nodiscard]] bool poll()
     {
         for (const weft::Completion &done : endpoint_->poll(completions_)) {
-            if (done.ok() && test_.handling == Handling::none && !done.is(WEFT_SEND | WEFT_RECV))
+            if (done.ok() && test_.handling == DataMode::none && !done.is(WEFT_SEND | WEFT_RECV))
                 [[likely]]
                 --pending_;
             else if (!handle(done))
@@ -58,7 +58,7 @@ public:
     }
 
     /// Polls until nothing of ours is pending.
-    [[nodiscard]] bool settle()
+    [[nodiscard]] bool drain()
     {
         while (pending_ > 0)
             if (!poll())
@@ -119,7 +119,7 @@ private:
         bool busy = false;
     };
 
-    Accesses(Session &session, const Test &test, bool separate);
+    RmaLoop(Session &session, const Test &test, bool separate);
 
     std::span<std::byte> slot_of(std::span<std::byte> memory, std::size_t slot) const
     {
@@ -132,7 +132,7 @@ private:
         const weft::Remote at{peer_, peers_key_,
                               test_.op == Op::fadd ? 0 : out_.slot * slot_stride(test_.size)};
         if (fetches())
-            return test_.handling == Handling::none ? post_fetch(at, {.flags = flags})
+            return test_.handling == DataMode::none ? post_fetch(at, {.flags = flags})
                                                     : post_checked_fetch(at, flags);
         if (is_watched()) [[unlikely]] {
             write_payload(test_.handling, local, out_.serial);
@@ -174,11 +174,11 @@ private:
     }
 
     bool handle(const weft::Completion &done);
-    bool brought_right_bytes(const weft::Completion &done);
+    bool verify_completion(const weft::Completion &done);
     /// After a post that was not accepted: whether to try again.
     bool recover(weft::Posted posted);
     /// Calls `attempt` until it is accepted or refused.
-    bool insist(auto &&attempt);
+    bool retry_post(auto &&attempt);
 
     Session *session_;
     weft::Endpoint *endpoint_;

@@ -11,15 +11,15 @@ namespace allreduce {
 std::uint64_t term(std::uint64_t serial, std::size_t at) { return (serial + at) % 1009; }
 
 template <typename T>
-Drill sums_of(Member &member, const Test &test, std::span<std::byte> memory)
+RoundFunction sums_of(Member &member, const Test &test, std::span<std::byte> memory)
 {
     const std::span<T> input(reinterpret_cast<T *>(memory.data()), test.size / sizeof(T));
     const std::span<T> result(reinterpret_cast<T *>(&memory[memory.size() / 2]), input.size());
     std::ranges::fill(input, T{1});
     return [=, &member,
             serial = std::uint64_t{0}](std::uint64_t count) mutable -> weft::Result<std::uint64_t> {
-        const bool handles = test.handling != Handling::none;
-        const std::size_t stride = test.handling == Handling::touch ? cache_line / sizeof(T) : 1;
+        const bool handles = test.handling != DataMode::none;
+        const std::size_t stride = test.handling == DataMode::touch ? cache_line / sizeof(T) : 1;
         const std::uint64_t weight = member.group().rank() + 1;
         const std::uint64_t all_weights = test.procs * (test.procs + 1) / 2;
         std::uint64_t errors = 0;
@@ -38,7 +38,7 @@ Drill sums_of(Member &member, const Test &test, std::span<std::byte> memory)
     };
 }
 
-weft::Result<Drill> prepare(Member &member, const Test &test)
+weft::Result<RoundFunction> prepare(Member &member, const Test &test)
 {
     const auto memory = member.allocate(2 * (test.size / page_size + 1) * page_size, test);
     if (!memory)

@@ -7,34 +7,34 @@ namespace testpmd {
 namespace {
 namespace alltoall {
 
-weft::Result<Drill> prepare(Member &member, const Test &test)
+weft::Result<RoundFunction> prepare(Member &member, const Test &test)
 {
     const std::size_t all = test.size * test.procs;
     const auto memory = member.allocate(2 * all, test);
     if (!memory)
         return memory.error();
-    return Drill(
-        [=, &member, input = memory->first(all), result = memory->subspan(all, all),
-         round = std::uint64_t{0}](std::uint64_t count) mutable -> weft::Result<std::uint64_t> {
-            const std::size_t own = member.group().rank();
-            const std::size_t handled = test.handling == Handling::none ? 0 : test.procs;
-            const auto serial = [&](std::size_t from, std::size_t to) {
-                return (round * test.procs + from) * test.procs + to + round;
-            };
-            std::uint64_t errors = 0;
-            for (; count > 0; --count, ++round) {
-                for (std::size_t to = 0; to < handled; ++to)
-                    write_payload(test.handling, input.subspan(to * test.size, test.size),
-                                  serial(own, to));
-                if (auto done = member.finish(member.group().alltoall(input, result)); !done)
-                    return done.error();
-                for (std::size_t from = 0; from < handled; ++from)
-                    if (!payload_holds(test.handling, result.subspan(from * test.size, test.size),
-                                       serial(from, own)))
-                        ++errors;
-            }
-            return errors;
-        });
+    return RoundFunction([=, &member, input = memory->first(all),
+                          result = memory->subspan(all, all), round = std::uint64_t{0}](
+                             std::uint64_t count) mutable -> weft::Result<std::uint64_t> {
+        const std::size_t own = member.group().rank();
+        const std::size_t handled = test.handling == DataMode::none ? 0 : test.procs;
+        const auto serial = [&](std::size_t from, std::size_t to) {
+            return (round * test.procs + from) * test.procs + to + round;
+        };
+        std::uint64_t errors = 0;
+        for (; count > 0; --count, ++round) {
+            for (std::size_t to = 0; to < handled; ++to)
+                write_payload(test.handling, input.subspan(to * test.size, test.size),
+                              serial(own, to));
+            if (auto done = member.finish(member.group().alltoall(input, result)); !done)
+                return done.error();
+            for (std::size_t from = 0; from < handled; ++from)
+                if (!payload_is_correct(test.handling, result.subspan(from * test.size, test.size),
+                                        serial(from, own)))
+                    ++errors;
+        }
+        return errors;
+    });
 }
 
 } // namespace alltoall

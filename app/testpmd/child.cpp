@@ -17,7 +17,7 @@ namespace testpmd {
 namespace {
 
 /// Starts a line that was told. Any other line is the child's error.
-constexpr char told_mark = '>';
+constexpr char message_prefix = '>';
 
 [[noreturn]] void run_child(const Child::Body &body, pid_t parent, int pipe)
 {
@@ -27,7 +27,7 @@ constexpr char told_mark = '>';
         std::_Exit(EXIT_FAILURE);
 
     const weft::Result<> outcome = body([pipe](const std::string &text) {
-        dprintf(pipe, "%c%s\n", told_mark, printable(text).c_str());
+        dprintf(pipe, "%c%s\n", message_prefix, printable(text).c_str());
     });
     if (!outcome)
         dprintf(pipe, "%s\n", printable(outcome.error().message).c_str());
@@ -70,10 +70,10 @@ std::string Child::read_line()
     return line;
 }
 
-weft::Result<std::string> Child::hear()
+weft::Result<std::string> Child::read_message()
 {
     const std::string line = read_line();
-    if (line.starts_with(told_mark))
+    if (line.starts_with(message_prefix))
         return line.substr(1);
     if (!line.empty())
         return weft::Error{WEFT_ERR_PEER_GONE, line};

@@ -16,8 +16,8 @@ namespace testpmd {
 class Child {
 public:
     /// How the child hands its parent a line of text.
-    using Tell = std::function<void(const std::string &)>;
-    using Body = std::function<weft::Result<>(const Tell &)>;
+    using SendLine = std::function<void(const std::string &)>;
+    using Body = std::function<weft::Result<>(const SendLine &)>;
 
     /// Forks, so EAL must not be running yet.
     static weft::Result<Child> start(const Body &body);
@@ -27,7 +27,7 @@ public:
     ~Child();
 
     /// What the child tells next, or why it ended instead.
-    weft::Result<std::string> hear();
+    weft::Result<std::string> read_message();
     /// How its body ended.
     weft::Result<> wait();
     /// The parent's own error, with the child's if that is about to end with one.

@@ -6,52 +6,53 @@
 
 namespace testpmd {
 
-Answer Connector::ask(const Order &order)
+ControlReply Connector::ask(const ControlRequest &order)
 {
     const weft::Result<> sent = session_.send_control(encode_order(order));
     return sent ? await_answer() : sent.error();
 }
 
-Answer Connector::await_answer()
+ControlReply Connector::await_answer()
 {
     for (;;) {
-        const weft::Result<Session::Heard> heard = session_.poll_control();
+        const weft::Result<Session::ControlMessage> heard = session_.poll_control();
         if (!heard)
             return heard.error();
-        if (const Session::Heard &message = *heard)
+        if (const Session::ControlMessage &message = *heard)
             return decode_answer(*message);
     }
 }
 
 weft::Result<> Connector::greet()
 {
-    if (weft::Result<> delivered = session_.deliver_control(encode_order(Greeting())); !delivered)
+    if (weft::Result<> delivered = session_.deliver_control(encode_order(Hello())); !delivered)
         return delivered;
     // One that polls is never taken for dead, so it could be awaited for ever.
-    const weft::Result<Session::Heard> heard = session_.poll_control(std::chrono::seconds(5));
+    const weft::Result<Session::ControlMessage> heard =
+        session_.poll_control(std::chrono::seconds(5));
     if (!heard)
         return heard.error();
-    const Session::Heard &message = *heard;
+    const Session::ControlMessage &message = *heard;
     if (!message)
         return weft::Error{WEFT_ERR_BUSY, "the peer does not answer; it serves another run, or is "
                                           "not weft-testpmd --listen"};
-    const Answer answer = decode_answer(*message);
+    const ControlReply answer = decode_answer(*message);
     return answer ? weft::Result<>() : answer.error();
 }
 
 weft::Result<Run> Connector::start(const Test &test, const Options &options)
 {
     // The listener forgets the last test.
-    if (const Answer greeted = ask(Greeting()); !greeted)
+    if (const ControlReply greeted = ask(Hello()); !greeted)
         return greeted.error();
     const weft::Result<weft::Path> path = session_.endpoint().path(session_.peer());
     if (!path)
         return path.error();
     std::string driver = path->driver;
-    weft::Result<Exercise> prepared = Exercise::prepare(session_, test, Side::connector);
+    weft::Result<TestSide> prepared = TestSide::prepare(session_, test, Side::connector);
     if (!prepared)
         return prepared.error();
-    Exercise &exercise = exercise_.emplace(std::move(*prepared));
+    TestSide &exercise = exercise_.emplace(std::move(*prepared));
 
     // Such a load is never in flight, and takes less time than reading the clock would.
     const bool timed = !(test.fetches() && test.pool && driver == "shm");
@@ -62,10 +63,10 @@ weft::Result<Run> Connector::start(const Test &test, const Options &options)
     });
 }
 
-weft::Result<Played> Connector::lead(Exercise &exercise, const Round &round, bool timed)
+weft::Result<RoundResult> Connector::lead(TestSide &exercise, const Round &round, bool timed)
 {
-    Played played;
-    const Answer key = ask(round);
+    RoundResult played;
+    const ControlReply key = ask(round);
     if (!key)
         return key.error();
 
@@ -74,7 +75,7 @@ weft::Result<Played> Connector::lead(Exercise &exercise, const Round &round, boo
         exercise.run(round.count, weft::Key{*key}, timed ? &played.trips : nullptr);
     played.elapsed = std::chrono::steady_clock::now() - start;
 
-    const Answer theirs = ours ? await_answer() : ours.error();
+    const ControlReply theirs = ours ? await_answer() : ours.error();
     if (!theirs)
         return theirs.error();
     played.errors = *ours + *theirs;
@@ -85,20 +86,20 @@ weft::Result<Played> Connector::lead(Exercise &exercise, const Round &round, boo
 
 weft::Result<> Connector::idle(std::chrono::milliseconds time)
 {
-    const weft::Result<Session::Heard> heard = session_.poll_control(time);
+    const weft::Result<Session::ControlMessage> heard = session_.poll_control(time);
     if (!heard)
         return heard.error();
-    const Session::Heard &message = *heard;
-    const Answer unasked = message ? decode_answer(*message) : Answer(0);
+    const Session::ControlMessage &message = *heard;
+    const ControlReply unasked = message ? decode_answer(*message) : ControlReply(0);
     return unasked ? weft::Result<>() : unasked.error();
 }
 
-weft::Result<> Connector::dismiss()
+weft::Result<> Connector::send_quit()
 {
-    if (weft::Result<> sent = session_.send_control(encode_order(Dismissal())); !sent)
+    if (weft::Result<> sent = session_.send_control(encode_order(Quit())); !sent)
         return sent;
     const weft::Result<> closed = session_.close();
-    return errors_ > 0 ? judge_payloads(errors_) : closed;
+    return errors_ > 0 ? payload_error(errors_) : closed;
 }
 
 } // namespace testpmd

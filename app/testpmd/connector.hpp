@@ -19,15 +19,15 @@ public:
     /// Between runs: serves the connection for so long, asleep. Fails if the listener has left.
     weft::Result<> idle(std::chrono::milliseconds time);
     /// Lets the listener go, and closes. Fails if any run brought wrong bytes.
-    weft::Result<> dismiss();
+    weft::Result<> send_quit();
 
 private:
-    Answer ask(const Order &order);
-    Answer await_answer();
-    weft::Result<Played> lead(Exercise &exercise, const Round &round, bool timed);
+    ControlReply ask(const ControlRequest &order);
+    ControlReply await_answer();
+    weft::Result<RoundResult> lead(TestSide &exercise, const Round &round, bool timed);
 
     Session &session_;
-    std::optional<Exercise> exercise_;
+    std::optional<TestSide> exercise_;
     std::uint64_t errors_ = 0;
 };
 

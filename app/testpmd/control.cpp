@@ -63,12 +63,12 @@ weft::Error not_understood(const std::string &what)
 
 } // namespace
 
-std::string encode_order(const Order &order)
+std::string encode_order(const ControlRequest &order)
 {
     const Round *const round = std::get_if<Round>(&order);
     if (!round)
         return encode(
-            {version, std::holds_alternative<Greeting>(order) ? Kind::greeting : Kind::dismissal});
+            {version, std::holds_alternative<Hello>(order) ? Kind::greeting : Kind::dismissal});
     const Test &test = round->test;
     return encode({version, Kind::round, test.size, test.burst, test.depth, test.pool,
                    static_cast<std::uint64_t>(test.handling), round->count,
@@ -76,12 +76,12 @@ std::string encode_order(const Order &order)
                   test.mode->name);
 }
 
-weft::Result<Order> decode_order(std::string_view bytes)
+weft::Result<ControlRequest> decode_order(std::string_view bytes)
 {
     Reader reader(bytes);
     const std::uint64_t kind = reader.number();
     if (reader.good() && (kind == Kind::dismissal || kind == Kind::greeting))
-        return kind == Kind::greeting ? Order(Greeting()) : Order(Dismissal());
+        return kind == Kind::greeting ? ControlRequest(Hello()) : ControlRequest(Quit());
 
     Round next;
     next.test.size = reader.number(size_range);
@@ -89,25 +89,25 @@ weft::Result<Order> decode_order(std::string_view bytes)
     next.test.depth = reader.number(depth_range);
     next.test.pool = reader.number({0, 1}) == 1;
     next.test.handling =
-        static_cast<Handling>(reader.number({0, static_cast<std::uint64_t>(Handling::verify)}));
+        static_cast<DataMode>(reader.number({0, static_cast<std::uint64_t>(DataMode::verify)}));
     next.count = reader.number(count_range);
     next.test.op = static_cast<Op>(reader.number({0, std::size(op_names) - 1}));
     next.key = weft::Key{reader.number()};
     next.test.mode = find_mode(reader.text());
     if (!reader.good() || kind != Kind::round || !next.test.mode || next.test.mode->prepare)
         return not_understood("the connecting side's parameters");
-    return Order(next);
+    return ControlRequest(next);
 }
 
-std::string encode_answer(const Answer &answer)
+std::string encode_answer(const ControlReply &answer)
 {
     return answer ? encode({version, Kind::done, *answer})
                   : encode({version, Kind::refusal}, answer.error().message);
 }
 
-std::string encode_farewell() { return encode({version, Kind::farewell}); }
+std::string encode_abort() { return encode({version, Kind::farewell}); }
 
-Answer decode_answer(std::string_view bytes)
+ControlReply decode_answer(std::string_view bytes)
 {
     Reader reader(bytes);
     const std::uint64_t kind = reader.number();
@@ -116,7 +116,7 @@ Answer decode_answer(std::string_view bytes)
     if (kind == Kind::refusal)
         return weft::Error{WEFT_ERR_REJECTED, "the listener says: " + std::string(reader.text())};
     const std::uint64_t number = reader.number();
-    return reader.good() && kind == Kind::done ? Answer(number)
+    return reader.good() && kind == Kind::done ? ControlReply(number)
                                                : not_understood("the listener's answer");
 }
 

@@ -22,22 +22,22 @@ struct Round {
 };
 
 /// A new test follows. It is answered once.
-struct Greeting {};
+struct Hello {};
 /// All is over. It is not answered.
-struct Dismissal {};
+struct Quit {};
 
-using Order = std::variant<Greeting, Round, Dismissal>;
+using ControlRequest = std::variant<Hello, Round, Quit>;
 
 /// Before a round the key of the listener's region, and after it how many operations brought wrong
 /// bytes; or why the listener gives up.
-using Answer = weft::Result<std::uint64_t>;
+using ControlReply = weft::Result<std::uint64_t>;
 
-std::string encode_order(const Order &order);
-weft::Result<Order> decode_order(std::string_view bytes);
+std::string encode_order(const ControlRequest &order);
+weft::Result<ControlRequest> decode_order(std::string_view bytes);
 
-std::string encode_answer(const Answer &answer);
+std::string encode_answer(const ControlReply &answer);
 /// What an interrupted listener says unasked. It decodes as an error.
-std::string encode_farewell();
-Answer decode_answer(std::string_view bytes);
+std::string encode_abort();
+ControlReply decode_answer(std::string_view bytes);
 
 } // namespace testpmd

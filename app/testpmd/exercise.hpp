@@ -10,9 +10,9 @@
 
 namespace testpmd {
 
-class Exercise {
+class TestSide {
 public:
-    static weft::Result<Exercise> prepare(Session &session, const Test &test, Side side);
+    static weft::Result<TestSide> prepare(Session &session, const Test &test, Side side);
 
     std::size_t burst() const;
     /// Of this side's region, if it has one.
@@ -23,9 +23,9 @@ public:
                                     Histogram *trips = nullptr);
 
 private:
-    using Operations = std::variant<Traffic, Accesses>;
+    using Operations = std::variant<MessageLoop, RmaLoop>;
 
-    Exercise(Operations operations, const Mode &mode, Side side)
+    TestSide(Operations operations, const Mode &mode, Side side)
         : operations_(std::move(operations)), mode_(&mode), side_(side)
     {
     }

@@ -47,7 +47,7 @@ private:
         if (receives_)
             return endpoint.recv(buffer, {.tag = measured_tag, .context = buffer.data()});
         const std::uint64_t serial = sent_ * test_.procs + member_->group().rank();
-        if (test_.handling != Handling::none)
+        if (test_.handling != DataMode::none)
             write_payload(test_.handling, buffer, serial);
         const weft::Posted posted =
             endpoint.send(member_->peer(0), buffer,
@@ -62,7 +62,7 @@ private:
         for (const weft::Completion &done : member_->endpoint().poll(burst)) {
             if (!done.ok())
                 return member_->failure_of(done);
-            if (receives_ && test_.handling != Handling::none && !holds(done))
+            if (receives_ && test_.handling != DataMode::none && !holds(done))
                 ++errors_;
             free_.push_back(static_cast<std::byte *>(done.context));
         }
@@ -73,7 +73,7 @@ private:
     {
         return done.length == test_.size &&
                done.other() == member_->peer(done.data % test_.procs) &&
-               payload_holds(test_.handling, done.bytes(), done.data);
+               payload_is_correct(test_.handling, done.bytes(), done.data);
     }
 
     Member *member_;
@@ -85,7 +85,7 @@ private:
     std::uint64_t errors_ = 0;
 };
 
-weft::Result<Drill> prepare(Member &member, const Test &test)
+weft::Result<RoundFunction> prepare(Member &member, const Test &test)
 {
     if (test.procs < 2)
         return invalid("an incast needs a sender; give --procs 2 or more");
@@ -94,7 +94,7 @@ weft::Result<Drill> prepare(Member &member, const Test &test)
     const auto memory = member.allocate(slots * test.size, test);
     if (!memory)
         return memory.error();
-    return Drill(Incast(member, test, *memory, slots));
+    return RoundFunction(Incast(member, test, *memory, slots));
 }
 
 Work work(const Test &test, std::uint64_t count)

@@ -21,42 +21,42 @@ public:
     weft::Result<> serve()
     {
         for (;;) {
-            const weft::Result<Session::Heard> heard = await_order();
+            const weft::Result<Session::ControlMessage> heard = await_order();
             if (!heard) // A connector that was refused may leave without a word.
                 return refused_ ? *refused_ : heard.error();
-            const Session::Heard &message = *heard;
+            const Session::ControlMessage &message = *heard;
             if (!message)
                 return leave();
-            const weft::Result<Order> order = decode_order(*message);
+            const weft::Result<ControlRequest> order = decode_order(*message);
             if (!order) {
                 // If the connector cannot be told, the reason is still the better error.
                 (void)session_.send_control(encode_answer(order.error()));
                 return order.error();
             }
-            if (std::holds_alternative<Dismissal>(*order))
+            if (std::holds_alternative<Quit>(*order))
                 return close();
             refused_.reset();
             const Round *const round = std::get_if<Round>(&*order);
-            if (weft::Result<> obeyed = round ? follow(*round) : begin_afresh(); !obeyed)
+            if (weft::Result<> obeyed = round ? follow(*round) : reset_test(); !obeyed)
                 return obeyed;
         }
     }
 
 private:
     /// Nothing if it is interrupted. It spins between rounds, and sleeps while a user thinks.
-    weft::Result<Session::Heard> await_order()
+    weft::Result<Session::ControlMessage> await_order()
     {
-        const auto drowsy = std::chrono::steady_clock::now() + (exercise_ ? 50ms : 0ms);
+        const auto spin_until = std::chrono::steady_clock::now() + (exercise_ ? 50ms : 0ms);
         while (!interrupted()) {
-            weft::Result<Session::Heard> heard =
-                session_.poll_control(std::chrono::steady_clock::now() < drowsy ? 0ms : 100ms);
+            weft::Result<Session::ControlMessage> heard =
+                session_.poll_control(std::chrono::steady_clock::now() < spin_until ? 0ms : 100ms);
             if (!heard || *heard)
                 return heard;
         }
-        return Session::Heard();
+        return Session::ControlMessage();
     }
 
-    weft::Result<> begin_afresh()
+    weft::Result<> reset_test()
     {
         exercise_.reset();
         return session_.send_control(encode_answer(0));
@@ -66,14 +66,14 @@ private:
     {
         if (!exercise_ || round.test != test_) {
             exercise_.reset();
-            weft::Result<Exercise> exercise =
-                Exercise::prepare(session_, round.test, Side::listener);
+            weft::Result<TestSide> exercise =
+                TestSide::prepare(session_, round.test, Side::listener);
             if (!exercise)
                 return session_.send_control(encode_answer(refused_.emplace(exercise.error())));
             exercise_ = std::move(*exercise);
             test_ = round.test;
         }
-        Exercise &exercise = *exercise_;
+        TestSide &exercise = *exercise_;
         if (auto ready = session_.send_control(encode_answer(std::uint64_t(exercise.key())));
             !ready)
             return ready;
@@ -91,17 +91,17 @@ private:
                      "weft-testpmd: served %" PRIu64 " operations, with %" PRIu64 " errors\n",
                      served_, errors_);
         // Had we closed first, the connector's next order would wait for us to start again.
-        if (session_.peer() != weft::Peer::any && session_.send_control(encode_farewell()))
+        if (session_.peer() != weft::Peer::any && session_.send_control(encode_abort()))
             for (auto heard = session_.poll_control(1s); heard && *heard;)
                 heard = session_.poll_control(1s);
         return close();
     }
 
-    weft::Result<> close() { return errors_ > 0 ? judge_payloads(errors_) : session_.close(); }
+    weft::Result<> close() { return errors_ > 0 ? payload_error(errors_) : session_.close(); }
 
     Session &session_;
     Test test_;
-    std::optional<Exercise> exercise_;   ///< For `test_`.
+    std::optional<TestSide> exercise_;   ///< For `test_`.
     std::optional<weft::Error> refused_; ///< Why the last order was.
     std::uint64_t served_ = 0;
     std::uint64_t errors_ = 0;

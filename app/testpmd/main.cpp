@@ -41,7 +41,7 @@ weft::Result<weft::Runtime> start_pinned(const Options &options, const Cores &co
 }
 
 weft::Result<> listen(weft::Result<weft::Runtime> runtime, const std::string &address,
-                      const Child::Tell &announce)
+                      const Child::SendLine &announce)
 {
     if (!runtime)
         return runtime.error();
@@ -52,8 +52,8 @@ weft::Result<> listen(weft::Result<weft::Runtime> runtime, const std::string &ad
     return serve(*session);
 }
 
-weft::Result<> conduct(weft::Runtime &runtime, const std::string &address, const Options &options,
-                       const std::deque<Statement> &file)
+weft::Result<> run_client(weft::Runtime &runtime, const std::string &address,
+                          const Options &options, const std::deque<Statement> &file)
 {
     weft::Result<Session> session = Session::connect(runtime, address);
     if (!session)
@@ -64,19 +64,19 @@ weft::Result<> conduct(weft::Runtime &runtime, const std::string &address, const
     catch_interrupts(); // Until now there was nothing to total or to close.
     const weft::Result<> outcome =
         options.takes_commands()
-            ? Shell(*session, connector, options).obey(file)
+            ? Shell(*session, connector, options).run_commands(file)
             : sweep(options, [&](const Test &test) { return connector.start(test, options); });
-    return outcome ? connector.dismiss() : outcome;
+    return outcome ? connector.send_quit() : outcome;
 }
 
 weft::Result<> connect(const Options &options, const std::deque<Statement> &file)
 {
     weft::Result<weft::Runtime> runtime = start_runtime(options);
-    return runtime ? conduct(*runtime, options.address, options, file) : runtime.error();
+    return runtime ? run_client(*runtime, options.address, options, file) : runtime.error();
 }
 
 /// Processes that are forked from this one need no key file, whichever link joins them.
-void draw_job_key()
+void set_random_job_key()
 {
     std::random_device random;
     std::string key;
@@ -88,23 +88,23 @@ void draw_job_key()
 
 weft::Result<> run_pair(const Options &options, const std::deque<Statement> &file)
 {
-    draw_job_key();
+    set_random_job_key();
     const Cores cores;
-    weft::Result<Child> child = Child::start([&](const Child::Tell &tell) {
+    weft::Result<Child> child = Child::start([&](const Child::SendLine &tell) {
         return listen(start_pinned(options, cores, 1), "127.0.0.1:0", tell);
     });
     if (!child)
         return child.error();
     weft::Result<weft::Runtime> runtime = start_pinned(options, cores, 0);
-    const weft::Result<std::string> address = runtime ? child->hear() : runtime.error();
+    const weft::Result<std::string> address = runtime ? child->read_message() : runtime.error();
     if (!address)
         return address.error();
-    const weft::Result<> conducted = conduct(*runtime, *address, options, file);
+    const weft::Result<> conducted = run_client(*runtime, *address, options, file);
     return conducted ? child->wait() : child->explain(conducted.error());
 }
 
-weft::Result<> play_member(const Options &options, const Cores &cores, std::size_t rank,
-                           const std::function<weft::Result<>(Member &)> &meet)
+weft::Result<> run_rank(const Options &options, const Cores &cores, std::size_t rank,
+                        const std::function<weft::Result<>(Member &)> &meet)
 {
     weft::Result<weft::Runtime> runtime = start_pinned(options, cores, rank);
     weft::Result<Member> member = runtime ? Member::open(*runtime) : runtime.error();
@@ -114,12 +114,12 @@ weft::Result<> play_member(const Options &options, const Cores &cores, std::size
 
 weft::Result<> run_procs(const Options &options)
 {
-    draw_job_key();
+    set_random_job_key();
     const Cores cores;
     std::vector<Child> children;
     for (std::size_t rank = 1; rank < options.test.procs; ++rank) {
-        weft::Result<Child> child = Child::start([&](const Child::Tell &tell) {
-            return play_member(options, cores, rank, [&](Member &member) {
+        weft::Result<Child> child = Child::start([&](const Child::SendLine &tell) {
+            return run_rank(options, cores, rank, [&](Member &member) {
                 tell(member.address());
                 return member.join(options.test.procs);
             });
@@ -128,10 +128,10 @@ weft::Result<> run_procs(const Options &options)
             return child.error();
         children.push_back(std::move(*child));
     }
-    weft::Result<> outcome = play_member(options, cores, 0, [&](Member &member) -> weft::Result<> {
+    weft::Result<> outcome = run_rank(options, cores, 0, [&](Member &member) -> weft::Result<> {
         std::vector<std::string> addresses;
         for (Child &child : children) {
-            const weft::Result<std::string> address = child.hear();
+            const weft::Result<std::string> address = child.read_message();
             if (!address)
                 return address.error();
             addresses.push_back(*address);

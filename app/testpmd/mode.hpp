@@ -11,10 +11,10 @@
 
 namespace testpmd {
 
-class Accesses;
+class RmaLoop;
 class Histogram;
 class Member;
-class Traffic;
+class MessageLoop;
 struct Test;
 
 /// What a round amounts to, for turning its time into figures.
@@ -33,16 +33,16 @@ struct Parts {
 };
 
 /// One process's part in a round of `count` operations. Returns how many brought wrong bytes.
-using Drill = std::function<weft::Result<std::uint64_t>(std::uint64_t count)>;
+using RoundFunction = std::function<weft::Result<std::uint64_t>(std::uint64_t count)>;
 
 struct Mode {
     std::string_view name;
     // For two sides:
     bool echoes = false; ///< The listener answers a send or write with one of the test's size.
-    Parts<Traffic> messages = {};
-    Parts<Accesses> accesses = {};
+    Parts<MessageLoop> messages = {};
+    Parts<RmaLoop> accesses = {};
     // Or for --procs:
-    weft::Result<Drill> (*prepare)(Member &member, const Test &test) = nullptr;
+    weft::Result<RoundFunction> (*prepare)(Member &member, const Test &test) = nullptr;
 
     Work (*work)(const Test &test, std::uint64_t count);
     std::string_view (*step)(const Test &test); ///< What `usec` is the time of.

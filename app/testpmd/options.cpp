@@ -104,9 +104,9 @@ Outcome apply_setting(Options &options, std::string_view name, const std::string
          : name == "touch" ? options.touches
                            : options.verifies) = value == "on";
         // Verifying touches the data too, so it wins.
-        test.handling = options.verifies  ? Handling::verify
-                        : options.touches ? Handling::touch
-                                          : Handling::none;
+        test.handling = options.verifies  ? DataMode::verify
+                        : options.touches ? DataMode::touch
+                                          : DataMode::none;
     }
     return {};
 }
@@ -228,7 +228,7 @@ weft::Result<Options> parse_options(std::span<char *> arguments)
     if (options.takes_commands() &&
         (options.role == Role::listen || options.role == Role::procs || options.role == Role::info))
         return invalid(
-            "-i and --cmdline-file are for the side that leads; give --pair or --connect");
+            "-i and --cmdline-file are for the connecting side; give --pair or --connect");
     if (options.takes_commands() && !options.test.mode)
         options.test.mode = &pingpong_mode;
     if (options.role != Role::help && options.role != Role::info && options.role != Role::listen)

@@ -30,9 +30,9 @@ void walk_pattern(std::size_t size, std::uint64_t serial, auto visit)
 
 } // namespace
 
-void write_payload(Handling handling, std::span<std::byte> message, std::uint64_t serial)
+void write_payload(DataMode handling, std::span<std::byte> message, std::uint64_t serial)
 {
-    if (handling == Handling::touch) {
+    if (handling == DataMode::touch) {
         std::memset(message.data(), static_cast<std::uint8_t>(serial), message.size());
         return;
     }
@@ -42,10 +42,10 @@ void write_payload(Handling handling, std::span<std::byte> message, std::uint64_
                  });
 }
 
-bool payload_holds(Handling handling, std::span<const std::byte> message, std::uint64_t serial)
+bool payload_is_correct(DataMode handling, std::span<const std::byte> message, std::uint64_t serial)
 {
     bool holds = true;
-    if (handling == Handling::touch) {
+    if (handling == DataMode::touch) {
         for (std::size_t offset = 0; offset < message.size(); offset += cache_line)
             holds &= message[offset] == static_cast<std::byte>(serial);
         return holds;
@@ -57,7 +57,7 @@ bool payload_holds(Handling handling, std::span<const std::byte> message, std::u
     return holds;
 }
 
-weft::Result<> judge_payloads(std::uint64_t errors)
+weft::Result<> payload_error(std::uint64_t errors)
 {
     if (errors == 0)
         return {};

@@ -12,11 +12,12 @@ namespace testpmd {
 constexpr std::size_t cache_line = 64;
 
 /// Fills the message with what belongs to its serial number.
-void write_payload(Handling handling, std::span<std::byte> message, std::uint64_t serial);
+void write_payload(DataMode handling, std::span<std::byte> message, std::uint64_t serial);
 /// Touching reads a byte of each cache line; verifying reads them all.
-bool payload_holds(Handling handling, std::span<const std::byte> message, std::uint64_t serial);
+bool payload_is_correct(DataMode handling, std::span<const std::byte> message,
+                        std::uint64_t serial);
 
 /// How a run ends in which `errors` messages did not hold.
-weft::Result<> judge_payloads(std::uint64_t errors);
+weft::Result<> payload_error(std::uint64_t errors);
 
 } // namespace testpmd

@@ -14,9 +14,9 @@ namespace pingpong {
 
 /// Times each trip from its departure to the next one's. So the clock is read while a message is
 /// in flight, when this side would only spin, and the mean does not pay for it.
-class Laps {
+class RoundTripTimer {
 public:
-    explicit Laps(Histogram *trips) : trips_(trips), start_(rte_rdtsc()) {}
+    explicit RoundTripTimer(Histogram *trips) : trips_(trips), start_(rte_rdtsc()) {}
 
     /// Returns true, to stand among the verbs.
     bool depart()
@@ -46,36 +46,36 @@ private:
     std::uint64_t latest_ = 0;
 };
 
-bool lead(Traffic &traffic, std::uint64_t count, Histogram *trips)
+bool lead(MessageLoop &traffic, std::uint64_t count, Histogram *trips)
 {
-    Laps laps(trips);
+    RoundTripTimer laps(trips);
     while (count > 0) {
         const std::size_t burst = traffic.take_burst(count);
-        if (!traffic.send(burst) || !traffic.receive(burst) || !laps.depart() || !traffic.settle())
+        if (!traffic.send(burst) || !traffic.receive(burst) || !laps.depart() || !traffic.drain())
             return false;
     }
     laps.finish();
     return true;
 }
 
-bool follow(Traffic &traffic, std::uint64_t count)
+bool follow(MessageLoop &traffic, std::uint64_t count)
 {
     while (count > 0) {
         const std::size_t burst = traffic.take_burst(count);
-        if (!traffic.receive(burst) || !traffic.settle() || !traffic.send(burst))
+        if (!traffic.receive(burst) || !traffic.drain() || !traffic.send(burst))
             return false;
     }
-    return traffic.settle();
+    return traffic.drain();
 }
 
-bool lead(Accesses &accesses, std::uint64_t count, Histogram *trips)
+bool lead(RmaLoop &accesses, std::uint64_t count, Histogram *trips)
 {
     if (!accesses.expect_signal())
         return false;
-    Laps laps(trips);
+    RoundTripTimer laps(trips);
     while (count > 0) {
         const std::size_t burst = accesses.take_burst(count);
-        if (!accesses.post(burst) || !laps.depart() || !accesses.settle() ||
+        if (!accesses.post(burst) || !laps.depart() || !accesses.drain() ||
             !(accesses.fetches() || accesses.await_writes(burst)))
             return false;
     }
@@ -83,13 +83,13 @@ bool lead(Accesses &accesses, std::uint64_t count, Histogram *trips)
     return accesses.signal() && accesses.await_signal();
 }
 
-bool follow(Accesses &accesses, std::uint64_t count)
+bool follow(RmaLoop &accesses, std::uint64_t count)
 {
     if (!accesses.expect_signal())
         return false;
     while (count > 0 && !accesses.fetches()) {
         const std::size_t burst = accesses.take_burst(count);
-        if (!accesses.await_writes(burst) || !accesses.post(burst) || !accesses.settle())
+        if (!accesses.await_writes(burst) || !accesses.post(burst) || !accesses.drain())
             return false;
     }
     return accesses.await_signal() && accesses.signal();

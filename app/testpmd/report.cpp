@@ -68,8 +68,8 @@ Json record_of(const Measurement &measurement, Span span, bool histogram)
     whole("depth", test.depth);
     whole("procs", test.procs);
     add("pool", json_boolean(test.pool));
-    add("touch", json_boolean(test.handling == Handling::touch));
-    add("verify", json_boolean(test.handling == Handling::verify));
+    add("touch", json_boolean(test.handling == DataMode::touch));
+    add("verify", json_boolean(test.handling == DataMode::verify));
     text("span", span_names[static_cast<std::size_t>(span)]);
     whole("count", measurement.count);
     add("seconds", json_real(measurement.elapsed.count()));
@@ -192,7 +192,7 @@ weft::Result<> Report::print(const Measurement &measurement, Span span)
     return write_results(text);
 }
 
-std::FILE *Report::aside()
+std::FILE *Report::info_stream()
 {
     if (options_.format != Format::table)
         return stderr;

@@ -21,7 +21,7 @@ public:
     weft::Result<> print(const Measurement &measurement, Span span);
 
     /// Where other text goes, which in JSON or CSV is not among the results.
-    std::FILE *aside();
+    std::FILE *info_stream();
 
 private:
     const Options &options_;

@@ -17,7 +17,7 @@ constexpr std::uint64_t most_growth = 16;
 
 Measurement blank_like(const Measurement &other) { return {other.test, other.driver}; }
 
-void add_round(Measurement &sum, std::uint64_t count, const Played &round)
+void add_round(Measurement &sum, std::uint64_t count, const RoundResult &round)
 {
     const Work work = sum.test.mode->work(sum.test, count);
     sum.count += count;
@@ -29,7 +29,7 @@ void add_round(Measurement &sum, std::uint64_t count, const Played &round)
 
 } // namespace
 
-Run::Run(const Test &test, std::string driver, const Options &options, Player play)
+Run::Run(const Test &test, std::string driver, const Options &options, RoundRunner play)
     : play_(std::move(play)),
       round_time_(options.count && !options.is_watched() ? long_round : short_round),
       left_(options.count), warm_up_left_(options.count ? *options.count / 10 + 1 : UINT64_MAX),
@@ -57,7 +57,7 @@ std::uint64_t Run::next_count() const
 weft::Result<> Run::step()
 {
     const std::uint64_t count = next_count();
-    const weft::Result<Played> round = play_(count);
+    const weft::Result<RoundResult> round = play_(count);
     if (!round)
         return round.error();
     rate_ = static_cast<double>(count) / round->elapsed.count();

@@ -8,7 +8,7 @@
 
 namespace testpmd {
 
-struct Played {
+struct RoundResult {
     Seconds elapsed = {};
     std::uint64_t errors = 0;
     bool interrupted = false;
@@ -16,12 +16,12 @@ struct Played {
 };
 
 /// Plays one round of so many operations. Processes that get the same from it take the same steps.
-using Player = std::function<weft::Result<Played>(std::uint64_t count)>;
+using RoundRunner = std::function<weft::Result<RoundResult>(std::uint64_t count)>;
 
 class Run {
 public:
     /// Without a count, a run that someone watches lasts until it is stopped.
-    Run(const Test &test, std::string driver, const Options &options, Player play);
+    Run(const Test &test, std::string driver, const Options &options, RoundRunner play);
 
     /// Plays the next round.
     weft::Result<> step();
@@ -42,7 +42,7 @@ private:
     bool is_warm() const;
     std::uint64_t next_count() const;
 
-    Player play_;
+    RoundRunner play_;
     Seconds round_time_;
     std::optional<std::uint64_t> left_;
     std::uint64_t warm_up_left_;

@@ -65,7 +65,7 @@ weft::Result<> Session::deliver_control(std::string_view message)
     return done.ok() ? weft::Result<>() : failure_of(done);
 }
 
-weft::Result<Session::Heard> Session::poll_control(std::chrono::milliseconds patience)
+weft::Result<Session::ControlMessage> Session::poll_control(std::chrono::milliseconds timeout)
 {
     const auto expect = [&] {
         return endpoint_.recv(std::span(inbox_), {.from = peer_, .tag = control_tag});
@@ -76,14 +76,14 @@ weft::Result<Session::Heard> Session::poll_control(std::chrono::milliseconds pat
 
     // Between rounds nothing else can succeed, so the next completion is this one or a failure.
     weft::Completion done;
-    if ((patience.count() > 0 ? endpoint_.wait({&done, 1}, patience) : endpoint_.poll({&done, 1}))
+    if ((timeout.count() > 0 ? endpoint_.wait({&done, 1}, timeout) : endpoint_.poll({&done, 1}))
             .empty())
-        return Heard();
+        return ControlMessage();
     inbox_posted_ = false;
     if (!done.ok())
         return failure_of(done);
     peer_ = done.other();
-    return Heard({inbox_.data(), done.length});
+    return ControlMessage({inbox_.data(), done.length});
 }
 
 weft::Result<> Session::set_depth(std::uint64_t depth)

@@ -16,7 +16,7 @@ enum Tag : std::uint64_t { control_tag = 1, measured_tag = 2, first_idle_tag = 1
 
 class Session {
 public:
-    using Heard = std::optional<std::string_view>;
+    using ControlMessage = std::optional<std::string_view>;
 
     static weft::Result<Session> listen(weft::Runtime &runtime, const std::string &address);
     static weft::Result<Session> connect(weft::Runtime &runtime, const std::string &address);
@@ -25,8 +25,8 @@ public:
     /// For a first message: sleeps until the peer has taken it off the link.
     weft::Result<> deliver_control(std::string_view message);
     /// A listener's first message may come from anyone, who then is its peer.
-    /// The result lasts until the next call. With `patience` it sleeps.
-    weft::Result<Heard> poll_control(std::chrono::milliseconds patience = {});
+    /// The result lasts until the next call. With `timeout` it sleeps.
+    weft::Result<ControlMessage> poll_control(std::chrono::milliseconds timeout = {});
 
     /// Posts or cancels receives that nothing will match, until there are `depth`.
     weft::Result<> set_depth(std::uint64_t depth);

@@ -19,7 +19,7 @@ bool has_input()
 }
 
 /// Whether another command may do better, because the connection is still there.
-bool is_mistake(const weft::Error &error)
+bool is_recoverable(const weft::Error &error)
 {
     return error.status == WEFT_ERR_INVALID || error.status == WEFT_ERR_LIMIT ||
            error.status == WEFT_ERR_RESOURCE || error.status == WEFT_ERR_REJECTED;
@@ -53,21 +53,21 @@ Shell::Shell(Session &session, Connector &connector, Options options)
 
 bool Shell::is_done() const { return quit_ || interrupted(); }
 
-weft::Result<> Shell::obey(const std::deque<Statement> &file)
+weft::Result<> Shell::run_commands(const std::deque<Statement> &file)
 {
     weft::Result<> outcome;
     for (auto next = file.begin(); next != file.end() && outcome && !is_done(); ++next)
         outcome = execute(*next);
     if (outcome && options_.interactive && !is_done())
-        outcome = converse();
+        outcome = run_interactive();
     prompt_.reset();
     return outcome ? stop() : outcome;
 }
 
-weft::Result<> Shell::converse()
+weft::Result<> Shell::run_interactive()
 {
     if (isatty(STDIN_FILENO))
-        prompt_.emplace(isatty(fileno(report_.aside())) ? report_.aside() : stderr);
+        prompt_.emplace(isatty(fileno(report_.info_stream())) ? report_.info_stream() : stderr);
     Script piped("standard input");
     for (bool more = true; more && !is_done();) {
         if (prompt_)
@@ -81,7 +81,7 @@ weft::Result<> Shell::converse()
         more = *read;
         for (auto next = statements.begin(); next != statements.end() && !is_done(); ++next) {
             weft::Result<> outcome = execute(*next);
-            if (!outcome && (!is_mistake(outcome.error()) || std::ferror(stdout) != 0))
+            if (!outcome && (!is_recoverable(outcome.error()) || std::ferror(stdout) != 0))
                 return outcome;
             if (!outcome)
                 std::fprintf(stderr, "%s\n", printable(outcome.error().message).c_str());
@@ -116,7 +116,7 @@ weft::Result<> Shell::execute(const Command &command, bool typed)
         break;
     case Verb::set:
         if (running_ && typed && command.setting != "stats-period")
-            (void)say("that holds from the next start\n");
+            (void)say("the change applies from the next start\n");
         return change_setting(options_, command.setting, command.value);
     case Verb::start:
         return start(typed);
@@ -240,7 +240,7 @@ weft::Result<> Shell::print(const Measurement &measurement, Span span)
 
 weft::Result<> Shell::say(const std::string &text)
 {
-    std::FILE *const stream = report_.aside();
+    std::FILE *const stream = report_.info_stream();
     if (std::fputs(text.c_str(), stream) < 0 || std::fflush(stream) != 0)
         return system_error("write the results");
     return {};

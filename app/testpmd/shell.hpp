@@ -14,11 +14,11 @@ public:
     Shell(Session &session, Connector &connector, Options options);
 
     /// The file's statements, the first of which to fail ends it all; then, with -i, the user's.
-    weft::Result<> obey(const std::deque<Statement> &file);
+    weft::Result<> run_commands(const std::deque<Statement> &file);
 
 private:
     bool is_done() const;
-    weft::Result<> converse();
+    weft::Result<> run_interactive();
     weft::Result<bool> read_input(Script &piped, std::deque<Statement> &statements);
     weft::Result<> execute(const Statement &statement);
     weft::Result<> execute(const Command &command, bool typed);

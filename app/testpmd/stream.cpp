@@ -9,7 +9,7 @@ namespace testpmd {
 namespace {
 namespace stream {
 
-bool lead(Traffic &traffic, std::uint64_t count, Histogram * /*trips*/)
+bool lead(MessageLoop &traffic, std::uint64_t count, Histogram * /*trips*/)
 {
     // Posted first, the receive for that word also tells of the listener's death.
     if (!traffic.receive(1))
@@ -17,19 +17,19 @@ bool lead(Traffic &traffic, std::uint64_t count, Histogram * /*trips*/)
     while (count > 0)
         if (!(traffic.can_send() ? traffic.send(traffic.take_burst(count)) : traffic.poll()))
             return false;
-    return traffic.settle();
+    return traffic.drain();
 }
 
-bool follow(Traffic &traffic, std::uint64_t count)
+bool follow(MessageLoop &traffic, std::uint64_t count)
 {
     while (count > 0)
         if (!(traffic.can_receive() ? traffic.receive(traffic.take_burst(count)) : traffic.poll()))
             return false;
-    return traffic.settle() && traffic.send(1) && traffic.settle();
+    return traffic.drain() && traffic.send(1) && traffic.drain();
 }
 
 /// Writes that the listener looks at go a lap of the slots at a time, each ended by its word.
-std::uint64_t take_lap(const Accesses &accesses, std::uint64_t &count)
+std::uint64_t take_lap(const RmaLoop &accesses, std::uint64_t &count)
 {
     const std::uint64_t taken =
         accesses.is_watched() ? std::min<std::uint64_t>(count, accesses.slots()) : count;
@@ -37,7 +37,7 @@ std::uint64_t take_lap(const Accesses &accesses, std::uint64_t &count)
     return taken;
 }
 
-bool lead(Accesses &accesses, std::uint64_t count, Histogram * /*trips*/)
+bool lead(RmaLoop &accesses, std::uint64_t count, Histogram * /*trips*/)
 {
     while (count > 0) {
         if (!accesses.expect_signal())
@@ -45,13 +45,13 @@ bool lead(Accesses &accesses, std::uint64_t count, Histogram * /*trips*/)
         for (std::uint64_t lap = take_lap(accesses, count); lap > 0;)
             if (!(accesses.can_post() ? accesses.post(accesses.take_burst(lap)) : accesses.poll()))
                 return false;
-        if (!accesses.signal() || !accesses.settle() || !accesses.await_signal())
+        if (!accesses.signal() || !accesses.drain() || !accesses.await_signal())
             return false;
     }
     return true;
 }
 
-bool follow(Accesses &accesses, std::uint64_t count)
+bool follow(RmaLoop &accesses, std::uint64_t count)
 {
     while (const std::uint64_t lap = take_lap(accesses, count)) {
         if (!accesses.expect_signal() || !accesses.await_signal())

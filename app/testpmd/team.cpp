@@ -66,12 +66,12 @@ weft::Result<> Member::run(const Options &options)
     if (weft::Result<> swept = sweep(options, start_test, group().rank() == 0); !swept)
         return swept;
     group_.reset();
-    return errors_ > 0 ? judge_payloads(errors_) : endpoint_.close();
+    return errors_ > 0 ? payload_error(errors_) : endpoint_.close();
 }
 
 weft::Result<Run> Member::start(const Test &test, const Options &options)
 {
-    const weft::Result<Drill> drill = test.mode->prepare(*this, test);
+    const weft::Result<RoundFunction> drill = test.mode->prepare(*this, test);
     if (!drill)
         return drill.error();
     if (const weft::Result<> met = finish(group().barrier()); !met)
@@ -86,7 +86,7 @@ weft::Result<Run> Member::start(const Test &test, const Options &options)
 }
 
 /// All get the same result, with the slowest member's time, so all choose the same next round.
-weft::Result<Played> Member::play(const Drill &drill, std::uint64_t count)
+weft::Result<RoundResult> Member::play(const RoundFunction &drill, std::uint64_t count)
 {
     weft::Result<> outcome = finish(group().barrier());
     const auto start = std::chrono::steady_clock::now();
@@ -104,9 +104,9 @@ weft::Result<Played> Member::play(const Drill &drill, std::uint64_t count)
     if (!outcome)
         return outcome.error();
     errors_ += tally_[2];
-    return Played{.elapsed = std::chrono::nanoseconds(tally_[0]),
-                  .errors = tally_[2],
-                  .interrupted = tally_[1] != 0};
+    return RoundResult{.elapsed = std::chrono::nanoseconds(tally_[0]),
+                       .errors = tally_[2],
+                       .interrupted = tally_[1] != 0};
 }
 
 weft::Result<std::span<std::byte>> Member::allocate(std::size_t length, const Test &test)

@@ -39,7 +39,7 @@ private:
 
     weft::Result<> open_group();
     weft::Result<Run> start(const Test &test, const Options &options);
-    weft::Result<Played> play(const Drill &drill, std::uint64_t count);
+    weft::Result<RoundResult> play(const RoundFunction &drill, std::uint64_t count);
 
     weft::Runtime *runtime_;
     std::vector<weft_address> addresses_;

@@ -12,7 +12,7 @@ namespace testpmd {
 struct Mode;
 
 /// What happens to a message's bytes. The values travel in orders.
-enum class Handling : std::uint8_t { none = 0, touch = 1, verify = 2 };
+enum class DataMode : std::uint8_t { none = 0, touch = 1, verify = 2 };
 
 /// The values travel in orders, too.
 enum class Op : std::uint8_t { send = 0, write = 1, read = 2, fadd = 3 };
@@ -28,7 +28,7 @@ struct Test {
     std::uint64_t burst = 1;
     std::uint64_t depth = 0;
     bool pool = false;
-    Handling handling = Handling::none;
+    DataMode handling = DataMode::none;
     std::uint64_t procs = 2;
 
     bool operator==(const Test &) const = default;

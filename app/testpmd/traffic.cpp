@@ -8,23 +8,23 @@
 
 namespace testpmd {
 
-Traffic::Traffic(Session &session, const Test &test)
-    : Window(test, test.handling != Handling::none), session_(&session),
+MessageLoop::MessageLoop(Session &session, const Test &test)
+    : Window(test, test.handling != DataMode::none), session_(&session),
       endpoint_(&session.endpoint()), handle_(endpoint_->handle()), handling_(test.handling)
 {
     // Room for all: a poll that left some behind would leave the window short of receives.
     completions_.resize(2 * window_);
 }
 
-weft::Result<Traffic> Traffic::prepare(Session &session, const Test &test, Side side)
+weft::Result<MessageLoop> MessageLoop::prepare(Session &session, const Test &test, Side side)
 {
-    Traffic traffic(session, test);
+    MessageLoop traffic(session, test);
     std::size_t out_size = test.size;
     std::size_t in_size = test.mode->echoes ? test.size : 0;
     if (side == Side::listener)
         std::swap(out_size, in_size);
 
-    const std::size_t buffers = test.handling == Handling::none ? 1 : traffic.window_;
+    const std::size_t buffers = test.handling == DataMode::none ? 1 : traffic.window_;
     const std::size_t out_length = round_up(buffers * slot_stride(out_size), page_size);
     const std::size_t in_length = buffers * slot_stride(in_size);
     const auto memory = session.allocate(out_length + in_length, test.pool);
@@ -46,17 +46,17 @@ weft::Result<Traffic> Traffic::prepare(Session &session, const Test &test, Side 
 }
 
 template <typename Op>
-void Traffic::lay_out(Direction<Op> &direction, const Op &op, std::span<std::byte> memory)
+void MessageLoop::lay_out(Direction<Op> &direction, const Op &op, std::span<std::byte> memory)
 {
     direction.ops.assign(burst_, op);
-    if (handling_ == Handling::none)
+    if (handling_ == DataMode::none)
         return;
     for (std::size_t index = 0; index < window_; ++index)
         direction.slots.push_back({memory.subspan(index * slot_stride(op.length), op.length)});
 }
 
 template <typename Op>
-bool Traffic::assign_slots(Direction<Op> &direction, std::size_t count)
+bool MessageLoop::assign_slots(Direction<Op> &direction, std::size_t count)
 {
     constexpr bool sending = std::is_same_v<Op, weft::SendOp>;
     for (Op &op : std::span(direction.ops).first(count)) {
@@ -77,19 +77,19 @@ bool Traffic::assign_slots(Direction<Op> &direction, std::size_t count)
     return true;
 }
 
-template bool Traffic::assign_slots(Direction<weft::SendOp> &, std::size_t);
-template bool Traffic::assign_slots(Direction<weft::RecvOp> &, std::size_t);
+template bool MessageLoop::assign_slots(Direction<weft::SendOp> &, std::size_t);
+template bool MessageLoop::assign_slots(Direction<weft::RecvOp> &, std::size_t);
 
-void Traffic::release(const weft::Completion &done)
+void MessageLoop::release(const weft::Completion &done)
 {
     Slot &slot = *static_cast<Slot *>(done.context);
     slot.busy = false;
-    if (done.is_recv() &&
-        (done.length != slot.bytes.size() || !payload_holds(handling_, slot.bytes, slot.serial)))
+    if (done.is_recv() && (done.length != slot.bytes.size() ||
+                           !payload_is_correct(handling_, slot.bytes, slot.serial)))
         ++errors_;
 }
 
-bool Traffic::recover(weft::Posted posted)
+bool MessageLoop::recover(weft::Posted posted)
 {
     if (posted.again())
         return poll();
@@ -97,7 +97,7 @@ bool Traffic::recover(weft::Posted posted)
     return false;
 }
 
-bool Traffic::fail(const weft::Completion &done)
+bool MessageLoop::fail(const weft::Completion &done)
 {
     failure_ = session_->failure_of(done);
     return false;

@@ -12,9 +12,9 @@
 
 namespace testpmd {
 
-class Traffic : public Window {
+class MessageLoop : public Window {
 public:
-    static weft::Result<Traffic> prepare(Session &session, const Test &test, Side side);
+    static weft::Result<MessageLoop> prepare(Session &session, const Test &test, Side side);
 
     /// Whether the window has room for a burst.
     bool can_send() const { return out_.pending + burst_ <= window_; }
@@ -40,7 +40,7 @@ public:
     }
 
     /// Polls until nothing is pending.
-    [[nodiscard]] bool settle()
+    [[nodiscard]] bool drain()
     {
         while (in_.pending + out_.pending > 0)
             if (!poll())
@@ -70,7 +70,7 @@ private:
         std::uint64_t next_serial = 0;
     };
 
-    Traffic(Session &session, const Test &test);
+    MessageLoop(Session &session, const Test &test);
 
     weft::PostedBurst submit(std::span<const weft::SendOp> ops)
     {
@@ -90,7 +90,7 @@ private:
     template <typename Op>
     bool post(Direction<Op> &direction, std::size_t count)
     {
-        if (handling_ != Handling::none && !assign_slots(direction, count)) [[unlikely]]
+        if (handling_ != DataMode::none && !assign_slots(direction, count)) [[unlikely]]
             return false;
         for (std::span<const Op> ops(direction.ops.data(), count);;) {
             const weft::PostedBurst posted = submit(ops);
@@ -116,7 +116,7 @@ private:
     Session *session_;
     weft::Endpoint *endpoint_;
     weft_endpoint *handle_;
-    Handling handling_;
+    DataMode handling_;
     bool quiet_ = false;
     Direction<weft::SendOp> out_;
     Direction<weft::RecvOp> in_;

@@ -25,7 +25,7 @@ public:
     Window(const Test &test, bool separate) : burst_(test.burst)
     {
         const std::size_t size = std::max<std::size_t>(test.size, 1);
-        const std::size_t bytes = test.handling != Handling::none ? handled_bytes : untouched_bytes;
+        const std::size_t bytes = test.handling != DataMode::none ? handled_bytes : untouched_bytes;
         window_ = std::max(std::min(bytes / size, widest), 2 * burst_);
         if (separate) {
             window_ = std::clamp<std::size_t>(slot_budget / size, 1, window_);

@@ -46,14 +46,14 @@ std::string_view explain(const ibv_wc &done)
 
 Result<wire::QueueAddress> Channel::prepare()
 {
-    const wire::QueueAddress address = transport_.enlist(*this);
+    const wire::QueueAddress address = transport_.add_channel(*this);
     own_id_ = address.connection;
     return address;
 }
 
 Result<> Channel::join(const wire::QueueAddress &peer)
 {
-    const Result<Destination> way = transport_.find_way(peer);
+    const Result<Destination> way = transport_.create_destination(peer);
     if (!way)
         return way.error();
     destination_ = *way;
@@ -72,9 +72,9 @@ bool Channel::probe()
 
 void Channel::stop()
 {
-    transport_.dismiss(std::exchange(own_id_, 0));
+    transport_.remove_channel(std::exchange(own_id_, 0));
     transport_.inbox.forget(*this);
-    transport_.spare_buffers.give_back(early_);
+    transport_.spare_buffers.give_back(out_of_order_);
     while (rdma::Buffer *packet = unsent_.pop_front())
         give_back(*packet);
     while (rdma::Buffer *packet = in_flight_.pop_front())
@@ -163,7 +163,7 @@ void Channel::post()
                 give_back(*packet);
             }
             drop_pieces_from(pieces_before);
-            on_broken("it takes no more work");
+            on_broken("posting a work request failed");
         }
     }
     if (state() >= State::declined || (unsent_.empty() && copies_.empty() && !paused_until_))
@@ -229,13 +229,14 @@ void Channel::on_piece_done(rdma::Copy &copy, const ibv_wc &done)
 bool Channel::on_packet(std::uint32_t sequence, Bytes payload)
 {
     if (sequence != static_cast<std::uint32_t>(received_))
-        return keep_early(sequence, payload);
+        return buffer_out_of_order(sequence, payload);
     if (admit(payload.size()) && !transport_.inbox.add(*this, payload)) [[unlikely]] {
         --received_;
         return false;
     }
-    while (!early_.empty() && early_.front()->sequence == static_cast<std::uint32_t>(received_)) {
-        reliable::Buffer &next = *early_.pop_front();
+    while (!out_of_order_.empty() &&
+           out_of_order_.front()->sequence == static_cast<std::uint32_t>(received_)) {
+        reliable::Buffer &next = *out_of_order_.pop_front();
         if (admit(next.length))
             transport_.inbox.add(*this, next);
         else
@@ -245,14 +246,14 @@ bool Channel::on_packet(std::uint32_t sequence, Bytes payload)
 }
 
 // It is copied: if early packets held the card's buffers, the missing one might find none.
-bool Channel::keep_early(std::uint32_t sequence, Bytes payload)
+bool Channel::buffer_out_of_order(std::uint32_t sequence, Bytes payload)
 {
     const auto distance = [this](std::uint32_t to) {
         return static_cast<std::int32_t>(to - static_cast<std::uint32_t>(received_));
     };
-    reliable::Buffer *place = early_.back();
+    reliable::Buffer *place = out_of_order_.back();
     while (place && distance(place->sequence) > distance(sequence))
-        place = early_.before(*place);
+        place = out_of_order_.before(*place);
     if (distance(sequence) < 0 || (place && place->sequence == sequence))
         return true; // It was sent again because its acknowledgement was lost.
     if (distance(sequence) > farthest_ahead) {
@@ -265,7 +266,7 @@ bool Channel::keep_early(std::uint32_t sequence, Bytes payload)
         return false;
     copy->sequence = sequence;
     copy->assign(payload);
-    early_.insert_after(place, *copy);
+    out_of_order_.insert_after(place, *copy);
     return true;
 }
 

@@ -45,7 +45,7 @@ private:
     void add_pieces(std::size_t most);
     void post();
     void back_off(rdma::Buffer &packet);
-    bool keep_early(std::uint32_t sequence, Bytes payload);
+    bool buffer_out_of_order(std::uint32_t sequence, Bytes payload);
     /// Fails the pieces from that one on, which the card will not complete.
     void drop_pieces_from(std::size_t first);
 
@@ -65,7 +65,7 @@ private:
     Duration pause_{};
     std::optional<Instant> paused_until_;
 
-    List<reliable::Buffer, reliable::BySequence> early_;
+    List<reliable::Buffer, reliable::BySequence> out_of_order_;
 };
 
 } // namespace weft::efa

@@ -13,8 +13,8 @@ struct Library {
     Library()
     {
         const char *file = "libefa.so.1";
-        rdma::find_in(file, query_device, "efadv_query_device", "EFA_1.1");
-        rdma::find_in(file, create_qp, "efadv_create_qp_ex", "EFA_1.1");
+        rdma::load_symbol(file, query_device, "efadv_query_device", "EFA_1.1");
+        rdma::load_symbol(file, create_qp, "efadv_create_qp_ex", "EFA_1.1");
     }
 
     decltype(&efadv_query_device) query_device;

@@ -20,7 +20,7 @@ constexpr std::size_t most_sends = 1024;
 constexpr std::uint32_t can_write = 1 << 3;
 
 /// Then the card reports a receiver that is not ready, and serves the other peers meanwhile.
-constexpr std::uint8_t not_ready_retries = 3;
+constexpr std::uint8_t rnr_retries = 3;
 
 /// The opcode of a completion is not to be trusted, so the low bits of its id tell the kind.
 enum class Kind : std::uint64_t { packet, piece, receive };
@@ -117,7 +117,7 @@ Result<> Transport::make_queue_pair()
     ibv_qp_attr state{};
     state.port_num = card.port_number;
     state.qkey = key_;
-    state.rnr_retry = not_ready_retries;
+    state.rnr_retry = rnr_retries;
     const std::pair<ibv_qp_state, int> steps[] = {
         {IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY},
         {IBV_QPS_RTR, 0},
@@ -130,13 +130,13 @@ Result<> Transport::make_queue_pair()
     return {};
 }
 
-std::unique_ptr<rdma::Channel> Transport::make_channel(link::ChannelPtr carrier)
+std::unique_ptr<rdma::Channel> Transport::make_channel(link::ChannelPtr bootstrap)
 {
-    return std::make_unique<Channel>(link_context_, *this, std::move(carrier));
+    return std::make_unique<Channel>(link_context_, *this, std::move(bootstrap));
 }
 
 // Queue numbers are used again at once. The key and the id tell a peer's run from its last.
-QueueAddress Transport::enlist(Channel &channel)
+QueueAddress Transport::add_channel(Channel &channel)
 {
     QueueAddress address = link_context_.card.address();
     address.fabric = wire::Fabric::efa;
@@ -145,25 +145,25 @@ QueueAddress Transport::enlist(Channel &channel)
     address.packet_size = static_cast<std::uint32_t>(
         std::min<std::size_t>(rdma::buffer_size, link_context_.card.port.max_msg_sz) -
         sizeof(wire::SrdHeader));
-    address.abilities = abilities_;
+    address.capabilities = abilities_;
     while (address.connection == 0 || !channels_.try_emplace(address.connection, &channel).second)
         address.connection = static_cast<std::uint32_t>(random_id());
     return address;
 }
 
 // The peer's reads work only once we have a route to it.
-Result<Destination> Transport::find_way(const QueueAddress &peer)
+Result<Destination> Transport::create_destination(const QueueAddress &peer)
 {
-    rdma::RoutePtr &route = routes_[peer.gid];
+    rdma::AhPtr &route = routes_[peer.gid];
     if (!route) {
-        ibv_ah_attr request = link_context_.card.route_to(peer);
+        ibv_ah_attr request = link_context_.card.ah_attr_for(peer);
         route.reset(ibv_create_ah(link_context_.card.domain.get(), &request));
     }
     if (route)
         return Destination{route.get(), peer.queue, peer.secret};
     const int code = errno;
     routes_.erase(peer.gid);
-    return link_context_.card.error("find a route to the peer's card", code);
+    return link_context_.card.error("create an address handle for the peer's card", code);
 }
 
 void Transport::add(const Destination &to, rdma::Buffer &packet)
@@ -260,7 +260,7 @@ std::size_t Transport::receive(std::span<link::Packet> burst)
             link_context_.buffers.give_back(packet);
         }
     }
-    // A sweep is over only when its packets have all gone to the engine.
+    // A drain is over only when its packets have all gone to the engine.
     sweeper_.polled(polled.size(), asked, inbox.is_drained());
     return inbox.filled();
 }

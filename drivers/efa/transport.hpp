@@ -30,7 +30,7 @@ public:
     Transport(rdma::LinkContext &link_context, const efadv_device_attr &limits, std::size_t sends,
               std::size_t receives);
 
-    std::unique_ptr<rdma::Channel> make_channel(link::ChannelPtr carrier) override;
+    std::unique_ptr<rdma::Channel> make_channel(link::ChannelPtr bootstrap) override;
     std::size_t receive(std::span<link::Packet> burst) override;
     void on_event(const ibv_async_event &event) override;
     int descriptor() const override { return completions_.descriptor(); }
@@ -39,9 +39,9 @@ public:
     // For its channels.
 
     /// Gives the channel a connection id, and returns the address with that.
-    wire::QueueAddress enlist(Channel &channel);
-    void dismiss(std::uint32_t connection) { channels_.erase(connection); }
-    Result<Destination> find_way(const wire::QueueAddress &peer);
+    wire::QueueAddress add_channel(Channel &channel);
+    void remove_channel(std::uint32_t connection) { channels_.erase(connection); }
+    Result<Destination> create_destination(const wire::QueueAddress &peer);
 
     /// How many more requests the send queue takes.
     std::size_t room() const { return room_; }
@@ -77,12 +77,12 @@ private:
     rdma::Slab buffers_;
     /// A card has few of these, and requests that outlive their channel use them: one for each
     /// host.
-    std::map<std::array<std::uint8_t, 16>, rdma::RoutePtr> routes_;
+    std::map<std::array<std::uint8_t, 16>, rdma::AhPtr> routes_;
     rdma::QpPtr pair_;
     ibv_qp_ex *sender_ = nullptr;
     std::unordered_map<std::uint32_t, Channel *> channels_;
-    rdma::Sweeper sweeper_;
-    rdma::Intake<ibv_wc> intake_;
+    rdma::CqDrainCounter sweeper_;
+    rdma::CompletionBatch<ibv_wc> intake_;
 };
 
 } // namespace weft::efa

@@ -8,17 +8,17 @@
 
 namespace weft::ethdev {
 
-class Backlog {
+class RxBacklog {
 public:
     static constexpr std::size_t capacity = 1024;
 
-    Backlog() = default;
-    Backlog(const Backlog &) = delete;
-    Backlog &operator=(const Backlog &) = delete;
-    ~Backlog()
+    RxBacklog() = default;
+    RxBacklog(const RxBacklog &) = delete;
+    RxBacklog &operator=(const RxBacklog &) = delete;
+    ~RxBacklog()
     {
         lent_ = end_;
-        free_lent();
+        free_delivered();
     }
 
     std::size_t size() const { return end_ - lent_; }
@@ -34,7 +34,7 @@ public:
         return true;
     }
 
-    /// Fills the start of `burst`. The bytes stay valid until free_lent().
+    /// Fills the start of `burst`. The bytes stay valid until free_delivered().
     std::size_t lend(std::span<reliable::Arrival> burst)
     {
         const std::size_t count = std::min(burst.size(), size());
@@ -43,7 +43,7 @@ public:
         return count;
     }
 
-    void free_lent()
+    void free_delivered()
     {
         if (freed_ == lent_)
             return;

@@ -18,7 +18,7 @@ struct Device final : link::Device {
         return std::unique_ptr<link::Link>(reliable::make_link(std::move(*port), setup));
     }
 
-    StatsTable examine(std::string_view driver) const override
+    StatsTable probe(std::string_view driver) const override
     {
         return {examine_ports(config, driver)};
     }

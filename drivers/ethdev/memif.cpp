@@ -54,7 +54,7 @@ bool is_listener(int descriptor)
 
 /// Only net_memif can take its handler back, so the descriptor is opened again, on something that
 /// is never ready, and stays open.
-void plug_closed_descriptors(void *)
+void reopen_closed_descriptors(void *)
 {
     for (const int descriptor : interrupts::watched()) {
         if (fcntl(descriptor, F_GETFD) >= 0)
@@ -83,7 +83,7 @@ void guard_servers()
     interrupts::run([] {
         for (const int descriptor : interrupts::watched())
             if (is_listener(descriptor))
-                interrupts::follow(descriptor, plug_closed_descriptors);
+                interrupts::follow(descriptor, reopen_closed_descriptors);
         return true;
     });
 }

@@ -65,7 +65,7 @@ public:
         if (const WorkerQueue *worker_queue = queue_io_.worker_queue())
             log.info("{} queue {}{} flow rule, and got {} frames through its ring", name_,
                      facts_.queue, worker_queue->has_flow_rule() ? " had a" : " had no",
-                     queue_io_.passed_here);
+                     queue_io_.redirected_in);
     }
 
     Traits traits() const override
@@ -74,7 +74,7 @@ public:
                 .port = local_address_.port,
                 .queue_depth = queue_depth,
                 .detects_corruption = !local_address_.relies_on_crc,
-                .is_fed = attached_,
+                .is_input_driven = attached_,
                 .needs_single_datagrams = facts_.sees_unfinished_offloads};
     }
     bool is_drained() const override { return backlog_.is_idle(); }
@@ -90,7 +90,7 @@ public:
         row.count("frames_malformed", drops_.malformed)
             .count("frames_foreign", drops_.foreign)
             .count("frames_overrun", overruns())
-            .count("frames_redirected", queue_io_.passed_here)
+            .count("frames_redirected", queue_io_.redirected_in)
             .count("mbuf_shortages", mbuf_shortages_)
             .text("port", name_)
             .level("port_id", facts_.port_id)
@@ -116,7 +116,7 @@ private:
     }
 
     QueueIo queue_io_;
-    QueuePair::Facts facts_;
+    QueuePair::Info facts_;
     LocalAddress local_address_;
     std::string name_;
     bool attached_;
@@ -132,7 +132,7 @@ private:
     unsigned icmp_allowance_ = icmp_per_tick;
     Drops drops_;
 
-    Backlog backlog_;
+    RxBacklog backlog_;
     Neighbours neighbours_;
     HeldDatagrams held_;
 };
@@ -156,7 +156,7 @@ Result<std::size_t> EthernetPort::route(const Ip &remote)
 
 std::size_t EthernetPort::receive(std::span<Arrival> burst)
 {
-    backlog_.free_lent();
+    backlog_.free_delivered();
     if (!attached_ && backlog_.size() < QueueIo::burst_size)
         queue_io_.receive([this](rte_mbuf &packet, Source source) { take_in(packet, source); });
     return backlog_.lend(burst);
@@ -168,7 +168,7 @@ void EthernetPort::take_in(rte_mbuf &packet, Source source)
     if (verdict == Verdict::arrival) [[likely]]
         return;
     if (verdict == Verdict::arp && queue_io_.worker_queue() && source == Source::port)
-        queue_io_.worker_queue()->show_to_others(packet);
+        queue_io_.worker_queue()->broadcast_to_workers(packet);
     dispose_of(packet, verdict);
 }
 

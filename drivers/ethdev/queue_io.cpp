@@ -9,7 +9,7 @@ Result<QueueIo> QueueIo::open(const Config &config, const link::Setup &setup)
         QueuePair::claim(config, setup.placement, setup.launch_nodes);
     if (!pair)
         return pair.error();
-    const QueuePair::Facts &facts = (*pair)->facts();
+    const QueuePair::Info &facts = (*pair)->facts();
     Result<std::unique_ptr<WorkerQueue>> worker_queue =
         facts.steering
             ? WorkerQueue::take(*facts.steering, facts.queue, config.subnet.own, setup.address.port)
@@ -19,12 +19,12 @@ Result<QueueIo> QueueIo::open(const Config &config, const link::Setup &setup)
     return QueueIo(std::move(*pair), std::move(*worker_queue), setup.address.port);
 }
 
-bool QueueIo::pass_on(rte_mbuf &packet)
+bool QueueIo::redirect(rte_mbuf &packet)
 {
     const std::uint16_t addressee = addressee_of(bytes_of(packet));
     if (addressee == udp_port_)
         return false;
-    const WorkerQueue::Passing passing = worker_queue_->pass_on(addressee, packet);
+    const WorkerQueue::Passing passing = worker_queue_->redirect(addressee, packet);
     if (passing == WorkerQueue::Passing::no_room) {
         ++overruns;
         rte_pktmbuf_free(&packet);
@@ -34,7 +34,7 @@ bool QueueIo::pass_on(rte_mbuf &packet)
 
 std::size_t QueueIo::transmit(std::span<rte_mbuf *> packets)
 {
-    const QueuePair::Facts &facts = pair_->facts();
+    const QueuePair::Info &facts = pair_->facts();
     const auto count = static_cast<std::uint16_t>(packets.size());
     std::size_t sent = 0;
     if (worker_queue_)
@@ -49,7 +49,7 @@ std::size_t QueueIo::transmit(std::span<rte_mbuf *> packets)
 void QueueIo::pass_to_worker(std::uint16_t udp_port, std::span<rte_mbuf *> packets)
 {
     for (rte_mbuf *packet : packets)
-        if (worker_queue_->pass_on(udp_port, *packet) != WorkerQueue::Passing::done)
+        if (worker_queue_->redirect(udp_port, *packet) != WorkerQueue::Passing::done)
             rte_pktmbuf_free(packet);
 }
 

@@ -36,7 +36,7 @@ public:
         std::array<rte_mbuf *, burst_size> room;
         const auto burst = [&](std::size_t count) { return std::span(room).first(count); };
         if (!worker_queue_) {
-            const QueuePair::Facts &facts = pair_->facts();
+            const QueuePair::Info &facts = pair_->facts();
             if (pair_->started())
                 for (rte_mbuf *packet :
                      burst(rte_eth_rx_burst(facts.port_id, facts.queue, room.data(), burst_size)))
@@ -45,10 +45,10 @@ public:
         }
         for (const std::uint16_t queue : worker_queue_->queues_to_read())
             for (rte_mbuf *packet : burst(worker_queue_->receive(queue, room)))
-                if (!pass_on(*packet))
+                if (!redirect(*packet))
                     take(*packet, Source::port);
         for (rte_mbuf *packet : burst(worker_queue_->collect(room))) {
-            ++passed_here;
+            ++redirected_in;
             take(*packet, Source::worker);
         }
     }
@@ -59,7 +59,7 @@ public:
     /// room.
     void pass_to_worker(std::uint16_t udp_port, std::span<rte_mbuf *> packets);
 
-    std::uint64_t passed_here = 0;
+    std::uint64_t redirected_in = 0;
     std::uint64_t overruns = 0; ///< Frames for another worker that found its ring full.
 
 private:
@@ -70,7 +70,7 @@ private:
     }
 
     /// False, and the frame is left, unless it is another worker's.
-    bool pass_on(rte_mbuf &packet);
+    bool redirect(rte_mbuf &packet);
 
     std::unique_ptr<QueuePair> pair_;
     std::unique_ptr<WorkerQueue> worker_queue_;

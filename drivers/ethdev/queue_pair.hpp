@@ -17,7 +17,7 @@ class SoftwareSteering;
 
 class QueuePair {
 public:
-    struct Facts {
+    struct Info {
         std::uint16_t port_id;
         std::uint16_t queue;
         rte_mempool *pool;
@@ -40,7 +40,7 @@ public:
     QueuePair &operator=(const QueuePair &) = delete;
     ~QueuePair();
 
-    const Facts &facts() const { return facts_; }
+    const Info &facts() const { return facts_; }
     /// No burst may be called while this is false. With software steering, its worker queues know
     /// instead.
     bool started() const { return started_; }
@@ -50,9 +50,9 @@ public:
     void redial_if_down();
 
 private:
-    explicit QueuePair(const Facts &facts) : facts_(facts), started_(!facts.dials) {}
+    explicit QueuePair(const Info &facts) : facts_(facts), started_(!facts.dials) {}
 
-    Facts facts_;
+    Info facts_;
     bool started_;
 };
 

@@ -15,10 +15,10 @@ namespace weft::ethdev {
 namespace {
 
 /// A worker that polls has a tick each millisecond.
-constexpr Duration absence = std::chrono::milliseconds(2);
+constexpr Duration takeover_delay = std::chrono::milliseconds(2);
 
 /// One queue's mbufs may fill them all, so together they must leave it some.
-unsigned slots_for_passing_on(std::size_t queues)
+unsigned redirect_ring_size(std::size_t queues)
 {
     return std::bit_floor(static_cast<unsigned>(std::clamp<std::size_t>(4096 / queues, 16, 1024)));
 }
@@ -63,16 +63,16 @@ void SoftwareSteering::TryLock::lock()
 Result<std::unique_ptr<SoftwareSteering>>
 SoftwareSteering::create(std::uint16_t port_id, std::span<const int> nodes, bool is_started)
 {
-    std::unique_ptr<SoftwareSteering> board(new SoftwareSteering(port_id));
+    std::unique_ptr<SoftwareSteering> steering(new SoftwareSteering(port_id));
     for (const int node : nodes) {
         Result<JobRing<rte_mbuf *>> ring = JobRing<rte_mbuf *>::create(
-            slots_for_passing_on(nodes.size()), {.node = node}, Producers::many);
+            redirect_ring_size(nodes.size()), {.node = node}, Producers::many);
         if (!ring)
             return ring.error();
-        board->lines_.push_back(std::make_unique<SteeredQueue>(std::move(*ring)));
+        steering->queues_.push_back(std::make_unique<SteeredQueue>(std::move(*ring)));
     }
-    board->restart([is_started] { return is_started; });
-    return board;
+    steering->restart([is_started] { return is_started; });
+    return steering;
 }
 
 void SoftwareSteering::restart(const std::function<bool()> &start)
@@ -80,7 +80,7 @@ void SoftwareSteering::restart(const std::function<bool()> &start)
     const std::scoped_lock lock(mutex_);
     // The locks stay taken for as long as the port is stopped.
     if (!std::exchange(is_stopped_, true)) {
-        for (const std::unique_ptr<SteeredQueue> &line : lines_) {
+        for (const std::unique_ptr<SteeredQueue> &line : queues_) {
             line->receiving.lock();
             line->sending.lock();
         }
@@ -88,38 +88,38 @@ void SoftwareSteering::restart(const std::function<bool()> &start)
     if (!start())
         return;
     is_stopped_ = false;
-    for (const std::unique_ptr<SteeredQueue> &line : lines_) {
+    for (const std::unique_ptr<SteeredQueue> &line : queues_) {
         line->receiving.unlock();
         line->sending.unlock();
     }
 }
 
-WorkerQueue::WorkerQueue(SoftwareSteering &board, std::uint16_t queue)
-    : board_(board), queue_(queue), own_(*board.lines_[queue]), to_read_{queue}
+WorkerQueue::WorkerQueue(SoftwareSteering &steering, std::uint16_t queue)
+    : steering_(steering), queue_(queue), own_(*steering.queues_[queue]), to_read_{queue}
 {
-    to_read_.reserve(board.lines_.size());
+    to_read_.reserve(steering.queues_.size());
 }
 
-Result<std::unique_ptr<WorkerQueue>> WorkerQueue::take(SoftwareSteering &board, std::uint16_t queue,
-                                                       Ipv4 ip, std::uint16_t udp_port)
+Result<std::unique_ptr<WorkerQueue>>
+WorkerQueue::take(SoftwareSteering &steering, std::uint16_t queue, Ipv4 ip, std::uint16_t udp_port)
 {
-    const std::scoped_lock lock(board.mutex_);
-    for (const std::unique_ptr<SoftwareSteering::SteeredQueue> &line : board.lines_) {
-        if (line->udp_port != 0 && board.ip_ != ip)
+    const std::scoped_lock lock(steering.mutex_);
+    for (const std::unique_ptr<SoftwareSteering::SteeredQueue> &line : steering.queues_) {
+        if (line->udp_port != 0 && steering.ip_ != ip)
             return make_error(
                 WEFT_ERR_INVALID,
                 "the port's other workers have the address {}; give all of them the same ip=",
-                to_string(Ip::v4(board.ip_)));
+                to_string(Ip::v4(steering.ip_)));
         if (line->udp_port == udp_port)
             return make_error(WEFT_ERR_ADDRESS_IN_USE,
                               "another worker on the port has UDP port {}; close that one, or "
                               "choose another port",
                               udp_port);
     }
-    std::unique_ptr<WorkerQueue> worker_queue(new WorkerQueue(board, queue));
-    board.ip_ = ip;
+    std::unique_ptr<WorkerQueue> worker_queue(new WorkerQueue(steering, queue));
+    steering.ip_ = ip;
     worker_queue->own_.udp_port = udp_port;
-    worker_queue->rule_ = steer(board.port_id_, ip, udp_port, queue);
+    worker_queue->rule_ = steer(steering.port_id_, ip, udp_port, queue);
     return worker_queue;
 }
 
@@ -127,7 +127,7 @@ WorkerQueue::~WorkerQueue()
 {
     rte_flow_error error{};
     if (rule_)
-        rte_flow_destroy(board_.port_id_, rule_, &error);
+        rte_flow_destroy(steering_.port_id_, rule_, &error);
     own_.udp_port = 0;
     own_.attended_until = Instant{};
     for (rte_mbuf *packet = nullptr; collect({&packet, 1}) != 0;)
@@ -139,43 +139,44 @@ void WorkerQueue::tick(Instant now)
     // What no rule covers comes to queue 0. A rule's queue has nothing for the others.
     const bool is_private = rule_ && queue_ != 0;
     if (own_.attended_until.load(std::memory_order_relaxed) != Instant::max())
-        own_.attended_until.store(is_private ? Instant::max() : now + absence,
+        own_.attended_until.store(is_private ? Instant::max() : now + takeover_delay,
                                   std::memory_order_relaxed);
     to_read_.resize(1);
-    for (std::size_t queue = 0; queue < board_.lines_.size(); ++queue)
-        if (board_.lines_[queue]->attended_until.load(std::memory_order_relaxed) < now)
+    for (std::size_t queue = 0; queue < steering_.queues_.size(); ++queue)
+        if (steering_.queues_[queue]->attended_until.load(std::memory_order_relaxed) < now)
             to_read_.push_back(static_cast<std::uint16_t>(queue));
 }
 
 std::size_t WorkerQueue::receive(std::uint16_t queue, std::span<rte_mbuf *> packets)
 {
-    const std::unique_lock held(board_.lines_[queue]->receiving, std::try_to_lock);
-    return held ? rte_eth_rx_burst(board_.port_id_, queue, packets.data(), burst_length(packets))
+    const std::unique_lock held(steering_.queues_[queue]->receiving, std::try_to_lock);
+    return held ? rte_eth_rx_burst(steering_.port_id_, queue, packets.data(), burst_length(packets))
                 : 0;
 }
 
 std::size_t WorkerQueue::transmit(std::span<rte_mbuf *> packets)
 {
     const std::unique_lock held(own_.sending, std::try_to_lock);
-    return held ? rte_eth_tx_burst(board_.port_id_, queue_, packets.data(), burst_length(packets))
-                : 0;
+    return held
+               ? rte_eth_tx_burst(steering_.port_id_, queue_, packets.data(), burst_length(packets))
+               : 0;
 }
 
-WorkerQueue::Passing WorkerQueue::pass_on(std::uint16_t udp_port, rte_mbuf &packet)
+WorkerQueue::Passing WorkerQueue::redirect(std::uint16_t udp_port, rte_mbuf &packet)
 {
-    for (const std::unique_ptr<SoftwareSteering::SteeredQueue> &line : board_.lines_)
+    for (const std::unique_ptr<SoftwareSteering::SteeredQueue> &line : steering_.queues_)
         if (udp_port != 0 && line->udp_port.load(std::memory_order_relaxed) == udp_port)
-            return line->passed_on.push(&packet) ? Passing::done : Passing::no_room;
+            return line->redirected.push(&packet) ? Passing::done : Passing::no_room;
     return Passing::no_worker;
 }
 
-void WorkerQueue::show_to_others(rte_mbuf &packet)
+void WorkerQueue::broadcast_to_workers(rte_mbuf &packet)
 {
-    for (const std::unique_ptr<SoftwareSteering::SteeredQueue> &line : board_.lines_) {
+    for (const std::unique_ptr<SoftwareSteering::SteeredQueue> &line : steering_.queues_) {
         if (line.get() == &own_ || line->udp_port.load(std::memory_order_relaxed) == 0)
             continue;
         rte_pktmbuf_refcnt_update(&packet, 1);
-        if (!line->passed_on.push(&packet))
+        if (!line->redirected.push(&packet))
             rte_pktmbuf_free(&packet);
     }
 }

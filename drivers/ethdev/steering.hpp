@@ -45,9 +45,9 @@ private:
 
     /// A pair of queues. While its worker polls, no one else writes here.
     struct SteeredQueue {
-        explicit SteeredQueue(JobRing<rte_mbuf *> ring) : passed_on(std::move(ring)) {}
+        explicit SteeredQueue(JobRing<rte_mbuf *> ring) : redirected(std::move(ring)) {}
 
-        JobRing<rte_mbuf *> passed_on;
+        JobRing<rte_mbuf *> redirected;
         std::atomic<std::uint16_t> udp_port = 0; ///< Its worker's, or 0.
         alignas(2 * cache_line) TryLock receiving;
         TryLock sending;
@@ -58,17 +58,17 @@ private:
     explicit SoftwareSteering(std::uint16_t port_id) : port_id_(port_id) {}
 
     std::uint16_t port_id_;
-    std::vector<std::unique_ptr<SteeredQueue>> lines_;
+    std::vector<std::unique_ptr<SteeredQueue>> queues_;
     std::mutex mutex_; ///< For adding workers, and restarting.
     bool is_stopped_ = false;
     Ipv4 ip_ = 0; ///< Of all its workers.
 };
 
-/// One worker's place at it.
+/// One worker's queue in a SoftwareSteering.
 class WorkerQueue {
 public:
-    static Result<std::unique_ptr<WorkerQueue>> take(SoftwareSteering &board, std::uint16_t queue,
-                                                     Ipv4 ip, std::uint16_t udp_port);
+    static Result<std::unique_ptr<WorkerQueue>>
+    take(SoftwareSteering &steering, std::uint16_t queue, Ipv4 ip, std::uint16_t udp_port);
     WorkerQueue(const WorkerQueue &) = delete;
     WorkerQueue &operator=(const WorkerQueue &) = delete;
     ~WorkerQueue();
@@ -83,20 +83,20 @@ public:
     std::size_t receive(std::uint16_t queue, std::span<rte_mbuf *> packets);
     std::size_t collect(std::span<rte_mbuf *> packets)
     {
-        return own_.passed_on.pop(packets).size();
+        return own_.redirected.pop(packets).size();
     }
     std::size_t transmit(std::span<rte_mbuf *> packets);
 
     enum class Passing { done, no_room, no_worker };
     /// The packet is the caller's still, unless that is done.
-    Passing pass_on(std::uint16_t udp_port, rte_mbuf &packet);
+    Passing redirect(std::uint16_t udp_port, rte_mbuf &packet);
     /// Gives each other worker a reference to it.
-    void show_to_others(rte_mbuf &packet);
+    void broadcast_to_workers(rte_mbuf &packet);
 
 private:
-    WorkerQueue(SoftwareSteering &board, std::uint16_t queue);
+    WorkerQueue(SoftwareSteering &steering, std::uint16_t queue);
 
-    SoftwareSteering &board_;
+    SoftwareSteering &steering_;
     std::uint16_t queue_;
     SoftwareSteering::SteeredQueue &own_;
     rte_flow *rule_ = nullptr;

@@ -13,9 +13,9 @@ struct Library {
     Library()
     {
         const char *file = "libmlx5.so.1";
-        rdma::find_in(file, init_obj, "mlx5dv_init_obj", "MLX5_1.2");
-        rdma::find_in(file, create_qp, "mlx5dv_create_qp", "MLX5_1.3");
-        rdma::find_in(file, is_supported, "mlx5dv_is_supported", "MLX5_1.8");
+        rdma::load_symbol(file, init_obj, "mlx5dv_init_obj", "MLX5_1.2");
+        rdma::load_symbol(file, create_qp, "mlx5dv_create_qp", "MLX5_1.3");
+        rdma::load_symbol(file, is_supported, "mlx5dv_is_supported", "MLX5_1.8");
     }
 
     decltype(&mlx5dv_init_obj) init_obj;

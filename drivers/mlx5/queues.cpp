@@ -12,13 +12,13 @@ namespace {
 
 class SendQueue final : public rdma::SendQueue {
 public:
-    SendQueue(rdma::QpPtr made, const mlx5dv_qp &layout, Register &doorbell)
+    SendQueue(rdma::QpPtr made, const mlx5dv_qp &layout, BlueFlameRegister &doorbell)
         : ring_(layout, made->qp_num, doorbell)
     {
         pair = std::move(made);
     }
 
-    std::size_t post(std::span<const rdma::Work> burst) override
+    std::size_t post(std::span<const rdma::WorkRequest> burst) override
     {
         ring_.post(burst);
         return burst.size();
@@ -39,7 +39,7 @@ public:
 
     std::unique_ptr<rdma::SendQueue> create(ibv_pd *domain, ibv_qp_init_attr &request) override;
 
-    std::size_t poll(std::span<rdma::Done> burst) override
+    std::size_t poll(std::span<rdma::WorkCompletion> burst) override
     {
         return completions_.poll(burst, receives_);
     }
@@ -54,7 +54,7 @@ private:
     const rdma::SharedQueues &shared_;
     CompletionRing completions_;
     ReceiveRing receives_;
-    std::map<void *, Register> registers_;
+    std::map<void *, BlueFlameRegister> registers_;
 };
 
 std::unique_ptr<rdma::SendQueue> Queues::create(ibv_pd *domain, ibv_qp_init_attr &request)
@@ -85,8 +85,8 @@ std::unique_ptr<rdma::SendQueue> Queues::create(ibv_pd *domain, ibv_qp_init_attr
         errno = EOPNOTSUPP;
         return nullptr;
     }
-    const Register unused{static_cast<std::byte *>(layout.bf.reg), layout.bf.size};
-    Register &doorbell = registers_.try_emplace(layout.bf.reg, unused).first->second;
+    const BlueFlameRegister unused{static_cast<std::byte *>(layout.bf.reg), layout.bf.size};
+    BlueFlameRegister &doorbell = registers_.try_emplace(layout.bf.reg, unused).first->second;
     return std::make_unique<SendQueue>(std::move(pair), layout, doorbell);
 }
 

@@ -4,8 +4,8 @@
 namespace weft::mlx5 {
 namespace {
 
-using rdma::Done;
-using rdma::Work;
+using rdma::WorkCompletion;
+using rdma::WorkRequest;
 
 constexpr std::size_t unit = 16;
 constexpr std::uint32_t low_24_bits = 0xffffff;
@@ -14,7 +14,7 @@ constexpr std::uint32_t low_24_bits = 0xffffff;
 constexpr std::size_t consumed_record = 0;
 constexpr std::size_t armed_record = 1;
 
-std::uint8_t opcode_of(Work::Kind kind)
+std::uint8_t opcode_of(WorkRequest::Kind kind)
 {
     constexpr std::array<std::uint8_t, 3> opcodes = {MLX5_OPCODE_SEND, MLX5_OPCODE_RDMA_READ,
                                                      MLX5_OPCODE_RDMA_WRITE};
@@ -61,7 +61,7 @@ Segment *as(std::byte *at)
 
 } // namespace
 
-SendRing::SendRing(const mlx5dv_qp &pair, std::uint32_t number, Register &doorbell)
+SendRing::SendRing(const mlx5dv_qp &pair, std::uint32_t number, BlueFlameRegister &doorbell)
     : start_(static_cast<std::byte *>(pair.sq.buf)), end_(start_ + pair.sq.wqe_cnt * block),
       mask_(pair.sq.wqe_cnt - 1), number_(number), record_(&pair.dbrec[MLX5_SND_DBR]),
       register_(doorbell)
@@ -69,10 +69,10 @@ SendRing::SendRing(const mlx5dv_qp &pair, std::uint32_t number, Register &doorbe
 }
 
 // The segments before the bytes all lie in the first block, so only inline bytes can wrap.
-inline std::uint32_t SendRing::write_entry(std::byte *entry, const Work &work) const
+inline std::uint32_t SendRing::write_wqe(std::byte *entry, const WorkRequest &work) const
 {
     std::byte *at = entry + sizeof(mlx5_wqe_ctrl_seg);
-    if (work.kind != Work::Kind::send) {
+    if (work.kind != WorkRequest::Kind::send) {
         *as<mlx5_wqe_raddr_seg>(at) = {htobe64(work.remote), htobe32(work.remote_key), 0};
         at += sizeof(mlx5_wqe_raddr_seg);
     }
@@ -102,13 +102,13 @@ inline std::uint32_t SendRing::write_entry(std::byte *entry, const Work &work) c
     return units;
 }
 
-void SendRing::post(std::span<const Work> burst)
+void SendRing::post(std::span<const WorkRequest> burst)
 {
     std::uint32_t last = next_;
-    for (const Work &work : burst) {
+    for (const WorkRequest &work : burst) {
         last = next_;
         constexpr std::uint32_t units_per_block = block / unit;
-        next_ += (write_entry(block_at(last), work) + units_per_block - 1) / units_per_block;
+        next_ += (write_wqe(block_at(last), work) + units_per_block - 1) / units_per_block;
     }
     ring(last, burst.size() == 1 && (next_ - last) * block <= register_.half);
 }
@@ -169,7 +169,7 @@ CompletionRing::CompletionRing(const mlx5dv_cq &queue)
 {
 }
 
-std::size_t CompletionRing::poll(std::span<Done> burst, ReceiveRing &receives)
+std::size_t CompletionRing::poll(std::span<WorkCompletion> burst, ReceiveRing &receives)
 {
     std::size_t count = 0;
     for (; count < burst.size(); ++count, ++next_) {
@@ -185,8 +185,8 @@ std::size_t CompletionRing::poll(std::span<Done> burst, ReceiveRing &receives)
         const bool of_work = opcode == MLX5_CQE_REQ || opcode == MLX5_CQE_REQ_ERR;
         const bool failed = opcode == MLX5_CQE_REQ_ERR || opcode == MLX5_CQE_RESP_ERR;
         burst[count] = {.queue = be32toh(entry.sop_drop_qpn) & low_24_bits,
-                        .buffer =
-                            of_work ? Done::of_work : receives.complete(be16toh(entry.wqe_counter)),
+                        .buffer = of_work ? WorkCompletion::of_work
+                                          : receives.complete(be16toh(entry.wqe_counter)),
                         .length = be32toh(entry.byte_cnt),
                         .status = failed ? status_of(entry) : IBV_WC_SUCCESS};
     }

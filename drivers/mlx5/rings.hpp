@@ -13,7 +13,7 @@
 namespace weft::mlx5 {
 
 /// Each doorbell register has two halves, to be used in turn by all the queues that share it.
-struct Register {
+struct BlueFlameRegister {
     std::byte *start = nullptr;
     std::uint32_t half = 0; ///< Its size; 0 without BlueFlame.
     std::uint32_t offset = 0;
@@ -33,16 +33,16 @@ public:
                block;
     }
 
-    SendRing(const mlx5dv_qp &pair, std::uint32_t number, Register &doorbell);
+    SendRing(const mlx5dv_qp &pair, std::uint32_t number, BlueFlameRegister &doorbell);
 
-    void post(std::span<const rdma::Work> burst);
+    void post(std::span<const rdma::WorkRequest> burst);
     /// libmlx5 clears the doorbell record when it resets the queue pair.
     void rewind() { next_ = 0; }
 
 private:
     std::byte *block_at(std::uint32_t index) const { return start_ + (index & mask_) * block; }
     /// Returns its size in 16-byte units.
-    std::uint32_t write_entry(std::byte *entry, const rdma::Work &work) const;
+    std::uint32_t write_wqe(std::byte *entry, const rdma::WorkRequest &work) const;
     void ring(std::uint32_t last, bool whole_entry);
 
     std::byte *start_;
@@ -51,7 +51,7 @@ private:
     std::uint32_t number_;
     std::uint32_t next_ = 0;
     __be32 *record_;
-    Register &register_;
+    BlueFlameRegister &register_;
 };
 
 /// The free entries form a list that the card follows, from `head_` on. They complete in any
@@ -94,7 +94,7 @@ class CompletionRing {
 public:
     explicit CompletionRing(const mlx5dv_cq &queue);
 
-    std::size_t poll(std::span<rdma::Done> burst, ReceiveRing &receives);
+    std::size_t poll(std::span<rdma::WorkCompletion> burst, ReceiveRing &receives);
     /// `events` is how many the descriptor has given since the last call.
     void arm(unsigned events);
 

@@ -63,7 +63,7 @@ Copy::State Copy::advance()
     case Part::read:
         return read_some();
     case Part::help:
-        return help_some();
+        return sender_copy_step();
     case Part::read_relayed:
         return read_relayed();
     case Part::relay:
@@ -89,32 +89,33 @@ Copy::State Copy::read_some()
         return State::running;
     }
 
-    // Pairs with the release in help_some(). Leaving is read first: what it finished before that
-    // still counts.
+    // Pairs with the release in sender_copy_step(). Leaving is read first: what it finished before
+    // that still counts.
     const bool peer_left = copier_->peer_left;
-    const bool helper_done = !copier_->damaged && slot_->helped.load(std::memory_order_acquire) ==
-                                                      std::uint32_t{units_} - claimed_;
-    if (!helper_done)
+    const bool sender_done =
+        !copier_->damaged && slot_->sender_units_done.load(std::memory_order_acquire) ==
+                                 std::uint32_t{units_} - claimed_;
+    if (!sender_done)
         return peer_left ? State::failed : State::waiting;
 
     // Pairs with the store in RingChannel::shut_down(): if our copies read anything that the sender
     // wrote after closing, we see that it closed.
     std::atomic_thread_fence(std::memory_order_acquire);
     const bool revoked = copier_->theirs_.closed.load(std::memory_order_relaxed) != 0;
-    const bool botched = slot_->botched.load(std::memory_order_relaxed) != 0;
-    return failed_ || revoked || botched ? State::failed : State::done;
+    const bool sender_failed = slot_->sender_failed.load(std::memory_order_relaxed) != 0;
+    return failed_ || revoked || sender_failed ? State::failed : State::done;
 }
 
-Copy::State Copy::help_some()
+Copy::State Copy::sender_copy_step()
 {
     const Claim units = copier_->aborted ? Claim{} : claim(share_);
     if (units.count == 0)
         return State::done;
     const bool copied = copy(units);
     if (!copied)
-        slot_->botched.store(1, std::memory_order_relaxed);
+        slot_->sender_failed.store(1, std::memory_order_relaxed);
     // Pairs with the acquire in read_some().
-    slot_->helped.store(claimed_, std::memory_order_release);
+    slot_->sender_units_done.store(claimed_, std::memory_order_release);
     return copied ? State::running : State::failed;
 }
 
@@ -133,31 +134,31 @@ void Copier::prepare(Copy &copy, Copy::Part part, Segments local, const RemoteBu
     if (part == Copy::Part::read_relayed)
         copy.share_ = first_claim;
     copy.length_ = copy.unrelayed_ = length;
-    copy.hungry_steps_ = 0;
+    copy.polls_without_piece_ = 0;
     copy.stall_timer_ = {};
     copy.local_ = local;
     copy.remote_ = remote;
 }
 
-link::Read Copier::read(Bytes description, Segments target, std::size_t length)
+link::StartedCopy Copier::read(Bytes description, Segments target, std::size_t length)
 {
     Copy *copy = std::ranges::find(reads_, false, &Copy::in_use_);
     if (copy == reads_.end())
-        return {.outcome = link::Read::Outcome::busy};
+        return {.outcome = link::StartedCopy::Outcome::busy};
     wire::Reader in(description);
     std::optional<RemoteBuffer> source = RemoteBuffer::read(in, length);
     if (!source || !(memory.allows(Direction::read) || source->is_in_pool()) ||
         !memory.map(*source))
-        return {.outcome = link::Read::Outcome::unable};
+        return {.outcome = link::StartedCopy::Outcome::unable};
 
     const bool loads = source->is_in_pool();
     const bool stores = own_pool_.holds(
         {static_cast<const std::byte *>(target.front().base), target.front().length});
     const bool needs_kernel = !loads && !stores;
-    const bool is_timed = needs_kernel && !way_;
-    const std::optional<Way> way =
-        is_timed ? selector_.begin_read(length, std::chrono::steady_clock::now()) : way_;
-    const bool relayed = needs_kernel && way == Way::relay;
+    const bool is_timed = needs_kernel && !method_;
+    const std::optional<CopyMethod> way =
+        is_timed ? selector_.begin_read(length, std::chrono::steady_clock::now()) : method_;
+    const bool relayed = needs_kernel && way == CopyMethod::relay;
     prepare(*copy, relayed ? Copy::Part::read_relayed : Copy::Part::read, target, *source, length);
     copy->is_timed_ = is_timed;
     const auto slot = static_cast<std::uint32_t>(copy - reads_.begin());
@@ -166,8 +167,8 @@ link::Read Copier::read(Bytes description, Segments target, std::size_t length)
     copy->id_ = {slot, generation_};
     // Relaxed: the ring that carries the invitation publishes these.
     copy->slot_->relayed.store(relayed ? generation_ : 0, std::memory_order_relaxed);
-    copy->slot_->helped.store(0, std::memory_order_relaxed);
-    copy->slot_->botched.store(0, std::memory_order_relaxed);
+    copy->slot_->sender_units_done.store(0, std::memory_order_relaxed);
+    copy->slot_->sender_failed.store(0, std::memory_order_relaxed);
     copy->slot_->claims.store(std::bit_cast<std::uint64_t>(Claims{generation_, 0, copy->units_}),
                               std::memory_order_relaxed);
 
@@ -176,7 +177,7 @@ link::Read Copier::read(Bytes description, Segments target, std::size_t length)
     wire::Writer out(invitation_.data());
     if (relayed || !is_quicker_alone)
         RemoteBuffer::write(out.put(slot, generation_, std::uint64_t{length}), target, own_pool_);
-    return {link::Read::Outcome::started, copy, {invitation_.data(), out.position()}};
+    return {link::StartedCopy::Outcome::started, copy, {invitation_.data(), out.position()}};
 }
 
 link::Transfer *Copier::assist(Bytes invitation, Segments source)
@@ -186,9 +187,9 @@ link::Transfer *Copier::assist(Bytes invitation, Segments source)
     const auto generation = in.get<std::uint32_t>();
     const auto length = in.get<std::uint64_t>();
     std::optional<RemoteBuffer> target = RemoteBuffer::read(in, length);
-    Copy *copy = std::ranges::find(helps_, false, &Copy::in_use_);
+    Copy *copy = std::ranges::find(sender_copies_, false, &Copy::in_use_);
     if (!target || slot >= copy_slots || length == 0 || length > total_length(source) ||
-        copy == helps_.end())
+        copy == sender_copies_.end())
         return nullptr;
     const bool relayed = theirs_.slots[slot].relayed.load(std::memory_order_relaxed) == generation;
     if (!relayed && !memory.allows(Direction::write) && !target->is_in_pool())

@@ -26,7 +26,7 @@ class Copier;
 class StallTimer {
 public:
     /// `pieces` is a count of those that have passed.
-    bool is_lost_after(Duration limit, std::uint64_t pieces)
+    bool has_stalled_for(Duration limit, std::uint64_t pieces)
     {
         const Instant now = std::chrono::steady_clock::now();
         if (std::exchange(pieces_, pieces) != pieces)
@@ -59,7 +59,7 @@ private:
     };
 
     State read_some();
-    State help_some();
+    State sender_copy_step();
     Claim claim(std::size_t most_bytes);
     bool copy(const Claim &units);
 
@@ -81,8 +81,8 @@ private:
     std::size_t unit_size_ = 0;
     std::size_t share_ = 0; ///< The bytes to claim at a time.
     std::size_t length_ = 0;
-    std::size_t unrelayed_ = 0; ///< The bytes before this are yet to pass through the relay.
-    unsigned hungry_steps_ = 0; ///< Since a piece last came for this read.
+    std::size_t unrelayed_ = 0;        ///< The bytes before this are yet to pass through the relay.
+    unsigned polls_without_piece_ = 0; ///< Since a piece last came for this read.
     StallTimer stall_timer_;
     Segments local_;
     RemoteBuffer remote_;
@@ -93,13 +93,13 @@ class Copier {
 public:
     /// Without a `way`, it takes the faster.
     Copier(Outbox &ours, Outbox &theirs, const SharedPool &own_pool, PeerPool &their_pool,
-           std::optional<Way> way)
+           std::optional<CopyMethod> way)
         : memory(their_pool), ours_(ours.control), theirs_(theirs.control), own_pool_(own_pool),
-          way_(way), outgoing_(ours), incoming_(theirs)
+          method_(way), outgoing_(ours), incoming_(theirs)
     {
     }
 
-    link::Read read(Bytes description, Segments target, std::size_t length);
+    link::StartedCopy read(Bytes description, Segments target, std::size_t length);
     link::Transfer *assist(Bytes invitation, Segments source);
 
     /// Whether the peer may yet read a piece that we have relayed, or we may relay another.
@@ -119,14 +119,14 @@ private:
     Control &ours_;
     Control &theirs_;
     const SharedPool &own_pool_;
-    std::optional<Way> way_;
+    std::optional<CopyMethod> method_;
     CopyMethodSelector selector_;
     RelayWriter outgoing_;
     RelayReader incoming_;
     std::uint32_t generation_ = 0;
     std::array<Copy, copy_slots> reads_;
     /// Twice as many: the next invitation for a slot can come before we have seen the last end.
-    std::array<Copy, 2 * copy_slots> helps_;
+    std::array<Copy, 2 * copy_slots> sender_copies_;
     std::array<std::byte, link::max_description> invitation_{};
 };
 

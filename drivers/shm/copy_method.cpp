@@ -8,33 +8,36 @@
 namespace weft::shm {
 namespace {
 
-/// Reads overlap, and end together. Those that start a heat find the caches as the last one left
+/// Reads overlap, and end together. Those that start a batch find the caches as the last one left
 /// them.
 constexpr unsigned untimed_reads = copy_slots;
-constexpr unsigned reads_in_heat = 4 * copy_slots;
+constexpr unsigned reads_per_batch = 4 * copy_slots;
 
-Way other_than(Way way) { return way == Way::relay ? Way::kernel : Way::relay; }
+CopyMethod other_than(CopyMethod way)
+{
+    return way == CopyMethod::relay ? CopyMethod::kernel : CopyMethod::relay;
+}
 
 } // namespace
 
-Way CopyMethodSelector::begin_read(std::size_t length, Instant now)
+CopyMethod CopyMethodSelector::begin_read(std::size_t length, Instant now)
 {
-    std::optional<Way> last_champion;
+    std::optional<CopyMethod> last_best;
     if (last_length_ != 0) {
         // A way also costs what the application then spends on fetching the bytes from another
-        // core. A pause that is longer than that could take says nothing.
+        // core. Cap the idle time that is charged to the last read.
         const Instant counted_until =
             under_way_ != 0 ? now : std::min(now, ended_at_ + Duration(last_length_ / 2));
         SizeClass &last = size_class_of(last_length_);
         last.count(last_length_, counted_until - begun_at_);
-        last_champion = last.champion;
+        last_best = last.best_method;
     }
     ++under_way_;
     last_length_ = length;
     begun_at_ = now;
     SizeClass &size_class = size_class_of(length);
-    if (!size_class.champion)
-        size_class.champion = last_champion.value_or(Way::relay);
+    if (!size_class.best_method)
+        size_class.best_method = last_best.value_or(CopyMethod::relay);
     return size_class.way();
 }
 
@@ -50,10 +53,10 @@ CopyMethodSelector::SizeClass &CopyMethodSelector::size_class_of(std::size_t len
                                                size_classes_.size() - 1)];
 }
 
-Way CopyMethodSelector::SizeClass::way() const
+CopyMethod CopyMethodSelector::SizeClass::way() const
 {
-    const Way best = champion.value_or(Way::relay);
-    return heats_to_trial == 0 ? other_than(best) : best;
+    const CopyMethod best = best_method.value_or(CopyMethod::relay);
+    return batches_to_trial == 0 ? other_than(best) : best;
 }
 
 void CopyMethodSelector::SizeClass::count(std::size_t length, Duration spent)
@@ -62,30 +65,30 @@ void CopyMethodSelector::SizeClass::count(std::size_t length, Duration spent)
         return;
     bytes += length;
     time += spent;
-    if (reads < reads_in_heat)
+    if (reads < reads_per_batch)
         return;
     reads = 0;
-    end_heat(static_cast<double>(std::exchange(time, {}).count()) /
-             static_cast<double>(std::exchange(bytes, 0)));
+    end_batch(static_cast<double>(std::exchange(time, {}).count()) /
+              static_cast<double>(std::exchange(bytes, 0)));
 }
 
-void CopyMethodSelector::SizeClass::end_heat(double pace)
+void CopyMethodSelector::SizeClass::end_batch(double ns_per_byte)
 {
-    if (heats_to_trial != 0) {
-        --heats_to_trial;
-        champions_pace = pace;
+    if (batches_to_trial != 0) {
+        --batches_to_trial;
+        best_ns_per_byte = ns_per_byte;
         return;
     }
-    if (pace < 0.97 * champions_pace) {
-        champion = way();
-        heats_between_trials = 2;
+    if (ns_per_byte < 0.97 * best_ns_per_byte) {
+        best_method = way();
+        batches_between_trials = 2;
     } else {
-        // Trials are to take about 1% of the time. One heat may mislead, so the gap grows by steps.
-        const double wished = champions_pace > 0 ? 100 * (pace / champions_pace - 1) : 0;
-        heats_between_trials = std::min(static_cast<unsigned>(std::clamp(wished, 8.0, 128.0)),
-                                        4 * heats_between_trials);
+        // Trials are to take about 1% of the time. A batch may mislead, so the gap grows in steps.
+        const double wished = best_ns_per_byte > 0 ? 100 * (ns_per_byte / best_ns_per_byte - 1) : 0;
+        batches_between_trials = std::min(static_cast<unsigned>(std::clamp(wished, 8.0, 128.0)),
+                                          4 * batches_between_trials);
     }
-    heats_to_trial = heats_between_trials;
+    batches_to_trial = batches_between_trials;
 }
 
 } // namespace weft::shm

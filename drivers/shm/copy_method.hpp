@@ -9,25 +9,26 @@
 
 namespace weft::shm {
 
-enum class Way : std::uint8_t { relay, kernel };
+enum class CopyMethod : std::uint8_t { relay, kernel };
 
 class CopyMethodSelector {
 public:
     /// The way for a read that starts now.
-    Way begin_read(std::size_t length, Instant now);
+    CopyMethod begin_read(std::size_t length, Instant now);
     void end_read(Instant now);
 
 private:
-    /// For lengths within a factor of two. Reads go in heats: the champion's, and then one trial.
+    /// For lengths within a factor of two. Reads go in batches: the best method's, and then one
+    /// trial.
     struct SizeClass {
-        Way way() const;
+        CopyMethod way() const;
         void count(std::size_t length, Duration spent);
-        void end_heat(double pace);
+        void end_batch(double ns_per_byte);
 
-        std::optional<Way> champion;
-        double champions_pace = 0; ///< Nanoseconds a byte, in its last heat.
-        unsigned heats_between_trials = 1;
-        unsigned heats_to_trial = 1;
+        std::optional<CopyMethod> best_method;
+        double best_ns_per_byte = 0; ///< Nanoseconds a byte, in its last batch.
+        unsigned batches_between_trials = 1;
+        unsigned batches_to_trial = 1;
         unsigned reads = 0;
         std::size_t bytes = 0;
         Duration time{};

@@ -10,7 +10,7 @@ namespace {
 /// The next piece is worth about the wait that a system call would take.
 constexpr Duration wait_for_piece = std::chrono::microseconds(3);
 /// Other reads' pieces may go on for ever, and the sender may have missed this one's invitation.
-constexpr unsigned most_hungry_steps = 1024;
+constexpr unsigned max_polls_without_piece = 1024;
 /// A receiver that takes nothing for so long has other work, which the copy can overlap with.
 constexpr Duration wait_for_room = std::chrono::microseconds(500);
 
@@ -44,7 +44,7 @@ bool Copy::take_pieces()
         if (*owner == id_ && unrelayed_ != 0) {
             const std::size_t end = std::exchange(unrelayed_, start_of_last_piece(unrelayed_));
             relay.read(local_, unrelayed_, end - unrelayed_);
-            hungry_steps_ = 0;
+            polls_without_piece_ = 0;
         }
     }
     return true;
@@ -66,8 +66,8 @@ Copy::State Copy::read_relayed()
         return read_some();
     }
 
-    if (came ? ++hungry_steps_ > most_hungry_steps
-             : stall_timer_.is_lost_after(wait_for_piece, copier_->incoming_.emptied())) {
+    if (came ? ++polls_without_piece_ > max_polls_without_piece
+             : stall_timer_.has_stalled_for(wait_for_piece, copier_->incoming_.emptied())) {
         const Claim units = claim(std::min(share_, unrelayed_ - read));
         failed_ = units.count != 0 && !copy(units);
         share_ = std::min(2 * share_, largest_claim);
@@ -82,7 +82,7 @@ Copy::State Copy::relay_some()
             claims().front * unit_size_ >= unrelayed_)
             return State::done;
         Piece *piece = copier_->outgoing_.next();
-        if (!piece && !stall_timer_.is_lost_after(wait_for_room, copier_->outgoing_.filled()))
+        if (!piece && !stall_timer_.has_stalled_for(wait_for_room, copier_->outgoing_.filled()))
             return State::running;
         if (!piece && !copier_->memory.allows(Direction::write))
             return State::waiting;
@@ -93,7 +93,7 @@ Copy::State Copy::relay_some()
             return State::running;
         }
         const std::size_t end = std::exchange(unrelayed_, start_of_last_piece(unrelayed_));
-        gather(Room(*piece).first(end - unrelayed_), local_, unrelayed_);
+        gather(MutableBytes(*piece).first(end - unrelayed_), local_, unrelayed_);
         copier_->outgoing_.push(id_);
     }
     return unrelayed_ == 0 ? State::done : State::running;
@@ -105,7 +105,7 @@ bool Copier::needs_pieces() const
     const auto is_relayed = [](const CopySlot &slot) {
         return slot.relayed.load(std::memory_order_acquire) != 0;
     };
-    return std::ranges::any_of(helps_, &Copy::in_use_) ||
+    return std::ranges::any_of(sender_copies_, &Copy::in_use_) ||
            std::ranges::any_of(theirs_.slots, is_relayed);
 }
 

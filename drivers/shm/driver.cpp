@@ -16,26 +16,26 @@ public:
 
     Result<std::unique_ptr<link::Link>> open(const link::Setup &setup) override
     {
-        if (const Result<> shared = setup.directory->share(); !shared)
+        if (const Result<> shared = setup.shared_regions->share(); !shared)
             return shared.error();
         return Link::open(setup, options_);
     }
 
-    StatsTable examine(std::string_view driver) const override
+    StatsTable probe(std::string_view driver) const override
     {
-        return {examine_rings(options_, driver)};
+        return {probe_rings(options_, driver)};
     }
-    StatsTable examine_in_use() const override { return {examine_kernel_copies(options_)}; }
+    StatsTable probe_in_use() const override { return {probe_kernel_copies(options_)}; }
 
 private:
     Options options_;
 };
 
-std::optional<Way> read_way(Devargs &args)
+std::optional<CopyMethod> parse_relay(Devargs &args)
 {
     const std::string given = args.text("relay", "auto");
     if (given == "0" || given == "1")
-        return given == "1" ? Way::relay : Way::kernel;
+        return given == "1" ? CopyMethod::relay : CopyMethod::kernel;
     if (given != "auto")
         args.refuse("relay", "auto, 0 or 1");
     return {};
@@ -46,7 +46,7 @@ std::unique_ptr<link::Device> configure(Devargs &args)
     const Options options = {
         .ring_size = args.size("ring", std::size_t{256} << 10, min_ring, max_ring),
         .kernel_copies = args.flag("cma", true),
-        .way = read_way(args),
+        .way = parse_relay(args),
     };
     if (!std::has_single_bit(options.ring_size))
         args.refuse("ring", "a power of two, such as 256K");

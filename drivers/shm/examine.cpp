@@ -9,7 +9,7 @@
 
 namespace weft::shm {
 
-StatsRow examine_rings(const Options &options, std::string_view driver)
+StatsRow probe_rings(const Options &options, std::string_view driver)
 {
     const Result<Descriptor> file = create_memory_file("weft-ring", outbox_size(options.ring_size));
     const Result<Mapping> ring = file ? Mapping::shared(*file) : file.error();
@@ -20,7 +20,7 @@ StatsRow examine_rings(const Options &options, std::string_view driver)
 }
 
 // A library cannot fork to try it on another process, so this applies the kernel's rules.
-StatsRow examine_kernel_copies(const Options &options)
+StatsRow probe_kernel_copies(const Options &options)
 {
     constexpr std::string_view item = "cross-process copy";
     const auto denied = [&](std::string_view cause, std::string_view remedy) {
@@ -38,17 +38,17 @@ StatsRow examine_kernel_copies(const Options &options)
     PeerPool none;
     PeerMemory own(none);
     own.probe(getpid(), reinterpret_cast<std::uintptr_t>(&word), word);
-    if (!own.allows(options.way != Way::kernel ? Direction::read : Direction::write))
+    if (!own.allows(options.way != CopyMethod::kernel ? Direction::read : Direction::write))
         return denied("process_vm_readv or process_vm_writev is denied",
                       "allow them in the seccomp filter; for a container, --cap-add SYS_PTRACE");
 
-    constexpr std::uint64_t for_good = 3;
-    const std::uint64_t scope = number_in("/proc/sys/kernel/yama/ptrace_scope").value_or(0);
+    constexpr std::uint64_t ptrace_no_attach = 3;
+    const std::uint64_t scope = read_number_file("/proc/sys/kernel/yama/ptrace_scope").value_or(0);
     const bool privileged = has_capability(CAP_SYS_PTRACE);
-    if (scope >= for_good || (scope != 0 && !privileged))
+    if (scope >= ptrace_no_attach || (scope != 0 && !privileged))
         return denied(fmt::format("kernel.yama.ptrace_scope is {}", scope),
-                      scope >= for_good ? "set it to 0 in /etc/sysctl.d, and reboot"
-                                        : "sysctl -w kernel.yama.ptrace_scope=0");
+                      scope >= ptrace_no_attach ? "set it to 0 in /etc/sysctl.d, and reboot"
+                                                : "sysctl -w kernel.yama.ptrace_scope=0");
     if (prctl(PR_GET_DUMPABLE) != 1 && !privileged)
         return denied("this process is not dumpable",
                       "run the program without setuid or file capabilities");

@@ -6,8 +6,8 @@
 
 namespace weft::shm {
 
-StatsRow examine_rings(const Options &options, std::string_view driver);
+StatsRow probe_rings(const Options &options, std::string_view driver);
 /// Some sandboxes kill a process that tries.
-StatsRow examine_kernel_copies(const Options &options);
+StatsRow probe_kernel_copies(const Options &options);
 
 } // namespace weft::shm

@@ -38,7 +38,7 @@ std::vector<std::byte> encode(const Hello &hello, const JobKey &key, uid_t sende
 
 Result<Hello> decode(Bytes bytes, const JobKey &key, uid_t sender)
 {
-    const Error malformed{WEFT_ERR_PROTOCOL, "it does not greet as Weft does; check the port"};
+    const Error malformed{WEFT_ERR_PROTOCOL, "its handshake is not Weft's; check the port"};
     wire::Reader in(bytes);
     const bool is_weft = in.get<std::uint32_t>() == magic;
     const auto oldest = in.get<std::uint16_t>();
@@ -60,7 +60,7 @@ Result<Hello> decode(Bytes bytes, const JobKey &key, uid_t sender)
     hello.probe_address = in.get<std::uint64_t>();
     hello.from.ip = in.get<Ip>();
     hello.from.port = in.get<std::uint16_t>();
-    hello.from.context = in.get<ContextId>();
+    hello.from.context = in.get<EndpointIndex>();
     const auto proof = in.get<JobKey::Proof>();
     if (!in.ok())
         return malformed;

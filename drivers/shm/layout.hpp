@@ -11,7 +11,7 @@
 namespace weft::shm {
 
 /// Processors fetch lines in pairs, so this is what keeps two writers apart.
-inline constexpr std::size_t apart = 128;
+inline constexpr std::size_t false_sharing_distance = 128;
 
 /// A record is a 4-byte header and a packet, padded to whole cache lines.
 inline constexpr std::size_t record_header = 4;
@@ -29,11 +29,12 @@ struct Claims {
 };
 
 /// The grant for one read into a buffer of the outbox's owner; see copy.hpp.
-struct alignas(apart) CopySlot {
-    std::atomic<std::uint64_t> claims;  ///< Both sides, by compare-and-swap.
-    std::atomic<std::uint32_t> helped;  ///< The helping sender: how many units it has finished.
-    std::atomic<std::uint32_t> botched; ///< The helping sender: one of them failed.
-    std::atomic<std::uint32_t> relayed; ///< The owner: the generation, while it takes pieces.
+struct alignas(false_sharing_distance) CopySlot {
+    std::atomic<std::uint64_t> claims; ///< Both sides, by compare-and-swap.
+    std::atomic<std::uint32_t>
+        sender_units_done; ///< The helping sender: how many units it has finished.
+    std::atomic<std::uint32_t> sender_failed; ///< The helping sender: one of them failed.
+    std::atomic<std::uint32_t> relayed;       ///< The owner: the generation, while it takes pieces.
 };
 
 inline constexpr std::size_t copy_slots = 4;
@@ -42,38 +43,39 @@ inline constexpr std::size_t copy_slots = 4;
 inline constexpr std::size_t relay_pieces = 16;
 using Piece = std::array<std::byte, std::size_t{16} << 10>;
 
-struct alignas(apart) PieceLabel {
+struct alignas(false_sharing_distance) PieceLabel {
     std::atomic<std::uint64_t> serial; ///< How many pieces have been filled, with this one.
     std::atomic<std::uint32_t> slot;
     std::atomic<std::uint32_t> generation;
 };
 
 struct RelayControl {
-    alignas(apart) std::atomic<std::uint64_t> emptied; ///< The reader's count of pieces.
+    alignas(false_sharing_distance)
+        std::atomic<std::uint64_t> emptied; ///< The reader's count of pieces.
     std::array<PieceLabel, relay_pieces> labels;
 };
 
 struct Control {
     /// The writer's position. Read only now and then, to tell a damaged ring from an empty one.
-    alignas(apart) std::atomic<std::uint64_t> produced;
-    /// The reader's position, some way behind the truth.
-    alignas(apart) std::atomic<std::uint64_t> consumed;
+    alignas(false_sharing_distance) std::atomic<std::uint64_t> produced;
+    /// The reader's position. It is updated only every quarter of the ring.
+    alignas(false_sharing_distance) std::atomic<std::uint64_t> consumed;
     /// The reader has stopped polling this ring: ring its doorbell.
-    alignas(apart) std::atomic<std::uint32_t> parked;
+    alignas(false_sharing_distance) std::atomic<std::uint32_t> parked;
     /// The writer has the reader's doorbell, so the reader may park.
     std::atomic<std::uint32_t> can_ring;
     /// A random name for this outbox, and that of the one which its owner reads.
     std::uint64_t name;
     std::atomic<std::uint64_t> partner;
     /// The owner has taken the other side for dead.
-    std::atomic<std::uint32_t> gave_up;
+    std::atomic<std::uint32_t> timed_out_peer;
     /// The owner has ended the connection: what is read from its buffers from now on is void.
     std::atomic<std::uint32_t> closed;
     std::array<CopySlot, copy_slots> slots;
     /// For link::PeerRegions: the other side may visit the owner's regions; the owner is in one of
     /// its.
-    alignas(apart) std::atomic<std::uint32_t> admitted;
-    alignas(apart) std::atomic<std::uint64_t> visiting;
+    alignas(false_sharing_distance) std::atomic<std::uint32_t> access_allowed;
+    alignas(false_sharing_distance) std::atomic<std::uint64_t> our_hazard;
     RelayControl relay;
 };
 
@@ -92,11 +94,11 @@ constexpr std::size_t outbox_size(std::size_t ring) { return ring_offset + ring 
 /// One for each link, mapped by all its peers.
 struct Doorbell {
     /// Each bit stands for a group of parked rings.
-    alignas(apart) std::atomic<std::uint64_t> rung;
+    alignas(false_sharing_distance) std::atomic<std::uint64_t> rung;
     /// While the owner sleeps, a number that no recent sleep had: wake it through the socket.
-    std::atomic<std::uint32_t> nap;
+    std::atomic<std::uint32_t> sleep_epoch;
     /// The owner changes it at each tick, and when the doorbell was rung.
-    alignas(apart) std::atomic<std::uint32_t> pulse;
+    alignas(false_sharing_distance) std::atomic<std::uint32_t> heartbeat;
 };
 
 inline constexpr unsigned doorbell_bits = 64;

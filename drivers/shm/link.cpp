@@ -12,7 +12,7 @@ namespace {
 
 auto descriptors_of(const ShmChannel &connection)
 {
-    return std::array{&connection.socket, &connection.crossed, &connection.process};
+    return std::array{&connection.socket, &connection.second_socket, &connection.process};
 }
 
 } // namespace
@@ -106,21 +106,21 @@ void Link::retire(ShmChannel &connection)
     if (std::erase(superseded_, &connection) == 0)
         return;
     if (ShmChannel *next = first_to_read(pair(connection.local, connection.remote)))
-        read_in_turn(*next);
+        activate_in_order(*next);
 }
 
 void Link::tick(Instant now)
 {
-    const bool callers_left = serve_sockets();
+    const bool accepts_pending = serve_sockets();
     for (ShmChannel &connection : dialling_)
-        redial(connection, now);
+        retry_connect(connection, now);
 
     poller_.tick(now, [this](RingChannel &channel) {
         const Error damage = make_error(
             WEFT_ERR_PROTOCOL,
             "the memory shared with it is damaged; check both processes for stray writes");
         auto &connection = static_cast<ShmChannel &>(channel);
-        end(connection, channel.is_damaged() ? damage : connection.departure());
+        end(connection, channel.is_damaged() ? damage : connection.peer_closed_error());
     });
     if (const std::optional<Duration> polled = silence_timer_.due(now)) {
         for (const auto &[ends, connection] : connections_) {
@@ -128,15 +128,15 @@ void Link::tick(Instant now)
             check_silence(*connection, *polled);
         }
     }
-    report_endings(callers_left);
+    report_endings(accepts_pending);
 }
 
-link::SleepLimit Link::arm(Instant now)
+link::WakeDeadlines Link::arm(Instant now)
 {
     report_endings(serve_sockets());
-    link::SleepLimit rest = poller_.arm(now);
-    if (accept_again_ || !callers_.empty() || !postponed_.empty())
-        rest.poll_by = std::min(rest.poll_by, caller_naps_.next(now, calls_));
+    link::WakeDeadlines rest = poller_.arm(now);
+    if (accept_again_ || !pending_accepts_.empty() || !postponed_.empty())
+        rest.poll_by = std::min(rest.poll_by, accept_backoff_.next(now, calls_));
     for (const ShmChannel &connection : dialling_)
         rest.tick_by = std::min(rest.tick_by, connection.next_dial);
     if (!connections_.empty())
@@ -150,39 +150,40 @@ bool Link::serve_sockets()
     const int count = epoll_wait(epoll_.get(), room.data(), room.size(), 0);
     const auto last =
         std::remove_if(room.begin(), room.begin() + std::max(count, 0),
-                       [this](const epoll_event &event) { return take_nudge(event); });
+                       [this](const epoll_event &event) { return consume_wakeup(event); });
     const std::span events(room.begin(), last);
 
-    // Callers come first: a peer may have dialled us, sent and left while we were dialling it.
-    // Those that have waited come before new ones, which may be their successors.
-    std::erase_if(callers_, [this](Caller &caller) { return hear(caller); });
-    bool callers_left = false;
+    // Pending accepts come first: a peer may have dialled us, sent and left while we were dialling
+    // it. Those that have waited come before new ones, which may be their successors.
+    std::erase_if(pending_accepts_, [this](PendingAccept &caller) { return read_hello(caller); });
+    bool accepts_pending = false;
     if (std::exchange(accept_again_, false) || !events.empty())
         for (const auto &[context, listener] : listeners_)
-            callers_left |= accept_callers(context, listener);
-    accept_again_ |= callers_left;
-    // An answer waits while callers do, since one of them may bring that peer's earlier messages.
+            accepts_pending |= accept_connections(context, listener);
+    accept_again_ |= accepts_pending;
+    // An answer waits while pending accepts do, since one of them may bring that peer's earlier
+    // messages.
     for (const epoll_event &event : events)
         if (const auto found = watched_.find(event.data.fd);
-            found != watched_.end() && (found->second->is_established() || !callers_left))
-            examine(*found->second);
-    if (callers_left)
+            found != watched_.end() && (found->second->is_established() || !accepts_pending))
+            check_peer(*found->second);
+    if (accepts_pending)
         return true;
     const ShmChannel *newest = postponed_.back();
     for (ShmChannel *connection = nullptr; connection != newest;) {
         connection = postponed_.pop_front();
         watch(*connection);
-        examine(*connection);
+        check_peer(*connection);
     }
     return false;
 }
 
-bool Link::take_nudge(const epoll_event &event)
+bool Link::consume_wakeup(const epoll_event &event)
 {
     const auto found = watched_.find(event.data.fd);
     if (found == watched_.end() || event.events != EPOLLIN || !found->second->is_established())
         return false;
-    for (const Descriptor *socket : {&found->second->socket, &found->second->crossed}) {
+    for (const Descriptor *socket : {&found->second->socket, &found->second->second_socket}) {
         if (socket->get() == event.data.fd) {
             drop_message(*socket);
             return true;
@@ -191,19 +192,19 @@ bool Link::take_nudge(const epoll_event &event)
     return false;
 }
 
-void Link::examine(ShmChannel &connection)
+void Link::check_peer(ShmChannel &connection)
 {
     const bool left = has_left(connection.socket.get(), connection.process.get()) ||
-                      (connection.crossed && has_left(connection.crossed.get()));
+                      (connection.second_socket && has_left(connection.second_socket.get()));
     if (connection.is_established() || connection.is_shut_down)
-        drop_message(connection.socket); // A nudge or a late hello would wake us for ever.
-    else if (connection.outcome && !hear_answer(connection))
+        drop_message(connection.socket); // A wake-up or a late hello would wake us for ever.
+    else if (connection.outcome && !read_hello_reply(connection))
         return postpone(connection);
     if (!left)
         return;
     connection.peer_left();
     unwatch(connection);
-    end(connection, connection.departure());
+    end(connection, connection.peer_closed_error());
 }
 
 void Link::end(ShmChannel &connection, Error error) noexcept
@@ -213,14 +214,14 @@ void Link::end(ShmChannel &connection, Error error) noexcept
     connection.outcome = std::move(error);
     Connections::exclude(connection);
     ending_.push_back(connection);
-    read_in_turn(connection);
+    activate_in_order(connection);
 }
 
 void Link::check_silence(ShmChannel &connection, Duration polled)
 {
-    const std::uint64_t sign = connection.sign_of_life();
-    if (std::exchange(connection.last_sign_of_life, sign) != sign || !connection.awaited ||
-        !connection.has_greeted())
+    const std::uint64_t sign = connection.activity_count();
+    if (std::exchange(connection.last_activity_count, sign) != sign || !connection.awaited ||
+        !connection.has_sent_hello())
         return connection.silence.reset();
 
     // The kernel tells of a local peer's death, so silence is fatal only if the user says so.
@@ -229,20 +230,20 @@ void Link::check_silence(ShmChannel &connection, Duration polled)
     if (verdict == link::Silence::Verdict::probe) {
         connection.ring_doorbell();
     } else if (verdict == link::Silence::Verdict::death) {
-        connection.tell_of_giving_up();
+        connection.mark_timed_out();
         end(connection,
             !connection.is_established() && !is_watched(connection)
                 ? make_error(WEFT_ERR_RESOURCE, "this side lacks the memory or the descriptors for "
                                                 "its answer; see the warnings, and `ulimit -n`")
-                : link::fell_silent(timeout, "stopped or not polling"));
+                : link::peer_timeout_error(timeout, "stopped or not polling"));
     }
 }
 
-void Link::report_endings(bool callers_left)
+void Link::report_endings(bool accepts_pending)
 {
     // A caller may bring what that peer sent next, which must come before the successor's.
     for (ShmChannel &connection : ending_)
-        if (!callers_left ||
+        if (!accepts_pending ||
             (connection.is_established() && std::ranges::count(superseded_, &connection) == 0))
             report_if_drained(connection);
 }

@@ -14,12 +14,12 @@ namespace {
 
 Descriptor open_spare() { return Descriptor::open(::open, "/", O_PATH | O_CLOEXEC); }
 
-/// Its files as they come, and our own.
+/// The descriptors needed to accept one peer: those that it sends, and our own.
 constexpr std::size_t descriptors_to_meet_peer = 8;
 
 } // namespace
 
-Result<> Link::listen(ContextId context)
+Result<> Link::listen(EndpointIndex context)
 {
     if (!spare_)
         spare_ = open_spare();
@@ -39,21 +39,22 @@ Result<> Link::listen(ContextId context)
     return {};
 }
 
-void Link::stop_listening(ContextId context)
+void Link::stop_listening(EndpointIndex context)
 {
     const Descriptor listener = std::move(listeners_.extract(context).mapped());
     // Closing alone would do neither if a forked child holds it too.
     epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, listener.get(), nullptr);
     shutdown(listener.get(), SHUT_RDWR);
-    std::erase_if(callers_, [context](const Caller &caller) { return caller.local == context; });
+    std::erase_if(pending_accepts_,
+                  [context](const PendingAccept &caller) { return caller.local == context; });
 }
 
-Result<std::unique_ptr<ShmChannel>> Link::create(ContextId local, const Address &remote)
+Result<std::unique_ptr<ShmChannel>> Link::create(EndpointIndex local, const Address &remote)
 {
     return ShmChannel::create(*this, identity_, local, remote, next_serial_++);
 }
 
-Result<link::ChannelPtr> Link::connect(ContextId local, const Address &remote)
+Result<link::ChannelPtr> Link::connect(EndpointIndex local, const Address &remote)
 {
     if (remote.host != identity_.setup.address.host)
         return Error{WEFT_ERR_UNREACHABLE,
@@ -64,7 +65,7 @@ Result<link::ChannelPtr> Link::connect(ContextId local, const Address &remote)
     ShmChannel &connection = **created;
     link::ChannelPtr channel(created->release());
     connections_[pair(local, remote)] = &connection;
-    const Result<bool> reached = connection.dial();
+    const Result<bool> reached = connection.connect();
     if (!reached && reached.error().status != WEFT_ERR_REJECTED)
         return reached.error();
     if (!reached) {
@@ -78,14 +79,14 @@ Result<link::ChannelPtr> Link::connect(ContextId local, const Address &remote)
     return channel;
 }
 
-void Link::redial(ShmChannel &connection, Instant now)
+void Link::retry_connect(ShmChannel &connection, Instant now)
 {
     if (now < connection.next_dial)
         return;
     const Duration waited = now - connection.dialling_since;
     const Duration timeout = identity_.setup.settings.connect_timeout;
     connection.next_dial = now + std::min<Duration>(waited / 8, std::chrono::milliseconds(50));
-    if (const Result<bool> reached = connection.dial(); !reached) {
+    if (const Result<bool> reached = connection.connect(); !reached) {
         end(connection, reached.error());
     } else if (*reached) {
         Connections::remove(connection);
@@ -98,11 +99,11 @@ void Link::redial(ShmChannel &connection, Instant now)
     }
 }
 
-bool Link::hear_answer(ShmChannel &connection) noexcept
+bool Link::read_hello_reply(ShmChannel &connection) noexcept
 try {
     Result<std::optional<PeerHello>> peeked = PeerHello::peek(connection.socket, identity_.setup);
     // As with a caller, its ring may hold messages that it counts as sent.
-    if (!peeked && peeked.error().status == WEFT_ERR_RESOURCE && !has_lacked_too_long()) {
+    if (!peeked && peeked.error().status == WEFT_ERR_RESOURCE && !shortage_timed_out()) {
         warn(peeked.error());
         return false;
     }
@@ -122,12 +123,12 @@ try {
     return false;
 }
 
-bool Link::accept_callers(ContextId local, const Descriptor &listener)
+bool Link::accept_connections(EndpointIndex local, const Descriptor &listener)
 try {
-    // Few at a time, so that a crowd of callers does not use up the descriptors.
+    // Few at a time, so that a crowd of pending accepts does not use up the descriptors.
     constexpr std::size_t most_at_once = 64;
     for (std::size_t count = 0; count < most_at_once; ++count) {
-        callers_.reserve(std::bit_ceil(callers_.size() + 1));
+        pending_accepts_.reserve(std::bit_ceil(pending_accepts_.size() + 1));
         Descriptor socket = Descriptor::open(accept4, listener.get(), nullptr, nullptr,
                                              SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (!socket) {
@@ -135,15 +136,15 @@ try {
             accept_again_ |= code != EAGAIN;
             if (code != EAGAIN && code != ECONNABORTED)
                 warn(system_error("accept a local peer", code));
-            if (code == EMFILE && has_lacked_too_long())
+            if (code == EMFILE && shortage_timed_out())
                 spare_ = {};
             else if (!spare_)
                 spare_ = open_spare();
             return false;
         }
         ++calls_;
-        if (Caller caller{std::move(socket), local}; !hear(caller)) {
-            callers_.push_back(std::move(caller));
+        if (PendingAccept caller{std::move(socket), local}; !read_hello(caller)) {
+            pending_accepts_.push_back(std::move(caller));
             break;
         }
     }
@@ -153,7 +154,7 @@ try {
     return false;
 }
 
-bool Link::hear(Caller &caller) noexcept
+bool Link::read_hello(PendingAccept &caller) noexcept
 try {
     // Asked first: a hello that was sent before hanging up is then sure to be there.
     const bool hung_up = has_left(caller.socket.get());
@@ -171,7 +172,7 @@ try {
         return heard.error().status != WEFT_AGAIN;
     // Its ring may hold messages that it counts as sent. So it waits until we have the means, or
     // else is told that they are lost; which one that has left cannot be.
-    if (!has_lacked_too_long() || hung_up)
+    if (!shortage_timed_out() || hung_up)
         return false;
     drop_message(caller.socket);
     send_refusal(caller.socket, Verdict::no_resources);
@@ -180,32 +181,32 @@ try {
     return false;
 }
 
-bool Link::has_lacked_too_long()
+bool Link::shortage_timed_out()
 {
     const Instant now = identity_.setup.clock.now();
-    if (std::exchange(lacked_at_, now) < now - std::chrono::seconds(1))
-        lacking_since_ = now;
+    if (std::exchange(last_shortage_, now) < now - std::chrono::seconds(1))
+        shortage_since_ = now;
     // Memory comes back as the program receives or frees. Descriptors are taken by peers that stay.
     const Settings &settings = identity_.setup.settings;
-    const Duration waited = now - lacking_since_;
+    const Duration waited = now - shortage_since_;
     return waited >= settings.peer_timeout.value_or(Duration::max()) ||
            (waited >= settings.connect_timeout && !can_open_descriptors(descriptors_to_meet_peer));
 }
 
-Result<> Link::admit(Caller &caller, PeerHello greeting)
+Result<> Link::admit(PendingAccept &caller, PeerHello greeting)
 {
     if (const Verdict verdict = greeting.hello.verdict; verdict != Verdict::welcome) {
         drop_message(caller.socket);
         send_refusal(caller.socket, verdict);
-        return make_error(WEFT_ERR_REJECTED, "turned away process {}: {}", greeting.sender.pid,
+        return make_error(WEFT_ERR_REJECTED, "rejected process {}: {}", greeting.sender.pid,
                           explain(verdict, greeting.sender.uid).message);
     }
 
     const Address remote = greeting.hello.from;
     const auto found = connections_.find(pair(caller.local, remote));
     ShmChannel *connection = found == connections_.end() ? nullptr : found->second;
-    if (connection && connection->has_greeted())
-        examine(*connection);
+    if (connection && connection->has_sent_hello())
+        check_peer(*connection);
     // A caller that has taken our hello belongs to this connection, even if it has left since.
     // Asked after whether it has left, for until then it may still take it.
     const auto is_ours = [&] {
@@ -214,13 +215,13 @@ Result<> Link::admit(Caller &caller, PeerHello greeting)
     // If the one that we dialled is there and the caller is not, the caller was its last run.
     // If it has left both, only its own count tells which came first.
     const bool superseded =
-        connection && connection->has_greeted() &&
+        connection && connection->has_sent_hello() &&
         (connection->outcome ? has_left(caller.socket.get(), greeting.process.get()) && !is_ours()
                              : connection->is_later_than(greeting.hello));
     ShmChannel *successor = superseded ? std::exchange(connection, nullptr) : nullptr;
     if (connection && connection->is_established()) {
         // The peer has started again. Its last run is drained and reported before this one starts.
-        end(*connection, connection->departure());
+        end(*connection, connection->peer_closed_error());
         report_if_drained(*connection);
         if (!connection->is_shut_down)
             return Error{WEFT_AGAIN, {}};
@@ -239,13 +240,13 @@ Result<> Link::admit(Caller &caller, PeerHello greeting)
         identity_.setup.events.accepted(std::move(channel), caller.local, remote);
     }
     // If the answer fails, the next try finds the connection as if this side were dialling.
-    if (connection->has_greeted())
-        connection->crossed = std::move(caller.socket);
+    if (connection->has_sent_hello())
+        connection->second_socket = std::move(caller.socket);
     else if (superseded)
         connection->socket = std::move(caller.socket);
     else if (Result<> answered = connection->answer(caller.socket); !answered)
         return answered;
-    drop_message(connection->crossed ? connection->crossed : connection->socket);
+    drop_message(connection->second_socket ? connection->second_socket : connection->socket);
     establish(*connection, std::move(greeting));
     if (successor)
         Poller::remove(successor->polled);
@@ -261,7 +262,7 @@ ShmChannel *Link::first_to_read(const Pair &ends) const
     return current == connections_.end() ? nullptr : current->second;
 }
 
-void Link::read_in_turn(ShmChannel &connection)
+void Link::activate_in_order(ShmChannel &connection)
 {
     const ShmChannel *first = first_to_read(pair(connection.local, connection.remote));
     const bool is_behind = first != &connection && std::ranges::count(superseded_, first) != 0;
@@ -271,11 +272,11 @@ void Link::read_in_turn(ShmChannel &connection)
 
 void Link::establish(ShmChannel &connection, PeerHello greeting) noexcept
 {
-    lacked_at_ = Instant::min();
+    last_shortage_ = Instant::min();
     if_memory_allows([&] { connection.establish(std::move(greeting)); }); // For its log line.
     if (connection.outcome)
         Connections::exclude(connection);
-    read_in_turn(connection);
+    activate_in_order(connection);
     watch(connection);
 }
 

@@ -79,7 +79,8 @@ bool PeerMemory::map(RemoteBuffer &buffer)
 // After an exit the pid may be reused, and after an exec the addresses.
 bool PeerMemory::is_same_process() const { return !has_left(watched_[0], watched_[1]); }
 
-bool PeerMemory::kernel_copy(Direction direction, Segments local, std::size_t offset, Room remote)
+bool PeerMemory::kernel_copy(Direction direction, Segments local, std::size_t offset,
+                             MutableBytes remote)
 {
     const bool reading = direction == Direction::read;
     if (!allows(direction) || (!reading && !is_same_process()))
@@ -87,7 +88,7 @@ bool PeerMemory::kernel_copy(Direction direction, Segments local, std::size_t of
     std::array<iovec, WEFT_MAX_SEGMENTS> here{};
     std::size_t count = 0;
     for_each_piece(local, offset, remote.size(),
-                   [&](Room piece) { here[count++] = {piece.data(), piece.size()}; });
+                   [&](MutableBytes piece) { here[count++] = {piece.data(), piece.size()}; });
     const iovec there{remote.data(), remote.size()};
     const ssize_t copied = (reading ? process_vm_readv : process_vm_writev)(process_, here.data(),
                                                                             count, &there, 1, 0);

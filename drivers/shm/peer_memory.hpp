@@ -59,7 +59,7 @@ public:
               std::size_t length);
 
 private:
-    bool kernel_copy(Direction direction, Segments local, std::size_t offset, Room remote);
+    bool kernel_copy(Direction direction, Segments local, std::size_t offset, MutableBytes remote);
     bool is_same_process() const;
 
     pid_t process_ = 0;

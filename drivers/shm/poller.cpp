@@ -12,32 +12,35 @@ constexpr unsigned ticks_before_parking = 4;
 /// writer was being told.
 constexpr unsigned ticks_of_grace = 2;
 
-std::atomic<std::uint32_t> &parked(Polled &ring) { return ring.channel->reader.control().parked; }
-bool is_told(Polled &ring) { return parked(ring).load(std::memory_order_relaxed) != 0; }
-
-void tell_to_ring(Polled &ring)
+std::atomic<std::uint32_t> &parked(PolledRing &ring)
 {
-    ring.ticks_since_told = 0;
+    return ring.channel->reader.control().parked;
+}
+bool is_parking(PolledRing &ring) { return parked(ring).load(std::memory_order_relaxed) != 0; }
+
+void request_doorbell(PolledRing &ring)
+{
+    ring.ticks_since_parking = 0;
     parked(ring).store(1, std::memory_order_seq_cst);
 }
 
-void note_use(Polled &ring)
+void note_use(PolledRing &ring)
 {
     ring.quiet_ticks = 0;
-    if (is_told(ring))
+    if (is_parking(ring))
         parked(ring).store(0, std::memory_order_relaxed);
 }
 
-bool is_suspect(RingChannel &channel)
+bool is_closed_or_damaged(RingChannel &channel)
 {
-    channel.reader.audit();
+    channel.reader.check_consistency();
     return channel.is_damaged() ||
            channel.reader.control().closed.load(std::memory_order_acquire) != 0;
 }
 
 } // namespace
 
-void Poller::activate(Polled &ring)
+void Poller::activate(PolledRing &ring)
 {
     Rings::exclude(ring);
     active_.push_back(ring);
@@ -48,41 +51,41 @@ void Poller::answer_doorbell()
 {
     // Pairs with the release in RingChannel::ring_doorbell().
     std::uint64_t rung = doorbell_.rung.exchange(0, std::memory_order_acquire);
-    show_awake();
-    for (Polled &ring : active_)
+    update_heartbeat();
+    for (PolledRing &ring : active_)
         if (ring.channel->reader.has_packet())
             note_use(ring);
     for (; rung != 0; rung &= rung - 1)
-        for (Polled &ring : parked_[static_cast<std::size_t>(std::countr_zero(rung))])
+        for (PolledRing &ring : parked_[static_cast<std::size_t>(std::countr_zero(rung))])
             if (ring.channel->reader.has_packet())
                 activate(ring);
 }
 
-void Poller::show_awake()
+void Poller::update_heartbeat()
 {
-    doorbell_.nap.store(0, std::memory_order_relaxed);
-    doorbell_.pulse.store(++pulse_, std::memory_order_relaxed);
+    doorbell_.sleep_epoch.store(0, std::memory_order_relaxed);
+    doorbell_.heartbeat.store(++heartbeat_, std::memory_order_relaxed);
 }
 
-link::SleepLimit Poller::arm(Instant now)
+link::WakeDeadlines Poller::arm(Instant now)
 {
-    link::SleepLimit rest;
-    for (Polled &ring : active_) {
-        if (!is_told(ring))
-            tell_to_ring(ring);
-        if (ring.ticks_since_told < ticks_of_grace)
+    link::WakeDeadlines rest;
+    for (PolledRing &ring : active_) {
+        if (!is_parking(ring))
+            request_doorbell(ring);
+        if (ring.ticks_since_parking < ticks_of_grace)
             rest.tick_by = now;
     }
-    naps_ = std::max(naps_ + 1, 1U);
-    doorbell_.nap.store(naps_, std::memory_order_relaxed);
+    sleep_epoch_ = std::max(sleep_epoch_ + 1, 1U);
+    doorbell_.sleep_epoch.store(sleep_epoch_, std::memory_order_relaxed);
     // Pairs with the fence in RingChannel::wake_peer().
     std::atomic_thread_fence(std::memory_order_seq_cst);
 
     if (doorbell_.rung.load(std::memory_order_relaxed) != 0)
         rest.poll_by = now;
     // Room that is due to a writer is given back by a poll.
-    for (Polled &ring : active_)
-        if (ring.channel->reader.has_packet() || ring.channel->reader.is_due())
+    for (PolledRing &ring : active_)
+        if (ring.channel->reader.has_packet() || ring.channel->reader.should_release())
             rest.poll_by = now;
     return rest;
 }
@@ -94,25 +97,25 @@ void Poller::sweep(Instant now)
     const auto elapsed = (now - std::exchange(swept_at_, now)) / std::chrono::milliseconds(1);
     for (auto left = std::min<Duration::rep>(elapsed, doorbell_bits); left > 0; --left) {
         next_swept_ = (next_swept_ + 1) % doorbell_bits;
-        for (Polled &ring : parked_[next_swept_])
-            if (ring.channel->reader.has_packet() || is_suspect(*ring.channel))
+        for (PolledRing &ring : parked_[next_swept_])
+            if (ring.channel->reader.has_packet() || is_closed_or_damaged(*ring.channel))
                 activate(ring);
     }
 }
 
-bool Poller::review(Polled &ring)
+bool Poller::review(PolledRing &ring)
 {
     RingReader &reader = ring.channel->reader;
-    if (is_suspect(*ring.channel))
+    if (is_closed_or_damaged(*ring.channel))
         return false;
     const bool can_ring = reader.control().can_ring.load(std::memory_order_acquire) != 0;
     if (std::exchange(ring.position_at_tick, reader.position()) != reader.position() ||
         reader.has_packet()) {
         note_use(ring);
-    } else if (!is_told(ring)) {
+    } else if (!is_parking(ring)) {
         if (can_ring && ++ring.quiet_ticks >= ticks_before_parking)
-            tell_to_ring(ring);
-    } else if (++ring.ticks_since_told >= ticks_of_grace && can_ring) {
+            request_doorbell(ring);
+    } else if (++ring.ticks_since_parking >= ticks_of_grace && can_ring) {
         reader.release(); // So that the writer may free the ring's pages.
         Rings::remove(ring);
         parked_[ring.doorbell_bit].push_back(ring);

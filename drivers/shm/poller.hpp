@@ -11,11 +11,11 @@
 
 namespace weft::shm {
 
-struct Polled : ListNode<Polled> {
+struct PolledRing : ListNode<PolledRing> {
     RingChannel *channel = nullptr;
     unsigned doorbell_bit = 0;
     unsigned quiet_ticks = 0;
-    unsigned ticks_since_told = 0; ///< To ring the doorbell.
+    unsigned ticks_since_parking = 0; ///< To ring the doorbell.
     std::uint64_t position_at_tick = 0;
 };
 
@@ -24,17 +24,17 @@ public:
     explicit Poller(Doorbell &doorbell) : doorbell_(doorbell) {}
 
     /// Starts to poll it, or polls it again if it was parked.
-    void activate(Polled &ring);
-    static void remove(Polled &ring) { Rings::exclude(ring); }
+    void activate(PolledRing &ring);
+    static void remove(PolledRing &ring) { Rings::exclude(ring); }
 
     std::size_t receive(std::span<link::Packet> burst)
     {
         if (doorbell_.rung.load(std::memory_order_relaxed) != 0) [[unlikely]]
             answer_doorbell();
         std::size_t count = 0;
-        for (Polled &ring : active_) {
+        for (PolledRing &ring : active_) {
             RingReader &reader = ring.channel->reader;
-            if (reader.is_due()) [[unlikely]]
+            if (reader.should_release()) [[unlikely]]
                 ring.channel->release_packets();
             for (Bytes packet = ring.channel->first_packet(); !packet.empty();
                  packet = reader.next()) {
@@ -45,12 +45,12 @@ public:
                         active_.push_back(*active_.pop_front());
                     return count;
                 }
-                if (reader.is_due())
+                if (reader.should_release())
                     break;
             }
         }
         if (count == 0)
-            for (Polled &ring : active_)
+            for (PolledRing &ring : active_)
                 ring.channel->on_idle();
         return count;
     }
@@ -58,31 +58,31 @@ public:
     /// Parks quiet rings, and calls `suspect` for each that is damaged or was closed by its writer.
     void tick(Instant now, auto &&suspect)
     {
-        show_awake();
+        update_heartbeat();
         sweep(now);
-        for (Polled &ring : active_)
+        for (PolledRing &ring : active_)
             if (!review(ring))
                 suspect(*ring.channel);
     }
 
     /// Has every writer wake us, until the next poll.
-    link::SleepLimit arm(Instant now);
+    link::WakeDeadlines arm(Instant now);
 
 private:
-    using Rings = List<Polled, Polled>;
+    using Rings = List<PolledRing, PolledRing>;
 
     void answer_doorbell();
-    void show_awake();
+    void update_heartbeat();
     void sweep(Instant now);
-    bool review(Polled &ring);
+    bool review(PolledRing &ring);
 
     Doorbell &doorbell_;
     Rings active_;
     std::array<Rings, doorbell_bits> parked_;
     unsigned next_swept_ = 0;
     Instant swept_at_{};
-    std::uint32_t naps_ = 0;
-    std::uint32_t pulse_ = 0;
+    std::uint32_t sleep_epoch_ = 0;
+    std::uint32_t heartbeat_ = 0;
 };
 
 } // namespace weft::shm

@@ -48,18 +48,19 @@ public:
         if (turn_length_ <= distances_.longest_demoted)
             demote({turn_start_, turn_length_});
         if (!is_writing)
-            seize(writer.lines_ahead(std::min<std::size_t>(turn_length_, distances_.most_seized)));
+            claim_cache_lines(writer.lines_ahead(
+                std::min<std::size_t>(turn_length_, distances_.max_claimed_bytes)));
     }
 
-    /// The writer of a stream is never idle, so its reader seizes the lines for it.
+    /// The writer of a stream is never idle, so its reader claims the lines for it.
     void before_release(const RingReader &reader)
     {
         const auto [older, newer] = reader.unreleased();
         const std::size_t turns = std::exchange(turns_since_release_, 0);
-        if (distances_.most_seized != 0 &&
-            older.size() + newer.size() > turns * distances_.most_seized) {
-            seize(older);
-            seize(newer);
+        if (distances_.max_claimed_bytes != 0 &&
+            older.size() + newer.size() > turns * distances_.max_claimed_bytes) {
+            claim_cache_lines(older);
+            claim_cache_lines(newer);
         }
     }
 
@@ -70,7 +71,7 @@ private:
         std::uint16_t longest_in_stream;
         std::uint16_t longest_answer;
         std::uint16_t longest_demoted;
-        std::uint16_t most_seized;
+        std::uint16_t max_claimed_bytes;
     };
     static constexpr Distances on_xeon = {6 * cache_line, max_record, 2 * max_record, max_record,
                                           0};
@@ -79,7 +80,7 @@ private:
     /// them. The peer takes an answer's first line back, which spoils one that takes long to write.
     static constexpr Distances elsewhere = {16 * cache_line, 2112, 9 * cache_line, 0, 0};
 
-    Distances distances_ = can_demote() ? on_xeon : is_slow_to_rewrite() ? on_zen4 : elsewhere;
+    Distances distances_ = can_demote() ? on_xeon : needs_store_prefetch() ? on_zen4 : elsewhere;
     bool sent_last_ = false;
     bool has_idled_ = true;
     std::size_t turns_since_release_ = 0;

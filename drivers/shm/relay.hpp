@@ -70,10 +70,10 @@ public:
     /// Copies the start of the oldest piece, which is spoilt afterwards.
     void read(Segments to, std::size_t offset, std::size_t length)
     {
-        const Room piece = Room(pieces_[emptied_ % relay_pieces]).first(length);
+        const MutableBytes piece = MutableBytes(pieces_[emptied_ % relay_pieces]).first(length);
         scatter(to, offset, piece);
-        if (is_slow_to_rewrite())
-            seize(piece);
+        if (needs_store_prefetch())
+            claim_cache_lines(piece);
     }
 
     /// Pairs with the acquire in RelayWriter::next().

@@ -24,7 +24,7 @@ public:
     }
 
     Ring() = default;
-    explicit Ring(Room outbox)
+    explicit Ring(MutableBytes outbox)
         : outbox_(reinterpret_cast<Outbox *>(outbox.data())), base_(outbox.data() + ring_offset),
           size_(outbox.size() - outbox_size(0)), record_(base_), end_(base_ + size_)
     {
@@ -74,7 +74,7 @@ public:
     using Ring::Ring;
 
     /// Room for the next packet, by what we last saw of the reader. It may be empty.
-    Room room() const
+    MutableBytes room() const
     {
         if (free() >= max_record || free() >= static_cast<std::size_t>(end_ - record_)) [[likely]]
             return {record_ + record_header, max_packet};
@@ -82,10 +82,10 @@ public:
     }
 
     /// What is ours after the next record's first line, within `length` of its start.
-    Room lines_ahead(std::size_t length) const
+    MutableBytes lines_ahead(std::size_t length) const
     {
         const std::size_t before_end = static_cast<std::size_t>(end_ - record_) + max_record;
-        const Room lines(record_, std::min({length, free(), before_end}));
+        const MutableBytes lines(record_, std::min({length, free(), before_end}));
         return lines.subspan(std::min(cache_line, lines.size()));
     }
 
@@ -108,27 +108,28 @@ public:
         const std::uint32_t word = stamp_ | static_cast<std::uint32_t>(length);
         std::byte *next = advance(length);
         if (record_header + length > cache_line)
-            doubtful_until_ = position_ + size_;
+            stale_payload_until_ = position_ + size_;
         // The reader looks at the next header at once, and the last lap's payload may lie there.
         // Reading it is cheaper than taking the line away from the reader to clear it.
-        if (position_ < doubtful_until_ &&
+        if (position_ < stale_payload_until_ &&
             is_of_this_lap(header_of(next).load(std::memory_order_relaxed))) [[unlikely]]
             header_of(next).store(~stamp_, std::memory_order_relaxed);
         // Pairs with the acquire in RingReader::next().
         ready.store(word, std::memory_order_release);
-        // Pairs with the acquire in RingReader::audit().
+        // Pairs with the acquire in RingReader::check_consistency().
         control().produced.store(position_, std::memory_order_release);
     }
 
     /// If the reader has given back all that was written: the memory before and after the next
     /// header, which neither side needs. Zeroes there are as good as an earlier lap's bytes.
-    std::optional<std::array<Room, 2>> unneeded()
+    std::optional<std::array<MutableBytes, 2>> unneeded()
     {
         refresh();
         if (consumed_ != position_)
             return std::nullopt;
-        doubtful_until_ = position_ + size_;
-        return std::array{Room(base_, record_), Room(record_ + record_header, end_ + max_record)};
+        stale_payload_until_ = position_ + size_;
+        return std::array{MutableBytes(base_, record_),
+                          MutableBytes(record_ + record_header, end_ + max_record)};
     }
 
 private:
@@ -136,7 +137,7 @@ private:
     std::size_t free() const { return consumed_ + size_ - position_ - cache_line; }
 
     std::uint64_t consumed_ = 0;
-    std::uint64_t doubtful_until_ = 0; ///< From there on, each line starts with a header of ours.
+    std::uint64_t stale_payload_until_ = 0; ///< Beyond it, each line starts with our header.
 };
 
 class RingReader : public Ring {
@@ -169,14 +170,15 @@ public:
     }
 
     /// Whether enough has been read that the writer should be given it back before more is.
-    bool is_due() const { return position_ >= due_at_; }
+    bool should_release() const { return position_ >= due_at_; }
 
     /// What has been read since the last release().
-    std::array<Room, 2> unreleased() const
+    std::array<MutableBytes, 2> unreleased() const
     {
         const std::size_t length = std::min<std::size_t>(position_ + size_ / 4 - due_at_, size_);
         const std::size_t of_this_lap = std::min(length, static_cast<std::size_t>(record_ - base_));
-        return {Room(end_ - (length - of_this_lap), end_), Room(record_ - of_this_lap, record_)};
+        return {MutableBytes(end_ - (length - of_this_lap), end_),
+                MutableBytes(record_ - of_this_lap, record_)};
     }
 
     /// Gives back all packets so far. That moves a cache line.
@@ -188,7 +190,7 @@ public:
     }
 
     /// A header that was overwritten looks like one that is still to come, unless we ask.
-    void audit()
+    void check_consistency()
     {
         // Pairs with the release in RingWriter::publish().
         if (control().produced.load(std::memory_order_acquire) > position_ && !has_packet())

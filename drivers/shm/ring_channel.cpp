@@ -19,7 +19,7 @@ void RingChannel::allow_sending(bool may_share_memory)
 }
 
 Copier &RingChannel::establish(Mapping inbox, Mapping doorbell, unsigned doorbell_bit,
-                               std::optional<Way> way)
+                               std::optional<CopyMethod> way)
 {
     inbox_ = std::move(inbox);
     reader = RingReader(inbox_.bytes());
@@ -28,21 +28,22 @@ Copier &RingChannel::establish(Mapping inbox, Mapping doorbell, unsigned doorbel
     doorbell_mask_ = std::uint64_t{1} << doorbell_bit;
     writer_.control().partner.store(reader.control().name, std::memory_order_relaxed);
     writer_.control().can_ring.store(1, std::memory_order_relaxed);
-    return copier_.emplace(writer_.outbox(), reader.outbox(), own_pool_, window.pool, way);
+    return copier_.emplace(writer_.outbox(), reader.outbox(), own_pool_, peer_regions.pool, way);
 }
 
-void RingChannel::open_window(link::SharedRegionTable &ours, Mapping theirs, PeerPool their_pool)
+void RingChannel::map_regions(link::SharedRegionTable &ours, Mapping theirs, PeerPool their_pool)
 {
-    ours.watch(window);
-    window.pool = std::move(their_pool);
-    window.visitor = &reader.control().visiting;
-    writer_.control().admitted.store(1, std::memory_order_relaxed);
+    ours.watch(peer_regions);
+    peer_regions.pool = std::move(their_pool);
+    peer_regions.peer_hazard = &reader.control().our_hazard;
+    writer_.control().access_allowed.store(1, std::memory_order_relaxed);
     if (theirs.bytes().size() < sizeof(link::RegionTableLayout))
         return;
     layout_ = std::move(theirs);
-    window.region_table = reinterpret_cast<const link::RegionTableLayout *>(layout_.bytes().data());
-    window.admitted = &reader.control().admitted;
-    window.visiting = &writer_.control().visiting;
+    peer_regions.region_table =
+        reinterpret_cast<const link::RegionTableLayout *>(layout_.bytes().data());
+    peer_regions.access_allowed = &reader.control().access_allowed;
+    peer_regions.our_hazard = &writer_.control().our_hazard;
 }
 
 bool RingChannel::is_damaged() const
@@ -58,7 +59,7 @@ bool RingChannel::is_partner(const Mapping &inbox) const
 
 inline void RingChannel::open()
 {
-    const Room room = writer_.room();
+    const MutableBytes room = writer_.room();
     packet_ = cursor_ = room.data();
     limit_ = cursor_ + room.size();
 }
@@ -81,7 +82,7 @@ inline void RingChannel::seal()
         doorbell_->rung.fetch_or(doorbell_mask_, std::memory_order_release);
         wake_peer();
     } else if (writer_.control().parked.exchange(0, std::memory_order_relaxed) != 0) {
-        nudge(); // We have not read its hello yet, so it parks only to sleep.
+        wake_by_socket(); // We have not read its hello yet, so it parks only to sleep.
     }
 }
 
@@ -97,14 +98,15 @@ void RingChannel::wake_peer()
     // Pairs with the fence in Poller::arm(). Only the owner clears the word: a peer that did so and
     // was then stopped would keep the others from waking it.
     std::atomic_thread_fence(std::memory_order_seq_cst);
-    const std::uint32_t nap = doorbell_->nap.load(std::memory_order_relaxed);
-    if (nap != 0 && std::exchange(nudged_nap_, nap) != nap)
-        nudge();
+    const std::uint32_t sleep_epoch = doorbell_->sleep_epoch.load(std::memory_order_relaxed);
+    if (sleep_epoch != 0 && std::exchange(woken_epoch_, sleep_epoch) != sleep_epoch)
+        wake_by_socket();
 }
 
-std::uint64_t RingChannel::sign_of_life() const
+std::uint64_t RingChannel::activity_count() const
 {
-    return doorbell_ ? 1 + reader.position() + doorbell_->pulse.load(std::memory_order_relaxed) : 0;
+    return doorbell_ ? 1 + reader.position() + doorbell_->heartbeat.load(std::memory_order_relaxed)
+                     : 0;
 }
 
 void RingChannel::shrink_if_idle(Duration polled)
@@ -121,7 +123,7 @@ void RingChannel::shrink_if_idle(Duration polled)
     const auto parts = writer_.unneeded();
     if (!parts)
         return;
-    for (const Room part : *parts)
+    for (const MutableBytes part : *parts)
         free_shared_pages(part);
     free_shared_pages(std::as_writable_bytes(std::span(writer_.outbox().pieces)));
     idle_for_.reset();
@@ -152,14 +154,14 @@ void RingChannel::shut_down()
     // Pairs with the fence in Copy::read_some().
     writer_.control().closed.store(1, std::memory_order_seq_cst);
     // Pairs with the store and the load in link::PeerRegions::enter().
-    writer_.control().admitted.store(0, std::memory_order_seq_cst);
+    writer_.control().access_allowed.store(0, std::memory_order_seq_cst);
     // If a stray write has set both sides' words, each would wait for the other to leave.
-    writer_.control().visiting.store(0, std::memory_order_release);
+    writer_.control().our_hazard.store(0, std::memory_order_release);
     if (copier_)
         copier_->aborted = true;
 }
 
-std::size_t RingChannel::describe(link::Ticket, Segments source, Room description)
+std::size_t RingChannel::pack_buffer(link::RendezvousId, Segments source, MutableBytes description)
 {
     wire::Writer out(description.data());
     if (may_share_memory_)
@@ -178,9 +180,9 @@ void RingChannel::report(StatsRow &row) const
     row.text("kernel_copies", reads ? (writes ? "yes" : "reads") : (writes ? "writes" : "no"));
 }
 
-link::Read RingChannel::read(Bytes description, Segments target, std::size_t length)
+link::StartedCopy RingChannel::read(Bytes description, Segments target, std::size_t length)
 {
-    return copier_ ? copier_->read(description, target, length) : link::Read{};
+    return copier_ ? copier_->read(description, target, length) : link::StartedCopy{};
 }
 
 link::Transfer *RingChannel::assist(Bytes invitation, Segments source)

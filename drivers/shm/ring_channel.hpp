@@ -21,8 +21,8 @@ public:
     void note_refusal() { is_refused_ = true; }
     void shut_down() override;
 
-    std::size_t describe(link::Ticket, Segments source, Room description) override;
-    link::Read read(Bytes description, Segments target, std::size_t length) override;
+    std::size_t pack_buffer(link::RendezvousId, Segments source, MutableBytes description) override;
+    link::StartedCopy read(Bytes description, Segments target, std::size_t length) override;
     link::Transfer *assist(Bytes invitation, Segments source) override;
 
     void report(StatsRow &row) const override;
@@ -57,25 +57,25 @@ public:
     void shrink_if_idle(Duration polled);
 
     /// It changes while the peer polls, sleeps or sends.
-    std::uint64_t sign_of_life() const;
-    void tell_of_giving_up() { writer_.control().gave_up.store(1, std::memory_order_relaxed); }
+    std::uint64_t activity_count() const;
+    void mark_timed_out() { writer_.control().timed_out_peer.store(1, std::memory_order_relaxed); }
 
 protected:
     RingChannel(Mapping outbox, const SharedPool &own_pool);
     ~RingChannel() = default;
 
     /// Makes the peer's descriptor readable.
-    virtual void nudge() = 0;
+    virtual void wake_by_socket() = 0;
 
     /// Lets the engine write, which it may before the peer has answered.
     void allow_sending(bool may_share_memory);
 
     /// Takes the peer's side of the shared memory. Both mappings have been checked for size.
     Copier &establish(Mapping inbox, Mapping doorbell, unsigned doorbell_bit,
-                      std::optional<Way> way);
+                      std::optional<CopyMethod> way);
 
     /// Lets the peer visit the regions in `ours`, and us those in `theirs`, if it is not empty.
-    void open_window(link::SharedRegionTable &ours, Mapping theirs, PeerPool their_pool);
+    void map_regions(link::SharedRegionTable &ours, Mapping theirs, PeerPool their_pool);
 
 private:
     void seal();
@@ -87,7 +87,7 @@ private:
     std::byte *packet_ = nullptr; ///< The start of the open packet.
     Doorbell *doorbell_ = nullptr;
     std::uint64_t doorbell_mask_ = 0;
-    std::uint32_t nudged_nap_ = 0;
+    std::uint32_t woken_epoch_ = 0;
     std::uint64_t position_at_look_ = 0;
     std::optional<Duration> idle_for_; ///< Empty while there is nothing to free.
     bool may_send_ = false;

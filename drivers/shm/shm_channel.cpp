@@ -12,14 +12,14 @@ namespace {
 /// Only a peer of the same user gets the pool, or learns addresses. Others have the rings.
 bool is_trusted(const ucred &peer) { return peer.uid == geteuid(); }
 
-Error bad_greeting()
+Error bad_hello()
 {
-    return {WEFT_ERR_PROTOCOL, "its shared memory is not as Weft makes it; check the port"};
+    return {WEFT_ERR_PROTOCOL, "its shared memory has an invalid layout; check the port"};
 }
 
 } // namespace
 
-std::string socket_name(std::uint16_t port, ContextId context, bool keyed)
+std::string socket_name(std::uint16_t port, EndpointIndex context, bool keyed)
 {
     return fmt::format("weft/{}/{}{}", port, static_cast<std::uint16_t>(context),
                        keyed ? "/keyed" : "");
@@ -50,13 +50,13 @@ Result<std::optional<PeerHello>> PeerHello::peek(const Descriptor &socket, const
 
     std::vector<Descriptor> &files = received_message->descriptors;
     if (files.size() != std::size_t{hello->has_pool ? 4U : 2U} + hello->has_process)
-        return bad_greeting();
+        return bad_hello();
     Result<Mapping> inbox = Mapping::shared(files[0]);
     Result<Mapping> doorbell = Mapping::shared(files[1]);
     if (!inbox || !doorbell)
         return inbox ? doorbell.error() : inbox.error();
     if (!Ring::size_in(inbox->bytes()) || doorbell->bytes().size() < sizeof(Doorbell))
-        return bad_greeting();
+        return bad_hello();
     greeting.inbox = std::move(*inbox);
     greeting.inbox.prefer_node(setup.placement.node);
     greeting.doorbell = std::move(*doorbell);
@@ -72,7 +72,7 @@ Result<std::optional<PeerHello>> PeerHello::peek(const Descriptor &socket, const
     return std::optional(std::move(greeting));
 }
 
-ShmChannel::ShmChannel(Link &link, const Identity &identity, ContextId local_context,
+ShmChannel::ShmChannel(Link &link, const Identity &identity, EndpointIndex local_context,
                        const Address &remote_address, Descriptor outbox_file, Mapping outbox)
     : RingChannel(std::move(outbox), identity.setup.shared_pool), local(local_context),
       remote(remote_address), link_(link), identity_(identity), outbox_file_(std::move(outbox_file))
@@ -86,13 +86,13 @@ ShmChannel::~ShmChannel()
     Poller::remove(polled);
     // A child that was made without fork() may hold these open too, and closing would then tell the
     // peer nothing.
-    for (const Descriptor *open : {&socket, &crossed})
+    for (const Descriptor *open : {&socket, &second_socket})
         if (*open)
             shutdown(open->get(), SHUT_RDWR);
 }
 
 Result<std::unique_ptr<ShmChannel>> ShmChannel::create(Link &link, const Identity &identity,
-                                                       ContextId local, const Address &remote,
+                                                       EndpointIndex local, const Address &remote,
                                                        std::uint64_t serial)
 {
     Result<Descriptor> file =
@@ -132,9 +132,9 @@ void ShmChannel::report(StatsRow &row) const
     silence.report(row);
 }
 
-link::BlockReason ShmChannel::obstacle() const
+link::BlockReason ShmChannel::block_reason() const
 {
-    if (!has_greeted())
+    if (!has_sent_hello())
         return {true, "something to listen at that port; start the peer, or check the port", {}};
     if (!is_established())
         return {true, "the peer to poll, and answer the handshake", {}};
@@ -142,7 +142,7 @@ link::BlockReason ShmChannel::obstacle() const
             fmt::format("ring={}", size_text(identity_.options.ring_size))};
 }
 
-int ShmChannel::greet(const Descriptor &over) const
+int ShmChannel::send_hello(const Descriptor &over) const
 {
     const link::Setup &setup = identity_.setup;
     const bool trusted = is_trusted(credentials_of(over));
@@ -164,11 +164,12 @@ int ShmChannel::greet(const Descriptor &over) const
     if (hello.has_process)
         files.push_back(identity_.own_process.get());
     if (hello.has_pool)
-        files.insert(files.end(), {setup.shared_pool.file().get(), setup.directory->file().get()});
+        files.insert(files.end(),
+                     {setup.shared_pool.file().get(), setup.shared_regions->file().get()});
     return send_message(over, encode(hello, setup.settings.job_key, geteuid()), files);
 }
 
-Result<bool> ShmChannel::dial()
+Result<bool> ShmChannel::connect()
 {
     const bool have_key = identity_.setup.settings.job_key.is_set();
     for (const bool keyed : {have_key, !have_key}) {
@@ -186,11 +187,11 @@ Result<bool> ShmChannel::dial()
         Descriptor watched = watch_process(listener.pid);
         if (!watched && errno == ESRCH)
             return false;
-        const int code = greet(*dialled);
+        const int code = send_hello(*dialled);
         if (code == EPIPE || code == ECONNRESET)
             return false;
         if (code != 0)
-            return system_error("greet a local peer", code);
+            return system_error("send the handshake to a local peer", code);
         socket = std::move(*dialled);
         process = std::move(watched);
         peer_process_ = listener.pid;
@@ -205,8 +206,8 @@ Result<bool> ShmChannel::dial()
 Result<> ShmChannel::answer(Descriptor &accepted)
 {
     // If the peer has left, what it sent before is still to be read.
-    if (const int code = greet(accepted); code != 0 && code != EPIPE && code != ECONNRESET)
-        return system_error("greet a local peer", code);
+    if (const int code = send_hello(accepted); code != 0 && code != EPIPE && code != ECONNRESET)
+        return system_error("send the handshake to a local peer", code);
     socket = std::move(accepted);
     outbox_file_ = {};
     return {};
@@ -214,7 +215,7 @@ Result<> ShmChannel::answer(Descriptor &accepted)
 
 void ShmChannel::establish(PeerHello greeting)
 {
-    const Hello &hello = heard_ = greeting.hello;
+    const Hello &hello = peer_hello_ = greeting.hello;
     const bool trusted = is_trusted(greeting.sender);
     if (!process)
         process = std::move(greeting.process);
@@ -225,7 +226,7 @@ void ShmChannel::establish(PeerHello greeting)
                                hello.doorbell_bit, identity_.options.way)
             .memory;
     if (trusted)
-        open_window(*identity_.setup.directory, std::move(greeting.region_table),
+        map_regions(*identity_.setup.shared_regions, std::move(greeting.region_table),
                     std::move(greeting.pool));
     memory.watch(socket.get(), process.get());
     if (trusted && identity_.options.kernel_copies && hello.probe_address != 0)
@@ -235,9 +236,9 @@ void ShmChannel::establish(PeerHello greeting)
               memory.allows(Direction::write) ? "work" : "are off or denied");
 }
 
-Error ShmChannel::departure() const
+Error ShmChannel::peer_closed_error() const
 {
-    if (is_established() && reader.control().gave_up.load(std::memory_order_relaxed) != 0)
+    if (is_established() && reader.control().timed_out_peer.load(std::memory_order_relaxed) != 0)
         return make_error(WEFT_ERR_PEER_GONE,
                           "it took this side for dead because it did not poll within peer_timeout");
     return make_error(WEFT_ERR_PEER_GONE, "it has closed its endpoint, or exited");
@@ -247,8 +248,8 @@ void ShmChannel::peer_left()
 {
     if (copier_)
         copier_->peer_left = true;
-    window.visitor = nullptr;
-    window.region_table = nullptr;
+    peer_regions.peer_hazard = nullptr;
+    peer_regions.region_table = nullptr;
 }
 
 } // namespace weft::shm

@@ -83,7 +83,7 @@ bool has_left(int socket, int process)
     return found != 0;
 }
 
-void send_nudge(const Descriptor &socket) { send(socket.get(), "", 1, MSG_NOSIGNAL); }
+void send_wakeup(const Descriptor &socket) { send(socket.get(), "", 1, MSG_NOSIGNAL); }
 
 int send_message(const Descriptor &socket, Bytes bytes, std::span<const int> descriptors)
 {

@@ -31,7 +31,7 @@ Descriptor watch_process(pid_t process);
 bool has_left(int socket, int process = -1);
 
 /// Sends one byte, unless the other end has plenty to read already.
-void send_nudge(const Descriptor &socket);
+void send_wakeup(const Descriptor &socket);
 
 /// Returns 0 or an errno value.
 int send_message(const Descriptor &socket, Bytes bytes, std::span<const int> descriptors);

@@ -24,7 +24,7 @@ public:
         return std::unique_ptr<link::Link>(reliable::make_link(std::move(*port), setup));
     }
 
-    StatsTable examine(std::string_view driver) const override
+    StatsTable probe(std::string_view driver) const override
     {
         return examine_host(config_, driver);
     }

@@ -6,10 +6,10 @@
 namespace weft::verbs {
 namespace {
 
-using rdma::Done;
-using rdma::Work;
+using rdma::WorkCompletion;
+using rdma::WorkRequest;
 
-ibv_wr_opcode opcode_of(Work::Kind kind)
+ibv_wr_opcode opcode_of(WorkRequest::Kind kind)
 {
     constexpr std::array opcodes = {IBV_WR_SEND, IBV_WR_RDMA_READ, IBV_WR_RDMA_WRITE};
     return opcodes[static_cast<std::size_t>(kind)];
@@ -17,15 +17,15 @@ ibv_wr_opcode opcode_of(Work::Kind kind)
 
 class SendQueue final : public rdma::SendQueue {
 public:
-    std::size_t post(std::span<const Work> burst) override
+    std::size_t post(std::span<const WorkRequest> burst) override
     {
         std::array<ibv_send_wr, depth> requests;
         std::array<ibv_sge, depth> pieces;
         for (std::size_t at = 0; at < burst.size(); ++at) {
-            const Work &work = burst[at];
+            const WorkRequest &work = burst[at];
             pieces[at] = {work.local, work.length, work.local_key};
             ibv_send_wr &request = requests[at];
-            request.wr_id = Done::of_work;
+            request.wr_id = WorkCompletion::of_work;
             request.next = at + 1 < burst.size() ? &requests[at + 1] : nullptr;
             request.sg_list = &pieces[at];
             request.num_sge = work.length != 0 ? 1 : 0;
@@ -33,7 +33,7 @@ public:
             request.send_flags = (work.signalled ? unsigned{IBV_SEND_SIGNALED} : 0) |
                                  (work.is_inline ? unsigned{IBV_SEND_INLINE} : 0);
             request.imm_data = 0;
-            if (work.kind != Work::Kind::send)
+            if (work.kind != WorkRequest::Kind::send)
                 request.wr.rdma = {work.remote, work.remote_key};
         }
         ibv_send_wr *refused = requests.data();
@@ -54,7 +54,7 @@ public:
         return queue->pair ? std::move(queue) : nullptr;
     }
 
-    std::size_t poll(std::span<Done> burst) override
+    std::size_t poll(std::span<WorkCompletion> burst) override
     {
         std::array<ibv_wc, rdma::max_burst> entries;
         const std::size_t count = shared_.completions.poll(std::span(entries).first(burst.size()));

@@ -35,10 +35,10 @@ weft_status weft_group_open(weft_endpoint *endpoint, const weft_group_options *o
             owner.protocol(InternalProtocol::Kind::collectives);
         if (!protocol)
             protocol = std::make_unique<Groups>(owner);
-        return hand_over(static_cast<Groups &>(*protocol).open(
-                             weft::coll::GroupId{given->id}, {given->members, given->member_count}),
-                         group,
-                         [](auto *opened) { return reinterpret_cast<weft_group *>(opened); });
+        return store_result(
+            static_cast<Groups &>(*protocol).open(weft::coll::GroupId{given->id},
+                                                  {given->members, given->member_count}),
+            group, [](auto *opened) { return reinterpret_cast<weft_group *>(opened); });
     });
 }
 

@@ -28,15 +28,15 @@ Result<Bytes> private_data(const void *data, std::size_t length)
 
 /// Gives the endpoint its role, if `start` succeeds.
 template <typename Role>
-Result<> take_role(weft_endpoint *handle, auto &&start, auto... arguments)
+Result<> attach_cm(weft_endpoint *handle, auto &&start, auto... arguments)
 {
     Endpoint &endpoint = unwrap(handle);
     const WorkerGuard guard(endpoint.worker);
     std::unique_ptr<InternalProtocol> &protocol =
         endpoint.protocol(InternalProtocol::Kind::connections);
     if (protocol || endpoint.datagrams)
-        return Error{WEFT_ERR_INVALID, "the endpoint is for datagrams, or listens, or has had its "
-                                       "connection; open another"};
+        return Error{WEFT_ERR_INVALID, "the endpoint is a datagram endpoint, a listener, or was "
+                                       "already connected; open another"};
     auto role = std::make_unique<Role>(endpoint, arguments...);
     if (const Status status = start(*role); status < 0)
         return as_result(status);
@@ -45,7 +45,7 @@ Result<> take_role(weft_endpoint *handle, auto &&start, auto... arguments)
 }
 
 template <typename Role>
-auto in_role(weft_endpoint *handle, const char *otherwise, auto &&act)
+auto with_cm(weft_endpoint *handle, const char *otherwise, auto &&act)
     -> decltype(act(std::declval<Role &>()))
 {
     const WorkerGuard guard(unwrap(handle).worker);
@@ -61,7 +61,7 @@ constexpr const char *no_listener = "the endpoint does not listen; give the one 
 Result<> answer(weft_endpoint *listener, std::uint64_t request,
                 const std::optional<Address> &acceptor, Bytes data)
 {
-    return in_role<Listener>(listener, no_listener, [&](Listener &role) {
+    return with_cm<Listener>(listener, no_listener, [&](Listener &role) {
         return as_result(role.answer(Listener::RequestId{request}, acceptor, data));
     });
 }
@@ -71,7 +71,7 @@ Result<> answer(weft_endpoint *listener, std::uint64_t request,
 weft_status weft_listen(weft_endpoint *listener, weft_cq *events)
 {
     return guarded({listener}, [&] {
-        return take_role<Listener>(listener, [](Listener &role) { return role.start(); }, events);
+        return attach_cm<Listener>(listener, [](Listener &role) { return role.start(); }, events);
     });
 }
 
@@ -82,7 +82,7 @@ weft_status weft_connect(weft_endpoint *endpoint, weft_peer listener, const void
         const Result<Bytes> bytes = private_data(data, length);
         if (!bytes)
             return bytes.error();
-        return take_role<CmState>(endpoint, [&](CmState &role) {
+        return attach_cm<CmState>(endpoint, [&](CmState &role) {
             return role.connect(PeerId{listener}, *bytes, events);
         });
     });
@@ -97,17 +97,17 @@ weft_status weft_accept(weft_endpoint *listener, uint64_t request, weft_endpoint
         if (!bytes)
             return bytes.error();
         const Result<std::uint64_t> token =
-            in_role<Listener>(listener, no_listener, [&](Listener &role) {
+            with_cm<Listener>(listener, no_listener, [&](Listener &role) {
                 return role.token_of(Listener::RequestId{request});
             });
         if (!token)
             return token.error();
-        const Result<> ready = take_role<CmState>(
+        const Result<> ready = attach_cm<CmState>(
             endpoint, [&](CmState &role) { return role.accept(*token, events); });
         if (!ready)
             return ready.error();
         // The requester has not heard of the endpoint, so that can be used again.
-        Undo give_up_role([&] {
+        ScopeGuard give_up_role([&] {
             const WorkerGuard guard(unwrap(endpoint).worker);
             unwrap(endpoint).protocol(InternalProtocol::Kind::connections).reset();
             unwrap(endpoint).connections.restrict({WEFT_OK, {}});
@@ -130,7 +130,7 @@ weft_status weft_reject(weft_endpoint *listener, uint64_t request, const void *d
 weft_status weft_shutdown(weft_endpoint *endpoint)
 {
     return guarded({endpoint}, [&] {
-        return in_role<CmState>(endpoint, "the endpoint has no connection; close it instead",
+        return with_cm<CmState>(endpoint, "the endpoint has no connection; close it instead",
                                 [](CmState &role) { return as_result(role.shut_down()); });
     });
 }

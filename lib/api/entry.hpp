@@ -21,7 +21,7 @@ Status guarded(std::initializer_list<const void *> required, auto &&body) noexce
 
 /// Stores a call's value for the caller, or passes its error on.
 template <typename T, typename Out>
-Result<> hand_over(Result<T> result, Out *out, auto &&convert)
+Result<> store_result(Result<T> result, Out *out, auto &&convert)
 {
     if (!result)
         return result.error();
@@ -30,9 +30,9 @@ Result<> hand_over(Result<T> result, Out *out, auto &&convert)
 }
 
 template <typename Object, typename Handle>
-Result<> hand_over(Result<std::unique_ptr<Object>> result, Handle **out)
+Result<> store_result(Result<std::unique_ptr<Object>> result, Handle **out)
 {
-    return hand_over(std::move(result), out, [](std::unique_ptr<Object> object) {
+    return store_result(std::move(result), out, [](std::unique_ptr<Object> object) {
         return reinterpret_cast<Handle *>(object.release());
     });
 }

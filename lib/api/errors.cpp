@@ -79,7 +79,7 @@ const char *weft_status_text(weft_status status)
     case WEFT_ERR_INVALID:
         return "invalid argument";
     case WEFT_ERR_LIMIT:
-        return "past a limit";
+        return "limit exceeded";
     case WEFT_ERR_RESOURCE:
         return "out of memory or another resource";
     case WEFT_ERR_ADDRESS_IN_USE:

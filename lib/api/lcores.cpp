@@ -38,9 +38,9 @@ weft_status weft_address_sibling(const weft_address *first, size_t worker, uint3
             return decoded.error();
         if (number > UINT16_MAX)
             return make_error(WEFT_ERR_LIMIT, "there is no endpoint {}; count up to 65535", number);
-        decoded->context = static_cast<ContextId>(number);
-        return hand_over(on_worker(*decoded, worker), sibling,
-                         [](const Address &found) { return wire::encode(found); });
+        decoded->context = static_cast<EndpointIndex>(number);
+        return store_result(on_worker(*decoded, worker), sibling,
+                            [](const Address &found) { return wire::encode(found); });
     });
 }
 
@@ -54,11 +54,11 @@ weft_status weft_mailbox_open(weft_cq *cq, size_t capacity, weft_mailbox **mailb
         const Result<Waker *> waker = queue.worker.sleep.waker();
         if (!waker)
             return waker.error();
-        return hand_over(Mailbox::open(capacity, queue.worker.placement(), **waker), mailbox,
-                         [&](std::unique_ptr<Mailbox> opened) {
-                             queue.mailbox = std::move(opened);
-                             return reinterpret_cast<weft_mailbox *>(queue.mailbox.get());
-                         });
+        return store_result(Mailbox::open(capacity, queue.worker.placement(), **waker), mailbox,
+                            [&](std::unique_ptr<Mailbox> opened) {
+                                queue.mailbox = std::move(opened);
+                                return reinterpret_cast<weft_mailbox *>(queue.mailbox.get());
+                            });
     });
 }
 

@@ -48,7 +48,7 @@ weft_status weft_worker_open(weft_runtime *runtime, const weft_worker_options *o
 {
     return guarded({runtime, worker}, [&] {
         const Result<weft_worker_options> given = read_options(options);
-        return given ? hand_over(open_worker(unwrap(runtime), *given), worker) : given.error();
+        return given ? store_result(open_worker(unwrap(runtime), *given), worker) : given.error();
     });
 }
 
@@ -93,7 +93,7 @@ weft_status weft_cq_open(weft_worker *worker, weft_cq **cq)
     return guarded({worker, cq}, [&] {
         const WorkerGuard guard(unwrap(worker));
         *cq = reinterpret_cast<weft_cq *>(new CompletionQueue(unwrap(worker), false));
-        ++unwrap(worker).dependants;
+        ++unwrap(worker).open_objects;
         return Result<>();
     });
 }
@@ -104,9 +104,9 @@ weft_status weft_cq_close(weft_cq *cq)
         return WEFT_OK;
     return guarded([&]() -> Result<> {
         const WorkerGuard guard(unwrap(cq).worker);
-        if (unwrap(cq).bindings != 0 || unwrap(cq).is_an_endpoints)
+        if (unwrap(cq).bindings != 0 || unwrap(cq).owned_by_endpoint)
             return Error{WEFT_ERR_BUSY, "an endpoint uses the queue; close the endpoint first"};
-        --unwrap(cq).worker.dependants;
+        --unwrap(cq).worker.open_objects;
         delete &unwrap(cq);
         return {};
     });
@@ -124,7 +124,7 @@ weft_status weft_counter_open(weft_worker *worker, weft_counter **counter)
         auto opened = std::make_unique<Counter>(Counter{{}, unwrap(worker)});
         unwrap(worker).all_counts.push_back(&opened->counts);
         *counter = reinterpret_cast<weft_counter *>(opened.release());
-        ++unwrap(worker).dependants;
+        ++unwrap(worker).open_objects;
         return Result<>();
     });
 }
@@ -138,7 +138,7 @@ weft_status weft_counter_close(weft_counter *counter)
         if (unwrap(counter).bindings != 0)
             return Error{WEFT_ERR_BUSY,
                          "an endpoint or a region uses the counter; close that first"};
-        --unwrap(counter).worker.dependants;
+        --unwrap(counter).worker.open_objects;
         std::erase(unwrap(counter).worker.all_counts, &unwrap(counter).counts);
         delete &unwrap(counter);
         return {};
@@ -181,7 +181,7 @@ weft_status weft_endpoint_open(weft_runtime *runtime, const weft_endpoint_option
             .number =
                 (given->flags & WEFT_OWN_NUMBER) != 0 ? std::optional(given->number) : std::nullopt,
         };
-        return hand_over(
+        return store_result(
             open_endpoint(unwrap(runtime), chosen, given->flags & Worker::sharing_flags), endpoint);
     });
 }

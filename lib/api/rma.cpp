@@ -18,12 +18,12 @@ Result<> close_region(Worker &worker, std::uint64_t key)
         return make_error(WEFT_ERR_KEY,
                           "no region of this worker has the key {}; close each region once", key);
     regions.revoke(*region);
-    if (!worker.linger_until([&] { return !regions.is_visited(*region); }))
+    if (!worker.linger_until([&] { return !regions.is_being_accessed(*region); }))
         return make_error(WEFT_ERR_BUSY,
                           "a stopped peer is in the middle of a copy; keep the memory, and close "
                           "the region again when it runs or exits");
     regions.forget(*region);
-    --worker.dependants;
+    --worker.open_objects;
     return {};
 }
 
@@ -39,11 +39,11 @@ weft_status weft_region_open(weft_worker *worker, const weft_region_options *opt
         if (writes && &writes->worker != &unwrap(worker))
             return Error{WEFT_ERR_INVALID, "the counter is another worker's; open it on this one"};
         const WorkerGuard guard(unwrap(worker));
-        return hand_over(unwrap(worker).engine.regions.open(*given, writes), key,
-                         [&](std::uint64_t opened) {
-                             ++unwrap(worker).dependants;
-                             return opened;
-                         });
+        return store_result(unwrap(worker).engine.regions.open(*given, writes), key,
+                            [&](std::uint64_t opened) {
+                                ++unwrap(worker).open_objects;
+                                return opened;
+                            });
     });
 }
 

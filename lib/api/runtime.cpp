@@ -64,13 +64,13 @@ Result<std::unique_ptr<Runtime>> start(int &argc, char **&argv)
     return runtime;
 }
 
-Result<std::unique_ptr<Runtime>> open_as_guest(const char *options)
+Result<std::unique_ptr<Runtime>> open_or_join(const char *options)
 {
     std::istringstream text(options);
     text.exceptions(std::ios::badbit); // Or a lack of memory would pass for their end.
     std::vector<std::string> words(std::istream_iterator<std::string>(text), {});
     if (!words.empty() && !words.front().starts_with('-'))
-        return make_error(WEFT_ERR_INVALID, "{} is no option; write such as --vdev=weft_udp0",
+        return make_error(WEFT_ERR_INVALID, "{} is not an option; for example, --vdev=weft_udp0",
                           quote(words.front()));
     std::vector<char *> arguments(words.size());
     std::ranges::transform(words, arguments.begin(), [](std::string &word) { return word.data(); });
@@ -113,18 +113,20 @@ Result<PeerId> add_peer(Runtime &runtime, const weft_address &encoded)
 
 weft_status weft_runtime_start(int *argc, char ***argv, weft_runtime **runtime)
 {
-    return guarded({argc, argv, runtime}, [&] { return hand_over(start(*argc, *argv), runtime); });
+    return guarded({argc, argv, runtime},
+                   [&] { return store_result(start(*argc, *argv), runtime); });
 }
 
 weft_status weft_runtime_attach(const char *const *devices, size_t count, weft_runtime **runtime)
 {
     return guarded({runtime, count == 0 ? runtime : static_cast<const void *>(devices)},
-                   [&] { return hand_over(attach({devices, count}), runtime); });
+                   [&] { return store_result(attach({devices, count}), runtime); });
 }
 
 weft_status weft_runtime_open(const char *options, weft_runtime **runtime)
 {
-    return guarded({options, runtime}, [&] { return hand_over(open_as_guest(options), runtime); });
+    return guarded({options, runtime},
+                   [&] { return store_result(open_or_join(options), runtime); });
 }
 
 weft_status weft_runtime_set_job_key(weft_runtime *runtime, const void *key, size_t length)
@@ -153,7 +155,7 @@ weft_status weft_buffer_alloc(weft_runtime *runtime, size_t length, void **buffe
 {
     return guarded({runtime, buffer}, [&] {
         unwrap(runtime).check_not_inherited();
-        return hand_over(unwrap(runtime).shared_pool.allocate(length), buffer, std::identity());
+        return store_result(unwrap(runtime).shared_pool.allocate(length), buffer, std::identity());
     });
 }
 
@@ -168,8 +170,8 @@ weft_status weft_buffer_free(weft_runtime *runtime, void *buffer)
 weft_status weft_address_parse(const char *text, weft_address *address)
 {
     return guarded({text, address}, [&] {
-        return hand_over(resolve_address(text), address,
-                         [](const Address &found) { return wire::encode(found); });
+        return store_result(resolve_address(text), address,
+                            [](const Address &found) { return wire::encode(found); });
     });
 }
 
@@ -187,8 +189,8 @@ weft_status weft_address_format(const weft_address *address, char text[WEFT_ADDR
 weft_status weft_peer_add(weft_runtime *runtime, const weft_address *address, weft_peer *peer)
 {
     return guarded({runtime, address, peer}, [&] {
-        return hand_over(add_peer(unwrap(runtime), *address), peer,
-                         [](PeerId added) { return static_cast<weft_peer>(added); });
+        return store_result(add_peer(unwrap(runtime), *address), peer,
+                            [](PeerId added) { return static_cast<weft_peer>(added); });
     });
 }
 
@@ -200,7 +202,7 @@ weft_status weft_peer_remove(weft_runtime *runtime, weft_peer peer)
 weft_status weft_peer_address(weft_runtime *runtime, weft_peer peer, weft_address *address)
 {
     return guarded({runtime, address}, [&] {
-        return hand_over(unwrap(runtime).peers.look_up(PeerId{peer}), address,
-                         [](const Address &found) { return wire::encode(found); });
+        return store_result(unwrap(runtime).peers.look_up(PeerId{peer}), address,
+                            [](const Address &found) { return wire::encode(found); });
     });
 }

@@ -9,7 +9,7 @@ weft_status weft_worker_descriptor(weft_worker *worker, int *fd)
 {
     return guarded({worker, fd}, [&] {
         const WorkerGuard guard(unwrap(worker));
-        return hand_over(unwrap(worker).sleep.descriptor(), fd, std::identity());
+        return store_result(unwrap(worker).sleep.descriptor(), fd, std::identity());
     });
 }
 

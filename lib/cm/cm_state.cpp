@@ -73,10 +73,10 @@ Status CmState::shut_down()
     // A fence may wait for ever, for a receive that the peer does not post.
     if (proto::Connection *connection = connection_to(peer_))
         proto::cancel_from_fence(*connection);
-    if (const Status status = send(label(ConnectionStep::farewell), {}, this, WEFT_ARRIVED);
+    if (const Status status = send(label(ConnectionStep::disconnect), {}, this, WEFT_ARRIVED);
         status < 0)
         return status;
-    state_ = State::leaving;
+    state_ = State::disconnecting;
     refuse_sends();
     return WEFT_OK;
 }
@@ -91,8 +91,8 @@ void CmState::refuse_sends()
 void CmState::finished(const weft_completion &result) noexcept
 {
     const auto is = [&](ConnectionStep step) { return result.tag == connection_tag(step, token_); };
-    if (is(ConnectionStep::farewell))
-        end(heard_farewell_ ? WEFT_OK : result.status, failure_of(peer_, result.status));
+    if (is(ConnectionStep::disconnect))
+        end(got_disconnect_ ? WEFT_OK : result.status, failure_of(peer_, result.status));
     else if (state_ > State::requested)
         return;
     else if (result.status != WEFT_OK)
@@ -105,9 +105,9 @@ void CmState::finished(const weft_completion &result) noexcept
 
 void CmState::on_answer(const weft_completion &answer)
 {
-    const auto admission = static_cast<wire::Admission>(answer.data);
-    const Room message = Room(answer_).first(answer.length);
-    if (admission == wire::Admission::rejected) {
+    const auto admission = static_cast<wire::ConnectReply>(answer.data);
+    const MutableBytes message = MutableBytes(answer_).first(answer.length);
+    if (admission == wire::ConnectReply::rejected) {
         private_data_ = message.first(std::min<std::size_t>(message.size(), WEFT_MAX_PRIVATE));
         return end(WEFT_ERR_REJECTED, "it rejected the request; its private data may say why");
     }
@@ -127,14 +127,14 @@ void CmState::on_answer(const weft_completion &answer)
     run();
 }
 
-Result<PeerId> CmState::add_acceptor(wire::Admission admission)
+Result<PeerId> CmState::add_acceptor(wire::ConnectReply admission)
 {
     PeerTable &peers = endpoint_.worker.runtime.peers;
     Result<Address> address = wire::decode(wire::load_once<weft_address>(answer_.data()));
     if (!address)
         return address.error();
     if (const Result<Address> listener = peers.address_of(peer_);
-        listener && admission == wire::Admission::accepted_here)
+        listener && admission == wire::ConnectReply::accepted_here)
         address->ip = listener->ip;
     return peers.hold(*address);
 }
@@ -145,7 +145,7 @@ void CmState::establish()
     deliver(outcome_, WEFT_CONNECTED, WEFT_OK, {});
 }
 
-bool CmState::absorb(const Label &heard)
+bool CmState::consume_unexpected(const Label &heard)
 {
     if (state_ == State::accepting && heard.tag == connection_tag(ConnectionStep::ready, token_)) {
         // Here and now, so that the event comes before the messages that follow this one.
@@ -155,11 +155,11 @@ bool CmState::absorb(const Label &heard)
         establish();
         schedule();
     }
-    if (heard.peer == peer_ && heard.tag == connection_tag(ConnectionStep::farewell, token_)) {
+    if (heard.peer == peer_ && heard.tag == connection_tag(ConnectionStep::disconnect, token_)) {
         // The peer reads nothing that follows our word of this.
-        heard_farewell_ = true;
+        got_disconnect_ = true;
         if (proto::Connection *connection = connection_to(peer_))
-            connection->tx.is_unread = true;
+            connection->tx.peer_stopped_reading = true;
         if (state_ == State::connected)
             refuse_sends();
     }
@@ -170,7 +170,7 @@ void CmState::peer_failed(PeerId peer, const Error &error)
 {
     // Earlier, and when leaving, a pending operation reports it.
     if (peer == peer_ && state_ == State::connected)
-        end(heard_farewell_ ? WEFT_OK : error.status, error.message);
+        end(got_disconnect_ ? WEFT_OK : error.status, error.message);
 }
 
 void CmState::check_liveness(Instant now)
@@ -179,7 +179,8 @@ void CmState::check_liveness(Instant now)
         return;
     end(WEFT_ERR_UNREACHABLE,
         fmt::format("{} within {}{}, or raise --vdev=weft_engine0,connect_timeout=TIME",
-                    state_ == State::requesting ? "nothing listened there" : "it did not follow up",
+                    state_ == State::requesting ? "nothing listened there"
+                                                : "the client did not complete the handshake",
                     to_string(endpoint_.worker.runtime.settings.connect_timeout),
                     state_ == State::requesting
                         ? "; call weft_listen there"
@@ -203,10 +204,10 @@ void CmState::end(Status status, std::string_view cause)
 
 void CmState::run() noexcept
 {
-    if (state_ == State::leaving)
+    if (state_ == State::disconnecting)
         return;
     endpoint_.connections.keep_only(state_ == State::over ? PeerId::any : peer_);
-    if (heard_farewell_)
+    if (got_disconnect_)
         endpoint_.connections.block(peer_);
     if (state_ == State::over)
         endpoint_.end_receives(ending_ == WEFT_OK ? WEFT_ERR_CANCELED : ending_);
@@ -222,7 +223,7 @@ void CmState::deliver(ReservedCompletion &report, weft_event event, Status statu
                                         peer_ == PeerId::any ? "the requester" : name_of(peer_),
                                         cause));
         });
-    const Room data = event == WEFT_CONNECTED ? private_data_ : Room();
+    const MutableBytes data = event == WEFT_CONNECTED ? private_data_ : MutableBytes();
     report.deliver({.context = endpoint_.context,
                     .buffer = data.data(),
                     .length = data.size(),

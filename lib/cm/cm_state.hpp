@@ -11,7 +11,7 @@
 
 namespace weft::core {
 
-class CmState final : public InternalProtocol, private Waiter {
+class CmState final : public InternalProtocol, private CompletionHandler {
 public:
     using InternalProtocol::InternalProtocol;
     ~CmState() override;
@@ -26,14 +26,14 @@ private:
         requested,
         accepting,
         connected,
-        leaving, ///< Our shutdown message is under way.
+        disconnecting, ///< Our shutdown message is under way.
         over,
     };
 
     Status begin(State state, weft_cq *events);
     Label label(wire::ConnectionStep step) const { return {peer_, connection_tag(step, token_)}; }
     void on_answer(const weft_completion &answer);
-    Result<PeerId> add_acceptor(wire::Admission admission);
+    Result<PeerId> add_acceptor(wire::ConnectReply admission);
     void establish();
     void refuse_sends();
     void end(Status status, std::string_view cause);
@@ -41,7 +41,7 @@ private:
                  std::string_view cause);
 
     void finished(const weft_completion &result) noexcept override;
-    bool absorb(const Label &heard) override;
+    bool consume_unexpected(const Label &heard) override;
     void peer_failed(PeerId peer, const Error &error) override;
     void run() noexcept override;
     void check_liveness(Instant now) override;
@@ -49,7 +49,7 @@ private:
     State state_ = State::over;
     PeerId peer_ = PeerId::any; ///< The listener, and then the other side.
     bool holds_peer_ = false;   ///< In the table, so that its handle outlasts the connection.
-    bool heard_farewell_ = false;
+    bool got_disconnect_ = false;
     Status ending_ = WEFT_OK;
     std::uint64_t token_ = 0;
     Instant deadline_{};
@@ -57,7 +57,7 @@ private:
     ReservedCompletion last_event_;
     std::array<std::byte, WEFT_MAX_PRIVATE> request_{};
     std::array<std::byte, sizeof(weft_address) + WEFT_MAX_PRIVATE> answer_{};
-    Room private_data_;
+    MutableBytes private_data_;
 };
 
 } // namespace weft::core

@@ -100,11 +100,11 @@ Status Listener::answer(RequestId id, const std::optional<Address> &acceptor, By
 
     std::array<std::byte, sizeof(weft_address) + WEFT_MAX_PRIVATE> message;
     wire::Writer out(message.data());
-    wire::Admission admission = wire::Admission::rejected;
+    wire::ConnectReply admission = wire::ConnectReply::rejected;
     if (acceptor) {
         out.put(wire::encode(*acceptor));
-        admission = acceptor->ip == endpoint_.address().ip ? wire::Admission::accepted_here
-                                                           : wire::Admission::accepted;
+        admission = acceptor->ip == endpoint_.address().ip ? wire::ConnectReply::accepted_here
+                                                           : wire::ConnectReply::accepted;
     }
     out.put_bytes(data);
     if (const Request &request = found->second; !request.abandoned) {

@@ -12,7 +12,7 @@
 
 namespace weft::core {
 
-class Listener final : public InternalProtocol, private Waiter {
+class Listener final : public InternalProtocol, private CompletionHandler {
 public:
     enum class RequestId : std::uint64_t {};
 
@@ -34,7 +34,7 @@ private:
 
     Status await_request();
     void finished(const weft_completion &result) noexcept override;
-    bool absorb(const Label & /*label*/) override { return false; }
+    bool consume_unexpected(const Label & /*label*/) override { return false; }
     void peer_failed(PeerId peer, const Error &error) override;
     void run() noexcept override;
     void check_liveness(Instant now) override;

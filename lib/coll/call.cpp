@@ -66,7 +66,7 @@ std::size_t blocks_of(Extent extent, bool is_root, Rank size)
     return extent == Extent::block || (extent == Extent::root_block && is_root) ? 1 : 0;
 }
 
-Result<> check_buffers(const Call &call, std::size_t input_length, Place place)
+Result<> check_buffers(const Call &call, std::size_t input_length, RankAndSize place)
 {
     if ((input_length != 0 && !call.input) || (call.result_length != 0 && !call.result))
         return make_error(WEFT_ERR_INVALID,
@@ -94,11 +94,11 @@ Result<> check_buffers(const Call &call, std::size_t input_length, Place place)
 
 const char *name_of(weft_collective_kind kind) { return forms[kind].name; }
 
-Result<Call> Call::check(const weft_collective_op &op, Place place)
+Result<Call> Call::check(const weft_collective_op &op, RankAndSize place)
 {
     if (op.kind >= forms.size() || (op.flags & ~WEFT_QUIET) != 0)
         return Error{WEFT_ERR_INVALID,
-                     "the operation's `kind` or `flags` are none of collective.h"};
+                     "the operation's `kind` or `flags` are invalid; see collective.h"};
     const Form &form = forms[op.kind];
     Call call;
     call.kind = static_cast<weft_collective_kind>(op.kind);

@@ -11,7 +11,7 @@ namespace weft::coll {
 
 using Rank = std::uint32_t;
 
-struct Place {
+struct RankAndSize {
     Rank rank;
     Rank size;
 };
@@ -21,7 +21,7 @@ enum class Signature : std::uint64_t {};
 
 /// As it is made, it stands for a post that was refused.
 struct Call {
-    static Result<Call> check(const weft_collective_op &op, Place place);
+    static Result<Call> check(const weft_collective_op &op, RankAndSize place);
 
     std::size_t block() const { return count * element; }
 

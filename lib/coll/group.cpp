@@ -33,20 +33,21 @@ Group::~Group()
 
 Status Group::post(const weft_collective_op &op)
 try {
-    return take_turn(op);
+    return start_operation(op);
 } catch (const std::bad_alloc &shortage) {
     // It cannot even tell the others that it was refused, and they must not wait for it.
     if (!spare_.empty())
         spare_.back()->report.drop();
-    return judge(core::refuse(shortage), place.rank, next_turn_);
+    return handle_post_status(core::refuse(shortage), place.rank, next_sequence_);
 }
 
 bool Group::is_full() const
 {
-    return !running_.empty() && next_turn_.since(running_.front()->turn) >= WEFT_MAX_COLLECTIVES;
+    return !running_.empty() &&
+           next_sequence_.since(running_.front()->sequence) >= WEFT_MAX_COLLECTIVES;
 }
 
-Status Group::take_turn(const weft_collective_op &op)
+Status Group::start_operation(const weft_collective_op &op)
 {
     if (is_full())
         return WEFT_AGAIN;
@@ -59,12 +60,13 @@ Status Group::take_turn(const weft_collective_op &op)
     const Result<> prepared =
         status < 0 ? Error{status, core::last_error.c_str()} : run.prepare(op);
     if (!prepared)
-        run.prepare_absence();
+        run.prepare_refused();
 
     running_.push_back(*spare_.back().release());
     spare_.pop_back();
-    // Turns stop with the group, so that they cannot wrap around to before its end.
-    run.start(std::exchange(next_turn_, has_ended_by(next_turn_) ? next_turn_ : next_turn_.next()));
+    // The sequence stops with the group, so that it cannot wrap around to before its end.
+    run.start(std::exchange(next_sequence_,
+                            has_ended_by(next_sequence_) ? next_sequence_ : next_sequence_.next()));
     if (check_) [[unlikely]]
         check_->start();
     if (may_advance(run))
@@ -89,7 +91,7 @@ void Group::retire(Run &run)
 
 void Group::close()
 {
-    end(running_.empty() ? next_turn_ : running_.front()->turn,
+    end(running_.empty() ? next_sequence_ : running_.front()->sequence,
         {place.rank, WEFT_ERR_PEER_GONE, 1});
     is_open_ = false;
     advance();
@@ -110,58 +112,62 @@ bool Group::advance()
     return is_open_ || !running_.empty() || (check_ && check_->is_busy());
 }
 
-Status Group::send(Rank to, Turn turn, std::uint64_t data, Bytes message, core::Waiter &waiter)
+Status Group::send(Rank to, Sequence sequence, std::uint64_t data, Bytes message,
+                   core::CompletionHandler &waiter)
 {
     if (const auto gone = departed_.find(to); gone != departed_.end()) [[unlikely]]
-        return judge(gone->second, to, turn);
-    const Groups::Label label = {members_[to], Tag{id_, Tag::Kind::step, turn}.encode(), data};
-    return judge(groups_.send(label, message, &waiter), to, turn);
+        return handle_post_status(gone->second, to, sequence);
+    const Groups::Label label = {members_[to], Tag{id_, Tag::Kind::step, sequence}.encode(), data};
+    return handle_post_status(groups_.send(label, message, &waiter), to, sequence);
 }
 
-Status Group::receive(Rank from, Turn turn, Room room, core::Waiter &waiter)
+Status Group::receive(Rank from, Sequence sequence, MutableBytes room,
+                      core::CompletionHandler &waiter)
 {
-    const Groups::Label label = {members_[from], Tag{id_, Tag::Kind::step, turn}.encode()};
+    const Groups::Label label = {members_[from], Tag{id_, Tag::Kind::step, sequence}.encode()};
     if (const auto gone = departed_.find(from);
         gone != departed_.end() && !groups_.is_waiting(label)) [[unlikely]]
-        return judge(gone->second, from, turn);
-    return judge(groups_.receive(label, 0, room, waiter), from, turn);
+        return handle_post_status(gone->second, from, sequence);
+    return handle_post_status(groups_.receive(label, 0, room, waiter), from, sequence);
 }
 
-Status Group::signal(Rank to, Tag::Kind kind, std::uint64_t data, core::Waiter *waiter)
+Status Group::signal(Rank to, Tag::Kind kind, std::uint64_t data, core::CompletionHandler *waiter)
 {
     if (const auto gone = departed_.find(to); gone != departed_.end())
-        return judge(gone->second, to, first_turn);
-    const Groups::Label label = {members_[to], Tag{id_, kind, first_turn}.encode(), data};
-    return judge(groups_.send(label, {}, waiter, waiter ? WEFT_ARRIVED : 0), to, first_turn);
+        return handle_post_status(gone->second, to, first_sequence);
+    const Groups::Label label = {members_[to], Tag{id_, kind, first_sequence}.encode(), data};
+    return handle_post_status(groups_.send(label, {}, waiter, waiter ? WEFT_ARRIVED : 0), to,
+                              first_sequence);
 }
 
-Status Group::judge(Status posted, Rank other, Turn turn)
+Status Group::handle_post_status(Status posted, Rank other, Sequence sequence)
 {
     if (posted == WEFT_ERR_RESOURCE && !ending_)
         shortage_ = make_error(posted, "{}", core::last_error.c_str()).message;
     if (posted == WEFT_AGAIN)
         groups_.schedule();
     else if (posted < 0)
-        lose(members_[posted == WEFT_ERR_RESOURCE ? place.rank : other], turn, posted);
+        mark_member_lost(members_[posted == WEFT_ERR_RESOURCE ? place.rank : other], sequence,
+                         posted);
     return posted;
 }
 
-void Group::lose(PeerId peer, Turn turn, Status status)
+void Group::mark_member_lost(PeerId peer, Sequence sequence, Status status)
 {
-    end(turn, {rank_of(peer), static_cast<std::int16_t>(status), 0});
+    end(sequence, {rank_of(peer), static_cast<std::int16_t>(status), 0});
 }
 
-void Group::hear(const Groups::Label &label, Tag tag)
+void Group::on_control_message(const Groups::Label &label, Tag tag)
 {
     if (tag.kind == Tag::Kind::notice)
-        hear_of_end(label.peer, {tag.turn, std::bit_cast<Cause>(label.data)});
+        on_abort(label.peer, {tag.sequence, std::bit_cast<Cause>(label.data)});
     else if (check_ && tag.kind == Tag::Kind::probe)
-        check_->hear_probe(label.data);
+        check_->on_probe(label.data);
     else if (check_ && !check_->accepts_hello(rank_of(label.peer), label.data))
         note_mismatch(label.peer);
 }
 
-void Group::hear_of_end(PeerId sender, Ending ending)
+void Group::on_abort(PeerId sender, Abort ending)
 {
     const Rank reporter = rank_of(sender);
     if (reporter == place.size)
@@ -191,7 +197,7 @@ void Group::note_failure(PeerId peer, Status status)
     if (status != WEFT_ERR_UNREACHABLE)
         departed_.emplace(rank, status);
     else if (check_ && check_->has_greeted(rank))
-        lose(peer, first_turn, status);
+        mark_member_lost(peer, first_sequence, status);
 }
 
 Rank Group::rank_of(PeerId peer) const

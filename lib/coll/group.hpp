@@ -24,17 +24,22 @@ public:
     /// False once it is closed, and all its operations have ended.
     bool advance();
     /// A message that is no step of a plan.
-    void hear(const Groups::Label &label, Tag tag);
+    void on_control_message(const Groups::Label &label, Tag tag);
     void note_failure(PeerId peer, Status status);
 
     // For its operations. A send or receive that cannot be posted ends the group, or is tried
     // again.
-    Status send(Rank to, Turn turn, std::uint64_t data, Bytes message, core::Waiter &waiter);
-    Status receive(Rank from, Turn turn, Room room, core::Waiter &waiter);
-    void cancel(const core::Waiter &waiter) { groups_.cancel(waiter); }
-    void lose(PeerId peer, Turn turn, Status status);
-    bool has_ended_by(Turn turn) const { return ending_ && !turn.precedes(ending_->from); }
-    bool tell_of_end(Rank rank) { return groups_.owe_notice(members_[rank], id_); }
+    Status send(Rank to, Sequence sequence, std::uint64_t data, Bytes message,
+                core::CompletionHandler &waiter);
+    Status receive(Rank from, Sequence sequence, MutableBytes room,
+                   core::CompletionHandler &waiter);
+    void cancel(const core::CompletionHandler &waiter) { groups_.cancel(waiter); }
+    void mark_member_lost(PeerId peer, Sequence sequence, Status status);
+    bool has_ended_by(Sequence sequence) const
+    {
+        return ending_ && !sequence.precedes(ending_->from);
+    }
+    bool notify_abort(Rank rank) { return groups_.queue_abort(members_[rank], id_); }
     /// Sets the status and the peer, and returns the words.
     std::string describe_end(weft_completion &result) const;
     std::uint64_t explain(std::string words) { return groups_.explain(std::move(words)); }
@@ -45,33 +50,33 @@ public:
 
     // For its membership check.
     /// Sends a message that has only its `data`. A waiter hears when it has arrived.
-    Status signal(Rank to, Tag::Kind kind, std::uint64_t data, core::Waiter *waiter);
+    Status signal(Rank to, Tag::Kind kind, std::uint64_t data, core::CompletionHandler *waiter);
     /// Ends the group, since the members' lists differ. `source` is PeerId::any, or has shown that.
     void note_mismatch(PeerId source);
     bool has_mismatch() const { return ending_ && ending_->cause.status == WEFT_ERR_MISMATCH; }
-    Status judge(Status posted, Rank other, Turn turn);
+    Status handle_post_status(Status posted, Rank other, Sequence sequence);
     void schedule() { groups_.schedule(); }
 
-    const Place place;
+    const RankAndSize place;
     core::Endpoint &endpoint;
 
 private:
-    Status take_turn(const weft_collective_op &op);
-    void hear_of_end(PeerId sender, Ending ending);
-    bool may_advance(const Run &run) const { return !check_ || has_ended_by(run.turn); }
-    void end(Turn from, Cause cause) { ending_ = &groups_.end(id_, {from, cause}); }
+    Status start_operation(const weft_collective_op &op);
+    void on_abort(PeerId sender, Abort ending);
+    bool may_advance(const Run &run) const { return !check_ || has_ended_by(run.sequence); }
+    void end(Sequence from, Cause cause) { ending_ = &groups_.end(id_, {from, cause}); }
 
     Groups &groups_;
     const GroupId id_;
     const std::vector<PeerId> members_;
     /// Members whose connections have failed. What they had sent can still be received.
     std::unordered_map<Rank, Status> departed_;
-    const Ending *ending_ = nullptr;
+    const Abort *ending_ = nullptr;
     std::string shortage_; ///< What this member lacked, if it ended the group for that.
     PeerId mismatch_source_ = PeerId::any;
     std::unique_ptr<MembershipCheck> check_; ///< Until it has passed.
     bool is_open_ = true;
-    Turn next_turn_;
+    Sequence next_sequence_;
     List<Run, Run> running_; ///< It owns them.
     std::vector<std::unique_ptr<Run>> spare_;
 };

@@ -52,7 +52,7 @@ Result<Group *> Groups::open(GroupId id, std::span<const weft_peer> members)
 
     auto group = std::make_unique<Group>(*this, id, std::move(peers), *own, addresses);
     records_.try_emplace(id);
-    Undo free_id([&] { records_.erase(id); });
+    ScopeGuard free_id([&] { records_.erase(id); });
     Group *opened = groups_.emplace(id, std::move(group)).first->second.get();
     free_id.keep();
     sweep(); // For notices and hellos that came first.
@@ -62,7 +62,7 @@ Result<Group *> Groups::open(GroupId id, std::span<const weft_peer> members)
 void Groups::describe(const Label &label, StatsRow &row) const
 {
     const Tag tag = Tag::decode(label.tag);
-    row.level("group", static_cast<std::uint64_t>(tag.group)).level("turn", tag.turn.number());
+    row.level("group", static_cast<std::uint64_t>(tag.group)).level("turn", tag.sequence.number());
     const auto known = groups_.find(tag.group);
     if (known == groups_.end())
         return;
@@ -73,9 +73,9 @@ void Groups::describe(const Label &label, StatsRow &row) const
                  fmt::format("{} collectives in flight on a group", int{WEFT_MAX_COLLECTIVES}));
 }
 
-const Ending &Groups::end(GroupId id, const Ending &ending) noexcept
+const Abort &Groups::end(GroupId id, const Abort &ending) noexcept
 {
-    std::optional<Ending> &known = records_.find(id)->second.ending;
+    std::optional<Abort> &known = records_.find(id)->second.ending;
     if (!known || ending.from.precedes(known->from)) {
         known = ending;
         owes_sweep_ = true;
@@ -84,7 +84,7 @@ const Ending &Groups::end(GroupId id, const Ending &ending) noexcept
     return *known;
 }
 
-bool Groups::owe_notice(PeerId peer, GroupId id)
+bool Groups::queue_abort(PeerId peer, GroupId id)
 {
     schedule();
     return if_memory_allows([&] { owed_.emplace(peer, id); });
@@ -97,7 +97,7 @@ bool Groups::drop_if_answered(bool answered)
     return answered;
 }
 
-bool Groups::absorb(const Label &label)
+bool Groups::consume_unexpected(const Label &label)
 {
     const Tag tag = Tag::decode(label.tag);
     const auto found = records_.find(tag.group);
@@ -106,18 +106,18 @@ bool Groups::absorb(const Label &label)
     const Record &record = found->second;
     const std::pair sender(label.peer, tag.group);
     if (tag.kind == Tag::Kind::hello && record.is_checked)
-        return drop_if_answered(if_memory_allows([&] { outsiders_.insert(sender); }) &&
-                                owe_notice(label.peer, tag.group));
-    if (outsiders_.contains(sender))
+        return drop_if_answered(if_memory_allows([&] { non_members_.insert(sender); }) &&
+                                queue_abort(label.peer, tag.group));
+    if (non_members_.contains(sender))
         return true;
     if (tag.kind != Tag::Kind::step)
         if (const auto group = groups_.find(tag.group); group != groups_.end())
-            group->second->hear(label, tag);
+            group->second->on_control_message(label, tag);
     if (tag.kind == Tag::Kind::notice || tag.kind == Tag::Kind::probe)
         return true;
-    if (!record.ending || tag.turn.precedes(record.ending->from))
+    if (!record.ending || tag.sequence.precedes(record.ending->from))
         return tag.kind == Tag::Kind::hello;
-    return drop_if_answered(owe_notice(label.peer, tag.group));
+    return drop_if_answered(queue_abort(label.peer, tag.group));
 }
 
 void Groups::peer_connected(PeerId /*peer*/)
@@ -139,8 +139,8 @@ void Groups::run() noexcept
     std::erase_if(groups_, [](const auto &entry) { return !entry.second->advance(); });
     for (auto owed = owed_.begin(); owed != owed_.end();) {
         const auto [peer, id] = *owed;
-        const Ending &ending =
-            outsiders_.contains(*owed) ? lists_differ : records_.at(id).ending.value();
+        const Abort &ending =
+            non_members_.contains(*owed) ? lists_differ : records_.at(id).ending.value();
         const Label notice = {peer, Tag{id, Tag::Kind::notice, ending.from}.encode(),
                               std::bit_cast<std::uint64_t>(ending.cause)};
         const bool can_go = is_connected(peer);
@@ -151,7 +151,7 @@ void Groups::run() noexcept
     }
 }
 
-const char *Groups::objection_to_closing() const
+const char *Groups::busy_reason() const
 {
     const auto is_open = [](const auto &entry) { return entry.second->is_open(); };
     return std::ranges::any_of(groups_, is_open) ? "the endpoint has a group open; close that first"

@@ -8,7 +8,7 @@ namespace weft::coll {
 namespace {
 
 /// Up to here, a broadcast's fewer rounds are worth more bytes. Members must agree on it.
-constexpr std::size_t most_sent_down_whole = 32 << 10;
+constexpr std::size_t max_tree_broadcast = 32 << 10;
 
 /// Members that an all-to-all exchanges with at a time.
 constexpr Rank exchange_window = 16;
@@ -29,7 +29,7 @@ void Planner::exchange()
     add_copy(result_ + offset(rank_), input_ + offset(rank_), block_);
 }
 
-void Planner::halve(Area work, Area incoming)
+void Planner::reduce_scatter_halving(Area work, Area incoming)
 {
     Area source{input_};
     for (Rank held = size_; held > 1;) {
@@ -50,7 +50,7 @@ void Planner::halve(Area work, Area incoming)
     }
 }
 
-void Planner::spread(Area all, Rank informed)
+void Planner::allgather_doubling(Area all, Rank informed)
 {
     for (int round = static_cast<int>(std::bit_width(size_ - 1)) - 1; round >= 0; --round) {
         const Rank wanted = ((size_ - 1) >> round) + 1;
@@ -78,7 +78,7 @@ Planner::Tree Planner::tree() const
     return found;
 }
 
-void Planner::pass_down(const Tree &place, Area blocks)
+void Planner::tree_scatter(const Tree &place, Area blocks)
 {
     if (!is_root_)
         receive_blocks(place.parent, blocks, place.own);
@@ -88,7 +88,7 @@ void Planner::pass_down(const Tree &place, Area blocks)
     add({wait});
 }
 
-void Planner::pass_up(const Tree &place, Area blocks)
+void Planner::tree_gather(const Tree &place, Area blocks)
 {
     for (const Blocks &child : place.children)
         receive_blocks(child.first, blocks, child);
@@ -108,11 +108,11 @@ void Planner::reduce_large()
     std::byte *scratch = begin(work_size + room_for(in_place ? half : (size_ - half) / 2));
     const Area work =
         call_.result_length == total_ ? Area{result_} : from_own(in_result ? result_ : scratch);
-    halve(work, from_own(scratch + work_size));
+    reduce_scatter_halving(work, from_own(scratch + work_size));
     if (call_.kind == WEFT_ALLREDUCE)
-        spread(work, size_);
+        allgather_doubling(work, size_);
     else if (call_.kind == WEFT_REDUCE)
-        pass_up(tree(), work);
+        tree_gather(tree(), work);
     else
         add_copy(result_, work.base, block_);
 }
@@ -122,9 +122,9 @@ void Planner::broadcast()
     const Tree place = tree();
     std::byte *data = is_root_ ? input_ : result_;
     begin(0);
-    if (total_ > most_sent_down_whole && size_ > 2) {
-        pass_down(place, {data});
-        spread({data}, call_.root);
+    if (total_ > max_tree_broadcast && size_ > 2) {
+        tree_scatter(place, {data});
+        allgather_doubling({data}, call_.root);
     } else {
         if (!is_root_)
             add_receive(place.parent, data, total_);
@@ -147,21 +147,21 @@ void Planner::gather()
     const Tree place = tree();
     const Area blocks = begin_tree(place, result_, input_);
     add_copy(at(blocks, offset(rank_)), input_, block_);
-    pass_up(place, blocks);
+    tree_gather(place, blocks);
 }
 
 void Planner::allgather()
 {
     begin(0);
     add_copy(result_ + offset(rank_), input_, block_);
-    spread({result_}, size_);
+    allgather_doubling({result_}, size_);
 }
 
 void Planner::scatter()
 {
     const Tree place = tree();
     const Area blocks = begin_tree(place, input_, result_);
-    pass_down(place, blocks);
+    tree_scatter(place, blocks);
     add_copy(result_, at(blocks, offset(rank_)), block_);
 }
 

@@ -44,12 +44,12 @@ void MembershipCheck::advance() noexcept
     if (run_.is_running())
         run_.advance();
     try {
-        while (!is_busy() && !group_.has_ended_by(first_turn) && take_stage())
+        while (!is_busy() && !group_.has_ended_by(first_sequence) && take_stage())
             continue;
     } catch (const std::bad_alloc &shortage) {
-        group_.judge(core::refuse(shortage), place_.rank, first_turn);
+        group_.handle_post_status(core::refuse(shortage), place_.rank, first_sequence);
     }
-    if (group_.has_ended_by(first_turn))
+    if (group_.has_ended_by(first_sequence))
         give_up();
 }
 
@@ -67,8 +67,7 @@ bool MembershipCheck::take_stage()
         sum(sums_, Stage::comparing_digests);
         return true;
     case Stage::comparing_digests:
-        if (is_unanimous(sums_[0], list_digests_.by_host) ||
-            is_unanimous(sums_[1], list_digests_.by_ip))
+        if (all_equal(sums_[0], list_digests_.by_host) || all_equal(sums_[1], list_digests_.by_ip))
             stage_ = Stage::passed;
         else
             gather_names();
@@ -86,7 +85,7 @@ bool MembershipCheck::take_stage()
         return true;
     case Stage::counting_sent:
         // Tables differ if two endpoints have one rank, and no member has both as partners.
-        if (!is_unanimous(sums_[1], digest_of(table_)))
+        if (!all_equal(sums_[1], digest_of(table_)))
             break;
         probes_sent_ = sums_[0];
         sums_ = {probes_received_, 0};
@@ -156,7 +155,7 @@ bool MembershipCheck::send_probes()
     return true;
 }
 
-void MembershipCheck::hear_probe(std::uint64_t data)
+void MembershipCheck::on_probe(std::uint64_t data)
 {
     probes_received_ += data == listed_[place_.rank].by_host ? 1 : 0;
 }
@@ -165,7 +164,7 @@ void MembershipCheck::finished(const weft_completion &result) noexcept
 {
     --pending_probes_;
     if (result.status != WEFT_OK)
-        group_.lose(PeerId{result.peer}, first_turn, result.status);
+        group_.mark_member_lost(PeerId{result.peer}, first_sequence, result.status);
     group_.schedule();
 }
 
@@ -173,11 +172,11 @@ void MembershipCheck::sum(std::span<std::uint64_t> words, Stage stage)
 {
     run_.prepare_sum(words);
     stage_ = stage;
-    run_.start(first_turn);
+    run_.start(first_sequence);
     run_.advance();
 }
 
-bool MembershipCheck::is_unanimous(std::uint64_t sum, std::uint64_t own) const
+bool MembershipCheck::all_equal(std::uint64_t sum, std::uint64_t own) const
 {
     return sum == own * place_.size;
 }
@@ -188,7 +187,7 @@ void MembershipCheck::give_up()
         group_.cancel(*this);
     // A partner may be waiting for a third member, and have sent nothing yet that we could answer.
     if (stage_ != Stage::not_started || group_.has_mismatch())
-        while (notified_ < partners_.size() && group_.tell_of_end(partners_[notified_]))
+        while (notified_ < partners_.size() && group_.notify_abort(partners_[notified_]))
             ++notified_;
 }
 

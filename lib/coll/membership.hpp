@@ -21,7 +21,7 @@ struct Names {
 
 Names names_of(const Address &address);
 
-class MembershipCheck final : private core::Waiter {
+class MembershipCheck final : private core::CompletionHandler {
 public:
     /// `addresses` are those of the members, by rank.
     MembershipCheck(Group &group, std::span<const Address> addresses);
@@ -37,7 +37,7 @@ public:
     bool has_greeted(Rank rank) const;
     /// Whether the member of that rank agrees on the group's size, its own rank and ours.
     bool accepts_hello(Rank sender, std::uint64_t data) const;
-    void hear_probe(std::uint64_t data);
+    void on_probe(std::uint64_t data);
 
 private:
     enum class Stage : std::uint8_t {
@@ -62,12 +62,12 @@ private:
     /// Starts adding up all members' words, in place.
     void sum(std::span<std::uint64_t> words, Stage stage);
     /// Whether all members gave the value that this one did.
-    bool is_unanimous(std::uint64_t sum, std::uint64_t own) const;
+    bool all_equal(std::uint64_t sum, std::uint64_t own) const;
     void give_up();
     void finished(const weft_completion &result) noexcept override;
 
     Group &group_;
-    const Place place_;
+    const RankAndSize place_;
     const std::vector<Rank> partners_;
     std::vector<Names> listed_; ///< By rank.
     Names list_digests_{};

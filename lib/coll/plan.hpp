@@ -11,7 +11,7 @@
 namespace weft::coll {
 
 /// What is heard while the members compare their calls has at least this much room.
-inline constexpr std::size_t least_inbox = 32;
+inline constexpr std::size_t min_recv_scratch = 32;
 
 struct Step {
     enum class Kind : std::uint8_t {
@@ -25,7 +25,7 @@ struct Step {
     };
 
     /// Of a receive. A member whose call differs may send more than `length`.
-    std::size_t room() const { return into_inbox ? std::max(length, least_inbox) : length; }
+    std::size_t room() const { return into_inbox ? std::max(length, min_recv_scratch) : length; }
 
     Kind kind;
     bool into_inbox = false;
@@ -40,11 +40,11 @@ struct Step {
 };
 
 /// The members that one exchanges with in recursive doubling, in the order of the rounds.
-std::vector<Rank> partners_of(Place place);
+std::vector<Rank> partners_of(RankAndSize place);
 
 struct Plan {
     /// Replaces the last one, and uses its memory again.
-    void make(const Call &call, Place place);
+    void make(const Call &call, RankAndSize place);
     /// Does a step that touches only memory.
     void work(const Step &step) const;
 

@@ -14,7 +14,7 @@ constexpr std::size_t largest_relayed_block = 256;
 
 } // namespace
 
-std::vector<Rank> partners_of(Place place)
+std::vector<Rank> partners_of(RankAndSize place)
 {
     std::vector<Rank> partners;
     const Rank paired = std::bit_floor(place.size);
@@ -25,7 +25,7 @@ std::vector<Rank> partners_of(Place place)
     return partners;
 }
 
-void Plan::make(const Call &call, Place place)
+void Plan::make(const Call &call, RankAndSize place)
 {
     steps.clear();
     reduction = call.reduction;
@@ -44,7 +44,7 @@ void Plan::work(const Step &step) const
                         step.length);
 }
 
-Planner::Planner(Plan &plan, const Call &call, Place place)
+Planner::Planner(Plan &plan, const Call &call, RankAndSize place)
     : plan_(plan), call_(call), rank_(place.rank), size_(place.size),
       is_root_(call.root == place.rank), block_(call.block()),
       input_(const_cast<std::byte *>(call.input)), result_(call.result)
@@ -66,7 +66,7 @@ void Planner::make()
         return total_ <= most_reduced_at_once || call_.partners_only ? reduce_small()
                                                                      : reduce_large();
     if (total_ <= most_merged_at_once / (call_.kind == WEFT_ALLTOALL ? size_ : 1))
-        return merge();
+        return or_allreduce();
     switch (call_.kind) {
     case WEFT_BROADCAST:
         return broadcast();
@@ -77,13 +77,13 @@ void Planner::make()
     case WEFT_ALLGATHER:
         return allgather();
     default:
-        return block_ <= largest_relayed_block && size_ > 3 ? relay() : exchange();
+        return block_ <= largest_relayed_block && size_ > 3 ? alltoall_bruck() : exchange();
     }
 }
 
 std::byte *Planner::take_scratch(std::size_t heard, std::size_t length)
 {
-    const std::size_t inbox_size = std::max(heard, least_inbox);
+    const std::size_t inbox_size = std::max(heard, min_recv_scratch);
     if (plan_.scratch_size < inbox_size + length) {
         plan_.scratch = std::make_unique_for_overwrite<std::byte[]>(inbox_size + length);
         plan_.scratch_size = inbox_size + length;
@@ -91,16 +91,16 @@ std::byte *Planner::take_scratch(std::size_t heard, std::size_t length)
     return plan_.scratch.get() + inbox_size;
 }
 
-void Planner::agree(const std::byte *own, std::byte *all, std::size_t length)
+void Planner::recursive_doubling(const std::byte *own, std::byte *all, std::size_t length)
 {
     std::byte *inbox = plan_.scratch.get();
-    const auto hear = [&](Rank other, std::size_t expected) {
+    const auto receive_from = [&](Rank other, std::size_t expected) {
         add({.kind = receive, .into_inbox = true, .rank = other, .to = inbox, .length = expected});
         add({wait});
     };
     const auto swap_with = [&](Rank other, std::size_t offered, std::size_t expected) {
         add_send(other, own, offered);
-        hear(other, expected);
+        receive_from(other, expected);
     };
     const auto take_in = [&](Rank other) {
         add_reduce(all, rank_ < other ? own : inbox, rank_ < other ? inbox : own, length);
@@ -112,7 +112,7 @@ void Planner::agree(const std::byte *own, std::byte *all, std::size_t length)
     const Rank partner = rank_ ^ paired;
     if (rank_ >= paired) {
         swap_with(partner, length, 0);
-        hear(partner, length);
+        receive_from(partner, length);
         add_copy(all, inbox, length);
     } else {
         if (partner < size_) {
@@ -134,7 +134,7 @@ void Planner::agree(const std::byte *own, std::byte *all, std::size_t length)
 std::byte *Planner::begin(std::size_t length)
 {
     std::byte *scratch = take_scratch(0, length);
-    agree(nullptr, nullptr, 0);
+    recursive_doubling(nullptr, nullptr, 0);
     return scratch;
 }
 

@@ -12,7 +12,7 @@ namespace weft::coll {
 
 class Planner {
 public:
-    Planner(Plan &plan, const Call &call, Place place);
+    Planner(Plan &plan, const Call &call, RankAndSize place);
     void make();
 
 private:
@@ -41,21 +41,21 @@ private:
 
     void reduce_small();
     /// Each member writes its input into a blank table, and the tables are or-ed.
-    void merge();
+    void or_allreduce();
     /// Bruck's all-to-all: in round k, the blocks whose distance has bit k move on by 2^k members.
-    void relay();
+    void alltoall_bruck();
 
     // Large data, in large_data.cpp. No member sends or receives a block twice in one phase.
 
     void exchange();
     /// Reduce-scatter by halving, for any number of members: of the blocks from its own on, each
     /// passes the far half to the member at which that starts. `work` holds half of the blocks.
-    void halve(Area work, Area incoming);
+    void reduce_scatter_halving(Area work, Area incoming);
     /// Allgather: halving, backwards. The member `informed` has it all, and is sent nothing.
-    void spread(Area all, Rank informed);
+    void allgather_doubling(Area all, Rank informed);
     Tree tree() const;
-    void pass_down(const Tree &place, Area blocks);
-    void pass_up(const Tree &place, Area blocks);
+    void tree_scatter(const Tree &place, Area blocks);
+    void tree_gather(const Tree &place, Area blocks);
     void reduce_large();
     void broadcast();
     /// Where a member keeps its subtree's blocks: the root in `all`, and a leaf in `own`.
@@ -70,7 +70,7 @@ private:
     std::byte *take_scratch(std::size_t heard, std::size_t length);
     /// Leaves the reduction of all members' `own` in `all`. Both sides of an exchange put the lower
     /// rank's operand first, so they get the same bits.
-    void agree(const std::byte *own, std::byte *all, std::size_t length);
+    void recursive_doubling(const std::byte *own, std::byte *all, std::size_t length);
     /// For plans whose data comes after the agreement. Returns so much scratch memory.
     std::byte *begin(std::size_t length);
 

@@ -10,14 +10,14 @@
 
 namespace weft::coll {
 
-static_assert(sizeof(Mismatch) <= least_inbox);
+static_assert(sizeof(Mismatch) <= min_recv_scratch);
 
 Result<> Run::prepare(const weft_collective_op &op)
 {
-    const auto essence = [](const weft_collective_op &of) {
+    const auto plan_key = [](const weft_collective_op &of) {
         return std::tie(of.input, of.result, of.count, of.root, of.kind, of.type, of.op, of.flags);
     };
-    if (!planned_ || essence(*planned_) != essence(op)) {
+    if (!planned_ || plan_key(*planned_) != plan_key(op)) {
         planned_.reset();
         const Result<Call> call = Call::check(op, group_.place);
         if (!call)
@@ -36,7 +36,7 @@ Result<> Run::prepare(const weft_collective_op &op)
     return {};
 }
 
-void Run::prepare_absence()
+void Run::prepare_refused()
 {
     report.drop();
     planned_.reset();
@@ -57,9 +57,9 @@ void Run::prepare_sum(std::span<std::uint64_t> words)
     plan_.make(call_, group_.place);
 }
 
-void Run::start(Turn given)
+void Run::start(Sequence given)
 {
-    turn = given;
+    sequence = given;
     next_step_ = 0;
     is_running_ = true;
     given_up_ = false;
@@ -69,13 +69,13 @@ void Run::start(Turn given)
 void Run::advance()
 {
     const std::size_t end = plan_.steps.size();
-    while (next_step_ < end && !group_.has_ended_by(turn)) {
+    while (next_step_ < end && !group_.has_ended_by(sequence)) {
         const Step &step = plan_.steps[next_step_];
-        if (!take(step) && !group_.has_ended_by(turn))
+        if (!take(step) && !group_.has_ended_by(sequence))
             return;
         next_step_ = step.kind == Step::Kind::verdict && mismatch_ ? end : next_step_ + 1;
     }
-    if (group_.has_ended_by(turn) && (!std::exchange(given_up_, true) || owes_notices_))
+    if (group_.has_ended_by(sequence) && (!std::exchange(given_up_, true) || owes_notices_))
         owes_notices_ = !give_up();
     if (pending_ == 0 && !owes_notices_)
         finish();
@@ -96,12 +96,12 @@ bool Run::post(const Step &step)
 {
     Status status = WEFT_OK;
     if (step.kind == Step::Kind::receive)
-        status = group_.receive(step.rank, turn, {step.to, step.room()}, *this);
+        status = group_.receive(step.rank, sequence, {step.to, step.room()}, *this);
     else if (mismatch_)
-        status = group_.send(step.rank, turn, mismatched, std::as_bytes(std::span(&*mismatch_, 1)),
-                             *this);
+        status = group_.send(step.rank, sequence, mismatched,
+                             std::as_bytes(std::span(&*mismatch_, 1)), *this);
     else
-        status = group_.send(step.rank, turn, static_cast<std::uint64_t>(call_.signature),
+        status = group_.send(step.rank, sequence, static_cast<std::uint64_t>(call_.signature),
                              {step.from, step.length}, *this);
     pending_ += status == WEFT_QUEUED ? 1 : 0;
     return status >= 0;
@@ -115,10 +115,10 @@ void Run::finished(const weft_completion &result) noexcept
     if (heard && Signature{result.data} != call_.signature)
         note_mismatch(result);
     else if (heard && !has_planned_length(result))
-        group_.lose(PeerId{result.peer}, turn, WEFT_ERR_PROTOCOL);
+        group_.mark_member_lost(PeerId{result.peer}, sequence, WEFT_ERR_PROTOCOL);
     else if (result.status != WEFT_OK && !given_up_)
-        group_.lose(PeerId{result.peer}, turn, result.status);
-    if (pending_ == 0 || group_.has_ended_by(turn))
+        group_.mark_member_lost(PeerId{result.peer}, sequence, result.status);
+    if (pending_ == 0 || group_.has_ended_by(sequence))
         advance();
 }
 
@@ -149,7 +149,7 @@ bool Run::give_up()
     // Until it has begun, whoever waits for it has sent it something, and that is answered.
     return next_step_ == 0 || std::ranges::all_of(plan_.steps, [this](const Step &step) {
                return (step.kind != Step::Kind::send && step.kind != Step::Kind::receive) ||
-                      group_.tell_of_end(step.rank);
+                      group_.notify_abort(step.rank);
            });
 }
 

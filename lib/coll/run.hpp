@@ -12,18 +12,18 @@ namespace weft::coll {
 
 class Group;
 
-class Run final : public ListNode<Run>, private core::Waiter {
+class Run final : public ListNode<Run>, private core::CompletionHandler {
 public:
     explicit Run(Group &group) : group_(group) {}
 
     /// Plans it, unless it is the same as the last time.
     Result<> prepare(const weft_collective_op &op);
     /// For a post that was refused: it only tells the other members so.
-    void prepare_absence();
+    void prepare_refused();
     /// For the membership check: adds up all members' words in place, and reports nothing.
     void prepare_sum(std::span<std::uint64_t> words);
     /// It takes its first step at the next advance().
-    void start(Turn given);
+    void start(Sequence given);
     /// Goes as far as it can. It may finish, and be gone afterwards.
     void advance();
 
@@ -34,7 +34,7 @@ public:
         return plan_.scratch_size + plan_.steps.capacity() * sizeof(Step);
     }
 
-    Turn turn;
+    Sequence sequence;
     core::ReservedCompletion report; ///< Empty for an absence.
 
 private:

@@ -8,12 +8,12 @@ void Planner::reduce_small()
 {
     std::byte *scratch = take_scratch(total_, total_);
     const bool is_wanted_whole = call_.result_length == total_;
-    agree(input_, is_wanted_whole ? result_ : scratch, total_);
+    recursive_doubling(input_, is_wanted_whole ? result_ : scratch, total_);
     if (call_.kind == WEFT_REDUCE_SCATTER)
         add_copy(result_, scratch + offset(rank_), block_);
 }
 
-void Planner::merge()
+void Planner::or_allreduce()
 {
     const weft_collective_kind kind = call_.kind;
     const bool is_matrix = kind == WEFT_ALLTOALL;
@@ -25,7 +25,7 @@ void Planner::merge()
         add_copy(table + length / size_ * rank_, input_, length / size_);
     else if (is_root_)
         add_copy(table, input_, length);
-    agree(table, table, length);
+    recursive_doubling(table, table, length);
     if (is_matrix || kind == WEFT_SCATTER)
         add_copy(result_, table + offset(rank_), block_, is_matrix ? size_ : 1,
                  static_cast<std::ptrdiff_t>(block_), static_cast<std::ptrdiff_t>(total_));
@@ -33,7 +33,7 @@ void Planner::merge()
         add_copy(result_, table, call_.result_length);
 }
 
-void Planner::relay()
+void Planner::alltoall_bruck()
 {
     std::byte *by_distance = begin(2 * total_);
     std::byte *out = by_distance + total_;

@@ -43,7 +43,7 @@ try {
     return otherwise;
 }
 
-[[gnu::noinline]] Status guarded_in_call(auto body, Worker &worker) noexcept
+[[gnu::noinline]] Status guarded_locked(auto body, Worker &worker) noexcept
 {
     return unless_forked(Status{WEFT_ERR_INVALID}, [&] {
         const WorkerGuard guard(worker);
@@ -56,7 +56,7 @@ try {
 [[gnu::always_inline]] inline Status guarded(weft_endpoint *endpoint, auto body) noexcept
 {
     Worker &worker = unwrap(endpoint).worker;
-    return worker.lock.is_shared() ? guarded_in_call(body, worker) : guarded(body);
+    return worker.lock.is_shared() ? guarded_locked(body, worker) : guarded(body);
 }
 
 /// Makes one of the calls in core/post.hpp, such as `post<send>(endpoint, op)`.
@@ -66,8 +66,8 @@ template <auto call>
     return guarded(endpoint, [=] { return call(unwrap(endpoint), *op); });
 }
 
-[[gnu::noinline]] inline std::size_t poll_in_call(CompletionQueue &queue,
-                                                  std::span<weft_completion> room)
+[[gnu::noinline]] inline std::size_t poll_locked(CompletionQueue &queue,
+                                                 std::span<weft_completion> room)
 {
     return unless_forked(std::size_t{0}, [&] {
         const WorkerGuard guard(queue.worker);
@@ -79,7 +79,7 @@ inline std::size_t poll(weft_cq *cq, std::span<weft_completion> room)
 {
     CompletionQueue &queue = unwrap(cq);
     if (queue.worker.lock.is_shared()) [[unlikely]]
-        return poll_in_call(queue, room);
+        return poll_locked(queue, room);
     return queue.poll(room);
 }
 

@@ -18,7 +18,7 @@ void refuse_shared_unexpected(Endpoint &endpoint)
     const auto is_ours = [&](const proto::Message &message) {
         return &message.connection->scope == &endpoint;
     };
-    for (proto::Matcher &queues : endpoint.receiver->matchers) {
+    for (proto::MatchQueues &queues : endpoint.receiver->matchers) {
         queues.unexpected.for_each([&](match::Unexpected &waiting) {
             if (auto &message = static_cast<proto::Message &>(waiting); is_ours(message)) {
                 proto::take(message);
@@ -35,7 +35,7 @@ void refuse_unexpected(Endpoint &endpoint)
 {
     if (endpoint.receiver != &endpoint)
         refuse_shared_unexpected(endpoint);
-    for (proto::Matcher &queues : endpoint.matchers) {
+    for (proto::MatchQueues &queues : endpoint.matchers) {
         while (auto *message = static_cast<proto::Message *>(queues.unexpected.front())) {
             proto::take(*message);
             proto::discard(*message, true);
@@ -44,7 +44,7 @@ void refuse_unexpected(Endpoint &endpoint)
     proto::refuse_claimed(endpoint);
     if (endpoint.buffered_recv)
         for (Connection &connection : endpoint.connections)
-            proto::refuse_unlent(connection);
+            proto::drop_awaiting_buffer(connection);
 }
 
 /// A member's own queue closes with it, but the receiver's buffers must all be reported.
@@ -91,7 +91,7 @@ void linger(Endpoint &endpoint)
 Result<> check_protocols_idle(Endpoint &endpoint)
 {
     for (const std::unique_ptr<InternalProtocol> &each : endpoint.protocols)
-        if (const char *objection = each ? each->objection_to_closing() : nullptr)
+        if (const char *objection = each ? each->busy_reason() : nullptr)
             return make_error(WEFT_ERR_BUSY, "{}", objection);
     return {};
 }
@@ -100,7 +100,7 @@ Result<> check_protocols_idle(Endpoint &endpoint)
 
 Result<> close(Endpoint &endpoint, std::uint32_t quiet)
 {
-    if (endpoint.own_worker && endpoint.worker.dependants != 0)
+    if (endpoint.own_worker && endpoint.worker.open_objects != 0)
         return make_error(
             WEFT_ERR_BUSY,
             "regions or other objects are open on the endpoint's own worker; close them first");
@@ -110,7 +110,7 @@ Result<> close(Endpoint &endpoint, std::uint32_t quiet)
         return make_error(WEFT_ERR_BUSY,
                           "the endpoint is the receiver of others; close them first");
     // A member's receives are not its own to drop.
-    endpoint.silenced =
+    endpoint.quiet_cancel_flags =
         static_cast<std::uint8_t>(endpoint.receiver == &endpoint ? quiet : quiet & ~WEFT_RECV);
     endpoint.fail_posted(WEFT_ERR_CANCELED, PeerId::any);
     if (!std::exchange(endpoint.closing, true)) {
@@ -127,7 +127,7 @@ Result<> close(Endpoint &endpoint, std::uint32_t quiet)
     // A card ends its copies in its own time, whatever the peer does.
     Duration card_time{};
     for (const Connection &connection : endpoint.connections)
-        if (connection.channel && connection.channel->reaches_regions)
+        if (connection.channel && connection.channel->supports_rma)
             card_time = std::chrono::seconds(5);
     const auto has_ended = [&] {
         refuse_unexpected(endpoint);

@@ -12,7 +12,7 @@ namespace weft::core {
 
 class CompletionQueue : public ListNode<CompletionQueue> {
 public:
-    CompletionQueue(Worker &owner, bool of_endpoint) : worker(owner), is_an_endpoints(of_endpoint)
+    CompletionQueue(Worker &owner, bool of_endpoint) : worker(owner), owned_by_endpoint(of_endpoint)
     {
         worker.all_queues.push_back(*this);
     }
@@ -36,7 +36,7 @@ public:
     /// Whether an endpoint on that worker may report here.
     Result<> check_bindable(const Worker *of_endpoint) const
     {
-        if (&worker == of_endpoint && !is_an_endpoints)
+        if (&worker == of_endpoint && !owned_by_endpoint)
             return {};
         return Error{WEFT_ERR_INVALID, "the completion queue is not one of the endpoint's worker; "
                                        "open it on that worker, and give both"};
@@ -60,7 +60,7 @@ public:
 
     Worker &worker;
     proto::Completions completions;
-    const bool is_an_endpoints; ///< It closes with its endpoint, and serves no other.
+    const bool owned_by_endpoint; ///< It closes with its endpoint, and serves no other.
     std::size_t bindings = 0;
     std::size_t waiters = 0; ///< Threads in weft_wait.
     std::unique_ptr<Mailbox> mailbox;

@@ -67,31 +67,31 @@ const link::Driver &driver_named(std::string_view name)
     return *std::ranges::find(link::drivers(), name, &link::Driver::name);
 }
 
-/// Adds the carriers that are missing, and points the others at theirs.
-Result<> join_carriers(std::vector<ConfiguredDevice> &devices)
+/// Adds the bootstrap links that are missing, and points the others at theirs.
+Result<> add_bootstrap_devices(std::vector<ConfiguredDevice> &devices)
 {
-    const auto carrier_of = [&](std::size_t at) {
-        return driver_named(devices[at].driver).carrier;
+    const auto bootstrap_of = [&](std::size_t at) {
+        return driver_named(devices[at].driver).bootstrap;
     };
     const auto find = [&](std::string_view driver) {
         return std::ranges::find(devices, driver, &ConfiguredDevice::driver);
     };
     for (std::size_t at = 0; at < devices.size(); ++at)
-        if (Devargs none; !carrier_of(at).empty() && find(carrier_of(at)) == devices.end())
-            devices.emplace_back(configure(driver_named(carrier_of(at)), none, false))
-                .only_carries = true;
+        if (Devargs none; !bootstrap_of(at).empty() && find(bootstrap_of(at)) == devices.end())
+            devices.emplace_back(configure(driver_named(bootstrap_of(at)), none, false))
+                .bootstrap_only = true;
 
     for (std::size_t at = 0; at < devices.size(); ++at) {
-        if (carrier_of(at).empty())
+        if (bootstrap_of(at).empty())
             continue;
-        const ConfiguredDevice *carrier = &*find(carrier_of(at));
-        const auto rival = std::ranges::find(devices, carrier, &ConfiguredDevice::carrier);
+        const ConfiguredDevice *bootstrap = &*find(bootstrap_of(at));
+        const auto rival = std::ranges::find(devices, bootstrap, &ConfiguredDevice::bootstrap);
         if (rival != devices.end() && !rival->is_optional())
             return make_error(
                 WEFT_ERR_INVALID,
                 "a worker has one RDMA link, but both {} and {} are named; leave one out",
                 rival->driver, devices[at].driver);
-        devices[at].carrier = carrier;
+        devices[at].bootstrap = bootstrap;
     }
     return {};
 }
@@ -126,7 +126,7 @@ Result<Configuration> Configuration::from(std::span<const std::string> options)
             if (Devargs none; driver.by_default != Default::never)
                 configuration.devices.push_back(
                     configure(driver, none, driver.by_default == Default::for_other_hosts));
-    if (const Result<> joined = join_carriers(configuration.devices); !joined)
+    if (const Result<> joined = add_bootstrap_devices(configuration.devices); !joined)
         return joined.error();
     return configuration;
 }

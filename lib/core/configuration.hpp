@@ -15,15 +15,15 @@ struct ConfiguredDevice {
     link::Thresholds thresholds;
     bool on_demand; ///< Opened only by workers that deal with other hosts.
     std::unique_ptr<link::Device> device;
-    const ConfiguredDevice *carrier = nullptr;
-    bool only_carries = false; ///< The user named another that needs it, but not this one.
-    std::string name = {};     ///< "weft_shm0"
+    const ConfiguredDevice *bootstrap = nullptr;
+    bool bootstrap_only = false; ///< The user named another that needs it, but not this one.
+    std::string name = {};       ///< "weft_shm0"
     StatsRow keys = {};
 
     /// Of the devices that agree in this, a worker opens one.
-    const ConfiguredDevice *base() const { return carrier ? carrier : this; }
-    /// No one asked for it, and its carrier can do without it.
-    bool is_optional() const { return carrier && on_demand; }
+    const ConfiguredDevice *base() const { return bootstrap ? bootstrap : this; }
+    /// No one asked for it, and its bootstrap link can do without it.
+    bool is_optional() const { return bootstrap && on_demand; }
 };
 
 struct Configuration {

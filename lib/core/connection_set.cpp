@@ -25,12 +25,12 @@ Connection *ConnectionSet::find(PeerId peer) const
 
 Status ConnectionSet::connect(PeerId peer)
 {
-    return restriction_ ? dial(peer) : refuse(restriction_.error());
+    return restriction_ ? connect_internal(peer) : refuse(restriction_.error());
 }
 
 Status ConnectionSet::adopt(PeerId peer, auto &&open)
 {
-    Undo release([&] { endpoint_.worker.runtime.peers.release(peer); });
+    ScopeGuard release([&] { endpoint_.worker.runtime.peers.release(peer); });
     if (slot_of(peer) >= endpoint_.routes.size())
         endpoint_.routes.resize(slot_of(peer) + 1);
     auto made = std::make_unique<Connection>(endpoint_, peer);
@@ -38,7 +38,7 @@ Status ConnectionSet::adopt(PeerId peer, auto &&open)
     made->liveness.active_at = endpoint_.worker.runtime.clock->now();
     endpoint_.worker.connections.emplace_hint(endpoint_.worker.connections.end(), made->serial,
                                               &*made);
-    Undo withdraw([&] { endpoint_.worker.connections.erase(made->serial); });
+    ScopeGuard withdraw([&] { endpoint_.worker.connections.erase(made->serial); });
     Result<OpenChannel> opened = open();
     if (!opened)
         return refuse(opened.error());
@@ -66,7 +66,7 @@ Status ConnectionSet::adopt(PeerId peer, auto &&open)
     return WEFT_OK;
 }
 
-Status ConnectionSet::dial(PeerId peer) noexcept
+Status ConnectionSet::connect_internal(PeerId peer) noexcept
 try {
     if (endpoint_.closing)
         return refuse({WEFT_ERR_INVALID, "the endpoint is being closed; open another"});
@@ -149,7 +149,7 @@ void ConnectionSet::disconnected(Connection &connection, const Error &error)
         endpoint_.fail_posted(error.status, connection.peer);
     // Failing to reach a peer that is known to be gone is no news.
     const bool known = route.reported == connection.peer && error.status == WEFT_ERR_UNREACHABLE;
-    connection.owes_event = peer_events_ && !endpoint_.closing && !known && restriction_;
+    connection.peer_event_pending = peer_events_ && !endpoint_.closing && !known && restriction_;
     route = {.reported = connection.peer, .has_failures = route.has_failures};
     for (const std::unique_ptr<InternalProtocol> &each : endpoint_.protocols)
         if (each) // Otherwise it finds out when it next needs the peer.

@@ -26,7 +26,7 @@ public:
     /// For a user's post: it obeys restrict().
     Status connect(PeerId peer);
     /// For an internal protocol: it connects whatever the restriction.
-    Status dial(PeerId peer) noexcept;
+    Status connect_internal(PeerId peer) noexcept;
     /// Changes nothing if it throws.
     void accept(OpenChannel opened, const Address &sender);
     void stop_listening();

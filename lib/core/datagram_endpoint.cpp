@@ -12,7 +12,7 @@ DatagramEndpoint::DatagramEndpoint(Endpoint &owner) : endpoint_(owner)
     owner.connections.restrict({WEFT_ERR_INVALID,
                                 "a datagram endpoint only sends, and receives from any peer; "
                                 "open one without WEFT_DATAGRAM for this"});
-    Undo stop([&] { owner.worker.links.deliver_datagrams(owner.number, nullptr); });
+    ScopeGuard stop([&] { owner.worker.links.deliver_datagrams(owner.number, nullptr); });
     owner.worker.links.deliver_datagrams(owner.number, this);
     stop.keep();
 }
@@ -46,7 +46,7 @@ Result<const DatagramEndpoint::Target *> DatagramEndpoint::find_target(PeerId pe
     }
     if (!longest)
         return longest.error();
-    if (targets_.size() >= most_remembered)
+    if (targets_.size() >= max_cached_peers)
         targets_.clear();
     return &(targets_[peer] = {*address, *port, *longest, &peers.usable(peer)});
 }
@@ -64,7 +64,7 @@ Status DatagramEndpoint::send(const weft_completion &outcome, Segments segments,
 
     proto::Engine &engine = endpoint_.engine;
     const bool reported = (flags & unreported_flags) == 0;
-    if (reported && endpoint_.sent->is_crowded())
+    if (reported && endpoint_.sent->is_at_limit())
         return WEFT_AGAIN;
     proto::Operation *completion = reported ? engine.create<proto::Operation>() : nullptr;
     if (reported && !completion)
@@ -87,7 +87,7 @@ Status DatagramEndpoint::transmit(const Target &target, const weft_completion &o
 {
     const PeerId peer{outcome.peer};
     if (!target.port && !endpoint_.connections.find(peer))
-        if (const Status dialled = endpoint_.connections.dial(peer); dialled < 0)
+        if (const Status dialled = endpoint_.connections.connect_internal(peer); dialled < 0)
             return dialled;
     const proto::Connection *connection =
         target.port ? nullptr : endpoint_.routes[slot_of(peer)].connection;
@@ -113,8 +113,8 @@ Status DatagramEndpoint::transmit(const Target &target, const weft_completion &o
         }
         return WEFT_OK;
     }
-    std::array<std::byte, wire::longest_eager_head + WEFT_MAX_DATAGRAM> frame;
-    gather(wire::write_head(frame.data(), &label, wire::Datagram{}, outcome.length), segments, 0);
+    std::array<std::byte, wire::max_eager_header + WEFT_MAX_DATAGRAM> frame;
+    gather(wire::write_header(frame.data(), &label, wire::Datagram{}, outcome.length), segments, 0);
     return target.port->send(endpoint_.number, target.address, {frame.data(), size}) ? WEFT_OK
                                                                                      : WEFT_AGAIN;
 }
@@ -135,7 +135,8 @@ bool DatagramEndpoint::deliver(PeerId source, wire::FrameHeader header, Bytes bo
 {
     wire::Reader in(body);
     const auto label = wire::Label::read(in, header);
-    if (!in.ok() || (label.flags & wire::Label::inner) != 0 || in.rest().size() > WEFT_MAX_DATAGRAM)
+    if (!in.ok() || (label.flags & wire::Label::internal) != 0 ||
+        in.rest().size() > WEFT_MAX_DATAGRAM)
         return false;
     const Bytes payload = in.rest();
     if (!match(source, label, payload.size(), [&](Segments to) { scatter(to, 0, payload); }))
@@ -200,14 +201,14 @@ void DatagramEndpoint::on_packet(const Address &sender, Bytes packet)
         return;
     auto known = senders_.find(sender);
     if (known == senders_.end()) {
-        if (senders_.size() >= most_remembered)
+        if (senders_.size() >= max_cached_peers)
             forget_senders();
         Runtime &runtime = endpoint_.worker.runtime;
         Address located = sender;
         if (is_local(sender.ip))
             located.host = runtime.host;
         const PeerId peer = runtime.peers.hold(located);
-        Undo release([&] { runtime.peers.release(peer); });
+        ScopeGuard release([&] { runtime.peers.release(peer); });
         known = senders_.emplace(sender, peer).first;
         release.keep();
     }

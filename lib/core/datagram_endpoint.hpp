@@ -28,7 +28,7 @@ private:
     /// As in a socket's buffer, a few wait for receives. The oldest make way.
     static constexpr std::size_t most_waiting = 256;
     /// Each table is emptied at this size, so that strangers cost bounded memory.
-    static constexpr std::size_t most_remembered = 4096;
+    static constexpr std::size_t max_cached_peers = 4096;
 
     struct Target {
         Address address;

@@ -38,8 +38,8 @@ Result<> check(const Runtime &runtime, const Endpoint::Options &options)
     if (options.lend_minimum > options.lend_limit)
         return Error{WEFT_ERR_INVALID, "`lend_minimum` is above `lend_limit`; lower it"};
     if (options.datagrams && (options.lend_limit != 0 || options.peer_events))
-        return Error{WEFT_ERR_INVALID, "a datagram endpoint lends no messages and watches no "
-                                       "peers; leave out `lend_limit` and WEFT_PEER_EVENT"};
+        return Error{WEFT_ERR_INVALID, "a datagram endpoint supports neither buffered receive nor "
+                                       "peer events; leave out `lend_limit` and WEFT_PEER_EVENT"};
     return {};
 }
 
@@ -53,8 +53,8 @@ Endpoint::Endpoint(std::unique_ptr<Worker> created, Worker &used, const Options 
       send_queue(options.send_queue ? options.send_queue : &own_queue),
       recv_queue(options.recv_queue ? *options.recv_queue : own_queue),
       receive_limit(options.lend_limit == 0 && !options.receiver ? max_receives : 0),
-      quick_limit(options.datagrams ? 0 : receive_limit), connections(*this, options.peer_events),
-      counters_(options.counters)
+      fast_path_limit(options.datagrams ? 0 : receive_limit),
+      connections(*this, options.peer_events), counters_(options.counters)
 {
     context = options.context;
     if (options.receiver)
@@ -66,7 +66,7 @@ Endpoint::Endpoint(std::unique_ptr<Worker> created, Worker &used, const Options 
         return counters_[at] ? &counters_[at]->counts : nullptr;
     };
     counters = {counts(0), counts(1), counts(2), counts(3), counts(4), counts(5)};
-    usual_role = counters.recv ? proto::Receive::Role::single : proto::Receive::Role::plain;
+    default_role = counters.recv ? proto::Receive::Role::single : proto::Receive::Role::plain;
     bind(+1);
 }
 
@@ -91,9 +91,9 @@ void Endpoint::bind(int change)
     if (receiver != this)
         static_cast<Endpoint *>(receiver)->members += step;
     if (!own_worker)
-        worker.dependants += step;
+        worker.open_objects += step;
     if (counters.remote_read || counters.remote_write)
-        engine.regions.directory.add_counting_endpoints(change);
+        engine.regions.shared_regions.add_counting_endpoints(change);
 }
 
 Result<std::unique_ptr<Endpoint>> Endpoint::open(Runtime &runtime, const Options &options)
@@ -106,7 +106,7 @@ Result<std::unique_ptr<Endpoint>> Endpoint::open(Runtime &runtime, const Options
         return created.error();
     Worker &used = options.worker ? *options.worker : **created;
     std::unique_ptr<Endpoint> endpoint(new Endpoint(std::move(*created), used, options));
-    const Result<ContextId> number = used.attach(*endpoint, options.number);
+    const Result<EndpointIndex> number = used.attach(*endpoint, options.number);
     if (!number)
         return number.error();
     endpoint->number = *number;
@@ -131,15 +131,15 @@ void Endpoint::end_receives(Status status)
 {
     fail_posted(status, PeerId::any);
     has_ended = true;
-    quick_limit = 0;
+    fast_path_limit = 0;
 }
 
-bool Endpoint::absorbs(const proto::Message &message)
+bool Endpoint::consumes_unexpected(const proto::Message &message)
 try {
     InternalProtocol *addressed =
         protocols[message.envelope.tag >> InternalProtocol::kind_shift].get();
-    return addressed &&
-           addressed->absorb({message.envelope.source, message.envelope.tag, message.data});
+    return addressed && addressed->consume_unexpected(
+                            {message.envelope.source, message.envelope.tag, message.data});
 } catch (const std::bad_alloc &) {
     return false;
 }
@@ -181,7 +181,7 @@ Result<weft_path> Endpoint::path(PeerId peer)
 
 weft_path Endpoint::path_of(const proto::Connection &connection)
 {
-    const std::size_t fits = connection.channel->packet_size() - wire::longest_eager_head;
+    const std::size_t fits = connection.channel->packet_size() - wire::max_eager_header;
     return {.size = sizeof(weft_path),
             .driver = connection.driver,
             .eager_limit = std::min(connection.thresholds.eager_limit, fits),
@@ -191,7 +191,7 @@ weft_path Endpoint::path_of(const proto::Connection &connection)
 
 void Endpoint::fail_posted(Status status, PeerId only)
 {
-    for (proto::Matcher &queues : matchers) {
+    for (proto::MatchQueues &queues : matchers) {
         const auto end = [&](match::Posted &posted) {
             proto::fail_posted(*this, queues, static_cast<proto::Receive &>(posted), status);
         };

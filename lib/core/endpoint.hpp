@@ -85,20 +85,20 @@ public:
 
     Worker &worker;
     const std::uint64_t serial; ///< Unique on its worker, unlike `number`, which is used again.
-    ContextId number{};
+    EndpointIndex number{};
     CompletionQueue *send_queue;
     CompletionQueue &recv_queue;
     const std::size_t receive_limit; ///< 0 if it takes no receives.
-    /// The same, or 0 if each receive needs a closer look. That spares the others a second test.
-    std::size_t quick_limit;
-    proto::Receive::Role usual_role;
+    /// receive_limit, or 0 to turn the fast path off. One comparison then tests both.
+    std::size_t fast_path_limit;
+    proto::Receive::Role default_role;
     bool has_ended = false;  ///< It is a connected endpoint, and its connection is over.
     std::size_t members = 0; ///< How many other endpoints have it as their `receiver`.
     ConnectionSet connections;
     std::array<std::unique_ptr<InternalProtocol>, 2> protocols;
     std::unique_ptr<DatagramEndpoint> datagrams; ///< With WEFT_DATAGRAM.
 
-    bool absorbs(const proto::Message &message) override;
+    bool consumes_unexpected(const proto::Message &message) override;
 
 private:
     Endpoint(std::unique_ptr<Worker> created, Worker &used, const Options &options);

@@ -26,15 +26,15 @@ void ReservedCompletion::drop()
     --queue_->bindings;
 }
 
-Status InternalProtocol::send(const Label &label, Bytes message, Waiter *waiter,
+Status InternalProtocol::send(const Label &label, Bytes message, CompletionHandler *waiter,
                               std::uint32_t flags)
 {
     if (!is_connected(label.peer))
-        if (const Status dialled = endpoint_.connections.dial(label.peer); dialled < 0)
+        if (const Status dialled = endpoint_.connections.connect_internal(label.peer); dialled < 0)
             return dialled;
     proto::Connection &connection = *endpoint_.routes[slot_of(label.peer)].connection;
-    const wire::Label head = {label.tag, label.data, wire::Label::inner | wire::Label::has_data};
-    if ((flags & ~WEFT_INJECT) == 0 && !connection.tx.is_unread &&
+    const wire::Label head = {label.tag, label.data, wire::Label::internal | wire::Label::has_data};
+    if ((flags & ~WEFT_INJECT) == 0 && !connection.tx.peer_stopped_reading &&
         proto::write_short(connection, head, message)) {
         connection.channel->flush();
         return WEFT_OK;
@@ -56,16 +56,16 @@ Status InternalProtocol::send(const Label &label, Bytes message, Waiter *waiter,
     return status;
 }
 
-Status InternalProtocol::receive(const Label &label, std::uint64_t ignore, Room room,
-                                 Waiter &waiter)
+Status InternalProtocol::receive(const Label &label, std::uint64_t ignore, MutableBytes room,
+                                 CompletionHandler &waiter)
 {
-    proto::Matcher &queues = endpoint_.matcher(wire::Label::inner);
+    proto::MatchQueues &queues = endpoint_.matcher(wire::Label::internal);
     auto *message = static_cast<proto::Message *>(
         queues.unexpected.empty() ? nullptr
                                   : queues.unexpected.find({{label.tag, label.peer}, ignore}));
     const bool awaits_peer = !message && label.peer != PeerId::any;
     if (endpoint_.closing || (awaits_peer && !is_connected(label.peer)))
-        if (const Status dialled = endpoint_.connections.dial(label.peer); dialled < 0)
+        if (const Status dialled = endpoint_.connections.connect_internal(label.peer); dialled < 0)
             return dialled;
 
     auto *receive = endpoint_.engine.create<proto::Receive>();
@@ -88,7 +88,7 @@ Status InternalProtocol::receive(const Label &label, std::uint64_t ignore, Room 
     return WEFT_QUEUED;
 }
 
-void InternalProtocol::cancel(const Waiter &waiter)
+void InternalProtocol::cancel(const CompletionHandler &waiter)
 {
     while (core::cancel(endpoint_, &waiter) == WEFT_OK) {
     }
@@ -96,7 +96,7 @@ void InternalProtocol::cancel(const Waiter &waiter)
 
 bool InternalProtocol::is_waiting(const Label &label)
 {
-    return endpoint_.matcher(wire::Label::inner).unexpected.find({{label.tag, label.peer}, 0});
+    return endpoint_.matcher(wire::Label::internal).unexpected.find({{label.tag, label.peer}, 0});
 }
 
 proto::Connection *InternalProtocol::connection_to(PeerId peer) const
@@ -107,16 +107,16 @@ proto::Connection *InternalProtocol::connection_to(PeerId peer) const
 void InternalProtocol::sweep()
 {
     // Those that stay go to the back, so that their order holds.
-    const match::UnexpectedQueue &waiting = endpoint_.matcher(wire::Label::inner).unexpected;
+    const match::UnexpectedQueue &waiting = endpoint_.matcher(wire::Label::internal).unexpected;
     for (const match::Unexpected *first_kept = nullptr; waiting.front() != first_kept;) {
         auto &message = static_cast<proto::Message &>(*waiting.front());
         proto::take(message);
-        if (endpoint_.absorbs(message)) {
+        if (endpoint_.consumes_unexpected(message)) {
             proto::discard(message, false);
             continue;
         }
         proto::account(message, +1);
-        endpoint_.matcher(wire::Label::inner).unexpected.push(message);
+        endpoint_.matcher(wire::Label::internal).unexpected.push(message);
         first_kept = first_kept ? first_kept : &message;
     }
 }
@@ -132,7 +132,7 @@ Status InternalProtocol::reserve(ReservedCompletion &report, weft_cq *queue, Dir
             chosen == &endpoint_.own_queue ? Result<>() : chosen->check_bindable(&endpoint_.worker);
         !usable)
         return refuse(usable.error());
-    if (direction == Direction::send && chosen->completions.is_crowded())
+    if (direction == Direction::send && chosen->completions.is_at_limit())
         return WEFT_AGAIN;
     report.drop();
     report.operation_ = endpoint_.engine.create<proto::Operation>();

@@ -23,12 +23,12 @@ class Endpoint;
 
 /// What an internal protocol's sends and receives report to, in a later step of a poll. That
 /// happens once, so it has to cope without memory.
-class Waiter {
+class CompletionHandler {
 public:
     virtual void finished(const weft_completion &result) noexcept = 0;
 
 protected:
-    ~Waiter() = default;
+    ~CompletionHandler() = default;
 };
 
 /// A completion for the user. Its room is taken first, so that reporting cannot fail.
@@ -72,7 +72,7 @@ public:
     // schedule().
 
     /// A message has come that no receive took. True drops it.
-    virtual bool absorb(const Label &label) = 0;
+    virtual bool consume_unexpected(const Label &label) = 0;
     virtual void peer_connected(PeerId /*peer*/) {}
     virtual void peer_failed(PeerId peer, const Error &error) = 0;
     /// After schedule().
@@ -82,7 +82,7 @@ public:
     /// Says what one of its messages is for.
     virtual void describe(const Label & /*label*/, StatsRow & /*row*/) const {}
     /// Why the endpoint cannot close, or null.
-    virtual const char *objection_to_closing() const { return nullptr; }
+    virtual const char *busy_reason() const { return nullptr; }
 
     // For the internal protocol.
 
@@ -90,13 +90,15 @@ public:
 
     /// WEFT_OK if it is done, and then the waiter hears nothing. That may be null. Its flags are
     /// WEFT_INJECT, WEFT_ARRIVED and WEFT_DELIVERED.
-    Status send(const Label &label, Bytes message, Waiter *waiter, std::uint32_t flags = 0);
-    Status receive(const Label &label, std::uint64_t ignore, Room room, Waiter &waiter);
+    Status send(const Label &label, Bytes message, CompletionHandler *waiter,
+                std::uint32_t flags = 0);
+    Status receive(const Label &label, std::uint64_t ignore, MutableBytes room,
+                   CompletionHandler &waiter);
     /// Withdraws what can be withdrawn of the waiter's operations.
-    void cancel(const Waiter &waiter);
+    void cancel(const CompletionHandler &waiter);
     bool is_waiting(const Label &label);
     bool is_connected(PeerId peer) const { return connection_to(peer); }
-    /// Has absorb() see each waiting message again.
+    /// Has consume_unexpected() see each waiting message again.
     void sweep();
     void schedule();
 

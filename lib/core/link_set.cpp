@@ -21,7 +21,7 @@ void add_reason(std::string &reasons, std::string_view driver, std::string_view 
 }
 
 /// Debian gives a host's own name to 127.0.1.1.
-bool hides_loopback(std::string_view listen)
+bool is_host_name(std::string_view listen)
 {
     const auto has = [&](std::string_view part) { return listen.find(part) != listen.npos; };
     return !listen.starts_with("127.") && !has("[") && !has("localhost") && !has("loopback");
@@ -52,12 +52,12 @@ LinkSet::LinkSet(Worker &owner, std::span<const int> launch_nodes)
 Result<Address> LinkSet::parse_listen(const char *listen)
 {
     Result<Address> wanted = listen ? resolve_address(listen) : Address{};
-    if (listen && wanted && wanted->context != ContextId{})
+    if (listen && wanted && wanted->context != EndpointIndex{})
         return make_error(
             WEFT_ERR_INVALID,
             "cannot listen on {}: endpoints get their numbers as they open; leave out the slash",
             quote(listen));
-    if (listen && wanted && wanted->ip.is_loopback() && hides_loopback(listen))
+    if (listen && wanted && wanted->ip.is_loopback() && is_host_name(listen))
         worker_log.warning("other hosts cannot reach {}: on this host that name is the loopback "
                            "address {}; listen on 0.0.0.0, or correct /etc/hosts",
                            quote(listen), to_string(wanted->ip));
@@ -120,16 +120,16 @@ Result<OpenLink *> LinkSet::open_link(const ConfiguredDevice &device, const Addr
     open->listens = listens;
     const link::Setup &setup = open->setup.emplace(
         link::Setup{.events = *open,
-                    .address = {worker_.runtime.host, at.ip, at.port, ContextId{}},
+                    .address = {worker_.runtime.host, at.ip, at.port, EndpointIndex{}},
                     .outbound_only = !listens,
                     .settings = worker_.runtime.settings,
                     .clock = *worker_.runtime.clock,
                     .placement = worker_.placement(),
                     .shared_pool = worker_.runtime.shared_pool,
-                    .directory = &worker_.engine.regions.directory,
+                    .shared_regions = &worker_.engine.regions.shared_regions,
                     .launch_nodes = launch_nodes_,
-                    .carrier = device.carrier ? device.carrier->device.get() : nullptr,
-                    .falls_back = !device.base()->only_carries});
+                    .bootstrap = device.bootstrap ? device.bootstrap->device.get() : nullptr,
+                    .falls_back = !device.base()->bootstrap_only});
     occupy_standard_streams(); // For the descriptors of DPDK's drivers, and of rdma-core.
     Result<std::unique_ptr<link::Link>> link = device.device->open(setup);
     if (!link)
@@ -145,24 +145,24 @@ Result<OpenLink *> LinkSet::link_of(const ConfiguredDevice &device, const Addres
     for (const std::unique_ptr<OpenLink> &open : links_)
         if (open->device.base() == device.base())
             return &open->device == &device ? open.get() : nullptr;
-    if (passed_over_.contains(device.driver))
+    if (skipped_drivers_.contains(device.driver))
         return nullptr;
     Result<OpenLink *> opened = open_link(device, at, listens);
     if (opened || !device.is_optional() || opened.error().status == WEFT_ERR_ADDRESS_IN_USE)
         return opened;
     worker_log.debug("no {} link: {}", device.driver, opened.error().message);
-    passed_over_[device.driver] = opened.error().message;
+    skipped_drivers_[device.driver] = opened.error().message;
     return nullptr;
 }
 
-Address LinkSet::address(ContextId context) const
+Address LinkSet::address(EndpointIndex context) const
 {
     return {address_.host, address_.ip, address_.port, context};
 }
 
-Result<> LinkSet::listen(ContextId context)
+Result<> LinkSet::listen(EndpointIndex context)
 {
-    Undo stop([&] { stop_listening(context); });
+    ScopeGuard stop([&] { stop_listening(context); });
     for (const std::unique_ptr<OpenLink> &open : links_)
         if (Result<> listening = open->listens ? open->link->listen(context) : Result<>();
             !listening)
@@ -171,7 +171,7 @@ Result<> LinkSet::listen(ContextId context)
     return {};
 }
 
-void LinkSet::stop_listening(ContextId context)
+void LinkSet::stop_listening(EndpointIndex context)
 {
     for (const std::unique_ptr<OpenLink> &open : links_)
         if (open->listens)
@@ -189,7 +189,7 @@ Result<> LinkSet::check_destination(const Address &remote) const
     return {};
 }
 
-Result<OpenChannel> LinkSet::connect(ContextId local, const Address &remote)
+Result<OpenChannel> LinkSet::connect(EndpointIndex local, const Address &remote)
 {
     if (const Result<> reachable = check_destination(remote); !reachable)
         return reachable.error();
@@ -203,7 +203,8 @@ Result<OpenChannel> LinkSet::connect(ContextId local, const Address &remote)
             link_of(device, {.host = {}, .ip = {}, .port = address_.port}, false);
         if (!open)
             return open.error();
-        if (const auto passed = passed_over_.find(device.driver); passed != passed_over_.end())
+        if (const auto passed = skipped_drivers_.find(device.driver);
+            passed != skipped_drivers_.end())
             add_reason(reasons, device.driver, passed->second);
         if (!*open)
             continue;
@@ -235,19 +236,19 @@ const char *LinkSet::keep_reason(std::string reason) noexcept
 const char *LinkSet::why_accepted()
 {
     std::string reasons = "the peer chose the link";
-    for (const auto &[driver, why] : passed_over_)
+    for (const auto &[driver, why] : skipped_drivers_)
         add_reason(reasons, driver, why);
     return keep_reason(std::move(reasons));
 }
 
-void LinkSet::deliver_datagrams(ContextId local, link::DatagramSink *sink) const
+void LinkSet::deliver_datagrams(EndpointIndex local, link::DatagramSink *sink) const
 {
     for (const std::unique_ptr<OpenLink> &open : links_)
         if (link::DatagramPort *port = open->link->datagrams())
             port->deliver_to(local, sink);
 }
 
-Result<link::DatagramPort *> LinkSet::datagram_port(ContextId local, const Address &remote)
+Result<link::DatagramPort *> LinkSet::datagram_port(EndpointIndex local, const Address &remote)
 {
     if (worker_.runtime.peers.same(remote, address(local)))
         return nullptr;
@@ -277,15 +278,16 @@ std::size_t LinkSet::input(std::span<rte_mbuf *> packets) const
 
 bool LinkSet::needs_input() const
 {
-    return std::ranges::any_of(links_, [](const auto &open) { return open->link->is_fed(); });
+    return std::ranges::any_of(links_,
+                               [](const auto &open) { return open->link->is_input_driven(); });
 }
 
-bool LinkSet::settled() const
+bool LinkSet::is_quiescent() const
 {
-    return std::ranges::all_of(links_, [](const auto &open) { return open->link->settled(); });
+    return std::ranges::all_of(links_, [](const auto &open) { return open->link->is_quiescent(); });
 }
 
-void OpenLink::accepted(link::ChannelPtr channel, ContextId local, const Address &remote)
+void OpenLink::accepted(link::ChannelPtr channel, EndpointIndex local, const Address &remote)
 {
     Address sender = remote;
     if (!sender.host.known() && is_local(sender.ip))
@@ -301,12 +303,12 @@ void OpenLink::failed(link::Channel &channel, const Error &error)
     proto::fail(proto::Connection::of(channel), error);
 }
 
-void OpenLink::replaced(link::Channel &channel, link::ChannelPtr carrier, std::string_view why)
+void OpenLink::replaced(link::Channel &channel, link::ChannelPtr bootstrap, std::string_view why)
 {
     proto::Connection &connection = proto::Connection::of(channel);
-    const ConfiguredDevice &next = *device.carrier;
+    const ConfiguredDevice &next = *device.bootstrap;
     if_memory_allows([&] { worker.monitor->note_handover(connection); });
-    connection.use(std::move(carrier), next.driver.c_str(), next.thresholds);
+    connection.use(std::move(bootstrap), next.driver.c_str(), next.thresholds);
     ++worker.events;
     if_memory_allows([&] {
         std::string reasons = connection.why;

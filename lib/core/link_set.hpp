@@ -16,9 +16,10 @@ class Worker;
 struct OpenLink final : link::Events {
     OpenLink(Worker &owner, const ConfiguredDevice &from) : worker(owner), device(from) {}
 
-    void accepted(link::ChannelPtr channel, ContextId local, const Address &remote) override;
+    void accepted(link::ChannelPtr channel, EndpointIndex local, const Address &remote) override;
     void failed(link::Channel &channel, const Error &error) override;
-    void replaced(link::Channel &channel, link::ChannelPtr carrier, std::string_view why) override;
+    void replaced(link::Channel &channel, link::ChannelPtr bootstrap,
+                  std::string_view why) override;
 
     Worker &worker;
     const ConfiguredDevice &device;
@@ -27,7 +28,7 @@ struct OpenLink final : link::Events {
     std::unique_ptr<link::Link> link;
     std::span<link::Packet> unmatched; ///< What a pause has left of the last burst.
     /// The reassembly stage has its packets until so many jobs are done.
-    std::uint64_t lent_until = 0;
+    std::uint64_t busy_until_job = 0;
     std::array<link::Packet, 32> burst{};
 };
 
@@ -50,24 +51,24 @@ public:
 
     auto begin() const { return links_.begin(); }
     auto end() const { return links_.end(); }
-    Address address(ContextId context) const;
+    Address address(EndpointIndex context) const;
 
-    Result<> listen(ContextId context);
-    void stop_listening(ContextId context);
+    Result<> listen(EndpointIndex context);
+    void stop_listening(EndpointIndex context);
     /// Connects on the first link that leads to `remote`.
-    Result<OpenChannel> connect(ContextId local, const Address &remote);
+    Result<OpenChannel> connect(EndpointIndex local, const Address &remote);
 
     /// Has the links that are open now pass datagrams to `sink`. A null sink ends that.
-    void deliver_datagrams(ContextId local, link::DatagramSink *sink) const;
+    void deliver_datagrams(EndpointIndex local, link::DatagramSink *sink) const;
     /// The port of the first link that leads to `remote`. Null if that link has only channels.
-    Result<link::DatagramPort *> datagram_port(ContextId local, const Address &remote);
+    Result<link::DatagramPort *> datagram_port(EndpointIndex local, const Address &remote);
 
     /// Offers the packets to each link. Returns how many are left, at their start.
     std::size_t input(std::span<rte_mbuf *> packets) const;
     /// Whether a link gets its packets only through input().
     bool needs_input() const;
     /// False while closed channels still owe their peers something.
-    bool settled() const;
+    bool is_quiescent() const;
 
 private:
     friend OpenLink;
@@ -87,7 +88,7 @@ private:
     std::vector<int> launch_nodes_;
     Address address_;
     ConfiguredDevice loopback_;
-    std::map<std::string_view, std::string> passed_over_; ///< Why, by driver.
+    std::map<std::string_view, std::string> skipped_drivers_; ///< Why, by driver.
     std::set<std::string> reasons_;
 };
 

@@ -30,12 +30,12 @@ void check_liveness(proto::Connection &connection, Instant now)
     if (const std::uint64_t sum = operations_so_far(connection);
         std::exchange(connection.liveness.traffic, sum) != sum)
         connection.liveness.active_at = now;
-    const bool is_silent = connection.channel->silent_for() >= link::notable_silence;
+    const bool is_silent = connection.channel->silent_for() >= link::silence_warning_time;
     if (is_silent && !connection.liveness.is_silent)
         liveness_log.warning(
             "{} has been silent for {}: it is stopped, computing or cut off; Weft goes on waiting, "
             "as long as --vdev=weft_engine0,peer_timeout=TIME allows",
-            endpoint.name_of(connection.peer), to_string(link::notable_silence));
+            endpoint.name_of(connection.peer), to_string(link::silence_warning_time));
     connection.liveness.is_silent = is_silent;
     const bool peeked = std::exchange(connection.liveness.peeked, false);
     connection.channel->awaited =

@@ -16,9 +16,9 @@ public:
     Instant next() const { return round_.is_over() ? next_round_ : Instant{}; }
 
 private:
-    Round round_;
+    IncrementalScan round_;
     Instant next_round_{};
-    std::optional<ContextId> last_endpoint_;
+    std::optional<EndpointIndex> last_endpoint_;
     std::uint64_t next_connection_ = 0; ///< A serial.
 };
 

@@ -35,7 +35,7 @@ std::uint32_t PeerTable::slot_for(const Address &address)
 
     const bool reuses = departed_.size() > departed_kept;
     const auto slot = reuses ? departed_.front() : static_cast<std::uint32_t>(entries_.size());
-    Undo unlist(
+    ScopeGuard unlist(
         [this, listed = slots_.emplace(key(address), slot).first] { slots_.erase(listed); });
     reuses ? departed_.pop_front() : void(entries_.emplace_back());
     unlist.keep();

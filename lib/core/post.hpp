@@ -11,9 +11,9 @@
 
 namespace weft::core {
 
-Status send_any(Endpoint &endpoint, const weft_send_op &op);
+Status send_general(Endpoint &endpoint, const weft_send_op &op);
 Status send_burst(Endpoint &endpoint, std::span<const weft_send_op> ops, std::size_t &accepted);
-Status recv_any(Endpoint &endpoint, const weft_recv_op &op);
+Status recv_general(Endpoint &endpoint, const weft_recv_op &op);
 Status recv_burst(Endpoint &endpoint, std::span<const weft_recv_op> ops, std::size_t &accepted);
 Status recv_multi(Endpoint &endpoint, const weft_recv_op &op, std::size_t min_free);
 Status peek(Endpoint &endpoint, const weft_recv_op &op, weft_completion &found);
@@ -35,7 +35,7 @@ inline wire::Label label_of(const weft_send_op &op)
             .flags = static_cast<std::uint8_t>(op.flags & label_flags)};
 }
 
-/// Null unless the send is done but for the flush.
+/// Returns the connection to flush, or null if the fast path does not apply.
 [[gnu::always_inline]] inline proto::Connection *send_short(Endpoint &endpoint,
                                                             const weft_send_op &op)
 {
@@ -54,17 +54,17 @@ inline wire::Label label_of(const weft_send_op &op)
 {
     proto::Connection *connection = send_short(endpoint, op);
     if (!connection)
-        return send_any(endpoint, op);
-    ring_doorbell(*connection, op.flags);
+        return send_general(endpoint, op);
+    flush_unless_more(*connection, op.flags);
     return WEFT_OK;
 }
 
 [[gnu::always_inline]] inline bool queue_receive(Endpoint &endpoint, const weft_recv_op &op)
 {
-    proto::Matcher &queues = endpoint.matcher(0);
+    proto::MatchQueues &queues = endpoint.matcher(0);
     if (!is_plain(op, 0) || !queues.unexpected.empty() ||
-        endpoint.receives_pending + endpoint.received.count >= endpoint.quick_limit ||
-        !endpoint.engine.blocks.has_at_hand()) [[unlikely]]
+        endpoint.receives_pending + endpoint.received.count >= endpoint.fast_path_limit ||
+        !endpoint.engine.blocks.has_cached()) [[unlikely]]
         return false;
     const PeerId source{op.peer};
     if (source != PeerId::any) {
@@ -73,9 +73,9 @@ inline wire::Label label_of(const weft_send_op &op)
             return false;
         ++route->directed;
     }
-    auto &receive = *new (endpoint.engine.blocks.take_at_hand()) proto::Receive;
+    auto &receive = *new (endpoint.engine.blocks.take_cached()) proto::Receive;
     receive.buffer.set(op.buffer, op.length);
-    receive.role = endpoint.usual_role;
+    receive.role = endpoint.default_role;
     receive.pattern = {{op.tag, source}, op.ignore};
     receive.context = op.context;
     queues.posted.push(receive);
@@ -85,7 +85,7 @@ inline wire::Label label_of(const weft_send_op &op)
 
 [[gnu::always_inline]] inline Status recv(Endpoint &endpoint, const weft_recv_op &op)
 {
-    return queue_receive(endpoint, op) ? WEFT_QUEUED : recv_any(endpoint, op);
+    return queue_receive(endpoint, op) ? WEFT_QUEUED : recv_general(endpoint, op);
 }
 
 } // namespace weft::core

@@ -54,15 +54,15 @@ inline proto::Send::Level level_of(std::uint32_t flags)
     return (flags & WEFT_ARRIVED) != 0 ? proto::Send::Level::arrived : proto::Send::Level::reusable;
 }
 
-inline void ring_doorbell(proto::Connection &connection, std::uint32_t last_flags)
+inline void flush_unless_more(proto::Connection &connection, std::uint32_t last_flags)
 {
     if ((last_flags & WEFT_MORE) != 0)
-        connection.wake();
+        connection.schedule_transmit();
     else
         connection.channel->flush();
 }
 
-struct Posted {
+struct PostResult {
     Status status;
     proto::Connection *unflushed = nullptr; ///< Null unless the operation was accepted.
 };
@@ -80,7 +80,7 @@ Status enqueue(proto::Connection &connection, Segments segments, std::uint32_t f
     if (engine.assign(operation->buffer, segments)) {
         operation->quiet = (flags & WEFT_QUIET) != 0;
         if ((flags & WEFT_FENCE) != 0)
-            proto::raise_fence(connection, *operation);
+            proto::set_fence(connection, *operation);
         describe(*operation);
         status = proto::enqueue(connection, *operation, (flags & WEFT_INJECT) != 0);
     }
@@ -91,17 +91,17 @@ Status enqueue(proto::Connection &connection, Segments segments, std::uint32_t f
 
 /// The same for a user's post, which may have to connect, and needs room for its completion.
 template <typename Record>
-Posted post_outgoing(Endpoint &endpoint, PeerId peer, Segments segments, std::uint32_t flags,
-                     auto &&describe)
+PostResult post_outgoing(Endpoint &endpoint, PeerId peer, Segments segments, std::uint32_t flags,
+                         auto &&describe)
 {
     if (const Status reached = endpoint.reach(peer); reached < 0)
         return {reached};
     proto::Connection &connection = *endpoint.routes[slot_of(peer)].connection;
     // A quiet one needs it too, for it may fail.
-    const Status status = endpoint.sent->is_crowded()
+    const Status status = endpoint.sent->is_at_limit()
                               ? WEFT_AGAIN
                               : enqueue<Record>(connection, segments, flags, describe);
-    connection.stats.tries_again += status == WEFT_AGAIN ? 1 : 0;
+    connection.stats.try_again += status == WEFT_AGAIN ? 1 : 0;
     return {status, status >= 0 ? &connection : nullptr};
 }
 

@@ -67,7 +67,7 @@ template <typename Record>
         return refuse(endpoint.engine.shortage());
     if (is_plain(op, WEFT_UNTAGGED)) [[likely]] {
         receive->buffer.set(op.buffer, op.length);
-        receive->role = endpoint.usual_role;
+        receive->role = endpoint.default_role;
     } else {
         if (is_plain(op, recv_flags))
             receive->buffer.set(op.buffer, op.length);
@@ -81,7 +81,7 @@ template <typename Record>
     return WEFT_OK;
 }
 
-[[gnu::always_inline]] inline Status await_message(Endpoint &endpoint, proto::Matcher &queues,
+[[gnu::always_inline]] inline Status await_message(Endpoint &endpoint, proto::MatchQueues &queues,
                                                    Receive &receive)
 {
     if (const PeerId source = receive.pattern.wanted.source; source != PeerId::any) {
@@ -98,7 +98,7 @@ template <typename Record>
 
 /// A peek that names a peer watches it as a receive would. The first one after a failure tells of
 /// that, and connects afresh.
-Status miss(Endpoint &endpoint, PeerId source)
+Status peek_not_found(Endpoint &endpoint, PeerId source)
 {
     if (source != PeerId::any) {
         const bool has_failed = !endpoint.connections.find(source) &&
@@ -122,7 +122,7 @@ Status miss(Endpoint &endpoint, PeerId source)
 
 } // namespace
 
-[[gnu::noinline]] Status recv_any(Endpoint &endpoint, const weft_recv_op &op)
+[[gnu::noinline]] Status recv_general(Endpoint &endpoint, const weft_recv_op &op)
 {
     if (endpoint.receives_pending + endpoint.received.count >= endpoint.receive_limit) [[unlikely]]
         return refuse_receive(endpoint);
@@ -130,7 +130,7 @@ Status miss(Endpoint &endpoint, PeerId source)
     if (const Status status = prepare_receive(endpoint, op, receive); status < 0) [[unlikely]]
         return status;
 
-    proto::Matcher &queues = endpoint.matcher(op.flags);
+    proto::MatchQueues &queues = endpoint.matcher(op.flags);
     auto *message = static_cast<Message *>(queues.unexpected.find(receive->pattern));
     if (const Status status = message ? check_source(endpoint, PeerId{op.peer})
                                       : await_message(endpoint, queues, *receive);
@@ -140,7 +140,7 @@ Status miss(Endpoint &endpoint, PeerId source)
     }
     ++endpoint.receives_pending;
     if (message) {
-        endpoint.engine.catching_up = true;
+        endpoint.engine.took_unexpected = true;
         proto::deliver_waiting(*message, *receive);
     } else if (endpoint.datagrams) {
         endpoint.datagrams->match_waiting();
@@ -173,7 +173,7 @@ Status recv_multi(Endpoint &endpoint, const weft_recv_op &op, std::size_t min_fr
     multi->home = &endpoint.received;
     ++endpoint.receives_pending;
 
-    proto::Matcher &queues = endpoint.matcher(op.flags);
+    proto::MatchQueues &queues = endpoint.matcher(op.flags);
     while (proto::is_open(*multi)) {
         auto *message = static_cast<Message *>(queues.unexpected.find(multi->pattern));
         if (!message) {
@@ -182,7 +182,7 @@ Status recv_multi(Endpoint &endpoint, const weft_recv_op &op, std::size_t min_fr
                 proto::close_multi(endpoint, *multi, status);
             break;
         }
-        if (Receive *slice = proto::cut_slice(endpoint, *multi, message->length))
+        if (Receive *slice = proto::take_slice(endpoint, *multi, message->length))
             proto::deliver_waiting(*message, *slice);
     }
     if (endpoint.datagrams)
@@ -203,7 +203,7 @@ Status peek(Endpoint &endpoint, const weft_recv_op &op, weft_completion &found)
     match::UnexpectedQueue &waiting = endpoint.matcher(op.flags).unexpected;
     auto *message = static_cast<Message *>(waiting.find(pattern_of(op)));
     if (!message)
-        return miss(endpoint, PeerId{op.peer});
+        return peek_not_found(endpoint, PeerId{op.peer});
     found = {.context = op.context,
              .buffer = nullptr,
              .length = message->length,
@@ -250,7 +250,7 @@ Status discard(Endpoint &endpoint, weft_message handle)
 
 Status cancel(Endpoint &endpoint, const void *wanted)
 {
-    for (proto::Matcher &queues : endpoint.matchers) {
+    for (proto::MatchQueues &queues : endpoint.matchers) {
         const auto context_of = [](const match::Posted &posted) -> std::uint64_t {
             return reinterpret_cast<std::uintptr_t>(
                 static_cast<const proto::Receive &>(posted).context);
@@ -266,17 +266,17 @@ Status cancel(Endpoint &endpoint, const void *wanted)
         for (proto::Outgoing &queued : connection.tx.backlog) {
             // An internal protocol's message that no one waits for has no context.
             const bool is_named = queued.result.context == wanted &&
-                                  (wanted || (queued.result.flags & wire::Label::inner) == 0);
+                                  (wanted || (queued.result.flags & wire::Label::internal) == 0);
             if (is_named && queued.phase == proto::Outgoing::Phase::unsent) {
                 proto::complete(connection, queued, WEFT_ERR_CANCELED);
-                connection.wake();
+                connection.schedule_transmit();
                 return WEFT_OK;
             }
         }
     }
     return refuse(make_error(
         WEFT_ERR_NOT_FOUND,
-        "nothing with that context can be withdrawn; if it is pending, wait for its completion"));
+        "nothing with that context can be canceled; if it is pending, wait for its completion"));
 }
 
 } // namespace weft::core

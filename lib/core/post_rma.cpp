@@ -39,8 +39,8 @@ wire::RmaHeader request_for(const weft_atomic_op &op, const proto::AtomicType &t
     return request;
 }
 
-/// If it succeeds.
-weft_completion outcome_of(const auto &op, const wire::RmaHeader &request)
+/// The completion to report on success.
+weft_completion completion_for(const auto &op, const wire::RmaHeader &request)
 {
     return {.context = op.context,
             .buffer = nullptr,
@@ -113,20 +113,22 @@ void note_access(proto::Connection &connection, const wire::RmaHeader &request)
     if (!route) [[unlikely]]
         return WEFT_AGAIN;
     proto::Connection &connection = *route->connection;
-    const link::PeerRegions &window = connection.channel->window;
-    if (!connection.tx.backlog.empty() || window.peer_counts() ||
+    const link::PeerRegions &regions = connection.channel->peer_regions;
+    if (!connection.tx.backlog.empty() || regions.peer_has_counters() ||
         (request.is_atomic() && connection.rma.atomics_out != 0)) [[unlikely]]
         return WEFT_AGAIN;
     std::byte *target =
-        window.enter(request.key, request.offset, request.length, proto::rights_for(request)).start;
+        regions.enter(request.key, request.offset, request.length, proto::rights_for(request))
+            .start;
     if (!target)
         return WEFT_AGAIN;
 
     const bool quiet = (op.flags & unreported_flags) != 0;
-    auto *record =
-        quiet || endpoint.sent->is_crowded() ? nullptr : endpoint.engine.create<proto::Operation>();
+    auto *record = quiet || endpoint.sent->is_at_limit()
+                       ? nullptr
+                       : endpoint.engine.create<proto::Operation>();
     const bool done = (quiet || record) && touch(target);
-    window.leave();
+    regions.leave();
     if (!done) [[unlikely]] {
         if (record)
             endpoint.engine.blocks.give_back(record);
@@ -140,7 +142,7 @@ void note_access(proto::Connection &connection, const wire::RmaHeader &request)
     proto::count(request.fetches() ? endpoint.counters.read : endpoint.counters.write, WEFT_OK);
     if (!record)
         return WEFT_OK;
-    record->result = outcome_of(op, request);
+    record->result = completion_for(op, request);
     endpoint.sent->push(*record);
     return WEFT_QUEUED;
 }
@@ -150,7 +152,7 @@ Status post_rma_request(Endpoint &endpoint, const auto &op, const wire::RmaHeade
 {
     const auto [status, used] = post_outgoing<proto::RmaRequest>(
         endpoint, PeerId{op.peer}, segments, flags, [&](proto::RmaRequest &access) {
-            access.result = outcome_of(op, request);
+            access.result = completion_for(op, request);
             access.request = request;
             access.old_values = old_values.start();
             if (old_values.vector()) {
@@ -161,14 +163,14 @@ Status post_rma_request(Endpoint &endpoint, const auto &op, const wire::RmaHeade
         });
     if (used) {
         note_access(*used, request);
-        ring_doorbell(*used, flags);
+        flush_unless_more(*used, flags);
     } else if (old_values.vector()) {
         endpoint.engine.blocks.give_back(old_values.vector());
     }
     return status;
 }
 
-[[gnu::noinline]] Status post_rma_slowly(Endpoint &endpoint, const weft_rma_op &op, Kind kind)
+[[gnu::noinline]] Status post_rma_slow(Endpoint &endpoint, const weft_rma_op &op, Kind kind)
 {
     const weft_segment whole{op.buffer, op.length};
     const Result<Segments> segments =
@@ -196,10 +198,10 @@ Status post_rma_request(Endpoint &endpoint, const auto &op, const wire::RmaHeade
         if (status != WEFT_AGAIN) [[likely]]
             return status;
     }
-    return post_rma_slowly(endpoint, op, kind);
+    return post_rma_slow(endpoint, op, kind);
 }
 
-[[gnu::noinline]] Status post_atomic_slowly(Endpoint &endpoint, const weft_atomic_op &op)
+[[gnu::noinline]] Status post_atomic_slow(Endpoint &endpoint, const weft_atomic_op &op)
 {
     const Result<const proto::AtomicType *> type = checked_type(op);
     if (!type)
@@ -248,7 +250,7 @@ Status atomic(Endpoint &endpoint, const weft_atomic_op &op)
         if (status != WEFT_AGAIN) [[likely]]
             return status;
     }
-    return post_atomic_slowly(endpoint, op);
+    return post_atomic_slow(endpoint, op);
 }
 
 } // namespace weft::core

@@ -35,8 +35,8 @@ public:
 
     virtual void tick(Instant now) = 0;
     /// The worker is about to sleep.
-    virtual void note_rest() = 0;
-    virtual void note_waking(Instant now) = 0;
+    virtual void on_sleep() = 0;
+    virtual void on_wake(Instant now) = 0;
     /// Whether it needs the next tick.
     virtual bool is_busy() const = 0;
 };

@@ -12,17 +12,17 @@ public:
     static constexpr Duration period = std::chrono::milliseconds(1);
 
     /// Call it once a poll. If it is true, ask is_due().
-    bool worth_a_look() { return --countdown_ == 0; }
+    bool should_read_clock() { return --countdown_ == 0; }
     bool is_due(Instant now);
 
     /// For a worker that may sleep before it.
-    void look_at_next_poll() { countdown_ = 1; }
+    void read_clock_next_poll() { countdown_ = 1; }
     Instant next_tick() const { return next_tick_; }
 
 private:
     unsigned countdown_ = 1;
     unsigned stride_ = 1;
-    Instant last_look_{};
+    Instant last_clock_read_{};
     Instant next_tick_{};
 };
 

@@ -41,9 +41,9 @@ public:
     void note_arming() { descriptor_ = Armed::by_this_call; }
 
     /// For a waiter between its polls. Sleepers that woke each other for less would never rest.
-    void pass_on(std::uint64_t news)
+    void pass_on(std::uint64_t event_count)
     {
-        if (std::exchange(news_, news) == news)
+        if (std::exchange(event_count_, event_count) == event_count)
             return;
         followers_.notify_all();
         wake_leader();
@@ -51,9 +51,9 @@ public:
     }
 
     /// The call may have left work or set a timer, and its thread no longer looks after either.
-    void end_call(std::uint64_t news)
+    void end_call(std::uint64_t event_count)
     {
-        if (std::exchange(news_, news) != news || !has_leader_)
+        if (std::exchange(event_count_, event_count) != event_count || !has_leader_)
             followers_.notify_all();
         wake_leader();
         if (descriptor_ == Armed::by_this_call)
@@ -84,7 +84,7 @@ private:
     bool has_leader_ = false;
     bool rung_ = false;
     Armed descriptor_ = Armed::no;
-    std::uint64_t news_ = 0; ///< What they have all been told.
+    std::uint64_t event_count_ = 0; ///< What they have all been told.
 };
 
 } // namespace weft::core

@@ -25,9 +25,9 @@ List<Worker, Worker> &all_workers()
     return *workers;
 }
 
-[[maybe_unused]] const int locks_children_out = pthread_atfork(nullptr, nullptr, [] {
+[[maybe_unused]] const int atfork_registered = pthread_atfork(nullptr, nullptr, [] {
     for (Worker &worker : all_workers())
-        worker.lock.lock_out();
+        worker.lock.disable_after_fork();
 });
 
 } // namespace
@@ -49,7 +49,7 @@ Worker::~Worker()
     // First, so that the progress thread cannot borrow the worker again.
     const WorkerGuard guard(*this);
     progress_thread.reset();
-    linger_until([this] { return links.settled(); });
+    linger_until([this] { return links.is_quiescent(); });
     monitor.reset();
     links.close();
     const ForkBarrier barrier;
@@ -100,7 +100,7 @@ Result<> Worker::share(std::uint64_t flags)
     return {};
 }
 
-Result<ContextId> Worker::attach(Endpoint &endpoint, std::optional<std::uint32_t> number)
+Result<EndpointIndex> Worker::attach(Endpoint &endpoint, std::optional<std::uint32_t> number)
 {
     if (std::max<std::size_t>(endpoints_.size(), number.value_or(0)) >
         std::numeric_limits<std::uint16_t>::max())
@@ -109,7 +109,7 @@ Result<ContextId> Worker::attach(Endpoint &endpoint, std::optional<std::uint32_t
     const std::size_t chosen =
         number ? *number : std::min(numbers_taken_.find('\0'), numbers_taken_.size());
     numbers_taken_.resize(std::max(numbers_taken_.size(), chosen + 1));
-    const auto context = static_cast<ContextId>(chosen);
+    const auto context = static_cast<EndpointIndex>(chosen);
     if (endpoints_.contains(context))
         return make_error(
             WEFT_ERR_ADDRESS_IN_USE,
@@ -118,20 +118,20 @@ Result<ContextId> Worker::attach(Endpoint &endpoint, std::optional<std::uint32_t
 
     if (const Result<> listening = links.listen(context); !listening)
         return listening.error();
-    Undo stop([&] { links.stop_listening(context); });
+    ScopeGuard stop([&] { links.stop_listening(context); });
     endpoints_[context] = &endpoint;
     numbers_taken_[chosen] = 1;
     stop.keep();
     return context;
 }
 
-void Worker::detach(ContextId context)
+void Worker::detach(EndpointIndex context)
 {
     if (endpoints_.erase(context) != 0)
         numbers_taken_[std::size_t(context)] = 0;
 }
 
-Endpoint *Worker::endpoint(ContextId context) const
+Endpoint *Worker::endpoint(EndpointIndex context) const
 {
     const auto found = endpoints_.find(context);
     return found == endpoints_.end() ? nullptr : found->second;
@@ -146,21 +146,21 @@ inline bool Worker::receive(OpenLink &open)
         open.unmatched = std::span(open.burst).first(count);
     }
     ++events;
-    open.unmatched = proto::dispatch(open.unmatched, engine.catching_up
-                                                         ? proto::OnShortage::pause
-                                                         : proto::OnShortage::pause_after_a_match);
+    open.unmatched = proto::dispatch(
+        open.unmatched, engine.took_unexpected ? proto::OnUnexpected::pause
+                                               : proto::OnUnexpected::pause_after_a_match);
     return true;
 }
 
-[[gnu::noinline]] bool Worker::receive_beside_stage()
+[[gnu::noinline]] bool Worker::receive_with_placed_reassembly()
 {
     const auto &stage = engine.reassembly;
     bool found_work = false;
     for (const std::unique_ptr<OpenLink> &open : links) {
         const std::uint64_t before = stage.submitted();
-        found_work |= stage.collected() >= open->lent_until && receive(*open);
+        found_work |= stage.collected() >= open->busy_until_job && receive(*open);
         if (stage.submitted() != before)
-            open->lent_until = stage.submitted();
+            open->busy_until_job = stage.submitted();
     }
     return found_work;
 }
@@ -169,7 +169,7 @@ inline bool Worker::receive(OpenLink &open)
 {
     for (const std::unique_ptr<OpenLink> &open : links) {
         events += open->unmatched.size();
-        open->unmatched = proto::dispatch(open->unmatched, proto::OnShortage::keep);
+        open->unmatched = proto::dispatch(open->unmatched, proto::OnUnexpected::keep);
         // What is left waits for memory, and must not outlive its channel.
         const auto gone = std::ranges::remove_if(open->unmatched, [](const link::Packet &packet) {
             return proto::Connection::of(*packet.channel).failed();
@@ -181,39 +181,39 @@ inline bool Worker::receive(OpenLink &open)
 
 void Worker::progress() noexcept
 try {
-    if (slow_timer.worth_a_look()) [[unlikely]]
-        run_slow_work();
+    if (slow_timer.should_read_clock()) [[unlikely]]
+        run_tick();
 
     bool found_work = false;
     if (engine.reassembly.is_placed()) [[unlikely]]
-        found_work = receive_beside_stage();
+        found_work = receive_with_placed_reassembly();
     else
         for (const std::unique_ptr<OpenLink> &open : links)
             found_work |= receive(*open);
-    engine.catching_up = false;
+    engine.took_unexpected = false;
     if (!engine.reassembly.idle())
         proto::run_reassembly(engine);
     if (!engine.rendezvous.idle())
         proto::run_rendezvous(engine);
     if (!engine.lending.empty()) [[unlikely]]
-        proto::run_lending(engine);
+        proto::run_buffered_recv(engine);
     if (has_work_for_protocols())
         run_protocols();
     if (!engine.transmitting.empty())
         proto::run_transmit(engine);
     if (!engine.ending.empty()) [[unlikely]] {
         finish_bursts();
-        proto::wind_up_failed(engine);
+        proto::tear_down_failed(engine);
     }
     yield_policy.polled(found_work);
 } catch (const std::exception &) { // NOLINT(bugprone-empty-catch)
     // Slow work ran out of memory before it had changed anything, and is due again.
 }
 
-[[gnu::noinline]] void Worker::run_slow_work()
+[[gnu::noinline]] void Worker::run_tick()
 {
     const Instant now = runtime.clock->now();
-    sleep.attend_until(now);
+    sleep.set_active_until(now);
     if (!slow_timer.is_due(now))
         return;
     finish_bursts();
@@ -222,7 +222,7 @@ try {
     for (const std::unique_ptr<OpenLink> &open : links)
         if (open->unmatched.empty())
             open->link->tick(now);
-    proto::revisit_refusals(engine);
+    proto::retry_refused_credit(engine);
     yield_policy.tick();
     if (monitor)
         monitor->tick(now);
@@ -230,8 +230,8 @@ try {
 
 void Worker::run_protocols()
 {
-    while (proto::Operation *operation = engine.inner_done.pop_front()) {
-        if (auto *waiter = static_cast<Waiter *>(operation->result.context))
+    while (proto::Operation *operation = engine.internal_done.pop_front()) {
+        if (auto *waiter = static_cast<CompletionHandler *>(operation->result.context))
             waiter->finished(operation->result);
         engine.blocks.give_back(operation);
     }

@@ -42,27 +42,27 @@ public:
     void run_protocols();
     bool has_work_for_protocols() const
     {
-        return !engine.inner_done.empty() || !scheduled_protocols.empty();
+        return !engine.internal_done.empty() || !scheduled_protocols.empty();
     }
 
     // Waiting. Each is for a WorkerGuard, and lets other threads in meanwhile if the worker is
     // thread-safe.
 
     /// Repeats `poll`, which makes progress, until it is true or the time is up. It sleeps when
-    /// nothing has happened for a while; with `naps`, only briefly. Returns the last answer.
-    bool wait_until(auto &&poll, Instant deadline, Backoff *naps = nullptr)
+    /// nothing has happened for a while; with `backoff`, only briefly. Returns the last answer.
+    bool wait_until(auto &&poll, Instant deadline, Backoff *backoff = nullptr)
     {
         const Clock &clock = *runtime.clock;
         Instant spin_until = clock.now() + clock.spin_time();
         for (;;) {
-            sleep.let_others_in();
+            sleep.yield_lock();
             const std::uint64_t before = events;
             if (poll())
                 return true;
             const Instant now = clock.now();
             if (now >= deadline)
                 return false;
-            const auto limit = [&] { return naps ? naps->next(now, events) : deadline; };
+            const auto limit = [&] { return backoff ? backoff->next(now, events) : deadline; };
             if (events != before ||
                 (now >= spin_until && sleep.sleep(now, std::min(deadline, limit()))))
                 spin_until = clock.now() + clock.spin_time();
@@ -76,11 +76,11 @@ public:
             progress();
             return done();
         };
-        Backoff naps; // Not all that closing waits for wakes a sleeper.
+        Backoff backoff; // Not all that closing waits for wakes a sleeper.
         if (done() ||
             wait_until(poll,
                        runtime.clock->now() + std::max(runtime.settings.linger_time(), at_least),
-                       &naps))
+                       &backoff))
             return true;
         // Some steps take a few polls, however little time a busy host has left us for them.
         for (unsigned polls_left = 8; polls_left > 0; --polls_left)
@@ -93,17 +93,17 @@ public:
     bool reads_its_links() const { return feeder || !links.needs_input(); }
 
     /// Gives the endpoint that number or else the lowest free one, and listens for it.
-    Result<ContextId> attach(Endpoint &endpoint, std::optional<std::uint32_t> number);
-    void detach(ContextId context);
-    Endpoint *endpoint(ContextId context) const;
-    const std::map<ContextId, Endpoint *> &endpoints() const { return endpoints_; }
-    bool in_use() const { return !endpoints_.empty() || dependants != 0; }
+    Result<EndpointIndex> attach(Endpoint &endpoint, std::optional<std::uint32_t> number);
+    void detach(EndpointIndex context);
+    Endpoint *endpoint(EndpointIndex context) const;
+    const std::map<EndpointIndex, Endpoint *> &endpoints() const { return endpoints_; }
+    bool in_use() const { return !endpoints_.empty() || open_objects != 0; }
     Placement placement() const { return placement_; }
 
     WorkerLock lock;
     Runtime &runtime;
     proto::Engine engine;
-    std::size_t dependants = 0; ///< How many objects the user has opened on it.
+    std::size_t open_objects = 0; ///< How many objects the user has opened on it.
     List<CompletionQueue, CompletionQueue> all_queues;
     List<InternalProtocol, InternalProtocol> scheduled_protocols;
     std::vector<const weft_counts *> all_counts;
@@ -133,14 +133,14 @@ private:
 
     /// Whether anything came.
     bool receive(OpenLink &open);
-    bool receive_beside_stage();
+    bool receive_with_placed_reassembly();
     /// Matches the rest of each link's last burst, because a tick or the end of a channel takes
     /// the packets away. A link whose packets wait for memory keeps them, and gets no tick.
     void finish_bursts();
-    void run_slow_work();
+    void run_tick();
 
     Placement placement_;
-    std::map<ContextId, Endpoint *> endpoints_;
+    std::map<EndpointIndex, Endpoint *> endpoints_;
     std::string numbers_taken_; ///< A byte for each, so that the lowest free one is soon found.
 };
 

@@ -34,7 +34,7 @@ bool WorkerLock::can_be_asymmetric()
     return commands > 0 && (commands & MEMBARRIER_CMD_PRIVATE_EXPEDITED) != 0;
 }
 
-void WorkerLock::enter_slowly()
+void WorkerLock::enter_slow()
 {
     if (is_locked_out_)
         throw UsedAfterFork();
@@ -46,11 +46,11 @@ void WorkerLock::enter_slowly()
     take_back();
     if (is_mutex_)
         return;
-    shut_.store(false, std::memory_order_relaxed);
+    slow_path_.store(false, std::memory_order_relaxed);
     mutex_.unlock();
 }
 
-void WorkerLock::give_way() const
+void WorkerLock::yield_to_waiter() const
 {
     for (const unsigned before = admitted_; queued_ != before && admitted_ == before;)
         std::this_thread::yield();
@@ -58,7 +58,7 @@ void WorkerLock::give_way() const
 
 void WorkerLock::take_back()
 {
-    if (const EventFd *recall = std::exchange(recall_, nullptr))
+    if (const EventFd *recall = std::exchange(borrower_wakeup_, nullptr))
         recall->ring();
 }
 
@@ -77,7 +77,7 @@ bool WorkerLock::borrow(const EventFd &recall)
     if (is_mutex_) {
         wanted_.store(false, std::memory_order_relaxed);
     } else {
-        shut_.store(true, std::memory_order_relaxed);
+        slow_path_.store(true, std::memory_order_relaxed);
         fence_all_threads();
     }
     // An owner that is inside now missed the store, or waits for the mutex. Its next call opens it.
@@ -85,15 +85,15 @@ bool WorkerLock::borrow(const EventFd &recall)
         mutex_.unlock();
         return false;
     }
-    recall_ = &recall;
+    borrower_wakeup_ = &recall;
     return true;
 }
 
-bool WorkerLock::pick_up()
+bool WorkerLock::relock_after_sleep()
 {
     if (!mutex_.try_lock())
         return false;
-    if (recall_)
+    if (borrower_wakeup_)
         return true;
     mutex_.unlock();
     return false;

@@ -19,11 +19,11 @@ public:
 
     // Before a second thread knows of it.
     void share() { is_shared_ = true; }
-    void make_mutex() { shut_ = is_mutex_ = true; }
+    void make_mutex() { slow_path_ = is_mutex_ = true; }
 
     /// In a forked child: enter() throws UsedAfterFork from now on. Posts and polls ask is_shared()
     /// in any case, so they need no test of their own.
-    void lock_out() { shut_ = is_shared_ = is_locked_out_ = true; }
+    void disable_after_fork() { slow_path_ = is_shared_ = is_locked_out_ = true; }
 
     bool is_shared() const { return is_shared_; }
     bool is_mutex() const { return is_mutex_; }
@@ -35,8 +35,8 @@ public:
         wanted_.store(true, std::memory_order_relaxed);
         // These pair with the barrier in borrow().
         std::atomic_signal_fence(std::memory_order_seq_cst);
-        if (shut_.load(std::memory_order_acquire)) [[unlikely]]
-            enter_slowly();
+        if (slow_path_.load(std::memory_order_acquire)) [[unlikely]]
+            enter_slow();
     }
 
     void leave()
@@ -48,7 +48,7 @@ public:
     }
 
     /// Between leave() and enter(): the mutex is not fair, so this lets in one who is waiting.
-    void give_way() const;
+    void yield_to_waiter() const;
 
     /// Leaves the mutex until `signal` is notified, or for `most`.
     void await(std::condition_variable &signal, Duration most);
@@ -58,24 +58,24 @@ public:
     /// True if it holds the worker now. The next user to enter takes it back, and rings `recall`.
     bool borrow(const EventFd &recall);
     bool is_wanted() const { return wanted_.load(std::memory_order_acquire); }
-    void put_down() { mutex_.unlock(); }
+    void unlock_for_sleep() { mutex_.unlock(); }
     /// False if it has been taken back meanwhile.
-    bool pick_up();
+    bool relock_after_sleep();
 
 private:
-    void enter_slowly();
+    void enter_slow();
     void take_back();
 
     /// The sole owner is in a call. With a mutex: a user has come since borrow().
     std::atomic<bool> wanted_ = false;
-    std::atomic<bool> shut_ = false;
+    std::atomic<bool> slow_path_ = false;
     bool is_shared_ = false;
     bool is_mutex_ = false;
     bool is_locked_out_ = false;
     std::mutex mutex_;
-    std::atomic<unsigned> queued_ = 0;   ///< Users that have found it locked,
-    std::atomic<unsigned> admitted_ = 0; ///< and those of them that have got it since.
-    const EventFd *recall_ = nullptr;    ///< While it is borrowed.
+    std::atomic<unsigned> queued_ = 0;         ///< Users that have found it locked,
+    std::atomic<unsigned> admitted_ = 0;       ///< and those of them that have got it since.
+    const EventFd *borrower_wakeup_ = nullptr; ///< While it is borrowed.
 };
 
 } // namespace weft::core

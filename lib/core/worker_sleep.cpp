@@ -11,8 +11,8 @@ namespace {
 /// reading of completions.
 bool is_stalled_here(const proto::Connection &connection)
 {
-    return !connection.rx.unread.empty() || connection.engine.rendezvous.full() ||
-           (!connection.rma.responses.empty() && connection.scope.received.is_crowded());
+    return !connection.rx.pending_reads.empty() || connection.engine.rendezvous.full() ||
+           (!connection.rma.responses.empty() && connection.scope.received.is_at_limit());
 }
 
 bool can_transmit(const proto::Connection &connection)
@@ -35,7 +35,7 @@ Result<> WorkerSleep::share_among_threads()
     return {};
 }
 
-std::uint64_t WorkerSleep::news()
+std::uint64_t WorkerSleep::event_count()
 {
     // Posts complete and count without telling anyone, so that they cost no more.
     for (const CompletionQueue &queue : worker_.all_queues)
@@ -61,7 +61,7 @@ Result<Waker *> WorkerSleep::waker()
 
 Instant WorkerSleep::arm_links(Instant now)
 {
-    worker_.slow_timer.look_at_next_poll();
+    worker_.slow_timer.read_clock_next_poll();
     const auto has_packets = [](const auto &open) { return !open->unmatched.empty(); };
     if (!worker_.engine.reassembly.idle() || !worker_.engine.rendezvous.is_waiting() ||
         worker_.has_work_for_protocols() || std::ranges::any_of(worker_.links, has_packets))
@@ -76,7 +76,7 @@ Instant WorkerSleep::arm_links(Instant now)
     Instant poll_by = Instant::max();
     Instant tick_by = worker_.liveness_scan.next();
     for (const std::unique_ptr<OpenLink> &open : worker_.links) {
-        const link::SleepLimit asked = open->link->arm(now);
+        const link::WakeDeadlines asked = open->link->arm(now);
         poll_by = std::min(poll_by, asked.poll_by);
         tick_by = std::min(tick_by, asked.tick_by);
     }
@@ -84,19 +84,19 @@ Instant WorkerSleep::arm_links(Instant now)
         return now;
 
     // Only now, so that room which comes after this look wakes us.
-    proto::revisit_refusals(worker_.engine);
+    proto::retry_refused_credit(worker_.engine);
     // A peer says nothing when it ends its part of a copy.
-    bool naps = !worker_.engine.rendezvous.idle() || !worker_.engine.ending.empty();
+    bool backoff = !worker_.engine.rendezvous.idle() || !worker_.engine.ending.empty();
     for (const proto::Connection &connection : worker_.engine.transmitting) {
         if (can_transmit(connection))
             return now;
-        naps |= is_stalled_here(connection);
+        backoff |= is_stalled_here(connection);
     }
-    if (naps)
-        poll_by = std::min(poll_by, naps_.next(now, worker_.events));
+    if (backoff)
+        poll_by = std::min(poll_by, backoff_.next(now, worker_.events));
     worker_.yield_policy.rest();
     if (worker_.monitor) {
-        worker_.monitor->note_rest();
+        worker_.monitor->on_sleep();
         tick_by = worker_.monitor->is_busy() ? now : tick_by;
     }
     return std::min(poll_by, std::max(tick_by, worker_.slow_timer.next_tick()));
@@ -119,7 +119,7 @@ try {
 bool WorkerSleep::sleep(Instant now, Instant limit)
 {
     if (wait_queue_) {
-        wait_queue_->pass_on(news());
+        wait_queue_->pass_on(event_count());
         if (wait_queue_->has_leader()) {
             wait_queue_->follow(std::min<Duration>(limit - now, std::chrono::hours(1)));
             return false;
@@ -129,27 +129,27 @@ bool WorkerSleep::sleep(Instant now, Instant limit)
     if (prepared.descriptors.empty())
         return true;
     const Instant until = std::min(prepared.until, limit);
-    attend_until(until);
+    set_active_until(until);
     const auto sleep = [&] { worker_.runtime.clock->sleep(prepared.descriptors, until); };
     wait_queue_ ? wait_queue_->lead(sleep) : sleep();
     if (worker_.monitor)
-        worker_.monitor->note_waking(worker_.runtime.clock->now());
+        worker_.monitor->on_wake(worker_.runtime.clock->now());
     prepared.descriptors.pop_back();
     return std::ranges::any_of(prepared.descriptors, &pollfd::revents);
 }
 
-void WorkerSleep::let_others_in()
+void WorkerSleep::yield_lock()
 {
     if (!wait_queue_ && !worker_.feeder)
         return;
     if (wait_queue_)
-        wait_queue_->pass_on(news());
+        wait_queue_->pass_on(event_count());
     weft_feeder *const feed = worker_.feeder;
     void *const context = worker_.feeder_context;
     worker_.lock.leave();
     if (feed)
         feed(reinterpret_cast<weft_worker *>(&worker_), context);
-    worker_.lock.give_way();
+    worker_.lock.yield_to_waiter();
     worker_.lock.enter();
 }
 
@@ -177,7 +177,7 @@ Result<bool> WorkerSleep::arm()
     worker_.progress();
     // The user may not have seen it: this poll, another counter's or the progress thread's came
     // later.
-    if (const std::uint64_t latest = news(); std::exchange(news_at_arming_, latest) != latest)
+    if (const std::uint64_t latest = event_count(); std::exchange(events_at_arm_, latest) != latest)
         return false;
     for (const CompletionQueue &queue : worker_.all_queues)
         if (queue.has_unread())
@@ -188,7 +188,7 @@ Result<bool> WorkerSleep::arm()
     if (until <= now)
         return false;
     wait_fd.set(now, until);
-    attend_until(until);
+    set_active_until(until);
     if (wait_queue_)
         wait_queue_->note_arming();
     return true;

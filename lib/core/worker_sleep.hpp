@@ -28,9 +28,9 @@ public:
     /// Sleeps until `limit` at the latest. True if there is work, and false if only time passed.
     bool sleep(Instant now, Instant limit);
     /// Between the polls of a wait: runs the feeder, and gives other threads the lock.
-    void let_others_in();
+    void yield_lock();
     /// Wakes the threads that a call under the mutex may have brought news for.
-    void end_locked_call() { wait_queue_->end_call(news()); }
+    void end_locked_call() { wait_queue_->end_call(event_count()); }
 
     /// For a user's own sleep. It is made on first use, because being watched slows a socket.
     Result<int> descriptor();
@@ -42,20 +42,23 @@ public:
     Result<Waker *> waker();
 
     /// When the worker was last polled, or when the thread that sleeps on it wakes.
-    Instant attended_until() const { return attended_until_.load(std::memory_order_relaxed); }
-    void attend_until(Instant until) { attended_until_.store(until, std::memory_order_relaxed); }
+    Instant active_until() const { return attended_until_.load(std::memory_order_relaxed); }
+    void set_active_until(Instant until)
+    {
+        attended_until_.store(until, std::memory_order_relaxed);
+    }
 
 private:
     /// Arms the links after a poll, and returns when the next poll is due if they stay quiet.
     Instant arm_links(Instant now);
     /// A number that changes whenever something that a user may be waiting for happens.
-    std::uint64_t news();
+    std::uint64_t event_count();
 
     Worker &worker_;
     std::unique_ptr<Waker> waker_;
     std::optional<WaitFd> wait_fd_;
-    std::uint64_t news_at_arming_ = 0;
-    Backoff naps_;
+    std::uint64_t events_at_arm_ = 0;
+    Backoff backoff_;
     std::atomic<Instant> attended_until_{};
     std::unique_ptr<WaitQueue> wait_queue_; ///< If the lock is a mutex.
 };

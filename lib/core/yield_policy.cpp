@@ -18,7 +18,7 @@ void YieldPolicy::yield()
 void YieldPolicy::tick()
 {
     // One switch is a kernel thread passing by; one at each tick is a rival.
-    constexpr unsigned rival_after = 3;
+    constexpr unsigned ticks_until_contended = 3;
     constexpr unsigned polls_before_yield = 8;
     constexpr unsigned long_idle = 64;
     if (!enabled_)
@@ -29,8 +29,8 @@ void YieldPolicy::tick()
     rusage usage{};
     getrusage(RUSAGE_THREAD, &usage);
     const bool contested = usage.ru_nivcsw != std::exchange(switches_, usage.ru_nivcsw);
-    contested_ticks_ = contested ? std::min(contested_ticks_ + 1, rival_after) : 0;
-    yield_after_ = contested_ticks_ == rival_after ? polls_before_yield : endless;
+    contested_ticks_ = contested ? std::min(contested_ticks_ + 1, ticks_until_contended) : 0;
+    yield_after_ = contested_ticks_ == ticks_until_contended ? polls_before_yield : endless;
 }
 
 } // namespace weft::core

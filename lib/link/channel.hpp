@@ -25,9 +25,9 @@ struct Release {
 /// A copy between a local buffer and a peer's. It is self-contained: any one lcore may advance it.
 class Transfer {
 public:
-    /// Waiting is a kind of running: all that is left is the peer's to do. Cut short is a kind of
-    /// failing: an access had reached its region by then.
-    enum class State { running, waiting, done, failed, cut_short };
+    /// `waiting` counts as running: the rest of the work is the peer's. `failed_partially` counts
+    /// as failed: the access had already reached its region.
+    enum class State { running, waiting, done, failed, failed_partially };
 
     /// Does a bounded piece of the work. Once it is not running, no side touches the local buffer.
     virtual State advance() = 0;
@@ -39,7 +39,7 @@ protected:
     ~Transfer() = default;
 };
 
-struct Read {
+struct StartedCopy {
     enum class Outcome { started, busy, unable };
     Outcome outcome = Outcome::unable; ///< Busy: ask again when one of the channel's copies ends.
     Transfer *transfer = nullptr;
@@ -48,14 +48,14 @@ struct Read {
 };
 
 /// Names a described buffer among those of its channel.
-enum class Ticket : std::uint64_t {};
+enum class RendezvousId : std::uint64_t {};
 
 enum class Direction : std::uint8_t { read, write };
 
 /// A region as the peers' network cards can reach it.
 class MemoryRegistration {
 public:
-    /// What a peer passes to Channel::access(). It holds on every channel of the link.
+    /// What a peer passes to Channel::start_rma(). It holds on every channel of the link.
     virtual Bytes description() const = 0;
     /// No card touches the region after this.
     virtual void release() = 0;
@@ -77,7 +77,7 @@ struct BlockReason {
 class Channel {
 public:
     /// What is left of the open packet. Empty if there is none.
-    Room room() const { return {cursor_, limit_}; }
+    MutableBytes room() const { return {cursor_, limit_}; }
     void commit(std::size_t length) { cursor_ += length; }
 
     /// The largest packet that passes now. It may change between polls.
@@ -93,7 +93,7 @@ public:
     /// Whether all that was flushed will arrive even if this process exits now.
     virtual bool delivered() const = 0;
 
-    /// The same for what had been committed at the last mark(), whatever has followed it.
+    /// Like delivered(), but only for what had been committed at the last mark().
     virtual bool delivered_to_mark() const { return delivered(); }
     virtual void mark() {}
 
@@ -104,31 +104,35 @@ public:
     /// Hands it back to its link, which tells the peer. No transfer is left by then.
     virtual void release() = 0;
 
-    /// For a carrier, once it is connected: whether the peer's link has Setup::negotiates.
+    // Only for a bootstrap link.
+
+    /// Once connected: whether the peer's link has Setup::negotiates.
     virtual bool peer_negotiates() const { return false; }
 
-    /// For a carrier: a word to go with the news that this side has shut down, and the peer's, or
-    /// 0.
-    virtual void leave_word(std::uint32_t /*word*/) {}
-    virtual std::uint32_t last_word() const { return 0; }
+    /// Sets a code that this side's close carries to the peer; returns the peer's code, or 0.
+    virtual void set_close_code(std::uint32_t /*code*/) {}
+    virtual std::uint32_t peer_close_code() const { return 0; }
 
     // For reports. None of these changes anything.
 
     virtual void report(StatsRow & /*row*/) const {}
-    virtual BlockReason obstacle() const { return {}; }
+    virtual BlockReason block_reason() const { return {}; }
     /// How long the peer has been silent while something was expected of it.
     virtual Duration silent_for() const { return {}; }
 
-    // The rest is for drivers that can read a peer's memory.
+    // Rendezvous, for drivers that can read a peer's memory.
 
     /// Writes what the peer needs to read `source`, and returns its length; 0 if it cannot.
-    virtual std::size_t describe(Ticket, Segments /*source*/, Room /*description*/) { return 0; }
+    virtual std::size_t pack_buffer(RendezvousId, Segments /*source*/, MutableBytes /*description*/)
+    {
+        return 0;
+    }
 
-    /// The buffer of that ticket, if there is one, is its owner's again.
-    virtual void withdraw(Ticket) {}
+    /// Ends the peer's access to the buffer with that id, if there is one.
+    virtual void withdraw(RendezvousId) {}
 
     /// Starts to copy the first `length` bytes of a buffer that the peer described.
-    virtual Read read(Bytes /*description*/, Segments /*target*/, std::size_t /*length*/)
+    virtual StartedCopy read(Bytes /*description*/, Segments /*target*/, std::size_t /*length*/)
     {
         return {};
     }
@@ -136,16 +140,18 @@ public:
     /// Joins in the peer's read of `source`. Null if this side cannot, which costs only speed.
     virtual Transfer *assist(Bytes /*invitation*/, Segments /*source*/) { return nullptr; }
 
-    /// Null if the card cannot have the memory. `rights` are WEFT_READ and WEFT_WRITE.
-    virtual MemoryRegistration *expose(Room /*memory*/, std::uint32_t /*rights*/)
+    // RMA, for drivers that set supports_rma.
+
+    /// Null if the card cannot register the memory. `rights` are WEFT_READ and WEFT_WRITE.
+    virtual MemoryRegistration *register_region(MutableBytes /*memory*/, std::uint32_t /*rights*/)
     {
         return nullptr;
     }
 
-    /// Starts a copy at `offset` in a region that the peer exposed; flush() puts it on its way. If
-    /// it fails and the channel does not, the region had been closed, or the fabric was cut.
-    virtual Read access(Bytes /*description*/, std::uint64_t /*offset*/, Segments /*local*/,
-                        Direction)
+    /// Starts a copy at `offset` in a region that the peer registered; flush() puts it on its way.
+    /// If it fails and the channel does not, the region had been closed, or the fabric was cut.
+    virtual StartedCopy start_rma(Bytes /*description*/, std::uint64_t /*offset*/,
+                                  Segments /*local*/, Direction)
     {
         return {};
     }
@@ -156,8 +162,9 @@ public:
     /// The engine has operations pending on the peer, so silence counts. It may lag by 100 ms.
     bool awaited = false;
 
-    /// Whether expose() and access() are of use. Both ends set it before they pass any packet.
-    bool reaches_regions = false;
+    /// Whether register_region() and start_rma() are of use. Both ends set it before they pass any
+    /// packet.
+    bool supports_rma = false;
 
 protected:
     explicit Channel(std::size_t packet_size) : packet_size_(packet_size) {}
@@ -169,7 +176,7 @@ protected:
 
 public:
     /// Left empty unless the peer's pool is mapped here. shut_down() stops admitting the peer.
-    PeerRegions window;
+    PeerRegions peer_regions;
 };
 
 using ChannelPtr = std::unique_ptr<Channel, Release>;

@@ -19,13 +19,13 @@ protected:
 class DatagramPort {
 public:
     /// What comes for the context goes to `sink`, or with null nowhere.
-    virtual void deliver_to(ContextId local, DatagramSink *sink) = 0;
+    virtual void deliver_to(EndpointIndex local, DatagramSink *sink) = 0;
 
     /// The longest packet to there. WEFT_ERR_UNREACHABLE as from Link::connect. It may be slow.
     virtual Result<std::size_t> route(const Address &remote) = 0;
 
     /// Sends it once. False if the port is full.
-    virtual bool send(ContextId local, const Address &remote, Bytes packet) = 0;
+    virtual bool send(EndpointIndex local, const Address &remote, Bytes packet) = 0;
 
 protected:
     ~DatagramPort() = default;

@@ -37,15 +37,15 @@ struct Setup {
     const Clock &clock;
     Placement placement;
     const SharedPool &shared_pool;
-    SharedRegionTable *directory = nullptr;
+    SharedRegionTable *shared_regions = nullptr;
     /// If the worker is one of a launch: the NUMA node of each, in the order in which they open.
     std::span<const int> launch_nodes = {};
 
     /// For a driver that names one: the device to open for reaching peers.
-    Device *carrier = nullptr;
-    /// Whether the carrier may serve the peers that the driver itself cannot.
+    Device *bootstrap = nullptr;
+    /// Whether the bootstrap link may serve the peers that the driver itself cannot.
     bool falls_back = false;
-    /// For a carrier: tells peers that its channels begin with another driver's set-up.
+    /// For a bootstrap link: tells peers that its channels begin with another driver's set-up.
     bool negotiates = false;
 };
 
@@ -57,9 +57,9 @@ public:
     virtual Result<std::unique_ptr<Link>> open(const Setup &setup) = 0;
     /// Whether a link would open on this host, in a row named `driver`; and a row for each thing
     /// that only this driver needs. It disturbs no link that is open.
-    virtual StatsTable examine(std::string_view /*driver*/) const { return {}; }
+    virtual StatsTable probe(std::string_view /*driver*/) const { return {}; }
     /// Further rows, from trials that could harm a process which does not use this driver.
-    virtual StatsTable examine_in_use() const { return {}; }
+    virtual StatsTable probe_in_use() const { return {}; }
 };
 
 struct Driver {
@@ -73,8 +73,9 @@ struct Driver {
     /// Asks `args` for the driver's keys. The caller finishes it, and drops the device on error.
     std::unique_ptr<Device> (*configure)(Devargs &args);
     /// The driver, of a higher rank, whose channels it meets its peers on. Of the links that share
-    /// a carrier, a worker opens the first that it can, and then not the carrier's own.
-    std::string_view carrier = {};
+    /// a bootstrap link, a worker opens the first that it can, and then not the bootstrap link's
+    /// own.
+    std::string_view bootstrap = {};
 };
 
 /// A driver defines one at namespace scope.

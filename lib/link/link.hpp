@@ -20,29 +20,29 @@ struct Packet {
 };
 
 /// How long a worker may sleep if the link's descriptor shows nothing. A past time forbids it.
-struct SleepLimit {
+struct WakeDeadlines {
     Instant poll_by = Instant::max();
     Instant tick_by = Instant::max(); ///< Or at the first tick after that.
 };
 
-/// The worker, as a link sees it. A link calls it only from receive(), tick() and arm(), and from
-/// there it only shuts down the channel that failed.
+/// The worker, as a link sees it. A link calls it only from receive(), tick() and arm(). During
+/// such a call, the worker may shut down the channel that failed, and calls the link for no more.
 class Events {
 public:
     /// A peer connected to a context that is listening. If an established channel between the two
     /// is thereby stale, failed() comes first. If memory is short it releases the channel and
     /// throws std::bad_alloc, so the link answers the peer only afterwards, and until then lets it
     /// wait.
-    virtual void accepted(ChannelPtr channel, ContextId local, const Address &remote) = 0;
+    virtual void accepted(ChannelPtr channel, EndpointIndex local, const Address &remote) = 0;
 
     /// The channel is over, and all its packets were returned by earlier calls of receive().
     /// The message gives the cause and a remedy; the worker puts the peer's address before it.
     /// The worker shuts it down within this poll. Until then the peer may be kept from connecting.
     virtual void failed(Channel &channel, const Error &error) = 0;
 
-    /// A link with a carrier cannot serve this peer, and gives up the carrier's channel in place of
-    /// its own, which has passed no packet.
-    virtual void replaced(Channel &, ChannelPtr /*carrier*/, std::string_view /*why*/) {}
+    /// A link with a bootstrap link cannot serve this peer, and gives up the bootstrap channel in
+    /// place of its own, which has passed no packet.
+    virtual void replaced(Channel &, ChannelPtr /*bootstrap link*/, std::string_view /*why*/) {}
 
 protected:
     ~Events() = default;
@@ -57,13 +57,13 @@ public:
     virtual std::optional<Ip> ip() const = 0;
 
     /// Starts and stops accepting connections for one of the worker's endpoints.
-    virtual Result<> listen(ContextId context) = 0;
-    virtual void stop_listening(ContextId context) = 0;
+    virtual Result<> listen(EndpointIndex context) = 0;
+    virtual void stop_listening(EndpointIndex context) = 0;
 
     /// Returns at once, and keeps trying until the connect timeout. Two sides that connect to each
     /// other at the same time end up with one channel. WEFT_ERR_UNREACHABLE says that this link
     /// does not lead there, so that the worker tries its next one.
-    virtual Result<ChannelPtr> connect(ContextId local, const Address &remote) = 0;
+    virtual Result<ChannelPtr> connect(EndpointIndex local, const Address &remote) = 0;
 
     /// Called at every poll. Fills the start of `burst` and returns how much of it. The packets
     /// stay valid until the next receive(), tick() or arm().
@@ -77,7 +77,7 @@ public:
     virtual DatagramPort *datagrams() { return nullptr; }
 
     /// Whether nothing arrives except through input().
-    virtual bool is_fed() const { return false; }
+    virtual bool is_input_driven() const { return false; }
 
     /// Called about once a millisecond while the worker polls, and ten times a second at least
     /// while it sleeps: set-up and liveness go here.
@@ -89,19 +89,20 @@ public:
     /// The worker is about to sleep. Until its next poll, the descriptor must become readable when
     /// something arrives, or when a channel that had no room has some. A link that cannot do that
     /// asks to be polled soon.
-    virtual SleepLimit arm(Instant now) = 0;
+    virtual WakeDeadlines arm(Instant now) = 0;
 
     /// False while released channels still owe their peers something. Closing polls until then.
-    virtual bool settled() const { return true; }
+    virtual bool is_quiescent() const { return true; }
 
-    /// For a carrier: how many channels need its polls, counting those that are still closing.
+    /// For a bootstrap link: how many channels need its polls, counting those that are still
+    /// closing.
     virtual std::size_t channels() const { return 0; }
 
     // For reports.
 
     virtual void report(StatsRow & /*row*/) const {}
-    /// The link that it has opened on Setup::carrier.
-    virtual const Link *carrier() const { return nullptr; }
+    /// The link that it has opened on Setup::bootstrap.
+    virtual const Link *bootstrap() const { return nullptr; }
 };
 
 } // namespace weft::link

@@ -50,11 +50,11 @@ private:
 class LoopLink final : public Link {
 public:
     std::optional<Ip> ip() const override { return std::nullopt; }
-    Result<> listen(ContextId) override { return {}; }
-    void stop_listening(ContextId) override {}
+    Result<> listen(EndpointIndex) override { return {}; }
+    void stop_listening(EndpointIndex) override {}
     void tick(Instant) override {}
 
-    SleepLimit arm(Instant now) override
+    WakeDeadlines arm(Instant now) override
     {
         for (const LoopChannel &channel : channels_)
             if (channel.has_packet())
@@ -62,7 +62,7 @@ public:
         return {};
     }
 
-    Result<ChannelPtr> connect(ContextId, const Address &) override
+    Result<ChannelPtr> connect(EndpointIndex, const Address &) override
     {
         auto *channel = new LoopChannel;
         channels_.push_back(*channel);

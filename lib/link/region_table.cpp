@@ -29,7 +29,7 @@ SharedRegionTable::Place SharedRegionTable::free_place(std::uint64_t key) const
     return {};
 }
 
-bool SharedRegionTable::is_crowded_out(std::uint64_t key, Bytes memory) const
+bool SharedRegionTable::has_no_slot(std::uint64_t key, Bytes memory) const
 {
     return layout_ && pool_.holds(memory) && !free_place(key);
 }
@@ -50,22 +50,22 @@ SharedRegionTable::Place SharedRegionTable::list(std::uint64_t key, Bytes memory
     return place;
 }
 
-void SharedRegionTable::strike(Place place)
+void SharedRegionTable::unpublish(Place place)
 {
     // Pairs with the store and the load in PeerRegions::enter().
     if (place)
         layout_->entries[*place].name.store(0, std::memory_order_seq_cst);
 }
 
-bool SharedRegionTable::is_visited(std::uint64_t key)
+bool SharedRegionTable::is_being_accessed(std::uint64_t key)
 {
-    for (const PeerRegions &window : windows_)
-        if (window.is_visited(key))
+    for (const PeerRegions &regions : peers_)
+        if (regions.is_being_accessed(key))
             return true;
     return false;
 }
 
-void SharedRegionTable::vacate(Place place)
+void SharedRegionTable::free_slot(Place place)
 {
     if (place)
         taken_[*place] = false;

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Remote memory by loads and stores. A worker lists its regions that lie in the shared pool in a
-// table, which local peers map. A peer names the region that it is about to touch in a word of
-// its own, and then checks that it is still listed; the owner strikes a region off, and then waits
-// until no such word names it.
+// table, which local peers map. A peer stores the key of the region that it is about to touch in
+// its hazard word, and then checks that the region is still listed. The owner unpublishes a region,
+// and then waits until no hazard word holds its key.
 #pragma once
 
 #include "runtime/list.hpp"
@@ -54,7 +54,7 @@ struct RegionTableLayout {
     std::array<Entry, (std::size_t{1} << hash_bits) + places - 1> entries;
 };
 
-/// One channel's view of the peer's regions, and of the peer's visits to ours. A driver that can
+/// One channel's view of the peer's regions, and of the peer's accesses to ours. A driver that can
 /// map the peer's pool fills it in.
 struct PeerRegions : ListNode<PeerRegions> {
     PeerRegions() = default;
@@ -62,24 +62,24 @@ struct PeerRegions : ListNode<PeerRegions> {
     PeerRegions &operator=(const PeerRegions &) = delete;
     ~PeerRegions() { List<PeerRegions, PeerRegions>::exclude(*this); }
 
-    struct Visit {
+    struct DirectAccess {
         std::byte *start = nullptr; ///< Null if the bytes cannot be reached, for any reason.
         std::uint32_t serial = 0;
     };
 
     /// Where the bytes lie here, until leave().
-    Visit enter(std::uint64_t key, std::uint64_t offset, std::uint64_t length,
-                std::uint32_t rights) const
+    DirectAccess enter(std::uint64_t key, std::uint64_t offset, std::uint64_t length,
+                       std::uint32_t rights) const
     {
         const std::uint64_t name = RegionTableLayout::name_of(key);
         const RegionTableLayout::Entry *entry = region_table && name != 0 ? find(key) : nullptr;
         if (!entry)
             return {};
-        // These pair with the store in SharedRegionTable::strike() or the driver's, and with
-        // is_visited().
-        visiting->store(name, std::memory_order_seq_cst);
+        // These pair with the store in SharedRegionTable::unpublish() or the driver's, and with
+        // is_being_accessed().
+        our_hazard->store(name, std::memory_order_seq_cst);
         if (entry->name.load(std::memory_order_seq_cst) == name &&
-            admitted->load(std::memory_order_seq_cst) != 0) [[likely]] {
+            access_allowed->load(std::memory_order_seq_cst) != 0) [[likely]] {
             std::uint64_t start = entry->pool_offset;
             const Bounds bounds = entry->bounds;
             start += offset - bounds.base;
@@ -92,29 +92,33 @@ struct PeerRegions : ListNode<PeerRegions> {
         return {};
     }
 
-    /// Pairs with the load in is_visited().
-    void leave() const { visiting->store(0, std::memory_order_release); }
+    /// Pairs with the load in is_being_accessed().
+    void leave() const { our_hazard->store(0, std::memory_order_release); }
 
-    bool peer_counts() const
+    bool peer_has_counters() const
     {
         return region_table && region_table->counting.load(std::memory_order_relaxed) != 0;
     }
 
-    bool is_open() const { return region_table && admitted->load(std::memory_order_relaxed) != 0; }
-    bool admits_peer() const { return List<PeerRegions, PeerRegions>::is_listed(*this); }
+    bool is_open() const
+    {
+        return region_table && access_allowed->load(std::memory_order_relaxed) != 0;
+    }
+    bool allows_peer_access() const { return List<PeerRegions, PeerRegions>::is_listed(*this); }
 
     /// Whether the peer is in that region of ours now; with no key, in any.
-    bool is_visited(std::optional<std::uint64_t> key = {}) const
+    bool is_being_accessed(std::optional<std::uint64_t> key = {}) const
     {
-        const std::uint64_t name = visitor ? visitor->load(std::memory_order_seq_cst) : 0;
+        const std::uint64_t name = peer_hazard ? peer_hazard->load(std::memory_order_seq_cst) : 0;
         return name != 0 && (!key || name == RegionTableLayout::name_of(*key));
     }
 
     const RegionTableLayout *region_table = nullptr; ///< The peer's.
     mutable PeerPool pool;
-    const std::atomic<std::uint32_t> *admitted = nullptr; ///< The peer is watching `visiting`.
-    std::atomic<std::uint64_t> *visiting = nullptr;
-    const std::atomic<std::uint64_t> *visitor = nullptr; ///< The peer's, until it has left.
+    const std::atomic<std::uint32_t> *access_allowed =
+        nullptr; ///< The peer is watching `our_hazard`.
+    std::atomic<std::uint64_t> *our_hazard = nullptr;
+    const std::atomic<std::uint64_t> *peer_hazard = nullptr; ///< The peer's, until it has left.
 
 private:
     const RegionTableLayout::Entry *find(std::uint64_t key) const
@@ -138,15 +142,15 @@ public:
     /// For a driver, as its link opens. Until then nothing is listed.
     Result<> share();
     const Descriptor &file() const { return file_; }
-    void watch(PeerRegions &window) { windows_.push_back(window); }
+    void watch(PeerRegions &regions) { peers_.push_back(regions); }
 
     /// Whether it would be listed, but for the key.
-    bool is_crowded_out(std::uint64_t key, Bytes memory) const;
+    bool has_no_slot(std::uint64_t key, Bytes memory) const;
     Place list(std::uint64_t key, Bytes memory, const Bounds &bounds);
-    /// No visit starts after this. The place is kept until vacate().
-    void strike(Place place);
-    bool is_visited(std::uint64_t key);
-    void vacate(Place place);
+    /// No access starts after this. The slot is kept until free_slot().
+    void unpublish(Place place);
+    bool is_being_accessed(std::uint64_t key);
+    void free_slot(Place place);
 
     void add_counting_endpoints(int count);
 
@@ -158,7 +162,7 @@ private:
     Mapping mapping_;
     RegionTableLayout *layout_ = nullptr;
     std::vector<bool> taken_;
-    List<PeerRegions, PeerRegions> windows_;
+    List<PeerRegions, PeerRegions> peers_;
 };
 
 } // namespace weft::link

@@ -35,7 +35,7 @@ private:
 };
 
 /// After this much silence, a warning and the report of waits name the peer.
-inline constexpr Duration notable_silence = std::chrono::seconds(5);
+inline constexpr Duration silence_warning_time = std::chrono::seconds(5);
 
 /// One peer's.
 class Silence {
@@ -63,7 +63,7 @@ private:
 };
 
 /// `state` guesses at the peer's, such as "stopped or not polling".
-inline Error fell_silent(Duration timeout, std::string_view state)
+inline Error peer_timeout_error(Duration timeout, std::string_view state)
 {
     return make_error(
         WEFT_ERR_PEER_GONE,

@@ -15,30 +15,30 @@ public:
     /// Throws if memory is short, and is then unchanged.
     void add(T &item, std::uint64_t number)
     {
-        Entry &card =
-            spare_ ? *std::exchange(spare_, spare_->by_item.next_key) : cards_.emplace_back();
-        card.item = &item;
-        card.number = number;
-        by_item_.insert(card);
-        by_number_.insert(card);
+        Entry &entry =
+            spare_ ? *std::exchange(spare_, spare_->by_item.next_key) : entries_.emplace_back();
+        entry.item = &item;
+        entry.number = number;
+        by_item_.insert(entry);
+        by_number_.insert(entry);
     }
 
     /// If it is here.
     void remove(const T &item)
     {
-        Entry *card = by_item_.oldest(ByItem::key(&item));
-        if (!card)
+        Entry *entry = by_item_.oldest(ByItem::key(&item));
+        if (!entry)
             return;
-        by_item_.remove(*card);
-        by_number_.remove(*card);
-        card->by_item.next_key = std::exchange(spare_, card);
+        by_item_.remove(*entry);
+        by_number_.remove(*entry);
+        entry->by_item.next_key = std::exchange(spare_, entry);
     }
 
     /// The first that was added with this number, or null.
     T *find(std::uint64_t number)
     {
-        const Entry *card = by_number_.oldest({number, 0});
-        return card ? card->item : nullptr;
+        const Entry *entry = by_number_.oldest({number, 0});
+        return entry ? entry->item : nullptr;
     }
 
 private:
@@ -50,15 +50,15 @@ private:
     };
     struct ByItem {
         static Key key(const T *item) { return {reinterpret_cast<std::uintptr_t>(item), 0}; }
-        static Key key(const Entry &card) { return key(card.item); }
-        static IndexLinks<Entry> &links(Entry &card) { return card.by_item; }
+        static Key key(const Entry &entry) { return key(entry.item); }
+        static IndexLinks<Entry> &links(Entry &entry) { return entry.by_item; }
     };
     struct ByNumber {
-        static Key key(const Entry &card) { return {card.number, 0}; }
-        static IndexLinks<Entry> &links(Entry &card) { return card.by_number; }
+        static Key key(const Entry &entry) { return {entry.number, 0}; }
+        static IndexLinks<Entry> &links(Entry &entry) { return entry.by_number; }
     };
 
-    std::deque<Entry> cards_;
+    std::deque<Entry> entries_;
     Entry *spare_ = nullptr;
     KeyIndex<Entry, ByItem> by_item_;
     KeyIndex<Entry, ByNumber> by_number_;

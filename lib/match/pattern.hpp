@@ -14,8 +14,8 @@ struct Envelope {
     PeerId source;
 };
 
-/// Which parts of an envelope a receive looks at. Receives of one shape can share a hash table.
-struct Shape {
+/// Which parts of an envelope a receive looks at. Receives of one mask can share a hash table.
+struct MatchMask {
     std::uint64_t ignore = 0;
     bool any_source = false;
 
@@ -24,14 +24,14 @@ struct Shape {
         return {envelope.tag & ~ignore, any_source ? 0 : static_cast<weft_peer>(envelope.source)};
     }
 
-    bool operator==(const Shape &) const = default;
+    bool operator==(const MatchMask &) const = default;
 };
 
 struct Pattern {
     Envelope wanted;
     std::uint64_t ignore;
 
-    Shape shape() const { return {ignore, wanted.source == PeerId::any}; }
+    MatchMask shape() const { return {ignore, wanted.source == PeerId::any}; }
     Key key() const { return shape().key(wanted); }
 
     bool matches(const Envelope &envelope) const

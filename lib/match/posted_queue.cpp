@@ -7,15 +7,15 @@ namespace weft::match {
 
 Posted *PostedQueue::search(Envelope envelope)
 {
-    if (Posted *found = passed_count_ != 0 ? oldest_passed(envelope) : nullptr)
+    if (Posted *found = indexed_count_ != 0 ? oldest_indexed(envelope) : nullptr)
         return found;
     // Passing a few again and again costs less than hashing them.
     constexpr unsigned few = 4;
-    Posted *near = fresh_.front();
-    for (unsigned passed = 0; passed <= few; ++passed, near = fresh_.after(*near))
+    Posted *near = unhashed_.front();
+    for (unsigned passed = 0; passed <= few; ++passed, near = unhashed_.after(*near))
         if (!near || near->pattern.matches(envelope))
             return near;
-    for (Posted &receive : fresh_) {
+    for (Posted &receive : unhashed_) {
         if (receive.pattern.matches(envelope))
             return &receive;
         index(receive);
@@ -23,7 +23,7 @@ Posted *PostedQueue::search(Envelope envelope)
     return nullptr;
 }
 
-Posted *PostedQueue::oldest_passed(const Envelope &envelope)
+Posted *PostedQueue::oldest_indexed(const Envelope &envelope)
 {
     Posted *best = nullptr;
     for (unsigned rest = tables_in_use_; rest != 0; rest &= rest - 1) {
@@ -32,7 +32,7 @@ Posted *PostedQueue::oldest_passed(const Envelope &envelope)
         if (found && (!best || found->order_ < best->order_))
             best = found;
     }
-    for (Posted &receive : odd_) {
+    for (Posted &receive : overflow_) {
         if (best && best->order_ < receive.order_)
             break;
         if (receive.pattern.matches(envelope))
@@ -43,18 +43,18 @@ Posted *PostedQueue::oldest_passed(const Envelope &envelope)
 
 void PostedQueue::index(Posted &receive)
 {
-    const Shape shape = receive.pattern.shape();
+    const MatchMask shape = receive.pattern.shape();
     auto chosen = static_cast<std::size_t>(std::countr_one(tables_in_use_));
-    for (std::size_t at = 0; at < max_shapes; ++at)
+    for (std::size_t at = 0; at < max_masks; ++at)
         if (!tables_[at].empty() && tables_[at].access.shape == shape)
             chosen = at;
 
     Receives::remove(receive);
     receive.order_ = next_order_++;
     receive.table_ = static_cast<std::uint8_t>(chosen);
-    ++passed_count_;
-    if (chosen == max_shapes) {
-        odd_.push_back(receive);
+    ++indexed_count_;
+    if (chosen == max_masks) {
+        overflow_.push_back(receive);
         return;
     }
     hashed_.push_back(receive);
@@ -66,10 +66,10 @@ void PostedQueue::index(Posted &receive)
 void PostedQueue::unindex(Posted &receive)
 {
     const std::size_t table = std::exchange(receive.table_, Posted::not_indexed);
-    --passed_count_;
+    --indexed_count_;
     if (has_context_index_) [[unlikely]]
         remove_from_indexes(receive);
-    if (table == max_shapes)
+    if (table == max_masks)
         return;
     tables_[table].remove(receive);
     if (tables_[table].empty())
@@ -83,7 +83,7 @@ Posted *PostedQueue::find_context(std::uint64_t context, NumberOf context_of)
     // From both ends at once, since receives tend to be canceled in order or in reverse.
     std::size_t steps = 0;
     Posted *found = nullptr;
-    for (Receives *list : {&hashed_, &odd_, &fresh_}) {
+    for (Receives *list : {&hashed_, &overflow_, &unhashed_}) {
         for (Posted *older = list->front(), *newer = list->back(); older && !found; steps += 2) {
             if (context_of(*older) == context)
                 found = older;
@@ -99,17 +99,17 @@ Posted *PostedQueue::find_context(std::uint64_t context, NumberOf context_of)
     return found;
 }
 
-ContextIndex<Posted> *PostedQueue::complete(Finder &finder, NumberOf number_of) noexcept
+ContextIndex<Posted> *PostedQueue::complete(LazyIndex &finder, NumberOf number_of) noexcept
 try {
-    if (finder.long_walks < Finder::long_walks_borne)
+    if (finder.long_walks < LazyIndex::walks_before_indexing)
         return nullptr;
     if (!finder.context_index)
         finder.context_index = std::make_unique<ContextIndex<Posted>>();
     has_context_index_ = true;
     // Only one that has been passed tells when it leaves.
-    for (Posted &receive : fresh_)
+    for (Posted &receive : unhashed_)
         index(receive);
-    for (Receives *list : {&hashed_, &odd_}) {
+    for (Receives *list : {&hashed_, &overflow_}) {
         Posted *first = nullptr;
         for (Posted *at = list->back(); at && at->order_ >= finder.order_end;
              at = list->before(*at))
@@ -126,8 +126,8 @@ try {
 
 void PostedQueue::remove_from_indexes(const Posted &receive)
 {
-    has_context_index_ = passed_count_ >= Finder::few;
-    for (Finder *finder : {&by_context_, &by_source_}) {
+    has_context_index_ = indexed_count_ >= LazyIndex::few;
+    for (LazyIndex *finder : {&by_context_, &by_source_}) {
         if (!has_context_index_)
             *finder = {};
         else if (finder->context_index && receive.order_ < finder->order_end)

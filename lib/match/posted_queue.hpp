@@ -28,17 +28,17 @@ public:
 /// order of its receives never pays for a table.
 class PostedQueue {
 public:
-    /// Receives of further shapes are searched as a list.
-    static constexpr std::size_t max_shapes = 8;
+    /// Receives of further masks are searched as a list.
+    static constexpr std::size_t max_masks = 8;
 
-    void push(Posted &receive) { fresh_.push_back(receive); }
-    bool empty() const { return fresh_.empty() && passed_count_ == 0; }
+    void push(Posted &receive) { unhashed_.push_back(receive); }
+    bool empty() const { return unhashed_.empty() && indexed_count_ == 0; }
 
     /// The oldest receive that matches, or null.
     Posted *find(const Envelope &envelope)
     {
-        Posted *oldest = fresh_.front();
-        if (passed_count_ == 0 && (!oldest || oldest->pattern.matches(envelope))) [[likely]]
+        Posted *oldest = unhashed_.front();
+        if (indexed_count_ == 0 && (!oldest || oldest->pattern.matches(envelope))) [[likely]]
             return oldest;
         return search(envelope);
     }
@@ -53,7 +53,7 @@ public:
     /// `visit` may remove the receive that it is given.
     void for_each(auto &&visit)
     {
-        for (Receives *list : {&hashed_, &odd_, &fresh_})
+        for (Receives *list : {&hashed_, &overflow_, &unhashed_})
             for (Posted &receive : *list)
                 visit(receive);
     }
@@ -61,7 +61,7 @@ public:
     /// About oldest first, while `visit` is true.
     void visit_while(auto &&visit)
     {
-        for (Receives *list : {&hashed_, &odd_, &fresh_})
+        for (Receives *list : {&hashed_, &overflow_, &unhashed_})
             for (const Posted &receive : *list)
                 if (!visit(receive))
                     return;
@@ -95,17 +95,17 @@ public:
 
 private:
     struct Access {
-        Shape shape;
+        MatchMask shape;
         Key key(const Posted &receive) const { return shape.key(receive.pattern.wanted); }
         static IndexLinks<Posted> &links(Posted &receive) { return receive.links; }
     };
     using Receives = List<Posted, Posted>;
 
-    struct Finder {
+    struct LazyIndex {
         /// A walk of up to this many is short, and fewer receives need no context index.
         static constexpr std::size_t few = 256;
         /// About what it costs to make one.
-        static constexpr unsigned long_walks_borne = 16;
+        static constexpr unsigned walks_before_indexing = 16;
 
         void note_walk(std::size_t steps) { long_walks += steps > few ? 1 : 0; }
 
@@ -119,24 +119,24 @@ private:
     static std::uint64_t source_of(const Posted &at) { return number(at.pattern.wanted.source); }
     /// Its context index, with every receive in it. Null if it is better to walk, or memory is
     /// short.
-    ContextIndex<Posted> *complete(Finder &finder, NumberOf number_of) noexcept;
+    ContextIndex<Posted> *complete(LazyIndex &finder, NumberOf number_of) noexcept;
     void remove_from_indexes(const Posted &receive);
 
     Posted *search(Envelope envelope);
-    Posted *oldest_passed(const Envelope &envelope);
+    Posted *oldest_indexed(const Envelope &envelope);
     void index(Posted &receive);
     void unindex(Posted &receive);
 
-    Receives fresh_; ///< Newer than all that were passed.
-    std::size_t passed_count_ = 0;
+    Receives unhashed_; ///< Newer than all that were passed.
+    std::size_t indexed_count_ = 0;
     bool has_context_index_ = false;
     Receives hashed_;
-    Receives odd_; ///< Passed when no table was free for their shape.
+    Receives overflow_; ///< Passed when no table was free for their mask.
     std::uint64_t next_order_ = 0;
     unsigned tables_in_use_ = 0; ///< A bit for each table that is not empty.
-    std::array<KeyIndex<Posted, Access>, max_shapes> tables_;
-    Finder by_context_;
-    Finder by_source_;
+    std::array<KeyIndex<Posted, Access>, max_masks> tables_;
+    LazyIndex by_context_;
+    LazyIndex by_source_;
 };
 
 } // namespace weft::match

@@ -11,7 +11,7 @@ UnexpectedQueue::UnexpectedQueue()
         tables_[at].index.access.table = at;
 }
 
-UnexpectedQueue::Table *UnexpectedQueue::table_for(const Shape &shape)
+UnexpectedQueue::Table *UnexpectedQueue::table_for(const MatchMask &shape)
 {
     Table *spare = nullptr;
     for (Table &table : tables_) {

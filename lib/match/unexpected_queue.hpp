@@ -10,19 +10,19 @@
 namespace weft::match {
 
 struct Unexpected : ListNode<Unexpected> {
-    /// Receives of further shapes search the queue as a list.
-    static constexpr std::size_t max_shapes = 4;
+    /// Receives of further masks search the queue as a list.
+    static constexpr std::size_t max_masks = 4;
 
     Envelope envelope;
 
 private:
     friend class UnexpectedQueue;
 
-    std::array<IndexLinks<Unexpected>, max_shapes> links_;
+    std::array<IndexLinks<Unexpected>, max_masks> links_;
     std::uint8_t tables_ = 0; ///< A bit for each table that holds it.
 };
 
-/// A message is hashed, for one shape of receive, only once a receive of that shape has passed it.
+/// A message is hashed, for one mask of receive, only once a receive of that mask has passed it.
 class UnexpectedQueue {
 public:
     UnexpectedQueue();
@@ -64,7 +64,7 @@ public:
 
 private:
     struct Access {
-        Shape shape;
+        MatchMask shape;
         std::size_t table = 0;
         Key key(const Unexpected &message) const { return shape.key(message.envelope); }
         IndexLinks<Unexpected> &links(Unexpected &message) const { return message.links_[table]; }
@@ -78,10 +78,10 @@ private:
 
     Unexpected *search(const Pattern &pattern);
     [[gnu::noinline]] void unindex(Unexpected &message);
-    Table *table_for(const Shape &shape);
+    Table *table_for(const MatchMask &shape);
 
     List<Unexpected, Unexpected> messages_;
-    std::array<Table, Unexpected::max_shapes> tables_;
+    std::array<Table, Unexpected::max_masks> tables_;
 };
 
 } // namespace weft::match

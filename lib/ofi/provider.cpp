@@ -59,9 +59,9 @@ Parameters Parameters::read()
 }
 
 void warn(std::string_view line) { log(FI_LOG_WARN, line); }
-void inform(std::string_view line) { log(FI_LOG_INFO, line); }
+void log_info(std::string_view line) { log(FI_LOG_INFO, line); }
 
-void complain(std::string_view subject, std::string_view problem)
+void print_error(std::string_view subject, std::string_view problem)
 {
     std::fprintf(stderr, "libweft-fi: %.*s: %.*s\n", static_cast<int>(subject.size()),
                  subject.data(), static_cast<int>(problem.size()), problem.data());
@@ -80,7 +80,7 @@ void report_failure(weft_status status, std::string_view line)
                             status == WEFT_ERR_REJECTED || status == WEFT_ERR_PROTOCOL ||
                             status == WEFT_ERR_RESOURCE;
     if (ends_a_job && runs_under_mpi() && !has_printed.test_and_set())
-        complain("error", line);
+        print_error("error", line);
     else
         warn(line);
 }
@@ -130,7 +130,7 @@ int error_number(weft_status status)
     return FI_EOTHER;
 }
 
-int refusal(weft_status status)
+int log_and_errno(weft_status status)
 {
     report_failure(status, weft_last_error());
     return -error_number(status);

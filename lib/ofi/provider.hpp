@@ -25,10 +25,10 @@ struct Parameters {
 
 /// These show from FI_LOG_LEVEL=warn and =info.
 void warn(std::string_view line);
-void inform(std::string_view line);
+void log_info(std::string_view line);
 
 /// Prints a line whatever the level, where the user would otherwise be told only "invalid".
-void complain(std::string_view subject, std::string_view problem);
+void print_error(std::string_view subject, std::string_view problem);
 
 /// Logs it. MPI libraries end the job over a lost peer and say nothing of the cause, so under MPI
 /// the first such failure is printed whatever the level.
@@ -39,7 +39,7 @@ bool runs_under_open_mpi();
 int error_number(weft_status status);
 
 /// Reports weft_last_error, and returns the status as a call's result.
-int refusal(weft_status status);
+int log_and_errno(weft_status status);
 
 int get_info(std::uint32_t version, const char *node, const char *service, std::uint64_t flags,
              const fi_info *hints, fi_info **info);

@@ -160,8 +160,8 @@ void Launch::work(std::size_t index, const LcoreFunction &function)
             worker.progress();
             return working_ == 0;
         };
-        Backoff naps;
-        worker.wait_until(poll, Instant::max(), &naps);
+        Backoff backoff;
+        worker.wait_until(poll, Instant::max(), &backoff);
         if (worker.in_use())
             return;
     }

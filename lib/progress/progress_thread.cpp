@@ -14,7 +14,7 @@ namespace weft::core {
 namespace {
 
 /// It looks this often, which is all that a worker in use pays,
-constexpr Duration look_period = std::chrono::milliseconds(20);
+constexpr Duration check_period = std::chrono::milliseconds(20);
 /// and takes over one that has been left alone for this long.
 constexpr Duration takeover_delay = std::chrono::milliseconds(10);
 
@@ -47,9 +47,9 @@ Result<std::unique_ptr<ProgressThread>> ProgressThread::start(Worker &worker)
         const BlockedSignals inherited;
         progress_thread->thread_ = std::thread(&ProgressThread::run, progress_thread.get());
     } catch (const std::system_error &) {
-        return no_thread("start the thread for WEFT_BACKGROUND");
+        return thread_start_error("start the thread for WEFT_BACKGROUND");
     }
-    pthread_setname_np(progress_thread->thread_.native_handle(), "weft-helper");
+    pthread_setname_np(progress_thread->thread_.native_handle(), "weft-progress");
     pthread_setaffinity_np(progress_thread->thread_.native_handle(), sizeof allowed_cores,
                            &allowed_cores);
     const std::scoped_lock lock(running_mutex);
@@ -92,7 +92,7 @@ void ProgressThread::run()
     const Clock &clock = *worker_.runtime.clock;
     while (!stopping_) {
         pollfd rung{event_fd_.descriptor(), POLLIN, 0};
-        clock.sleep({&rung, 1}, clock.now() + look_period);
+        clock.sleep({&rung, 1}, clock.now() + check_period);
         if (rung.revents != 0)
             event_fd_.clear();
         else if (is_needed() && worker_.lock.borrow(event_fd_))
@@ -104,7 +104,7 @@ void ProgressThread::run()
 // readable, so nothing that is done here can take a wake-up away.
 bool ProgressThread::is_needed() const
 {
-    return worker_.runtime.clock->now() > worker_.sleep.attended_until() + takeover_delay;
+    return worker_.runtime.clock->now() > worker_.sleep.active_until() + takeover_delay;
 }
 
 void ProgressThread::take_over()
@@ -116,14 +116,14 @@ void ProgressThread::take_over()
         WorkerSleep::Plan sleep = worker_.sleep.plan(clock.now(), &event_fd_);
         if (sleep.descriptors.empty())
             continue;
-        lock.put_down();
+        lock.unlock_for_sleep();
         clock.sleep(sleep.descriptors, sleep.until);
         if (sleep.descriptors.back().revents != 0)
             event_fd_.clear();
-        if (!lock.pick_up())
+        if (!lock.relock_after_sleep())
             return;
     }
-    lock.put_down();
+    lock.unlock_for_sleep();
 }
 
 } // namespace weft::core

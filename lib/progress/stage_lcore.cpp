@@ -75,7 +75,7 @@ void StageLcore::serve()
     constexpr Duration spin_time = std::chrono::milliseconds(2);
     const Clock clock;
     SlowTimer slow_timer;
-    Backoff naps;
+    Backoff backoff;
     std::uint64_t busy_rounds = 0;
     Instant busy_at = clock.now();
     while (!stopping_) {
@@ -92,7 +92,7 @@ void StageLcore::serve()
             const bool awaits = activity == proto::Activity::waiting;
             pollfd rung{waker.descriptor(), POLLIN, 0};
             yield_policy_.rest();
-            clock.sleep({&rung, 1}, awaits ? naps.next(now, busy_rounds) : Instant::max());
+            clock.sleep({&rung, 1}, awaits ? backoff.next(now, busy_rounds) : Instant::max());
         }
     }
 }

@@ -64,13 +64,13 @@ public:
     void for_each_piece(auto &&visit)
     {
         if (reserved_ <= inline_capacity) {
-            visit(std::size_t{0}, Room(here_).first(filled_));
+            visit(std::size_t{0}, MutableBytes(here_).first(filled_));
             return;
         }
         Chunk *chunk = chain_.first;
         for (std::size_t at = 0; at < filled_; at += Chunk::capacity, chunk = chunk->next) {
             chunk->prefetch_next();
-            visit(at, Room(chunk->bytes).first(std::min(Chunk::capacity, filled_ - at)));
+            visit(at, MutableBytes(chunk->bytes).first(std::min(Chunk::capacity, filled_ - at)));
         }
     }
 

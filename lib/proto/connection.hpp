@@ -19,9 +19,9 @@ struct Connection : ListNode<Engine::TransmittingTag>,
     /// It is of no use before use().
     Connection(MatchScope &owner, PeerId remote) : scope(owner), engine(owner.engine), peer(remote)
     {
-        for (std::size_t at = 0; at < wire::currencies; ++at)
+        for (std::size_t at = 0; at < wire::credit_types; ++at)
             balances[at].available = issued_credit[at].window = issued_credit[at].outstanding =
-                wire::opening_credit[at];
+                wire::initial_credit[at];
     }
 
     /// Any earlier channel has passed no packet.
@@ -30,7 +30,7 @@ struct Connection : ListNode<Engine::TransmittingTag>,
         channel = std::move(opened);
         channel->user = this;
         eager_below = std::min(limits.eager_limit + 1, limits.rendezvous_from);
-        short_below = std::min(eager_below, wire::longest_short + 1);
+        short_below = std::min(eager_below, wire::max_short_payload + 1);
         thresholds = limits;
         driver = driver_name;
     }
@@ -51,23 +51,29 @@ struct Connection : ListNode<Engine::TransmittingTag>,
 
     bool has_unfinished_sends() const { return !tx.backlog.empty() || has_outstanding(); }
 
-    CreditBalance &balance(wire::Currency currency) { return balances[std::size_t(currency)]; }
-    IssuedCredit &issued(wire::Currency currency) { return issued_credit[std::size_t(currency)]; }
+    CreditBalance &balance(wire::CreditType credit_type)
+    {
+        return balances[std::size_t(credit_type)];
+    }
+    IssuedCredit &issued(wire::CreditType credit_type)
+    {
+        return issued_credit[std::size_t(credit_type)];
+    }
 
     /// Has the transmit stage visit it until all is written and flushed.
-    void wake()
+    void schedule_transmit()
     {
         if (!failed())
             engine.transmitting.include(*this);
     }
 
     /// Notes what the peer spent on a message. False if the connection failed over it.
-    bool charge(wire::Currency currency, std::int64_t cost)
+    bool charge(wire::CreditType credit_type, std::int64_t cost)
     {
         ++received;
-        IssuedCredit &lent = issued(currency);
+        IssuedCredit &lent = issued(credit_type);
         lent.outstanding -= cost;
-        return lent.outstanding * 2 >= lent.window || replenish(*this, currency);
+        return lent.outstanding * 2 >= lent.window || replenish(*this, credit_type);
     }
 
     bool make_room(std::size_t length) const
@@ -77,12 +83,12 @@ struct Connection : ListNode<Engine::TransmittingTag>,
 
     /// Adds a frame to the open packet, which has room for it. The caller fills the tail.
     template <typename Frame>
-    Room append(const wire::Label *label, const Frame &frame, std::size_t tail) const
+    MutableBytes append(const wire::Label *label, const Frame &frame, std::size_t tail) const
     {
         WEFT_ASSERT(channel->room().size() >= wire::head_size<Frame>(label) + tail);
         std::byte *at = channel->room().data();
         channel->commit(wire::head_size<Frame>(label) + tail);
-        return wire::write_head(at, label, frame, tail);
+        return wire::write_header(at, label, frame, tail);
     }
 
     /// Writes a small frame. False if the link has no room.
@@ -119,8 +125,8 @@ struct Connection : ListNode<Engine::TransmittingTag>,
     std::size_t eager_below = 0;
     std::size_t short_below = 0;
     Status status = WEFT_OK;
-    std::array<CreditBalance, wire::currencies> balances{};
-    std::array<IssuedCredit, wire::currencies> issued_credit{};
+    std::array<CreditBalance, wire::credit_types> balances{};
+    std::array<IssuedCredit, wire::credit_types> issued_credit{};
     SentCounts sent;
     std::uint64_t received = 0;
 
@@ -128,8 +134,8 @@ struct Connection : ListNode<Engine::TransmittingTag>,
     RxState rx;
     RmaState rma;
 
-    bool owes_event = false; ///< Its failure is yet to be reported as a peer event.
-    std::size_t jobs = 0;    ///< In the rendezvous stage.
+    bool peer_event_pending = false; ///< Its failure is yet to be reported as a peer event.
+    std::size_t jobs = 0;            ///< In the rendezvous stage.
     link::Thresholds thresholds{};
     const char *driver = "";
     const char *why = "";     ///< As in weft_path.

@@ -42,37 +42,39 @@ struct TxState {
     List<Send, Operation> streaming;  ///< A CTS has granted bytes that are yet to be written.
     List<Send, Operation> confirming; ///< All bytes have left, and the peer is yet to confirm them.
     Confirmations confirmations;
-    std::uint64_t failures = 0; ///< Of operations that every fence in the backlog follows.
-    bool is_unread = false;     ///< The peer reads no more messages, so none is written.
-    bool held_back = false;     ///< An inject found the link full since the last liveness scan.
-    std::size_t turn = 0;       ///< Which of the transmit stage's writers goes first.
+    std::uint64_t failures = 0;        ///< Of operations that every fence in the backlog follows.
+    bool peer_stopped_reading = false; ///< The peer reads no more messages, so none is written.
+    bool held_back = false; ///< An inject found the link full since the last liveness scan.
+    std::size_t turn = 0;   ///< Which of the transmit stage's writers goes first.
     std::uint64_t next_transfer = 0; ///< The id of the next rendezvous.
     std::uint64_t marked = 0;        ///< SentCounts::unanswered() when the channel was last marked.
 };
 
 /// Messages from the peer that take more than one frame.
 struct RxState {
-    std::size_t segments_due = 0;             ///< Bytes still to come of a segmented message.
-    Message *assembling = nullptr;            ///< That message, unless it was discarded.
-    std::size_t reassembling = 0;             ///< Jobs in the reassembly stage.
-    List<Receive, Operation> receiving;       ///< Matched, with bytes on their way.
-    List<Message, match::Unexpected> unread;  ///< Matched, and waiting for the driver to read them.
+    std::size_t segments_due = 0;       ///< Bytes still to come of a segmented message.
+    Message *assembling = nullptr;      ///< That message, unless it was discarded.
+    std::size_t reassembling = 0;       ///< Jobs in the reassembly stage.
+    List<Receive, Operation> receiving; ///< Matched, with bytes on their way.
+    List<Message, match::Unexpected>
+        pending_reads;                        ///< Matched, and waiting for the driver to read them.
     List<Message, match::Unexpected> replies; ///< With a CTS or a FIN to write.
 
-    List<Message, match::Unexpected> unlent; ///< Waiting for a buffered receive's buffer, in order.
-    bool sampling = false; ///< The start of the one before those is being fetched.
+    List<Message, match::Unexpected>
+        awaiting_buffer;          ///< Waiting for a buffered receive's buffer, in order.
+    bool fetching_prefix = false; ///< The start of the one before those is being fetched.
 
     std::size_t messages = 0; ///< Records that point here. Unexpected ones outlive the channel.
 };
 
 /// What a peer has said of one of its regions.
-struct Location {
+struct RemoteRegion {
     link::Bounds bounds;
     std::vector<std::byte> description; ///< Empty if only messages reach it.
 };
 
-struct Locations {
-    std::unordered_map<std::uint64_t, Location> known; ///< By key.
+struct RemoteRegionCache {
+    std::unordered_map<std::uint64_t, RemoteRegion> known; ///< By key.
     std::optional<std::uint64_t> asked;
     std::optional<std::uint64_t> owed; ///< To the peer.
 };
@@ -83,7 +85,7 @@ struct RmaState {
     std::int64_t requests_cost = 0;
     std::size_t atomics_out = 0;           ///< Those of them that the peer is to apply.
     List<RmaRequest, Operation> offloaded; ///< Ours, while the network card does them.
-    Locations locations;
+    RemoteRegionCache locations;
 
     RmaResponse *incoming = nullptr;          ///< The peer's request whose bytes are coming.
     List<RmaResponse, RmaResponse> responses; ///< Those before it, until they are answered.
@@ -101,14 +103,14 @@ struct LivenessState {
 /// For reports. An eager message that finds credit, room and its receive touches none of them.
 struct ConnectionStats {
     std::uint64_t received_segmented = 0;
-    std::uint64_t received_announced = 0;
+    std::uint64_t received_rendezvous = 0;
     std::uint64_t unexpected = 0;
     std::uint64_t unexpected_bytes = 0;
     std::uint64_t credit_stalls = 0;
     std::uint64_t credit_refusals = 0;
     std::uint64_t announced_for_credit = 0;
     std::uint64_t link_stalls = 0;
-    std::uint64_t tries_again = 0;
+    std::uint64_t try_again = 0;
     std::int64_t held = 0; ///< Messages that wait for a receive now.
 };
 

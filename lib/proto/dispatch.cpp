@@ -17,9 +17,9 @@ namespace {
 
 using wire::FrameType;
 
-OnShortage after_a_match(OnShortage before)
+OnUnexpected after_a_match(OnUnexpected before)
 {
-    return before == OnShortage::keep ? OnShortage::keep : OnShortage::pause;
+    return before == OnUnexpected::keep ? OnUnexpected::keep : OnUnexpected::pause;
 }
 
 /// Reads a frame's fields, and calls its handler if they were all there.
@@ -53,7 +53,7 @@ Handling dispatch_other(Connection &to, wire::FrameHeader header, Bytes body)
     case FrameType::next_segment:
         on_next_segment(to, body);
         break;
-    case FrameType::announce: {
+    case FrameType::rts: {
         const auto label = wire::Label::read(in, header);
         with<wire::Rts>(in, [&](auto announce) {
             if (has_memory(std::min(in.rest().size(), link::max_description)))
@@ -61,17 +61,17 @@ Handling dispatch_other(Connection &to, wire::FrameHeader header, Bytes body)
         });
         break;
     }
-    case FrameType::invite:
+    case FrameType::copy_invitation:
         with<wire::CopyInvitation>(in,
                                    [&](auto invite) { on_copy_invitation(to, invite, in.rest()); });
         break;
-    case FrameType::grant:
+    case FrameType::cts:
         with<wire::Cts>(in, [&](auto grant) { on_cts(to, grant); });
         break;
     case FrameType::data:
         with<wire::Data>(in, [&](auto data) { on_data(to, data, in.rest()); });
         break;
-    case FrameType::finish:
+    case FrameType::fin:
         with<wire::Fin>(in, [&](auto finish) { on_fin(to, finish); });
         break;
     case FrameType::credit:
@@ -86,20 +86,20 @@ Handling dispatch_other(Connection &to, wire::FrameHeader header, Bytes body)
     case FrameType::confirmed:
         with<wire::Confirmed>(in, [&](auto confirmed) { on_confirmed(to, confirmed); });
         break;
-    case FrameType::access:
+    case FrameType::rma_header:
         with<wire::RmaHeader>(in, [&](auto request) {
             if (has_memory(bytes_to_buffer(request)))
                 on_rma_request(to, request, in.rest());
         });
         break;
-    case FrameType::access_data:
+    case FrameType::rma_data:
         if (!to.rma.incoming || has_memory(bytes_to_buffer(to.rma.incoming->request)))
             on_rma_data(to, body);
         break;
-    case FrameType::fetched:
+    case FrameType::rma_read_data:
         on_rma_read_data(to, body);
         break;
-    case FrameType::answer:
+    case FrameType::rma_ack:
         with<wire::RmaAck>(in, [&](auto answer) { on_rma_ack(to, answer); });
         break;
     case FrameType::locate:
@@ -120,7 +120,7 @@ Handling dispatch_other(Connection &to, wire::FrameHeader header, Bytes body)
 
 /// Deals with the first frame of any kind, and returns its size; 0 for a pause before it.
 [[gnu::noinline]] std::size_t dispatch_frame(Connection &to, Bytes bytes,
-                                             OnShortage &on_shortage) noexcept
+                                             OnUnexpected &on_unexpected) noexcept
 try {
     wire::Reader packet(bytes);
     const auto header = std::bit_cast<wire::FrameHeader>(packet.get<std::uint32_t>());
@@ -133,8 +133,8 @@ try {
     else if (!eager)
         handling = dispatch_other(to, header, body.rest());
     else if (deliver_eager(to, label, body.rest()))
-        on_shortage = after_a_match(on_shortage);
-    else if (on_shortage == OnShortage::pause || !keep_eager(to, label, body.rest()))
+        on_unexpected = after_a_match(on_unexpected);
+    else if (on_unexpected == OnUnexpected::pause || !keep_eager(to, label, body.rest()))
         return 0;
     if (handling == Handling::malformed)
         violation(to, "a malformed frame");
@@ -147,17 +147,17 @@ try {
 
 /// The same if it is a user's message that can be delivered directly, or has to be kept; 0 if not.
 [[gnu::always_inline]] inline std::size_t dispatch_directly(Connection &to, Bytes bytes,
-                                                            OnShortage &on_shortage)
+                                                            OnUnexpected &on_unexpected)
 {
     const std::optional<wire::EagerFrame> frame = wire::EagerFrame::read(bytes);
     if (!frame) [[unlikely]]
         return 0;
     const wire::Label &label = frame->label;
     MatchScope &scope = to.scope;
-    Matcher &queues = scope.matcher(label.flags);
+    MatchQueues &queues = scope.matcher(label.flags);
     auto *receive = static_cast<Receive *>(queues.posted.find({label.tag, to.peer}));
     if (!receive) [[unlikely]] {
-        if (on_shortage == OnShortage::pause || scope.receiver != &scope)
+        if (on_unexpected == OnUnexpected::pause || scope.receiver != &scope)
             return 0;
         // Member by member: a copy of the whole would go through memory on every path, and stall.
         return keep_eager(to, {label.tag, label.data, label.flags}, frame->payload) ? frame->size
@@ -165,21 +165,21 @@ try {
     }
     if (!deliver_directly(scope, queues, *receive, to.peer, label, frame->payload)) [[unlikely]]
         return 0;
-    to.charge(wire::Currency::bytes, wire::cost_in_bytes(frame->payload.size()));
-    on_shortage = after_a_match(on_shortage);
+    to.charge(wire::CreditType::bytes, wire::cost_in_bytes(frame->payload.size()));
+    on_unexpected = after_a_match(on_unexpected);
     return frame->size;
 }
 
 } // namespace
 
-std::span<link::Packet> dispatch(std::span<link::Packet> burst, OnShortage on_shortage)
+std::span<link::Packet> dispatch(std::span<link::Packet> burst, OnUnexpected on_unexpected)
 {
     for (link::Packet &packet : burst) {
         Connection &to = Connection::of(*packet.channel);
         for (Bytes bytes = packet.bytes; !bytes.empty() && !to.failed();) {
-            std::size_t size = dispatch_directly(to, bytes, on_shortage);
+            std::size_t size = dispatch_directly(to, bytes, on_unexpected);
             if (size == 0) [[unlikely]]
-                size = dispatch_frame(to, bytes, on_shortage);
+                size = dispatch_frame(to, bytes, on_unexpected);
             if (size == 0) [[unlikely]] {
                 packet.bytes = bytes;
                 return {&packet, std::to_address(burst.end())};

@@ -15,7 +15,7 @@
 namespace weft::proto {
 
 /// Announcements that one worker keeps for receives yet to be posted.
-inline constexpr std::int64_t max_announcements = std::int64_t{1} << 20;
+inline constexpr std::int64_t max_unexpected_rts = std::int64_t{1} << 20;
 
 struct Engine {
     struct TransmittingTag;
@@ -49,10 +49,10 @@ struct Engine {
     Engine(const Settings &settings, SharedPool &shared_pool, Placement placement,
            Stage<ReassemblyJob> reassembly_stage, Stage<RendezvousJob> rendezvous_stage)
         : blocks(block_size, placement), chunks(sizeof(Chunk), placement),
-          copy_room(static_cast<std::int64_t>(settings.budget)),
+          inject_budget(static_cast<std::int64_t>(settings.budget)),
           credit_pools{
               CreditPool(static_cast<std::int64_t>(settings.budget), std::int64_t{8} << 20),
-              CreditPool(max_announcements * 4 / 3 + 1, std::int64_t{8} << 10)},
+              CreditPool(max_unexpected_rts * 4 / 3 + 1, std::int64_t{8} << 10)},
           reassembly(std::move(reassembly_stage)), rendezvous(std::move(rendezvous_stage)),
           regions(blocks, shared_pool)
     {
@@ -96,25 +96,26 @@ struct Engine {
         return (blocks.shortage().status != WEFT_OK ? blocks : chunks).shortage();
     }
 
-    CreditPool &credit_pool(wire::Currency currency)
+    CreditPool &credit_pool(wire::CreditType credit_type)
     {
-        return credit_pools[static_cast<std::size_t>(currency)];
+        return credit_pools[static_cast<std::size_t>(credit_type)];
     }
-    const CreditPool &credit_pool(wire::Currency currency) const
+    const CreditPool &credit_pool(wire::CreditType credit_type) const
     {
-        return credit_pools[std::size_t(currency)];
+        return credit_pools[std::size_t(credit_type)];
     }
 
     Transmitting transmitting; ///< Connections with something to write or flush.
     Ending ending;             ///< Failed connections that may be ready for their next step.
     Lending lending;           ///< Connections with messages for a buffered receive.
     Refused refused;           ///< Connections whose peers were refused credit.
-    bool catching_up = false;  ///< A receive has taken an unexpected message since the last poll.
-    List<Operation, Operation> inner_done; ///< Finished operations of internal protocols.
+    bool took_unexpected =
+        false; ///< A receive has taken an unexpected message since the last poll.
+    List<Operation, Operation> internal_done; ///< Finished operations of internal protocols.
     Pool blocks;
     Pool chunks;
-    std::int64_t copy_room; ///< What is left of the budget for copies of injects.
-    std::array<CreditPool, wire::currencies> credit_pools;
+    std::int64_t inject_budget; ///< What is left of the budget for copies of injects.
+    std::array<CreditPool, wire::credit_types> credit_pools;
     Headroom headroom;
     match::KeyIndex<Send, SendById> announced;
     match::KeyIndex<match::Posted, ReceiveById> granted;

@@ -28,7 +28,7 @@ void fail_operations(Connection &connection)
     for (Receive &receive : connection.rx.receiving) {
         if (receive.jobs == 0) {
             receive.result.status = connection.status;
-            conclude_transfer(receive);
+            end_transfer_and_release(receive);
         }
     }
     for (Message &finished : connection.rx.replies)
@@ -74,18 +74,18 @@ bool violation(Connection &connection, std::string_view what)
     return false;
 }
 
-void wind_up_failed(Engine &engine)
+void tear_down_failed(Engine &engine)
 {
     // A copy that was cut short needs a second step to end, and its operation precedes the event.
     for (const Connection &connection : engine.ending)
-        if (connection.owes_event && connection.jobs != 0)
+        if (connection.peer_event_pending && connection.jobs != 0)
             engine.rendezvous.await_steps(2);
     run_rendezvous(engine);
     for (Connection &connection : engine.ending) {
         fail_operations(connection);
-        connection.owes_event = connection.owes_event && !report_event(connection);
-        if (connection.jobs != 0 || connection.owes_event ||
-            (connection.channel && connection.channel->window.is_visited()))
+        connection.peer_event_pending = connection.peer_event_pending && !report_event(connection);
+        if (connection.jobs != 0 || connection.peer_event_pending ||
+            (connection.channel && connection.channel->peer_regions.is_being_accessed()))
             continue;
         // Each operation that was accepted has had its completion.
         WEFT_ASSERT(connection.tx.backlog.empty() && !connection.has_outstanding() &&

@@ -16,7 +16,7 @@ void fail(Connection &connection, const Error &error);
 [[gnu::cold]] bool violation(Connection &connection, std::string_view what);
 
 /// Takes each failed connection as far towards its end as it can go now.
-void wind_up_failed(Engine &engine);
+void tear_down_failed(Engine &engine);
 
 /// Marks the channel behind the last message, unless that has been done.
 void mark_messages(Connection &connection);

@@ -27,7 +27,7 @@ bool is_failure_of(const MatchScope &scope, const Operation &unread)
     return unread.result.status != WEFT_OK && is_outgoing && unread.failed_in == &scope;
 }
 
-void raise_fence(Connection &connection, Outgoing &operation)
+void set_fence(Connection &connection, Outgoing &operation)
 {
     operation.fenced = true;
     operation.follows_failure = has_unread_error(connection.scope, connection.peer);

@@ -8,7 +8,7 @@
 namespace weft::proto {
 
 /// For a fenced operation, as it is posted.
-void raise_fence(Connection &connection, Outgoing &operation);
+void set_fence(Connection &connection, Outgoing &operation);
 
 enum class Fence { waits, passed, failed };
 

@@ -16,7 +16,7 @@ struct Completions {
     /// With this many unread, what would add to them is held back, unless it was accepted already.
     static constexpr std::size_t max_unread = std::size_t{1} << 18;
 
-    bool is_crowded() const { return count >= max_unread; }
+    bool is_at_limit() const { return count >= max_unread; }
 
     void push(Operation &operation)
     {
@@ -64,7 +64,7 @@ inline void count(weft_counts *counter, Status status)
         ++(status == WEFT_OK ? counter->done : counter->failed);
 }
 
-struct Matcher {
+struct MatchQueues {
     match::PostedQueue posted;
     match::UnexpectedQueue unexpected;
 };
@@ -106,11 +106,12 @@ public:
     };
 
     /// The flag of each of `matchers`.
-    static constexpr std::array<std::uint32_t, 3> spaces = {0, WEFT_UNTAGGED, wire::Label::inner};
+    static constexpr std::array<std::uint32_t, 3> spaces = {0, WEFT_UNTAGGED,
+                                                            wire::Label::internal};
 
-    Matcher &matcher(std::uint32_t flags)
+    MatchQueues &matcher(std::uint32_t flags)
     {
-        if ((flags & wire::Label::inner) != 0)
+        if ((flags & wire::Label::internal) != 0)
             return matchers[2];
         return matchers[(flags & WEFT_UNTAGGED) != 0 ? 1 : 0];
     }
@@ -118,7 +119,7 @@ public:
     /// Where such messages are matched, and their receives counted.
     MatchScope &receiver_of(std::uint32_t flags)
     {
-        return (flags & wire::Label::inner) != 0 ? *this : *receiver;
+        return (flags & wire::Label::internal) != 0 ? *this : *receiver;
     }
 
     bool has_posted_for_users() const
@@ -127,7 +128,7 @@ public:
     }
 
     /// Takes a receive off the posted queue.
-    void withdraw(Matcher &from, Receive &receive)
+    void withdraw(MatchQueues &from, Receive &receive)
     {
         from.posted.remove(receive);
         if (const PeerId source = receive.pattern.wanted.source; source != PeerId::any) {
@@ -138,10 +139,10 @@ public:
 
     bool is_dropped(const Operation &operation) const
     {
-        if (silenced == 0 || operation.result.status != WEFT_ERR_CANCELED)
+        if (quiet_cancel_flags == 0 || operation.result.status != WEFT_ERR_CANCELED)
             return false;
         const bool is_receive = (operation.result.flags & (WEFT_RECV | WEFT_RELEASED)) != 0;
-        return (silenced & (is_receive ? WEFT_RECV : WEFT_SEND)) != 0;
+        return (quiet_cancel_flags & (is_receive ? WEFT_RECV : WEFT_SEND)) != 0;
     }
 
     /// Reports an operation whose result is filled in. It must be on no list.
@@ -150,8 +151,8 @@ public:
         WEFT_ASSERT(operation.jobs == 0); // The user is about to get the buffer back.
         if (weft_segment *block = operation.buffer.vector()) [[unlikely]]
             engine.blocks.give_back(block);
-        if ((operation.result.flags & wire::Label::inner) != 0)
-            return engine.inner_done.push_back(operation);
+        if ((operation.result.flags & wire::Label::internal) != 0)
+            return engine.internal_done.push_back(operation);
         if (is_dropped(operation)) [[unlikely]]
             return engine.blocks.give_back(&operation);
         count(counter, operation.result.status);
@@ -161,8 +162,8 @@ public:
             to.push(operation);
     }
 
-    /// Whether an internal protocol has dealt with an inner message that no receive took.
-    virtual bool absorbs(const Message &message) = 0;
+    /// Whether an internal protocol has dealt with an internal message that no receive took.
+    virtual bool consumes_unexpected(const Message &message) = 0;
 
     /// A frame of that type has come, with this header and body. False if it is malformed.
     virtual bool on_datagram(PeerId source, wire::FrameHeader header, Bytes body) = 0;
@@ -187,9 +188,9 @@ public:
     std::size_t receives_pending = 0;
     Counters counters{};
     bool closing = false;
-    std::uint8_t silenced = 0; ///< WEFT_SEND, WEFT_RECV: whose cancellations are dropped.
-    void *context = nullptr;   ///< For completions that answer no post.
-    std::array<Matcher, spaces.size()> matchers;
+    std::uint8_t quiet_cancel_flags = 0; ///< WEFT_SEND, WEFT_RECV: whose cancellations are dropped.
+    void *context = nullptr;             ///< For completions that answer no post.
+    std::array<MatchQueues, spaces.size()> matchers;
     List<Claim, Claim> claims;
     match::KeyIndex<Claim, ClaimByHandle> claims_by_handle;
     std::unique_ptr<BufferedRecvPool> buffered_recv; ///< Only for a buffered receive.

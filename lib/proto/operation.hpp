@@ -75,7 +75,7 @@ struct Operation : ListNode<Operation> {
         single, ///< Takes one message.
         multi,
         slice,  ///< One message's part of a multi-receive buffer.
-        sample, ///< Takes the start of a message, to lend it.
+        prefix, ///< Takes the start of a message, to lend it.
     };
 
     Operation() : ListNode(unset) {}
@@ -83,7 +83,7 @@ struct Operation : ListNode<Operation> {
     weft_completion result;
     union {
         void *context;                  ///< Of a receive, as posted.
-        std::uint64_t failures_at_post; ///< Of a fenced Outgoing: Connection::failures, as it was.
+        std::uint64_t failures_at_post; ///< Of a fenced Outgoing: tx.failures, as it was.
         const MatchScope *failed_in;    ///< Of an Outgoing that has failed.
     };
 
@@ -117,7 +117,7 @@ struct Outgoing : Operation {
     bool fenced : 1 = false;
     bool follows_failure : 1 = false; ///< It is fenced, and is to fail when its turn comes.
 
-    bool sampled : 1 = false;          ///< A send whose grant is for a sample.
+    bool prefix_only : 1 = false;      ///< A send whose grant is for a prefix.
     std::uint8_t result_parts : 4 = 0; ///< Of an access: the segments at `old_values`, if several.
     BounceBuffer copy; ///< Of an inject, or of an atomic's operands; `buffer` then points into it.
     std::size_t sent;  ///< Bytes; of a send that is unanswered, the Confirm that will end it.
@@ -163,7 +163,7 @@ struct Receive : Operation, match::Posted {
     union {
         std::size_t unread;  ///< Of a multi-receive: its slices that are in completion queues.
         MultiReceive *whole; ///< Of a slice, also while that is an unread completion.
-        Claim *claim;        ///< Of a sample.
+        Claim *claim;        ///< Of a prefix.
     };
 };
 
@@ -176,7 +176,7 @@ struct MultiReceive : Receive {
 
 /// A message that could not be delivered the moment its first frame came.
 struct Message : match::Unexpected {
-    enum class Kind : std::uint8_t { carried, announced };
+    enum class Kind : std::uint8_t { with_payload, announced };
 
     Kind kind;
     std::uint8_t flags;

@@ -15,7 +15,7 @@
 namespace weft::proto {
 namespace {
 
-using wire::Currency;
+using wire::CreditType;
 
 std::int64_t copy_cost(std::size_t length)
 {
@@ -26,7 +26,7 @@ std::int64_t copy_cost(std::size_t length)
 Status copy_inject(Engine &engine, Outgoing &send)
 {
     UserBuffer &buffer = send.buffer;
-    if (copy_cost(buffer.size()) > engine.copy_room)
+    if (copy_cost(buffer.size()) > engine.inject_budget)
         return WEFT_AGAIN;
     if (!send.copy.reserve(engine.chunks, buffer.size()))
         return WEFT_ERR_RESOURCE;
@@ -36,23 +36,23 @@ Status copy_inject(Engine &engine, Outgoing &send)
     std::array<weft_segment, WEFT_MAX_SEGMENTS> pieces;
     std::size_t count = 0;
     send.copy.for_each_piece(
-        [&](std::size_t, Room piece) { pieces[count++] = {piece.data(), piece.size()}; });
+        [&](std::size_t, MutableBytes piece) { pieces[count++] = {piece.data(), piece.size()}; });
     if (!engine.assign(buffer, std::span(pieces).first(count))) {
         send.copy.release(engine.chunks);
         return WEFT_ERR_RESOURCE;
     }
-    engine.copy_room -= copy_cost(buffer.size());
+    engine.inject_budget -= copy_cost(buffer.size());
     return WEFT_OK;
 }
 
-Step write_carried(Connection &connection, Send &send)
+Step write_eager_or_segments(Connection &connection, Send &send)
 {
     const std::size_t length = send.buffer.size();
     const wire::Label label = send.label();
     const std::size_t whole = wire::head_size<wire::Eager>(&label) + length + send.trailer();
     if (send.phase == Send::Phase::unsent && length < connection.eager_below &&
         whole <= connection.channel->packet_size()) {
-        const auto fill = [&](Room room, std::size_t offset) {
+        const auto fill = [&](MutableBytes room, std::size_t offset) {
             gather(room, send.buffer.segments(), offset);
         };
         if (!connection.make_room(whole) || !write_eager(connection, label, length, fill))
@@ -68,16 +68,17 @@ Step write_carried(Connection &connection, Send &send)
 Step write_send(Connection &connection, Send &send)
 {
     if (send.phase == Send::Phase::segmenting)
-        return write_carried(connection, send);
+        return write_eager_or_segments(connection, send);
 
-    const auto [currency, amount] = credit_cost_of(connection, send);
-    if (connection.balance(currency).available < amount)
-        return request_credit(connection, currency, amount) ? Step::awaits_peer : Step::next_poll;
-    if (currency == Currency::bytes)
-        return write_carried(connection, send);
+    const auto [credit_type, amount] = credit_cost_of(connection, send);
+    if (connection.balance(credit_type).available < amount)
+        return request_credit(connection, credit_type, amount) ? Step::awaits_peer
+                                                               : Step::next_poll;
+    if (credit_type == CreditType::bytes)
+        return write_eager_or_segments(connection, send);
     if (!write_rts(connection, send))
         return Step::next_poll;
-    connection.stats.announced_for_credit += would_carry(connection, send) ? 1U : 0U;
+    connection.stats.announced_for_credit += is_eager(connection, send) ? 1U : 0U;
     --connection.tx.backlog_length;
     connection.tx.awaiting.push_back(*connection.tx.backlog.pop_front());
     return Step::written;
@@ -86,7 +87,7 @@ Step write_send(Connection &connection, Send &send)
 Step write_next(Connection &connection, Outgoing &oldest)
 {
     WEFT_ASSERT(&oldest == connection.tx.backlog.front() && oldest.is_in_backlog());
-    if (connection.tx.is_unread)
+    if (connection.tx.peer_stopped_reading)
         return Step::awaits_peer;
     const Fence fence = oldest.fenced ? check_fence(connection, oldest) : Fence::passed;
     if (fence == Fence::waits)
@@ -149,7 +150,7 @@ Status enqueue(Connection &connection, Outgoing &operation, bool inject)
     ++connection.tx.backlog_length;
     if (first && !write_backlog(connection)) {
         connection.stats.link_stalls += operation.is_send() ? 1U : 0U;
-        connection.wake();
+        connection.schedule_transmit();
     }
     return WEFT_QUEUED;
 }
@@ -160,20 +161,20 @@ void dequeue(Connection &connection, Outgoing &operation)
     if (operation.is_in_backlog())
         --connection.tx.backlog_length;
     else if (operation.is_send() && operation.phase != Outgoing::Phase::unanswered)
-        end_announcement(static_cast<Send &>(operation));
+        end_rendezvous_send(static_cast<Send &>(operation));
     decltype(connection.tx.backlog)::remove(operation);
-    engine.copy_room += copy_cost(operation.copy.reserved());
+    engine.inject_budget += copy_cost(operation.copy.reserved());
     operation.copy.release(engine.chunks);
 }
 
 void complete(Connection &connection, Outgoing &operation, Status status)
 {
-    if (status != WEFT_OK && (operation.result.flags & wire::Label::inner) == 0) [[unlikely]]
+    if (status != WEFT_OK && (operation.result.flags & wire::Label::internal) == 0) [[unlikely]]
         fail_later_fences(connection, operation);
     dequeue(connection, operation);
     // The backlog may have been waiting for it, behind a fence or for room in the access window.
     if (!operation.is_in_backlog() && !connection.tx.backlog.empty())
-        connection.wake();
+        connection.schedule_transmit();
     if (status == WEFT_OK &&
         std::exchange(operation.level, Send::Level::reusable) != Send::Level::reusable) {
         await_confirmation(connection, static_cast<Send &>(operation));
@@ -193,13 +194,13 @@ void cancel_from_fence(Connection &connection)
     bool is_behind = false;
     for (Outgoing &queued : connection.tx.backlog) {
         is_behind |= queued.fenced;
-        if (is_behind && (queued.result.flags & wire::Label::inner) == 0)
+        if (is_behind && (queued.result.flags & wire::Label::internal) == 0)
             complete(connection, queued, WEFT_ERR_CANCELED);
     }
-    connection.wake();
+    connection.schedule_transmit();
 }
 
-void finish_announced(Send &send, Status status)
+void finish_rendezvous_send(Send &send, Status status)
 {
     Connection &connection = *send.connection;
     if (send.jobs == 0) {
@@ -219,7 +220,7 @@ void run_transmit(Engine &engine)
     for (Connection *connection = nullptr; connection != last;) {
         connection = engine.transmitting.pop_front();
         if (!transmit(*connection))
-            connection->wake();
+            connection->schedule_transmit();
     }
 }
 

@@ -13,25 +13,25 @@ inline constexpr std::size_t max_backlog = std::size_t{1} << 16;
 enum class Step { written, next_poll, awaits_peer };
 
 /// Whether it goes without waiting for its receive, if there is credit.
-inline bool would_carry(const Connection &connection, const Send &send)
+inline bool is_eager(const Connection &connection, const Send &send)
 {
     return send.buffer.size() < connection.thresholds.rendezvous_from &&
            send.level != Send::Level::delivered;
 }
 
 struct CreditCost {
-    wire::Currency currency;
+    wire::CreditType credit_type;
     std::int64_t amount;
 };
 
 /// Bytes if it would carry its payload, unless those were refused; and else one announcement.
 inline CreditCost credit_cost_of(Connection &connection, const Send &send)
 {
-    const CreditBalance &bytes = connection.balance(wire::Currency::bytes);
+    const CreditBalance &bytes = connection.balance(wire::CreditType::bytes);
     const std::int64_t cost = wire::cost_in_bytes(send.buffer.size());
-    if (would_carry(connection, send) && (bytes.available >= cost || !bytes.refused))
-        return {wire::Currency::bytes, cost};
-    return {wire::Currency::announcements, 1};
+    if (is_eager(connection, send) && (bytes.available >= cost || !bytes.refused))
+        return {wire::CreditType::bytes, cost};
+    return {wire::CreditType::announcements, 1};
 }
 
 /// Appends to the backlog, and writes what the link takes of it now, without flushing.
@@ -45,7 +45,7 @@ void dequeue(Connection &connection, Outgoing &operation);
 void complete(Connection &connection, Outgoing &operation, Status status);
 
 /// Completes an announced send, once no stage job reads its buffer.
-void finish_announced(Send &send, Status status);
+void finish_rendezvous_send(Send &send, Status status);
 
 /// Ends the user's operations that a fence holds back.
 void cancel_from_fence(Connection &connection);

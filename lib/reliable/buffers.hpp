@@ -39,7 +39,7 @@ struct Buffer : ListNode<BySequence>, ListNode<ByTime> {
     link::Channel *channel = nullptr;
 
     std::byte *data() { return reinterpret_cast<std::byte *>(this + 1); }
-    Room bytes() { return {data(), length}; }
+    MutableBytes bytes() { return {data(), length}; }
     void assign(Bytes from)
     {
         length = static_cast<std::uint16_t>(from.size());

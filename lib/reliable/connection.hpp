@@ -15,8 +15,8 @@ namespace weft::reliable {
 struct Pair {
     Ip ip;
     std::uint16_t port = 0;
-    ContextId remote{};
-    ContextId local{};
+    EndpointIndex remote{};
+    EndpointIndex local{};
 
     Address address() const { return {.host = {}, .ip = ip, .port = port, .context = remote}; }
     auto operator<=>(const Pair &) const = default;
@@ -45,15 +45,15 @@ public:
     void mark() override;
     void shut_down() override;
     void release() override;
-    void leave_word(std::uint32_t word) override { own_word_ = word; }
-    std::uint32_t last_word() const override { return peers_word_; }
+    void set_close_code(std::uint32_t word) override { own_word_ = word; }
+    std::uint32_t peer_close_code() const override { return peers_word_; }
     bool peer_negotiates() const override
     {
         return (peer_.features & wire::Offer::negotiates) != 0;
     }
 
     void report(StatsRow &row) const override;
-    link::BlockReason obstacle() const override;
+    link::BlockReason block_reason() const override;
     Duration silent_for() const override
     {
         return has_heard_peer() ? silence_.lasted() : Duration{};

@@ -168,7 +168,7 @@ void Connection::give_up(Duration timeout)
             suspicion_.empty() ? "nothing answers; check the address, and that firewalls pass UDP"
                                : suspicion_));
     fail(suspicion_.empty()
-             ? link::fell_silent(timeout, "dead, cut off or not polling")
+             ? link::peer_timeout_error(timeout, "dead, cut off or not polling")
              : make_error(WEFT_ERR_PEER_GONE, "silent for {}: {}", to_string(timeout), suspicion_));
 }
 

@@ -13,7 +13,7 @@ Bytes proven_part(Bytes datagram) { return datagram.subspan(offsetof(DatagramHea
 
 } // namespace
 
-void Datagrams::deliver_to(ContextId local, link::DatagramSink *sink)
+void Datagrams::deliver_to(EndpointIndex local, link::DatagramSink *sink)
 {
     if (sink)
         sinks_[local] = sink;
@@ -37,13 +37,13 @@ Result<std::size_t> Datagrams::route(const Address &remote)
     return std::clamp(*longest, min_datagram, max_datagram) - sizeof(DatagramHeader);
 }
 
-bool Datagrams::send(ContextId local, const Address &remote, Bytes packet)
+bool Datagrams::send(EndpointIndex local, const Address &remote, Bytes packet)
 {
     in_use_ = true;
     DatagramHeader header{.from = local, .to = remote.context};
     std::array<std::byte, max_datagram> storage;
-    const Room datagram(storage.data(),
-                        wire::Writer(storage.data()).put(header).put_bytes(packet).position());
+    const MutableBytes datagram(
+        storage.data(), wire::Writer(storage.data()).put(header).put_bytes(packet).position());
     header.proof = hub_.key.last()->prove(proven_part(datagram));
     wire::Writer(storage.data()).put(header);
     wire::write_checksum(datagram);

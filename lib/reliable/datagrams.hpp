@@ -12,9 +12,9 @@ class Datagrams final : public link::DatagramPort {
 public:
     explicit Datagrams(Hub &hub) : hub_(hub) {}
 
-    void deliver_to(ContextId local, link::DatagramSink *sink) override;
+    void deliver_to(EndpointIndex local, link::DatagramSink *sink) override;
     Result<std::size_t> route(const Address &remote) override;
-    bool send(ContextId local, const Address &remote, Bytes packet) override;
+    bool send(EndpointIndex local, const Address &remote, Bytes packet) override;
 
     void on_arrival(Bytes datagram, const Path &from);
     /// Whether any has come or gone, so that more may.
@@ -25,7 +25,7 @@ private:
     void warn_of_key(const Address &sender);
 
     Hub &hub_;
-    std::map<ContextId, link::DatagramSink *> sinks_;
+    std::map<EndpointIndex, link::DatagramSink *> sinks_;
     bool in_use_ = false;
 };
 

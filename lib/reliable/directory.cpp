@@ -19,7 +19,7 @@ Connection &Directory::add(const Pair &pair, const Path &path, wire::Offer offer
     const std::size_t slot = free_slots_.back();
     offer.connection = wire::ConnectionId{(hub_.options.random() & ~slot_mask) | slot};
     const auto listed = by_peers_id_.emplace(wire::ConnectionId{}, slot).first;
-    Undo unlist([&] { by_peers_id_.erase(listed); });
+    ScopeGuard unlist([&] { by_peers_id_.erase(listed); });
     const auto added = by_pair_.emplace(std::piecewise_construct, std::tie(pair),
                                         std::tie(hub_, pair, path, offer));
     unlist.keep();

@@ -19,8 +19,8 @@ Result<std::size_t> Gateway::route(const Ip &remote, std::uint16_t port)
 bool Gateway::send(const Path &path, const wire::PacketHeader &header, Bytes payload)
 {
     std::array<std::byte, max_datagram> storage;
-    const Room datagram(storage.data(),
-                        wire::Writer(storage.data()).put(header).put_bytes(payload).position());
+    const MutableBytes datagram(
+        storage.data(), wire::Writer(storage.data()).put(header).put_bytes(payload).position());
     if (header.flags & wire::PacketHeader::checksummed)
         wire::write_checksum(datagram);
     const Bytes one[] = {datagram};
@@ -35,7 +35,7 @@ bool Gateway::send_padded(const Path &path, const wire::PacketHeader &header, st
 
 void Gateway::send(const Path &path, wire::Greeting greeting)
 {
-    const Room datagram = std::as_writable_bytes(std::span(&greeting, 1));
+    const MutableBytes datagram = std::as_writable_bytes(std::span(&greeting, 1));
     wire::write_checksum(datagram);
     const Bytes one[] = {datagram};
     send(path, one);

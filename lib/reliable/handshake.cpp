@@ -51,7 +51,7 @@ Handshake::Handshake(Hub &hub, Directory &directory, const link::Setup &setup)
 {
 }
 
-Result<link::ChannelPtr> Handshake::connect(ContextId local, const Address &remote)
+Result<link::ChannelPtr> Handshake::connect(EndpointIndex local, const Address &remote)
 {
     // Answers would come from another address than "any".
     const Ip ip = remote.ip.is_any() ? hub_.gateway.traits().ip : remote.ip;

@@ -13,10 +13,10 @@ class Handshake {
 public:
     Handshake(Hub &hub, Directory &directory, const link::Setup &setup);
 
-    void listen(ContextId context) { listening_.insert(context); }
-    void stop_listening(ContextId context) { listening_.erase(context); }
+    void listen(EndpointIndex context) { listening_.insert(context); }
+    void stop_listening(EndpointIndex context) { listening_.erase(context); }
 
-    Result<link::ChannelPtr> connect(ContextId local, const Address &remote);
+    Result<link::ChannelPtr> connect(EndpointIndex local, const Address &remote);
     void on_greeting(const wire::Greeting &greeting, const Path &from);
 
 private:
@@ -40,7 +40,7 @@ private:
     link::Events &events_;
     wire::Offer common_; ///< What all our offers have in common.
     Cookies cookies_;
-    std::set<ContextId> listening_;
+    std::set<EndpointIndex> listening_;
 };
 
 } // namespace weft::reliable

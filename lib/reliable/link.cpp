@@ -20,23 +20,23 @@ public:
 
     std::optional<Ip> ip() const override { return hub_.gateway.traits().ip; }
     int descriptor() const override { return hub_.gateway.traits().descriptor; }
-    bool is_fed() const override { return hub_.gateway.traits().is_fed; }
+    bool is_input_driven() const override { return hub_.gateway.traits().is_input_driven; }
     const Counters &counters() const override { return hub_.counters; }
     link::DatagramPort *datagrams() override { return &datagrams_; }
-    bool settled() const override { return hub_.closing == 0; }
+    bool is_quiescent() const override { return hub_.closing == 0; }
     std::size_t channels() const override
     {
         return directory_.size() + (datagrams_.in_use() ? 1 : 0);
     }
 
-    Result<> listen(ContextId context) override
+    Result<> listen(EndpointIndex context) override
     {
         handshake_.listen(context);
         return {};
     }
-    void stop_listening(ContextId context) override { handshake_.stop_listening(context); }
+    void stop_listening(EndpointIndex context) override { handshake_.stop_listening(context); }
 
-    Result<link::ChannelPtr> connect(ContextId local, const Address &remote) override
+    Result<link::ChannelPtr> connect(EndpointIndex local, const Address &remote) override
     {
         dozing_ = false;
         return handshake_.connect(local, remote);
@@ -51,7 +51,7 @@ public:
         return hub_.gateway.input(packets);
     }
     void tick(Instant now) override;
-    link::SleepLimit arm(Instant now) override;
+    link::WakeDeadlines arm(Instant now) override;
     void report(StatsRow &row) const override { hub_.report(row); }
 
 private:
@@ -71,8 +71,8 @@ private:
     Handshake handshake_;
     Datagrams datagrams_{hub_};
     link::SilenceTimer silence_timer_;
-    Round liveness_round_; ///< Of the directory's slots.
-    Duration polled_{};    ///< Since the round before.
+    IncrementalScan liveness_round_; ///< Of the directory's slots.
+    Duration polled_{};              ///< Since the round before.
     std::size_t next_slot_ = 0;
     Backoff naps_;
     /// A socket that only listens is read once a tick: a system call would slow the other links.
@@ -270,7 +270,7 @@ void PortLink::tick(Instant now)
         liveness_round_.end();
 }
 
-link::SleepLimit PortLink::arm(Instant now)
+link::WakeDeadlines PortLink::arm(Instant now)
 {
     dozing_ = false;
     if (!hub_.failed.empty() || !hub_.finished.empty() || !hub_.inbox.is_drained() ||
@@ -280,8 +280,9 @@ link::SleepLimit PortLink::arm(Instant now)
         if (!connection.is_held_up(now))
             return {.poll_by = now};
 
-    link::SleepLimit rest{.poll_by = hub_.timed.empty() ? Instant::max() : hub_.earliest,
-                          .tick_by = directory_.empty() ? Instant::max() : silence_timer_.next()};
+    link::WakeDeadlines rest{.poll_by = hub_.timed.empty() ? Instant::max() : hub_.earliest,
+                             .tick_by =
+                                 directory_.empty() ? Instant::max() : silence_timer_.next()};
     if (!liveness_round_.is_over())
         rest.tick_by = now;
     // Nothing tells us when a full port has room again.

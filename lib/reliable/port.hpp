@@ -69,7 +69,7 @@ public:
         bool detects_corruption;
         /// Readable while something waits for receive(). Without one, a sleeper looks now and then.
         int descriptor = -1;
-        bool is_fed = false; ///< As link::Link::is_fed.
+        bool is_input_driven = false; ///< As link::Link::is_input_driven.
         /// A kernel's offloads may hand it several datagrams as one, which it would drop. Its peers
         /// then send with Path::single_datagrams, so `detects_corruption` must be false.
         bool needs_single_datagrams = false;

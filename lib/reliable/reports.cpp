@@ -39,7 +39,7 @@ void Connection::report(StatsRow &row) const
     silence_.report(row);
 }
 
-link::BlockReason Connection::obstacle() const
+link::BlockReason Connection::block_reason() const
 {
     const std::string suspected = fmt::format("{}{}", suspicion_.empty() ? "" : ": ", suspicion_);
     if (state_ == State::connecting)

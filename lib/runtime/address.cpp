@@ -167,7 +167,8 @@ Result<Address> resolve_address(std::string_view text)
     const Result<Ip> ip = resolve_host(std::string(host));
     if (!ip)
         return ip.error();
-    return Address{is_local(*ip) ? HostId::current() : HostId{}, *ip, *port, ContextId{*context}};
+    return Address{is_local(*ip) ? HostId::current() : HostId{}, *ip, *port,
+                   EndpointIndex{*context}};
 }
 
 std::string to_string(const Ip &ip)

@@ -44,13 +44,13 @@ struct HostId {
 };
 
 /// Which of a worker's endpoints. The first is 0.
-enum class ContextId : std::uint16_t {};
+enum class EndpointIndex : std::uint16_t {};
 
 struct Address {
     HostId host;
     Ip ip;
     std::uint16_t port = 0;
-    ContextId context{};
+    EndpointIndex context{};
 
     auto operator<=>(const Address &) const = default;
 };

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Moves whole lines between the processor's caches. Only seize() can fault, or changes memory.
+// Moves whole lines between the processor's caches. Only claim_cache_lines() can fault, or changes
+// memory.
 #pragma once
 
 #include "runtime/mapping.hpp"
@@ -26,7 +27,7 @@ inline void prefetch_to_write(Bytes lines)
 }
 
 /// Takes the lines from other cores, by spoiling the last byte of each.
-inline void seize(Room lines)
+inline void claim_cache_lines(MutableBytes lines)
 {
     for (std::size_t end = cache_line; end <= lines.size(); end += cache_line)
         std::atomic_ref(lines[end - 1]).store({}, std::memory_order_relaxed);
@@ -35,9 +36,9 @@ inline void seize(Room lines)
 #ifdef __x86_64__
 
 /// Zen 4 takes five times as long to write a line again that another core has only read, as one
-/// that the other has written. No prefetch helps there, but seize() does. Zen 3 is of its family,
-/// and has not been measured.
-inline bool is_slow_to_rewrite() { return __builtin_cpu_is("amdfam19h"); }
+/// that the other has written. No prefetch helps there, but claim_cache_lines() does. Zen 3 is of
+/// its family, and has not been measured.
+inline bool needs_store_prefetch() { return __builtin_cpu_is("amdfam19h"); }
 
 /// Xeons can, from Sapphire Rapids on.
 inline bool can_demote()
@@ -60,7 +61,7 @@ inline void demote(Bytes lines)
 
 #else
 
-inline bool is_slow_to_rewrite() { return false; }
+inline bool needs_store_prefetch() { return false; }
 inline bool can_demote() { return false; }
 inline void demote(Bytes) {}
 

@@ -23,13 +23,13 @@ constinit thread_local unsigned barrier_depth = 0;
 constinit std::vector<bool> *owned = nullptr;
 constinit unsigned generation = 0;
 
-void raise_barrier()
+void lock_fork_mutex()
 {
     if (barrier_depth++ == 0)
         fork_mutex.lock();
 }
 
-void lower_barrier()
+void unlock_fork_mutex()
 {
     if (--barrier_depth == 0)
         fork_mutex.unlock();
@@ -43,11 +43,11 @@ void close_all_in_child()
         (*owned)[fd] = false;
     }
     ++generation;
-    lower_barrier();
+    unlock_fork_mutex();
 }
 
 [[maybe_unused]] const int handles_forks =
-    pthread_atfork(raise_barrier, lower_barrier, close_all_in_child);
+    pthread_atfork(lock_fork_mutex, unlock_fork_mutex, close_all_in_child);
 
 void close_keeping_errno(int fd)
 {
@@ -58,9 +58,9 @@ void close_keeping_errno(int fd)
 
 } // namespace
 
-ForkBarrier::ForkBarrier() { raise_barrier(); }
+ForkBarrier::ForkBarrier() { lock_fork_mutex(); }
 
-ForkBarrier::~ForkBarrier() { lower_barrier(); }
+ForkBarrier::~ForkBarrier() { unlock_fork_mutex(); }
 
 Descriptor::Descriptor(int fd)
 {

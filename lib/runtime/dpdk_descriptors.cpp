@@ -37,7 +37,7 @@ constinit std::vector<KnownFile> *closed_by_fork = nullptr;
 });
 
 /// The entries of a folder in /proc/self, in order, without the descriptor that reads them.
-std::vector<int> numbers_in(const char *folder)
+std::vector<int> list_numeric_entries(const char *folder)
 {
     std::vector<int> numbers;
     const std::unique_ptr<DIR, int (*)(DIR *)> entries(opendir(folder), closedir);
@@ -93,17 +93,17 @@ Owner guess_owner(int fd)
 } // namespace
 
 DpdkDescriptorGuard::DpdkDescriptorGuard()
-    : is_only_thread_(numbers_in("/proc/self/task").size() == 1),
+    : is_only_thread_(list_numeric_entries("/proc/self/task").size() == 1),
       starts_eal_(rte_lcore_count() == 0)
 {
     occupy_standard_streams();
-    before_ = numbers_in("/proc/self/fd");
+    before_ = list_numeric_entries("/proc/self/fd");
 }
 
 DpdkDescriptorGuard::~DpdkDescriptorGuard()
 {
     if_memory_allows([this] {
-        std::vector<int> opened = numbers_in("/proc/self/fd");
+        std::vector<int> opened = list_numeric_entries("/proc/self/fd");
         std::erase_if(opened, [this](int fd) {
             return std::ranges::binary_search(before_, fd) || fcntl(fd, F_GETFD) != 0;
         });

@@ -156,17 +156,17 @@ Error explain_failure(const std::string &cause, int code, const EalOptions &opti
 Result<> check_before_start(const std::vector<char *> &argv, const EalOptions &options)
 {
     const EalDryRun dry_run = options.customised ? EalDryRun::of(argv) : EalDryRun{};
-    if (dry_run.complaint)
-        return explain_failure(cause_in(*dry_run.complaint, argv.front()), EINVAL, options);
+    if (dry_run.error_log)
+        return explain_failure(cause_in(*dry_run.error_log, argv.front()), EINVAL, options);
     if (dry_run.exits)
         return Error{WEFT_ERR_INVALID,
                      "EAL would print its help and end the process; put --help after `--` for this "
                      "program's help, or ask dpdk-testpmd for EAL's"};
-    if (dry_run.unpinnable)
+    if (dry_run.bad_lcore)
         return make_error(WEFT_ERR_INVALID,
                           "EAL's options put lcore {} on a core that this process cannot use; "
                           "choose from {}, or put several lcores on a core with --lcores",
-                          *dry_run.unpinnable, own_cores());
+                          *dry_run.bad_lcore, own_cores());
     return check_limits_for_eal(dry_run.lcores, options.heap);
 }
 
@@ -248,7 +248,7 @@ Result<> join_or_start_eal(const EalOptions &options)
         const BlockedSignals inherited;
         started = std::async(std::launch::async, start_eal, program_invocation_short_name, options);
     } catch (const std::system_error &) {
-        return no_thread("start EAL");
+        return thread_start_error("start EAL");
     }
     return started.get();
 }

@@ -92,9 +92,9 @@ EalDryRun EalDryRun::of(std::vector<char *> argv)
     const bool cannot_pin = log.ends_with(pin_mark);
     log.resize(log.size() - (cannot_pin ? pin_mark.size() : 0));
     if (log.find("command line") != std::string::npos)
-        return {.complaint = log};
+        return {.error_log = log};
     return {.exits = log.ends_with(exit_mark),
-            .unpinnable = cannot_pin ? std::optional(number) : std::nullopt,
+            .bad_lcore = cannot_pin ? std::optional(number) : std::nullopt,
             .lcores = std::max(number, 1U)};
 }
 

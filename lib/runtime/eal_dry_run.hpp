@@ -10,9 +10,9 @@
 namespace weft {
 
 struct EalDryRun {
-    std::optional<std::string> complaint = {}; ///< EAL's log, if it refused the options.
+    std::optional<std::string> error_log = {}; ///< EAL's log, if it refused the options.
     bool exits = false;                        ///< An option makes EAL end the process.
-    std::optional<unsigned> unpinnable = {};   ///< An lcore whose cores this process cannot use.
+    std::optional<unsigned> bad_lcore = {};    ///< An lcore whose cores this process cannot use.
     std::size_t lcores = 1;
 
     /// `argv` starts with the program's name. If no copy can be made, it finds nothing wrong.

@@ -14,7 +14,7 @@ namespace {
 using Arguments = std::vector<std::string>;
 
 /// getopt lets another short option follow -v in one word. Only -h could do the same.
-Arguments without_bundles(Arguments arguments)
+Arguments split_short_options(Arguments arguments)
 {
     for (std::string &argument : arguments)
         while (argument.starts_with("-v") && argument.size() > 2)
@@ -104,7 +104,7 @@ EalOptions EalOptions::from(std::span<char *const> given)
         else
             theirs.push_back(std::move(argument));
     }
-    const Arguments understood = without_bundles(theirs);
+    const Arguments understood = split_short_options(theirs);
 
     options.customised = !theirs.empty();
     options.hugepages = !find(understood, {"--no-huge"});

@@ -16,7 +16,7 @@
 
 namespace weft {
 
-std::string text_in(const std::string &path)
+std::string read_text_file(const std::string &path)
 {
     std::ifstream file(path);
     std::string text;
@@ -26,15 +26,15 @@ std::string text_in(const std::string &path)
     return text;
 }
 
-std::optional<std::uint64_t> number_in(const std::string &path)
+std::optional<std::uint64_t> read_number_file(const std::string &path)
 {
-    return parse_number<std::uint64_t>(text_in(path));
+    return parse_number<std::uint64_t>(read_text_file(path));
 }
 
 bool has_capability(unsigned capability)
 {
     // Only the first user namespace maps every id.
-    const std::string ids = text_in("/proc/self/uid_map");
+    const std::string ids = read_text_file("/proc/self/uid_map");
     __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
     std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
     return (ids.empty() || ids.ends_with(" 4294967295")) &&
@@ -42,12 +42,12 @@ bool has_capability(unsigned capability)
            (sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability)) != 0;
 }
 
-StatsRow examine_hugepages(bool wanted)
+StatsRow probe_hugepages(bool wanted)
 {
     constexpr std::string_view item = "hugepages";
     constexpr std::uint64_t plenty = 512;
     const auto read = [](const char *name) {
-        return number_in(fmt::format("/sys/kernel/mm/hugepages/hugepages-2048kB/{}", name));
+        return read_number_file(fmt::format("/sys/kernel/mm/hugepages/hugepages-2048kB/{}", name));
     };
     if (!wanted)
         return lacking(item, "--no-huge keeps Weft's pools on ordinary pages",
@@ -65,7 +65,7 @@ StatsRow examine_hugepages(bool wanted)
                    fmt::format("sysctl -w vm.nr_hugepages={}", *total + plenty));
 }
 
-StatsRow examine_locked_memory()
+StatsRow probe_locked_memory()
 {
     constexpr std::string_view item = "locked memory";
     rlimit limit{};
@@ -82,10 +82,10 @@ StatsRow examine_locked_memory()
               "again; for a container, --ulimit memlock=-1");
 }
 
-StatsRow examine_numa()
+StatsRow probe_numa()
 {
     constexpr std::string_view item = "NUMA";
-    const std::string online = text_in("/sys/devices/system/node/online");
+    const std::string online = read_text_file("/sys/devices/system/node/online");
     if (online.empty() || online == "0")
         return offered(item, "one node");
     if (numa_available() != 0)

@@ -21,12 +21,12 @@ namespace weft {
 namespace {
 
 constexpr std::size_t longest_key_file = 4096;
-constexpr std::string_view or_give_a_key = ", or give every process the same WEFT_JOB_KEY";
+constexpr std::string_view job_key_hint = ", or give every process the same WEFT_JOB_KEY";
 
 Error unusable(const std::string &path, std::string_view problem_and_remedy)
 {
     return make_error(WEFT_ERR_REJECTED, "the job key file {} {}{}", quote(path, 400),
-                      problem_and_remedy, or_give_a_key);
+                      problem_and_remedy, job_key_hint);
 }
 
 /// The XDG specification has a relative path ignored.
@@ -121,7 +121,7 @@ Result<std::string> key_file_path()
         return home + "/.config/weft/job-key";
     return make_error(WEFT_ERR_REJECTED,
                       "there is no home folder for the job key file; set HOME or XDG_CONFIG_HOME{}",
-                      or_give_a_key);
+                      job_key_hint);
 }
 
 Result<JobKey> load_key_file()

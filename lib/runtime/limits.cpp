@@ -21,7 +21,7 @@ namespace {
 constexpr std::size_t mebibyte = std::size_t{1} << 20;
 
 /// The shell's option for the limit that refuses so much more memory. Null if none does.
-const char *limit_against(std::size_t address_space, std::size_t data)
+const char *exceeded_ulimit(std::size_t address_space, std::size_t data)
 {
     const auto can_map = [](std::size_t length, int protection) {
         void *trial =
@@ -54,7 +54,7 @@ Result<> with_threads(std::size_t count, auto &&check)
         while (threads.size() < count)
             threads.emplace_back([&] { const std::scoped_lock checked(running); });
     } catch (const std::system_error &) {
-        return no_thread("start EAL's threads");
+        return thread_start_error("start EAL's threads");
     }
     return check();
 }
@@ -70,10 +70,10 @@ bool can_open_descriptors(std::size_t count)
     return trial && can_open_descriptors(count - 1);
 }
 
-Error no_thread(std::string_view action)
+Error thread_start_error(std::string_view action)
 {
     const std::size_t stack = thread_stack_size();
-    if (const char *limit = limit_against(stack + mebibyte, stack + mebibyte))
+    if (const char *limit = exceeded_ulimit(stack + mebibyte, stack + mebibyte))
         return make_error(
             WEFT_ERR_RESOURCE,
             "cannot {}: there is no room for a stack of {}; raise {}, or lower `ulimit -s`", action,
@@ -103,7 +103,7 @@ Result<> check_limits_for_eal(std::size_t lcores, std::size_t heap)
                             errno);
     // The main lcore needs no thread, but interrupts do.
     return with_threads(lcores, [heap]() -> Result<> {
-        if (const char *limit = limit_against(drivers_address_space + heap, drivers_data))
+        if (const char *limit = exceeded_ulimit(drivers_address_space + heap, drivers_data))
             return make_error(
                 WEFT_ERR_RESOURCE,
                 "cannot start EAL: there is no room for its drivers and its heap; raise {}", limit);

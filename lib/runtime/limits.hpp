@@ -20,7 +20,7 @@ inline std::size_t soft_limit(int resource)
 }
 
 /// The error for an `action` that could not start a thread. It names the limit that is in the way.
-Error no_thread(std::string_view action);
+Error thread_start_error(std::string_view action);
 
 /// Whether the limits leave EAL what it needs to start, without which it may abort the process.
 /// `heap` is the bytes that it will map for its heap, if that is known.

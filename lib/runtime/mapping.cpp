@@ -22,7 +22,7 @@ namespace weft {
 namespace {
 
 /// MPOL_MF_MOVE makes the kernel wait for every core, even if there is no page to move yet.
-void set_preferred_node(Room memory, int node, unsigned flags)
+void set_preferred_node(MutableBytes memory, int node, unsigned flags)
 {
     // On the stack: libnuma exits the process if it cannot allocate a mask.
     constexpr std::size_t word_bits = 64;
@@ -114,7 +114,7 @@ void Mapping::keep_from_children() const { madvise(bytes_.data(), bytes_.size(),
 
 void Mapping::prefer_node(int node) const { set_preferred_node(bytes_, node, MPOL_MF_MOVE); }
 
-void free_shared_pages(Room part)
+void free_shared_pages(MutableBytes part)
 {
     const auto page = static_cast<std::size_t>(getpagesize());
     void *start = part.data();

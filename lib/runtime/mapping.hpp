@@ -55,16 +55,16 @@ public:
     /// Asks for the pages to lie on a node. A kernel or container that refuses costs only speed.
     void prefer_node(int node) const;
 
-    Room bytes() const { return bytes_; }
+    MutableBytes bytes() const { return bytes_; }
 
 private:
     Mapping(void *base, std::size_t length) : bytes_(static_cast<std::byte *>(base), length) {}
-    Room bytes_;
+    MutableBytes bytes_;
 };
 
 /// Frees the whole pages within part of a shared mapping, for all who map them. They read as
 /// zeroes.
-void free_shared_pages(Room part);
+void free_shared_pages(MutableBytes part);
 
 std::size_t file_size(const Descriptor &file);
 /// Refuses a file that could shrink under a mapping.

@@ -109,8 +109,8 @@ bool Pool::refill() noexcept
 {
     if (!reserve(1))
         return false;
-    cached_ = std::min<std::size_t>(batch, capacity_ - drawn_);
-    drawn_ += cached_;
+    cached_ = std::min<std::size_t>(batch, capacity_ - taken_);
+    taken_ += cached_;
     rte_mempool_generic_get(mempool_, cache_.data(), static_cast<unsigned>(cached_), nullptr);
     return true;
 }
@@ -132,7 +132,7 @@ try {
 void Pool::spill()
 {
     cached_ -= batch;
-    drawn_ -= batch;
+    taken_ -= batch;
     rte_mempool_generic_put(mempool_, &cache_[cached_], batch, nullptr);
 }
 

@@ -30,15 +30,15 @@ public:
     {
         if (cached_ == 0 && !refill()) [[unlikely]]
             return nullptr;
-        return take_at_hand();
+        return take_cached();
     }
 
     /// Makes sure that the next `count` calls of take() succeed. False as take() is null.
     bool reserve(std::size_t count) { return capacity_ - in_use() >= count || grow_by(count); }
 
     /// For a path that makes no call.
-    bool has_at_hand() const { return cached_ != 0; }
-    void *take_at_hand()
+    bool has_cached() const { return cached_ != 0; }
+    void *take_cached()
     {
         WEFT_ASSERT(cached_ != 0);
         set_poisoned(cache_[cached_ - 1], block_size_, false);
@@ -54,7 +54,7 @@ public:
         set_poisoned(block, block_size_, true);
     }
 
-    std::size_t in_use() const { return drawn_ - cached_; }
+    std::size_t in_use() const { return taken_ - cached_; }
     /// What can be taken without asking the host.
     std::size_t spare_bytes() const
     {
@@ -76,13 +76,13 @@ private:
     std::size_t cached_ = 0;
     std::array<void *, std::size_t{4} * batch> cache_{};
 
-    std::size_t drawn_ = 0;
+    std::size_t taken_ = 0;
     std::size_t capacity_ = 0;
     std::size_t block_size_;
     Placement placement_;
     rte_mempool *mempool_ = nullptr;
     std::vector<Mapping> mappings_;
-    Room unused_; ///< The part of the last mapping that the mempool has not been given.
+    MutableBytes unused_; ///< The part of the last mapping that the mempool has not been given.
     Error shortage_{WEFT_OK, {}};
 };
 

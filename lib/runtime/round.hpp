@@ -6,15 +6,15 @@
 
 namespace weft {
 
-class Round {
+class IncrementalScan {
 public:
     /// Up to this many are visited at once.
-    static constexpr std::size_t least_share = 128;
+    static constexpr std::size_t min_batch = 128;
 
     void begin(std::size_t items, Duration period, Instant now)
     {
         is_over_ = false;
-        share_ = std::max(least_share, items / ticks_in(period) + 1);
+        share_ = std::max(min_batch, items / ticks_in(period) + 1);
         taken_at_ = now;
     }
 

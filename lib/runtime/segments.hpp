@@ -12,7 +12,7 @@
 namespace weft {
 
 using Bytes = std::span<const std::byte>;
-using Room = std::span<std::byte>;
+using MutableBytes = std::span<std::byte>;
 using Segments = std::span<const weft_segment>;
 
 /// For `Size` to twice as many bytes, as two pieces that may overlap.
@@ -61,16 +61,16 @@ void for_each_piece(Segments segments, std::size_t offset, std::size_t length, a
             continue;
         }
         const std::size_t taken = std::min(length, segment.length - offset);
-        visit(Room(static_cast<std::byte *>(segment.base) + offset, taken));
+        visit(MutableBytes(static_cast<std::byte *>(segment.base) + offset, taken));
         length -= taken;
         offset = 0;
     }
 }
 
 /// Fills `to` with the segments' bytes from `offset` on.
-inline void gather(Room to, Segments from, std::size_t offset)
+inline void gather(MutableBytes to, Segments from, std::size_t offset)
 {
-    for_each_piece(from, offset, to.size(), [at = to.data()](Room piece) mutable {
+    for_each_piece(from, offset, to.size(), [at = to.data()](MutableBytes piece) mutable {
         copy_bytes(at, piece.data(), piece.size());
         at += piece.size();
     });
@@ -79,7 +79,7 @@ inline void gather(Room to, Segments from, std::size_t offset)
 /// Stores `from` at `offset` in the segments, and drops what lies past their end.
 inline void scatter(Segments to, std::size_t offset, Bytes from)
 {
-    for_each_piece(to, offset, from.size(), [at = from.data()](Room piece) mutable {
+    for_each_piece(to, offset, from.size(), [at = from.data()](MutableBytes piece) mutable {
         copy_bytes(piece.data(), at, piece.size());
         at += piece.size();
     });

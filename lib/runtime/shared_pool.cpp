@@ -97,10 +97,10 @@ Error SharedPool::refuse_for_room(std::size_t length) const
                       is_cut_by_ulimit_ ? "`ulimit -f`" : "--vdev=weft_engine0,pool=SIZE");
 }
 
-void SharedPool::note_hole(Bytes memory)
+void SharedPool::note_unmapped(Bytes memory)
 {
     const auto start = reinterpret_cast<std::uintptr_t>(memory.data());
-    holes_.note([&] { return Unmappings::Range{start, start + memory.size()}; });
+    holes_.note([&] { return UnmapLog::Range{start, start + memory.size()}; });
 }
 
 void SharedPool::pin(const std::byte *address)
@@ -134,10 +134,10 @@ Result<> SharedPool::free(void *buffer)
                      "peers may still reach a region in the buffer; close that first"};
     if (length >= hugepage_size) {
         madvise(buffer, length, MADV_REMOVE);
-        note_hole({bytes, length});
+        note_unmapped({bytes, length});
     }
     if (const Mapping unused = mappings_.remove_buffer(bytes); !unused.bytes().empty())
-        note_hole(unused.bytes());
+        note_unmapped(unused.bytes());
     const std::size_t after = absorb(std::next(extent));
     const std::size_t before = extent == extents_.begin() ? 0 : absorb(std::prev(extent));
     Extents::node_type joined = extents_.extract(extent);

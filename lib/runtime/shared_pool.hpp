@@ -33,7 +33,7 @@ public:
     const Descriptor &file() const { return file_; }
 
     /// The addresses whose pages went away when a buffer was freed.
-    const Unmappings &holes() const { return holes_; }
+    const UnmapLog &unmap_log() const { return holes_; }
 
 private:
     using Lengths = std::set<std::pair<std::size_t, std::size_t>>; ///< Length, offset.
@@ -48,7 +48,7 @@ private:
     using Extents = std::map<std::size_t, Extent>; ///< By offset; they cover the pool.
 
     Error refuse_for_room(std::size_t length) const;
-    void note_hole(Bytes memory);
+    void note_unmapped(Bytes memory);
     /// One that is in use, and not yet in the pool.
     static Extents::node_type make_extent(std::size_t offset, std::size_t length);
     void set_free(Extents::iterator extent);
@@ -60,7 +60,7 @@ private:
     Descriptor file_;
     Result<> created_;
     PoolMappings mappings_;
-    Unmappings holes_;
+    UnmapLog holes_;
 
     std::mutex mutex_;
     Extents extents_;

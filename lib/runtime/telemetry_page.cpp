@@ -14,7 +14,7 @@ namespace {
 /// Of the 16K of a reply, less the command and the page's own entries.
 constexpr std::size_t page_bytes = (std::size_t{16} << 10) - 256;
 constexpr std::size_t page_rows = RTE_TEL_MAX_DICT_ENTRIES - 2;
-constexpr std::size_t longest_piece = RTE_TEL_MAX_STRING_LEN - 1;
+constexpr std::size_t max_string_length = RTE_TEL_MAX_STRING_LEN - 1;
 /// So that any one row fits a page.
 constexpr unsigned most_pieces = 8;
 /// Quotes, a colon and a comma.
@@ -39,7 +39,7 @@ std::size_t add_text(rte_tel_data &dict, const char *name, std::string_view text
     std::string rest = escape(text);
     std::size_t bytes = 0;
     for (unsigned number = 1; !rest.empty() && number <= most_pieces; ++number) {
-        std::size_t length = std::min(rest.size(), longest_piece);
+        std::size_t length = std::min(rest.size(), max_string_length);
         if (const std::size_t space = rest.rfind(' ', length - 1);
             length < rest.size() && space != std::string::npos && space > length / 2)
             length = space + 1;
@@ -81,7 +81,7 @@ std::size_t write_page(const StatsTable &rows, std::size_t first, rte_tel_data &
     return next;
 }
 
-void write_refusal(std::string_view why, rte_tel_data &reply)
+void write_error(std::string_view why, rte_tel_data &reply)
 {
     rte_tel_data_start_dict(&reply);
     add_text(reply, "error", why);

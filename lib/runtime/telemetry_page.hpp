@@ -11,6 +11,6 @@ namespace weft {
 /// Writes as many rows from `first` on as fit. Returns the number of the next.
 std::size_t write_page(const StatsTable &rows, std::size_t first, rte_tel_data &reply);
 
-void write_refusal(std::string_view why, rte_tel_data &reply);
+void write_error(std::string_view why, rte_tel_data &reply);
 
 } // namespace weft

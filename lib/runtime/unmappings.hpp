@@ -10,7 +10,7 @@
 namespace weft {
 
 /// Thread-safe. Nothing allocates under its lock, since a thread inside free() may be waiting.
-class Unmappings {
+class UnmapLog {
 public:
     struct Range {
         std::uintptr_t start;

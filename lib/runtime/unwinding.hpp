@@ -35,12 +35,12 @@ try {
 
 /// Takes a step back as its scope ends, unless keep() was called.
 template <typename Step>
-class [[nodiscard]] Undo {
+class [[nodiscard]] ScopeGuard {
 public:
-    explicit Undo(Step step) : step_(std::move(step)) {}
-    Undo(const Undo &) = delete;
-    Undo &operator=(const Undo &) = delete;
-    ~Undo()
+    explicit ScopeGuard(Step step) : step_(std::move(step)) {}
+    ScopeGuard(const ScopeGuard &) = delete;
+    ScopeGuard &operator=(const ScopeGuard &) = delete;
+    ~ScopeGuard()
     {
         if (!is_kept_)
             step_();

@@ -96,7 +96,7 @@ try {
     if (Result<Query> query = parse_query(topic, parameters))
         answer_query(std::move(*query), *reply);
     else
-        write_refusal(query.error().message, *reply);
+        write_error(query.error().message, *reply);
     return 0;
 } catch (const std::exception &) {
     return -ENOMEM;

@@ -15,11 +15,11 @@ namespace weft::core {
 
 class ReportMailbox {
 public:
-    struct alignas(8) Question {
+    struct alignas(8) Request {
         std::uint32_t ticket = 0; ///< 0: there is none.
         weft_topic topic = {};
 
-        bool operator==(const Question &) const = default;
+        bool operator==(const Request &) const = default;
     };
 
     ReportMailbox(std::string address, Instant now);
@@ -33,8 +33,8 @@ public:
 
     // For the worker.
 
-    Question attend(Instant now, pid_t thread);
-    void answer(Question question, StatsTable rows);
+    Request poll_request(Instant now, pid_t thread);
+    void answer(Request question, StatsTable rows);
     void close() { closed_ = true; }
 
     /// For any other thread. The rows of each in turn, or one that says why there are none.
@@ -43,16 +43,16 @@ public:
 
 private:
     struct Answer {
-        Question question;
+        Request question;
         StatsTable rows;
     };
 
-    std::optional<StatsTable> collect(Question question, Instant asked_at);
-    StatsRow describe_silence(Duration unpolled) const;
+    std::optional<StatsTable> collect(Request question, Instant asked_at);
+    StatsRow not_polled_row(Duration unpolled) const;
 
     const std::uint64_t number_;
     const std::string address_;
-    std::atomic<Question> question_;
+    std::atomic<Request> request_;
     std::atomic<Answer *> answer_ = nullptr; ///< Whoever exchanges it out owns it.
     std::atomic<Instant> ticked_at_;
     std::atomic<pid_t> thread_;

@@ -76,7 +76,7 @@ bool StatsWalk::step()
     }
     if ((topic_ != WEFT_TOPIC_QUEUES && topic_ != WEFT_TOPIC_WAITS) || next_endpoint_ > UINT16_MAX)
         return false;
-    const auto next = worker_.endpoints().lower_bound(static_cast<ContextId>(next_endpoint_));
+    const auto next = worker_.endpoints().lower_bound(static_cast<EndpointIndex>(next_endpoint_));
     if (next == worker_.endpoints().end())
         return false;
     next_endpoint_ = static_cast<std::uint32_t>(next->first) + 1;
@@ -95,8 +95,7 @@ void StatsWalk::finish()
         Waits waits(rows, heading);
         waits.add(worker_.engine);
         if (worker_stats_.is_in_background_)
-            worker_stats_.report_polling(waits.add_absent_application(),
-                                         worker_.runtime.clock->now());
+            worker_stats_.report_polling(waits.add_not_polled(), worker_.runtime.clock->now());
     }
 }
 
@@ -154,12 +153,12 @@ void StatsWalk::visit(Endpoint &endpoint)
 
 void StatsWalk::add_peer(proto::Connection &connection)
 {
-    using enum wire::Currency;
+    using enum wire::CreditType;
     StatsRow &row = rows.emplace_back(begin_row(connection, connection.serial));
     if (connection.failed())
         row.text("state", "ended");
     else
-        row.text("state", connection.channel->obstacle().is_connecting ? "connecting" : "open");
+        row.text("state", connection.channel->block_reason().is_connecting ? "connecting" : "open");
     Totals own;
     own.add(connection);
     own.report(row);
@@ -197,8 +196,8 @@ void StatsWalk::add_links()
 {
     for (const std::unique_ptr<OpenLink> &open : worker_.links) {
         open->link->report(add_link(open->device));
-        if (const link::Link *carrier = open->link->carrier())
-            carrier->report(add_link(*open->device.carrier));
+        if (const link::Link *bootstrap = open->link->bootstrap())
+            bootstrap->report(add_link(*open->device.bootstrap));
     }
 }
 
@@ -223,10 +222,10 @@ void StatsWalk::add_worker()
     row.level("connections", open);
     all.report(row);
     proto::Engine &engine = worker_.engine;
-    const proto::CreditPool &credit_pool = engine.credit_pool(wire::Currency::bytes);
+    const proto::CreditPool &credit_pool = engine.credit_pool(wire::CreditType::bytes);
     row.level("held_bytes", amount(credit_pool.held))
         .level("held_bytes_limit", amount(credit_pool.hold_limit))
-        .level("inject_bytes", worker_.runtime.settings.budget - amount(engine.copy_room))
+        .level("inject_bytes", worker_.runtime.settings.budget - amount(engine.inject_budget))
         .text("problem", engine.shortage().message);
 }
 

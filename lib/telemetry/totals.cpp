@@ -24,9 +24,11 @@ constexpr auto columns = std::to_array<Column>({
     {"sent_granted", grows, [](Of at) { return at.sent.granted; }},
     {"received", grows, [](Of at) { return at.received; }},
     {"received_eager", grows,
-     [](Of at) { return at.received - at.stats.received_segmented - at.stats.received_announced; }},
+     [](Of at) {
+         return at.received - at.stats.received_segmented - at.stats.received_rendezvous;
+     }},
     {"received_segmented", grows, [](Of at) { return at.stats.received_segmented; }},
-    {"received_rendezvous", grows, [](Of at) { return at.stats.received_announced; }},
+    {"received_rendezvous", grows, [](Of at) { return at.stats.received_rendezvous; }},
     {"rma", grows, [](Of at) { return at.sent.rma; }},
     {"atomics", grows, [](Of at) { return at.sent.atomics; }},
     {"unexpected", grows, [](Of at) { return at.stats.unexpected; }},
@@ -35,7 +37,7 @@ constexpr auto columns = std::to_array<Column>({
     {"credit_refusals", grows, [](Of at) { return at.stats.credit_refusals; }},
     {"announced_for_credit", grows, [](Of at) { return at.stats.announced_for_credit; }},
     {"link_stalls", grows, [](Of at) { return at.stats.link_stalls; }},
-    {"try_again", grows, [](Of at) { return at.stats.tries_again; }},
+    {"try_again", grows, [](Of at) { return at.stats.try_again; }},
     // Both are 0 by the time that a connection is forgotten.
     {"queued", varies, [](Of at) { return std::uint64_t{at.tx.backlog_length}; }},
     {"held", varies, [](Of at) { return static_cast<std::uint64_t>(at.stats.held); }},

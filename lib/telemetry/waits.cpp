@@ -27,7 +27,7 @@ Waits::Count count_of(auto &list)
 }
 
 /// Says what an internal protocol's message is for.
-void describe_inner(const Endpoint &endpoint, const match::Envelope &envelope, StatsRow &row)
+void describe_internal(const Endpoint &endpoint, const match::Envelope &envelope, StatsRow &row)
 {
     const auto kind =
         static_cast<InternalProtocol::Kind>(envelope.tag >> InternalProtocol::kind_shift);
@@ -44,29 +44,28 @@ std::string completions_limit()
 
 std::string announcements_limit()
 {
-    return fmt::format("{} waiting announcements for a worker", proto::max_announcements);
+    return fmt::format("{} waiting announcements for a worker", proto::max_unexpected_rts);
 }
 
-Cause room_on(const proto::Connection &connection)
+Cause link_block_reason(const proto::Connection &connection)
 {
-    link::BlockReason obstacle = connection.channel->obstacle();
-    return {std::move(obstacle.waits_for), std::move(obstacle.limit)};
+    link::BlockReason block_reason = connection.channel->block_reason();
+    return {std::move(block_reason.waits_for), std::move(block_reason.limit)};
 }
 
-std::optional<Cause> lack_of_credit(proto::Connection &connection, const proto::Send &send)
+std::optional<Cause> credit_block_reason(proto::Connection &connection, const proto::Send &send)
 {
     const proto::CreditCost price = proto::credit_cost_of(connection, send);
-    const proto::CreditBalance &balance = connection.balance(price.currency);
+    const proto::CreditBalance &balance = connection.balance(price.credit_type);
     if (balance.available >= price.amount)
         return {};
     if (balance.refused)
         return Cause{"the peer to receive earlier messages", announcements_limit()};
-    return Cause{"credit, which the peer lends as it polls",
-                 "the credit window, from the peer's budget"};
+    return Cause{"flow-control credit from the peer", "the credit window, from the peer's budget"};
 }
 
-std::optional<Cause> lack_of_turn(const proto::Connection &connection,
-                                  const proto::RmaRequest &access)
+std::optional<Cause> rma_block_reason(const proto::Connection &connection,
+                                      const proto::RmaRequest &access)
 {
     if (!proto::fits_rma_window(connection, access.request))
         return Cause{
@@ -85,16 +84,17 @@ std::optional<Cause> lack_of_turn(const proto::Connection &connection,
 
 Cause cause_of_backlog(proto::Connection &connection, const proto::Outgoing &oldest)
 {
-    if (connection.tx.is_unread)
+    if (connection.tx.peer_stopped_reading)
         return {"the peer to poll, and end its shutdown"};
     if (oldest.fenced)
         return {"earlier operations to this peer to complete", "WEFT_FENCE"};
-    if (oldest.phase == Phase::segmenting || connection.channel->obstacle().is_connecting)
-        return room_on(connection);
+    if (oldest.phase == Phase::segmenting || connection.channel->block_reason().is_connecting)
+        return link_block_reason(connection);
     const std::optional<Cause> own =
-        oldest.is_send() ? lack_of_credit(connection, static_cast<const proto::Send &>(oldest))
-                         : lack_of_turn(connection, static_cast<const proto::RmaRequest &>(oldest));
-    return own ? *own : room_on(connection);
+        oldest.is_send()
+            ? credit_block_reason(connection, static_cast<const proto::Send &>(oldest))
+            : rma_block_reason(connection, static_cast<const proto::RmaRequest &>(oldest));
+    return own ? *own : link_block_reason(connection);
 }
 
 Cause cause_of_announced(const proto::Connection &connection, const proto::Send &send)
@@ -104,7 +104,7 @@ Cause cause_of_announced(const proto::Connection &connection, const proto::Send 
     if (send.granted != 0)
         return {"the peer to poll, and grant more", "the peer's grant"};
     Cause cause{"the peer to post a matching receive, and poll"};
-    if (proto::would_carry(connection, send))
+    if (proto::is_eager(connection, send))
         cause.limit = "the peer's budget, which is full of unexpected messages";
     else if (send.level == proto::Send::Level::delivered)
         cause.limit = "WEFT_DELIVERED";
@@ -118,8 +118,8 @@ Cause cause_of_announced(const proto::Connection &connection, const proto::Send 
 void describe_label(StatsRow &row, const Endpoint &endpoint, std::uint32_t space,
                     const match::Pattern &label)
 {
-    if ((space & wire::Label::inner) != 0)
-        return describe_inner(endpoint, label.wanted, row);
+    if ((space & wire::Label::internal) != 0)
+        return describe_internal(endpoint, label.wanted, row);
     row.text("tag", (space & WEFT_UNTAGGED) != 0 ? "none" : fmt::format("{:#x}", label.wanted.tag));
     if (label.ignore != 0 && (space & WEFT_UNTAGGED) == 0)
         row.text("ignore", fmt::format("{:#x}", label.ignore));
@@ -127,7 +127,7 @@ void describe_label(StatsRow &row, const Endpoint &endpoint, std::uint32_t space
 
 void describe_context(StatsRow &row, std::uint32_t flags, const void *context)
 {
-    if (context && (flags & wire::Label::inner) == 0)
+    if (context && (flags & wire::Label::internal) == 0)
         row.text("context", fmt::format("{:#x}", reinterpret_cast<std::uintptr_t>(context)));
 }
 
@@ -173,7 +173,7 @@ void Waits::add(proto::Connection &connection, Instant now)
     const std::size_t first = rows_.size();
     if (!connection.failed()) {
         if (const Duration silence = connection.channel->silent_for();
-            silence >= link::notable_silence)
+            silence >= link::silence_warning_time)
             add_row("silent peer", {},
                     {"the peer to poll again, or the network to come back", "peer_timeout"})
                 .milliseconds("silent_ms", silence);
@@ -194,10 +194,10 @@ void Waits::add_outgoing(proto::Connection &connection)
     };
     const auto always = [](const char *words) { return [words](auto &) { return Cause{words}; }; };
 
-    if (connection.channel->obstacle().is_connecting)
-        add_row("connection", {}, room_on(connection));
+    if (connection.channel->block_reason().is_connecting)
+        add_row("connection", {}, link_block_reason(connection));
     else if (!connection.channel->delivered())
-        add_row("sent packets", {}, room_on(connection));
+        add_row("sent packets", {}, link_block_reason(connection));
     if (const proto::Outgoing *oldest = connection.tx.backlog.front())
         describe_operation(add_row("queued operations", Count{connection.tx.backlog_length},
                                    cause_of_backlog(connection, *oldest)),
@@ -207,10 +207,11 @@ void Waits::add_outgoing(proto::Connection &connection)
                 {"queued operations to leave",
                  fmt::format("{} queued operations for a peer", proto::max_backlog)});
     else if (connection.tx.held_back)
-        add_row("new injects", {}, room_on(connection));
+        add_row("new injects", {}, link_block_reason(connection));
     add_list("announced sends", connection.tx.awaiting,
              [&](const proto::Send &send) { return cause_of_announced(connection, send); });
-    add_list("granted sends", connection.tx.streaming, [&](auto &) { return room_on(connection); });
+    add_list("granted sends", connection.tx.streaming,
+             [&](auto &) { return link_block_reason(connection); });
     add_list("unconfirmed sends", connection.tx.confirming,
              always("the peer to poll, and confirm"));
     add_list("accesses", connection.rma.requests, always("the peer to poll, and answer"));
@@ -220,7 +221,7 @@ void Waits::add_outgoing(proto::Connection &connection)
 void Waits::add_incoming(proto::Connection &connection)
 {
     if (const proto::Receive *oldest = connection.rx.receiving.front()) {
-        const bool copies = oldest->jobs != 0 || !connection.rx.unread.empty();
+        const bool copies = oldest->jobs != 0 || !connection.rx.pending_reads.empty();
         StatsRow &row =
             add_row("matched receives", count_of(connection.rx.receiving),
                     {copies ? "the copy to end" : "the peer to poll, and send the rest"});
@@ -230,24 +231,25 @@ void Waits::add_incoming(proto::Connection &connection)
     }
     if (!connection.rma.responses.empty())
         add_row("answers to accesses", count_of(connection.rma.responses),
-                connection.scope.received.is_crowded()
+                connection.scope.received.is_at_limit()
                     ? Cause{"the application to read completions", completions_limit()}
-                    : room_on(connection));
-    if (!connection.rx.unlent.empty())
-        add_row("messages to lend", count_of(connection.rx.unlent),
-                connection.rx.sampling || connection.rx.assembling == connection.rx.unlent.front()
+                    : link_block_reason(connection));
+    if (!connection.rx.awaiting_buffer.empty())
+        add_row("messages to lend", count_of(connection.rx.awaiting_buffer),
+                connection.rx.fetching_prefix ||
+                        connection.rx.assembling == connection.rx.awaiting_buffer.front()
                     ? Cause{"the peer to poll, and send the rest"}
                     : Cause{"the application to claim or discard lent messages",
                             fmt::format("{} lent messages, from the budget",
                                         connection.scope.buffered_recv->most_lent)});
 
     const char *drained = "the application to receive unexpected messages";
-    if (connection.issued(wire::Currency::bytes).refused)
+    if (connection.issued(wire::CreditType::bytes).refused)
         add_row("the peer's payloads", {},
                 {drained,
                  fmt::format("budget={}",
                              size_text(Endpoint::of(connection).worker.runtime.settings.budget))});
-    if (connection.issued(wire::Currency::announcements).refused)
+    if (connection.issued(wire::CreditType::announcements).refused)
         add_row("the peer's sends", {}, {drained, announcements_limit()});
 }
 
@@ -293,7 +295,7 @@ void Waits::add(Endpoint &endpoint)
 {
     proto::MatchScope &scope = endpoint;
     for (const std::uint32_t space : proto::MatchScope::spaces) {
-        proto::Matcher &queues = scope.matcher(space);
+        proto::MatchQueues &queues = scope.matcher(space);
         add_unmatched(endpoint, space, "posted receives", {"a matching message"}, queues.posted);
         add_unmatched(endpoint, space, "unexpected messages", {"a matching receive"},
                       queues.unexpected);
@@ -306,7 +308,7 @@ void Waits::add(Endpoint &endpoint)
         if (queue.count != 0)
             add_row(
                 "completions", Count{queue.count},
-                {"the application to read them", queue.is_crowded() ? completions_limit() : ""});
+                {"the application to read them", queue.is_at_limit() ? completions_limit() : ""});
     };
     add_completions(scope.received);
     if (scope.sent != &scope.received)
@@ -325,7 +327,7 @@ void Waits::add(Endpoint &endpoint)
 
 void Waits::add(const proto::Engine &engine)
 {
-    if (engine.copy_room < wire::cost_in_bytes(WEFT_MAX_INJECT) - wire::cost_in_bytes(0))
+    if (engine.inject_budget < wire::cost_in_bytes(WEFT_MAX_INJECT) - wire::cost_in_bytes(0))
         add_row("new injects", {}, {"queued injects to leave", "budget"});
     if (proto::is_short_of_memory(engine))
         add_row("the peers' sends", {},
@@ -337,7 +339,7 @@ void Waits::add(const proto::Engine &engine)
                  fmt::format("{} copies for a worker", decltype(engine.rendezvous)::capacity)});
 }
 
-StatsRow &Waits::add_absent_application()
+StatsRow &Waits::add_not_polled()
 {
     return add_row("worker", {}, {"the application to poll; a thread of Weft's runs it meanwhile"});
 }

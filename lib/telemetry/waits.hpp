@@ -14,7 +14,7 @@ public:
     void add(proto::Connection &connection, Instant now);
     void add(Endpoint &endpoint);
     void add(const proto::Engine &engine);
-    StatsRow &add_absent_application();
+    StatsRow &add_not_polled();
 
     struct Cause {
         std::string waits_for;

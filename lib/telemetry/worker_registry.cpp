@@ -12,16 +12,15 @@
 namespace weft::core {
 namespace {
 
-struct RegionTableLayout {
+struct Registries {
     std::mutex mutex;
     std::vector<const WorkerRegistry *> all;
 };
 
 /// Never destroyed: DPDK's telemetry threads run on while the process exits.
-RegionTableLayout &registries()
+Registries &registries()
 {
-    static RegionTableLayout *const of_process =
-        (register_telemetry_commands(), new RegionTableLayout);
+    static Registries *const of_process = (register_telemetry_commands(), new Registries);
     return *of_process;
 }
 
@@ -50,18 +49,18 @@ StatsTable settings_of(const Runtime &runtime)
 StatsTable host_of(const Runtime &runtime)
 {
     StatsTable drivers;
-    StatsTable features = {examine_hugepages(runtime.settings.hugepages), examine_locked_memory(),
-                           examine_numa()};
+    StatsTable features = {probe_hugepages(runtime.settings.hugepages), probe_locked_memory(),
+                           probe_numa()};
     for (const link::Driver &driver : link::drivers()) {
         const auto named =
             std::ranges::find(runtime.devices, driver.name, &ConfiguredDevice::driver);
         Devargs none;
         for (StatsRow &row : named != runtime.devices.end()
-                                 ? named->device->examine(driver.name)
-                                 : driver.configure(none)->examine(driver.name))
+                                 ? named->device->probe(driver.name)
+                                 : driver.configure(none)->probe(driver.name))
             (row.fields.front().text == driver.name ? drivers : features).push_back(std::move(row));
         if (named != runtime.devices.end())
-            append_rows(features, named->device->examine_in_use());
+            append_rows(features, named->device->probe_in_use());
     }
     for (const link::OptionalDriver &driver : link::optional_drivers())
         if (std::ranges::count(link::drivers(), driver.name, &link::Driver::name) == 0)

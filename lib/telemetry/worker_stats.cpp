@@ -61,7 +61,7 @@ void WorkerStats::note_handover(const proto::Connection &connection)
     ended_[connection.driver].totals.add_counts(connection);
 }
 
-void WorkerStats::note_rest()
+void WorkerStats::on_sleep()
 {
     if (ProgressThread::is_this_thread())
         return;
@@ -69,7 +69,7 @@ void WorkerStats::note_rest()
     awake_since_.reset();
 }
 
-void WorkerStats::note_waking(Instant now)
+void WorkerStats::on_wake(Instant now)
 {
     if (!ProgressThread::is_this_thread())
         awake_since_ = now;
@@ -84,19 +84,19 @@ void WorkerStats::tick(Instant now)
         thread_ = own_thread();
     }
     try {
-        if (const ReportMailbox::Question asked = mailbox_->attend(now, thread_);
-            std::exchange(question_, asked) != asked) {
+        if (const ReportMailbox::Request asked = mailbox_->poll_request(now, thread_);
+            std::exchange(request_, asked) != asked) {
             walk_.reset();
             if (asked.ticket != 0)
                 walk_.emplace(*this, asked.topic);
         }
         if (walk_ && walk_->advance(worker_.runtime.clock->now() + walk_slice)) {
-            mailbox_->answer(question_, std::move(walk_->rows));
+            mailbox_->answer(request_, std::move(walk_->rows));
             walk_.reset();
         }
     } catch (const std::bad_alloc &) {
         walk_.reset();
-        question_ = {}; // The next tick starts again.
+        request_ = {}; // The next tick starts again.
     }
     has_rested_ &= is_in_background_;
 }

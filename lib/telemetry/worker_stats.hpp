@@ -24,8 +24,8 @@ public:
     void note_handover(const proto::Connection &connection) override;
     void forget(const proto::Connection &connection) override;
     void tick(Instant now) override;
-    void note_rest() override;
-    void note_waking(Instant now) override;
+    void on_sleep() override;
+    void on_wake(Instant now) override;
     bool is_busy() const override { return walk_.has_value(); }
 
     /// All at once, for the worker's own thread.
@@ -42,7 +42,7 @@ private:
     std::shared_ptr<ReportMailbox> mailbox_;
     DeviceRecords ended_;
 
-    ReportMailbox::Question question_;
+    ReportMailbox::Request request_;
     std::optional<StatsWalk> walk_;
 
     // Of the application's threads, and not the progress thread.

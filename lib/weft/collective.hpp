@@ -122,7 +122,7 @@ private:
         op.input = input.size() == form.count * form.input_blocks ? input.data() : nullptr;
         op.result = result.size() == form.count * form.result_blocks ? result.data() : nullptr;
         op.count = form.count;
-        // With a count of 0, null would pass.
+        // Force a count of 1, so that the null pointer is refused.
         if (form.count == 0 && ((form.input_blocks != 0 && !input.empty()) ||
                                 (form.result_blocks != 0 && !result.empty())))
             op.count = 1;

@@ -20,7 +20,7 @@ extern "C" {
 /** The subject of a report. Each value says what the report has one row for. */
 typedef enum weft_topic {
     WEFT_TOPIC_WORKERS, /**< Each worker: its state, its totals and its budgets. */
-    WEFT_TOPIC_LINKS,   /**< Each link of each worker, with its connections that have ended. */
+    WEFT_TOPIC_LINKS,   /**< Totals for each link, including ended connections. */
     WEFT_TOPIC_PEERS,   /**< Each connection between an endpoint and a peer. */
     WEFT_TOPIC_QUEUES,  /**< Each endpoint: how full its queues are. */
     WEFT_TOPIC_WAITS,   /**< Each group of operations or messages that waits, and for what. */

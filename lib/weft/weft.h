@@ -250,7 +250,7 @@ WEFT_API weft_status weft_cq_close(weft_cq *cq);
 #define WEFT_DATA (1U << 3)        /**< `data` travels with the operation. */
 #define WEFT_INJECT (1U << 4)      /**< Send, write: the buffer is free when the call returns. */
 #define WEFT_QUIET (1U << 5)       /**< No completion unless the operation fails. */
-#define WEFT_MORE (1U << 6)        /**< May be held until the next poll, or post to this peer. */
+#define WEFT_MORE (1U << 6)        /**< May be held until the next poll or post to this peer. */
 #define WEFT_FENCE (1U << 7)       /**< Start after all earlier operations to this peer succeed. */
 #define WEFT_ARRIVED (1U << 8)     /**< Send: complete when the peer's worker has the message. */
 #define WEFT_DELIVERED (1U << 9)   /**< Send: complete when it is in a receive's buffer. */
@@ -340,10 +340,10 @@ WEFT_API weft_counts weft_counter_poll(weft_counter *counter);
 typedef struct weft_counters {
     weft_counter *send;
     weft_counter *recv;
-    weft_counter *read;        /**< Also counts fetching atomics. */
-    weft_counter *write;       /**< Also counts atomics that do not fetch. */
-    weft_counter *remote_read; /**< This and the next count peers' accesses via this endpoint. */
-    weft_counter *remote_write;
+    weft_counter *read;         /**< Also counts fetching atomics. */
+    weft_counter *write;        /**< Also counts atomics that do not fetch. */
+    weft_counter *remote_read;  /**< Counts peers' reads via this endpoint. */
+    weft_counter *remote_write; /**< Counts peers' writes via this endpoint. */
 } weft_counters;
 
 typedef struct weft_endpoint_options {
@@ -438,7 +438,7 @@ typedef struct weft_path {
     const char *driver;
     size_t eager_limit;     /**< The longest message that goes in one packet. */
     size_t rendezvous_from; /**< The shortest message that waits for its receive. */
-    /** One line on why Weft did not use the links that it prefers. It is valid like `driver`. */
+    /** One line on why Weft did not use the links that it prefers. It lives as long as `driver`. */
     const char *why;
 } weft_path;
 
@@ -529,7 +529,7 @@ WEFT_API weft_status weft_recv_multi(weft_endpoint *endpoint, const weft_recv_op
  * WEFT_ERR_NOT_FOUND if there is none. The call does not poll. `op` needs no buffer, and its flags
  * may be WEFT_UNTAGGED and WEFT_CLAIM.
  *
- * If `op` names a peer, the endpoint connects to that peer, and counts its silence for as long as
+ * If `op` names a peer, the endpoint connects to that peer, and applies peer_timeout to it while
  * you keep peeking. After the peer has failed, the first such peek that finds no message returns
  * the peer's error, and starts a new connection.
  */
@@ -548,9 +548,6 @@ WEFT_API weft_status weft_discard(weft_endpoint *endpoint, weft_message message)
  *
  * Returns WEFT_ERR_NOT_FOUND if there is no such operation, or if it is too late to cancel it. The
  * operation then finishes normally.
- *
- * Weft searches the receives from both ends of their queue, and builds an index once that search
- * has often been slow. It searches other operations peer by peer, oldest first.
  */
 WEFT_API weft_status weft_cancel(weft_endpoint *endpoint, const void *context);
 
@@ -643,10 +640,10 @@ typedef enum weft_operator {
     WEFT_OP_STORE,       /**< a */
     WEFT_OP_SWAP_IF_EQ,  /**< a, if c == t */
     WEFT_OP_SWAP_IF_NE,  /**< a, if c != t */
-    WEFT_OP_SWAP_IF_LE,  /**< a, if c <= t; this and the next three not for complex types */
-    WEFT_OP_SWAP_IF_LT,  /**< a, if c < t */
-    WEFT_OP_SWAP_IF_GE,  /**< a, if c >= t */
-    WEFT_OP_SWAP_IF_GT,  /**< a, if c > t */
+    WEFT_OP_SWAP_IF_LE,  /**< a, if c <= t; not for complex types */
+    WEFT_OP_SWAP_IF_LT,  /**< a, if c < t; not for complex types */
+    WEFT_OP_SWAP_IF_GE,  /**< a, if c >= t; not for complex types */
+    WEFT_OP_SWAP_IF_GT,  /**< a, if c > t; not for complex types */
     WEFT_OP_MASKED_SWAP, /**< (a & c) | (t & ~c), for integers */
     WEFT_OP_AND_XOR,     /**< (t & a) ^ c, for integers */
 } weft_operator;

@@ -29,7 +29,7 @@ Result<Address> decode(const weft_address &encoded)
                           found);
     Address address;
     address.port = reader.get<std::uint16_t>();
-    address.context = reader.get<ContextId>();
+    address.context = reader.get<EndpointIndex>();
     reader.get<std::uint16_t>();
     address.host = reader.get<HostId>();
     address.ip = reader.get<Ip>();

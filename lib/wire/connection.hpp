@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The inner messages of connected endpoints. Each tag has its step and the connector's token.
+// The internal messages of connected endpoints. Each tag has its step and the connector's token.
 //
 //     connector -> listener    request    private data
 //     listener  -> connector   answer     if it accepts, the acceptor's weft_address; private data
@@ -11,10 +11,10 @@
 
 namespace weft::wire {
 
-enum class ConnectionStep : std::uint8_t { request, answer, ready, farewell };
+enum class ConnectionStep : std::uint8_t { request, answer, ready, disconnect };
 
 /// The immediate data of an answer.
-enum class Admission : std::uint64_t {
+enum class ConnectReply : std::uint64_t {
     rejected,
     accepted,
     accepted_here, ///< The acceptor has the listener's IP, by whichever name that was reached.

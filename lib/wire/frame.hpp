@@ -16,19 +16,19 @@ enum class FrameType : std::uint8_t {
     eager = 1,
     first_segment,
     next_segment,
-    announce,
-    invite,
-    grant,
+    rts,
+    copy_invitation,
+    cts,
     data,
-    finish,
+    fin,
     credit,
     credit_request,
     confirm,
     confirmed,
-    access,
-    access_data,
-    fetched,
-    answer,
+    rma_header,
+    rma_data,
+    rma_read_data,
+    rma_ack,
     locate,
     located,
     datagram,
@@ -49,8 +49,8 @@ struct Label {
     static constexpr std::uint8_t has_data = 1 << 3;
     /// Of Weft's own internal protocols. It matches only their receives, and the user never sees
     /// it.
-    static constexpr std::uint8_t inner = 1 << 4;
-    static constexpr std::uint8_t all_flags = untagged | has_data | inner;
+    static constexpr std::uint8_t internal = 1 << 4;
+    static constexpr std::uint8_t all_flags = untagged | has_data | internal;
 
     std::uint64_t tag;
     std::uint64_t data;
@@ -82,7 +82,7 @@ struct Eager {
     static constexpr FrameType type = FrameType::eager;
 };
 
-inline constexpr std::size_t longest_eager_head = sizeof(FrameHeader) + 2 * sizeof(std::uint64_t);
+inline constexpr std::size_t max_eager_header = sizeof(FrameHeader) + 2 * sizeof(std::uint64_t);
 
 /// The commonest frame, read with the fewest checks.
 struct EagerFrame {
@@ -95,8 +95,8 @@ struct EagerFrame {
         const auto header = std::bit_cast<FrameHeader>(load_once<std::uint32_t>(packet.data()));
         const std::size_t size = sizeof header + header.length;
         const std::size_t head = bare_head + (header.flags & Label::has_data);
-        if (header.type != FrameType::eager || (header.flags & Label::inner) != 0 || size < head ||
-            size > packet.size()) [[unlikely]]
+        if (header.type != FrameType::eager || (header.flags & Label::internal) != 0 ||
+            size < head || size > packet.size()) [[unlikely]]
             return {};
         return EagerFrame{
             {.tag = load_once<std::uint64_t>(&packet[sizeof header]),
@@ -131,24 +131,24 @@ struct NextSegment {
 
 /// Label and fields; tail: the driver's description of the sender's buffer, if it can be read.
 struct Rts {
-    static constexpr FrameType type = FrameType::announce;
+    static constexpr FrameType type = FrameType::rts;
     std::uint64_t length;
     TransferId id;
 };
 
 /// From the receiver. Tail: the driver's invitation to share the work of a read.
 struct CopyInvitation {
-    static constexpr FrameType type = FrameType::invite;
+    static constexpr FrameType type = FrameType::copy_invitation;
     TransferId id;
 };
 
 /// From the receiver: send the bytes up to `limit`, of the `wanted` that fit my buffer.
 struct Cts {
-    static constexpr FrameType type = FrameType::grant;
+    static constexpr FrameType type = FrameType::cts;
     TransferId id;
     std::uint64_t limit;
     std::uint64_t wanted;
-    std::uint64_t sample; ///< Not 0: after that, wait as if nothing had been granted.
+    std::uint64_t prefix; ///< Not 0: after that, wait as if nothing had been granted.
 };
 
 /// Tail: granted bytes.
@@ -160,19 +160,19 @@ struct Data {
 
 /// From the receiver: I need nothing more of this message.
 struct Fin {
-    static constexpr FrameType type = FrameType::finish;
+    static constexpr FrameType type = FrameType::fin;
     TransferId id;
     std::uint64_t refused; ///< Not 0: because I am closing, and no receive took it.
 };
 
 /// A receiver lends two things: bytes for messages that carry their payload, and announcements.
-enum class Currency : std::uint16_t { bytes, announcements };
-inline constexpr std::size_t currencies = 2;
+enum class CreditType : std::uint16_t { bytes, announcements };
+inline constexpr std::size_t credit_types = 2;
 
 struct Credit {
     static constexpr FrameType type = FrameType::credit;
     std::uint32_t amount;
-    Currency currency;
+    CreditType credit_type;
     std::uint16_t refused; ///< Not 0: do not wait for more, nor ask, until the next Credit.
 };
 
@@ -180,20 +180,20 @@ struct Credit {
 struct CreditRequest {
     static constexpr FrameType type = FrameType::credit_request;
     std::uint32_t needed;
-    Currency currency;
+    CreditType credit_type;
     std::uint16_t zero;
 };
 
-/// What each side may spend before it has heard from the other, by Currency.
-inline constexpr std::int64_t opening_credit[currencies] = {std::int64_t{128} << 10, 128};
+/// What each side may spend before it has heard from the other, by CreditType.
+inline constexpr std::int64_t initial_credit[credit_types] = {std::int64_t{128} << 10, 128};
 
-inline constexpr std::size_t longest_short = 48;
+inline constexpr std::size_t max_short_payload = 48;
 
 /// What a message that carries its payload costs: no less than the memory that it takes to keep.
 constexpr std::int64_t cost_in_bytes(std::size_t length)
 {
-    return static_cast<std::int64_t>(length <= longest_short ? 256
-                                                             : 256 + (length + 511) / 512 * 544);
+    return static_cast<std::int64_t>(
+        length <= max_short_payload ? 256 : 256 + (length + 511) / 512 * 544);
 }
 
 /// From a sender: answer once you have dealt with all that came before this.
@@ -211,7 +211,7 @@ struct Confirmed {
 /// Asks for something to be done to a region. Tail: the start of the bytes to write, or of the
 /// operands and then the compare values. Accesses are done, and answered, in order.
 struct RmaHeader {
-    static constexpr FrameType type = FrameType::access;
+    static constexpr FrameType type = FrameType::rma_header;
     enum class Kind : std::uint8_t { write, read, atomic, fetching_atomic };
     static constexpr std::uint8_t has_data = 1 << 0;
     /// The initiator has done it through shared memory or its card, and only tells the target.
@@ -244,17 +244,17 @@ inline constexpr std::int64_t rma_window = std::int64_t{256} << 10;
 
 /// Tail: more of the last access's bytes.
 struct RmaData {
-    static constexpr FrameType type = FrameType::access_data;
+    static constexpr FrameType type = FrameType::rma_data;
 };
 
 /// From the target. Tail: the next bytes for the oldest access that is not yet answered.
 struct RmaReadData {
-    static constexpr FrameType type = FrameType::fetched;
+    static constexpr FrameType type = FrameType::rma_read_data;
 };
 
 /// From the target: the oldest `count` accesses have ended like this.
 struct RmaAck {
-    static constexpr FrameType type = FrameType::answer;
+    static constexpr FrameType type = FrameType::rma_ack;
     std::uint32_t count;
     std::int32_t status; ///< WEFT_OK, or WEFT_ERR_KEY to WEFT_ERR_ALIGNMENT.
 };
@@ -293,7 +293,7 @@ constexpr std::size_t head_size(const Label *label = nullptr)
 
 /// Writes all of a frame but its tail, and returns the room for that.
 template <typename Frame>
-Room write_head(std::byte *at, const Label *label, const Frame &frame, std::size_t tail)
+MutableBytes write_header(std::byte *at, const Label *label, const Frame &frame, std::size_t tail)
 {
     const std::size_t length = head_size<Frame>(label) - sizeof(FrameHeader) + tail;
     Writer out(at);

@@ -42,7 +42,10 @@ std::optional<Greeting> decode_greeting(Bytes datagram)
     return greeting;
 }
 
-void write_checksum(Room datagram) { Writer(&datagram[checksum_at]).put(checksum(datagram)); }
+void write_checksum(MutableBytes datagram)
+{
+    Writer(&datagram[checksum_at]).put(checksum(datagram));
+}
 
 bool checksum_holds(Bytes datagram)
 {

@@ -86,8 +86,8 @@ struct Offer {
     std::uint16_t max_datagram;
     std::uint16_t queue_depth;
     std::uint16_t port; ///< Of its Weft address, which need not be the UDP port.
-    ContextId from;
-    ContextId to;
+    EndpointIndex from;
+    EndpointIndex to;
     std::uint16_t reserved = 0;
 };
 
@@ -116,8 +116,8 @@ struct DatagramHeader {
     std::uint16_t magic = Greeting::weft_magic;
     std::uint32_t checksum = 0;
     JobKey::Proof proof{}; ///< Of all that follows it.
-    ContextId from{};
-    ContextId to{};
+    EndpointIndex from{};
+    EndpointIndex to{};
 };
 static_assert(Field<DatagramHeader> && sizeof(DatagramHeader) == 28);
 
@@ -144,7 +144,7 @@ inline std::optional<PacketHeader> decode_header(Bytes datagram)
 std::optional<Greeting> decode_greeting(Bytes datagram);
 
 /// Fills in the CRC-32C of a whole datagram of any layout.
-void write_checksum(Room datagram);
+void write_checksum(MutableBytes datagram);
 /// For a datagram that decodes.
 bool checksum_holds(Bytes datagram);
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// What two RDMA links tell each other on their carrier's channel, and the few bytes that they add
+// What two RDMA links tell each other on their bootstrap channel, and the few bytes that they add
 // to what the card moves. doc/rdma.md tells how they are used.
 #pragma once
 
@@ -9,13 +9,13 @@ namespace weft::wire {
 
 /// Unknown ones are skipped.
 enum class Notice : std::uint8_t {
-    offer = 1,    ///< QueueAddress: where to send packets.
-    joined,       ///< That queue now takes yours.
-    passed,       ///< An empty packet got through to you.
-    declined,     ///< Text: why not. It is the last notice; once both have come, frames follow.
-    lane_request, ///< QueueAddress: a queue pair that will read and write your memory.
-    lane_answer,  ///< QueueAddress: the one that serves it. Empty if there is none.
-    restart,      ///< Restart: my queue pair for packets is reset, and my copies have stopped.
+    offer = 1,  ///< QueueAddress: where to send packets.
+    joined,     ///< That queue now takes yours.
+    passed,     ///< An empty packet got through to you.
+    declined,   ///< Text: why not. It is the last notice; once both have come, frames follow.
+    qp_request, ///< QueueAddress: a queue pair that will read and write your memory.
+    qp_reply,   ///< QueueAddress: the one that serves it. Empty if there is none.
+    restart,    ///< Restart: my queue pair for packets is reset, and my copies have stopped.
 };
 
 struct NoticeHeader {
@@ -36,9 +36,9 @@ struct QueueAddress {
     std::uint32_t packet_size;
     std::uint16_t lid;
     Fabric fabric;
-    std::uint8_t mtu;          ///< An ibv_mtu.
-    std::uint8_t reads_served; ///< At once.
-    std::uint8_t abilities;
+    std::uint8_t mtu;                 ///< An ibv_mtu.
+    std::uint8_t responder_resources; ///< At once.
+    std::uint8_t capabilities;
     std::uint16_t zero;
 };
 static_assert(Field<QueueAddress> && sizeof(QueueAddress) == 40);
@@ -51,7 +51,7 @@ struct Restart {
 };
 static_assert(Field<Restart> && sizeof(Restart) == 16);
 
-/// It rides in the carrier's close, which is repeated.
+/// It rides in the bootstrap link's close, which is repeated.
 struct CloseStatus {
     static constexpr std::uint32_t count_mask = (1 << 30) - 1;
 

@@ -396,7 +396,8 @@ TEST(connected_endpoints_refuse_bad_input)
     CHECK_CONTAINS(invalid(shutdown(client)), "not connected yet");
     CHECK_CONTAINS(invalid(connect(client, call.pair.to_b)), "open another");
     CHECK_CONTAINS(invalid(listen(client)), "open another");
-    CHECK_CONTAINS(invalid(accept(call.server.endpoint, request, call.server.endpoint)), "listens");
+    CHECK_CONTAINS(invalid(accept(call.server.endpoint, request, call.server.endpoint)),
+                   "a listener");
     CHECK_CONTAINS(invalid(accept(call.server.endpoint, Request{99}, call.accepted)), "stale");
     must(accept(call.server.endpoint, request, call.accepted));
     check_event(call.client, call.client.next(), WEFT_CONNECTED);
@@ -545,7 +546,7 @@ TEST(a_datagram_endpoint_refuses_what_needs_a_connection)
     CHECK_CONTAINS(endpoint.send(Peer{777}, few).error().message, "peer handle");
     CHECK_CONTAINS(endpoint.recv(few, {.from = pair.to_b}).error().message, "from any peer");
     CHECK_CONTAINS(endpoint.write({pair.to_b, Key{1}}, few).error().message, "only sends");
-    CHECK_CONTAINS(must_fail(listen(endpoint), WEFT_ERR_INVALID), "for datagrams");
+    CHECK_CONTAINS(must_fail(listen(endpoint), WEFT_ERR_INVALID), "a datagram endpoint");
     const Peer self = pair.a.add(pair.a);
     CHECK_CONTAINS(must_fail(Group::open(endpoint, {&self, 1}), WEFT_ERR_INVALID), "reliable");
     must(pair.a.runtime.remove_peer(pair.to_b));

@@ -24,8 +24,8 @@ TEST(unexpected_payloads_stay_within_the_budget)
     pair.settle();
     poll_for(5ms);
     const std::size_t kept = pair.a.completions.size();
-    constexpr std::size_t opening_credit = 128 << 10;
-    CHECK(kept * size >= budget / 2 && kept * size <= budget + opening_credit);
+    constexpr std::size_t initial_credit = 128 << 10;
+    CHECK(kept * size >= budget / 2 && kept * size <= budget + initial_credit);
 
     for (std::size_t received = 0; received < count; ++received) {
         Inbox in(size);

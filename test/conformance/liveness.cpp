@@ -117,7 +117,7 @@ std::string await_report_of_silence(Node &node)
                 return std::string(row.text("peer"));
 }
 
-TEST(by_default_a_peer_that_is_silent_for_seconds_is_named_once_and_lives)
+TEST(by_default_a_peer_that_is_silent_for_seconds_is_logged_once_and_not_failed)
 {
     Pair pair;
     pair.shake_hands();
@@ -192,7 +192,7 @@ ROLE(greet_and_sleep)
     }
 }
 
-TEST(a_sleeper_learns_of_a_stopped_process_by_silence_and_of_a_killed_one_by_evidence)
+TEST(a_sleeper_learns_of_a_stopped_process_by_timeout_and_of_a_killed_one_at_once)
 {
     need_processes();
     Node node(0, {.engine = ",peer_timeout=1s"});

@@ -89,7 +89,7 @@ ROLE(accept_with_no_memory)
     poll_for(60s);
 }
 
-TEST(a_caller_waits_with_its_message_until_the_receiver_has_memory_for_it)
+TEST(a_connecting_peer_waits_with_its_message_until_the_receiver_has_memory_for_it)
 {
     need_processes();
     if (is_sanitized())

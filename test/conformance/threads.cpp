@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The helper thread, and workers that many threads use.
+// The progress thread, and workers that many threads use.
 #include "support/threads.hpp"
 
 #include "conformance/processes.hpp"
@@ -20,7 +20,8 @@ using namespace std::chrono_literals;
 
 namespace {
 
-constexpr std::uint64_t with_helper[] = {WEFT_BACKGROUND, WEFT_BACKGROUND | WEFT_THREAD_SAFE};
+constexpr std::uint64_t with_progress_thread[] = {WEFT_BACKGROUND,
+                                                  WEFT_BACKGROUND | WEFT_THREAD_SAFE};
 
 NodeOptions flagged(std::uint64_t flags)
 {
@@ -41,14 +42,14 @@ struct Uneven {
     Peer to_poller = busy.add(poller);
 };
 
-/// A field of the status of each helper thread.
-std::vector<std::string> helpers_status(const std::string &field)
+/// A field of the status of each progress thread.
+std::vector<std::string> progress_thread_status(const std::string &field)
 {
     std::vector<std::string> found;
     for (const auto &task : std::filesystem::directory_iterator("/proc/self/task")) {
         std::ifstream status(task.path() / "status");
         std::string line;
-        if (!std::getline(status, line) || !line.ends_with("weft-helper"))
+        if (!std::getline(status, line) || !line.ends_with("weft-progress"))
             continue;
         while (std::getline(status, line))
             if (line.starts_with(field + ":"))
@@ -118,10 +119,10 @@ std::span<Completion> wait_on_descriptor(Worker &worker, Endpoint &endpoint,
 
 } // namespace
 
-TEST(the_helper_connects_sends_receives_and_keeps_a_computing_peer_alive)
+TEST(the_progress_thread_connects_sends_receives_and_keeps_a_computing_peer_alive)
 {
     need_real_time();
-    for (const std::uint64_t flags : with_helper) {
+    for (const std::uint64_t flags : with_progress_thread) {
         Uneven pair(flags, ",peer_timeout=1s");
         for (const std::size_t size : size_of_each_protocol) {
             const std::vector<std::byte> out = payload(size, size);
@@ -145,7 +146,7 @@ TEST(the_helper_connects_sends_receives_and_keeps_a_computing_peer_alive)
     }
 }
 
-TEST(the_helper_serves_one_sided_operations)
+TEST(the_progress_thread_serves_one_sided_operations)
 {
     need_real_time();
     constexpr std::size_t size = 1 << 20;
@@ -160,11 +161,11 @@ TEST(the_helper_serves_one_sided_operations)
     CHECK(in.has(size, 1));
 }
 
-TEST(the_helper_takes_no_wake_up_away)
+TEST(the_progress_thread_takes_no_wake_up_away)
 {
     need_real_time();
     const std::vector<std::byte> out = payload(1 << 20, 1);
-    for (const std::uint64_t flags : with_helper) {
+    for (const std::uint64_t flags : with_progress_thread) {
         Uneven pair(flags);
         // Asked for now, since any call on a thread-safe worker sets the descriptor off.
         pollfd descriptor{must(pair.busy.endpoint.descriptor()), POLLIN, 0};
@@ -188,10 +189,10 @@ TEST(the_helper_takes_no_wake_up_away)
     }
 }
 
-TEST(a_worker_changes_hands_in_the_middle_of_traffic)
+TEST(a_worker_moves_between_threads_in_the_middle_of_traffic)
 {
     need_real_time();
-    for (const std::uint64_t flags : with_helper) {
+    for (const std::uint64_t flags : with_progress_thread) {
         Uneven pair(flags);
         Echo echo(pair.poller);
         std::mt19937_64 random(seed());
@@ -210,13 +211,13 @@ TEST(a_worker_changes_hands_in_the_middle_of_traffic)
     }
 }
 
-TEST(the_helper_takes_no_signal_no_pinning_and_is_gone_after_close)
+TEST(the_progress_thread_takes_no_signal_no_pinning_and_is_gone_after_close)
 {
     need_real_time();
     Bed::current();
     cpu_set_t allowed;
     CHECK(sched_getaffinity(0, sizeof allowed, &allowed) == 0);
-    CHECK(helpers_status("SigBlk").empty());
+    CHECK(progress_thread_status("SigBlk").empty());
     std::optional<Node> node;
     {
         cpu_set_t one{};
@@ -225,19 +226,20 @@ TEST(the_helper_takes_no_signal_no_pinning_and_is_gone_after_close)
         node.emplace(0, flagged(WEFT_BACKGROUND));
         CHECK(sched_setaffinity(0, sizeof allowed, &allowed) == 0);
     }
-    const std::vector<std::string> blocked = helpers_status("SigBlk");
+    const std::vector<std::string> blocked = progress_thread_status("SigBlk");
     CHECK_EQ(blocked.size(), 1U);
     for (const int signal : {SIGINT, SIGTERM, SIGALRM, SIGCHLD, SIGUSR1})
         CHECK((std::stoull(blocked[0], nullptr, 16) >> (signal - 1) & 1) != 0);
     cpu_set_t given;
-    CHECK(sched_getaffinity(std::stoi(helpers_status("Pid").at(0)), sizeof given, &given) == 0);
+    CHECK(sched_getaffinity(std::stoi(progress_thread_status("Pid").at(0)), sizeof given, &given) ==
+          0);
     CHECK(CPU_EQUAL(&given, &allowed));
 
     node.reset();
-    poll_until([] { return helpers_status("SigBlk").empty(); });
+    poll_until([] { return progress_thread_status("SigBlk").empty(); });
 }
 
-ROLE(fork_and_exit_beside_the_helper)
+ROLE(fork_and_exit_beside_the_progress_thread)
 {
     static auto *const node = new Node(1, flagged(WEFT_BACKGROUND));
     meet_parent(*node);
@@ -254,12 +256,12 @@ ROLE(fork_and_exit_beside_the_helper)
     hear_parent();
 }
 
-TEST(a_process_may_fork_and_exit_while_its_helper_works)
+TEST(a_process_may_fork_and_exit_while_its_progress_thread_works)
 {
     need_processes();
     const std::vector<std::byte> out = payload(1 << 20, 1);
     Node node(0, small_thresholds);
-    Process process("fork_and_exit_beside_the_helper");
+    Process process("fork_and_exit_beside_the_progress_thread");
     const Peer peer = meet(node, process);
     for (const bool forks : {true, false}) {
         for (int count = 0; count < 20; ++count)

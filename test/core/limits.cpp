@@ -142,7 +142,7 @@ TEST(past_1024_unanswered_requests_further_ones_wait)
     clients.clear();
 }
 
-TEST(each_of_more_silent_peers_than_a_tick_visits_is_found_out)
+TEST(every_silent_peer_times_out_even_if_one_tick_cannot_scan_them_all)
 {
     constexpr std::size_t count = 400;
     Pair pair(for_a_crowd(",peer_timeout=200ms"), for_a_crowd(",linger=1ms"));

@@ -172,7 +172,7 @@ TEST(a_feeder_brings_the_answers_that_close_waits_for)
     const Worker closing = std::move(guest.worker);
 }
 
-TEST(a_helper_thread_is_refused_an_applications_port)
+TEST(a_progress_thread_is_refused_an_applications_port)
 {
     Application app(2, 1);
     app.guests.clear();

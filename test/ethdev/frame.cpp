@@ -92,7 +92,7 @@ TEST(ip_options_and_an_absent_checksum_are_allowed)
     }
 }
 
-TEST(an_unfinished_checksum_passes_only_under_a_crc_or_on_the_word_of_the_port)
+TEST(an_unfinished_checksum_passes_only_under_a_crc_or_if_the_port_vouches_for_it)
 {
     const Frame whole = udp_frame(them, us, payload(50, 1));
     const Frame unfinished = with_unfinished_checksum(whole);

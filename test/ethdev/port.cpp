@@ -27,7 +27,7 @@ const OwnPort &far_end()
 }
 
 struct NoWorker final : link::Events {
-    void accepted(link::ChannelPtr, ContextId, const Address &) override { CHECK(false); }
+    void accepted(link::ChannelPtr, EndpointIndex, const Address &) override { CHECK(false); }
     void failed(link::Channel &, const Error &) override { CHECK(false); }
 };
 

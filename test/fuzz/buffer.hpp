@@ -21,7 +21,7 @@ public:
         void *base = nullptr;
         expect_ok(weft_buffer_alloc(pool, length + 2 * margin, &base));
         bytes = {static_cast<std::byte *>(base) + margin, length};
-        for (const Room side : margins())
+        for (const MutableBytes side : margins())
             std::ranges::fill(side, filler);
     }
     Buffer(const Buffer &) = delete;
@@ -30,7 +30,7 @@ public:
     ~Buffer()
     {
         if (is_checked_)
-            for (const Room side : margins())
+            for (const MutableBytes side : margins())
                 EXPECT(std::ranges::count(side, filler) == margin);
         if (pool_) {
             expect_ok(weft_buffer_free(pool_, bytes.data() - margin));
@@ -40,15 +40,16 @@ public:
         }
     }
 
-    Room bytes;
+    MutableBytes bytes;
 
 private:
     static constexpr std::size_t margin = 64;
     static constexpr std::byte filler{0xa5};
 
-    std::array<Room, 2> margins() const
+    std::array<MutableBytes, 2> margins() const
     {
-        return {Room(bytes.data() - margin, margin), Room(bytes.data() + bytes.size(), margin)};
+        return {MutableBytes(bytes.data() - margin, margin),
+                MutableBytes(bytes.data() + bytes.size(), margin)};
     }
 
     weft_runtime *pool_;

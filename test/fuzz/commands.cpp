@@ -15,7 +15,7 @@
 namespace testpmd {
 namespace {
 
-weft::Result<Drill> no_drill(Member & /*member*/, const Test & /*test*/) { std::abort(); }
+weft::Result<RoundFunction> no_drill(Member & /*member*/, const Test & /*test*/) { std::abort(); }
 
 constexpr Mode named(std::string_view name, decltype(Mode::prepare) prepare = nullptr)
 {
@@ -47,7 +47,7 @@ void expect_can_be_ordered(const Options &options)
     round.test.procs = Test().procs;
     if (!round.test.mode || round.test.mode->prepare)
         round.test.mode = &stream_mode;
-    const Result<Order> order = decode_order(encode_order(round));
+    const Result<ControlRequest> order = decode_order(encode_order(round));
     EXPECT(order && std::get<Round>(*order).test == round.test);
     EXPECT(std::get<Round>(*order).count == round.count);
     EXPECT(parse_amount(amount_text(round.count)) == round.count);
@@ -131,11 +131,11 @@ void fuzz_options(std::vector<std::string> words)
 
 void fuzz_orders(std::string_view bytes)
 {
-    if (const Result<Order> order = decode_order(bytes))
+    if (const Result<ControlRequest> order = decode_order(bytes))
         EXPECT(bytes.starts_with(encode_order(*order)));
     else
         expect_explained(order.error().message);
-    if (const Answer answer = decode_answer(bytes))
+    if (const ControlReply answer = decode_answer(bytes))
         EXPECT(bytes.starts_with(encode_answer(answer)));
 }
 

@@ -38,7 +38,7 @@ std::vector<std::string> options_in_effect(const core::Configuration &configurat
 {
     std::vector<std::string> options = {option_for("weft_engine0", configuration.settings.keys)};
     for (const core::ConfiguredDevice &device : configuration.devices)
-        if (!device.is_optional() && !device.only_carries)
+        if (!device.is_optional() && !device.bootstrap_only)
             options.push_back(option_for(device.name, device.keys));
     return options;
 }

@@ -15,13 +15,13 @@ std::size_t field_at(Bytes bytes, std::size_t at)
            (at + 1 < bytes.size() ? std::to_integer<std::size_t>(bytes[at + 1]) : 0);
 }
 
-void set_field(Room bytes, std::size_t at, std::size_t value)
+void set_field(MutableBytes bytes, std::size_t at, std::size_t value)
 {
     bytes[at] = std::byte(value >> 8);
     bytes[at + 1] = std::byte(value);
 }
 
-void mend_sum(Room covered, std::size_t at)
+void mend_sum(MutableBytes covered, std::size_t at)
 {
     set_field(covered, at, 0);
     std::size_t sum = 0;
@@ -31,7 +31,7 @@ void mend_sum(Room covered, std::size_t at)
 }
 
 /// Makes the lengths and sums of an IPv4 packet fit. UDP does without its sum.
-void mend_ip(Room packet)
+void mend_ip(MutableBytes packet)
 {
     const std::size_t header =
         packet.empty() ? 0 : std::to_integer<std::size_t>(packet[0]) % 16 * 4;
@@ -39,7 +39,7 @@ void mend_ip(Room packet)
         return;
     set_field(packet, 2, packet.size());
     mend_sum(packet.first(header), 10);
-    if (const Room payload = packet.subspan(header); packet[9] == std::byte{1})
+    if (const MutableBytes payload = packet.subspan(header); packet[9] == std::byte{1})
         mend_sum(payload, 2);
     else
         set_field(payload, 4, payload.size());
@@ -56,7 +56,7 @@ Verdict verdict_there(Bytes answer, Bytes frame, const LocalAddress &local_addre
 }
 
 void expect_way_back(const reliable::Arrival &arrival, Bytes frame,
-                     const LocalAddress &local_address, Room out)
+                     const LocalAddress &local_address, MutableBytes out)
 {
     ethdev::Mac sender;
     std::memcpy(sender.data(), &frame[sender.size()], sender.size());
@@ -83,7 +83,7 @@ void fuzz_ethernet(Input input)
     std::vector<std::byte> frame(given.size() + padding);
     std::ranges::copy(given, frame.begin());
     if ((choice & 2) != 0 && frame.size() > ethdev::ethernet_header_size)
-        mend_ip(Room(frame).subspan(ethdev::ethernet_header_size));
+        mend_ip(MutableBytes(frame).subspan(ethdev::ethernet_header_size));
 
     std::vector<std::byte> out(ethdev::ethernet_header_size + local_address.mtu);
     reliable::Arrival arrival;

@@ -17,7 +17,7 @@ Arrival arrival_from(Party party)
     return {{}, {Network::ip_of(party), Network::ip_of(other_than(party)), Network::port}};
 }
 
-void mend_checksum(Room datagram)
+void mend_checksum(MutableBytes datagram)
 {
     if (datagram.size() >= sizeof(wire::DatagramHeader))
         wire::write_checksum(datagram);
@@ -111,12 +111,12 @@ void Network::carry(Party from, Datagram datagram)
     ends_[other_than(from)].arriving.push_back(std::move(datagram));
 }
 
-void Network::prove_anew(Party from, Room datagram)
+void Network::prove_anew(Party from, MutableBytes datagram)
 {
     auto greeting = wire::decode_greeting(datagram).value();
     if (from == liar) {
         ends_[liar].offer = greeting.offer;
-        const Room offer = std::as_writable_bytes(std::span(&greeting.offer, 1));
+        const MutableBytes offer = std::as_writable_bytes(std::span(&greeting.offer, 1));
         std::ranges::transform(offer, offer_mask_, offer.begin(), std::bit_xor());
     }
     if (greeting.type == PacketType::join)
@@ -139,7 +139,7 @@ Network::Datagram &Network::choose(Input &input)
 
 void Network::damage(Input &input)
 {
-    const Room datagram = choose(input).bytes;
+    const MutableBytes datagram = choose(input).bytes;
     input.damage(datagram);
     if (input.get() != 255)
         mend_checksum(datagram);

@@ -54,7 +54,7 @@ private:
     };
 
     void carry(Party from, Datagram datagram);
-    void prove_anew(Party from, Room datagram);
+    void prove_anew(Party from, MutableBytes datagram);
     /// One that the victim is yet to read, or else the last one again.
     Datagram &choose(Input &input);
 

@@ -16,7 +16,7 @@ shm::RingChannel *reading_end(const Scene &scene, Party party)
     return channel && channel->is_established() ? channel : nullptr;
 }
 
-Room outbox_read_by(const shm::RingChannel &channel)
+MutableBytes outbox_read_by(const shm::RingChannel &channel)
 {
     return {reinterpret_cast<std::byte *>(&channel.reader.control()),
             shm::outbox_size(shm::min_ring)};
@@ -28,7 +28,7 @@ void damage_record(Scene &scene)
     const shm::RingChannel *channel = reading_end(scene, victim);
     if (!channel)
         return;
-    Room target = outbox_read_by(*channel).subspan(shm::ring_offset);
+    MutableBytes target = outbox_read_by(*channel).subspan(shm::ring_offset);
     shm::RingReader ahead = channel->reader;
     for (unsigned count = scene.input.get() % 8U; count > 0; --count)
         if (const Bytes packet = ahead.next(); !packet.empty())
@@ -38,9 +38,10 @@ void damage_record(Scene &scene)
 }
 
 /// Words that are in use lie at the start of their lines.
-void damage_words(Room words, Input &input)
+void damage_words(MutableBytes words, Input &input)
 {
-    const Room line = words.subspan(input.get() % (words.size() / shm::apart) * shm::apart);
+    const MutableBytes line = words.subspan(
+        input.get() % (words.size() / shm::false_sharing_distance) * shm::false_sharing_distance);
     input.damage(line.first(32));
 }
 
@@ -51,9 +52,9 @@ void damage_control(Scene &scene)
 }
 
 /// Of those links that are open when it is first called.
-std::vector<Room> find_shared(std::string_view label)
+std::vector<MutableBytes> find_shared(std::string_view label)
 {
-    std::vector<Room> found;
+    std::vector<MutableBytes> found;
     std::ifstream maps("/proc/self/maps");
     for (std::string line; std::getline(maps, line);) {
         char *rest = nullptr;
@@ -68,8 +69,8 @@ std::vector<Room> find_shared(std::string_view label)
 
 /// What belongs to a link outlasts the scene, and is all zero when it is idle.
 struct Lasting {
-    std::vector<Room> doorbells = find_shared("memfd:weft-doorbell");
-    std::vector<Room> directories = find_shared("memfd:weft-regions");
+    std::vector<MutableBytes> doorbells = find_shared("memfd:weft-doorbell");
+    std::vector<MutableBytes> directories = find_shared("memfd:weft-regions");
 };
 
 const Lasting &lasting()
@@ -82,11 +83,11 @@ const Lasting &lasting()
 void damage_doorbells(Scene &scene)
 {
     const Input same = scene.input;
-    for (const Room doorbell : lasting().doorbells)
+    for (const MutableBytes doorbell : lasting().doorbells)
         damage_words(doorbell.first(sizeof(shm::Doorbell)), scene.input = same);
 }
 
-Room listing_of(const link::RegionTableLayout &listings, std::uint64_t key)
+MutableBytes listing_of(const link::RegionTableLayout &listings, std::uint64_t key)
 {
     const auto *entry = &listings.entries[link::RegionTableLayout::first_place(key)];
     return {reinterpret_cast<std::byte *>(const_cast<link::RegionTableLayout::Entry *>(entry)),
@@ -96,9 +97,9 @@ Room listing_of(const link::RegionTableLayout &listings, std::uint64_t key)
 void damage_listing(Scene &scene)
 {
     const link::Channel *channel = scene.channel_of(victim);
-    if (channel && channel->window.region_table)
+    if (channel && channel->peer_regions.region_table)
         scene.input.damage(
-            listing_of(*channel->window.region_table, scene.input.get() % User::regions));
+            listing_of(*channel->peer_regions.region_table, scene.input.get() % User::regions));
 }
 
 constexpr Scene::Step ring_steps[] = {
@@ -122,7 +123,7 @@ constexpr Scene::Step ring_steps[] = {
 
 void fuzz_rings(Input input)
 {
-    for (const Room directory : lasting().directories)
+    for (const MutableBytes directory : lasting().directories)
         for (std::uint64_t key = 0; key < User::regions; ++key)
             std::ranges::fill(
                 listing_of(*reinterpret_cast<link::RegionTableLayout *>(directory.data()), key),

@@ -66,7 +66,7 @@ std::vector<std::byte> make_up(unsigned type, unsigned flags, std::string_view w
     return bytes;
 }
 
-bool is_at_rest(const Host &host) { return core::unwrap(host.worker).links.settled(); }
+bool is_at_rest(const Host &host) { return core::unwrap(host.worker).links.is_quiescent(); }
 
 } // namespace
 
@@ -84,7 +84,7 @@ Stage::Stage(Medium chosen) : medium(chosen)
     open(liar);
     for (const Party party : {victim, liar}) {
         const weft_address address =
-            wire::encode(core::unwrap(hosts[party].worker).links.address(ContextId{}));
+            wire::encode(core::unwrap(hosts[party].worker).links.address(EndpointIndex{}));
         expect_ok(weft_peer_add(hosts[party].runtime, &address, &hosts[party].self));
         Host &other = hosts[1 - party];
         expect_ok(weft_peer_add(other.runtime, &address, &other.other));
@@ -243,9 +243,9 @@ void Scene::forge_notice(Scene &scene)
     if (choice / 32 == 7)
         input.damage(notice);
     const auto *channel = dynamic_cast<rdma::Channel *>(scene.channel_of(liar));
-    if (channel && channel->carrier) {
+    if (channel && channel->bootstrap) {
         scene.stage.network.was_tampered_with = true;
-        write_to(*channel->carrier, notice);
+        write_to(*channel->bootstrap, notice);
     }
 }
 

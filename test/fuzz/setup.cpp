@@ -45,7 +45,7 @@ void forge_hello(Scene &scene)
         return;
     Input &input = scene.input;
     const auto address = [&](Party party) {
-        return core::unwrap(scene.stage.hosts[party].worker).links.address(ContextId{});
+        return core::unwrap(scene.stage.hosts[party].worker).links.address(EndpointIndex{});
     };
     const unsigned choice = input.get();
     const JobKey key((choice & 1) != 0 ? "key" : "");
@@ -64,7 +64,7 @@ void forge_hello(Scene &scene)
     for (Descriptor &file : files)
         numbers.push_back((file = made_up_file(input)).get());
     Descriptor &caller = callers[choice / 16 % 2];
-    caller = *shm::dial_socket(shm::socket_name(address(victim).port, ContextId{}, false));
+    caller = *shm::dial_socket(shm::socket_name(address(victim).port, EndpointIndex{}, false));
     shm::send_message(caller, bytes, numbers);
     if ((choice & 32) != 0)
         caller = {};

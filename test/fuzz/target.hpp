@@ -55,7 +55,7 @@ public:
     }
 
     /// Changes a few of these bytes.
-    void damage(Room target)
+    void damage(MutableBytes target)
     {
         const std::size_t offset = number();
         const Bytes mask = bytes(1 + get() % 8U);

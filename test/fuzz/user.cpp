@@ -267,10 +267,10 @@ void User::toggle_region(Input &input)
         close_region(key);
         return;
     }
-    const Room memory = regions_[key]
-                            .emplace(1 + input.number() % longest_buffer,
-                                     (choice & 2) != 0 ? host.runtime : nullptr, !host.lies)
-                            .bytes;
+    const MutableBytes memory = regions_[key]
+                                    .emplace(1 + input.number() % longest_buffer,
+                                             (choice & 2) != 0 ? host.runtime : nullptr, !host.lies)
+                                    .bytes;
     const std::uint64_t rights = choice / 4 % 4 == 3 ? WEFT_READ : WEFT_READ | WEFT_WRITE;
     const weft_region_options options = {
         sizeof options,        memory.data(),

@@ -237,7 +237,7 @@ TEST(closing_gives_everything_back)
     CHECK(!counts().live_queue_pairs && !counts().live_registrations && !counts().locked_bytes);
 }
 
-TEST(registration_needs_memory_and_allowance)
+TEST(registration_needs_mapped_memory_and_a_memlock_limit)
 {
     start();
     User user("mlx5_0");
@@ -283,7 +283,7 @@ TEST(mlx5_carries_sends)
         }
 }
 
-TEST(mlx5_hears_queue_pairs_that_share_a_register)
+TEST(mlx5_sees_doorbells_of_queue_pairs_that_share_a_register)
 {
     start();
     RcUser user("mlx5_ib");

@@ -86,7 +86,7 @@ private:
         ibv_qp_attr state{};
         state.qp_state = next;
         state.port_num = 1;
-        state.ah_attr = card_.route_to(card_.address());
+        state.ah_attr = card_.ah_attr_for(card_.address());
         state.path_mtu = IBV_MTU_1024;
         state.dest_qp_num = sender->pair->qp_num;
         if (const int code = ibv_modify_qp(sender->pair.get(), &state, IBV_QP_STATE | fields))
@@ -124,9 +124,9 @@ void weft_mlx5(benchmark::State &state)
 {
     Bench bench(mlx5::make_queues);
     const auto post = [&](std::size_t count) {
-        std::array<rdma::Work, longest_burst> works;
+        std::array<rdma::WorkRequest, longest_burst> works;
         for (std::size_t at = 0; at < count; ++at)
-            works[at] = {rdma::Work::Kind::send,
+            works[at] = {rdma::WorkRequest::Kind::send,
                          at + 1 == count,
                          true,
                          packet_length,
@@ -137,7 +137,7 @@ void weft_mlx5(benchmark::State &state)
         bench.sender->post(std::span(works).first(count));
     };
     measure(state, bench, post, [&] {
-        std::array<rdma::Done, rdma::max_burst> done;
+        std::array<rdma::WorkCompletion, rdma::max_burst> done;
         return bench.queues->poll(done) == 1 && done[0].status == IBV_WC_SUCCESS ? 1 : 0;
     });
 }

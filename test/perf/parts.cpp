@@ -72,7 +72,7 @@ void ring_round_trip(benchmark::State &state)
         copy_bytes(writer.room().data(), bytes.data(), bytes.size());
         writer.publish(bytes.size());
         copy_bytes(bytes.data(), reader.next().data(), bytes.size());
-        if (reader.is_due())
+        if (reader.should_release())
             reader.release();
     }
     state.SetBytesProcessed(state.iterations() * state.range(0));

@@ -22,7 +22,7 @@ template <typename Frame>
 Packet frame(const Frame &fields, std::size_t tail = 0, const Label *label = nullptr)
 {
     Packet bytes(head_size<Frame>(label) + tail);
-    write_head(bytes.data(), label, fields, tail);
+    write_header(bytes.data(), label, fields, tail);
     return bytes;
 }
 
@@ -113,7 +113,7 @@ struct Victim {
     bool fails_on(const Packet &packet)
     {
         link::Packet burst[] = {{&channel, packet}};
-        proto::dispatch(burst, proto::OnShortage::keep);
+        proto::dispatch(burst, proto::OnUnexpected::keep);
         const bool failed = proto::Connection::of(channel).failed();
         endpoint->worker.progress();
         CHECK(in.is_blank_from(message_size) && fetched.is_blank_from(fetch_size) &&
@@ -155,8 +155,8 @@ const std::vector<Packet> sound = {
     frame(RmaReadData{}, fetch_size) + frame(RmaAck{1, WEFT_OK}),
     frame(RmaAck{1, WEFT_ERR_RANGE}),
     frame(Fin{ours, 0}),
-    frame(Credit{100, Currency::bytes, 0}),
-    frame(CreditRequest{100, Currency::announcements, 0}),
+    frame(Credit{100, CreditType::bytes, 0}),
+    frame(CreditRequest{100, CreditType::announcements, 0}),
 };
 
 } // namespace
@@ -205,8 +205,8 @@ TEST(frames_that_break_the_protocol_fail_the_peer)
         frame(RmaAck{2, WEFT_ERR_KEY}),
         frame(RmaAck{1, WEFT_QUEUED}),
         frame(Fin{ours, 0}) + frame(Fin{ours, 0}),
-        frame(Credit{1, Currency{2}, 0}),
-        frame(CreditRequest{1, Currency{9}, 0}),
+        frame(Credit{1, CreditType{2}, 0}),
+        frame(CreditRequest{1, CreditType{9}, 0}),
     };
     for (const Packet &packet : broken)
         CHECK(Victim().fails_on(packet));

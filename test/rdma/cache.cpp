@@ -126,7 +126,7 @@ TEST(cache_never_serves_pages_that_have_gone)
     }
 }
 
-TEST(cache_keeps_no_shared_memory_since_that_goes_without_news)
+TEST(cache_keeps_no_shared_memory_since_its_unmapping_is_not_reported)
 {
     need_cache();
     Sender sender(",cache=64M");

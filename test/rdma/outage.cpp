@@ -26,7 +26,7 @@ void mend() { nic::set({.by_hand = true}); }
 /// Polls until the cards have run out of retries so many times.
 void await_timeouts(std::uint64_t count)
 {
-    const RegionCounter tally;
+    const NicCounts tally;
     poll_until([&] { return tally(&nic::Counts::timeouts) >= count; });
 }
 
@@ -98,7 +98,7 @@ TEST(messages_outlast_outages_and_the_card_is_used_afterwards)
                     mend();
                 });
             }
-            const RegionCounter tally;
+            const NicCounts tally;
             exchange_in_every_protocol(pair);
             CHECK_EQ(tally(&nic::Counts::read_bytes), 2U << 20);
         }
@@ -111,7 +111,7 @@ TEST(packets_whose_acknowledgements_are_lost_arrive_once)
     for (const char *driver : all_drivers) {
         plug_in({connectx, efa}, {.reorder = 0.3, .not_ready = 0.05, .lost_ack = 0.05});
         Pair pair(with_timeouts(driver));
-        const RegionCounter tally;
+        const NicCounts tally;
         while (tally(&nic::Counts::timeouts) < 30)
             stream_both_ways(pair, 70, [] {});
     }
@@ -182,7 +182,7 @@ TEST(a_peer_that_does_not_poll_during_an_outage_gets_all_afterwards)
         Node other(1, with_timeouts(driver));
         pair.shake_hands();
         pair.b.paused = true;
-        const RegionCounter tally;
+        const NicCounts tally;
         // Its card acknowledges the first packets, and then has no buffer.
         const Stream stream(pair.a, pair.to_b, pair.b, 40, mixed_sizes);
         poll_until([&] { return tally(&nic::Counts::not_ready) > 0; });

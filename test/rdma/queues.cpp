@@ -40,7 +40,7 @@ TEST(a_burst_rings_one_doorbell)
         for (Inbox &one : in)
             pair.b.recv(one.room());
 
-        const RegionCounter tally;
+        const NicCounts tally;
         for (std::size_t at = 1; at <= count; ++at) {
             CHECK(pair.a.endpoint.send(pair.to_b, std::span(out),
                                        {.flags = WEFT_QUIET | (at < count ? WEFT_MORE : 0)}));
@@ -64,7 +64,7 @@ TEST(small_sends_go_inline_and_few_are_signalled)
             pair.shake_hands();
             poll_for(5ms);
 
-            const RegionCounter tally;
+            const NicCounts tally;
             for (std::uint64_t at = 0; at < count; ++at) {
                 CHECK(pair.a.endpoint.send(pair.to_b, std::span(&at, 1), {.flags = WEFT_QUIET}));
                 nic::step();
@@ -147,7 +147,7 @@ TEST(a_rendezvous_is_read_and_not_copied)
         Pair pair(on(driver));
         pair.shake_hands();
         const std::uint64_t registrations = nic::counts().live_registrations;
-        const RegionCounter tally;
+        const NicCounts tally;
         send_and_check(pair.a, pair.to_b, pair.b, payload(size, 1));
         CHECK(tally(&nic::Counts::read_bytes) == size && tally(&nic::Counts::sent_bytes) < 200);
         CHECK_EQ(nic::counts().live_registrations, registrations);
@@ -166,7 +166,7 @@ TEST(the_card_reads_and_writes_regions_while_their_owner_does_not_poll)
         pair.a.expect();
 
         for (const std::size_t size : {8UL, 100UL, 5000UL, 2UL << 20}) {
-            const RegionCounter tally;
+            const NicCounts tally;
             std::vector<std::byte> local = payload(size, size);
             CHECK(pair.a.endpoint.write(at, std::span(local)));
             CHECK(pair.a.expect().ok() && target.has_only(5, size, size));
@@ -348,7 +348,7 @@ TEST(a_receiver_that_is_not_ready_holds_up_no_one_else_and_gets_all_in_order)
         Pair pair(on(driver, ",receives=8"));
         Node other(1, on(driver));
         pair.shake_hands();
-        const RegionCounter tally;
+        const NicCounts tally;
         pair.b.paused = true;
         std::deque<std::vector<std::byte>> out;
         for (std::uint64_t at = 0; at < count; ++at)
@@ -360,7 +360,7 @@ TEST(a_receiver_that_is_not_ready_holds_up_no_one_else_and_gets_all_in_order)
 
         if (driver == "efa") {
             // With pauses that double, it tries a window of packets only a few times in this while.
-            const RegionCounter tries;
+            const NicCounts tries;
             const auto start = Bed::current().now();
             poll_for(100ms);
             const auto pauses = static_cast<std::uint64_t>((Bed::current().now() - start) / 8ms);
@@ -407,7 +407,7 @@ TEST(without_locked_memory_large_transfers_are_copied_and_one_line_says_so)
             // Room for none of the buffers, and then for the sender's alone.
             for (const std::size_t spare : {0UL, 1500UL << 10}) {
                 nic::set({.by_hand = true, .locked_limit = nic::counts().locked_bytes + spare});
-                const RegionCounter tally;
+                const NicCounts tally;
                 exchange_in_every_protocol(pair);
                 Exposed target(pair.b, Exposed::In::heap, 4 << 20);
                 std::vector<std::byte> in(4 << 20);
@@ -415,7 +415,7 @@ TEST(without_locked_memory_large_transfers_are_copied_and_one_line_says_so)
                 CHECK(pair.a.expect().ok() && holds(in, 0) && tally(&nic::Counts::reads) == 0);
             }
             nic::set({.by_hand = true});
-            const RegionCounter tally;
+            const NicCounts tally;
             exchange_in_every_protocol(pair);
             CHECK_EQ(tally(&nic::Counts::read_bytes), 2U << 20);
         }

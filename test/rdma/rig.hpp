@@ -23,7 +23,7 @@ inline void plug_in(std::vector<nic::Card> cards = {connectx, efa}, nic::Faults 
 }
 
 /// What the cards have done since it was made.
-class RegionCounter {
+class NicCounts {
 public:
     std::uint64_t operator()(std::uint64_t nic::Counts::*which) const
     {

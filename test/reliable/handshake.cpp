@@ -33,12 +33,12 @@ TEST(the_listener_learns_both_contexts_and_the_address)
     Network network;
     Host &a = network.add(1);
     Host &b = network.add(2);
-    must(b.link->listen(ContextId{7}));
+    must(b.link->listen(EndpointIndex{7}));
     Address target = b.address;
-    target.context = ContextId{7};
-    a.connect(target, ContextId{3});
+    target.context = EndpointIndex{7};
+    a.connect(target, EndpointIndex{3});
     network.run_until([&] { return !b.streams.empty(); });
-    CHECK_EQ(b.streams[0].local, ContextId{7});
+    CHECK_EQ(b.streams[0].local, EndpointIndex{7});
     CHECK_EQ(to_string(b.streams[0].remote), "10.0.0.1:7400/3");
     CHECK(!b.streams[0].remote.host.known());
 }
@@ -66,7 +66,7 @@ TEST(two_contexts_of_one_link_talk_and_so_does_one_to_itself)
 {
     Network network;
     Host &host = network.add(1);
-    Stream &across = host.connect(host.address, ContextId{1});
+    Stream &across = host.connect(host.address, EndpointIndex{1});
     Stream &itself = host.connect(host.address);
     across.send(500, Stream::full);
     itself.send(500, Stream::full);
@@ -121,7 +121,7 @@ TEST(a_context_that_does_not_listen_is_unreachable)
     Network network;
     network.step = 1ms;
     Host &b = network.add(2);
-    b.link->stop_listening(ContextId{});
+    b.link->stop_listening(EndpointIndex{});
     const Stream &stream = network.add(1).connect(b.address);
     CHECK_CONTAINS(await_failure(network, stream, WEFT_ERR_UNREACHABLE), "no such endpoint");
     CHECK(b.streams.empty());

@@ -42,7 +42,7 @@ void Stream::write_backlog()
             backlog.front() == full ? channel->packet_size() : backlog.front();
         if (channel->room().size() < length && !channel->open_packet(length))
             break;
-        const Room record = channel->room().first(length);
+        const MutableBytes record = channel->room().first(length);
         wire::Writer(record.data()).put(written, static_cast<std::uint32_t>(length));
         for (std::size_t at = shortest; at < length; ++at)
             record[at] = filler(written, at);
@@ -84,15 +84,15 @@ link::Setup Host::setup(bool outbound_only)
 void Host::attach(std::unique_ptr<reliable::Link> opened)
 {
     link = std::move(opened);
-    must(link->listen(ContextId{}));
+    must(link->listen(EndpointIndex{}));
 }
 
-Stream &Host::connect(const Address &remote, ContextId local)
+Stream &Host::connect(const Address &remote, EndpointIndex local)
 {
     return add(must(link->connect(local, remote)), local, remote);
 }
 
-Stream &Host::add(link::ChannelPtr channel, ContextId local, const Address &remote)
+Stream &Host::add(link::ChannelPtr channel, EndpointIndex local, const Address &remote)
 {
     Stream &stream = streams.emplace_back();
     channel->user = &stream;
@@ -115,7 +115,7 @@ void Host::poll()
         stream.write_backlog();
 }
 
-void Host::accepted(link::ChannelPtr channel, ContextId local, const Address &remote)
+void Host::accepted(link::ChannelPtr channel, EndpointIndex local, const Address &remote)
 {
     CHECK(std::ranges::none_of(streams, [&](const Stream &other) {
         return other.channel && !other.failure && other.local == local && other.remote == remote;

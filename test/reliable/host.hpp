@@ -12,7 +12,7 @@ namespace weft::test {
 /// One channel, and what went through it.
 struct Stream {
     link::ChannelPtr channel;
-    ContextId local{};
+    EndpointIndex local{};
     Address remote;
 
     std::deque<std::size_t> backlog; ///< The lengths of the records still to write.
@@ -48,7 +48,7 @@ public:
     /// Listens on context 0.
     void attach(std::unique_ptr<reliable::Link> opened);
 
-    Stream &connect(const Address &remote, ContextId local = {});
+    Stream &connect(const Address &remote, EndpointIndex local = {});
     void poll();
 
     const reliable::Counters &counters() const { return link->counters(); }
@@ -60,9 +60,9 @@ public:
     std::deque<Stream> streams;
 
 private:
-    void accepted(link::ChannelPtr channel, ContextId local, const Address &remote) override;
+    void accepted(link::ChannelPtr channel, EndpointIndex local, const Address &remote) override;
     void failed(link::Channel &channel, const Error &error) override;
-    Stream &add(link::ChannelPtr channel, ContextId local, const Address &remote);
+    Stream &add(link::ChannelPtr channel, EndpointIndex local, const Address &remote);
 
     const Clock &clock_;
     SharedPool shared_pool_{0};

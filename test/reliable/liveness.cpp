@@ -212,7 +212,7 @@ TEST(an_idle_connection_sends_nothing_for_seconds_and_needs_no_timer)
     const std::uint64_t sent = both.a.counters().sent;
     both.network.run_for(8s);
     CHECK_EQ(both.a.counters().sent, sent);
-    const link::SleepLimit rest = both.a.link->arm(both.network.now());
+    const link::WakeDeadlines rest = both.a.link->arm(both.network.now());
     CHECK(std::min(rest.poll_by, rest.tick_by) > both.network.now());
 }
 
@@ -265,10 +265,10 @@ TEST(a_close_repeats_the_last_ack_until_it_is_heard)
     both.near.send(1);
     both.network.run_until([&] { return both.far.read == 2; });
     both.far.channel.reset();
-    CHECK(!both.b.link->settled());
+    CHECK(!both.b.link->is_quiescent());
     both.await_failure(both.near, 20ms, "closed");
     CHECK(both.near.channel->delivered());
-    both.network.run_until([&] { return both.b.link->settled(); }, 2ms);
+    both.network.run_until([&] { return both.b.link->is_quiescent(); }, 2ms);
 }
 
 TEST(closing_towards_a_silent_peer_ends_soon_and_leaves_nothing)
@@ -278,7 +278,7 @@ TEST(closing_towards_a_silent_peer_ends_soon_and_leaves_nothing)
     both.near.send(100, Stream::full);
     both.network.run_for(1ms);
     both.near.channel.reset();
-    both.network.run_until([&] { return both.a.link->settled(); }, 100ms);
+    both.network.run_until([&] { return both.a.link->is_quiescent(); }, 100ms);
     both.network.run_for(1ms);
     CHECK(both.a.link->arm(both.network.now()).tick_by == Instant::max());
 }
@@ -288,7 +288,8 @@ TEST(both_sides_may_close_at_once)
     Connected both;
     both.near.channel->shut_down();
     both.far.channel.reset();
-    both.network.run_until([&] { return both.a.link->settled() && both.b.link->settled(); }, 3ms);
+    both.network.run_until(
+        [&] { return both.a.link->is_quiescent() && both.b.link->is_quiescent(); }, 3ms);
     const std::uint64_t sent = both.a.counters().sent;
     both.network.run_for(1s);
     CHECK(both.a.counters().sent <= sent + 1);

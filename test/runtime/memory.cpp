@@ -125,7 +125,7 @@ TEST(shared_buffers_never_overlap_and_free_space_joins_up)
     constexpr std::size_t capacity = 64 << 20;
     SharedPool pool(capacity);
     std::mt19937_64 random(seed());
-    std::vector<std::pair<Room, std::uint64_t>> live;
+    std::vector<std::pair<MutableBytes, std::uint64_t>> live;
     const auto free_one = [&] {
         std::swap(live[random() % live.size()], live.back());
         CHECK(holds(live.back().first, live.back().second));
@@ -135,7 +135,8 @@ TEST(shared_buffers_never_overlap_and_free_space_joins_up)
     for (std::uint64_t id = 0; id < 2000; ++id) {
         const std::size_t length =
             random() % (std::size_t{1} << random() % (id % 100 == 0 ? 23 : 16));
-        live.emplace_back(Room(static_cast<std::byte *>(must(pool.allocate(length))), length), id);
+        live.emplace_back(
+            MutableBytes(static_cast<std::byte *>(must(pool.allocate(length))), length), id);
         fill(live.back().first, id);
         if (live.size() > 100)
             free_one();

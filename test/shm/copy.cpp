@@ -21,8 +21,10 @@ using State = link::Transfer::State;
 
 struct Copiers {
     explicit Copiers(bool relays)
-        : sender(outboxes[0], outboxes[1], pool, no_pool, relays ? Way::relay : Way::kernel),
-          receiver(outboxes[1], outboxes[0], pool, no_pool, relays ? Way::relay : Way::kernel)
+        : sender(outboxes[0], outboxes[1], pool, no_pool,
+                 relays ? CopyMethod::relay : CopyMethod::kernel),
+          receiver(outboxes[1], outboxes[0], pool, no_pool,
+                   relays ? CopyMethod::relay : CopyMethod::kernel)
     {
         for (Copier *side : {&sender, &receiver})
             side->memory.probe(getpid(), reinterpret_cast<std::uintptr_t>(&proof), proof);
@@ -48,9 +50,9 @@ struct Copied {
         std::array<std::byte, link::max_description> description{};
         wire::Writer writer(description.data());
         RemoteBuffer::write(writer, source, both.pool);
-        const link::Read read =
+        const link::StartedCopy read =
             both.receiver.read({description.data(), writer.position()}, target, size);
-        CHECK(read.outcome == link::Read::Outcome::started);
+        CHECK(read.outcome == link::StartedCopy::Outcome::started);
         reading = read.transfer;
         helping = both.sender.assist(read.invitation, source);
     }

@@ -19,10 +19,10 @@ struct Cost {
 };
 
 struct Receiver {
-    Way read(std::size_t length, Cost by_relay, Cost by_kernel)
+    CopyMethod read(std::size_t length, Cost by_relay, Cost by_kernel)
     {
-        const Way way = selector.begin_read(length, now);
-        const Cost cost = way == Way::relay ? by_relay : by_kernel;
+        const CopyMethod way = selector.begin_read(length, now);
+        const Cost cost = way == CopyMethod::relay ? by_relay : by_kernel;
         selector.end_read(now += cost.copy);
         now += cost.afterwards;
         return way;
@@ -33,7 +33,7 @@ struct Receiver {
     {
         int relayed = 0;
         for (int count = 0; count < 10'000; ++count)
-            relayed += read(1 << 20, by_relay, by_kernel) == Way::relay ? 1 : 0;
+            relayed += read(1 << 20, by_relay, by_kernel) == CopyMethod::relay ? 1 : 0;
         return relayed / 100;
     }
 
@@ -63,7 +63,8 @@ TEST(long_pauses_do_not_sway_the_choice)
     int relayed = 0;
     for (int count = 0; count < 10'000; ++count) {
         const Duration pause = 1ms * (1 + random() % 100);
-        relayed += receiver.read(1 << 20, {200us, pause}, {50us, pause}) == Way::relay ? 1 : 0;
+        relayed +=
+            receiver.read(1 << 20, {200us, pause}, {50us, pause}) == CopyMethod::relay ? 1 : 0;
     }
     CHECK(relayed < 500);
 }
@@ -73,8 +74,8 @@ TEST(each_size_has_a_way_of_its_own)
     Receiver receiver;
     int right = 0;
     for (int count = 0; count < 10'000; ++count) {
-        right += receiver.read(32 << 10, {3us}, {6us}) == Way::relay ? 1 : 0;
-        right += receiver.read(8 << 20, {900us}, {450us}) == Way::kernel ? 1 : 0;
+        right += receiver.read(32 << 10, {3us}, {6us}) == CopyMethod::relay ? 1 : 0;
+        right += receiver.read(8 << 20, {900us}, {450us}) == CopyMethod::kernel ? 1 : 0;
     }
     CHECK(right > 19'500);
 }

@@ -146,7 +146,7 @@ ROLE(stranger)
         hear_parent();
     });
     CHECK_CONTAINS(said, ": it runs as user 0 and this side as user 65534");
-    CHECK_CONTAINS(said, "turned away process");
+    CHECK_CONTAINS(said, "rejected process");
 }
 
 TEST(without_a_key_another_user_is_refused_and_both_sides_are_told)
@@ -160,8 +160,7 @@ TEST(without_a_key_another_user_is_refused_and_both_sides_are_told)
         stranger.tell("refused");
     });
     CHECK_CONTAINS(said, "give both the same WEFT_JOB_KEY");
-    CHECK_CONTAINS(said,
-                   fmt::format("turned away process {}: it runs as user 65534", stranger.pid()));
+    CHECK_CONTAINS(said, fmt::format("rejected process {}: it runs as user 65534", stranger.pid()));
     stranger.join();
 }
 
@@ -409,7 +408,7 @@ TEST(abandoned_connections_keep_their_order_whichever_side_dialled)
     }
 }
 
-TEST(a_departed_peer_is_heard_even_behind_a_crowd_of_callers)
+TEST(a_departed_peer_is_read_even_behind_many_pending_accepts)
 {
     Node server(1);
     server.paused = true;
@@ -444,7 +443,7 @@ ROLE(compute_without_membarrier)
     CHECK(node.expect().ok() && in.has(large, 1));
 }
 
-TEST(the_helper_works_where_membarrier_is_denied)
+TEST(the_progress_thread_works_where_membarrier_is_denied)
 {
     const std::vector<std::byte> out = payload(large, 1);
     for (const char *when : {"from the start", "later"}) {

@@ -31,21 +31,23 @@ TEST(shared_memory_lies_as_recorded)
 {
     CHECK(Figures{offsetof(Control, produced), offsetof(Control, consumed),
                   offsetof(Control, parked), offsetof(Control, can_ring), offsetof(Control, name),
-                  offsetof(Control, partner), offsetof(Control, gave_up), offsetof(Control, closed),
-                  offsetof(Control, slots), offsetof(Control, admitted),
-                  offsetof(Control, visiting), offsetof(Control, relay)} ==
+                  offsetof(Control, partner), offsetof(Control, timed_out_peer),
+                  offsetof(Control, closed), offsetof(Control, slots),
+                  offsetof(Control, access_allowed), offsetof(Control, our_hazard),
+                  offsetof(Control, relay)} ==
           Figures{0, 128, 256, 260, 264, 272, 280, 284, 384, 896, 1024, 1152});
-    CHECK(Figures{sizeof(CopySlot), offsetof(CopySlot, helped), offsetof(CopySlot, botched),
-                  offsetof(CopySlot, relayed), offsetof(Claims, front),
+    CHECK(Figures{sizeof(CopySlot), offsetof(CopySlot, sender_units_done),
+                  offsetof(CopySlot, sender_failed), offsetof(CopySlot, relayed),
+                  offsetof(Claims, front),
                   offsetof(Claims, back)} == Figures{128, 8, 12, 16, 4, 6});
     CHECK(Figures{offsetof(RelayControl, labels), sizeof(PieceLabel), offsetof(PieceLabel, slot),
                   offsetof(PieceLabel, generation), offsetof(Outbox, pieces),
                   sizeof(Piece)} == Figures{128, 128, 8, 12, 4096, 16'384});
-    CHECK(Figures{ring_offset, outbox_size(0), offsetof(Doorbell, nap),
-                  offsetof(Doorbell, pulse)} == Figures{266'240, 274'496, 8, 128});
+    CHECK(Figures{ring_offset, outbox_size(0), offsetof(Doorbell, sleep_epoch),
+                  offsetof(Doorbell, heartbeat)} == Figures{266'240, 274'496, 8, 128});
 }
 
-TEST(the_directory_of_regions_lies_as_recorded)
+TEST(the_region_table_has_the_recorded_layout)
 {
     using link::RegionTableLayout;
     CHECK(Figures{sizeof(RegionTableLayout), offsetof(RegionTableLayout, entries),
@@ -74,7 +76,7 @@ TEST(the_hello_is_as_recorded)
                          .incarnation = 0x11,
                          .serial = 0x44,
                          .probe_address = 0x22,
-                         .from = {{}, Ip::loopback(), 7400, ContextId{2}}};
+                         .from = {{}, Ip::loopback(), 7400, EndpointIndex{2}}};
     CHECK_EQ(hex_of(encode(hello, JobKey("recorded"), 1000)),
              "5773686d02000200000501011100000000000000440000000000000022000000000000000000000000000"
              "0000000ffff7f000001e81c02005f5b7ab4ac6a15f2d5695bf070b0508f");

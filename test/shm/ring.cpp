@@ -23,16 +23,16 @@ struct BothEnds {
             return false;
         fill_in(writer.room().first(length));
         writer.publish(length);
-        seize(writer.lines_ahead(length % 7 == 0 ? max_ring : 0));
+        claim_cache_lines(writer.lines_ahead(length % 7 == 0 ? max_ring : 0));
         return true;
     }
 
     void release()
     {
-        if (!reader.is_due())
+        if (!reader.should_release())
             return;
-        for (const Room lines : reader.unreleased())
-            seize(lines);
+        for (const MutableBytes lines : reader.unreleased())
+            claim_cache_lines(lines);
         reader.release();
     }
 
@@ -54,7 +54,7 @@ TEST(packets_cross_between_threads_whole_and_in_order)
     BothEnds ring;
     const std::jthread producer([&](const std::stop_token &stop) {
         for (std::uint64_t id = 0; id < count; ++id)
-            while (!ring.write(length_of(id), [id](Room room) { fill(room, id); }) &&
+            while (!ring.write(length_of(id), [id](MutableBytes room) { fill(room, id); }) &&
                    !stop.stop_requested())
                 std::this_thread::yield();
     });
@@ -78,7 +78,7 @@ TEST(stale_payload_never_passes_for_a_header)
         // Long runs of short records too, in which the writer does not look at the next line.
         const bool is_short = count % 2000 > 1000 && random() % 600 != 0;
         const std::size_t words = 1 + random() % (is_short ? 15 : 300);
-        CHECK(ring.write(words * 4, [&](Room room) {
+        CHECK(ring.write(words * 4, [&](MutableBytes room) {
             std::fill_n(reinterpret_cast<std::uint32_t *>(room.data()), words, (lap + 2) << 16 | 8);
         }));
         CHECK_EQ(ring.reader.next().size(), words * 4);
@@ -93,7 +93,7 @@ TEST(the_lap_stamp_may_wrap)
     std::size_t wrong = 0;
     for (std::uint64_t id = 0; ring.reader.position() / min_ring < 66'000; ++id) {
         const std::size_t length = max_packet - id % 64 * cache_line;
-        wrong += !ring.write(length, [](Room) {}) || ring.reader.next().size() != length ||
+        wrong += !ring.write(length, [](MutableBytes) {}) || ring.reader.next().size() != length ||
                  !ring.reader.next().empty();
         ring.release();
     }
@@ -107,7 +107,7 @@ TEST(a_full_ring_overwrites_nothing)
     for (std::uint64_t read = 0; read < 5000; ++read) {
         ring.release();
         const Bytes held = ring.reader.next();
-        while (ring.write(length_of(written), [&](Room room) { fill(room, written); }))
+        while (ring.write(length_of(written), [&](MutableBytes room) { fill(room, written); }))
             ++written;
         const Bytes packet = held.empty() ? ring.reader.next() : held;
         CHECK(packet.size() == length_of(read) && holds(packet, read));
@@ -119,11 +119,11 @@ TEST(the_unreleased_lines_are_those_that_were_read)
     BothEnds ring;
     std::uint64_t released = 0;
     for (std::uint64_t id = 0; id < 1000; ++id) {
-        CHECK(ring.write(length_of(id), [](Room) {}) && !ring.reader.next().empty());
+        CHECK(ring.write(length_of(id), [](MutableBytes) {}) && !ring.reader.next().empty());
         const auto [older, newer] = ring.reader.unreleased();
         CHECK_EQ(older.size() + newer.size(), ring.reader.position() - released);
         CHECK(std::to_address(newer.end()) == ring.reader.record());
-        released = ring.reader.is_due() ? ring.reader.position() : released;
+        released = ring.reader.should_release() ? ring.reader.position() : released;
         ring.release();
     }
 }
@@ -132,15 +132,15 @@ TEST(damage_is_noticed_on_both_sides)
 {
     for (const std::uint32_t header : {0U, 0x10000U, 0x1ffffU, 0xdeadbeefU}) {
         BothEnds ring;
-        ring.write(8, [](Room) {});
+        ring.write(8, [](MutableBytes) {});
         std::memcpy(&ring.memory.bytes()[ring_offset], &header, sizeof header);
         CHECK(ring.reader.next().empty());
-        ring.reader.audit();
+        ring.reader.check_consistency();
         CHECK(ring.reader.is_damaged());
     }
     for (const std::uint64_t consumed : {3ULL, 128ULL, ~63ULL}) {
         BothEnds ring;
-        ring.write(8, [](Room) {});
+        ring.write(8, [](MutableBytes) {});
         ring.writer.control().consumed = consumed;
         ring.writer.refresh();
         CHECK(ring.writer.is_damaged() && ring.writer.room().size() <= max_packet);

@@ -42,8 +42,8 @@ struct ListedRegion {
         entry.bounds = {.base = 0, .length = pool_size, .rights = WEFT_WRITE, .serial = 1};
         window.region_table = listings.get();
         window.pool = must(PeerPool::open(must(create_memory_file("pool", pool_size))));
-        window.admitted = &admitted;
-        window.visiting = reinterpret_cast<std::atomic<std::uint64_t> *>(page.bytes().data());
+        window.access_allowed = &access_allowed;
+        window.our_hazard = reinterpret_cast<std::atomic<std::uint64_t> *>(page.bytes().data());
     }
 
     bool can_enter() const { return window.enter(listed_key, 0, pool_size, WEFT_WRITE).start; }
@@ -51,7 +51,7 @@ struct ListedRegion {
     std::unique_ptr<link::RegionTableLayout> listings = std::make_unique<link::RegionTableLayout>();
     link::RegionTableLayout::Entry &entry =
         listings->entries[link::RegionTableLayout::first_place(listed_key)];
-    std::atomic<std::uint32_t> admitted = 1;
+    std::atomic<std::uint32_t> access_allowed = 1;
     Mapping page = must(Mapping::anonymous(1, {}));
     link::PeerRegions window;
 };
@@ -238,19 +238,19 @@ TEST(a_listing_that_points_outside_the_pool_is_not_followed)
     }
 }
 
-TEST(a_region_that_is_struck_off_just_before_the_visit_is_announced_is_not_entered)
+TEST(a_region_that_is_unpublished_just_before_the_hazard_is_set_is_not_accessed)
 {
     // The announcement faults, which gives the owner its moment.
     static ListedRegion region;
-    struct sigaction strike{};
-    strike.sa_handler = [](int) {
+    struct sigaction unpublish{};
+    unpublish.sa_handler = [](int) {
         region.entry.name = 0;
         mprotect(region.page.bytes().data(), 1, PROT_READ | PROT_WRITE);
     };
     struct sigaction usual{};
-    sigaction(SIGSEGV, &strike, &usual);
+    sigaction(SIGSEGV, &unpublish, &usual);
     mprotect(region.page.bytes().data(), 1, PROT_READ);
     const bool entered = region.can_enter();
     sigaction(SIGSEGV, &usual, nullptr);
-    CHECK(!entered && region.entry.name == 0 && *region.window.visiting == 0);
+    CHECK(!entered && region.entry.name == 0 && *region.window.our_hazard == 0);
 }

@@ -103,7 +103,7 @@ public:
         static constexpr std::array<std::byte, 2000> zeros{};
         const core::InternalProtocol::Label label = {
             PeerId{static_cast<weft_peer>(nodes_[from]->peer(*nodes_[to]))},
-            coll::Tag{{}, coll::Tag::Kind::step, coll::Turn(1)}.encode(),
+            coll::Tag{{}, coll::Tag::Kind::step, coll::Sequence(1)}.encode(),
             static_cast<std::uint64_t>(signature)};
         core::Endpoint &sender = core::unwrap(nodes_[from]->endpoint.handle());
         core::InternalProtocol &protocol =

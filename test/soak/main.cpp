@@ -155,7 +155,7 @@ private:
             accessor_.add_up();
         if (node_.one_in(3))
             node_.cancel_any();
-        // It computes, for long enough that links fill up and a helper thread takes over.
+        // It computes, for long enough that links fill up and a progress thread takes over.
         if (Steady::now() >= next_absence_) {
             std::this_thread::sleep_for(node_.below(60) * 1ms);
             next_absence_ = Steady::now() + node_.below(2000) * 1ms;

@@ -159,10 +159,10 @@ TEST(each_collective_sends_what_is_recorded)
 
 TEST(the_tags_and_notices_of_collectives_are_as_recorded)
 {
-    CHECK_EQ(Tag{GroupId{0xabc}, Tag::Kind::step, Turn(5)}.encode(), 0x55e00005U);
-    CHECK_EQ(Tag{GroupId{0xabc}, Tag::Kind::notice, Turn(5)}.encode(), 0x55e20005U);
-    CHECK_EQ(Tag{GroupId{0xabc}, Tag::Kind::hello, first_turn}.encode(), 0x55e40000U);
-    CHECK_EQ(Tag{GroupId{0xabc}, Tag::Kind::probe, first_turn}.encode(), 0x55e60000U);
+    CHECK_EQ(Tag{GroupId{0xabc}, Tag::Kind::step, Sequence(5)}.encode(), 0x55e00005U);
+    CHECK_EQ(Tag{GroupId{0xabc}, Tag::Kind::notice, Sequence(5)}.encode(), 0x55e20005U);
+    CHECK_EQ(Tag{GroupId{0xabc}, Tag::Kind::hello, first_sequence}.encode(), 0x55e40000U);
+    CHECK_EQ(Tag{GroupId{0xabc}, Tag::Kind::probe, first_sequence}.encode(), 0x55e60000U);
     CHECK_EQ(hello_of({1, 5}, 3), 15769392024449250582U);
     CHECK_EQ(std::bit_cast<std::uint64_t>(Cause{3, WEFT_ERR_PEER_GONE, 1}), 0x0001fff600000003U);
     CHECK_EQ(mismatched, 0x8000000000000000U);
@@ -172,7 +172,7 @@ TEST(the_tags_and_notices_of_collectives_are_as_recorded)
 
 TEST(the_names_that_members_compare_are_as_recorded)
 {
-    const Names names = names_of({HostId{{1, 2}}, Ip::v4(0x0a000001), 7400, ContextId{3}});
+    const Names names = names_of({HostId{{1, 2}}, Ip::v4(0x0a000001), 7400, EndpointIndex{3}});
     CHECK_EQ(names.by_host, 18061086921392062238U);
     CHECK_EQ(names.by_ip, 10050172114791144858U);
 }

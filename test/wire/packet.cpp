@@ -46,7 +46,7 @@ TEST(a_greeting_has_the_documented_layout_and_may_grow)
     CHECK(offer.oldest_version == 0x2120 && offer.newest_version == 0x2322);
     CHECK(offer.features == 0x27262524 && offer.first_sequence == 0x2b2a2928);
     CHECK(offer.max_datagram == 0x2d2c && offer.queue_depth == 0x2f2e && offer.port == 0x3130);
-    CHECK(offer.from == ContextId{0x3332} && offer.to == ContextId{0x3534});
+    CHECK(offer.from == EndpointIndex{0x3332} && offer.to == EndpointIndex{0x3534});
     CHECK(greeting.cookie[0] == std::byte{56} && greeting.proof[0] == std::byte{72});
     CHECK(!decode_greeting(Bytes(bytes).first(87)));
 }
@@ -54,7 +54,7 @@ TEST(a_greeting_has_the_documented_layout_and_may_grow)
 TEST(the_checksum_is_crc32c_of_all_other_bytes)
 {
     char text[] = "1234....56789";
-    const Room datagram = std::as_writable_bytes(std::span(text).first(13));
+    const MutableBytes datagram = std::as_writable_bytes(std::span(text).first(13));
     write_checksum(datagram);
     CHECK_EQ(Reader(datagram.subspan(4)).get<std::uint32_t>(), 0xe3069283);
 }

@@ -199,14 +199,15 @@ private:
     {
         const Label label = Label::read(in, header);
         begin("frame " + name).flag("untagged", label.flags, Label::untagged);
-        flag("inner", label.flags, Label::inner).add("tag", label.tag);
+        flag("inner", label.flags, Label::internal).add("tag", label.tag);
         return (label.flags & Label::has_data) != 0 ? add("data", label.data) : *this;
     }
 
-    Meaning &add_currency(Currency currency)
+    Meaning &add_credit_type(CreditType credit_type)
     {
-        return add("currency", name_of(currency, {{Currency::bytes, "bytes"},
-                                                  {Currency::announcements, "announcements"}}));
+        return add("currency",
+                   name_of(credit_type, {{CreditType::bytes, "bytes"},
+                                         {CreditType::announcements, "announcements"}}));
     }
 
     Meaning &add_access(const RmaHeader &access)
@@ -236,47 +237,47 @@ private:
             return add("length", in.get<FirstSegment>().length);
         case FrameType::next_segment:
             return begin("frame next_segment");
-        case FrameType::announce: {
+        case FrameType::rts: {
             labelled("announce", header, in);
             const auto frame = in.get<Rts>();
             return add("length", frame.length).add("id", frame.id);
         }
-        case FrameType::invite:
+        case FrameType::copy_invitation:
             return begin("frame invite").add("id", in.get<CopyInvitation>().id);
-        case FrameType::grant: {
+        case FrameType::cts: {
             const auto frame = in.get<Cts>();
             begin("frame grant").add("id", frame.id).add("limit", frame.limit);
-            return add("wanted", frame.wanted).add("sample", frame.sample);
+            return add("wanted", frame.wanted).add("sample", frame.prefix);
         }
         case FrameType::data: {
             const auto frame = in.get<Data>();
             return begin("frame data").add("id", frame.id).add("offset", frame.offset);
         }
-        case FrameType::finish: {
+        case FrameType::fin: {
             const auto frame = in.get<Fin>();
             return begin("frame finish").add("id", frame.id).add("unclaimed", frame.refused);
         }
         case FrameType::credit: {
             const auto frame = in.get<Credit>();
-            begin("frame credit").add("amount", frame.amount).add_currency(frame.currency);
+            begin("frame credit").add("amount", frame.amount).add_credit_type(frame.credit_type);
             return add("refused", frame.refused);
         }
         case FrameType::credit_request: {
             const auto frame = in.get<CreditRequest>();
             begin("frame credit_request").add("amount", frame.needed);
-            return add_currency(frame.currency);
+            return add_credit_type(frame.credit_type);
         }
         case FrameType::confirm:
             return begin("frame confirm").add("number", in.get<Confirm>().number);
         case FrameType::confirmed:
             return begin("frame confirmed").add("number", in.get<Confirmed>().number);
-        case FrameType::access:
+        case FrameType::rma_header:
             return begin("frame access").add_access(in.get<RmaHeader>());
-        case FrameType::access_data:
+        case FrameType::rma_data:
             return begin("frame access_data");
-        case FrameType::fetched:
+        case FrameType::rma_read_data:
             return begin("frame fetched");
-        case FrameType::answer: {
+        case FrameType::rma_ack: {
             const auto frame = in.get<RmaAck>();
             return begin("frame answer").add("count", frame.count).add("status", frame.status);
         }
@@ -301,8 +302,8 @@ private:
                                                 {joined, "joined"},
                                                 {passed, "passed"},
                                                 {declined, "declined"},
-                                                {lane_request, "lane_request"},
-                                                {lane_answer, "lane_answer"},
+                                                {qp_request, "lane_request"},
+                                                {qp_reply, "lane_answer"},
                                                 {restart, "restart"}}));
         if (header.type == declined)
             hex("reason", in.rest());
@@ -322,9 +323,9 @@ private:
         add("packet_size", at.packet_size).add("lid", at.lid);
         add("fabric",
             name_of(at.fabric, {{infiniband, "infiniband"}, {roce, "roce"}, {efa, "efa"}}));
-        add("mtu", at.mtu).add("reads_served", at.reads_served);
-        flag("reads", at.abilities, QueueAddress::reads);
-        flag("writes", at.abilities, QueueAddress::writes);
+        add("mtu", at.mtu).add("reads_served", at.responder_resources);
+        flag("reads", at.capabilities, QueueAddress::reads);
+        flag("writes", at.capabilities, QueueAddress::writes);
     }
 
     bool carries_notices_;
@@ -357,14 +358,14 @@ TEST(recorded_packets_mean_what_they_meant)
 TEST(what_both_sides_assume_is_as_recorded)
 {
     CHECK(piece_size == 512 && sequence_window == 2048 && rma_window == 262144);
-    CHECK(opening_credit[0] == 131072 && opening_credit[1] == 128);
+    CHECK(initial_credit[0] == 131072 && initial_credit[1] == 128);
     CHECK(cost_in_bytes(48) == 256 && cost_in_bytes(49) == 800 && cost_in_bytes(513) == 1344);
-    CHECK_EQ(connection_tag(ConnectionStep::farewell, 5), 0x8300000000000005);
+    CHECK_EQ(connection_tag(ConnectionStep::disconnect, 5), 0x8300000000000005);
     CHECK_EQ(std::bit_cast<std::uint32_t>(CloseStatus{5, 0, 1}), 0x80000005);
     CHECK(int(ConnectionStep::request) == 0 && int(ConnectionStep::answer) == 1 &&
           int(ConnectionStep::ready) == 2);
-    CHECK(int(Admission::rejected) == 0 && int(Admission::accepted) == 1 &&
-          int(Admission::accepted_here) == 2);
+    CHECK(int(ConnectReply::rejected) == 0 && int(ConnectReply::accepted) == 1 &&
+          int(ConnectReply::accepted_here) == 2);
     CHECK_EQ(std::bit_cast<std::uint64_t>(SrdHeader{.connection = 1, .sequence = 2}), 0x200000001U);
     std::array<std::uint32_t, 5> words{};
     Writer out(std::as_writable_bytes(std::span(words)).data());

@@ -13,7 +13,7 @@ Result<Slab> Slab::open(const Card &card, std::size_t buffers, Placement placeme
     Result<Mapping> memory = Mapping::anonymous(round_up(buffers * buffer_size, page), placement);
     if (!memory)
         return memory.error();
-    const Room bytes = memory->bytes();
+    const MutableBytes bytes = memory->bytes();
     MemoryPtr registered(ibv_reg_mr(card.domain.get(), bytes.data(), bytes.size(),
                                     unsigned{IBV_ACCESS_LOCAL_WRITE}));
     if (!registered)
@@ -25,7 +25,7 @@ Result<> Buffers::grow()
 {
     may_grow_ = false;
     Result<Slab> opened = Slab::open(card_, per_slab, placement_);
-    if (!opened && registry_.shed())
+    if (!opened && registry_.evict_idle())
         opened = Slab::open(card_, per_slab, placement_);
     if (!opened)
         return opened.error();

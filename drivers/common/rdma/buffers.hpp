@@ -11,7 +11,7 @@
 namespace weft::rdma {
 
 class Channel;
-class Registry;
+class RegistrationCache;
 
 /// An 8 KiB message with its headers. Being no power of two, it spreads short ones over the cache.
 inline constexpr std::size_t buffer_size = (std::size_t{8} << 10) + cache_line;
@@ -58,7 +58,7 @@ struct Buffer : ListNode<> {
 /// Those to send from. There are more as long as memory can be locked, up to 16 MiB.
 class Buffers {
 public:
-    Buffers(const Card &card, Registry &registry, Placement placement)
+    Buffers(const Card &card, RegistrationCache &registry, Placement placement)
         : card_(card), registry_(registry), placement_(placement)
     {
     }
@@ -90,7 +90,7 @@ private:
     static constexpr std::size_t most_slabs = 64;
 
     const Card &card_;
-    Registry &registry_;
+    RegistrationCache &registry_;
     Placement placement_;
     List<Buffer> free_;
     std::size_t free_count_ = 0;

@@ -19,7 +19,7 @@ namespace {
 
 struct Candidate {
     Card card;
-    std::pair<bool, unsigned> merit;
+    std::pair<bool, unsigned> score;
 };
 
 Ip ip_of(const ibv_gid_entry &entry) { return std::bit_cast<Ip>(entry.gid); }
@@ -27,17 +27,17 @@ Ip ip_of(const ibv_gid_entry &entry) { return std::bit_cast<Ip>(entry.gid); }
 /// In Mb/s. Each field has one bit set.
 unsigned speed_of(const ibv_port_attr &port)
 {
-    constexpr std::array<unsigned, 8> lanes = {1, 4, 8, 12, 2};
+    constexpr std::array<unsigned, 8> pairs = {1, 4, 8, 12, 2};
     constexpr std::array<unsigned, 8> rates = {2500,  5000,  10000, 10000,
                                                14000, 25000, 50000, 100000};
     const auto pick = [](const auto &values, std::uint8_t bit) {
         return bit == 0 ? 0 : values[static_cast<std::size_t>(std::countr_zero(bit))];
     };
-    return pick(lanes, port.active_width) * pick(rates, port.active_speed);
+    return pick(pairs, port.active_width) * pick(rates, port.active_speed);
 }
 
 /// Indexes shift as addresses come and go, so the choice is by what an entry is.
-auto gid_merit(const ibv_gid_entry &entry, const Ip &own_ip)
+auto gid_score(const ibv_gid_entry &entry, const Ip &own_ip)
 {
     const Ip ip = ip_of(entry);
     const bool link_local = ip.bytes[0] == 0xfe && ip.bytes[1] == 0x80;
@@ -68,7 +68,7 @@ Result<> choose_gid(Card &card, const Config &config, const Ip &own_ip)
             "port {} of {} has no usable GID; give its network interface an IP address",
             card.port_number, quote(card.name));
     card.gid = *std::ranges::max_element(
-        table, {}, [&](const ibv_gid_entry &entry) { return gid_merit(entry, own_ip); });
+        table, {}, [&](const ibv_gid_entry &entry) { return gid_score(entry, own_ip); });
     return {};
 }
 
@@ -88,8 +88,8 @@ Result<> use_port(Card &card, std::size_t number, const Config &config, const Ip
     return choose_gid(card, config, own_ip);
 }
 
-Result<Candidate> examine(ibv_device *device, const Config &config, const CardKind &kind,
-                          const Ip &own_ip)
+Result<Candidate> probe(ibv_device *device, const Config &config, const CardKind &kind,
+                        const Ip &own_ip)
 {
     Card card{};
     card.name = ibv_get_device_name(device);
@@ -109,20 +109,20 @@ Result<Candidate> examine(ibv_device *device, const Config &config, const CardKi
     if (const int code = ibv_query_device(card.context.get(), &card.limits))
         return card.error("query the device", code);
 
-    const auto merit = [&] { return std::pair(ip_of(card.gid) == own_ip, speed_of(card.port)); };
+    const auto score = [&] { return std::pair(ip_of(card.gid) == own_ip, speed_of(card.port)); };
     std::size_t best = config.port;
     std::optional<std::pair<bool, unsigned>> best_merit;
     for (std::size_t number = 1; config.port == 0 && number <= card.limits.phys_port_cnt;
          ++number) {
-        if (use_port(card, number, config, own_ip) && merit() > best_merit) {
+        if (use_port(card, number, config, own_ip) && score() > best_merit) {
             best = number;
-            best_merit = merit();
+            best_merit = score();
         }
     }
     if (const Result<> usable = use_port(card, std::max<std::size_t>(best, 1), config, own_ip);
         !usable)
         return usable.error();
-    const auto found = merit();
+    const auto found = score();
     return Candidate{std::move(card), found};
 }
 
@@ -136,11 +136,11 @@ Result<Card> choose(std::span<ibv_device *> devices, const Config &config, const
         names.push_back(quote(ibv_get_device_name(device)));
         if (config.device && *config.device != ibv_get_device_name(device))
             continue;
-        Result<Candidate> next = examine(device, config, kind, own_ip);
+        Result<Candidate> next = probe(device, config, kind, own_ip);
         // What ails a device of the right kind says more than another's being of the wrong one.
         if (!next && (!fault || fault->status == WEFT_ERR_INVALID))
             fault = next.error();
-        else if (next && (!best || next->merit > best->merit))
+        else if (next && (!best || next->score > best->score))
             best.emplace(std::move(*next));
     }
     if (best)
@@ -187,7 +187,7 @@ wire::QueueAddress Card::address() const
     return address;
 }
 
-ibv_ah_attr Card::route_to(const wire::QueueAddress &peer) const
+ibv_ah_attr Card::ah_attr_for(const wire::QueueAddress &peer) const
 {
     constexpr std::size_t subnet_prefix = 8;
     ibv_ah_attr route{};

@@ -22,7 +22,7 @@ struct Card {
 
     /// The parts that do not depend on the queue.
     wire::QueueAddress address() const;
-    ibv_ah_attr route_to(const wire::QueueAddress &peer) const;
+    ibv_ah_attr ah_attr_for(const wire::QueueAddress &peer) const;
 
     /// Its port, name and GID, for people.
     std::string describe() const;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // What every RDMA channel does, whatever its queues. channel_life.cpp takes it from state to state
-// by the notices on its carrier's channel, and channel_memory.cpp lends memory to the card.
+// by the notices on its bootstrap channel, and channel_memory.cpp lends memory to the card.
 #pragma once
 
 #include "common/rdma/link_context.hpp"
@@ -15,13 +15,13 @@ class Channel : public link::Channel,
                 public ListNode<Ending> {
 public:
     enum class State : std::uint8_t {
-        dialling, ///< The carrier is connecting.
+        dialling, ///< The bootstrap link is connecting.
         offered,
         joined,
         probing,
         passed,
         open,
-        declined, ///< The carrier is to take over.
+        declined, ///< The bootstrap link is to take over.
         failing,  ///< Over, but the worker does not know yet.
         over,
     };
@@ -34,38 +34,40 @@ public:
     void shut_down() override;
     void release() override;
 
-    std::size_t describe(link::Ticket ticket, Segments source, Room description) override;
-    void withdraw(link::Ticket ticket) override;
-    link::Read read(Bytes description, Segments target, std::size_t length) override;
-    link::MemoryRegistration *expose(Room memory, std::uint32_t rights) override;
-    link::Read access(Bytes description, std::uint64_t offset, Segments local,
-                      link::Direction direction) override;
+    std::size_t pack_buffer(link::RendezvousId ticket, Segments source,
+                            MutableBytes description) override;
+    void withdraw(link::RendezvousId ticket) override;
+    link::StartedCopy read(Bytes description, Segments target, std::size_t length) override;
+    link::MemoryRegistration *register_region(MutableBytes memory, std::uint32_t rights) override;
+    link::StartedCopy start_rma(Bytes description, std::uint64_t offset, Segments local,
+                                link::Direction direction) override;
     void destroy(Copy &copy);
 
     void report(StatsRow &row) const override;
-    link::BlockReason obstacle() const override;
+    link::BlockReason block_reason() const override;
     Duration silent_for() const override;
 
     // For the link.
 
     State state() const { return state_; }
-    /// Does what the carrier allows by now, and stays on LinkContext::talking if more is left.
-    void talk() noexcept;
-    /// Takes a packet from the carrier. Returns what follows the peer's last notice.
-    Bytes hear(Bytes packet) noexcept;
+    /// Does what the bootstrap link allows by now, and stays on LinkContext::with_notices if more
+    /// is left.
+    void flush_notices() noexcept;
+    /// Takes a packet from the bootstrap link. Returns what follows the peer's last notice.
+    Bytes on_bootstrap_packet(Bytes packet) noexcept;
     /// Whether both sides have said their last notice.
-    bool is_ready_to_yield() const
+    bool can_fall_back() const
     {
-        return state_ == State::declined && peer_declined_ && unsaid_.empty();
+        return state_ == State::declined && peer_declined_ && notice_backlog_.empty();
     }
-    /// The carrier's word replaces the card's: it knows more.
-    void on_carrier_failure(const Error &error) noexcept;
+    /// The bootstrap link's word replaces the card's: it knows more.
+    void on_bootstrap_failure(const Error &error) noexcept;
     /// Whether what had arrived before it failed has been returned.
-    bool is_ready_to_fail() const { return link_context_.sweeps >= fails_at_sweep_; }
+    bool is_ready_to_fail() const { return link_context_.cq_drains >= fails_at_sweep_; }
     /// Why it failed or declined.
     const Error &outcome() const { return outcome_; }
-    /// Times an outage, and tells the carrier whether the peer's silence counts. `polled` is the
-    /// time that counts since the last call.
+    /// Times an outage, and tells the bootstrap link whether the peer's silence counts. `polled` is
+    /// the time that counts since the last call.
     void review(Duration polled);
 
     /// The card has reported an error that trying again cannot cure.
@@ -76,7 +78,7 @@ public:
     /// Gives the card what it had no room for. For those on LinkContext::waiting.
     virtual void resume() = 0;
 
-    link::ChannelPtr carrier;
+    link::ChannelPtr bootstrap;
 
 protected:
     Channel(LinkContext &link_context, link::ChannelPtr control);
@@ -89,8 +91,8 @@ protected:
     virtual bool probe() = 0;
     /// Takes no more packets, and lets go of those not yet sent. Pieces still end one by one.
     virtual void stop() = 0;
-    /// One of the notices about lanes.
-    virtual void on_lane_notice(wire::Notice, const std::optional<wire::QueueAddress> &) {}
+    /// One of the notices about queue pairs.
+    virtual void on_qp_notice(wire::Notice, const std::optional<wire::QueueAddress> &) {}
     /// The peer's notices in a restart. False if one is wrong or out of turn.
     virtual bool on_peer_restart(const wire::Restart &) { return false; }
     virtual bool on_peer_rejoined() { return false; }
@@ -104,10 +106,10 @@ protected:
     void end_outage() { confirmed_at_outage_.reset(); }
 
     bool is_open() const { return state_ == State::open; }
-    void say(wire::Notice type, Bytes body = {}) noexcept;
-    void say(wire::Notice type, const wire::Field auto &body)
+    void send_notice(wire::Notice type, Bytes body = {}) noexcept;
+    void send_notice(wire::Notice type, const wire::Field auto &body)
     {
-        say(type, Bytes(std::as_bytes(std::span(&body, 1))));
+        send_notice(type, Bytes(std::as_bytes(std::span(&body, 1))));
     }
 
     /// Opens a packet, with room for the queue's header before it. False if no buffer is to be had.
@@ -187,7 +189,7 @@ private:
     Duration outage_limit() const;
 
     void offer();
-    void say_unsaid();
+    void write_notice_backlog();
     void run_out_of_memory() noexcept { fail(WEFT_ERR_RESOURCE, "memory ran out; free some"); }
     /// False if the notice is malformed or out of turn.
     bool on_notice(wire::Notice type, wire::Reader body);
@@ -195,8 +197,8 @@ private:
     void on_probe_passed();
     void decline(std::string why);
     void halt();
-    link::Read start_copy(Bytes description, std::uint64_t offset, Segments local,
-                          std::size_t length, link::Direction direction);
+    link::StartedCopy start_copy(Bytes description, std::uint64_t offset, Segments local,
+                                 std::size_t length, link::Direction direction);
 
     State state_ = State::dialling;
     Buffer *open_ = nullptr;
@@ -204,7 +206,7 @@ private:
     std::uint64_t written_ = 0;
     std::uint64_t confirmed_ = 0;
     std::uint64_t marked_ = 0;
-    List<Lease> leases_;
+    List<ExposedSendBuffer> leases_;
     std::size_t live_copies_ = 0;
     std::uint64_t pieces_done_ = 0;
     std::uint64_t progress_at_review_ = 0;
@@ -212,7 +214,8 @@ private:
     Duration outage_{}; ///< How long the last one has lasted.
 
     wire::QueueAddress offered_{};
-    std::vector<std::byte> unsaid_; ///< Notices that the carrier has had no room for.
+    std::vector<std::byte>
+        notice_backlog_; ///< Notices that the bootstrap link has had no room for.
     bool peer_passed_ = false;
     bool peer_declined_ = false;
     bool is_broken_ = false;

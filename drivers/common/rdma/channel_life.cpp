@@ -12,9 +12,9 @@ const Log channel_log("rdma");
 
 constexpr std::size_t longest_reason = 400;
 /// An honest peer asks for one thing at a time.
-constexpr std::size_t most_unsaid = 4096;
+constexpr std::size_t max_notice_backlog = 4096;
 /// Room for all that an open channel has to say at once, so that it needs no more memory.
-constexpr std::size_t usual_unsaid = 256;
+constexpr std::size_t reserved_notice_backlog = 256;
 
 std::string_view name_of(wire::Fabric fabric)
 {
@@ -37,7 +37,8 @@ std::string_view as_text(Bytes bytes)
 } // namespace
 
 Channel::Channel(LinkContext &link_context, link::ChannelPtr control)
-    : link::Channel(link::min_packet_size), carrier(std::move(control)), link_context_(link_context)
+    : link::Channel(link::min_packet_size), bootstrap(std::move(control)),
+      link_context_(link_context)
 {
     link_context.with_notices.push_back(*this);
     link_context.expects_notice = true;
@@ -50,60 +51,60 @@ Channel::~Channel()
     link_context_.released.exclude(*this);
 }
 
-void Channel::say(Notice type, Bytes body) noexcept
+void Channel::send_notice(Notice type, Bytes body) noexcept
 try {
     if (state_ >= State::failing)
         return;
     const wire::NoticeHeader header{type, 0, static_cast<std::uint16_t>(body.size())};
-    const std::size_t at = unsaid_.size();
-    unsaid_.resize(at + sizeof header + body.size());
-    wire::Writer(&unsaid_[at]).put(header).put_bytes(body);
+    const std::size_t at = notice_backlog_.size();
+    notice_backlog_.resize(at + sizeof header + body.size());
+    wire::Writer(&notice_backlog_[at]).put(header).put_bytes(body);
     link_context_.with_notices.include(*this);
     link_context_.expects_notice = true;
 } catch (const std::bad_alloc &) {
     run_out_of_memory();
 }
 
-void Channel::talk() noexcept
+void Channel::flush_notices() noexcept
 try {
-    if (state_ == State::dialling && carrier->open_packet(link::min_packet_size))
+    if (state_ == State::dialling && bootstrap->open_packet(link::min_packet_size))
         offer();
     if (state_ == State::probing && sealed_ == 0)
         probe();
-    say_unsaid();
-    if (unsaid_.empty() && state_ != State::dialling && state_ != State::declined &&
+    write_notice_backlog();
+    if (notice_backlog_.empty() && state_ != State::dialling && state_ != State::declined &&
         (state_ != State::probing || sealed_ != 0))
         link_context_.with_notices.exclude(*this);
 } catch (const std::bad_alloc &) {
     run_out_of_memory();
 }
 
-void Channel::say_unsaid()
+void Channel::write_notice_backlog()
 {
-    Bytes left = unsaid_;
+    Bytes left = notice_backlog_;
     while (!left.empty()) {
         const std::size_t size =
             sizeof(wire::NoticeHeader) + wire::load_once<wire::NoticeHeader>(left.data()).length;
-        if (carrier->room().size() < size && !carrier->open_packet(size))
+        if (bootstrap->room().size() < size && !bootstrap->open_packet(size))
             break;
-        copy_bytes(carrier->room().data(), left.data(), size);
-        carrier->commit(size);
+        copy_bytes(bootstrap->room().data(), left.data(), size);
+        bootstrap->commit(size);
         left = left.subspan(size);
     }
-    carrier->flush();
-    unsaid_.erase(unsaid_.begin(), unsaid_.end() - std::ssize(left));
+    bootstrap->flush();
+    notice_backlog_.erase(notice_backlog_.begin(), notice_backlog_.end() - std::ssize(left));
 }
 
 void Channel::offer()
 {
-    if (!carrier->peer_negotiates()) {
+    if (!bootstrap->peer_negotiates()) {
         state_ = State::declined;
         peer_declined_ = true;
         outcome_.message = "the peer has no RDMA link";
         return;
     }
     state_ = State::offered;
-    unsaid_.reserve(usual_unsaid);
+    notice_backlog_.reserve(reserved_notice_backlog);
     if (link_context_.is_dead)
         return decline(
             fmt::format("{} has failed; see the kernel's log", quote(link_context_.card.name)));
@@ -111,10 +112,10 @@ void Channel::offer()
     if (!own)
         return decline(own.error().message);
     offered_ = *own;
-    say(Notice::offer, offered_);
+    send_notice(Notice::offer, offered_);
 }
 
-Bytes Channel::hear(Bytes packet) noexcept
+Bytes Channel::on_bootstrap_packet(Bytes packet) noexcept
 try {
     link_context_.expects_notice = true;
     if (state_ == State::dialling)
@@ -123,8 +124,9 @@ try {
     while (!in.rest().empty() && !peer_declined_ && state_ != State::over) {
         const auto header = in.get<wire::NoticeHeader>();
         const wire::Reader body(in.take(header.length));
-        if (!in.ok() || !on_notice(header.type, body) || unsaid_.size() > most_unsaid) {
-            fail(WEFT_ERR_PROTOCOL, "it sent an RDMA notice that is malformed or out of turn; "
+        if (!in.ok() || !on_notice(header.type, body) ||
+            notice_backlog_.size() > max_notice_backlog) {
+            fail(WEFT_ERR_PROTOCOL, "it sent a malformed or unexpected RDMA notice; "
                                     "check that process for memory corruption");
             return {};
         }
@@ -163,11 +165,11 @@ bool Channel::on_notice(Notice type, wire::Reader body)
         if (state_ == State::passed)
             state_ = State::open;
         return state_ >= State::probing && !std::exchange(peer_passed_, true);
-    case Notice::lane_request:
-    case Notice::lane_answer: {
-        const auto lane = body.get<wire::QueueAddress>();
+    case Notice::qp_request:
+    case Notice::qp_reply: {
+        const auto pair = body.get<wire::QueueAddress>();
         if (is_open())
-            on_lane_notice(type, body.ok() ? std::optional(lane) : std::nullopt);
+            on_qp_notice(type, body.ok() ? std::optional(pair) : std::nullopt);
         return is_open();
     }
     case Notice::restart: {
@@ -188,16 +190,16 @@ void Channel::on_offer(const wire::QueueAddress &peer)
     if (const Result<> joined = join(peer); !joined)
         return decline(joined.error().message);
     packet_size_ = std::min(offered_.packet_size, peer.packet_size);
-    abilities_ = offered_.abilities & peer.abilities;
+    abilities_ = offered_.capabilities & peer.capabilities;
     state_ = State::joined;
-    say(Notice::joined);
+    send_notice(Notice::joined);
 }
 
 void Channel::on_probe_passed()
 {
     state_ = peer_passed_ ? State::open : State::passed;
-    reaches_regions = abilities_ != 0;
-    say(Notice::passed);
+    supports_rma = abilities_ != 0;
+    send_notice(Notice::passed);
 }
 
 void Channel::on_broken(std::string_view what) noexcept
@@ -226,7 +228,8 @@ Duration Channel::outage_limit() const
                                                                        : Duration{};
 }
 
-// Only a new error ends the channel: while a restart waits for the peer, the carrier times that.
+// Only a new error ends the channel: while a restart waits for the peer, the bootstrap link times
+// that.
 bool Channel::on_unreachable(std::string_view what) noexcept
 try {
     if (state_ >= State::declined)
@@ -254,7 +257,7 @@ void Channel::decline(std::string why)
 {
     if (state_ == State::declined)
         return;
-    // The peer must not fall back alone, or the carrier would take what no one reads.
+    // The peer must not fall back alone, or the bootstrap link would take what no one reads.
     if (!link_context_.setup.falls_back) {
         is_broken_ = true;
         return fail(WEFT_ERR_UNREACHABLE, why + "; or add --vdev=weft_udp0 to fall back to it");
@@ -263,7 +266,7 @@ void Channel::decline(std::string why)
     state_ = State::declined;
     outcome_.message = std::move(why);
     const Bytes text = std::as_bytes(std::span(outcome_.message));
-    say(Notice::declined, text.first(std::min(text.size(), longest_reason)));
+    send_notice(Notice::declined, text.first(std::min(text.size(), longest_reason)));
 }
 
 void Channel::fail(Status status, std::string_view why) noexcept
@@ -276,16 +279,16 @@ void Channel::fail(Status status, std::string_view why) noexcept
     if (is_broken_ && status != WEFT_ERR_PEER_GONE)
         channel_log.warning("a connection has failed: {}", why);
     outcome_ = make_error(status, "{}", why);
-    // One sweep may be under way; the carrier needs two polls to tell of a close.
-    fails_at_sweep_ = link_context_.sweeps + 3;
+    // One drain may be under way; the bootstrap link needs two polls to tell of a close.
+    fails_at_sweep_ = link_context_.cq_drains + 3;
     link_context_.failing.push_back(*this);
     link_context_.with_notices.exclude(*this);
     link_context_.expects_notice = true;
 }
 
-void Channel::on_carrier_failure(const Error &error) noexcept
+void Channel::on_bootstrap_failure(const Error &error) noexcept
 {
-    const auto close_status = std::bit_cast<wire::CloseStatus>(carrier->last_word());
+    const auto close_status = std::bit_cast<wire::CloseStatus>(bootstrap->peer_close_code());
     const std::uint64_t missing = (sealed_ - close_status.received) & wire::CloseStatus::count_mask;
     if (close_status.is_given && missing <= sealed_)
         confirmed_ = std::max(confirmed_, sealed_ - missing);
@@ -301,10 +304,11 @@ void Channel::on_carrier_failure(const Error &error) noexcept
 
 void Channel::review(Duration polled)
 {
-    // What the card brings from a peer breaks its silence, although the carrier hears nothing.
+    // What the card brings from a peer breaks its silence, although the bootstrap link hears
+    // nothing.
     const std::uint64_t progress = received_ + pieces_done_;
-    carrier->awaited = std::exchange(progress_at_review_, progress) == progress &&
-                       (awaited || !is_open() || !delivered_to_mark());
+    bootstrap->awaited = std::exchange(progress_at_review_, progress) == progress &&
+                         (awaited || !is_open() || !delivered_to_mark());
     if (is_in_outage())
         outage_ += polled;
     continue_restart();
@@ -312,7 +316,7 @@ void Channel::review(Duration polled)
 
 Duration Channel::silent_for() const
 {
-    return std::max(carrier ? carrier->silent_for() : Duration{},
+    return std::max(bootstrap ? bootstrap->silent_for() : Duration{},
                     is_in_outage() ? outage_ : Duration{});
 }
 
@@ -332,12 +336,12 @@ void Channel::shut_down()
     state_ = State::over;
     halt();
     link_context_.failing.exclude(*this);
-    if (carrier) {
+    if (bootstrap) {
         // The card's own acknowledgement may never be asked for, or come too late.
         const auto received = static_cast<std::uint32_t>(received_);
-        carrier->leave_word(std::bit_cast<std::uint32_t>(
+        bootstrap->set_close_code(std::bit_cast<std::uint32_t>(
             wire::CloseStatus{received & wire::CloseStatus::count_mask, is_broken_, true}));
-        carrier->shut_down();
+        bootstrap->shut_down();
     }
     link_context_.expects_notice = true;
     link_context_.with_notices.exclude(*this);
@@ -358,10 +362,10 @@ void Channel::report(StatsRow &row) const
         .level("packet_size", packet_size_);
 }
 
-link::BlockReason Channel::obstacle() const
+link::BlockReason Channel::block_reason() const
 {
-    if (state_ == State::dialling && carrier)
-        return {true, carrier->obstacle().waits_for, {}};
+    if (state_ == State::dialling && bootstrap)
+        return {true, bootstrap->block_reason().waits_for, {}};
     if (!is_open())
         return {true, "the peer to poll, and a first packet to pass between the cards", {}};
     if (is_in_outage())

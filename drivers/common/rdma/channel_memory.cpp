@@ -36,13 +36,14 @@ std::uint8_t ability_for(Direction direction)
 
 } // namespace
 
-std::size_t Channel::describe(link::Ticket ticket, Segments source, Room description)
+std::size_t Channel::pack_buffer(link::RendezvousId ticket, Segments source,
+                                 MutableBytes description)
 {
     void *block =
         (abilities_ & wire::QueueAddress::reads) != 0 ? link_context_.records.take() : nullptr;
     if (!block)
         return 0;
-    auto *lease = new (block) Lease(ticket, link_context_.registry);
+    auto *lease = new (block) ExposedSendBuffer(ticket, link_context_.registry);
     if (const auto extents = lease->pins.take(source, total_length(source), Use::peers_source)) {
         leases_.push_back(*lease);
         return extents->write(description);
@@ -52,9 +53,9 @@ std::size_t Channel::describe(link::Ticket ticket, Segments source, Room descrip
     return 0;
 }
 
-void Channel::withdraw(link::Ticket ticket)
+void Channel::withdraw(link::RendezvousId ticket)
 {
-    for (Lease &lease : leases_) {
+    for (ExposedSendBuffer &lease : leases_) {
         if (lease.ticket < ticket)
             continue;
         if (lease.ticket > ticket)
@@ -68,12 +69,12 @@ void Channel::withdraw(link::Ticket ticket)
     }
 }
 
-link::Read Channel::read(Bytes description, Segments target, std::size_t length)
+link::StartedCopy Channel::read(Bytes description, Segments target, std::size_t length)
 {
     return start_copy(description, 0, target, length, Direction::read);
 }
 
-link::MemoryRegistration *Channel::expose(Room memory, std::uint32_t rights)
+link::MemoryRegistration *Channel::register_region(MutableBytes memory, std::uint32_t rights)
 {
     unsigned access = 0;
     if ((rights & WEFT_READ) != 0)
@@ -81,18 +82,18 @@ link::MemoryRegistration *Channel::expose(Room memory, std::uint32_t rights)
     if ((rights & WEFT_WRITE) != 0)
         access |= IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_LOCAL_WRITE;
     // A card that cannot write refuses to register for it.
-    if ((offered_.abilities & wire::QueueAddress::writes) == 0)
+    if ((offered_.capabilities & wire::QueueAddress::writes) == 0)
         access &= IBV_ACCESS_REMOTE_READ;
     if (access == 0 || memory.empty())
         return nullptr;
-    Registered registered = link_context_.registry.enrol(memory, access);
+    Registered registered = link_context_.registry.register_memory(memory, access);
     return registered.handle ? new (std::nothrow)
                                    RegionRegistration(std::move(registered), memory.size())
                              : nullptr;
 }
 
-link::Read Channel::access(Bytes description, std::uint64_t offset, Segments local,
-                           Direction direction)
+link::StartedCopy Channel::start_rma(Bytes description, std::uint64_t offset, Segments local,
+                                     Direction direction)
 {
     const std::size_t length = total_length(local);
     const Bytes first(static_cast<const std::byte *>(local.front().base), local.front().length);
@@ -102,11 +103,11 @@ link::Read Channel::access(Bytes description, std::uint64_t offset, Segments loc
     return start_copy(description, offset, local, length, direction);
 }
 
-link::Read Channel::start_copy(Bytes description, std::uint64_t offset, Segments local,
-                               std::size_t length, Direction direction)
+link::StartedCopy Channel::start_copy(Bytes description, std::uint64_t offset, Segments local,
+                                      std::size_t length, Direction direction)
 {
     if (live_copies_ == max_copies)
-        return {.outcome = link::Read::Outcome::busy};
+        return {.outcome = link::StartedCopy::Outcome::busy};
     const std::optional<Extents> remote = Extents::read(description, offset, length);
     if (!remote || !is_open() || (abilities_ & ability_for(direction)) == 0)
         return {};
@@ -118,13 +119,13 @@ link::Read Channel::start_copy(Bytes description, std::uint64_t offset, Segments
     if (Buffer *bounce =
             length <= buffer_size ? link_context_.buffers.take(buffers_held_) : nullptr) {
         ++buffers_held_;
-        copy->go_through(*bounce);
-    } else if (length <= buffer_size || !copy->go_directly()) {
+        copy->use_bounce_buffer(*bounce);
+    } else if (length <= buffer_size || !copy->use_zero_copy()) {
         destroy(*copy);
         return {};
     }
     copies_.push_back(*copy);
-    return {link::Read::Outcome::started, copy};
+    return {link::StartedCopy::Outcome::started, copy};
 }
 
 void Channel::destroy(Copy &copy)

@@ -40,7 +40,7 @@ struct CompletionQueue {
 /// One burst of completions, and the receive buffers that they have used. A `queue` has poll() and
 /// arm() as above, for entries of that type.
 template <typename Entry>
-class Intake {
+class CompletionBatch {
 public:
     /// Up to `most`, which is from 1 to max_burst.
     std::span<const Entry> poll(auto &queue, std::size_t most)

@@ -22,7 +22,7 @@ std::optional<Extents> Extents::read(Bytes description, std::uint64_t offset, st
     return extents;
 }
 
-std::size_t Extents::write(Room description) const
+std::size_t Extents::write(MutableBytes description) const
 {
     wire::Writer out(description.data());
     for (const wire::Extent &extent : std::span(all_).first(count_))
@@ -61,10 +61,10 @@ std::optional<Extents> Pins::take(Segments buffer, std::size_t length, Use use)
 void Pins::revoke()
 {
     for (Pin *pin : std::span(pins_).first(count_))
-        Registry::revoke(*pin);
+        RegistrationCache::revoke(*pin);
 }
 
-void Copy::go_through(Buffer &buffer)
+void Copy::use_bounce_buffer(Buffer &buffer)
 {
     bounce = &buffer;
     buffer.length = static_cast<std::uint32_t>(unposted_);
@@ -73,13 +73,13 @@ void Copy::go_through(Buffer &buffer)
         gather({buffer.data, buffer.length}, user_, 0);
 }
 
-bool Copy::go_directly()
+bool Copy::use_zero_copy()
 {
     const std::optional<Extents> pinned = pins_.take(
         user_, unposted_, direction == link::Direction::read ? Use::target : Use::source);
     if (pinned)
         local_ = *pinned;
-    is_feeler_due_ = true;
+    send_probe_first_ = true;
     return pinned.has_value();
 }
 
@@ -90,7 +90,7 @@ Piece Copy::next_piece(std::size_t longest)
     // A piece that fails may have been done in part. One packet is done wholly or not at all, so
     // it tells whether the memory was still there when the copy began.
     constexpr std::size_t one_packet = 256;
-    if (std::exchange(is_feeler_due_, false))
+    if (std::exchange(send_probe_first_, false))
         longest = std::min(longest, one_packet);
     const wire::Extent &here = local_.front();
     const wire::Extent &there = remote_.front();
@@ -128,7 +128,7 @@ void Copy::end()
 {
     if (bounce && direction == link::Direction::read && !failed_)
         scatter(user_, 0, {bounce->data, bounce->length});
-    const State failure = has_begun_ ? State::cut_short : State::failed;
+    const State failure = has_begun_ ? State::failed_partially : State::failed;
     state_.store(failed_ ? failure : State::done, std::memory_order_release);
 }
 

@@ -17,7 +17,7 @@ public:
     static std::optional<Extents> read(Bytes description, std::uint64_t offset,
                                        std::uint64_t length);
     /// Returns the length of the description.
-    std::size_t write(Room description) const;
+    std::size_t write(MutableBytes description) const;
 
     void add(const wire::Extent &extent) { all_[count_++] = extent; }
     const wire::Extent &front() const { return all_[first_]; }
@@ -32,7 +32,7 @@ private:
 /// The registrations of one buffer.
 class Pins {
 public:
-    explicit Pins(Registry &registry) : registry_(registry) {}
+    explicit Pins(RegistrationCache &registry) : registry_(registry) {}
     Pins(const Pins &) = delete;
     Pins &operator=(const Pins &) = delete;
     ~Pins();
@@ -42,15 +42,18 @@ public:
     void revoke();
 
 private:
-    Registry &registry_;
+    RegistrationCache &registry_;
     std::array<Pin *, WEFT_MAX_SEGMENTS> pins_;
     std::size_t count_ = 0;
 };
 
-struct Lease : ListNode<> {
-    Lease(link::Ticket number, Registry &registry) : ticket(number), pins(registry) {}
+struct ExposedSendBuffer : ListNode<> {
+    ExposedSendBuffer(link::RendezvousId number, RegistrationCache &registry)
+        : ticket(number), pins(registry)
+    {
+    }
 
-    link::Ticket ticket;
+    link::RendezvousId ticket;
     Pins pins;
 };
 
@@ -66,7 +69,7 @@ struct Piece {
 /// The worker does all of it. Whichever lcore advances it only looks at the outcome.
 class Copy final : public link::Transfer, public ListNode<> {
 public:
-    Copy(Channel &owner, Registry &registry, link::Direction way, const Extents &remote,
+    Copy(Channel &owner, RegistrationCache &registry, link::Direction way, const Extents &remote,
          Segments local, std::size_t length)
         : channel(owner), direction(way), user_(local), remote_(remote), unposted_(length),
           pins_(registry)
@@ -74,9 +77,9 @@ public:
     }
 
     /// The bytes go through `buffer`, which holds them all.
-    void go_through(Buffer &buffer);
+    void use_bounce_buffer(Buffer &buffer);
     /// False if the card cannot have the user's buffer.
-    bool go_directly();
+    bool use_zero_copy();
 
     /// Pairs with the store in end().
     State advance() override { return state_.load(std::memory_order_acquire); }
@@ -102,7 +105,7 @@ private:
     Extents remote_;
     std::size_t unposted_;
     std::uint32_t posted_ = 0;
-    bool is_feeler_due_ = false;
+    bool send_probe_first_ = false;
     bool has_begun_ = false;
     bool failed_ = false;
     std::atomic<State> state_ = State::waiting;

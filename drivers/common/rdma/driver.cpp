@@ -26,11 +26,11 @@ public:
         static std::atomic_flag warned;
         if (!link && !is_named_ && link.error().status == WEFT_ERR_RESOURCE &&
             !warned.test_and_set())
-            driver_log.warning("a worker goes without RDMA: {}", link.error().message);
+            driver_log.warning("RDMA is disabled for this worker: {}", link.error().message);
         return link;
     }
 
-    StatsTable examine(std::string_view driver) const override
+    StatsTable probe(std::string_view driver) const override
     {
         const Result<Card> card = Card::open(config_, kind_.cards, {});
         const Result<Slab> buffers =

@@ -23,7 +23,7 @@ constexpr link::Driver driver(std::string_view name, int rank)
                            .rendezvous_from = std::size_t{64} << 10,
                            .grant_window = std::size_t{4} << 20},
             .configure = [](Devargs &args) { return configure(kind, args); },
-            .carrier = "udp"};
+            .bootstrap = "udp"};
 }
 
 } // namespace weft::rdma

@@ -21,7 +21,7 @@ using EventsPtr = std::unique_ptr<ibv_comp_channel, Destroy<ibv_destroy_comp_cha
 using CqPtr = std::unique_ptr<ibv_cq, Destroy<ibv_destroy_cq>>;
 using SrqPtr = std::unique_ptr<ibv_srq, Destroy<ibv_destroy_srq>>;
 using QpPtr = std::unique_ptr<ibv_qp, Destroy<ibv_destroy_qp>>;
-using RoutePtr = std::unique_ptr<ibv_ah, Destroy<ibv_destroy_ah>>;
+using AhPtr = std::unique_ptr<ibv_ah, Destroy<ibv_destroy_ah>>;
 
 /// For the descriptors that their events come on.
 inline void make_nonblocking(int descriptor)

@@ -15,13 +15,13 @@ namespace {
 
 const Log link_log("rdma");
 
-/// How long after a notice the carrier is read at each poll. Otherwise it is once a tick.
-constexpr Duration attention_span = std::chrono::milliseconds(2);
+/// How long after a notice the bootstrap link is read at each poll. Otherwise it is once a tick.
+constexpr Duration bootstrap_busy_poll_time = std::chrono::milliseconds(2);
 
 /// A program that polls rarely after it has spun goes without a tick for many polls, and its peers
-/// would take it for dead. So the carrier is also read after this long, which is more than any step
-/// of the coarse clock.
-constexpr Duration longest_neglect = std::chrono::milliseconds(12);
+/// would take it for dead. So the bootstrap link is also read after this long, which is more than
+/// any step of the coarse clock.
+constexpr Duration max_bootstrap_poll_gap = std::chrono::milliseconds(12);
 
 Duration coarse_time()
 {
@@ -33,31 +33,31 @@ Duration coarse_time()
 class CardLink final : public link::Link, private link::Events {
 public:
     CardLink(Card card, const Config &config, const link::Setup &setup)
-        : link_context_(std::move(card), config, setup), carrier_setup_(setup_for_carrier(setup)),
-          review_(setup.settings, setup.clock.now())
+        : link_context_(std::move(card), config, setup),
+          bootstrap_setup_(setup_for_bootstrap(setup)), review_(setup.settings, setup.clock.now())
     {
     }
 
     Result<> open(OpenTransport open_transport, const Config &config);
 
-    std::optional<Ip> ip() const override { return carrier_->ip(); }
-    Result<> listen(ContextId context) override { return carrier_->listen(context); }
-    void stop_listening(ContextId context) override { carrier_->stop_listening(context); }
-    int descriptor() const override { return either_.get(); }
-    link::DatagramPort *datagrams() override { return carrier_->datagrams(); }
-    bool settled() const override { return carrier_->settled(); }
+    std::optional<Ip> ip() const override { return bootstrap_->ip(); }
+    Result<> listen(EndpointIndex context) override { return bootstrap_->listen(context); }
+    void stop_listening(EndpointIndex context) override { bootstrap_->stop_listening(context); }
+    int descriptor() const override { return epoll_.get(); }
+    link::DatagramPort *datagrams() override { return bootstrap_->datagrams(); }
+    bool is_quiescent() const override { return bootstrap_->is_quiescent(); }
 
-    Result<link::ChannelPtr> connect(ContextId local, const Address &remote) override
+    Result<link::ChannelPtr> connect(EndpointIndex local, const Address &remote) override
     {
-        Result<link::ChannelPtr> carried = carrier_->connect(local, remote);
+        Result<link::ChannelPtr> carried = bootstrap_->connect(local, remote);
         return carried ? adopt(std::move(*carried)) : std::move(carried);
     }
 
     std::size_t receive(std::span<link::Packet> burst) override;
     void tick(Instant now) override;
-    link::SleepLimit arm(Instant now) override;
+    link::WakeDeadlines arm(Instant now) override;
 
-    const link::Link *carrier() const override { return carrier_.get(); }
+    const link::Link *bootstrap() const override { return bootstrap_.get(); }
     void report(StatsRow &row) const override
     {
         row.count("packets_received", packets_)
@@ -67,36 +67,36 @@ public:
     }
 
 private:
-    void accepted(link::ChannelPtr carried, ContextId local, const Address &remote) override
+    void accepted(link::ChannelPtr carried, EndpointIndex local, const Address &remote) override
     {
         link_context_.setup.events.accepted(adopt(std::move(carried)), local, remote);
     }
     void failed(link::Channel &carried, const Error &error) override;
 
-    link::Setup setup_for_carrier(const link::Setup &setup);
+    link::Setup setup_for_bootstrap(const link::Setup &setup);
     link::ChannelPtr adopt(link::ChannelPtr carried);
-    std::size_t tend_carrier(std::span<link::Packet> burst);
-    void settle_endings();
-    bool yield_if_ready(Channel &channel);
+    std::size_t poll_bootstrap(std::span<link::Packet> burst);
+    void reap_channels();
+    bool fall_back_if_ready(Channel &channel);
     void read_events();
 
     LinkContext link_context_;
-    link::Setup carrier_setup_;
-    std::unique_ptr<link::Link> carrier_;
+    link::Setup bootstrap_setup_;
+    std::unique_ptr<link::Link> bootstrap_;
     std::unique_ptr<Transport> transport_;
-    /// By the carrier's channel, or by its own address once it has given that up.
+    /// By the bootstrap channel, or by its own address once it has given that up.
     std::unordered_map<link::Channel *, std::unique_ptr<Channel>> channels_;
-    Descriptor either_; ///< Readable if the carrier's or the transport's is.
+    Descriptor epoll_; ///< Readable if the bootstrap link's or the transport's is.
     link::SilenceTimer review_;
     Backoff naps_;
     std::uint64_t packets_ = 0;
-    Instant attentive_until_{};
-    Duration tended_at_{};
-    bool attentive_ = false;
-    bool carrier_is_due_ = false;
+    Instant busy_poll_until_{};
+    Duration bootstrap_polled_at_{};
+    bool busy_polling_bootstrap_ = false;
+    bool bootstrap_is_due_ = false;
 };
 
-link::Setup CardLink::setup_for_carrier(const link::Setup &setup)
+link::Setup CardLink::setup_for_bootstrap(const link::Setup &setup)
 {
     return {.events = *this,
             .address = setup.address,
@@ -111,10 +111,11 @@ link::Setup CardLink::setup_for_carrier(const link::Setup &setup)
 
 Result<> CardLink::open(OpenTransport open_transport, const Config &config)
 {
-    Result<std::unique_ptr<link::Link>> carrier = link_context_.setup.carrier->open(carrier_setup_);
-    if (!carrier)
-        return carrier.error();
-    carrier_ = std::move(*carrier);
+    Result<std::unique_ptr<link::Link>> bootstrap =
+        link_context_.setup.bootstrap->open(bootstrap_setup_);
+    if (!bootstrap)
+        return bootstrap.error();
+    bootstrap_ = std::move(*bootstrap);
     if (const Result<> grown = link_context_.buffers.grow(); !grown)
         return grown.error();
     Result<std::unique_ptr<Transport>> transport = open_transport(link_context_, config);
@@ -122,11 +123,11 @@ Result<> CardLink::open(OpenTransport open_transport, const Config &config)
         return transport.error();
     transport_ = std::move(*transport);
 
-    either_ = Descriptor::open(epoll_create1, EPOLL_CLOEXEC);
-    for (const int watched : {carrier_->descriptor(), transport_->descriptor()}) {
+    epoll_ = Descriptor::open(epoll_create1, EPOLL_CLOEXEC);
+    for (const int watched : {bootstrap_->descriptor(), transport_->descriptor()}) {
         epoll_event readable{.events = EPOLLIN, .data = {}};
-        if (!either_ ||
-            (watched >= 0 && epoll_ctl(either_.get(), EPOLL_CTL_ADD, watched, &readable) != 0))
+        if (!epoll_ ||
+            (watched >= 0 && epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, watched, &readable) != 0))
             return system_error("watch the card's events", errno);
     }
     link_log.info("using {}", link_context_.card.describe());
@@ -143,7 +144,7 @@ link::ChannelPtr CardLink::adopt(link::ChannelPtr carried)
 void CardLink::failed(link::Channel &carried, const Error &error)
 {
     if (const auto found = channels_.find(&carried); found != channels_.end())
-        found->second->on_carrier_failure(error);
+        found->second->on_bootstrap_failure(error);
     else
         link_context_.setup.events.failed(carried, error);
 }
@@ -151,9 +152,10 @@ void CardLink::failed(link::Channel &carried, const Error &error)
 std::size_t CardLink::receive(std::span<link::Packet> burst)
 {
     std::size_t count = 0;
-    if (carrier_is_due_ || link_context_.expects_notice ||
-        (!channels_.empty() && coarse_time() - tended_at_ > longest_neglect)) [[unlikely]]
-        count = tend_carrier(burst.first(burst.size() / 2));
+    if (bootstrap_is_due_ || link_context_.expects_notice ||
+        (!channels_.empty() && coarse_time() - bootstrap_polled_at_ > max_bootstrap_poll_gap))
+        [[unlikely]]
+        count = poll_bootstrap(burst.first(burst.size() / 2));
     count += transport_->receive(burst.subspan(count));
     if (!link_context_.waiting.empty()) [[unlikely]]
         for (Channel &channel : link_context_.waiting)
@@ -162,55 +164,56 @@ std::size_t CardLink::receive(std::span<link::Packet> burst)
     return count;
 }
 
-/// Returns the packets of the peers that the carrier serves by itself.
-std::size_t CardLink::tend_carrier(std::span<link::Packet> burst)
+/// Returns the packets of the peers that the bootstrap link serves by itself.
+std::size_t CardLink::poll_bootstrap(std::span<link::Packet> burst)
 {
-    tended_at_ = coarse_time();
-    settle_endings();
+    bootstrap_polled_at_ = coarse_time();
+    reap_channels();
     std::size_t kept = 0;
-    for (link::Packet packet : burst.first(carrier_->receive(burst))) {
+    for (link::Packet packet : burst.first(bootstrap_->receive(burst))) {
         if (const auto found = channels_.find(packet.channel); found != channels_.end()) {
             Channel &channel = *found->second;
-            packet.bytes = channel.hear(packet.bytes);
-            if (!yield_if_ready(channel))
+            packet.bytes = channel.on_bootstrap_packet(packet.bytes);
+            if (!fall_back_if_ready(channel))
                 continue;
         }
         if (!packet.bytes.empty())
             burst[kept++] = packet;
     }
     for (Channel &channel : link_context_.with_notices) {
-        channel.talk();
-        yield_if_ready(channel);
+        channel.flush_notices();
+        fall_back_if_ready(channel);
     }
 
     if (std::exchange(link_context_.expects_notice, false)) {
-        attentive_ = true;
-        attentive_until_ = link_context_.setup.clock.now() + attention_span;
+        busy_polling_bootstrap_ = true;
+        busy_poll_until_ = link_context_.setup.clock.now() + bootstrap_busy_poll_time;
     }
-    carrier_is_due_ = attentive_ || !link_context_.failing.empty() ||
-                      !link_context_.released.empty() || carrier_->channels() > channels_.size();
+    bootstrap_is_due_ = busy_polling_bootstrap_ || !link_context_.failing.empty() ||
+                        !link_context_.released.empty() ||
+                        bootstrap_->channels() > channels_.size();
     return kept;
 }
 
-void CardLink::settle_endings()
+void CardLink::reap_channels()
 {
     while (!link_context_.failing.empty() && link_context_.failing.front()->is_ready_to_fail()) {
         Channel &channel = *link_context_.failing.pop_front();
         link_context_.setup.events.failed(channel, channel.outcome());
     }
     while (Channel *channel = link_context_.released.pop_front())
-        channels_.erase(channel->carrier ? channel->carrier.get() : channel);
+        channels_.erase(channel->bootstrap ? channel->bootstrap.get() : channel);
 }
 
-bool CardLink::yield_if_ready(Channel &channel)
+bool CardLink::fall_back_if_ready(Channel &channel)
 {
-    if (!channel.is_ready_to_yield())
+    if (!channel.can_fall_back())
         return false;
-    auto entry = channels_.extract(channel.carrier.get());
+    auto entry = channels_.extract(channel.bootstrap.get());
     entry.key() = &channel;
     channels_.insert(std::move(entry));
-    channel.carrier->awaited = channel.awaited;
-    link_context_.setup.events.replaced(channel, std::move(channel.carrier),
+    channel.bootstrap->awaited = channel.awaited;
+    link_context_.setup.events.replaced(channel, std::move(channel.bootstrap),
                                         channel.outcome().message);
     return true;
 }
@@ -236,26 +239,26 @@ void CardLink::read_events()
 
 void CardLink::tick(Instant now)
 {
-    carrier_is_due_ = true;
-    attentive_ = now < attentive_until_;
+    bootstrap_is_due_ = true;
+    busy_polling_bootstrap_ = now < busy_poll_until_;
     if (const std::optional<Duration> polled = review_.due(now)) {
         for (const auto &[key, channel] : channels_)
             if (channel->state() < Channel::State::failing)
                 channel->review(*polled);
         link_context_.buffers.try_again();
     }
-    carrier_->tick(now);
+    bootstrap_->tick(now);
     read_events();
     transport_->tick(now);
     link_context_.registry.catch_up();
 }
 
-link::SleepLimit CardLink::arm(Instant now)
+link::WakeDeadlines CardLink::arm(Instant now)
 {
-    carrier_is_due_ = true;
+    bootstrap_is_due_ = true;
     if (link_context_.expects_notice || !link_context_.failing.empty())
         return {.poll_by = now};
-    link::SleepLimit rest = carrier_->arm(now);
+    link::WakeDeadlines rest = bootstrap_->arm(now);
     rest.poll_by = std::min(rest.poll_by, transport_->arm(now));
     if (transport_->descriptor() < 0)
         rest.poll_by = std::min(rest.poll_by, naps_.next(now, packets_));

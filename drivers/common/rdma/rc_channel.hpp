@@ -19,14 +19,14 @@ public:
     void drop_pieces() override;
 
     /// Whether the engine is to have the packet.
-    bool on_received(const Done &done)
+    bool on_received(const WorkCompletion &done)
     {
         if (done.status == IBV_WC_SUCCESS) [[likely]]
             return admit(done.length);
         on_error(ibv_wc_status_str(done.status));
         return false;
     }
-    void on_work_done(Lane &lane, ibv_wc_status status);
+    void on_work_done(QueuePair &pair, ibv_wc_status status);
     /// One of its queue pairs has failed.
     void on_error(std::string_view what);
     void on_drained();
@@ -42,7 +42,7 @@ private:
     Result<> join(const wire::QueueAddress &peer) override;
     bool probe() override;
     void stop() override;
-    void on_lane_notice(wire::Notice type, const std::optional<wire::QueueAddress> &peer) override;
+    void on_qp_notice(wire::Notice type, const std::optional<wire::QueueAddress> &peer) override;
     bool on_peer_restart(const wire::Restart &restart) override;
     bool on_peer_rejoined() override;
     void continue_restart() noexcept override;
@@ -51,26 +51,26 @@ private:
     void post_packets();
     void post_empty_packet();
     void post_packets_again();
-    void post(std::span<const Work> works);
+    void post(std::span<const WorkRequest> works);
     /// How many packets have gone to post().
     std::uint64_t posted() const { return sealed_ - staged_count_; }
     void complete_packets(std::uint32_t count);
     void on_packets_done();
 
-    void request_lane();
-    void serve_lane(const wire::QueueAddress &peer);
+    void request_rma_qp();
+    void accept_rma_qp(const wire::QueueAddress &peer);
     void give_up_copies();
     void interrupt_copies();
     void post_pieces();
     void on_piece_done(ibv_wc_status status);
-    void retire(Lane *&lane);
+    void retire(QueuePair *&pair);
 
     void begin_restart();
     void finish_restart();
 
     RcTransport &transport_;
 
-    Lane *packets_ = nullptr;
+    QueuePair *packets_ = nullptr;
     List<Buffer> staged_;
     std::uint32_t staged_count_ = 0;
     std::uint64_t completed_ = 0;
@@ -79,18 +79,18 @@ private:
     Phase peer_phase_ = Phase::running;
     wire::QueueAddress peer_{};
 
-    /// What the lane for copies needs. Most channels never have one.
+    /// What the queue pair for copies needs. Most channels never have one.
     struct Copying {
-        /// In the last two the lane drains. After a refusal, no piece that fails was done.
+        /// In the last two the queue pair drains. After a refusal, no piece that fails was done.
         enum class State : std::uint8_t { requested, ready, refused, interrupted };
 
-        Lane *lane = nullptr;
+        QueuePair *pair = nullptr;
         State state = State::requested;
         std::uint32_t oldest = 0;
         std::array<Copy *, SendQueue::depth> pieces{}; ///< A ring; they complete in order.
     };
     std::unique_ptr<Copying> copying_;
-    Lane *service_ = nullptr;
+    QueuePair *service_ = nullptr;
 };
 
 } // namespace weft::rdma

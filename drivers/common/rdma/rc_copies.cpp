@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// A reliable connected channel's reads and writes, and the lanes that they need.
+// A reliable connected channel's reads and writes, and the queue pairs that they need.
 #include "common/rdma/rc_channel.hpp"
 
 namespace weft::rdma {
@@ -17,40 +17,40 @@ bool is_refusal(ibv_wc_status status)
 
 } // namespace
 
-void RcChannel::request_lane()
+void RcChannel::request_rma_qp()
 try {
     auto copying = std::make_unique<Copying>();
-    const Result<Lane *> lane = transport_.open_lane(Lane::Role::copies, *this);
-    if (!lane)
+    const Result<QueuePair *> pair = transport_.create_qp(QueuePair::Role::copies, *this);
+    if (!pair)
         return give_up_copies();
-    copying->lane = *lane;
+    copying->pair = *pair;
     copying_ = std::move(copying);
-    say(wire::Notice::lane_request, transport_.address_of(**lane));
+    send_notice(wire::Notice::qp_request, transport_.address_of(**pair));
 } catch (const std::bad_alloc &) {
     give_up_copies();
 }
 
-void RcChannel::serve_lane(const wire::QueueAddress &peer)
+void RcChannel::accept_rma_qp(const wire::QueueAddress &peer)
 try {
     retire(service_);
-    if (const Result<Lane *> lane = transport_.open_lane(Lane::Role::service, *this))
-        service_ = *lane;
+    if (const Result<QueuePair *> pair = transport_.create_qp(QueuePair::Role::service, *this))
+        service_ = *pair;
     if (service_ && transport_.connect(*service_, peer) == 0)
-        return say(wire::Notice::lane_answer, transport_.address_of(*service_));
+        return send_notice(wire::Notice::qp_reply, transport_.address_of(*service_));
     retire(service_);
-    say(wire::Notice::lane_answer);
+    send_notice(wire::Notice::qp_reply);
 } catch (const std::bad_alloc &) {
     retire(service_);
-    say(wire::Notice::lane_answer);
+    send_notice(wire::Notice::qp_reply);
 }
 
-void RcChannel::on_lane_notice(wire::Notice type, const std::optional<wire::QueueAddress> &peer)
+void RcChannel::on_qp_notice(wire::Notice type, const std::optional<wire::QueueAddress> &peer)
 {
-    if (type == wire::Notice::lane_request)
-        return peer ? serve_lane(*peer) : say(wire::Notice::lane_answer);
+    if (type == wire::Notice::qp_request)
+        return peer ? accept_rma_qp(*peer) : send_notice(wire::Notice::qp_reply);
     if (!copying_ || copying_->state != Copying::State::requested)
         return;
-    if (!peer || transport_.connect(*copying_->lane, *peer) != 0)
+    if (!peer || transport_.connect(*copying_->pair, *peer) != 0)
         return give_up_copies();
     copying_->state = Copying::State::ready;
     post_pieces();
@@ -62,17 +62,18 @@ void RcChannel::give_up_copies()
     abilities_ = 0;
     abandon_copies();
     if (copying_)
-        retire(std::exchange(copying_, nullptr)->lane);
+        retire(std::exchange(copying_, nullptr)->pair);
 }
 
-/// Those with a piece on the card fail, unless it is done already. The others wait for a new lane.
+/// Those with a piece on the card fail, unless it is done already. The others wait for a new queue
+/// pair.
 void RcChannel::interrupt_copies()
 {
-    if (copying_ && copying_->lane->outstanding != 0) {
+    if (copying_ && copying_->pair->outstanding != 0) {
         copying_->state = Copying::State::interrupted;
-        transport_.flush(*copying_->lane);
+        transport_.flush(*copying_->pair);
     } else if (copying_) {
-        retire(std::exchange(copying_, nullptr)->lane);
+        retire(std::exchange(copying_, nullptr)->pair);
     }
 }
 
@@ -82,39 +83,39 @@ void RcChannel::post_pieces()
     if (copies_.empty() || !is_open() || phase_ != Phase::running)
         return;
     if (!copying_)
-        return request_lane();
+        return request_rma_qp();
     if (copying_->state != Copying::State::ready)
         return;
 
-    Lane &lane = *copying_->lane;
-    std::array<Work, SendQueue::depth> works;
+    QueuePair &pair = *copying_->pair;
+    std::array<WorkRequest, SendQueue::depth> works;
     std::size_t count = 0;
-    while (!copies_.empty() && transport_.has_room(lane)) {
+    while (!copies_.empty() && transport_.has_room(pair)) {
         Copy &copy = *copies_.front();
         const Piece piece = copy.next_piece(longest_piece);
         const bool writes = copy.direction == link::Direction::write;
-        works[count++] = {.kind = writes ? Work::Kind::write : Work::Kind::read,
+        works[count++] = {.kind = writes ? WorkRequest::Kind::write : WorkRequest::Kind::read,
                           .signalled = true,
-                          .is_inline = writes && piece.length <= lane.queue->inline_limit,
+                          .is_inline = writes && piece.length <= pair.queue->inline_limit,
                           .length = piece.length,
                           .local = piece.local,
                           .remote = piece.remote,
                           .local_key = piece.local_key,
                           .remote_key = piece.remote_key};
-        copying_->pieces[(copying_->oldest + lane.outstanding) % SendQueue::depth] = &copy;
-        transport_.reserve(lane);
+        copying_->pieces[(copying_->oldest + pair.outstanding) % SendQueue::depth] = &copy;
+        transport_.reserve(pair);
     }
     if (!copies_.empty())
         link_context_.waiting.insert_after(nullptr, *this);
     if (count == 0)
         return;
-    const std::size_t taken = lane.queue->post(std::span(works).first(count));
+    const std::size_t taken = pair.queue->post(std::span(works).first(count));
     for (std::size_t refused = taken; refused < count; ++refused) {
-        transport_.vacate(lane, 1);
-        copying_->pieces[(copying_->oldest + lane.outstanding) % SendQueue::depth]->on_piece(false);
+        transport_.vacate(pair, 1);
+        copying_->pieces[(copying_->oldest + pair.outstanding) % SendQueue::depth]->on_piece(false);
     }
     if (taken < count)
-        on_error("it takes no more work");
+        on_error("posting a work request failed");
 }
 
 void RcChannel::drop_pieces()
@@ -122,8 +123,8 @@ void RcChannel::drop_pieces()
     const std::unique_ptr<Copying> copying = std::move(copying_);
     if (!copying)
         return;
-    const std::uint32_t outstanding = copying->lane->outstanding;
-    transport_.destroy(*copying->lane);
+    const std::uint32_t outstanding = copying->pair->outstanding;
+    transport_.destroy(*copying->pair);
     for (std::uint32_t at = 0; at < outstanding; ++at)
         on_piece(*copying->pieces[(copying->oldest + at) % SendQueue::depth], false);
 }
@@ -136,14 +137,14 @@ void RcChannel::on_piece_done(ibv_wc_status status)
         if (copying_->state == interrupted)
             on_error(ibv_wc_status_str(status));
     }
-    Lane &lane = *copying_->lane;
-    transport_.vacate(lane, 1);
+    QueuePair &pair = *copying_->pair;
+    transport_.vacate(pair, 1);
     Copy &copy = *copying_->pieces[copying_->oldest++ % SendQueue::depth];
     if (copying_->state == interrupted)
         copy.assume_begun();
     on_piece(copy, status == IBV_WC_SUCCESS);
-    if (copying_->state != ready && lane.outstanding == 0) {
-        retire(std::exchange(copying_, nullptr)->lane);
+    if (copying_->state != ready && pair.outstanding == 0) {
+        retire(std::exchange(copying_, nullptr)->pair);
         post_pieces();
     }
 }

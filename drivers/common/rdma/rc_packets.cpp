@@ -9,9 +9,9 @@ static_assert(SendQueue::depth <= 64, "RcChannel::signals_ has a bit for each");
 
 namespace {
 
-void describe_send(Work &work, const Buffer &packet, const SendQueue &queue)
+void describe_send(WorkRequest &work, const Buffer &packet, const SendQueue &queue)
 {
-    work.kind = Work::Kind::send;
+    work.kind = WorkRequest::Kind::send;
     work.is_inline = packet.length <= queue.inline_limit;
     work.length = packet.length;
     work.local = reinterpret_cast<std::uintptr_t>(packet.data);
@@ -22,10 +22,10 @@ void describe_send(Work &work, const Buffer &packet, const SendQueue &queue)
 
 Result<wire::QueueAddress> RcChannel::prepare()
 {
-    const Result<Lane *> lane = transport_.open_lane(Lane::Role::packets, *this);
-    if (!lane)
-        return lane.error();
-    packets_ = *lane;
+    const Result<QueuePair *> pair = transport_.create_qp(QueuePair::Role::packets, *this);
+    if (!pair)
+        return pair.error();
+    packets_ = *pair;
     return transport_.address_of(*packets_);
 }
 
@@ -33,7 +33,7 @@ Result<> RcChannel::join(const wire::QueueAddress &peer)
 {
     peer_ = peer;
     if (const int code = transport_.connect(*packets_, peer))
-        return link_context_.card.error("find a route to the peer's card", code);
+        return link_context_.card.error("create an address handle for the peer's card", code);
     return {};
 }
 
@@ -45,10 +45,10 @@ bool RcChannel::probe()
     return true;
 }
 
-void RcChannel::retire(Lane *&lane)
+void RcChannel::retire(QueuePair *&pair)
 {
-    if (lane)
-        transport_.retire(*std::exchange(lane, nullptr));
+    if (pair)
+        transport_.retire(*std::exchange(pair, nullptr));
 }
 
 void RcChannel::stop()
@@ -99,9 +99,9 @@ void RcChannel::flush()
 // While anything is outstanding, so is a signal. That frees the queue, and wakes a sleeper.
 void RcChannel::post_packets()
 {
-    std::array<Work, batch> works;
+    std::array<WorkRequest, batch> works;
     const std::span burst = std::span(works).first(std::exchange(staged_count_, 0));
-    for (Work &work : burst) {
+    for (WorkRequest &work : burst) {
         Buffer &packet = *staged_.pop_front();
         const std::uint64_t place = packet.number - completed_;
         describe_send(work, packet, *packets_->queue);
@@ -116,7 +116,7 @@ void RcChannel::post_packets()
 /// Nothing else may be staged or open.
 void RcChannel::post_empty_packet()
 {
-    Work work{};
+    WorkRequest work{};
     work.signalled = true;
     signals_ |= std::uint64_t{1} << (sealed_++ - completed_);
     transport_.reserve(*packets_);
@@ -126,7 +126,7 @@ void RcChannel::post_empty_packet()
 void RcChannel::post_packets_again()
 {
     signals_ = 0;
-    std::array<Work, SendQueue::depth> works{}; // An empty packet has no buffer.
+    std::array<WorkRequest, SendQueue::depth> works{}; // An empty packet has no buffer.
     const std::span burst = std::span(works).first(posted() - completed_);
     if (burst.empty())
         return end_outage();
@@ -138,15 +138,15 @@ void RcChannel::post_packets_again()
 }
 
 // During a restart they wait for post_packets_again().
-void RcChannel::post(std::span<const Work> works)
+void RcChannel::post(std::span<const WorkRequest> works)
 {
     if (phase_ == Phase::running && packets_->queue->post(works) != works.size()) [[unlikely]]
-        on_error("it takes no more work");
+        on_error("posting a work request failed");
 }
 
-void RcChannel::on_work_done(Lane &lane, ibv_wc_status status)
+void RcChannel::on_work_done(QueuePair &pair, ibv_wc_status status)
 {
-    if (&lane != packets_)
+    if (&pair != packets_)
         on_piece_done(status);
     else if (status != IBV_WC_SUCCESS) [[unlikely]]
         on_error(ibv_wc_status_str(status));

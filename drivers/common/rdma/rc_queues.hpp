@@ -8,7 +8,7 @@
 
 namespace weft::rdma {
 
-struct Work {
+struct WorkRequest {
     enum class Kind : std::uint8_t { send, read, write };
 
     Kind kind;
@@ -21,7 +21,7 @@ struct Work {
     std::uint32_t remote_key;
 };
 
-struct Done {
+struct WorkCompletion {
     static constexpr std::uint32_t of_work = UINT32_MAX;
 
     std::uint32_t queue;
@@ -38,7 +38,7 @@ public:
     virtual ~SendQueue() = default;
 
     /// Rings one doorbell. Returns how many it took: all, unless the card has failed.
-    virtual std::size_t post(std::span<const Work> burst) = 0;
+    virtual std::size_t post(std::span<const WorkRequest> burst) = 0;
     /// The queue pair has been reset, so the card takes its next work from the start of the ring.
     virtual void rewind() {}
 
@@ -64,7 +64,7 @@ public:
     virtual std::unique_ptr<SendQueue> create(ibv_pd *domain, ibv_qp_init_attr &request) = 0;
 
     /// `burst` has room for max_burst at most.
-    virtual std::size_t poll(std::span<Done> burst) = 0;
+    virtual std::size_t poll(std::span<WorkCompletion> burst) = 0;
     /// Posts those buffers, 1 to max_burst of them, for receiving.
     virtual void refill(std::span<const std::uint32_t> buffers) = 0;
     /// Has the next completion make the descriptor readable.

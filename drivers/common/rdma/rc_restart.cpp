@@ -29,7 +29,7 @@ void RcChannel::on_drained()
     if (!transport_.reset(*packets_))
         return on_broken("it cannot reset a queue pair");
     phase_ = Phase::reset;
-    say(wire::Notice::restart, wire::Restart{received_, packets_->first_sequence, 0});
+    send_notice(wire::Notice::restart, wire::Restart{received_, packets_->first_sequence, 0});
     continue_restart();
 }
 
@@ -59,7 +59,7 @@ void RcChannel::continue_restart() noexcept
         return;
     }
     phase_ = Phase::joined;
-    say(wire::Notice::joined);
+    send_notice(wire::Notice::joined);
     finish_restart();
 }
 
@@ -77,8 +77,8 @@ void RcChannel::finish_restart()
     if (phase_ != Phase::joined || peer_phase_ != Phase::joined)
         return;
     phase_ = peer_phase_ = Phase::running;
-    // Copies may have been given up because the outage left no route for their lane.
-    abilities_ = transport_.address_of(*packets_).abilities & peer_.abilities;
+    // Copies may have been given up because the outage left no route for their queue pair.
+    abilities_ = transport_.address_of(*packets_).capabilities & peer_.capabilities;
     post_packets_again();
     post_pieces();
 }

@@ -19,13 +19,13 @@ constexpr std::uint32_t longest_inline = 188;
 constexpr Duration flush_time = std::chrono::milliseconds(200);
 
 // In InfiniBand's codes.
-constexpr std::uint8_t not_ready_delay = 5; // 60 us
-constexpr std::uint8_t ack_timeout = 16;    // 268 ms
-constexpr std::uint8_t most_retries = 7;    // For a receiver that is not ready, it means for ever.
+constexpr std::uint8_t rnr_timer = 5;    // 60 us
+constexpr std::uint8_t ack_timeout = 16; // 268 ms
+constexpr std::uint8_t most_retries = 7; // For a receiver that is not ready, it means for ever.
 
 constexpr std::uint32_t sequence_mask = 0xffffff;
 
-std::uint8_t reads_at_once(int limit)
+std::uint8_t rd_atomic_limit(int limit)
 {
     return static_cast<std::uint8_t>(std::clamp(limit, 0, 16));
 }
@@ -83,12 +83,12 @@ RcTransport::RcTransport(LinkContext &link_context, SharedQueues shared, std::si
 {
 }
 
-std::unique_ptr<Channel> RcTransport::make_channel(link::ChannelPtr carrier)
+std::unique_ptr<Channel> RcTransport::make_channel(link::ChannelPtr bootstrap)
 {
-    return std::make_unique<RcChannel>(link_context_, *this, std::move(carrier));
+    return std::make_unique<RcChannel>(link_context_, *this, std::move(bootstrap));
 }
 
-Result<Lane *> RcTransport::open_lane(Lane::Role role, RcChannel &owner)
+Result<QueuePair *> RcTransport::create_qp(QueuePair::Role role, RcChannel &owner)
 {
     const Card &card = link_context_.card;
     std::unique_ptr<SendQueue> queue;
@@ -96,8 +96,8 @@ Result<Lane *> RcTransport::open_lane(Lane::Role role, RcChannel &owner)
         ibv_qp_init_attr request{};
         request.qp_type = IBV_QPT_RC;
         request.send_cq = request.recv_cq = shared_.completions.queue.get();
-        request.srq = role == Lane::Role::packets ? shared_.receives.get() : nullptr;
-        request.cap.max_send_wr = role == Lane::Role::service ? 1 : SendQueue::depth;
+        request.srq = role == QueuePair::Role::packets ? shared_.receives.get() : nullptr;
+        request.cap.max_send_wr = role == QueuePair::Role::service ? 1 : SendQueue::depth;
         request.cap.max_send_sge = 1;
         request.cap.max_inline_data = inline_wanted_;
         queue = queues_->create(card.domain.get(), request);
@@ -106,120 +106,120 @@ Result<Lane *> RcTransport::open_lane(Lane::Role role, RcChannel &owner)
             queue->inline_limit = inline_wanted_;
         else if (code == EINVAL && inline_wanted_ != 0) // No call tells what a card can take.
             inline_wanted_ = inline_wanted_ > 32 ? inline_wanted_ / 2 : 0;
-        else if (code != ENOMEM || !link_context_.registry.shed())
+        else if (code != ENOMEM || !link_context_.registry.evict_idle())
             return card.error("make a queue pair", code);
     }
 
     if (const int code = initialise(queue->pair.get(), role))
         return card.error("set up a queue pair", code);
-    Lane &lane = lanes_[queue->pair->qp_num];
-    lane.number = queue->pair->qp_num;
-    lane.role = role;
-    lane.owner = &owner;
-    lane.queue = std::move(queue);
-    lane.first_sequence = random_id() & sequence_mask;
-    return &lane;
+    QueuePair &pair = pairs_[queue->pair->qp_num];
+    pair.number = queue->pair->qp_num;
+    pair.role = role;
+    pair.owner = &owner;
+    pair.queue = std::move(queue);
+    pair.first_sequence = random_id() & sequence_mask;
+    return &pair;
 }
 
-int RcTransport::initialise(ibv_qp *pair, Lane::Role role) const
+int RcTransport::initialise(ibv_qp *pair, QueuePair::Role role) const
 {
     ibv_qp_attr state{};
     state.qp_state = IBV_QPS_INIT;
     state.port_num = link_context_.card.port_number;
-    if (role == Lane::Role::service)
+    if (role == QueuePair::Role::service)
         state.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
     return ibv_modify_qp(pair, &state,
                          IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
 }
 
-wire::QueueAddress RcTransport::address_of(const Lane &lane) const
+wire::QueueAddress RcTransport::address_of(const QueuePair &pair) const
 {
     const ibv_device_attr &limits = link_context_.card.limits;
     wire::QueueAddress address = link_context_.card.address();
-    address.queue = lane.number;
-    address.secret = lane.first_sequence;
+    address.queue = pair.number;
+    address.secret = pair.first_sequence;
     address.packet_size = buffer_size;
-    address.reads_served = reads_at_once(limits.max_qp_rd_atom);
-    address.abilities = wire::QueueAddress::writes;
+    address.responder_resources = rd_atomic_limit(limits.max_qp_rd_atom);
+    address.capabilities = wire::QueueAddress::writes;
     if (limits.max_qp_rd_atom > 0 && limits.max_qp_init_rd_atom > 0)
-        address.abilities |= wire::QueueAddress::reads;
+        address.capabilities |= wire::QueueAddress::reads;
     return address;
 }
 
-int RcTransport::connect(Lane &lane, const wire::QueueAddress &peer)
+int RcTransport::connect(QueuePair &pair, const wire::QueueAddress &peer)
 {
     const Card &card = link_context_.card;
     ibv_qp_attr state{};
     state.qp_state = IBV_QPS_RTR;
-    state.ah_attr = card.route_to(peer);
+    state.ah_attr = card.ah_attr_for(peer);
     state.path_mtu = static_cast<ibv_mtu>(
         std::clamp<unsigned>(peer.mtu, IBV_MTU_256, std::max(card.port.active_mtu, IBV_MTU_256)));
     state.dest_qp_num = peer.queue & sequence_mask;
     state.rq_psn = peer.secret & sequence_mask;
-    state.max_dest_rd_atomic = reads_at_once(card.limits.max_qp_rd_atom);
-    state.min_rnr_timer = not_ready_delay;
+    state.max_dest_rd_atomic = rd_atomic_limit(card.limits.max_qp_rd_atom);
+    state.min_rnr_timer = rnr_timer;
     if (const int code =
-            ibv_modify_qp(lane.pair(), &state,
+            ibv_modify_qp(pair.pair(), &state,
                           IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
                               IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER))
         return code;
 
     state.qp_state = IBV_QPS_RTS;
-    state.sq_psn = lane.first_sequence;
+    state.sq_psn = pair.first_sequence;
     state.timeout = ack_timeout;
     state.retry_cnt = state.rnr_retry = most_retries;
     state.max_rd_atomic =
-        std::min(reads_at_once(card.limits.max_qp_init_rd_atom), peer.reads_served);
-    return ibv_modify_qp(lane.pair(), &state,
+        std::min(rd_atomic_limit(card.limits.max_qp_init_rd_atom), peer.responder_resources);
+    return ibv_modify_qp(pair.pair(), &state,
                          IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
                              IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC);
 }
 
-void RcTransport::flush(Lane &lane)
+void RcTransport::flush(QueuePair &pair)
 {
     ibv_qp_attr state{};
     state.qp_state = IBV_QPS_ERR;
-    ibv_modify_qp(lane.pair(), &state, IBV_QP_STATE);
+    ibv_modify_qp(pair.pair(), &state, IBV_QP_STATE);
 }
 
-void RcTransport::drain(Lane &lane)
+void RcTransport::drain(QueuePair &pair)
 {
-    flush(lane);
-    lane.flushed_by = link_context_.setup.clock.now() + flush_time;
-    lane.ends_at_sweep.reset();
-    draining_.include(lane);
+    flush(pair);
+    pair.flushed_by = link_context_.setup.clock.now() + flush_time;
+    pair.ends_at_sweep.reset();
+    draining_.include(pair);
 }
 
-bool RcTransport::reset(Lane &lane)
+bool RcTransport::reset(QueuePair &pair)
 {
     ibv_qp_attr state{};
     state.qp_state = IBV_QPS_RESET;
-    if (ibv_modify_qp(lane.pair(), &state, IBV_QP_STATE) != 0)
+    if (ibv_modify_qp(pair.pair(), &state, IBV_QP_STATE) != 0)
         return false;
-    lane.queue->rewind();
-    lane.is_flushed = false;
-    lane.first_sequence = random_id() & sequence_mask; // Old packets may still be in the fabric.
-    return initialise(lane.pair(), lane.role) == 0;
+    pair.queue->rewind();
+    pair.is_flushed = false;
+    pair.first_sequence = random_id() & sequence_mask; // Old packets may still be in the fabric.
+    return initialise(pair.pair(), pair.role) == 0;
 }
 
-void RcTransport::retire(Lane &lane)
+void RcTransport::retire(QueuePair &pair)
 {
-    lane.owner = nullptr;
-    if (lane.role != Lane::Role::packets && lane.outstanding == 0)
-        return destroy(lane);
+    pair.owner = nullptr;
+    if (pair.role != QueuePair::Role::packets && pair.outstanding == 0)
+        return destroy(pair);
     // Destroying it now would lose the shared buffers that it has taken.
-    drain(lane);
+    drain(pair);
 }
 
-void RcTransport::destroy(Lane &lane)
+void RcTransport::destroy(QueuePair &pair)
 {
-    draining_.exclude(lane);
-    lane.queue->pair.reset();
-    while (Buffer *buffer = lane.buffers.pop_front())
+    draining_.exclude(pair);
+    pair.queue->pair.reset();
+    while (Buffer *buffer = pair.buffers.pop_front())
         link_context_.buffers.give_back(*buffer);
-    vacate(lane, lane.outstanding);
+    vacate(pair, pair.outstanding);
     last_found_ = nullptr;
-    lanes_.erase(lane.number);
+    pairs_.erase(pair.number);
 }
 
 void RcTransport::on_event(const ibv_async_event &event)
@@ -228,34 +228,34 @@ void RcTransport::on_event(const ibv_async_event &event)
     if (!is_last && event.event_type != IBV_EVENT_QP_FATAL &&
         event.event_type != IBV_EVENT_QP_REQ_ERR)
         return;
-    Lane *lane = find(event.element.qp->qp_num);
-    if (lane && is_last)
-        lane->is_flushed = true;
-    else if (lane && lane->owner && lane->role == Lane::Role::packets)
-        lane->owner->on_error(ibv_event_type_str(event.event_type));
+    QueuePair *pair = find(event.element.qp->qp_num);
+    if (pair && is_last)
+        pair->is_flushed = true;
+    else if (pair && pair->owner && pair->role == QueuePair::Role::packets)
+        pair->owner->on_error(ibv_event_type_str(event.event_type));
 }
 
 void RcTransport::tick(Instant now)
 {
-    for (Lane &lane : draining_) {
-        if (!lane.ends_at_sweep && (lane.is_flushed || now >= lane.flushed_by))
-            lane.ends_at_sweep = link_context_.sweeps + 2;
-        if (!lane.ends_at_sweep || link_context_.sweeps < *lane.ends_at_sweep)
+    for (QueuePair &pair : draining_) {
+        if (!pair.ends_at_sweep && (pair.is_flushed || now >= pair.flushed_by))
+            pair.ends_at_sweep = link_context_.cq_drains + 2;
+        if (!pair.ends_at_sweep || link_context_.cq_drains < *pair.ends_at_sweep)
             continue;
-        draining_.remove(lane);
-        if (lane.owner)
-            lane.owner->on_drained();
+        draining_.remove(pair);
+        if (pair.owner)
+            pair.owner->on_drained();
         else
-            destroy(lane);
+            destroy(pair);
     }
 }
 
-inline Lane *RcTransport::find(std::uint32_t number)
+inline QueuePair *RcTransport::find(std::uint32_t number)
 {
     if (last_found_ && last_found_->number == number) [[likely]]
         return last_found_;
-    const auto found = lanes_.find(number);
-    return last_found_ = found == lanes_.end() ? nullptr : &found->second;
+    const auto found = pairs_.find(number);
+    return last_found_ = found == pairs_.end() ? nullptr : &found->second;
 }
 
 inline void RcTransport::refill()
@@ -272,12 +272,12 @@ std::size_t RcTransport::receive(std::span<link::Packet> burst)
     sweeper_.polled(polled.size(), asked);
 
     std::size_t count = 0;
-    for (const Done &done : polled) {
-        Lane *lane = find(done.queue);
-        RcChannel *owner = lane ? lane->owner : nullptr;
-        if (done.buffer == Done::of_work) {
+    for (const WorkCompletion &done : polled) {
+        QueuePair *pair = find(done.queue);
+        RcChannel *owner = pair ? pair->owner : nullptr;
+        if (done.buffer == WorkCompletion::of_work) {
             if (owner)
-                owner->on_work_done(*lane, done.status);
+                owner->on_work_done(*pair, done.status);
             continue;
         }
         intake_.note_used(done.buffer);
@@ -296,8 +296,8 @@ Instant RcTransport::arm(Instant now)
     if (intake_.has_entry())
         return now;
     // A restart waits for ticks, and a sleeper has few.
-    for (const Lane &lane : draining_)
-        if (lane.owner)
+    for (const QueuePair &pair : draining_)
+        if (pair.owner)
             return now + std::chrono::milliseconds(1);
     return Instant::max();
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Reliable connected queue pairs, here called lanes. A channel has one for its packets. It gets
-// another for its own reads and writes when it first needs it, and one to serve the peer's: an
+// Reliable connected queue pairs, here called queue pairs. A channel has one for its packets. It
+// gets another for its own reads and writes when it first needs it, and one to serve the peer's: an
 // access to a closed region breaks a queue pair, and must not take messages with it.
 #pragma once
 
@@ -13,7 +13,7 @@ namespace weft::rdma {
 
 class RcChannel;
 
-struct Lane : ListNode<> {
+struct QueuePair : ListNode<> {
     enum class Role : std::uint8_t { packets, copies, service };
 
     ibv_qp *pair() const { return queue->pair.get(); }
@@ -41,7 +41,7 @@ public:
     RcTransport(LinkContext &link_context, SharedQueues shared, std::size_t works,
                 std::size_t receives);
 
-    std::unique_ptr<Channel> make_channel(link::ChannelPtr carrier) override;
+    std::unique_ptr<Channel> make_channel(link::ChannelPtr bootstrap) override;
     std::size_t receive(std::span<link::Packet> burst) override;
     void tick(Instant now) override;
     void on_event(const ibv_async_event &event) override;
@@ -50,35 +50,35 @@ public:
 
     // For its channels.
 
-    Result<Lane *> open_lane(Lane::Role role, RcChannel &owner);
-    wire::QueueAddress address_of(const Lane &lane) const;
+    Result<QueuePair *> create_qp(QueuePair::Role role, RcChannel &owner);
+    wire::QueueAddress address_of(const QueuePair &pair) const;
     /// Returns 0, or an errno value.
-    int connect(Lane &lane, const wire::QueueAddress &peer);
+    int connect(QueuePair &pair, const wire::QueueAddress &peer);
     /// Has the card give up its work, which then completes with errors.
-    static void flush(Lane &lane);
+    static void flush(QueuePair &pair);
     /// Flushes it, and calls its owner's on_drained() when all its completions have been returned.
-    void drain(Lane &lane);
+    void drain(QueuePair &pair);
     /// Makes a drained one ready for connect() again. That takes no memory. False if it fails.
-    bool reset(Lane &lane);
+    bool reset(QueuePair &pair);
     /// It is destroyed as soon as no completion can name it.
-    void retire(Lane &lane);
-    void destroy(Lane &lane);
+    void retire(QueuePair &pair);
+    void destroy(QueuePair &pair);
 
-    /// Each work may complete, so all lanes share the room in the completion queue. One that has
-    /// much of it is refused first, so that peers which have stopped leave some for the others.
-    bool has_room(const Lane &lane) const
+    /// Each work may complete, so all queue pairs share the room in the completion queue. One that
+    /// has much of it is refused first, so that peers which have stopped leave some for the others.
+    bool has_room(const QueuePair &pair) const
     {
-        return lane.outstanding < SendQueue::depth &&
-               std::size_t{lane.outstanding} * fair_share < room_;
+        return pair.outstanding < SendQueue::depth &&
+               std::size_t{pair.outstanding} * fair_share < room_;
     }
-    void reserve(Lane &lane)
+    void reserve(QueuePair &pair)
     {
-        ++lane.outstanding;
+        ++pair.outstanding;
         --room_;
     }
-    void vacate(Lane &lane, std::uint32_t works)
+    void vacate(QueuePair &pair, std::uint32_t works)
     {
-        lane.outstanding -= works;
+        pair.outstanding -= works;
         room_ += works;
     }
 
@@ -86,20 +86,20 @@ private:
     static constexpr std::size_t fair_share = 32;
 
     /// Takes a queue pair from the state RESET to INIT. Returns 0, or an errno value.
-    int initialise(ibv_qp *pair, Lane::Role role) const;
-    Lane *find(std::uint32_t number);
+    int initialise(ibv_qp *pair, QueuePair::Role role) const;
+    QueuePair *find(std::uint32_t number);
     void refill();
 
     LinkContext &link_context_;
     SharedQueues shared_;
     std::unique_ptr<Queues> queues_;
-    std::unordered_map<std::uint32_t, Lane> lanes_; ///< By the queue pair's number.
-    Lane *last_found_ = nullptr;
-    List<Lane> draining_;
+    std::unordered_map<std::uint32_t, QueuePair> pairs_; ///< By the queue pair's number.
+    QueuePair *last_found_ = nullptr;
+    List<QueuePair> draining_;
     std::size_t room_;
     std::uint32_t inline_wanted_;
-    Sweeper sweeper_;
-    Intake<Done> intake_;
+    CqDrainCounter sweeper_;
+    CompletionBatch<WorkCompletion> intake_;
 };
 
 } // namespace weft::rdma

@@ -18,7 +18,7 @@ std::size_t size_of(const Pin &pin) { return pin.range.end - pin.range.start; }
 
 /// Cards use a key again soon. With an address drawn at random, what a peer was told of one
 /// registration never fits a later one. The offset within the largest page must stay.
-std::uint64_t disguise(std::uintptr_t address)
+std::uint64_t random_iova(std::uintptr_t address)
 {
     constexpr std::uint64_t largest_page = std::uint64_t{1} << 30;
     return (random_id() >> 2) / largest_page * largest_page + address % largest_page;
@@ -33,7 +33,7 @@ wire::Extent Pin::extent(Bytes bytes) const
             use == Use::peers_source ? registered.handle->rkey : registered.handle->lkey};
 }
 
-Registry::Registry(const Card &card, const SharedPool &pool, std::size_t cache)
+RegistrationCache::RegistrationCache(const Card &card, const SharedPool &pool, std::size_t cache)
     : card_(card), pool_(pool), most_idle_bytes_(cache != 0 ? cache : idle_pool_bytes)
 {
     if (cache == 0)
@@ -47,11 +47,11 @@ Registry::Registry(const Card &card, const SharedPool &pool, std::size_t cache)
                              watch.error().message);
 }
 
-Registered Registry::enrol(Bytes memory, unsigned access)
+Registered RegistrationCache::register_memory(Bytes memory, unsigned access)
 {
     const auto start = reinterpret_cast<std::uintptr_t>(memory.data());
     const bool for_peers = (access & (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE)) != 0;
-    const std::uint64_t address = for_peers ? disguise(start) : start;
+    const std::uint64_t address = for_peers ? random_iova(start) : start;
     int code = 0;
     do {
         MemoryPtr handle(ibv_reg_mr_iova2(card_.domain.get(),
@@ -60,7 +60,7 @@ Registered Registry::enrol(Bytes memory, unsigned access)
         if (handle)
             return {std::move(handle), address};
         code = errno;
-    } while (code == ENOMEM && shed());
+    } while (code == ENOMEM && evict_idle());
 
     static std::atomic_flag warned;
     try {
@@ -73,7 +73,7 @@ Registered Registry::enrol(Bytes memory, unsigned access)
     return {};
 }
 
-Pin *Registry::find(Unmappings::Range range, Use use, bool trust_watched)
+Pin *RegistrationCache::find(UnmapLog::Range range, Use use, bool trust_watched)
 {
     constexpr int most_looked_at = 8;
     auto at = pins_.upper_bound({use, range.start});
@@ -89,10 +89,10 @@ Pin *Registry::find(Unmappings::Range range, Use use, bool trust_watched)
     return nullptr;
 }
 
-Pin *Registry::pin(Bytes memory, Use use)
+Pin *RegistrationCache::pin(Bytes memory, Use use)
 {
     const auto start = reinterpret_cast<std::uintptr_t>(memory.data());
-    const Unmappings::Range range{start, start + memory.size()};
+    const UnmapLog::Range range{start, start + memory.size()};
     const bool in_pool = pool_.holds(memory);
     const bool settled = watch_ && !in_pool && watch_->is_settled();
     catch_up();
@@ -108,7 +108,9 @@ Pin *Registry::pin(Bytes memory, Use use)
         return nullptr;
     if (pins_.size() == max_pins)
         destroy(*idle_.front());
-    Pin made{{}, enrol(memory, static_cast<unsigned>(use)), range, use, Pin::Life::operation, 1};
+    Pin made{
+        {}, register_memory(memory, static_cast<unsigned>(use)), range, use, Pin::Life::operation,
+        1};
     if (!made.registered.handle)
         return nullptr;
     if (in_pool)
@@ -122,7 +124,7 @@ Pin *Registry::pin(Bytes memory, Use use)
     }
 }
 
-void Registry::unpin(Pin &pin)
+void RegistrationCache::unpin(Pin &pin)
 {
     if (--pin.users != 0)
         return;
@@ -135,13 +137,13 @@ void Registry::unpin(Pin &pin)
         destroy(*idle_.front());
 }
 
-void Registry::revoke(Pin &pin)
+void RegistrationCache::revoke(Pin &pin)
 {
     pin.life = Pin::Life::stale;
     pin.registered.handle.reset();
 }
 
-void Registry::destroy(Pin &pin)
+void RegistrationCache::destroy(Pin &pin)
 {
     idle_.remove(pin);
     idle_bytes_ -= size_of(pin);
@@ -151,7 +153,7 @@ void Registry::destroy(Pin &pin)
     pins_.erase(at);
 }
 
-bool Registry::shed()
+bool RegistrationCache::evict_idle()
 {
     const bool any = !idle_.empty();
     while (!idle_.empty())
@@ -159,9 +161,9 @@ bool Registry::shed()
     return any;
 }
 
-void Registry::catch_up()
+void RegistrationCache::catch_up()
 {
-    const auto forget = [this](Unmappings::Range gone) {
+    const auto forget = [this](UnmapLog::Range gone) {
         for (auto at = pins_.begin(); at != pins_.end();) {
             Pin &pin = (at++)->second;
             if (!pin.range.overlaps(gone))
@@ -171,7 +173,7 @@ void Registry::catch_up()
                 destroy(pin);
         }
     };
-    pool_.holes().catch_up(holes_seen_, forget);
+    pool_.unmap_log().catch_up(holes_seen_, forget);
     if (watch_)
         watch_->news().catch_up(unmaps_seen_, forget);
 }

@@ -36,15 +36,15 @@ struct Pin : ListNode<> {
     wire::Extent extent(Bytes bytes) const;
 
     Registered registered;
-    Unmappings::Range range{};
+    UnmapLog::Range range{};
     Use use{};
     Life life{};
     std::size_t users = 0;
 };
 
-class Registry {
+class RegistrationCache {
 public:
-    Registry(const Card &card, const SharedPool &pool, std::size_t cache);
+    RegistrationCache(const Card &card, const SharedPool &pool, std::size_t cache);
 
     /// Whether a registration of this memory would serve later operations too.
     bool would_keep(Bytes memory) const { return watch_ || pool_.holds(memory); }
@@ -56,15 +56,15 @@ public:
     static void revoke(Pin &pin);
 
     /// For a region; `access` has IBV_ACCESS_* flags.
-    Registered enrol(Bytes memory, unsigned access);
+    Registered register_memory(Bytes memory, unsigned access);
 
     /// Gives up what is not in use, to make room. False if there was none.
-    bool shed();
+    bool evict_idle();
     /// Lets go of the pages that have been unmapped.
     void catch_up();
 
 private:
-    Pin *find(Unmappings::Range range, Use use, bool trust_watched);
+    Pin *find(UnmapLog::Range range, Use use, bool trust_watched);
     void destroy(Pin &pin);
 
     const Card &card_;

@@ -11,9 +11,9 @@ public:
     /// Its channels have been destroyed by then.
     virtual ~Transport() = default;
 
-    virtual std::unique_ptr<Channel> make_channel(link::ChannelPtr carrier) = 0;
+    virtual std::unique_ptr<Channel> make_channel(link::ChannelPtr bootstrap) = 0;
 
-    /// As link::Link::receive. It counts LinkContext::sweeps.
+    /// As link::Link::receive. It counts LinkContext::cq_drains.
     virtual std::size_t receive(std::span<link::Packet> burst) = 0;
     virtual void tick(Instant /*now*/) {}
     virtual void on_event(const ibv_async_event &event) = 0;
@@ -24,10 +24,10 @@ public:
     virtual Instant arm(Instant now) = 0;
 };
 
-/// Counts the sweeps of a completion queue that may never be seen empty.
-class Sweeper {
+/// Counts the drains of a completion queue that may never be seen empty.
+class CqDrainCounter {
 public:
-    Sweeper(LinkContext &link_context, std::size_t queue_size)
+    CqDrainCounter(LinkContext &link_context, std::size_t queue_size)
         : link_context_(link_context), queue_size_(queue_size)
     {
     }
@@ -37,7 +37,7 @@ public:
         since_sweep_ += got;
         if (all_returned && (got < asked || since_sweep_ >= queue_size_)) {
             since_sweep_ = 0;
-            ++link_context_.sweeps;
+            ++link_context_.cq_drains;
         }
     }
 

@@ -22,13 +22,13 @@ namespace {
 
 const auto page_bytes = static_cast<std::uintptr_t>(getpagesize());
 
-Unmappings::Range range_of(Room memory)
+UnmapLog::Range range_of(MutableBytes memory)
 {
     const auto start = reinterpret_cast<std::uintptr_t>(memory.data());
     return {start, start + memory.size()};
 }
 
-Unmappings::Range read_event(int descriptor)
+UnmapLog::Range read_event(int descriptor)
 {
     uffd_msg message{};
     if (read(descriptor, &message, sizeof message) != sizeof message)
@@ -40,13 +40,13 @@ Unmappings::Range read_event(int descriptor)
 
 /// Watching a part of a mapping would split it. That breaks the application's mremap, and the
 /// kernel allows a process only so many.
-std::optional<Unmappings::Range> whole_mappings(Unmappings::Range pages)
+std::optional<UnmapLog::Range> whole_mappings(UnmapLog::Range pages)
 {
     std::FILE *maps = std::fopen("/proc/self/maps", "re");
     if (!maps)
         return {};
-    Unmappings::Range whole = pages;
-    Unmappings::Range next{};
+    UnmapLog::Range whole = pages;
+    UnmapLog::Range next{};
     while (next.end < pages.end &&
            // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): they are addresses.
            std::fscanf(maps, "%" SCNxPTR "-%" SCNxPTR "%*[^\n]", &next.start, &next.end) == 2)
@@ -113,7 +113,7 @@ void UnmapWatch::listen()
 }
 
 // No page is ever write-protected, so this mode brings the events and no faults.
-bool UnmapWatch::add(Unmappings::Range pages) const
+bool UnmapWatch::add(UnmapLog::Range pages) const
 {
     uffdio_register request{.range = {pages.start, pages.end - pages.start},
                             .mode = UFFDIO_REGISTER_MODE_WP,
@@ -122,7 +122,7 @@ bool UnmapWatch::add(Unmappings::Range pages) const
 }
 
 // Pages of a file or of shared memory can go by calls that send no event, or in another process.
-bool UnmapWatch::is_private(Unmappings::Range pages) const
+bool UnmapWatch::is_private(UnmapLog::Range pages) const
 {
     constexpr std::uint64_t present = std::uint64_t{1} << 63;
     constexpr std::uint64_t shared = std::uint64_t{1} << 61;
@@ -142,10 +142,10 @@ bool UnmapWatch::is_private(Unmappings::Range pages) const
     return true;
 }
 
-bool UnmapWatch::watch(Unmappings::Range range) const
+bool UnmapWatch::watch(UnmapLog::Range range) const
 {
-    const Unmappings::Range pages{range.start / page_bytes * page_bytes,
-                                  round_up(range.end, page_bytes)};
+    const UnmapLog::Range pages{range.start / page_bytes * page_bytes,
+                                round_up(range.end, page_bytes)};
     const auto whole = is_private(pages) ? whole_mappings(pages) : std::nullopt;
     return whole && add(*whole);
 }

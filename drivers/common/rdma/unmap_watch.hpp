@@ -13,23 +13,23 @@ public:
     static const Result<const UnmapWatch *> &get();
 
     /// False if it would not see all that can happen to those pages.
-    bool watch(Unmappings::Range range) const;
+    bool watch(UnmapLog::Range range) const;
 
     /// False while an unmap is on its way to news(): its addresses may be in use again by then.
     bool is_settled() const;
 
-    const Unmappings &news() const { return news_; }
+    const UnmapLog &news() const { return news_; }
 
 private:
     static Result<const UnmapWatch *> start();
-    bool add(Unmappings::Range pages) const;
-    bool is_private(Unmappings::Range pages) const;
+    bool add(UnmapLog::Range pages) const;
+    bool is_private(UnmapLog::Range pages) const;
     [[noreturn]] void listen();
 
     Descriptor faults_;
     Descriptor page_map_;
     Mapping own_page_;
-    Unmappings news_;
+    UnmapLog news_;
 };
 
 } // namespace weft::rdma

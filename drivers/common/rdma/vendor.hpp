@@ -9,7 +9,7 @@ namespace weft::rdma {
 
 /// It becomes null if the library is not loaded, and so the host has no such card.
 template <typename Function>
-void find_in(const char *library, Function *&function, const char *name, const char *version)
+void load_symbol(const char *library, Function *&function, const char *name, const char *version)
 {
     void *loaded = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
     function = loaded ? reinterpret_cast<Function *>(dlvsym(loaded, name, version)) : nullptr;

@@ -87,10 +87,10 @@ int ConnectedEndpoint::connect(const void *address, std::span<const std::byte> d
     if (!listener || listener_)
         return -FI_EINVAL;
     return start_connection([&](weft_cq *queue) {
-        weft_status status = domain->add_peer(*listener, called_);
+        weft_status status = domain->add_peer(*listener, connect_peer_);
         if (status == WEFT_OK)
-            status = weft_connect(endpoint, called_, data.data(), data.size(), queue);
-        return status == WEFT_OK ? 0 : refusal(status);
+            status = weft_connect(endpoint, connect_peer_, data.data(), data.size(), queue);
+        return status == WEFT_OK ? 0 : log_and_errno(status);
     });
 }
 
@@ -128,7 +128,7 @@ int ConnectedEndpoint::shut_down()
         if (!feed_)
             return -FI_ENOTCONN;
         if (const weft_status status = weft_shutdown(endpoint))
-            return refusal(status);
+            return log_and_errno(status);
         shut_down_here_ = true;
     }
     // fi_cm(3) has the buffers free on return. That takes a word from the peer, which may be slow.
@@ -162,8 +162,8 @@ int ConnectedEndpoint::close()
         feed_->collect(); // Or the next endpoint at this address would get its events.
         events->forget(&fid);
     }
-    if (called_ != WEFT_ANY_PEER)
-        domain->remove_peer(called_);
+    if (connect_peer_ != WEFT_ANY_PEER)
+        domain->remove_peer(connect_peer_);
     return 0;
 }
 

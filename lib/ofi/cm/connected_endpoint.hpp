@@ -29,7 +29,7 @@ private:
     std::optional<weft_address> remote_;
     Use<PassiveEndpoint> listener_; ///< Until its request is accepted.
     std::uint64_t request_ = 0;
-    weft_peer called_ = WEFT_ANY_PEER;
+    weft_peer connect_peer_ = WEFT_ANY_PEER;
     EventFeed *feed_ = nullptr;
     bool shut_down_here_ = false;
     bool is_over_ = false;

@@ -99,7 +99,8 @@ int PassiveEndpoint::open(fid_fabric *fabric, fi_info *info, fid_pep **opened, v
             return result;
         const int result =
             passive->domain_->open_endpoint({}, {.first = 0, .exact = true}, passive->endpoint_);
-        return result != 0 ? result : hand_over(std::move(passive), FI_CLASS_PEP, context, opened);
+        return result != 0 ? result
+                           : release_to_app(std::move(passive), FI_CLASS_PEP, context, opened);
     });
 }
 
@@ -119,7 +120,7 @@ int PassiveEndpoint::listen()
     const Domain::Lock lock(*domain_);
     feed.handlers[nullptr] = [this](const weft_completion &event) { on_request(event); };
     const weft_status status = weft_listen(endpoint_, feed.queue);
-    return status == WEFT_OK ? 0 : refusal(status);
+    return status == WEFT_OK ? 0 : log_and_errno(status);
 }
 
 void PassiveEndpoint::on_request(const weft_completion &event)
@@ -128,7 +129,7 @@ void PassiveEndpoint::on_request(const weft_completion &event)
     request = {{FI_CLASS_CONNREQ, nullptr, &ConnectionRequest::base_operations}, this, event.data};
     InfoPtr info(fi_dupinfo(info_.get()));
     if (!info) {
-        conclude(event.data, weft_reject(endpoint_, event.data, nullptr, 0));
+        finish_request(event.data, weft_reject(endpoint_, event.data, nullptr, 0));
         return;
     }
     weft_address requester;
@@ -144,8 +145,8 @@ int PassiveEndpoint::accept(std::uint64_t request, weft_endpoint *acceptor,
                             std::span<const std::byte> data, weft_cq *events)
 {
     const Domain::Lock lock(*domain_);
-    return conclude(request,
-                    weft_accept(endpoint_, request, acceptor, data.data(), data.size(), events));
+    return finish_request(
+        request, weft_accept(endpoint_, request, acceptor, data.data(), data.size(), events));
 }
 
 int PassiveEndpoint::reject(const struct fid *handle, std::span<const std::byte> data)
@@ -155,16 +156,16 @@ int PassiveEndpoint::reject(const struct fid *handle, std::span<const std::byte>
         if (&request == handle) {
             // One whose requester has left is gone already, which is as good.
             const weft_status status = weft_reject(endpoint_, id, data.data(), data.size());
-            return conclude(id, status == WEFT_ERR_INVALID ? WEFT_OK : status);
+            return finish_request(id, status == WEFT_ERR_INVALID ? WEFT_OK : status);
         }
     }
     return -FI_EINVAL;
 }
 
-int PassiveEndpoint::conclude(std::uint64_t request, weft_status answered)
+int PassiveEndpoint::finish_request(std::uint64_t request, weft_status answered)
 {
     if (answered != WEFT_OK)
-        return refusal(answered); // The application may still reject it.
+        return log_and_errno(answered); // The application may still reject it.
     requests_.erase(request);
     return 0;
 }

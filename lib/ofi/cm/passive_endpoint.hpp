@@ -39,7 +39,7 @@ public:
 
 private:
     void on_request(const weft_completion &event);
-    int conclude(std::uint64_t request, weft_status answered);
+    int finish_request(std::uint64_t request, weft_status answered);
 
     InfoPtr info_;
     std::unique_ptr<Domain> domain_;

@@ -61,14 +61,14 @@ int join(Endpoint &self, const AddressSet &set, EventFeed &feed, fid_mc **joined
     const weft_group_options options = {sizeof options, members.data(), members.size(),
                                         group_id(fingerprint, joins)};
     if (const weft_status status = weft_group_open(self.endpoint, &options, &entry.group))
-        return refusal(status);
+        return log_and_errno(status);
     ++joins;
 
     weft_collective_op barrier{};
     barrier.context = membership->context();
     barrier.cq = feed.queue;
     if (const weft_status status = weft_collective(entry.group, &barrier); status < 0) {
-        const int result = refusal(status);
+        const int result = log_and_errno(status);
         weft_group_close(entry.group);
         return result;
     }
@@ -80,7 +80,7 @@ int join(Endpoint &self, const AddressSet &set, EventFeed &feed, fid_mc **joined
         else
             feed.report_failure(event, done);
     };
-    return hand_over(std::move(membership), FI_CLASS_MC, context, joined);
+    return release_to_app(std::move(membership), FI_CLASS_MC, context, joined);
 }
 
 /// 0 if there is no such operation.
@@ -103,7 +103,7 @@ struct Call {
 };
 
 /// A post that is refused takes its turn all the same, so that no member waits for it.
-ssize_t refuse_turn(Endpoint &self, fi_addr_t group, ssize_t error)
+ssize_t post_refused(Endpoint &self, fi_addr_t group, ssize_t error)
 {
     const Domain::Lock lock(*self.domain);
     const auto found = self.groups.find(group);
@@ -119,9 +119,9 @@ ssize_t post(fid_ep *handle, fi_addr_t group, const Call &call, std::uint64_t fl
     Endpoint &self = as<Endpoint>(handle);
     const bool is_barrier = call.kind == FI_BARRIER;
     if (!is_barrier && element_size(call.kind, call.type, call.op) == 0)
-        return refuse_turn(self, group, -FI_EOPNOTSUPP);
+        return post_refused(self, group, -FI_EOPNOTSUPP);
     if ((flags & (FI_INJECT | FI_TRIGGER | FI_REMOTE_CQ_DATA | FI_FENCE)) != 0)
-        return refuse_turn(self, group, -FI_EBADFLAGS);
+        return post_refused(self, group, -FI_EBADFLAGS);
     bool is_joined = false;
     const ssize_t result = self.post([&] {
         const auto found = self.groups.find(group);
@@ -140,7 +140,7 @@ ssize_t post(fid_ep *handle, fi_addr_t group, const Call &call, std::uint64_t fl
             .kind = static_cast<std::uint16_t>(kinds[call.kind]),
             .type = static_cast<std::uint16_t>(is_barrier ? WEFT_UINT8 : types[call.type]),
             .op = static_cast<std::uint16_t>(call.op <= FI_BXOR ? operators[call.op] : WEFT_OP_SUM),
-            .flags = self.transmit.quietness(flags | self.transmit.op_flags)};
+            .flags = self.transmit.quiet_flag(flags | self.transmit.op_flags)};
         return weft_collective(found->second.group, &op);
     });
     if (result != 0 || is_joined)
@@ -175,7 +175,7 @@ ssize_t from_message(fid_ep *handle, const fi_msg_collective *message, fi_ioc *r
                      std::size_t result_count, std::uint64_t flags)
 {
     if (message->iov_count > 1 || result_count > 1)
-        return refuse_turn(as<Endpoint>(handle), message->coll_addr, -FI_EINVAL);
+        return post_refused(as<Endpoint>(handle), message->coll_addr, -FI_EINVAL);
     const fi_ioc input = message->iov_count != 0 ? *message->msg_iov : fi_ioc{};
     const fi_ioc result = result_count != 0 ? *results : fi_ioc{};
     const Call call = {message->coll,

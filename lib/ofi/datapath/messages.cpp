@@ -26,16 +26,17 @@ struct Calls {
     static constexpr bool is_tagged = sizeof...(Tag) != 0;
     static constexpr std::uint32_t space = is_tagged ? 0 : WEFT_UNTAGGED;
 
-    /// `flags` are libfabric's, and `quietness` is what they come to.
+    /// `flags` are libfabric's, and `quiet_flag` is what they come to.
     [[gnu::always_inline]] static ssize_t post_receive(Endpoint &self, Buffers buffers,
                                                        fi_addr_t from, Wanted wanted, void *context,
-                                                       std::uint64_t flags, std::uint32_t quietness)
+                                                       std::uint64_t flags,
+                                                       std::uint32_t quiet_flag)
     {
-        weft_recv_op op = receive_for(buffers, wanted, context, space | quietness);
+        weft_recv_op op = receive_for(buffers, wanted, context, space | quiet_flag);
         if (is_tagged || (flags & FI_MULTI_RECV) == 0)
             return self.post<core::recv>(op, from);
         return self.post([&] {
-            return weft_recv_multi(self.endpoint, self.aim(op, from), self.min_multi_receive);
+            return weft_recv_multi(self.endpoint, self.set_peer(op, from), self.min_multi_receive);
         });
     }
 
@@ -67,7 +68,7 @@ struct Calls {
             wanted = {message->tag, message->ignore};
         }
         return post_receive(self, {message->msg_iov, message->iov_count}, message->addr, wanted,
-                            message->context, flags, self.receive.quietness(flags));
+                            message->context, flags, self.receive.quiet_flag(flags));
     }
 
     [[gnu::always_inline]] static ssize_t sendv(fid_ep *handle, const iovec *vector, void **,

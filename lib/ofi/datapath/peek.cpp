@@ -74,10 +74,10 @@ weft_status take_claimed(Endpoint &self, const weft_recv_op &op, std::uint64_t f
     const Buffers buffers = {message.msg_iov,
                              (flags & (FI_PEEK | FI_DISCARD)) != 0 ? 0 : message.iov_count};
     weft_recv_op op = receive_for(buffers, {message.tag, message.ignore}, message.context,
-                                  self.receive.quietness(flags));
+                                  self.receive.quiet_flag(flags));
     return guarded([&] {
         return self.post([&] {
-            self.aim(op, message.addr);
+            self.set_peer(op, message.addr);
             return (flags & FI_PEEK) != 0 ? peek(self, op, flags) : take_claimed(self, op, flags);
         });
     });

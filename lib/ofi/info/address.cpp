@@ -34,7 +34,7 @@ std::optional<weft_address> resolve(const char *node, const char *service)
     weft_address address;
     if (weft_address_parse(text.c_str(), &address) == WEFT_OK)
         return address;
-    inform(weft_last_error());
+    log_info(weft_last_error());
     return std::nullopt;
 }
 
@@ -44,7 +44,7 @@ std::optional<weft_address> resolve_own(const char *service)
     const std::string ip = interface.empty() ? "::" : ip_of_interface(interface);
     if (!ip.empty())
         return resolve(ip.c_str(), service);
-    complain("FI_WEFT_IFACE", "no interface of that name has an IP address; see `ip address`");
+    print_error("FI_WEFT_IFACE", "no interface of that name has an IP address; see `ip address`");
     return std::nullopt;
 }
 

@@ -137,8 +137,8 @@ bool add_addresses(fi_info &info, const char *node, const char *service, std::ui
 int describe(const char *node, const char *service, std::uint64_t flags, const fi_info &hints,
              fi_info **out)
 {
-    if (const std::string objection = offer::objection_to(hints); !objection.empty()) {
-        inform("cannot meet the hints: " + objection);
+    if (const std::string objection = offer::hint_mismatch(hints); !objection.empty()) {
+        log_info("cannot meet the hints: " + objection);
         return -FI_ENODATA;
     }
     // From the library, since its structures may be longer than those of our headers.
@@ -146,7 +146,7 @@ int describe(const char *node, const char *service, std::uint64_t flags, const f
     if (!info)
         return -FI_ENOMEM;
     if (!add_addresses(*info, node, service, flags, hints)) {
-        inform("cannot meet the hints: a node, service or address is none of Weft's");
+        log_info("cannot meet the hints: a node, service or address is none of Weft's");
         return -FI_ENODATA;
     }
     const fi_tx_attr tx = or_blank(hints.tx_attr);
@@ -179,7 +179,7 @@ int get_info(std::uint32_t version, const char *node, const char *service, std::
         wanted.ep_attr = &endpoint;
         for (fi_info *last = *info; const fi_ep_type type : {FI_EP_MSG, FI_EP_DGRAM}) {
             endpoint.type = type;
-            if (offer::objection_to(wanted).empty() &&
+            if (offer::hint_mismatch(wanted).empty() &&
                 describe(node, service, flags, wanted, &last->next) == 0)
                 last = last->next;
         }

@@ -40,7 +40,7 @@ public:
     }
 
     const fi_ep_type type;
-    std::string objections;
+    std::string mismatches;
 
 private:
     static std::string describe(const void *value, fi_type format)
@@ -51,7 +51,7 @@ private:
 
     void object(const char *field, const std::string &problem)
     {
-        objections += (objections.empty() ? "" : "; ") + std::string(field) + " " + problem;
+        mismatches += (mismatches.empty() ? "" : "; ") + std::string(field) + " " + problem;
     }
 };
 
@@ -112,7 +112,7 @@ void check_domain(HintCheck &check, const fi_domain_attr &asked)
 
 } // namespace
 
-std::string objection_to(const fi_info &hints)
+std::string hint_mismatch(const fi_info &hints)
 {
     HintCheck check(type_of(hints));
     check.bits("caps", hints.caps, check.caps(), FI_TYPE_CAPS);
@@ -127,12 +127,12 @@ std::string objection_to(const fi_info &hints)
         check_domain(check, *hints.domain_attr);
     if (hints.fabric_attr)
         check.own_name("fabric_attr.name", hints.fabric_attr->name);
-    return check.objections;
+    return check.mismatches;
 }
 
-bool admits(const fi_info &info, const char *object)
+bool check_info(const fi_info &info, const char *object)
 {
-    const std::string objection = objection_to(info);
+    const std::string objection = hint_mismatch(info);
     if (!objection.empty())
         warn(std::string("cannot open the ") + object + ": " + objection);
     return objection.empty();

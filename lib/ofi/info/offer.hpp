@@ -72,8 +72,8 @@ constexpr int mr_basic = 1;
 constexpr int mr_scalable = 2;
 
 /// Why the hints cannot be met. Empty if they can.
-std::string objection_to(const fi_info &hints);
+std::string hint_mismatch(const fi_info &hints);
 /// The same when opening an `object`: the objection goes to the log.
-bool admits(const fi_info &info, const char *object);
+bool check_info(const fi_info &info, const char *object);
 
 } // namespace weft::ofi::offer

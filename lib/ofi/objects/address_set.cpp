@@ -103,7 +103,7 @@ int AddressSet::open(fid_av *handle, fi_av_set_attr *attributes, fid_av_set **se
                 if (owner.peer(index) != AddressVector::no_peer)
                     opened->members.push_back(index);
         }
-        return hand_over(std::move(opened), FI_CLASS_AV_SET, context, set);
+        return release_to_app(std::move(opened), FI_CLASS_AV_SET, context, set);
     });
 }
 

@@ -49,7 +49,7 @@ int insert_addresses(fid_av *vector, const void *bytes, std::size_t count, fi_ad
 }
 
 /// Adds to the number that the text ends in: "node09" and 2 give "node11". Empty if it has none.
-std::string counted_up(const std::string &text, std::size_t steps)
+std::string increment_suffix(const std::string &text, std::size_t steps)
 {
     const std::size_t digits_at = text.find_last_not_of("0123456789") + 1;
     if (steps == 0)
@@ -69,8 +69,8 @@ int insert_range(fid_av *vector, const char *node, std::size_t nodes, const char
         Addresses addresses;
         for (std::size_t host = 0; host < nodes; ++host)
             for (std::size_t port = 0; port < services; ++port)
-                addresses.push_back(
-                    resolve(counted_up(node, host).c_str(), counted_up(service, port).c_str()));
+                addresses.push_back(resolve(increment_suffix(node, host).c_str(),
+                                            increment_suffix(service, port).c_str()));
         return insert_all(vector, addresses, indices, flags, context);
     });
 }
@@ -165,8 +165,8 @@ int AddressVector::open(fid_domain *domain, fi_av_attr *attributes, fid_av **vec
     if (attributes->type == FI_AV_UNSPEC)
         attributes->type = FI_AV_TABLE;
     return guarded([&] {
-        return hand_over(std::make_unique<AddressVector>(as<Domain>(domain), *attributes),
-                         FI_CLASS_AV, context, vector);
+        return release_to_app(std::make_unique<AddressVector>(as<Domain>(domain), *attributes),
+                              FI_CLASS_AV, context, vector);
     });
 }
 
@@ -230,7 +230,7 @@ fi_addr_t AddressVector::insert(const weft_address &address)
     fingerprints_.resize(peers_.size() + 1);
     weft_peer added = no_peer;
     if (const weft_status status = domain->add_peer(address, added); status != WEFT_OK) {
-        refusal(status);
+        log_and_errno(status);
         return FI_ADDR_NOTAVAIL;
     }
     const fi_addr_t index =

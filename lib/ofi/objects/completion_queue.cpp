@@ -72,7 +72,7 @@ template <typename Entry>
 ssize_t read(fid_cq *handle, void *entries, std::size_t count)
 {
     CompletionQueue &queue = as<CompletionQueue>(handle);
-    if (queue.domain->thread_safe || !queue.held.empty() || !queue.further.empty()) [[unlikely]]
+    if (queue.domain->thread_safe || !queue.held.empty() || !queue.extra_cqs.empty()) [[unlikely]]
         return read_from<Entry>(handle, entries, count, nullptr);
     return queue.poll(std::span(static_cast<Entry *>(entries), count), nullptr);
 }
@@ -195,9 +195,9 @@ int CompletionQueue::open(fid_domain *handle, fi_cq_attr *attributes, fid_cq **q
     return domain.locked([&] {
         auto opened = std::make_unique<CompletionQueue>(domain, *attributes);
         if (const weft_status status = weft_cq_open(domain.worker, &opened->queue))
-            return refusal(status);
+            return log_and_errno(status);
         domain.wait_queue.queues.push_back(opened.get());
-        return hand_over(std::move(opened), FI_CLASS_CQ, context, queue);
+        return release_to_app(std::move(opened), FI_CLASS_CQ, context, queue);
     });
 }
 
@@ -215,7 +215,7 @@ bool CompletionQueue::take_signal()
 template <typename Entry>
 ssize_t CompletionQueue::read(std::span<Entry> entries, fi_addr_t *sources)
 {
-    if (held.empty() && !further.empty())
+    if (held.empty() && !extra_cqs.empty())
         collect();
     return held.empty() ? poll(entries, sources) : read_held(entries, sources);
 }
@@ -345,7 +345,7 @@ bool CompletionQueue::collect() noexcept
 {
     const std::size_t before = held.size();
     collect(queue);
-    for (weft_cq *other : further)
+    for (weft_cq *other : extra_cqs)
         collect(other);
     return held.size() != before;
 }

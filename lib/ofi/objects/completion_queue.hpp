@@ -38,7 +38,8 @@ public:
 
     Use<Domain> domain;
     weft_cq *queue = nullptr;
-    std::vector<weft_cq *> further; ///< Of contexts that were enabled too late to be bound to that.
+    std::vector<weft_cq *>
+        extra_cqs; ///< Of contexts that were enabled too late to be bound to that.
 
     /// Before Weft's own: those from a failure on, and those that the provider made.
     HeldCompletions held;

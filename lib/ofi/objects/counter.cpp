@@ -81,8 +81,8 @@ int Counter::open(fid_domain *handle, fi_cntr_attr *attributes, fid_cntr **count
     return domain.locked([&] {
         auto opened = std::make_unique<Counter>(domain, attributes->wait_obj);
         if (const weft_status status = weft_counter_open(domain.worker, &opened->counter))
-            return refusal(status);
-        return hand_over(std::move(opened), FI_CLASS_CNTR, context, counter);
+            return log_and_errno(status);
+        return release_to_app(std::move(opened), FI_CLASS_CNTR, context, counter);
     });
 }
 

@@ -77,14 +77,14 @@ int Domain::open(fid_fabric *fabric, fi_info *info, fid_domain **domain, void *c
         std::unique_ptr<Domain> opened;
         const int result = open(as<Fabric>(fabric), info, false, opened);
         return result != 0 ? result
-                           : hand_over(std::move(opened), FI_CLASS_DOMAIN, context, domain);
+                           : release_to_app(std::move(opened), FI_CLASS_DOMAIN, context, domain);
     });
 }
 
 int Domain::open(Fabric &fabric, const fi_info *info, bool is_passive,
                  std::unique_ptr<Domain> &opened)
 {
-    if (!info || !info->domain_attr || !offer::admits(*info, "domain"))
+    if (!info || !info->domain_attr || !offer::check_info(*info, "domain"))
         return -FI_EINVAL;
     const std::optional<weft_address> source =
         info->src_addr ? read_address(info->src_addr, info->src_addrlen) : resolve_own(nullptr);
@@ -110,9 +110,9 @@ int Domain::start()
     if (status == WEFT_OK)
         return 0;
     if (status == WEFT_ERR_ADDRESS_IN_USE) // The caller may try another.
-        return refusal(status);
-    complain(status == WEFT_ERR_INVALID && !parameters.args.empty() ? "FI_WEFT_ARGS" : "error",
-             weft_last_error());
+        return log_and_errno(status);
+    print_error(status == WEFT_ERR_INVALID && !parameters.args.empty() ? "FI_WEFT_ARGS" : "error",
+                weft_last_error());
     return -error_number(status);
 }
 
@@ -133,7 +133,7 @@ int Domain::open_endpoint(weft_endpoint_options options, Number number, weft_end
             continue;
         const weft_status status = weft_endpoint_open(runtime, &options, &opened);
         if (status != WEFT_ERR_ADDRESS_IN_USE || number.exact)
-            return status == WEFT_OK ? 0 : refusal(status);
+            return status == WEFT_OK ? 0 : log_and_errno(status);
     }
     return -FI_ENOSPC;
 }

@@ -71,16 +71,16 @@ bool Endpoint::can_have_its_source(const Domain &domain, const fi_info &info)
 int Endpoint::open(fid_domain *domain, fi_info *info, fid_ep **endpoint, void *context)
 {
     return guarded([&] {
-        if (!info || !offer::admits(*info, "endpoint"))
+        if (!info || !offer::check_info(*info, "endpoint"))
             return -FI_EINVAL;
         if (offer::type_of(*info) == FI_EP_MSG)
-            return hand_over<Endpoint>(
+            return release_to_app<Endpoint>(
                 std::make_unique<ConnectedEndpoint>(as<Domain>(domain), *info), FI_CLASS_EP,
                 context, endpoint);
         if (!can_have_its_source(as<Domain>(domain), *info))
             return -FI_EADDRNOTAVAIL;
-        return hand_over(std::make_unique<Endpoint>(as<Domain>(domain), *info), FI_CLASS_EP,
-                         context, endpoint);
+        return release_to_app(std::make_unique<Endpoint>(as<Domain>(domain), *info), FI_CLASS_EP,
+                              context, endpoint);
     });
 }
 
@@ -229,7 +229,7 @@ int Endpoint::close()
                               (fid.fclass != FI_CLASS_TX_CTX ? WEFT_RECV : 0);
     const weft_status status = weft_endpoint_close_quietly(endpoint, own);
     if (status == WEFT_ERR_BUSY)
-        return refusal(status);
+        return log_and_errno(status);
     // libfabric lets closing drop what is under way, so undelivered messages are no failure.
     if (status != WEFT_OK)
         warn(weft_last_error());
@@ -262,7 +262,7 @@ int Endpoint::control(int command, void *argument)
 void Endpoint::translate_op_flags()
 {
     transmit.weft_flags = send_flags(transmit.op_flags);
-    receive.weft_flags = receive.quietness(receive.op_flags);
+    receive.weft_flags = receive.quiet_flag(receive.op_flags);
 }
 
 weft_status Endpoint::fail_at_fence(weft_peer peer, void *context, std::uint32_t kind)
@@ -286,7 +286,7 @@ weft_status Endpoint::fail_at_fence(weft_peer peer, void *context, std::uint32_t
 ssize_t Endpoint::not_posted(weft_status status) const
 {
     if (status != WEFT_AGAIN)
-        return refusal(status);
+        return log_and_errno(status);
     // Some applications post again without reading a queue.
     weft_poll(weft_endpoint_cq(endpoint), nullptr, 0);
     return -FI_EAGAIN;

@@ -18,7 +18,7 @@ namespace weft::ofi {
 /// Transmit or receive.
 struct Direction {
     /// WEFT_QUIET, if an operation with these flags is to have no entry.
-    std::uint32_t quietness(std::uint64_t flags) const
+    std::uint32_t quiet_flag(std::uint64_t flags) const
     {
         return selective && (flags & FI_COMPLETION) == 0 ? WEFT_QUIET : 0;
     }
@@ -61,12 +61,12 @@ public:
     {
         if (domain->thread_safe || !endpoint || (op.flags & WEFT_FENCE) != 0) [[unlikely]]
             return lock_and_post<call>(op, index);
-        return result_of(core::post<call>(endpoint, aim(op, index)));
+        return result_of(core::post<call>(endpoint, set_peer(op, index)));
     }
 
     /// Sets the peer. The domain is locked.
     template <typename Op>
-    Op *aim(Op &op, fi_addr_t index) const
+    Op *set_peer(Op &op, fi_addr_t index) const
     {
         const bool takes_any =
             std::is_same_v<Op, weft_recv_op> && (!directed || index == FI_ADDR_UNSPEC);
@@ -77,7 +77,7 @@ public:
     /// libfabric's flags as Weft's, for a write, a read or an atomic, and for a message.
     std::uint32_t transmit_flags(std::uint64_t flags) const
     {
-        return transmit.quietness(flags) | ((flags & FI_INJECT) != 0 ? WEFT_INJECT : 0) |
+        return transmit.quiet_flag(flags) | ((flags & FI_INJECT) != 0 ? WEFT_INJECT : 0) |
                ((flags & FI_REMOTE_CQ_DATA) != 0 ? WEFT_DATA : 0) |
                ((flags & FI_MORE) != 0 ? WEFT_MORE : 0) |
                ((flags & FI_FENCE) != 0 ? WEFT_FENCE : 0);
@@ -123,7 +123,7 @@ private:
     [[gnu::noinline]] ssize_t lock_and_post(auto &op, fi_addr_t index)
     {
         return post([&] {
-            aim(op, index);
+            set_peer(op, index);
             if ((op.flags & WEFT_FENCE) != 0 && transmit.queue &&
                 transmit.queue->holds_failure(op.peer))
                 return fail_at_fence(op.peer, op.context, kind_of<call>(op));

@@ -29,9 +29,9 @@ struct EventFd : weft::EventFd {
 };
 
 /// Readable while any descriptor that it watches is. Throws if it cannot be opened.
-class Watcher {
+class Epoll {
 public:
-    Watcher()
+    Epoll()
     {
         if (!epoll_)
             throw std::system_error(errno, std::generic_category());

@@ -95,8 +95,8 @@ int EventQueue::open(fid_fabric *fabric, fi_eq_attr *attributes, fid_eq **queue,
     if (!WaitObject::is_supported(attributes->wait_obj))
         return -FI_ENOSYS;
     return guarded([&] {
-        return hand_over(std::make_unique<EventQueue>(as<Fabric>(fabric), *attributes), FI_CLASS_EQ,
-                         context, queue);
+        return release_to_app(std::make_unique<EventQueue>(as<Fabric>(fabric), *attributes),
+                              FI_CLASS_EQ, context, queue);
     });
 }
 
@@ -133,7 +133,7 @@ void EventQueue::forget(const struct fid *about)
     std::erase_if(events_, [about](const Event &event) { return event.about == about; });
     std::erase_if(failures_,
                   [about](const Failure &failure) { return failure.entry.fid == about; });
-    silence_if_empty();
+    clear_fd_if_empty();
 }
 
 void EventQueue::add_error(const fi_eq_entry &entry, int error, std::span<const std::byte> data)
@@ -162,7 +162,7 @@ ssize_t EventQueue::read(std::uint32_t *event, std::span<std::byte> room, std::u
     std::copy_n(oldest.entry.begin(), length, room.begin());
     if ((flags & FI_PEEK) == 0)
         events_.pop_front();
-    silence_if_empty();
+    clear_fd_if_empty();
     return length;
 }
 
@@ -183,7 +183,7 @@ ssize_t EventQueue::read_error(fi_eq_err_entry &entry, std::uint64_t flags)
     entry = {failed.fid, failed.context, failed.data, error, error, room.data(), length};
     if ((flags & FI_PEEK) == 0)
         failures_.pop_front();
-    silence_if_empty();
+    clear_fd_if_empty();
     return sizeof entry;
 }
 
@@ -193,7 +193,7 @@ int EventQueue::try_wait()
         return -FI_EINVAL;
     {
         const std::scoped_lock lock(mutex_);
-        silence_if_empty();
+        clear_fd_if_empty();
     }
     return EventFeed::arm_all_of(*this) && is_empty() ? 0 : -FI_EAGAIN;
 }
@@ -204,7 +204,7 @@ bool EventQueue::is_empty()
     return events_.empty() && failures_.empty();
 }
 
-void EventQueue::silence_if_empty() const
+void EventQueue::clear_fd_if_empty() const
 {
     if (events_.empty() && failures_.empty())
         event_fd.clear();

@@ -39,7 +39,7 @@ public:
 
     const bool can_block;
     const EventFd event_fd; ///< It rings while anything is queued.
-    const Watcher news;     ///< Of the eventfd, and of the feeds.
+    const Epoll news;       ///< Of the eventfd, and of the feeds.
 
 private:
     struct Event {
@@ -53,7 +53,7 @@ private:
         std::vector<std::byte> data;
     };
 
-    void silence_if_empty() const;
+    void clear_fd_if_empty() const;
 
     Use<Fabric> fabric_;
     std::mutex mutex_;

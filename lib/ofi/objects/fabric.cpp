@@ -53,7 +53,7 @@ int open_fabric(fi_fabric_attr *attributes, fid_fabric **fabric, void *context)
     return guarded([&] {
         auto opened = std::make_unique<Fabric>();
         opened->ops = &fabric_operations;
-        return hand_over(std::move(opened), FI_CLASS_FABRIC, context, fabric);
+        return release_to_app(std::move(opened), FI_CLASS_FABRIC, context, fabric);
     });
 }
 

@@ -99,8 +99,8 @@ constexpr fi_ops base_table(decltype(fi_ops::close) close,
 
 /// Gives a new object to the application.
 template <typename Object>
-int hand_over(std::unique_ptr<Object> object, std::size_t fi_class, void *context,
-              typename Object::Handle **out)
+int release_to_app(std::unique_ptr<Object> object, std::size_t fi_class, void *context,
+                   typename Object::Handle **out)
 {
     object->fid = {fi_class, context, &Object::base_operations};
     *out = object.release();

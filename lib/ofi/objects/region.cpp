@@ -27,7 +27,7 @@ int close_region(fid *handle)
     Region &region = as<Region>(handle);
     const Domain::Lock lock(*region.domain);
     if (const weft_status status = region.close())
-        return refusal(status);
+        return log_and_errno(status);
     delete &region;
     return 0;
 }
@@ -44,7 +44,7 @@ int bind_counter(fid *handle, fid *other, std::uint64_t flags)
     if (as<Counter>(other).domain.get() != region.domain.get())
         return -FI_EDOMAIN;
     if (const weft_status status = region.close())
-        return refusal(status);
+        return log_and_errno(status);
     region.writes = Use(as<Counter>(other));
     region.options.writes = region.writes->counter;
     region.options.key = region.key;
@@ -53,7 +53,7 @@ int bind_counter(fid *handle, fid *other, std::uint64_t flags)
     if (status == WEFT_OK)
         return 0;
     region.options.flags = 0;
-    return refusal(status);
+    return log_and_errno(status);
 }
 
 /// A region is enabled from the start.
@@ -89,8 +89,8 @@ int register_buffer(fid *handle, const void *buffer, std::size_t length, std::ui
                                              .writes = nullptr};
         auto region = std::make_unique<Region>(fid_mr{{}, nullptr, key}, Use(domain), options);
         if (const weft_status status = region->open())
-            return refusal(status);
-        hand_over(std::move(region), FI_CLASS_MR, context, out);
+            return log_and_errno(status);
+        release_to_app(std::move(region), FI_CLASS_MR, context, out);
         if (domain.reports_registrations)
             domain.events->add(FI_MR_COMPLETE, {&(*out)->fid, context, 0});
         return 0;

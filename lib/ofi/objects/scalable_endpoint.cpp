@@ -14,12 +14,12 @@ namespace {
 
 class Context;
 
-enum Way : std::uint8_t { transmitting, receiving };
+enum Side : std::uint8_t { transmitting, receiving };
 
 /// As an endpoint it is never enabled, so it takes bindings and refuses posts.
 class ScalableEndpoint final : public Endpoint {
 public:
-    struct Lane {
+    struct ContextPair {
         std::array<Context *, 2> contexts; ///< By their way. Each may be null.
         std::array<weft_cq *, 2>
             spares; ///< For a way whose context is not bound to Weft's endpoint.
@@ -29,11 +29,11 @@ public:
     ~ScalableEndpoint() override { domain->release_number(number); }
 
     int enable() override { return 0; }
-    int open_context(Way way, int index, fi_info wanted, fid_ep **opened, void *context);
+    int open_context(Side way, int index, fi_info wanted, fid_ep **opened, void *context);
 
     const std::uint32_t number;
     weft_address name{};
-    std::array<Lane, offer::contexts> lanes{};
+    std::array<ContextPair, offer::contexts> pairs{};
 
 private:
     std::uint64_t wanted_caps_;
@@ -42,32 +42,32 @@ private:
 
 class Context final : public Endpoint {
 public:
-    Context(ScalableEndpoint &parent, const fi_info &wanted, Way way, std::uint32_t index)
+    Context(ScalableEndpoint &parent, const fi_info &wanted, Side way, std::uint32_t index)
         : Endpoint(*parent.domain, wanted), parent_(parent), way_(way), index_(index)
     {
-        parent.lanes[index].contexts[way] = this;
+        parent.pairs[index].contexts[way] = this;
     }
-    ~Context() override { lane().contexts[way_] = nullptr; }
+    ~Context() override { pair().contexts[way_] = nullptr; }
 
     int enable() override;
     int close() override;
 
 private:
-    ScalableEndpoint::Lane &lane() const { return parent_->lanes[index_]; }
-    Context *partner() const { return lane().contexts[1 - way_]; }
+    ScalableEndpoint::ContextPair &pair() const { return parent_->pairs[index_]; }
+    Context *partner() const { return pair().contexts[1 - way_]; }
     CompletionQueue *queue() const
     {
         return (way_ == transmitting ? transmit : receive).queue.get();
     }
-    bool open_for_post() override { return enabled_ && open_lane() == 0; }
-    int open_lane();
+    bool open_for_post() override { return enabled_ && open_pair() == 0; }
+    int open_pair();
     int join_late(weft_endpoint *running);
     bool unbind();
     void stop_reading_spare() const;
     void close_spares();
 
     Use<ScalableEndpoint> parent_;
-    Way way_;
+    Side way_;
     std::uint32_t index_;
     bool enabled_ = false;
 };
@@ -80,29 +80,29 @@ int Context::enable()
         peers = Use(*parent_->peers);
     if (const int result = check_bindings())
         return result;
-    translate_op_flags(); // A post that opens the lane has read them by then.
+    translate_op_flags(); // A post that opens the context pair has read them by then.
     // Weft's endpoint takes its bindings as it opens, so it waits for those of the other way.
     const Context *other = partner();
     int result = 0;
     if (other && other->endpoint)
         result = join_late(other->endpoint);
     else if (!other || other->enabled_)
-        result = open_lane();
+        result = open_pair();
     enabled_ = result == 0;
     return result;
 }
 
-int Context::open_lane()
+int Context::open_pair()
 {
     Context *other = partner() && partner()->enabled_ ? partner() : nullptr;
     weft_endpoint_options options{};
     add_bindings(options);
     if (other)
         other->add_bindings(options);
-    else if (const weft_status status = weft_cq_open(domain->worker, &lane().spares[1 - way_]))
-        return refusal(status);
+    else if (const weft_status status = weft_cq_open(domain->worker, &pair().spares[1 - way_]))
+        return log_and_errno(status);
     else
-        (way_ == transmitting ? options.recv_cq : options.send_cq) = lane().spares[1 - way_];
+        (way_ == transmitting ? options.recv_cq : options.send_cq) = pair().spares[1 - way_];
     weft_endpoint *opened = nullptr;
     if (const int result = domain->open_endpoint(
             options, {.first = parent_->number + index_ * offer::context_stride, .exact = true},
@@ -123,7 +123,7 @@ int Context::join_late(weft_endpoint *running)
         return -FI_EOPBADSTATE;
     }
     if (queue())
-        queue()->further.push_back(lane().spares[way_]);
+        queue()->extra_cqs.push_back(pair().spares[way_]);
     begin(running);
     return 0;
 }
@@ -132,23 +132,23 @@ void Context::stop_reading_spare() const
 {
     if (CompletionQueue *reader = queue()) {
         reader->collect();
-        std::erase(reader->further, lane().spares[way_]);
+        std::erase(reader->extra_cqs, pair().spares[way_]);
     }
 }
 
 void Context::close_spares()
 {
-    for (const Way way : {transmitting, receiving}) {
-        if (const Context *reader = lane().contexts[way])
+    for (const Side way : {transmitting, receiving}) {
+        if (const Context *reader = pair().contexts[way])
             reader->stop_reading_spare();
-        weft_cq_close(std::exchange(lane().spares[way], nullptr));
+        weft_cq_close(std::exchange(pair().spares[way], nullptr));
     }
 }
 
 /// Lets a transmit context go while Weft's endpoint stays open, if all that it started ends.
 bool Context::unbind()
 {
-    weft_cq *&spare = lane().spares[transmitting];
+    weft_cq *&spare = pair().spares[transmitting];
     if ((!spare && weft_cq_open(domain->worker, &spare) != WEFT_OK) ||
         weft_endpoint_rebind_sends(endpoint, spare) != WEFT_OK)
         return false;
@@ -178,10 +178,10 @@ int Context::close()
     return 0;
 }
 
-int ScalableEndpoint::open_context(Way way, int index, fi_info wanted, fid_ep **opened,
+int ScalableEndpoint::open_context(Side way, int index, fi_info wanted, fid_ep **opened,
                                    void *context)
 {
-    if (!offer::admits(wanted, "context"))
+    if (!offer::check_info(wanted, "context"))
         return -FI_EINVAL;
     const auto at = static_cast<std::uint32_t>(index);
     if (at >= counts_[way]) {
@@ -189,7 +189,7 @@ int ScalableEndpoint::open_context(Way way, int index, fi_info wanted, fid_ep **
              "; ask for more in ep_attr");
         return -FI_EINVAL;
     }
-    if (lanes[at].contexts[way])
+    if (pairs[at].contexts[way])
         return -FI_EBUSY;
     wanted.caps = wanted_caps_ & (way == transmitting ? offer::tx_caps : offer::rx_caps);
     std::unique_ptr<Endpoint> made = std::make_unique<Context>(*this, wanted, way, at);
@@ -197,11 +197,11 @@ int ScalableEndpoint::open_context(Way way, int index, fi_info wanted, fid_ep **
         made->transmit.op_flags = transmit.op_flags;
     if (!wanted.rx_attr)
         made->receive.op_flags = receive.op_flags;
-    return hand_over(std::move(made), way == transmitting ? FI_CLASS_TX_CTX : FI_CLASS_RX_CTX,
-                     context, opened);
+    return release_to_app(std::move(made), way == transmitting ? FI_CLASS_TX_CTX : FI_CLASS_RX_CTX,
+                          context, opened);
 }
 
-template <Way way, auto fi_info::*member>
+template <Side way, auto fi_info::*member>
 int open_context(fid_ep *handle, int index,
                  std::remove_reference_t<decltype(fi_info().*member)> attributes, fid_ep **opened,
                  void *context)
@@ -255,7 +255,7 @@ int open_scalable_endpoint(fid_domain *handle, fi_info *info, fid_ep **endpoint,
 {
     Domain &domain = as<Domain>(handle);
     return domain.locked([&] {
-        if (!info || !info->ep_attr || !offer::admits(*info, "scalable endpoint"))
+        if (!info || !info->ep_attr || !offer::check_info(*info, "scalable endpoint"))
             return -FI_EINVAL;
         if (!Endpoint::can_have_its_source(domain, *info))
             return -FI_EADDRNOTAVAIL;
@@ -270,7 +270,8 @@ int open_scalable_endpoint(fid_domain *handle, fi_info *info, fid_ep **endpoint,
             return -FI_ENOSPC;
         auto opened = std::make_unique<ScalableEndpoint>(domain, *info, *number);
         const int result = find_name(*opened);
-        return result != 0 ? result : hand_over(std::move(opened), FI_CLASS_SEP, context, endpoint);
+        return result != 0 ? result
+                           : release_to_app(std::move(opened), FI_CLASS_SEP, context, endpoint);
     });
 }
 

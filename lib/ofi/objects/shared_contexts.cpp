@@ -18,10 +18,10 @@ int SharedTransmit::open(fid_domain *domain, fi_tx_attr *attributes, fid_stx **s
     return guarded([&] {
         fi_info wanted{};
         wanted.tx_attr = attributes;
-        if (!offer::admits(wanted, "context"))
+        if (!offer::check_info(wanted, "context"))
             return -FI_EINVAL;
-        return hand_over(std::make_unique<SharedTransmit>(as<Domain>(domain), attributes),
-                         FI_CLASS_STX_CTX, context, shared);
+        return release_to_app(std::make_unique<SharedTransmit>(as<Domain>(domain), attributes),
+                              FI_CLASS_STX_CTX, context, shared);
     });
 }
 
@@ -31,10 +31,10 @@ int open_shared_receive(fid_domain *domain, fi_rx_attr *attributes, fid_ep **sha
         fi_info wanted{};
         wanted.rx_attr = attributes;
         wanted.caps = attributes ? attributes->caps & FI_DIRECTED_RECV : 0;
-        if (!offer::admits(wanted, "context"))
+        if (!offer::check_info(wanted, "context"))
             return -FI_EINVAL;
-        return hand_over(std::make_unique<Endpoint>(as<Domain>(domain), wanted), FI_CLASS_SRX_CTX,
-                         context, shared);
+        return release_to_app(std::make_unique<Endpoint>(as<Domain>(domain), wanted),
+                              FI_CLASS_SRX_CTX, context, shared);
     });
 }
 

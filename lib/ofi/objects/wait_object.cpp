@@ -3,13 +3,13 @@
 
 namespace weft::ofi {
 
-WaitObject::WaitObject(Domain &domain, fi_wait_obj kind, std::function<bool()> has_news)
+WaitObject::WaitObject(Domain &domain, fi_wait_obj kind, std::function<bool()> is_ready)
     : domain_(domain)
 {
     if (kind == FI_WAIT_NONE)
         return;
     domain.wait_queue.prepare(domain.worker);
-    sleeper_.emplace(std::move(has_news));
+    sleeper_.emplace(std::move(is_ready));
 }
 
 WaitObject::~WaitObject()
@@ -54,11 +54,11 @@ int WaitObject::wait(Deadline &deadline)
     if (!sleeper_)
         return -FI_EINVAL;
     Sleeper &sleeper = *sleeper_;
-    const auto has_news = [&] {
+    const auto is_ready = [&] {
         const Domain::Lock lock(domain_);
-        return sleeper.has_news();
+        return sleeper.is_ready();
     };
-    for (unsigned polls = 0; !has_news(); ++polls) {
+    for (unsigned polls = 0; !is_ready(); ++polls) {
         if (deadline.has_passed())
             return -FI_ETIMEDOUT;
         pollfd sources[] = {{sleeper.event_fd.descriptor(), POLLIN, 0},

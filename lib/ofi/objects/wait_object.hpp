@@ -17,7 +17,7 @@ public:
     }
 
     /// The domain is locked for these two, and not for the others.
-    WaitObject(Domain &domain, fi_wait_obj kind, std::function<bool()> has_news);
+    WaitObject(Domain &domain, fi_wait_obj kind, std::function<bool()> is_ready);
     ~WaitObject();
 
     bool can_block() const { return sleeper_.has_value(); }
@@ -35,7 +35,7 @@ public:
 private:
     Domain &domain_;
     std::optional<Sleeper> sleeper_;
-    std::optional<Watcher> both_; ///< Of the eventfd and the worker.
+    std::optional<Epoll> both_; ///< Of the eventfd and the worker.
 };
 
 } // namespace weft::ofi

@@ -11,7 +11,7 @@ void WaitQueue::prepare(weft_worker *worker)
     if (worker_)
         return;
     if (const weft_status status = weft_worker_descriptor(worker, &descriptor_))
-        throw std::system_error(-refusal(status), std::generic_category());
+        throw std::system_error(-log_and_errno(status), std::generic_category());
     worker_ = worker;
 }
 
@@ -35,7 +35,7 @@ bool WaitQueue::arm()
 bool WaitQueue::admit(Sleeper &sleeper)
 {
     sleeper.event_fd.clear();
-    if (sleeper.has_news() || !arm())
+    if (sleeper.is_ready() || !arm())
         return false;
     if (among_threads_ && std::ranges::count(asleep_, &sleeper) == 0)
         asleep_.push_back(&sleeper);
@@ -51,7 +51,7 @@ void WaitQueue::check() noexcept
         sleeper->event_fd.ring();
         return true;
     };
-    std::erase_if(asleep_, [&](Sleeper *sleeper) { return sleeper->has_news() && wake(sleeper); });
+    std::erase_if(asleep_, [&](Sleeper *sleeper) { return sleeper->is_ready() && wake(sleeper); });
     if (!asleep_.empty() && !arm())
         std::erase_if(asleep_, wake);
 }

@@ -16,7 +16,7 @@ class EventFeed;
 
 /// It sleeps on its eventfd and on the worker's descriptor.
 struct Sleeper {
-    std::function<bool()> has_news; ///< Polls.
+    std::function<bool()> is_ready; ///< Polls.
     EventFd event_fd{};
 };
 

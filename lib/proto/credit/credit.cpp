@@ -10,96 +10,98 @@
 namespace weft::proto {
 namespace {
 
-using wire::Currency;
+using wire::CreditType;
 
-constexpr Currency all_currencies[] = {Currency::bytes, Currency::announcements};
+constexpr CreditType all_currencies[] = {CreditType::bytes, CreditType::announcements};
 
 /// A peer with nothing waiting here may always go on: another's flood does not stop it.
-bool may_lend(Connection &connection, Currency currency)
+bool may_grant_credit(Connection &connection, CreditType credit_type)
 {
-    const CreditPool &credit_pool = connection.engine.credit_pool(currency);
+    const CreditPool &credit_pool = connection.engine.credit_pool(credit_type);
     return (credit_pool.held < credit_pool.hold_limit && !is_short_of_memory(connection.engine)) ||
-           connection.issued(currency).held == 0;
+           connection.issued(credit_type).held == 0;
 }
 
-void send_credit(Connection &connection, Currency currency)
+void send_credit(Connection &connection, CreditType credit_type)
 {
-    connection.issued(currency).frame_due = true;
-    connection.wake();
+    connection.issued(credit_type).frame_due = true;
+    connection.schedule_transmit();
 }
 
-void top_up(Connection &connection, Currency currency)
+void top_up(Connection &connection, CreditType credit_type)
 {
-    IssuedCredit &issued = connection.issued(currency);
+    IssuedCredit &issued = connection.issued(credit_type);
     WEFT_ASSERT(issued.outstanding <= issued.window);
     issued.unsent += issued.window - issued.outstanding;
     issued.outstanding = issued.window;
     issued.refused = false;
-    send_credit(connection, currency);
+    send_credit(connection, credit_type);
 }
 
-void widen(Connection &connection, Currency currency, std::int64_t needed)
+void grow_window(Connection &connection, CreditType credit_type, std::int64_t needed)
 {
-    CreditPool &credit_pool = connection.engine.credit_pool(currency);
-    IssuedCredit &issued = connection.issued(currency);
+    CreditPool &credit_pool = connection.engine.credit_pool(credit_type);
+    IssuedCredit &issued = connection.issued(credit_type);
     const std::int64_t wished =
         std::min(std::max(issued.window * 4, needed * 2), credit_pool.max_window);
     const std::int64_t added =
-        std::min(wished - issued.window, credit_pool.widening_limit - credit_pool.widened);
-    const std::int64_t bytes = currency == Currency::bytes ? added : added * wire::cost_in_bytes(0);
+        std::min(wished - issued.window, credit_pool.max_window_growth - credit_pool.window_growth);
+    const std::int64_t bytes =
+        credit_type == CreditType::bytes ? added : added * wire::cost_in_bytes(0);
     if (!renew_headroom(connection.engine, static_cast<std::size_t>(bytes)))
         return;
     issued.window += added;
-    credit_pool.widened += added;
-    WEFT_ASSERT(credit_pool.widened <= credit_pool.widening_limit);
+    credit_pool.window_growth += added;
+    WEFT_ASSERT(credit_pool.window_growth <= credit_pool.max_window_growth);
 }
 
-bool is_known(Connection &connection, Currency currency)
+bool is_known(Connection &connection, CreditType credit_type)
 {
-    return static_cast<std::size_t>(currency) < wire::currencies ||
+    return static_cast<std::size_t>(credit_type) < wire::credit_types ||
            violation(connection, "credit of an unknown kind");
 }
 
 } // namespace
 
-[[gnu::noinline]] bool replenish(Connection &connection, Currency currency) noexcept
+[[gnu::noinline]] bool replenish(Connection &connection, CreditType credit_type) noexcept
 try {
-    const IssuedCredit &issued = connection.issued(currency);
+    const IssuedCredit &issued = connection.issued(credit_type);
     if (issued.outstanding < 0)
         return violation(connection, "more messages than it had credit for");
-    if (may_lend(connection, currency))
-        top_up(connection, currency);
+    if (may_grant_credit(connection, credit_type))
+        top_up(connection, credit_type);
     return true;
 } catch (const std::bad_alloc &) {
     fail(connection, {WEFT_ERR_PROTOCOL, {}}); // Without the words.
     return false;
 }
 
-void hold(Connection &connection, Currency currency, std::int64_t cost)
+void hold(Connection &connection, CreditType credit_type, std::int64_t cost)
 {
-    connection.issued(currency).held += cost;
-    connection.engine.credit_pool(currency).held += cost;
-    WEFT_ASSERT(connection.issued(currency).held >= 0);
-    WEFT_ASSERT(connection.issued(currency).held <= connection.engine.credit_pool(currency).held);
+    connection.issued(credit_type).held += cost;
+    connection.engine.credit_pool(credit_type).held += cost;
+    WEFT_ASSERT(connection.issued(credit_type).held >= 0);
+    WEFT_ASSERT(connection.issued(credit_type).held <=
+                connection.engine.credit_pool(credit_type).held);
 }
 
 void withdraw_credit(Connection &connection)
 {
-    for (const Currency currency : all_currencies)
-        connection.engine.credit_pool(currency).widened -=
-            connection.issued(currency).window - wire::opening_credit[std::size_t(currency)];
+    for (const CreditType credit_type : all_currencies)
+        connection.engine.credit_pool(credit_type).window_growth -=
+            connection.issued(credit_type).window - wire::initial_credit[std::size_t(credit_type)];
     Engine::Refused::exclude(connection);
 }
 
-void revisit_refusals(Engine &engine)
+void retry_refused_credit(Engine &engine)
 {
     engine.headroom.is_lacking = !renew_headroom(engine);
     for (Connection &connection : engine.refused) {
         bool still_refused = false;
-        for (const Currency currency : all_currencies) {
-            const IssuedCredit &issued = connection.issued(currency);
-            if (issued.refused && may_lend(connection, currency))
-                top_up(connection, currency);
+        for (const CreditType credit_type : all_currencies) {
+            const IssuedCredit &issued = connection.issued(credit_type);
+            if (issued.refused && may_grant_credit(connection, credit_type))
+                top_up(connection, credit_type);
             still_refused |= issued.refused;
         }
         if (!still_refused)
@@ -109,12 +111,12 @@ void revisit_refusals(Engine &engine)
 
 bool write_due_credit(Connection &connection)
 {
-    for (const Currency currency : all_currencies) {
-        IssuedCredit &issued = connection.issued(currency);
+    for (const CreditType credit_type : all_currencies) {
+        IssuedCredit &issued = connection.issued(credit_type);
         if (!issued.frame_due)
             continue;
-        if (!connection.write(
-                wire::Credit{static_cast<std::uint32_t>(issued.unsent), currency, issued.refused}))
+        if (!connection.write(wire::Credit{static_cast<std::uint32_t>(issued.unsent), credit_type,
+                                           issued.refused}))
             return false;
         issued.unsent = 0;
         issued.frame_due = false;
@@ -122,43 +124,43 @@ bool write_due_credit(Connection &connection)
     return true;
 }
 
-bool request_credit(Connection &connection, Currency currency, std::int64_t needed)
+bool request_credit(Connection &connection, CreditType credit_type, std::int64_t needed)
 {
-    CreditBalance &balance = connection.balance(currency);
+    CreditBalance &balance = connection.balance(credit_type);
     if (balance.asked || balance.refused)
         return true;
     balance.asked =
-        connection.write(wire::CreditRequest{static_cast<std::uint32_t>(needed), currency, 0});
+        connection.write(wire::CreditRequest{static_cast<std::uint32_t>(needed), credit_type, 0});
     connection.stats.credit_stalls += balance.asked ? 1 : 0;
     return balance.asked;
 }
 
 void on_credit(Connection &connection, const wire::Credit &credit)
 {
-    if (!is_known(connection, credit.currency))
+    if (!is_known(connection, credit.credit_type))
         return;
-    CreditBalance &balance = connection.balance(credit.currency);
+    CreditBalance &balance = connection.balance(credit.credit_type);
     connection.stats.credit_refusals += credit.refused != 0 && !balance.refused ? 1 : 0;
     constexpr std::int64_t plenty = std::int64_t{1} << 62;
     balance = {.available = std::min(balance.available + credit.amount, plenty),
                .refused = credit.refused != 0};
     if (!connection.tx.backlog.empty())
-        connection.wake();
+        connection.schedule_transmit();
 }
 
 void on_credit_request(Connection &connection, const wire::CreditRequest &request)
 {
-    if (!is_known(connection, request.currency))
+    if (!is_known(connection, request.credit_type))
         return;
-    IssuedCredit &issued = connection.issued(request.currency);
-    if (may_lend(connection, request.currency)) {
-        widen(connection, request.currency, request.needed);
-        top_up(connection, request.currency);
+    IssuedCredit &issued = connection.issued(request.credit_type);
+    if (may_grant_credit(connection, request.credit_type)) {
+        grow_window(connection, request.credit_type, request.needed);
+        top_up(connection, request.credit_type);
     }
     // Otherwise credit is on its way, and answers the request.
     if (issued.outstanding < request.needed) {
         issued.refused = true;
-        send_credit(connection, request.currency);
+        send_credit(connection, request.credit_type);
         connection.engine.refused.include(connection);
     }
 }

@@ -12,7 +12,7 @@ namespace weft::proto {
 struct Connection;
 struct Engine;
 
-/// The sender's account in one currency.
+/// The sender's account in one credit type.
 struct CreditBalance {
     std::int64_t available;
     bool asked = false;
@@ -29,37 +29,37 @@ struct IssuedCredit {
     bool frame_due = false;
 };
 
-/// One worker's budget in one currency. A quarter of it pays for windows above the opening credit,
-/// so idle peers that sit on large windows never stop the others from sending.
+/// One worker's budget in one credit type. A quarter of it pays for windows above the initial
+/// credit, so idle peers that sit on large windows never stop the others from sending.
 struct CreditPool {
     CreditPool(std::int64_t budget, std::int64_t largest_window)
-        : hold_limit(budget - budget / 4), widening_limit(budget / 4), max_window(largest_window)
+        : hold_limit(budget - budget / 4), max_window_growth(budget / 4), max_window(largest_window)
     {
     }
 
     std::int64_t held = 0;
     std::int64_t hold_limit;
-    std::int64_t widened = 0; ///< The sum of what the windows exceed the opening credit by.
-    std::int64_t widening_limit;
+    std::int64_t window_growth = 0; ///< The sum of what the windows exceed the initial credit by.
+    std::int64_t max_window_growth;
     std::int64_t max_window;
 };
 
 /// Lends more if the budget allows. False if the peer has overspent, which fails the connection.
-bool replenish(Connection &connection, wire::Currency currency) noexcept;
+bool replenish(Connection &connection, wire::CreditType credit_type) noexcept;
 
 /// Counts a message against the budget while it waits; a negative cost lets it go.
-void hold(Connection &connection, wire::Currency currency, std::int64_t cost);
+void hold(Connection &connection, wire::CreditType credit_type, std::int64_t cost);
 
 /// Returns a failed connection's windows to the budget.
 void withdraw_credit(Connection &connection);
 
 /// Renews the headroom, and lends again to the peers that were refused, as far as there is room
 /// now.
-void revisit_refusals(Engine &engine);
+void retry_refused_credit(Engine &engine);
 
 /// False if the link has no room for the frame.
 bool write_due_credit(Connection &connection);
-bool request_credit(Connection &connection, wire::Currency currency, std::int64_t needed);
+bool request_credit(Connection &connection, wire::CreditType credit_type, std::int64_t needed);
 
 void on_credit(Connection &connection, const wire::Credit &credit);
 void on_credit_request(Connection &connection, const wire::CreditRequest &request);

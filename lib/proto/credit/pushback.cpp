@@ -8,15 +8,15 @@ namespace {
 
 const Log pushback_log("engine");
 
-/// A mapping for each of the two pools. The first such step also covers peers' opening credit.
+/// A mapping for each of the two pools. The first such step also covers peers' initial credit.
 constexpr std::size_t headroom_step = 2 * hugepage_size;
 
-/// What messages could take, beyond the opening credit.
-std::size_t bytes_lent(const Engine &engine)
+/// What messages could take, beyond the initial credit.
+std::size_t credit_bytes_granted(const Engine &engine)
 {
-    return static_cast<std::size_t>(engine.credit_pool(wire::Currency::bytes).widened +
-                                    engine.credit_pool(wire::Currency::announcements).widened *
-                                        wire::cost_in_bytes(0));
+    return static_cast<std::size_t>(
+        engine.credit_pool(wire::CreditType::bytes).window_growth +
+        engine.credit_pool(wire::CreditType::announcements).window_growth * wire::cost_in_bytes(0));
 }
 
 } // namespace
@@ -39,8 +39,9 @@ bool reserve_from_headroom(Engine &engine, std::size_t chunks) noexcept
     engine.headroom.is_lacking = true;
     const bool is_freed = engine.headroom.give_up();
     if (!std::exchange(engine.headroom.has_warned, true))
-        pushback_log.warning("senders have to wait until this side receives what it holds: {}",
-                             engine.shortage().message);
+        pushback_log.warning(
+            "senders have to wait until the application receives its unexpected messages: {}",
+            engine.shortage().message);
     return is_freed && engine.blocks.reserve(blocks_for_posts) && engine.chunks.reserve(chunks);
 }
 
@@ -49,7 +50,7 @@ bool is_short_of_memory(const Engine &engine)
     constexpr std::size_t margin = std::size_t{256} << 10;
     const auto is_still_short = [&](const Pool &pool) {
         return pool.shortage().status != WEFT_OK &&
-               pool.spare_bytes() < bytes_lent(engine) + margin;
+               pool.spare_bytes() < credit_bytes_granted(engine) + margin;
     };
     return engine.headroom.is_lacking &&
            (engine.blocks.spare_bytes() < margin || is_still_short(engine.blocks) ||
@@ -59,7 +60,7 @@ bool is_short_of_memory(const Engine &engine)
 bool renew_headroom(Engine &engine, std::size_t more) noexcept
 {
     return engine.headroom.resize(
-        round_up(bytes_lent(engine) + more + headroom_step, headroom_step));
+        round_up(credit_bytes_granted(engine) + more + headroom_step, headroom_step));
 }
 
 } // namespace weft::proto

@@ -9,15 +9,15 @@ namespace weft::proto {
 namespace {
 
 /// Null if the user holds all the buffers, or memory is short.
-Receive *create_sample(MatchScope &scope, Message &message)
+Receive *create_prefix_receive(MatchScope &scope, Message &message)
 {
     BufferedRecvPool &buffered_recv = *scope.buffered_recv;
     void *lent = buffered_recv.buffers.in_use() < buffered_recv.most_lent
                      ? buffered_recv.buffers.take()
                      : nullptr;
     Claim *claim = lent ? scope.engine.create<Claim>() : nullptr;
-    Receive *sample = claim ? scope.engine.create<Receive>() : nullptr;
-    if (!sample) {
+    Receive *prefix = claim ? scope.engine.create<Receive>() : nullptr;
+    if (!prefix) {
         if (claim)
             scope.engine.blocks.give_back(claim);
         if (lent)
@@ -26,62 +26,63 @@ Receive *create_sample(MatchScope &scope, Message &message)
     }
     claim->message = &message;
     claim->lent = lent;
-    sample->role = Receive::Role::sample;
-    sample->claim = claim;
-    sample->context = nullptr;
-    sample->buffer.set(lent, message.length <= buffered_recv.limit ? message.length
+    prefix->role = Receive::Role::prefix;
+    prefix->claim = claim;
+    prefix->context = nullptr;
+    prefix->buffer.set(lent, message.length <= buffered_recv.limit ? message.length
                                                                    : buffered_recv.minimum);
-    describe_match(sample->result, *sample, message.label(), message.envelope.source,
+    describe_match(prefix->result, *prefix, message.label(), message.envelope.source,
                    message.length);
-    return sample;
+    return prefix;
 }
 
 /// False if the oldest message has to wait.
-bool sample_oldest(Connection &connection)
+bool buffer_oldest(Connection &connection)
 {
-    Message &message = *connection.rx.unlent.front();
-    if (connection.rx.sampling || (connection.rx.assembling == &message && !connection.failed()))
+    Message &message = *connection.rx.awaiting_buffer.front();
+    if (connection.rx.fetching_prefix ||
+        (connection.rx.assembling == &message && !connection.failed()))
         return false;
-    Receive *sample = create_sample(connection.scope, message);
-    if (!sample)
+    Receive *prefix = create_prefix_receive(connection.scope, message);
+    if (!prefix)
         return false;
-    connection.rx.unlent.pop_front();
+    connection.rx.awaiting_buffer.pop_front();
 
-    if (message.kind == Message::Kind::carried && connection.rx.assembling != &message) {
-        drain_bounce_buffer(message, *sample);
+    if (message.kind == Message::Kind::with_payload && connection.rx.assembling != &message) {
+        drain_bounce_buffer(message, *prefix);
     } else if (connection.failed()) {
-        sample->result.status = connection.status;
-    } else if (sample->result.length != 0) {
-        connection.rx.sampling = true;
-        begin_transfer(message, *sample);
-        queue_cts(*sample);
+        prefix->result.status = connection.status;
+    } else if (prefix->result.length != 0) {
+        connection.rx.fetching_prefix = true;
+        begin_transfer(message, *prefix);
+        queue_cts(*prefix);
         return true;
     }
-    lend(connection.scope, *sample);
+    lend(connection.scope, *prefix);
     return true;
 }
 
 } // namespace
 
-void run_lending(Engine &engine)
+void run_buffered_recv(Engine &engine)
 {
     // One message from each peer in turn, until all that are left have to wait.
     for (const Connection *first_waiting = nullptr; engine.lending.front() != first_waiting;) {
         Connection &connection = *engine.lending.pop_front();
-        if (sample_oldest(connection))
+        if (buffer_oldest(connection))
             first_waiting = nullptr;
         else if (!first_waiting)
             first_waiting = &connection;
-        if (!connection.rx.unlent.empty())
+        if (!connection.rx.awaiting_buffer.empty())
             engine.lending.push_back(connection);
     }
 }
 
-[[gnu::noinline]] void lend(MatchScope &scope, Receive &sample)
+[[gnu::noinline]] void lend(MatchScope &scope, Receive &prefix)
 {
-    Claim &claim = *sample.claim;
-    weft_completion &result = sample.result;
-    claim.message->connection->rx.sampling = false;
+    Claim &claim = *prefix.claim;
+    weft_completion &result = prefix.result;
+    claim.message->connection->rx.fetching_prefix = false;
     if (result.status == WEFT_OK || result.status == WEFT_ERR_TRUNCATED) {
         enter_claim(scope, claim);
         result.message = claim.handle;
@@ -89,19 +90,19 @@ void run_lending(Engine &engine)
         result.status = WEFT_OK;
     } else {
         release(give_up(scope, claim));
-        if (scope.is_dropped(sample))
-            return scope.engine.blocks.give_back(&sample);
+        if (scope.is_dropped(prefix))
+            return scope.engine.blocks.give_back(&prefix);
         count(scope.counters.recv, result.status);
         result.buffer = nullptr;
         result.length = result.lost = 0;
     }
-    scope.received.push(sample);
+    scope.received.push(prefix);
 }
 
-void refuse_unlent(Connection &connection)
+void drop_awaiting_buffer(Connection &connection)
 {
     Engine::Lending::exclude(connection);
-    while (Message *message = connection.rx.unlent.pop_front()) {
+    while (Message *message = connection.rx.awaiting_buffer.pop_front()) {
         account(*message, -1);
         discard(*message, true);
     }

@@ -21,7 +21,7 @@ bool confirm_all(Connection &connection)
     Confirmations &numbers = connection.tx.confirmations;
     numbers.wanted = connection.sent.unanswered();
     if (!connection.failed() && !write_confirmations(connection))
-        connection.wake();
+        connection.schedule_transmit();
     return numbers.answered == numbers.wanted;
 }
 
@@ -40,7 +40,7 @@ bool write_confirmations(Connection &connection)
 void on_confirm(Connection &connection, const wire::Confirm &confirm)
 {
     connection.tx.confirmations.owed = confirm.number;
-    connection.wake();
+    connection.schedule_transmit();
 }
 
 void on_confirmed(Connection &connection, const wire::Confirmed &confirmed)
@@ -57,7 +57,7 @@ void on_confirmed(Connection &connection, const wire::Confirmed &confirmed)
         complete(connection, send, WEFT_OK);
     }
     if (!connection.tx.backlog.empty())
-        connection.wake();
+        connection.schedule_transmit();
 }
 
 } // namespace weft::proto

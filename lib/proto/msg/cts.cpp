@@ -12,7 +12,7 @@ void queue_cts(Receive &receive)
 {
     Connection &connection = *receive.message->connection;
     connection.rx.replies.include(*receive.message);
-    connection.wake();
+    connection.schedule_transmit();
 }
 
 bool write_cts(Receive &receive)
@@ -23,7 +23,7 @@ bool write_cts(Receive &receive)
     const std::size_t limit =
         receive.arrived + std::min(wanted - receive.arrived, connection.thresholds.grant_window);
     if (!connection.write(
-            wire::Cts{receive.message->id, limit, wanted, receive.role == Receive::Role::sample}))
+            wire::Cts{receive.message->id, limit, wanted, receive.role == Receive::Role::prefix}))
         return false;
     if (std::exchange(receive.granted, limit) == 0)
         connection.engine.granted.insert(receive);
@@ -47,7 +47,7 @@ void on_data(Connection &connection, const wire::Data &data, Bytes piece)
 
 void on_cts(Connection &connection, const wire::Cts &cts)
 {
-    Send *send = find_announced(connection, cts.id);
+    Send *send = find_rendezvous_send(connection, cts.id);
     if (!send)
         return;
     if (cts.limit <= send->granted || cts.limit > cts.wanted || cts.wanted > send->buffer.size()) {
@@ -56,17 +56,17 @@ void on_cts(Connection &connection, const wire::Cts &cts)
     }
     send->granted = cts.limit;
     send->wanted = cts.wanted;
-    send->sampled = cts.sample != 0;
+    send->prefix_only = cts.prefix != 0;
     if (std::exchange(send->phase, Send::Phase::streaming) == Send::Phase::announced) {
         connection.tx.awaiting.remove(*send);
         connection.tx.streaming.push_back(*send);
     }
-    connection.wake();
+    connection.schedule_transmit();
 }
 
 bool write_granted(Connection &connection)
 {
-    if (connection.tx.is_unread)
+    if (connection.tx.peer_stopped_reading)
         return true;
     std::size_t written = 0;
     while (Send *send = connection.tx.streaming.front()) {
@@ -79,9 +79,9 @@ bool write_granted(Connection &connection)
                                       send->trailer()))
             return false;
         written += send->sent - before;
-        if (send->sent == send->wanted && !send->sampled) {
+        if (send->sent == send->wanted && !send->prefix_only) {
             ++connection.sent.granted;
-            finish_announced(*send, WEFT_OK);
+            finish_rendezvous_send(*send, WEFT_OK);
         } else if (send->sent == send->granted) {
             if (send->sent == send->wanted)
                 send->sent = send->granted = 0;

@@ -18,39 +18,40 @@ inline bool fits_eagerly(const Connection &connection, const wire::Label &label,
 [[gnu::always_inline]] inline bool write_eager(Connection &connection, const wire::Label &label,
                                                std::size_t length, auto &&fill)
 {
-    WEFT_ASSERT(connection.balance(wire::Currency::bytes).available >= wire::cost_in_bytes(length));
+    WEFT_ASSERT(connection.balance(wire::CreditType::bytes).available >=
+                wire::cost_in_bytes(length));
     const std::size_t head = wire::head_size<wire::Eager>(&label);
     if (!connection.make_room(head + length)) [[unlikely]]
         return false;
-    const Room frame = connection.channel->room().first(head + length);
+    const MutableBytes frame = connection.channel->room().first(head + length);
     connection.channel->commit(frame.size());
-    connection.balance(wire::Currency::bytes).available -= wire::cost_in_bytes(length);
+    connection.balance(wire::CreditType::bytes).available -= wire::cost_in_bytes(length);
     ++connection.sent.eager;
 
-    // A receiver may be spinning on the first cache line. Written last, that changes hands once.
+    // A receiver may be spinning on the first cache line. Write it last, so it moves only once.
     if (length <= cache_line) {
-        fill(wire::write_head(frame.data(), &label, wire::Eager{}, length), 0);
+        fill(wire::write_header(frame.data(), &label, wire::Eager{}, length), 0);
     } else {
         fill(frame.subspan(head + cache_line), cache_line);
-        fill(wire::write_head(frame.data(), &label, wire::Eager{}, length).first(cache_line), 0);
+        fill(wire::write_header(frame.data(), &label, wire::Eager{}, length).first(cache_line), 0);
     }
     return true;
 }
 
-/// The same for a message of the lowest cost, if nothing stands in its way.
+/// The fast path for short messages. False if there is a backlog, or no credit or room.
 [[gnu::always_inline]] inline bool write_short(Connection &connection, const wire::Label &label,
                                                Bytes payload)
 {
-    std::int64_t &credit = connection.balance(wire::Currency::bytes).available;
-    const Room room = connection.channel->room();
+    std::int64_t &credit = connection.balance(wire::CreditType::bytes).available;
+    const MutableBytes room = connection.channel->room();
     if (payload.size() >= connection.short_below || credit < wire::cost_in_bytes(0) ||
         !connection.tx.backlog.empty() ||
-        room.size() < wire::longest_eager_head + wire::longest_short) [[unlikely]]
+        room.size() < wire::max_eager_header + wire::max_short_payload) [[unlikely]]
         return false;
     credit -= wire::cost_in_bytes(0);
     ++connection.sent.eager;
     connection.channel->commit(wire::head_size<wire::Eager>(&label) + payload.size());
-    copy_short(wire::write_head(room.data(), &label, wire::Eager{}, payload.size()).data(),
+    copy_short(wire::write_header(room.data(), &label, wire::Eager{}, payload.size()).data(),
                payload.data(), payload.size());
     return true;
 }
@@ -64,13 +65,13 @@ inline bool deliver_eager(Connection &connection, const wire::Label &label, Byte
     describe_match(receive->result, *receive, label, connection.peer, payload.size());
     receive->buffer.store(0, payload);
     complete(connection.scope, *receive);
-    connection.charge(wire::Currency::bytes, wire::cost_in_bytes(payload.size()));
+    connection.charge(wire::CreditType::bytes, wire::cost_in_bytes(payload.size()));
     return true;
 }
 
 /// The usual case: a plain receive has room for the message, and its completion goes straight to
 /// the caller of poll. False, with nothing changed, in any other. The caller charges for it.
-[[gnu::always_inline]] inline bool deliver_directly(MatchScope &scope, Matcher &queues,
+[[gnu::always_inline]] inline bool deliver_directly(MatchScope &scope, MatchQueues &queues,
                                                     Receive &receive, PeerId source,
                                                     const wire::Label &label, Bytes payload)
 {

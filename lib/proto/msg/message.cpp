@@ -30,11 +30,11 @@ namespace {
 void account(const Message &message, std::int64_t sign)
 {
     message.connection->stats.held += sign;
-    if (message.kind == Message::Kind::carried)
-        hold(*message.connection, wire::Currency::bytes,
+    if (message.kind == Message::Kind::with_payload)
+        hold(*message.connection, wire::CreditType::bytes,
              sign * wire::cost_in_bytes(message.length));
     else
-        hold(*message.connection, wire::Currency::announcements, sign);
+        hold(*message.connection, wire::CreditType::announcements, sign);
 }
 
 Message &create_message(Connection &connection, Message::Kind kind, const wire::Label &label,
@@ -77,15 +77,15 @@ void arrive(Message &message)
 void keep(Message &message)
 {
     Connection &connection = *message.connection;
-    const bool inner = (message.flags & wire::Label::inner) != 0;
-    if (inner && connection.scope.absorbs(message))
+    const bool internal = (message.flags & wire::Label::internal) != 0;
+    if (internal && connection.scope.consumes_unexpected(message))
         return discard(message, false);
     account(message, +1);
     ++connection.stats.unexpected;
-    if (message.kind == Message::Kind::carried)
+    if (message.kind == Message::Kind::with_payload)
         connection.stats.unexpected_bytes += message.length;
-    if (connection.scope.buffered_recv && !inner) {
-        connection.rx.unlent.push_back(message);
+    if (connection.scope.buffered_recv && !internal) {
+        connection.rx.awaiting_buffer.push_back(message);
         connection.engine.lending.include(connection);
     } else {
         connection.scope.receiver_of(message.flags).matcher(message.flags).unexpected.push(message);
@@ -98,9 +98,9 @@ void keep(Message &message)
     const std::size_t length = payload.size();
     if (!reserve_for_arrival(connection.engine, length)) [[unlikely]]
         return false;
-    if (connection.charge(wire::Currency::bytes, wire::cost_in_bytes(length))) {
+    if (connection.charge(wire::CreditType::bytes, wire::cost_in_bytes(length))) {
         Message &message =
-            create_message(connection, Message::Kind::carried, label, length, length);
+            create_message(connection, Message::Kind::with_payload, label, length, length);
         message.bounce.append(payload);
         keep(message);
     }
@@ -129,7 +129,7 @@ void deliver(Message &message, Receive &receive)
 {
     Connection &connection = *message.connection;
     describe_match(receive.result, receive, message.label(), connection.peer, message.length);
-    if (message.kind != Message::Kind::carried || connection.rx.assembling == &message)
+    if (message.kind != Message::Kind::with_payload || connection.rx.assembling == &message)
         return deliver_rest(message, receive);
     drain_bounce_buffer(message, receive);
     complete(connection.scope, receive);
@@ -182,10 +182,10 @@ Message &end_transfer(Receive &receive)
     return message;
 }
 
-void conclude_transfer(Receive &receive)
+void end_transfer_and_release(Receive &receive)
 {
-    // A sample leaves its message to the claim.
-    const bool used_up = receive.role != Receive::Role::sample;
+    // A prefix leaves its message to the claim.
+    const bool used_up = receive.role != Receive::Role::prefix;
     if (Message &message = end_transfer(receive); used_up)
         release(message);
 }

@@ -62,6 +62,6 @@ void begin_transfer(Message &message, Receive &receive);
 Message &end_transfer(Receive &receive);
 
 /// The same for a transfer whose sender awaits no word of its end.
-void conclude_transfer(Receive &receive);
+void end_transfer_and_release(Receive &receive);
 
 } // namespace weft::proto

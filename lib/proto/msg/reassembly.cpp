@@ -10,7 +10,7 @@ namespace {
 std::size_t bytes_expected(const Receive &receive)
 {
     const Message &message = *receive.message;
-    return message.kind == Message::Kind::carried ? message.length : receive.result.length;
+    return message.kind == Message::Kind::with_payload ? message.length : receive.result.length;
 }
 
 } // namespace
@@ -35,7 +35,7 @@ void run_reassembly(Engine &engine)
         Receive &receive = *job.receive;
         --receive.message->connection->rx.reassembling;
         if (--receive.jobs == 0 && receive.arrived == bytes_expected(receive))
-            conclude_transfer(receive);
+            end_transfer_and_release(receive);
     });
 }
 

@@ -21,7 +21,7 @@ void describe_unmatched(Receive &receive, std::uint32_t flags)
                       .status = WEFT_QUEUED};
 }
 
-[[gnu::noinline]] void let_go(MatchScope &scope, MultiReceive &multi)
+[[gnu::noinline]] void unref_multi(MatchScope &scope, MultiReceive &multi)
 {
     if (--multi.holders != 0)
         return;
@@ -41,13 +41,13 @@ Receive *take_receive(MatchScope &addressee, const wire::Label &label, PeerId so
                       std::size_t length)
 {
     MatchScope &scope = addressee.receiver_of(label.flags);
-    Matcher &queues = scope.matcher(label.flags);
+    MatchQueues &queues = scope.matcher(label.flags);
     while (auto *receive = static_cast<Receive *>(queues.posted.find({label.tag, source}))) {
         if (receive->role != Role::multi) {
             scope.withdraw(queues, *receive);
             return receive;
         }
-        if (Receive *slice = cut_slice(scope, static_cast<MultiReceive &>(*receive), length))
+        if (Receive *slice = take_slice(scope, static_cast<MultiReceive &>(*receive), length))
             return slice;
     }
     return nullptr;
@@ -55,7 +55,7 @@ Receive *take_receive(MatchScope &addressee, const wire::Label &label, PeerId so
 
 void complete(MatchScope &scope, Receive &receive)
 {
-    if (receive.role == Role::sample) {
+    if (receive.role == Role::prefix) {
         lend(scope, receive);
     } else if (receive.role == Role::slice) {
         MultiReceive &whole = *receive.whole;
@@ -63,7 +63,7 @@ void complete(MatchScope &scope, Receive &receive)
         const std::size_t unread = scope.received.count;
         scope.report(receive, scope.received, scope.counters.recv);
         whole.unread += scope.received.count - unread;
-        let_go(scope, whole);
+        unref_multi(scope, whole);
     } else {
         --scope.receiver_of(receive.result.flags).receives_pending;
         scope.report(receive, scope.received, scope.counters.recv);
@@ -77,7 +77,7 @@ void fail(MatchScope &scope, Receive &receive, Status status)
     complete(scope, receive);
 }
 
-void fail_posted(MatchScope &scope, Matcher &from, Receive &receive, Status status)
+void fail_posted(MatchScope &scope, MatchQueues &from, Receive &receive, Status status)
 {
     if (receive.role == Role::multi) {
         close_multi(scope, static_cast<MultiReceive &>(receive), status);
@@ -111,10 +111,10 @@ void on_slice_read(Engine &engine, Completions &queue, const Operation &slice)
 
 bool is_open(const MultiReceive &multi) { return multi.result.status == WEFT_QUEUED; }
 
-Receive *cut_slice(MatchScope &scope, MultiReceive &multi, std::size_t length)
+Receive *take_slice(MatchScope &scope, MultiReceive &multi, std::size_t length)
 {
     // Only a message that the whole buffer could not hold is truncated.
-    const Room left(static_cast<std::byte *>(multi.buffer.start()), multi.buffer.size());
+    const MutableBytes left(static_cast<std::byte *>(multi.buffer.start()), multi.buffer.size());
     const bool goes_here = length <= left.size() || multi.result.length == 0;
     auto *slice = goes_here ? scope.engine.create<Receive>() : nullptr;
     if (!slice) {
@@ -133,7 +133,7 @@ Receive *cut_slice(MatchScope &scope, MultiReceive &multi, std::size_t length)
 
     // Empty messages take no room, so their completions need a bound of their own.
     if (multi.buffer.size() < std::max(multi.min_free, 1U) ||
-        (!multi.quiet && scope.received.is_crowded()))
+        (!multi.quiet && scope.received.is_at_limit()))
         close_multi(scope, multi, WEFT_OK);
     return slice;
 }
@@ -145,7 +145,7 @@ void close_multi(MatchScope &scope, MultiReceive &multi, Status status)
     multi.result.status = status;
     if (status != WEFT_OK && !scope.is_dropped(multi))
         count(scope.counters.recv, status);
-    let_go(scope, multi);
+    unref_multi(scope, multi);
 }
 
 } // namespace weft::proto

@@ -16,13 +16,13 @@ void complete(MatchScope &scope, Receive &receive);
 /// The same for one that got nothing of the message that it had matched.
 void fail(MatchScope &scope, Receive &receive, Status status);
 /// Withdraws a posted receive, and reports that.
-void fail_posted(MatchScope &scope, Matcher &from, Receive &receive, Status status);
+void fail_posted(MatchScope &scope, MatchQueues &from, Receive &receive, Status status);
 
 /// Makes a multi-receive buffer of a receive that is filled in for posting.
 void open_multi(MultiReceive &multi, std::uint32_t flags, std::uint32_t min_free);
 bool is_open(const MultiReceive &multi);
 /// The room for the next message. Null if there is none; the buffer is then closed.
-Receive *cut_slice(MatchScope &scope, MultiReceive &multi, std::size_t length);
+Receive *take_slice(MatchScope &scope, MultiReceive &multi, std::size_t length);
 /// For a completion with WEFT_MULTI that has left its queue. A shared buffer's messages complete in
 /// several queues, so its release waits for the last of them to be read, and comes next there.
 void on_slice_read(Engine &engine, Completions &queue, const Operation &slice);

@@ -13,12 +13,12 @@ namespace {
 
 static_assert(link::max_description <= Chunk::capacity);
 
-link::Ticket ticket_of(const Send &send)
+link::RendezvousId rendezvous_id(const Send &send)
 {
-    return link::Ticket{static_cast<std::uint64_t>(send.id)};
+    return link::RendezvousId{static_cast<std::uint64_t>(send.id)};
 }
 
-void assistance_ended(Send &send)
+void sender_copy_ended(Send &send)
 {
     if (send.jobs == 0 && send.phase == Send::Phase::finished)
         complete(*send.connection, send, send.result.status);
@@ -39,7 +39,7 @@ void read_ended(Receive &receive, link::Transfer::State state)
 bool write_rts(Connection &connection, Send &send)
 {
     WEFT_ASSERT(send.phase == Send::Phase::unsent);
-    WEFT_ASSERT(connection.balance(wire::Currency::announcements).available > 0);
+    WEFT_ASSERT(connection.balance(wire::CreditType::announcements).available > 0);
     const wire::Label label = send.label();
     std::array<std::byte, link::max_description> description;
     if (!connection.make_room(wire::head_size<wire::Rts>(&label) + description.size()))
@@ -48,12 +48,12 @@ bool write_rts(Connection &connection, Send &send)
     const bool worth_reading = send.buffer.size() >= connection.thresholds.rendezvous_from;
     send.id = wire::TransferId{connection.tx.next_transfer++};
     const std::size_t described =
-        worth_reading
-            ? connection.channel->describe(ticket_of(send), send.buffer.segments(), description)
-            : 0;
+        worth_reading ? connection.channel->pack_buffer(rendezvous_id(send), send.buffer.segments(),
+                                                        description)
+                      : 0;
     connection.write(wire::Rts{send.buffer.size(), send.id}, Bytes(description).first(described),
                      &label);
-    --connection.balance(wire::Currency::announcements).available;
+    --connection.balance(wire::CreditType::announcements).available;
 
     send.phase = Send::Phase::announced;
     send.connection = &connection;
@@ -62,13 +62,13 @@ bool write_rts(Connection &connection, Send &send)
     return true;
 }
 
-void end_announcement(Send &send)
+void end_rendezvous_send(Send &send)
 {
     send.connection->engine.announced.remove(send);
-    send.connection->channel->withdraw(ticket_of(send));
+    send.connection->channel->withdraw(rendezvous_id(send));
 }
 
-Send *find_announced(Connection &connection, wire::TransferId id)
+Send *find_rendezvous_send(Connection &connection, wire::TransferId id)
 {
     Send *send = connection.engine.announced.oldest(Engine::transfer_key(&connection, id));
     if (send && send->phase != Send::Phase::finished)
@@ -80,7 +80,7 @@ Send *find_announced(Connection &connection, wire::TransferId id)
 void on_copy_invitation(Connection &connection, const wire::CopyInvitation &invite,
                         Bytes invitation)
 {
-    Send *send = find_announced(connection, invite.id);
+    Send *send = find_rendezvous_send(connection, invite.id);
     if (!send || connection.engine.rendezvous.full())
         return;
     if (link::Transfer *transfer = connection.channel->assist(invitation, send->buffer.segments()))
@@ -89,15 +89,15 @@ void on_copy_invitation(Connection &connection, const wire::CopyInvitation &invi
 
 void on_fin(Connection &connection, const wire::Fin &fin)
 {
-    Send *send = find_announced(connection, fin.id);
+    Send *send = find_rendezvous_send(connection, fin.id);
     if (!send)
         return;
     if (fin.refused == 0)
         ++connection.sent.read;
     else
         connection.scope.refused_by(connection);
-    send->level = Send::Level::reusable; // This is the word that the others wait for.
-    finish_announced(*send, fin.refused != 0 ? WEFT_ERR_PEER_GONE : WEFT_OK);
+    send->level = Send::Level::reusable; // A FIN satisfies the higher levels too.
+    finish_rendezvous_send(*send, fin.refused != 0 ? WEFT_ERR_PEER_GONE : WEFT_OK);
 }
 
 void on_rts(Connection &connection, const wire::Label &label, const wire::Rts &rts,
@@ -107,9 +107,9 @@ void on_rts(Connection &connection, const wire::Label &label, const wire::Rts &r
         violation(connection, "an announcement that is too long");
         return;
     }
-    if (!connection.charge(wire::Currency::announcements, 1))
+    if (!connection.charge(wire::CreditType::announcements, 1))
         return;
-    ++connection.stats.received_announced;
+    ++connection.stats.received_rendezvous;
     Message &message =
         create_message(connection, Message::Kind::announced, label, rts.length, description.size());
     message.id = rts.id;
@@ -126,24 +126,24 @@ void begin_rendezvous(Message &message, Receive &receive)
     } else if (message.bounce.reserved() == 0) {
         queue_cts(receive);
     } else {
-        connection.rx.unread.push_back(message);
+        connection.rx.pending_reads.push_back(message);
         start_reads(connection);
-        connection.wake();
+        connection.schedule_transmit();
     }
 }
 
 bool start_reads(Connection &connection)
 {
-    while (Message *message = connection.rx.unread.front()) {
+    while (Message *message = connection.rx.pending_reads.front()) {
         if (connection.engine.rendezvous.full())
             return false;
         Receive &receive = *message->receive;
-        const link::Read read = connection.channel->read(
+        const link::StartedCopy read = connection.channel->read(
             message->bounce.contiguous(), receive.buffer.segments(), receive.result.length);
-        if (read.outcome == link::Read::Outcome::busy)
+        if (read.outcome == link::StartedCopy::Outcome::busy)
             return false;
-        connection.rx.unread.pop_front();
-        if (read.outcome == link::Read::Outcome::unable) {
+        connection.rx.pending_reads.pop_front();
+        if (read.outcome == link::StartedCopy::Outcome::unable) {
             queue_cts(receive);
             continue;
         }
@@ -165,7 +165,7 @@ void send_fin(Message &message)
         return;
     }
     connection.rx.replies.push_back(message);
-    connection.wake();
+    connection.schedule_transmit();
 }
 
 bool write_replies(Connection &connection)
@@ -201,7 +201,7 @@ void run_rendezvous(Engine &engine)
         --job.operation->jobs;
         --job.connection->jobs;
         if ((job.operation->result.flags & WEFT_SEND) != 0)
-            assistance_ended(static_cast<Send &>(*job.operation));
+            sender_copy_ended(static_cast<Send &>(*job.operation));
         else if ((job.operation->result.flags & (WEFT_READ | WEFT_WRITE)) != 0)
             offload_ended(*job.connection, static_cast<RmaRequest &>(*job.operation), job.state);
         else

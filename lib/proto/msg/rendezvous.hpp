@@ -12,11 +12,11 @@ namespace weft::proto {
 /// False if the link has no room. The caller has checked the credit.
 bool write_rts(Connection &connection, Send &send);
 
-/// The peer has no more business with the send.
-void end_announcement(Send &send);
+/// Removes the send from the RTS index, and releases its description.
+void end_rendezvous_send(Send &send);
 
 /// Null, with the connection failed, if the peer names a send that it was never told of.
-Send *find_announced(Connection &connection, wire::TransferId id);
+Send *find_rendezvous_send(Connection &connection, wire::TransferId id);
 
 void on_copy_invitation(Connection &connection, const wire::CopyInvitation &invite,
                         Bytes invitation);

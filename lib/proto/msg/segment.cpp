@@ -18,7 +18,7 @@ bool write_segments(Connection &connection, Send &send)
         if (!connection.write_payload(&label, wire::FirstSegment{length}, send.buffer.segments(),
                                       send.sent, length, send.trailer()))
             return false;
-        connection.balance(wire::Currency::bytes).available -= wire::cost_in_bytes(length);
+        connection.balance(wire::CreditType::bytes).available -= wire::cost_in_bytes(length);
         send.phase = Send::Phase::segmenting;
     }
     while (send.sent < length)
@@ -33,13 +33,13 @@ static bool has_possible_length(Connection &connection, const wire::FirstSegment
 {
     return first.length != 0 &&
            first.length <=
-               static_cast<std::uint64_t>(connection.issued(wire::Currency::bytes).window);
+               static_cast<std::uint64_t>(connection.issued(wire::CreditType::bytes).window);
 }
 
 std::size_t bytes_to_buffer(Connection &connection, const wire::Label &label,
                             const wire::FirstSegment &first)
 {
-    Matcher &queues = connection.scope.receiver_of(label.flags).matcher(label.flags);
+    MatchQueues &queues = connection.scope.receiver_of(label.flags).matcher(label.flags);
     const auto *receive = static_cast<Receive *>(queues.posted.find({label.tag, connection.peer}));
     const bool is_taken = receive && (receive->role != Receive::Role::multi ||
                                       first.length <= receive->buffer.size());
@@ -53,11 +53,12 @@ void on_first_segment(Connection &connection, const wire::Label &label,
         violation(connection, "a first segment out of turn, or of an impossible length");
         return;
     }
-    if (!connection.charge(wire::Currency::bytes, wire::cost_in_bytes(first.length)))
+    if (!connection.charge(wire::CreditType::bytes, wire::cost_in_bytes(first.length)))
         return;
     ++connection.stats.received_segmented;
 
-    Message &message = create_message(connection, Message::Kind::carried, label, first.length, 0);
+    Message &message =
+        create_message(connection, Message::Kind::with_payload, label, first.length, 0);
     connection.rx.assembling = &message;
     connection.rx.segments_due = first.length;
     if (Receive *receive = take_receive(connection.scope, label, connection.peer, first.length)) {

@@ -51,7 +51,7 @@ inline std::size_t arrays_taken(std::uint32_t op)
 }
 
 /// For arrays that lie end to end, as they travel.
-inline AtomicArrays arrays_in(Bytes payload, Room target, void *old_values)
+inline AtomicArrays arrays_in(Bytes payload, MutableBytes target, void *old_values)
 {
     return {target.data(), payload.empty() ? nullptr : payload.data(),
             payload.size() > target.size() ? &payload[target.size()] : nullptr,

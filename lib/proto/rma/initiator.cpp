@@ -9,37 +9,37 @@ namespace {
 
 using Phase = RmaRequest::Phase;
 
-enum class Direct { done, unfinished, waits_its_turn, impossible };
+enum class Direct { done, unfinished, waits_for_atomics, impossible };
 
-bool is_left_to_peer(const wire::RmaHeader &request)
+bool is_remote_atomic(const wire::RmaHeader &request)
 {
     return request.is_atomic() && !request.is_done();
 }
 
-Direct apply_directly(const Connection &connection, const RmaRequest &access, Room target)
+Direct apply_directly(const Connection &connection, const RmaRequest &access, MutableBytes target)
 {
     const wire::RmaHeader &request = access.request;
     const AtomicType &type = atomic_types[request.element];
     if (!type.lock_free || !type.is_aligned(target.data()) || access.result_parts != 0)
         return Direct::impossible;
     if (connection.rma.atomics_out != 0)
-        return Direct::waits_its_turn;
+        return Direct::waits_for_atomics;
     std::array<std::byte, std::size_t{2} * WEFT_MAX_ATOMIC> room;
-    const Room payload = Room(room).first(access.buffer.size());
+    const MutableBytes payload = MutableBytes(room).first(access.buffer.size());
     gather(payload, access.buffer.segments(), 0);
     type.apply(weft_operator(request.op), arrays_in(payload, target, access.old_values));
     return Direct::done;
 }
 
-Direct copy_directly(RmaRequest &access, Room target)
+Direct copy_directly(RmaRequest &access, MutableBytes target)
 {
-    const Room piece =
+    const MutableBytes piece =
         target.subspan(access.sent, std::min(target.size() - access.sent, max_direct_bytes));
     std::array<std::byte, sizeof(std::uint64_t)> word;
     if (access.request.fetches()) {
         scatter(access.buffer.segments(), access.sent, piece);
     } else if (piece.size() <= word.size()) {
-        gather(Room(word).first(piece.size()), access.buffer.segments(), access.sent);
+        gather(MutableBytes(word).first(piece.size()), access.buffer.segments(), access.sent);
         store_in_region(piece.data(), Bytes(word).first(piece.size()));
     } else {
         gather(piece, access.buffer.segments(), access.sent);
@@ -48,20 +48,20 @@ Direct copy_directly(RmaRequest &access, Room target)
     return access.sent == target.size() ? Direct::done : Direct::unfinished;
 }
 
-Direct go_directly(const Connection &connection, RmaRequest &access)
+Direct access_directly(const Connection &connection, RmaRequest &access)
 {
     wire::RmaHeader &request = access.request;
-    const link::PeerRegions &window = connection.channel->window;
+    const link::PeerRegions &regions = connection.channel->peer_regions;
     const auto [start, serial] =
-        window.enter(request.key, request.offset, request.length, rights_for(request));
+        regions.enter(request.key, request.offset, request.length, rights_for(request));
     if (!start)
         return Direct::impossible;
-    const Room target(start, request.length);
+    const MutableBytes target(start, request.length);
     Direct outcome = Direct::impossible;
     if (std::exchange(request.serial, serial) == serial || access.phase == Phase::unsent)
         outcome = request.is_atomic() ? apply_directly(connection, access, target)
                                       : copy_directly(access, target);
-    window.leave();
+    regions.leave();
     return outcome;
 }
 
@@ -89,7 +89,7 @@ Step write_request(Connection &connection, RmaRequest &access)
     connection.rma.requests.push_back(access);
     connection.rma.requests_cost += request.cost();
     WEFT_ASSERT(connection.rma.requests_cost <= wire::rma_window);
-    connection.rma.atomics_out += is_left_to_peer(request) ? 1U : 0U;
+    connection.rma.atomics_out += is_remote_atomic(request) ? 1U : 0U;
     return Step::written;
 }
 
@@ -100,21 +100,21 @@ Step write_rma_request(Connection &connection, RmaRequest &access)
     wire::RmaHeader &request = access.request;
     if (access.phase == Phase::segmenting || access.phase == Phase::returned || request.is_done())
         return write_request(connection, access);
-    if (connection.channel->reaches_regions) {
+    if (connection.channel->supports_rma) {
         const std::optional<Step> step = offload(connection, access);
         return step ? *step : write_request(connection, access);
     }
 
-    switch (go_directly(connection, access)) {
+    switch (access_directly(connection, access)) {
     case Direct::impossible:
         if (access.phase == Phase::unsent)
             return write_request(connection, access);
         // If it is the peer that has gone half-way, the link is about to say so.
-        if (!connection.channel->window.is_open())
+        if (!connection.channel->peer_regions.is_open())
             return Step::awaits_peer;
         complete(connection, access, WEFT_ERR_KEY);
         return Step::written;
-    case Direct::waits_its_turn:
+    case Direct::waits_for_atomics:
         return Step::awaits_peer;
     case Direct::unfinished:
         access.phase = Phase::copying;
@@ -123,7 +123,7 @@ Step write_rma_request(Connection &connection, RmaRequest &access)
         break;
     }
     if ((request.flags & wire::RmaHeader::has_data) != 0 ||
-        connection.channel->window.peer_counts()) {
+        connection.channel->peer_regions.peer_has_counters()) {
         access.phase = Phase::copying;
         request.flags |= wire::RmaHeader::done;
         return write_request(connection, access);
@@ -158,7 +158,7 @@ void on_rma_ack(Connection &connection, const wire::RmaAck &answer)
         const bool whole = access && answer.status == WEFT_OK &&
                            access->fetched == access->request.fetched_length();
         if (!access || (!refused && !whole)) {
-            violation(connection, "an answer that fits no access");
+            violation(connection, "an unexpected RMA ack");
             return;
         }
         if (refused && connection.scope.closing)
@@ -169,7 +169,7 @@ void on_rma_ack(Connection &connection, const wire::RmaAck &answer)
             connection.rma.locations.known.erase(access->request.key);
         connection.rma.requests_cost -= access->request.cost();
         WEFT_ASSERT(connection.rma.requests_cost >= 0);
-        connection.rma.atomics_out -= is_left_to_peer(access->request) ? 1U : 0U;
+        connection.rma.atomics_out -= is_remote_atomic(access->request) ? 1U : 0U;
         complete(connection, *access, static_cast<Status>(answer.status));
     }
 }

@@ -14,7 +14,7 @@ namespace {
 constexpr std::size_t max_locations = 1024;
 
 /// A long access is worth a round trip; a short one goes as a message meanwhile.
-std::optional<Step> ask_for_location(Connection &connection, const wire::RmaHeader &request)
+std::optional<Step> request_rkey(Connection &connection, const wire::RmaHeader &request)
 {
     std::optional<std::uint64_t> &asked = connection.rma.locations.asked;
     if (!asked && connection.write(wire::Locate{request.key}))
@@ -25,19 +25,20 @@ std::optional<Step> ask_for_location(Connection &connection, const wire::RmaHead
 }
 
 /// What a card does goes uncounted.
-const link::MemoryRegistration *exposure_of(Region &region, const Connection &connection)
+const link::MemoryRegistration *registration_of(Region &region, const Connection &connection)
 {
     const auto &counters = connection.scope.counters;
     if (region.writes || counters.remote_read || counters.remote_write)
         return nullptr;
-    if (!region.exposure) {
+    if (!region.registration) {
         const weft_segment memory{region.memory, region.bounds.length};
-        region.exposure =
-            connection.channel->expose({region.memory, memory.length}, region.bounds.rights);
-        if (*region.exposure && region.bounds.allows(WEFT_WRITE)) // Nothing will tell of a write.
+        region.registration = connection.channel->register_region({region.memory, memory.length},
+                                                                  region.bounds.rights);
+        if (*region.registration &&
+            region.bounds.allows(WEFT_WRITE)) // Nothing will tell of a write.
             mark_initialised({&memory, 1}, memory.length);
     }
-    return *region.exposure;
+    return *region.registration;
 }
 
 } // namespace
@@ -49,7 +50,7 @@ std::optional<Step> offload(Connection &connection, RmaRequest &access)
         return {};
     const auto found = connection.rma.locations.known.find(request.key);
     if (found == connection.rma.locations.known.end())
-        return ask_for_location(connection, request);
+        return request_rkey(connection, request);
     const auto &[bounds, description] = found->second;
     if (description.empty())
         return {};
@@ -64,12 +65,12 @@ std::optional<Step> offload(Connection &connection, RmaRequest &access)
     const bool waits = request.length >= connection.thresholds.rendezvous_from;
     if (connection.engine.rendezvous.full())
         return waits ? Step::next_poll : std::optional<Step>();
-    const link::Read copy = connection.channel->access(
+    const link::StartedCopy copy = connection.channel->start_rma(
         description, request.offset - bounds.base, access.buffer.segments(),
         request.fetches() ? link::Direction::read : link::Direction::write);
-    if (copy.outcome == link::Read::Outcome::busy && waits)
+    if (copy.outcome == link::StartedCopy::Outcome::busy && waits)
         return Step::awaits_peer;
-    if (copy.outcome != link::Read::Outcome::started)
+    if (copy.outcome != link::StartedCopy::Outcome::started)
         return {};
     request.serial = bounds.serial;
     access.phase = RmaRequest::Phase::offloaded;
@@ -91,7 +92,7 @@ void offload_ended(Connection &connection, RmaRequest &access, link::Transfer::S
         request.flags |= wire::RmaHeader::done;
     else
         connection.rma.locations.known.erase(request.key);
-    if (state == link::Transfer::State::cut_short)
+    if (state == link::Transfer::State::failed_partially)
         request.flags |= wire::RmaHeader::begun;
 
     // Before any fence, which was waiting for it, but not into the middle of another.
@@ -104,12 +105,12 @@ void offload_ended(Connection &connection, RmaRequest &access, link::Transfer::S
         place = next;
     connection.tx.backlog.insert_after(place, access);
     ++connection.tx.backlog_length;
-    connection.wake();
+    connection.schedule_transmit();
 }
 
 void on_located(Connection &connection, const wire::Located &located, Bytes description)
 {
-    Locations &locations = connection.rma.locations;
+    RemoteRegionCache &locations = connection.rma.locations;
     const std::optional<std::uint64_t> key = std::exchange(locations.asked, std::nullopt);
     if (!key || description.size() > link::max_description) {
         violation(connection, "a location that is too long, or was not asked for");
@@ -122,14 +123,14 @@ void on_located(Connection &connection, const wire::Located &located, Bytes desc
         locations.known[*key] = {{located.base, located.length, located.rights, located.serial},
                                  {description.begin(), description.end()}};
     });
-    connection.wake();
+    connection.schedule_transmit();
 }
 
 void on_locate(Connection &connection, const wire::Locate &locate)
 {
     if (std::exchange(connection.rma.locations.owed, locate.key))
         violation(connection, "a second request for a location");
-    connection.wake();
+    connection.schedule_transmit();
 }
 
 bool write_location(Connection &connection)
@@ -140,11 +141,11 @@ bool write_location(Connection &connection)
     wire::Located located{};
     Bytes description;
     Region *region = connection.engine.regions.find(*key);
-    if (const link::MemoryRegistration *exposure =
-            region ? exposure_of(*region, connection) : nullptr) {
+    if (const link::MemoryRegistration *registration =
+            region ? registration_of(*region, connection) : nullptr) {
         const link::Bounds &bounds = region->bounds;
         located = {bounds.base, bounds.length, bounds.rights, bounds.serial};
-        description = exposure->description();
+        description = registration->description();
     }
     if (!connection.write(located, description))
         return false;

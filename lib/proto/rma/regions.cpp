@@ -31,8 +31,8 @@ Result<std::uint64_t> Regions::open(const weft_region_options &options, RegionCo
 
     auto *memory = static_cast<std::byte *>(options.memory);
     constexpr int most_draws = 64;
-    for (int draws = 0;
-         !own_key && draws < most_draws && directory.is_crowded_out(key, {memory, options.length});
+    for (int draws = 0; !own_key && draws < most_draws &&
+                        shared_regions.has_no_slot(key, {memory, options.length});
          ++draws)
         if (const std::uint64_t other = random_id(); !find(other))
             key = other;
@@ -51,7 +51,7 @@ Result<std::uint64_t> Regions::open(const weft_region_options &options, RegionCo
     // A peer that came directly would go uncounted.
     const link::SharedRegionTable::Place place =
         writes ? link::SharedRegionTable::Place()
-               : directory.list(key, {memory, options.length}, bounds);
+               : shared_regions.list(key, {memory, options.length}, bounds);
     if (writes)
         ++writes->bindings;
     index_.insert(*new (block) Region{
@@ -62,15 +62,15 @@ Result<std::uint64_t> Regions::open(const weft_region_options &options, RegionCo
 void Regions::revoke(Region &region)
 {
     region.revoked = true;
-    directory.strike(region.place);
-    if (link::MemoryRegistration *exposure =
-            std::exchange(region.exposure, nullptr).value_or(nullptr))
-        exposure->release();
+    shared_regions.unpublish(region.place);
+    if (link::MemoryRegistration *registration =
+            std::exchange(region.registration, nullptr).value_or(nullptr))
+        registration->release();
 }
 
 void Regions::forget(Region &region)
 {
-    directory.vacate(region.place);
+    shared_regions.free_slot(region.place);
     shared_pool_.unpin(region.memory);
     if (region.writes)
         --region.writes->bindings;

@@ -22,7 +22,7 @@ struct Region {
     link::SharedRegionTable::Place place;
     RegionCounter *writes;
     bool revoked = false;
-    std::optional<link::MemoryRegistration *> exposure =
+    std::optional<link::MemoryRegistration *> registration =
         {}; ///< Made when a peer first asks; null if not.
     match::IndexLinks<Region> by_key{};
 
@@ -54,7 +54,7 @@ inline std::uint32_t rights_for(const wire::RmaHeader &access)
 class Regions {
 public:
     Regions(Pool &blocks, SharedPool &shared_pool)
-        : directory(shared_pool), blocks_(blocks), shared_pool_(shared_pool)
+        : shared_regions(shared_pool), blocks_(blocks), shared_pool_(shared_pool)
     {
     }
 
@@ -66,13 +66,13 @@ public:
 
     /// No access starts or goes on after this, but a local peer may be in the middle of a copy.
     void revoke(Region &region);
-    bool is_visited(const Region &region)
+    bool is_being_accessed(const Region &region)
     {
-        return region.place && directory.is_visited(region.key);
+        return region.place && shared_regions.is_being_accessed(region.key);
     }
     void forget(Region &region);
 
-    link::SharedRegionTable directory;
+    link::SharedRegionTable shared_regions;
 
 private:
     struct ByKey {

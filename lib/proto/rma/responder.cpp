@@ -18,9 +18,9 @@ bool is_well_formed(const wire::RmaHeader &request)
            (request.op != WEFT_OP_LOAD || request.fetches());
 }
 
-bool lets_peer_in(const link::Channel &channel)
+bool allows_direct_access(const link::Channel &channel)
 {
-    return channel.window.admits_peer() || channel.reaches_regions;
+    return channel.peer_regions.allows_peer_access() || channel.supports_rma;
 }
 
 Status check(const Region *region, const wire::RmaHeader &request)
@@ -38,13 +38,13 @@ Status check(const Region *region, const wire::RmaHeader &request)
 }
 
 /// The bytes that it names. Empty if it has failed, which it does here if the region was closed.
-std::optional<Room> locate(Engine &engine, RmaResponse &response)
+std::optional<MutableBytes> locate(Engine &engine, RmaResponse &response)
 {
     if (response.status != WEFT_OK)
         return {};
     const Region *region = engine.regions.find(response.request.key);
     if (region && !region->revoked && region->bounds.serial == response.request.serial)
-        return Room(region->at(response.request.offset), response.request.length);
+        return MutableBytes(region->at(response.request.offset), response.request.length);
     response.status = WEFT_ERR_KEY;
     return {};
 }
@@ -56,7 +56,7 @@ void destroy(Engine &engine, RmaResponse &response)
 }
 
 /// The operands are in the bounce buffer, or all in the last piece.
-void apply_atomic(Engine &engine, RmaResponse &response, Room target, Bytes last_piece)
+void apply_atomic(Engine &engine, RmaResponse &response, MutableBytes target, Bytes last_piece)
 {
     const wire::RmaHeader &request = response.request;
     std::array<std::byte, std::size_t{2} * WEFT_MAX_ATOMIC> joined;
@@ -75,10 +75,10 @@ void apply_atomic(Engine &engine, RmaResponse &response, Room target, Bytes last
     response.bounce.append(Bytes(old_values).first(request.fetched_length()));
 }
 
-void report_data(Connection &connection, const wire::RmaHeader &request, Room target)
+void report_data(Connection &connection, const wire::RmaHeader &request, MutableBytes target)
 {
     // No one may be left to read them, and the answers must go out.
-    if (connection.scope.closing && connection.scope.received.is_crowded())
+    if (connection.scope.closing && connection.scope.received.is_at_limit())
         return;
     auto *notice = connection.engine.create<Operation>();
     notice->result = {.context = connection.scope.context,
@@ -109,7 +109,7 @@ void queue_response(Connection &connection, RmaResponse &response)
     response.moved = 0;
     if (!is_streamed(response))
         count_response(connection.scope, response);
-    connection.wake();
+    connection.schedule_transmit();
 
     RmaResponse *last = connection.rma.responses.back();
     const auto is_bare = [](const RmaResponse &one) {
@@ -128,7 +128,7 @@ void queue_response(Connection &connection, RmaResponse &response)
 void take_piece(Connection &connection, RmaResponse &response, Bytes piece)
 {
     const wire::RmaHeader &request = response.request;
-    const std::optional<Room> target = locate(connection.engine, response);
+    const std::optional<MutableBytes> target = locate(connection.engine, response);
     if (response.bounce.reserved() != 0)
         response.bounce.append(piece);
     else if (target && request.kind == Kind::write)
@@ -142,7 +142,7 @@ void take_piece(Connection &connection, RmaResponse &response, Bytes piece)
     else if (target && request.is_atomic())
         apply_atomic(connection.engine, response, *target, piece);
     if (response.status == WEFT_OK && (request.flags & wire::RmaHeader::has_data) != 0)
-        report_data(connection, request, target.value_or(Room()));
+        report_data(connection, request, target.value_or(MutableBytes()));
     if (target && (rights_for(request) & WEFT_WRITE) != 0)
         count(response.writes, WEFT_OK);
     queue_response(connection, *std::exchange(connection.rma.incoming, nullptr));
@@ -153,12 +153,12 @@ bool write_read_data(Connection &connection, RmaResponse &response, std::size_t 
 {
     std::array<weft_segment, WEFT_MAX_SEGMENTS> pieces;
     std::size_t count = 0;
-    const auto add = [&](std::size_t, Room piece) {
+    const auto add = [&](std::size_t, MutableBytes piece) {
         pieces[count++] = {piece.data(), piece.size()};
     };
     if (!is_streamed(response))
         response.bounce.for_each_piece(add);
-    else if (const std::optional<Room> source = locate(connection.engine, response))
+    else if (const std::optional<MutableBytes> source = locate(connection.engine, response))
         add(0, *source);
 
     const std::size_t length = response.status == WEFT_OK ? response.request.fetched_length() : 0;
@@ -178,10 +178,10 @@ bool write_read_data(Connection &connection, RmaResponse &response, std::size_t 
 void on_rma_request(Connection &connection, const wire::RmaHeader &request, Bytes piece)
 {
     if (connection.rma.incoming || !is_well_formed(request) ||
-        (request.is_done() && !lets_peer_in(*connection.channel)) ||
+        (request.is_done() && !allows_direct_access(*connection.channel)) ||
         piece.size() > payload_length(request) ||
         connection.rma.responses_cost + request.cost() > wire::rma_window) {
-        violation(connection, "an access that is malformed, out of turn, or one too many");
+        violation(connection, "a malformed or unexpected RMA request, or one beyond the window");
         return;
     }
     connection.rma.responses_cost += request.cost();
@@ -215,7 +215,7 @@ bool write_rma_responses(Connection &connection)
     while (RmaResponse *response = connection.rma.responses.front()) {
         // Without its answers the peer's window closes, which bounds the unread completions.
         if ((response->request.flags & wire::RmaHeader::has_data) != 0 &&
-            scope.received.is_crowded() && !scope.closing)
+            scope.received.is_at_limit() && !scope.closing)
             return false;
         if (!write_read_data(connection, *response, written) ||
             !connection.write(wire::RmaAck{response->count, response->status}))
