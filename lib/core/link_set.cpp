@@ -162,11 +162,16 @@ Address LinkSet::address(EndpointIndex context) const
 
 Result<> LinkSet::listen(EndpointIndex context)
 {
-    ScopeGuard stop([&] { stop_listening(context); });
-    for (const std::unique_ptr<OpenLink> &open : links_)
-        if (Result<> listening = open->listens ? open->link->listen(context) : Result<>();
-            !listening)
-            return listening;
+    auto next = links_.begin();
+    ScopeGuard stop([&] {
+        for (const std::unique_ptr<OpenLink> &earlier : std::span(links_.begin(), next))
+            if (earlier->listens)
+                earlier->link->stop_listening(context);
+    });
+    for (; next != links_.end(); ++next)
+        if ((*next)->listens)
+            if (Result<> listening = (*next)->link->listen(context); !listening)
+                return listening;
     stop.keep();
     return {};
 }
