@@ -13,13 +13,12 @@ bool is_stamped(const Test &test) { return test.op == Op::write && test.mode->ec
 } // namespace
 
 RmaLoop::RmaLoop(Session &session, const Test &test, bool separate)
-    : Window(test, separate), session_(&session), endpoint_(&session.endpoint()),
-      peer_(session.peer()), test_(test),
+    : Window(session, test, separate), peer_(session.peer()), test_(test),
       quiet_(test.op == Op::write && test.size <= largest_inject),
       flags_((quiet_ ? WEFT_INJECT | WEFT_QUIET : 0) |
              (test.handling == DataMode::none ? WEFT_AT_ONCE : 0)),
       stamped_(is_stamped(test)), slots_(separate ? window_ : 1), fetches_(slots_),
-      laps_written_(slots_), completions_(2 * window_)
+      laps_written_(slots_)
 {
 }
 
@@ -33,22 +32,16 @@ weft::Result<RmaLoop> RmaLoop::prepare(Session &session, const Test &test)
 
     RmaLoop accesses(session, test, test.handling != DataMode::none || (stamped && test.burst > 1));
     const std::size_t length = round_up(accesses.slots_ * slot_stride(test.size), page_size);
-    const auto memory = session.allocate(2 * length, test.pool);
-    if (!memory)
-        return memory.error();
-    accesses.local_ = memory->first(length);
-    accesses.region_ = memory->subspan(length);
+    const auto memory = WEFT_TRY(session.allocate(2 * length, test.pool));
+    accesses.local_ = memory.first(length);
+    accesses.region_ = memory.subspan(length);
     std::ranges::fill(accesses.region_, std::byte{});
     if (test.op == Op::read)
         for (std::size_t slot = 0; slot < accesses.slots_; ++slot)
             write_payload(test.handling, accesses.slot_of(accesses.region_, slot), slot);
 
-    const weft::Result<weft::Key> key = session.expose(accesses.region_);
-    if (!key)
-        return key.error();
-    accesses.key_ = *key;
-    if (const weft::Result<> posted = session.set_depth(test.depth); !posted)
-        return posted.error();
+    accesses.key_ = WEFT_TRY(session.expose(accesses.region_));
+    WEFT_TRY(session.set_depth(test.depth));
     return accesses;
 }
 
@@ -92,10 +85,8 @@ weft::Status RmaLoop::post_checked_fetch(const weft::Remote &at, std::uint32_t f
 
 bool RmaLoop::handle(const weft::Completion &done)
 {
-    if (!done.ok()) {
-        failure_ = session_->failure_of(done);
-        return false;
-    }
+    if (!done.ok())
+        return fail(session_->failure_of(done));
     if (done.is_recv()) {
         signalled_ = true;
         return true;
@@ -132,10 +123,7 @@ bool RmaLoop::verify_completion(const weft::Completion &done)
 
 bool RmaLoop::recover(weft::Posted posted)
 {
-    if (posted.again())
-        return poll();
-    failure_ = posted.error();
-    return false;
+    return posted.again() ? poll() : fail(posted.error());
 }
 
 } // namespace testpmd

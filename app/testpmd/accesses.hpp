@@ -3,7 +3,6 @@
 // has a region and a local buffer, both cut into slots, and operation n joins the slots n % slots.
 #pragma once
 
-#include "session.hpp"
 #include "window.hpp"
 
 #include <atomic>
@@ -91,11 +90,6 @@ public:
     [[nodiscard]] bool expect_signal();
     [[nodiscard]] bool await_signal();
 
-    /// Why a verb returned false.
-    const weft::Error &failure() const { return failure_; }
-    /// How many operations brought wrong bytes since the last call.
-    std::uint64_t take_errors() { return std::exchange(errors_, 0); }
-
 private:
     static constexpr std::uint64_t unpolled_posts = 256;
 
@@ -180,8 +174,6 @@ private:
     /// Calls `attempt` until it is accepted or refused.
     bool retry_post(auto &&attempt);
 
-    Session *session_;
-    weft::Endpoint *endpoint_;
     weft::Peer peer_;
     Test test_;
     bool quiet_;
@@ -199,9 +191,6 @@ private:
     std::vector<std::uint64_t> laps_written_;
     std::size_t pending_ = 0;
     bool signalled_ = false;
-    std::vector<weft::Completion> completions_;
-    std::uint64_t errors_ = 0;
-    weft::Error failure_{};
 };
 
 } // namespace testpmd

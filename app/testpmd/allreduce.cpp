@@ -26,9 +26,7 @@ RoundFunction sums_of(Member &member, const Test &test, std::span<std::byte> mem
         for (; count > 0; --count, ++serial) {
             for (std::size_t at = 0; handles && at < input.size(); at += stride)
                 input[at] = static_cast<T>(term(serial, at) * weight);
-            if (auto done = member.finish(member.group().allreduce(WEFT_OP_SUM, input, result));
-                !done)
-                return done.error();
+            WEFT_TRY(member.finish(member.group().allreduce(WEFT_OP_SUM, input, result)));
             bool holds = true;
             for (std::size_t at = 0; handles && at < result.size(); at += stride)
                 holds &= result[at] == static_cast<T>(term(serial, at) * all_weights);
@@ -40,11 +38,10 @@ RoundFunction sums_of(Member &member, const Test &test, std::span<std::byte> mem
 
 weft::Result<RoundFunction> prepare(Member &member, const Test &test)
 {
-    const auto memory = member.allocate(2 * (test.size / page_size + 1) * page_size, test);
-    if (!memory)
-        return memory.error();
-    return test.size % sizeof(double) == 0 ? sums_of<double>(member, test, *memory)
-                                           : sums_of<std::uint8_t>(member, test, *memory);
+    const auto memory =
+        WEFT_TRY(member.allocate(2 * (test.size / page_size + 1) * page_size, test));
+    return test.size % sizeof(double) == 0 ? sums_of<double>(member, test, memory)
+                                           : sums_of<std::uint8_t>(member, test, memory);
 }
 
 } // namespace allreduce

@@ -10,11 +10,9 @@ namespace alltoall {
 weft::Result<RoundFunction> prepare(Member &member, const Test &test)
 {
     const std::size_t all = test.size * test.procs;
-    const auto memory = member.allocate(2 * all, test);
-    if (!memory)
-        return memory.error();
-    return RoundFunction([=, &member, input = memory->first(all),
-                          result = memory->subspan(all, all), round = std::uint64_t{0}](
+    const auto memory = WEFT_TRY(member.allocate(2 * all, test));
+    return RoundFunction([=, &member, input = memory.first(all), result = memory.subspan(all, all),
+                          round = std::uint64_t{0}](
                              std::uint64_t count) mutable -> weft::Result<std::uint64_t> {
         const std::size_t own = member.group().rank();
         const std::size_t handled = test.handling == DataMode::none ? 0 : test.procs;
@@ -26,8 +24,7 @@ weft::Result<RoundFunction> prepare(Member &member, const Test &test)
             for (std::size_t to = 0; to < handled; ++to)
                 write_payload(test.handling, input.subspan(to * test.size, test.size),
                               serial(own, to));
-            if (auto done = member.finish(member.group().alltoall(input, result)); !done)
-                return done.error();
+            WEFT_TRY(member.finish(member.group().alltoall(input, result)));
             for (std::size_t from = 0; from < handled; ++from)
                 if (!payload_is_correct(test.handling, result.subspan(from * test.size, test.size),
                                         serial(from, own)))

@@ -121,8 +121,7 @@ weft::Result<Command> command_of(const Form &form, const std::string &value)
     if (form.verb != Verb::set)
         return Command{form.verb};
     Options trial;
-    if (const weft::Result<> fits = change_setting(trial, form.second, value); !fits)
-        return fits.error();
+    WEFT_TRY(change_setting(trial, form.second, value));
     return Command{form.verb, form.second, value};
 }
 

@@ -7,11 +7,9 @@ namespace testpmd {
 
 weft::Result<std::string> Counters::text(weft::Topic topic, std::string_view noun) const
 {
-    const weft::Result<weft::Report> report = weft::Report::of(endpoint_, topic);
-    if (!report)
-        return report.error();
+    const weft::Report report = WEFT_TRY(weft::Report::of(endpoint_, topic));
     std::string text;
-    for (const weft::Row &row : *report) {
+    for (const weft::Row &row : report) {
         std::vector<std::string> cells;
         for (const weft::Field &field : row.fields())
             cells.push_back(field.name + (": " + value_of(topic, row, field)));
@@ -37,10 +35,7 @@ weft::Result<> Counters::clear()
 {
     for (const weft::Topic topic :
          {WEFT_TOPIC_WORKERS, WEFT_TOPIC_LINKS, WEFT_TOPIC_PEERS, WEFT_TOPIC_QUEUES}) {
-        weft::Result<weft::Report> report = weft::Report::of(endpoint_, topic);
-        if (!report)
-            return report.error();
-        cleared_.insert_or_assign(topic, std::move(*report));
+        cleared_.insert_or_assign(topic, WEFT_TRY(weft::Report::of(endpoint_, topic)));
     }
     return {};
 }

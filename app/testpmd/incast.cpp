@@ -34,8 +34,7 @@ public:
                     return posted.error();
                 free_.pop_back();
             }
-            if (const weft::Result<> polled = poll(); !polled)
-                return polled.error();
+            WEFT_TRY(poll());
         }
         return errors_;
     }
@@ -91,10 +90,8 @@ weft::Result<RoundFunction> prepare(Member &member, const Test &test)
         return invalid("an incast needs a sender; give --procs 2 or more");
     const std::size_t slots =
         std::clamp<std::size_t>(most_bytes / std::max<std::size_t>(test.size, 1), 1, most_slots);
-    const auto memory = member.allocate(slots * test.size, test);
-    if (!memory)
-        return memory.error();
-    return RoundFunction(Incast(member, test, *memory, slots));
+    const auto memory = WEFT_TRY(member.allocate(slots * test.size, test));
+    return RoundFunction(Incast(member, test, memory, slots));
 }
 
 Work work(const Test &test, std::uint64_t count)

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "info.hpp"
-
 #include "json.hpp"
+#include "report.hpp"
 #include "text.hpp"
 
 #include <weft/telemetry.hpp>
@@ -41,11 +40,9 @@ weft::Result<> print_info(weft::Result<weft::Runtime> runtime, Format format)
 {
     if (format == Format::csv)
         return invalid("--info has no CSV form; give --json, or neither");
-    const weft::Result<weft::Report> host =
-        runtime ? weft::Report::of(*runtime, WEFT_TOPIC_HOST) : runtime.error();
-    if (!host)
-        return host.error();
-    return write_results(format == Format::json ? as_json(*host) : as_table(*host));
+    const weft::Report host =
+        WEFT_TRY(runtime ? weft::Report::of(*runtime, WEFT_TOPIC_HOST) : runtime.error());
+    return write_results(format == Format::json ? as_json(host) : as_table(host));
 }
 
 } // namespace testpmd

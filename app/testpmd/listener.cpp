@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "listener.hpp"
-
 #include "control.hpp"
 #include "exercise.hpp"
 #include "interrupt.hpp"
 #include "payload.hpp"
+#include "session.hpp"
 
 #include <cinttypes>
 #include <cstdio>
@@ -37,8 +36,7 @@ public:
                 return close();
             refused_.reset();
             const Round *const round = std::get_if<Round>(&*order);
-            if (weft::Result<> obeyed = round ? follow(*round) : reset_test(); !obeyed)
-                return obeyed;
+            WEFT_TRY(round ? follow(*round) : reset_test());
         }
     }
 
@@ -74,14 +72,10 @@ private:
             test_ = round.test;
         }
         TestSide &exercise = *exercise_;
-        if (auto ready = session_.send_control(encode_answer(std::uint64_t(exercise.key())));
-            !ready)
-            return ready;
-        const weft::Result<std::uint64_t> errors = exercise.run(round.count, round.key);
-        if (!errors)
-            return errors.error();
+        WEFT_TRY(session_.send_control(encode_answer(std::uint64_t(exercise.key()))));
+        const std::uint64_t errors = WEFT_TRY(exercise.run(round.count, round.key));
         served_ += round.count;
-        errors_ += *errors;
+        errors_ += errors;
         return session_.send_control(encode_answer(errors));
     }
 

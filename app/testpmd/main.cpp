@@ -3,12 +3,12 @@
 #include "child.hpp"
 #include "connector.hpp"
 #include "cores.hpp"
-#include "info.hpp"
 #include "interrupt.hpp"
-#include "listener.hpp"
 #include "options.hpp"
+#include "report.hpp"
+#include "run.hpp"
+#include "session.hpp"
 #include "shell.hpp"
-#include "sweep.hpp"
 #include "team.hpp"
 
 #include <cstdio>
@@ -32,47 +32,31 @@ weft::Result<weft::Runtime> start_runtime(const Options &options)
 weft::Result<weft::Runtime> start_pinned(const Options &options, const Cores &cores,
                                          std::size_t rank)
 {
-    weft::Result<weft::Runtime> runtime = start_runtime(options);
-    if (!runtime)
-        return runtime;
-    if (const weft::Result<> pinned = cores.pin(rank); !pinned)
-        return pinned.error();
+    weft::Runtime runtime = WEFT_TRY(start_runtime(options));
+    WEFT_TRY(cores.pin(rank));
     return runtime;
 }
 
-weft::Result<> listen(weft::Result<weft::Runtime> runtime, const std::string &address,
+weft::Result<> listen(weft::Runtime runtime, const std::string &address,
                       const Child::SendLine &announce)
 {
-    if (!runtime)
-        return runtime.error();
-    weft::Result<Session> session = Session::listen(*runtime, address);
-    if (!session)
-        return session.error();
-    announce(weft::to_string(session->endpoint().address()));
-    return serve(*session);
+    Session session = WEFT_TRY(Session::listen(runtime, address));
+    announce(weft::to_string(session.endpoint().address()));
+    return serve(session);
 }
 
 weft::Result<> run_client(weft::Runtime &runtime, const std::string &address,
                           const Options &options, const std::deque<Statement> &file)
 {
-    weft::Result<Session> session = Session::connect(runtime, address);
-    if (!session)
-        return session.error();
-    Connector connector(*session);
-    if (weft::Result<> greeted = connector.greet(); !greeted)
-        return greeted;
+    Session session = WEFT_TRY(Session::connect(runtime, address));
+    Connector connector(session);
+    WEFT_TRY(connector.greet());
     catch_interrupts(); // Until now there was nothing to total or to close.
     const weft::Result<> outcome =
         options.takes_commands()
-            ? Shell(*session, connector, options).run_commands(file)
+            ? Shell(session, connector, options).run_commands(file)
             : sweep(options, [&](const Test &test) { return connector.start(test, options); });
     return outcome ? connector.send_quit() : outcome;
-}
-
-weft::Result<> connect(const Options &options, const std::deque<Statement> &file)
-{
-    weft::Result<weft::Runtime> runtime = start_runtime(options);
-    return runtime ? run_client(*runtime, options.address, options, file) : runtime.error();
 }
 
 /// Processes that are forked from this one need no key file, whichever link joins them.
@@ -90,26 +74,23 @@ weft::Result<> run_pair(const Options &options, const std::deque<Statement> &fil
 {
     set_random_job_key();
     const Cores cores;
-    weft::Result<Child> child = Child::start([&](const Child::SendLine &tell) {
-        return listen(start_pinned(options, cores, 1), "127.0.0.1:0", tell);
-    });
-    if (!child)
-        return child.error();
-    weft::Result<weft::Runtime> runtime = start_pinned(options, cores, 0);
-    const weft::Result<std::string> address = runtime ? child->read_message() : runtime.error();
-    if (!address)
-        return address.error();
-    const weft::Result<> conducted = run_client(*runtime, *address, options, file);
-    return conducted ? child->wait() : child->explain(conducted.error());
+    const auto run_listener = [&](const Child::SendLine &tell) -> weft::Result<> {
+        return listen(WEFT_TRY(start_pinned(options, cores, 1)), "127.0.0.1:0", tell);
+    };
+    Child child = WEFT_TRY(Child::start(run_listener));
+    weft::Runtime runtime = WEFT_TRY(start_pinned(options, cores, 0));
+    const std::string address = WEFT_TRY(child.read_message());
+    const weft::Result<> conducted = run_client(runtime, address, options, file);
+    return conducted ? child.wait() : child.explain(conducted.error());
 }
 
 weft::Result<> run_rank(const Options &options, const Cores &cores, std::size_t rank,
                         const std::function<weft::Result<>(Member &)> &meet)
 {
-    weft::Result<weft::Runtime> runtime = start_pinned(options, cores, rank);
-    weft::Result<Member> member = runtime ? Member::open(*runtime) : runtime.error();
-    const weft::Result<> met = member ? meet(*member) : member.error();
-    return met ? member->run(options) : met;
+    weft::Runtime runtime = WEFT_TRY(start_pinned(options, cores, rank));
+    Member member = WEFT_TRY(Member::open(runtime));
+    WEFT_TRY(meet(member));
+    return member.run(options);
 }
 
 weft::Result<> run_procs(const Options &options)
@@ -118,24 +99,18 @@ weft::Result<> run_procs(const Options &options)
     const Cores cores;
     std::vector<Child> children;
     for (std::size_t rank = 1; rank < options.test.procs; ++rank) {
-        weft::Result<Child> child = Child::start([&](const Child::SendLine &tell) {
+        Child child = WEFT_TRY(Child::start([&](const Child::SendLine &tell) {
             return run_rank(options, cores, rank, [&](Member &member) {
                 tell(member.address());
                 return member.join(options.test.procs);
             });
-        });
-        if (!child)
-            return child.error();
-        children.push_back(std::move(*child));
+        }));
+        children.push_back(std::move(child));
     }
     weft::Result<> outcome = run_rank(options, cores, 0, [&](Member &member) -> weft::Result<> {
         std::vector<std::string> addresses;
-        for (Child &child : children) {
-            const weft::Result<std::string> address = child.read_message();
-            if (!address)
-                return address.error();
-            addresses.push_back(*address);
-        }
+        for (Child &child : children)
+            addresses.push_back(WEFT_TRY(child.read_message()));
         catch_interrupts();
         return member.assemble(addresses);
     });
@@ -146,22 +121,22 @@ weft::Result<> run_procs(const Options &options)
 
 weft::Result<> run(const Options &options)
 {
-    const auto file =
-        options.cmdline_file ? Script::load(*options.cmdline_file) : std::deque<Statement>();
-    if (!file)
-        return file.error();
+    const auto file = WEFT_TRY(options.cmdline_file ? Script::load(*options.cmdline_file)
+                                                    : std::deque<Statement>());
     switch (options.role) {
     case Role::pair:
-        return run_pair(options, *file);
+        return run_pair(options, file);
     case Role::procs:
         return run_procs(options);
     case Role::listen:
-        return listen(start_runtime(options), options.address, [](const std::string &address) {
+        return listen(WEFT_TRY(start_runtime(options)), options.address, [](const auto &address) {
             catch_interrupts();
             std::fprintf(stderr, "weft-testpmd: listening on %s\n", address.c_str());
         });
-    case Role::connect:
-        return connect(options, *file);
+    case Role::connect: {
+        weft::Runtime runtime = WEFT_TRY(start_runtime(options));
+        return run_client(runtime, options.address, options, file);
+    }
     case Role::info:
         return print_info(start_runtime(options), options.format);
     case Role::none:

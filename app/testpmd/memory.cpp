@@ -34,11 +34,9 @@ weft::Result<Memory> Memory::allocate(weft::Runtime &runtime, std::size_t length
     length = std::max(length, page_size);
     Memory memory;
     if (pool) {
-        weft::Result<weft::Buffer> buffer = runtime.allocate(length);
-        if (!buffer)
-            return buffer.error();
-        memory.bytes_ = buffer->bytes();
-        memory.owner_ = std::move(*buffer);
+        weft::Buffer buffer = WEFT_TRY(runtime.allocate(length));
+        memory.bytes_ = buffer.bytes();
+        memory.owner_ = std::move(buffer);
     } else {
         // No MADV_HUGEPAGE: ucx_perftest's buffers lie on small pages too.
         void *const pages =

@@ -28,7 +28,6 @@ testpmd_sources = files(
     'session.cpp',
     'shell.cpp',
     'stream.cpp',
-    'sweep.cpp',
     'team.cpp',
     'text.cpp',
     'traffic.cpp',

@@ -93,10 +93,7 @@ Outcome apply_setting(Options &options, std::string_view name, const std::string
                            fmt::join(op_names, "|"));
         test.op = static_cast<Op>(found - op_names);
     } else if (name == "stats-period") {
-        const weft::Result<Seconds> period = parse_seconds(label, value);
-        if (!period)
-            return period.error();
-        options.stats_period = *period;
+        options.stats_period = WEFT_TRY(parse_seconds(label, value));
     } else if (value != "on" && value != "off") {
         return invalid("{} cannot be {}; give on or off", label, quote(value));
     } else {
@@ -217,10 +214,7 @@ weft::Result<Options> parse_options(std::span<char *> arguments)
     Options options;
     options.eal.assign(arguments.begin(), divided ? dashes : arguments.begin() + 1);
 
-    if (const Outcome applied =
-            apply_all(options, arguments.subspan(divided ? options.eal.size() : 0));
-        !applied)
-        return applied.error();
+    WEFT_TRY(apply_all(options, arguments.subspan(divided ? options.eal.size() : 0)));
 
     if (options.role == Role::none)
         return invalid("there is no other side; give --pair, --procs N, --listen HOST:PORT or "
@@ -232,8 +226,7 @@ weft::Result<Options> parse_options(std::span<char *> arguments)
     if (options.takes_commands() && !options.test.mode)
         options.test.mode = &pingpong_mode;
     if (options.role != Role::help && options.role != Role::info && options.role != Role::listen)
-        if (const Outcome fits = check_mode(options); !fits)
-            return fits.error();
+        WEFT_TRY(check_mode(options));
     if ((options.test.op == Op::fadd || options.is_watched()) && options.sizes.size() > 1)
         options.sizes = {sizeof(std::uint64_t)};
     return options;

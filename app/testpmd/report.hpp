@@ -2,8 +2,10 @@
 // Results on standard output.
 #pragma once
 
-#include "measurement.hpp"
 #include "options.hpp"
+#include "run.hpp"
+
+#include <weft/weft.hpp>
 
 #include <cstdio>
 
@@ -30,5 +32,8 @@ private:
 
 /// As bars. Empty if no trips were timed.
 std::string histogram_text(const Measurement &measurement);
+
+/// --info: what this host offers, and how to get what it lacks.
+weft::Result<> print_info(weft::Result<weft::Runtime> runtime, Format format);
 
 } // namespace testpmd

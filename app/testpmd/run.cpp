@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "run.hpp"
 
+#include "report.hpp"
+
 #include <cmath>
 #include <utility>
 
@@ -57,23 +59,21 @@ std::uint64_t Run::next_count() const
 weft::Result<> Run::step()
 {
     const std::uint64_t count = next_count();
-    const weft::Result<RoundResult> round = play_(count);
-    if (!round)
-        return round.error();
-    rate_ = static_cast<double>(count) / round->elapsed.count();
+    const RoundResult round = WEFT_TRY(play_(count));
+    rate_ = static_cast<double>(count) / round.elapsed.count();
     largest_round_ = std::max(largest_round_, count);
-    interrupted_ = round->interrupted;
-    total_.errors += round->errors;
-    period_.errors += round->errors;
+    interrupted_ = round.interrupted;
+    total_.errors += round.errors;
+    period_.errors += round.errors;
 
     if (!is_warm()) {
         warm_up_left_ -= count;
-        warmed_ += round->elapsed;
+        warmed_ += round.elapsed;
         period_start_ = Clock::now();
         return {};
     }
-    add_round(total_, count, *round);
-    add_round(period_, count, *round);
+    add_round(total_, count, round);
+    add_round(period_, count, round);
     if (left_)
         *left_ -= count;
     return {};
@@ -98,6 +98,27 @@ void Run::clear()
 {
     total_ = period_ = blank_like(total_);
     period_start_ = Clock::now();
+}
+
+weft::Result<> sweep(const Options &options, const Starter &start, bool reports)
+{
+    Report report(options);
+    for (Test test = options.test; const std::uint64_t size : options.sizes) {
+        test.size = size;
+        Run run = WEFT_TRY(start(test));
+        weft::Result<> outcome;
+        while (outcome && !run.is_over()) {
+            outcome = run.step();
+            if (const auto period = run.take_period(options.stats_period); period && reports)
+                outcome = outcome ? report.print(*period, Span::period) : outcome;
+        }
+        // Hours of watching are not lost with the peer.
+        if (reports && (outcome || options.is_watched()))
+            WEFT_TRY(report.print(run.total(), Span::total));
+        if (!outcome || run.was_interrupted())
+            return outcome;
+    }
+    return {};
 }
 
 } // namespace testpmd

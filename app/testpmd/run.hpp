@@ -3,10 +3,25 @@
 // can the tool look at its user and report.
 #pragma once
 
-#include "measurement.hpp"
+#include "histogram.hpp"
+#include "mode.hpp"
 #include "options.hpp"
+#include "test.hpp"
+
+#include <string>
 
 namespace testpmd {
+
+/// The result of some rounds of one test.
+struct Measurement {
+    Test test;
+    std::string driver = {};
+    std::uint64_t count = 0; ///< Messages that the connector sent.
+    Work work = {};
+    Seconds elapsed = {};
+    std::uint64_t errors = 0; ///< At either side, the warm-up included.
+    Histogram trips = {};     ///< Whole round trips, in ticks of the TSC, if the mode times them.
+};
 
 struct RoundResult {
     Seconds elapsed = {};
@@ -55,5 +70,11 @@ private:
     Measurement period_;
     Clock::time_point period_start_;
 };
+
+using Starter = std::function<weft::Result<Run>(const Test &test)>;
+
+/// Runs each size in turn. Ends early if it is interrupted. Only one of several processes
+/// `reports`.
+weft::Result<> sweep(const Options &options, const Starter &start, bool reports = true);
 
 } // namespace testpmd

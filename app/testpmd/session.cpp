@@ -20,21 +20,13 @@ Session::Session(weft::Runtime &runtime, weft::Endpoint endpoint, weft::Peer pee
 
 weft::Result<Session> Session::listen(weft::Runtime &runtime, const std::string &address)
 {
-    weft::Result<weft::Endpoint> endpoint = runtime.open_endpoint({.listen = address});
-    if (!endpoint)
-        return endpoint.error();
-    return Session(runtime, std::move(*endpoint), weft::Peer::any);
+    return Session(runtime, WEFT_TRY(runtime.open_endpoint({.listen = address})), weft::Peer::any);
 }
 
 weft::Result<Session> Session::connect(weft::Runtime &runtime, const std::string &address)
 {
-    const weft::Result<weft::Peer> peer = runtime.add_peer(address);
-    if (!peer)
-        return peer.error();
-    weft::Result<weft::Endpoint> endpoint = runtime.open_endpoint();
-    if (!endpoint)
-        return endpoint.error();
-    return Session(runtime, std::move(*endpoint), *peer);
+    const weft::Peer peer = WEFT_TRY(runtime.add_peer(address));
+    return Session(runtime, WEFT_TRY(runtime.open_endpoint()), peer);
 }
 
 weft::Result<> Session::post(auto attempt)
@@ -71,8 +63,7 @@ weft::Result<Session::ControlMessage> Session::poll_control(std::chrono::millise
         return endpoint_.recv(std::span(inbox_), {.from = peer_, .tag = control_tag});
     };
     if (!std::exchange(inbox_posted_, true))
-        if (const weft::Result<> posted = post(expect); !posted)
-            return posted.error();
+        WEFT_TRY(post(expect));
 
     // Between rounds nothing else can succeed, so the next completion is this one or a failure.
     weft::Completion done;
@@ -107,19 +98,13 @@ weft::Result<std::span<std::byte>> Session::allocate(std::size_t length, bool po
 {
     region_.reset();
     memory_ = {};
-    weft::Result<Memory> memory = Memory::allocate(*runtime_, length, pool);
-    if (!memory)
-        return memory.error();
-    memory_ = std::move(*memory);
+    memory_ = WEFT_TRY(Memory::allocate(*runtime_, length, pool));
     return memory_.bytes();
 }
 
 weft::Result<weft::Key> Session::expose(std::span<std::byte> memory)
 {
-    weft::Result<weft::Region> region = endpoint_.open_region(memory);
-    if (!region)
-        return region.error();
-    return region_.emplace(std::move(*region)).key();
+    return region_.emplace(WEFT_TRY(endpoint_.open_region(memory))).key();
 }
 
 weft::Result<> Session::close()

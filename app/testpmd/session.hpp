@@ -59,4 +59,7 @@ private:
     std::optional<weft::Region> region_;
 };
 
+/// The listening side: serves the first connector until its run is over, and closes the endpoint.
+weft::Result<> serve(Session &session);
+
 } // namespace testpmd

@@ -72,13 +72,9 @@ weft::Result<> Shell::run_interactive()
     for (bool more = true; more && !is_done();) {
         if (prompt_)
             prompt_->show();
-        if (weft::Result<> advanced = advance(); !advanced)
-            return advanced;
+        WEFT_TRY(advance());
         std::deque<Statement> statements;
-        const weft::Result<bool> read = read_input(piped, statements);
-        if (!read)
-            return read.error();
-        more = *read;
+        more = WEFT_TRY(read_input(piped, statements));
         for (auto next = statements.begin(); next != statements.end() && !is_done(); ++next) {
             weft::Result<> outcome = execute(*next);
             if (!outcome && (!is_recoverable(outcome.error()) || std::ferror(stdout) != 0))
@@ -127,7 +123,9 @@ weft::Result<> Shell::execute(const Command &command, bool typed)
             return std::chrono::steady_clock::now() < end;
         });
     case Verb::show_stats:
-        return show_stats();
+        if (run_)
+            WEFT_TRY(print(run_->total(), running_ ? Span::partial : Span::total));
+        return show(WEFT_TOPIC_WORKERS, "worker");
     case Verb::show_histogram:
         return show_histogram();
     case Verb::show_peers:
@@ -135,12 +133,15 @@ weft::Result<> Shell::execute(const Command &command, bool typed)
     case Verb::show_links:
         return show(WEFT_TOPIC_LINKS, "link");
     case Verb::show_queues:
-        return show_queues();
+        WEFT_TRY(show(WEFT_TOPIC_QUEUES, "endpoint"));
+        return show(WEFT_TOPIC_WAITS, "waiting");
     case Verb::show_config:
         (void)say(settings_text(options_));
         return show(WEFT_TOPIC_CONFIG, "device");
     case Verb::clear_stats:
-        return clear_stats();
+        if (run_)
+            run_->clear();
+        return counters_.clear();
     case Verb::help:
         return say(help_text());
     case Verb::quit:
@@ -166,10 +167,9 @@ weft::Result<> Shell::advance()
 
 weft::Result<> Shell::advance_while(const std::function<bool()> &condition)
 {
-    weft::Result<> outcome;
-    while (outcome && !interrupted() && condition())
-        outcome = advance();
-    return outcome;
+    while (!interrupted() && condition())
+        WEFT_TRY(advance());
+    return {};
 }
 
 weft::Result<> Shell::start(bool typed)
@@ -178,10 +178,7 @@ weft::Result<> Shell::start(bool typed)
         return invalid("a run is under way; give stop first");
     Test test = options_.test;
     test.size = options_.sizes.front();
-    weft::Result<Run> started = connector_.start(test, options_);
-    if (!started)
-        return started.error();
-    const Run &run = run_.emplace(std::move(*started));
+    const Run &run = run_.emplace(WEFT_TRY(connector_.start(test, options_)));
     running_ = true;
     // So that the next command finds figures; in a script, all that were asked for.
     const bool whole = run.is_counted() && !typed;
@@ -192,17 +189,9 @@ weft::Result<> Shell::stop()
 {
     if (run_)
         run_->stop();
-    weft::Result<> outcome;
-    while (outcome && running_)
-        outcome = advance();
-    return outcome;
-}
-
-weft::Result<> Shell::show_stats()
-{
-    const weft::Result<> printed =
-        run_ ? print(run_->total(), running_ ? Span::partial : Span::total) : weft::Result<>();
-    return printed ? show(WEFT_TOPIC_WORKERS, "worker") : printed;
+    while (running_)
+        WEFT_TRY(advance());
+    return {};
 }
 
 weft::Result<> Shell::show_histogram()
@@ -212,23 +201,9 @@ weft::Result<> Shell::show_histogram()
                             : bars);
 }
 
-weft::Result<> Shell::show_queues()
-{
-    const weft::Result<> shown = show(WEFT_TOPIC_QUEUES, "endpoint");
-    return shown ? show(WEFT_TOPIC_WAITS, "waiting") : shown;
-}
-
 weft::Result<> Shell::show(weft::Topic topic, std::string_view noun)
 {
-    const weft::Result<std::string> text = counters_.text(topic, noun);
-    return text ? say(*text) : text.error();
-}
-
-weft::Result<> Shell::clear_stats()
-{
-    if (run_)
-        run_->clear();
-    return counters_.clear();
+    return say(WEFT_TRY(counters_.text(topic, noun)));
 }
 
 weft::Result<> Shell::print(const Measurement &measurement, Span span)

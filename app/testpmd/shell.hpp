@@ -28,11 +28,8 @@ private:
     weft::Result<> advance_while(const std::function<bool()> &condition);
     weft::Result<> start(bool typed);
     weft::Result<> stop();
-    weft::Result<> show_stats();
     weft::Result<> show_histogram();
-    weft::Result<> show_queues();
     weft::Result<> show(weft::Topic topic, std::string_view noun);
-    weft::Result<> clear_stats();
     weft::Result<> print(const Measurement &measurement, Span span);
     weft::Result<> say(const std::string &text);
 

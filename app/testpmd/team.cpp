@@ -4,40 +4,33 @@
 #include "interrupt.hpp"
 #include "payload.hpp"
 #include "session.hpp"
-#include "sweep.hpp"
 
 namespace testpmd {
 
 weft::Result<Member> Member::open(weft::Runtime &runtime)
 {
     // An incast's receives name no peer, so only an event tells that a sender has died.
-    weft::Result<weft::Endpoint> endpoint =
-        runtime.open_endpoint({.listen = "127.0.0.1:0", .flags = WEFT_PEER_EVENT});
-    if (!endpoint)
-        return endpoint.error();
-    return Member(runtime, std::move(*endpoint));
+    weft::Endpoint endpoint =
+        WEFT_TRY(runtime.open_endpoint({.listen = "127.0.0.1:0", .flags = WEFT_PEER_EVENT}));
+    return Member(runtime, std::move(endpoint));
 }
 
 weft::Result<> Member::assemble(std::span<const std::string> others)
 {
     addresses_ = {endpoint_.address()};
-    for (const std::string &text : others) {
-        const weft::Result<weft_address> address = weft::parse_address(text);
-        if (!address)
-            return address.error();
-        addresses_.push_back(*address);
-    }
-    weft::Result<> outcome = open_group();
-    for (std::size_t rank = 1; outcome && rank < peers_.size(); ++rank)
-        outcome = finish(endpoint_.send(peers_[rank], std::span(addresses_), {.tag = control_tag}));
-    return outcome;
+    for (const std::string &text : others)
+        addresses_.push_back(WEFT_TRY(weft::parse_address(text)));
+    WEFT_TRY(open_group());
+    for (std::size_t rank = 1; rank < peers_.size(); ++rank)
+        WEFT_TRY(finish(endpoint_.send(peers_[rank], std::span(addresses_), {.tag = control_tag})));
+    return {};
 }
 
 weft::Result<> Member::join(std::size_t size)
 {
     addresses_.resize(size);
-    if (const weft::Posted posted = endpoint_.recv(std::span(addresses_), {.tag = control_tag});
-        !posted)
+    const weft::Posted posted = endpoint_.recv(std::span(addresses_), {.tag = control_tag});
+    if (!posted)
         return posted.error();
     // Asleep: the others need the cores to start.
     weft::Completion done;
@@ -47,62 +40,45 @@ weft::Result<> Member::join(std::size_t size)
 
 weft::Result<> Member::open_group()
 {
-    for (const weft_address &address : addresses_) {
-        const weft::Result<weft::Peer> peer = runtime_->add_peer(address);
-        if (!peer)
-            return peer.error();
-        peers_.push_back(*peer);
-    }
-    weft::Result<weft::Group> group = weft::Group::open(endpoint_, peers_);
-    if (!group)
-        return group.error();
-    group_ = std::move(*group);
+    for (const weft_address &address : addresses_)
+        peers_.push_back(WEFT_TRY(runtime_->add_peer(address)));
+    group_ = WEFT_TRY(weft::Group::open(endpoint_, peers_));
     return {};
 }
 
 weft::Result<> Member::run(const Options &options)
 {
     const auto start_test = [&](const Test &test) { return start(test, options); };
-    if (weft::Result<> swept = sweep(options, start_test, group().rank() == 0); !swept)
-        return swept;
+    WEFT_TRY(sweep(options, start_test, group().rank() == 0));
     group_.reset();
     return errors_ > 0 ? payload_error(errors_) : endpoint_.close();
 }
 
 weft::Result<Run> Member::start(const Test &test, const Options &options)
 {
-    const weft::Result<RoundFunction> drill = test.mode->prepare(*this, test);
-    if (!drill)
-        return drill.error();
-    if (const weft::Result<> met = finish(group().barrier()); !met)
-        return met.error();
+    const RoundFunction drill = WEFT_TRY(test.mode->prepare(*this, test));
+    WEFT_TRY(finish(group().barrier()));
     // Now, for at the end of the last round the others leave.
     std::string driver = "self";
     for (std::size_t rank = 0; rank < peers_.size() && driver == "self"; ++rank)
         if (const weft::Result<weft::Path> path = endpoint_.path(peers_[rank]))
             driver = path->driver;
     return Run(test, driver, options,
-               [this, part = *drill](std::uint64_t count) { return play(part, count); });
+               [this, part = drill](std::uint64_t count) { return play(part, count); });
 }
 
 /// All get the same result, with the slowest member's time, so all choose the same next round.
 weft::Result<RoundResult> Member::play(const RoundFunction &drill, std::uint64_t count)
 {
-    weft::Result<> outcome = finish(group().barrier());
+    WEFT_TRY(finish(group().barrier()));
     const auto start = std::chrono::steady_clock::now();
-    const weft::Result<std::uint64_t> wrong = outcome ? drill(count) : outcome.error();
+    const std::uint64_t wrong = WEFT_TRY(drill(count));
     const std::chrono::nanoseconds elapsed = std::chrono::steady_clock::now() - start;
-    if (!wrong)
-        return wrong.error();
 
-    tally_ = {static_cast<std::uint64_t>(elapsed.count()), interrupted(), *wrong};
-    const auto combine = [&](weft::Operator how, std::span<std::uint64_t> values) {
-        return finish(group().allreduce(how, values, values));
-    };
-    outcome = combine(WEFT_OP_MAX, std::span(tally_).first(2));
-    outcome = outcome ? combine(WEFT_OP_SUM, std::span(tally_).last(1)) : outcome;
-    if (!outcome)
-        return outcome.error();
+    tally_ = {static_cast<std::uint64_t>(elapsed.count()), interrupted(), wrong};
+    const std::span tally(tally_);
+    WEFT_TRY(finish(group().allreduce(WEFT_OP_MAX, tally.first(2), tally.first(2))));
+    WEFT_TRY(finish(group().allreduce(WEFT_OP_SUM, tally.last(1), tally.last(1))));
     errors_ += tally_[2];
     return RoundResult{.elapsed = std::chrono::nanoseconds(tally_[0]),
                        .errors = tally_[2],
@@ -112,10 +88,7 @@ weft::Result<RoundResult> Member::play(const RoundFunction &drill, std::uint64_t
 weft::Result<std::span<std::byte>> Member::allocate(std::size_t length, const Test &test)
 {
     memory_ = {};
-    weft::Result<Memory> memory = Memory::allocate(*runtime_, length, test.pool, test.procs);
-    if (!memory)
-        return memory.error();
-    memory_ = std::move(*memory);
+    memory_ = WEFT_TRY(Memory::allocate(*runtime_, length, test.pool, test.procs));
     return memory_.bytes();
 }
 

@@ -13,7 +13,23 @@
 #include <string>
 #include <string_view>
 
+/// Evaluates to the value of a Result. If it holds an error, the enclosing function returns that.
+#define WEFT_TRY(...)                                                                              \
+    __extension__({                                                                                \
+        auto tried_ = (__VA_ARGS__);                                                               \
+        if (!tried_)                                                                               \
+            return tried_.error();                                                                 \
+        testpmd::value_of(std::move(tried_));                                                      \
+    })
+
 namespace testpmd {
+
+template <typename T>
+T value_of(weft::Result<T> &&result)
+{
+    if constexpr (!std::is_void_v<T>)
+        return std::move(*result);
+}
 
 using Seconds = std::chrono::duration<double>;
 

@@ -9,11 +9,9 @@
 namespace testpmd {
 
 MessageLoop::MessageLoop(Session &session, const Test &test)
-    : Window(test, test.handling != DataMode::none), session_(&session),
-      endpoint_(&session.endpoint()), handle_(endpoint_->handle()), handling_(test.handling)
+    : Window(session, test, test.handling != DataMode::none), handle_(endpoint_->handle()),
+      handling_(test.handling)
 {
-    // Room for all: a poll that left some behind would leave the window short of receives.
-    completions_.resize(2 * window_);
 }
 
 weft::Result<MessageLoop> MessageLoop::prepare(Session &session, const Test &test, Side side)
@@ -27,14 +25,11 @@ weft::Result<MessageLoop> MessageLoop::prepare(Session &session, const Test &tes
     const std::size_t buffers = test.handling == DataMode::none ? 1 : traffic.window_;
     const std::size_t out_length = round_up(buffers * slot_stride(out_size), page_size);
     const std::size_t in_length = buffers * slot_stride(in_size);
-    const auto memory = session.allocate(out_length + in_length, test.pool);
-    if (!memory)
-        return memory.error();
-    if (const weft::Result<> posted = session.set_depth(test.depth); !posted)
-        return posted.error();
+    const auto memory = WEFT_TRY(session.allocate(out_length + in_length, test.pool));
+    WEFT_TRY(session.set_depth(test.depth));
 
-    const std::span<std::byte> out = memory->first(out_length);
-    const std::span<std::byte> in = memory->subspan(out_length);
+    const std::span<std::byte> out = memory.first(out_length);
+    const std::span<std::byte> in = memory.subspan(out_length);
     traffic.quiet_ = out_size <= largest_inject;
     const std::uint32_t flags = traffic.quiet_ ? WEFT_INJECT | WEFT_QUIET : 0;
     traffic.lay_out(traffic.out_,
@@ -91,16 +86,9 @@ void MessageLoop::release(const weft::Completion &done)
 
 bool MessageLoop::recover(weft::Posted posted)
 {
-    if (posted.again())
-        return poll();
-    failure_ = posted.error();
-    return false;
+    return posted.again() ? poll() : fail(posted.error());
 }
 
-bool MessageLoop::fail(const weft::Completion &done)
-{
-    failure_ = session_->failure_of(done);
-    return false;
-}
+bool MessageLoop::fail(const weft::Completion &done) { return fail(session_->failure_of(done)); }
 
 } // namespace testpmd

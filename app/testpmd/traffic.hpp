@@ -4,7 +4,6 @@
 // because the speed targets are measured through them.
 #pragma once
 
-#include "session.hpp"
 #include "window.hpp"
 
 #include <utility>
@@ -47,11 +46,6 @@ public:
                 return false;
         return true;
     }
-
-    /// Why a verb returned false.
-    const weft::Error &failure() const { return failure_; }
-    /// How many messages arrived wrong since the last call.
-    std::uint64_t take_errors() { return std::exchange(errors_, 0); }
 
 private:
     /// A buffer that one message has to itself.
@@ -111,18 +105,14 @@ private:
     void release(const weft::Completion &done);
     /// After a post that was not accepted: whether to try again.
     bool recover(weft::Posted posted);
+    using Window::fail;
     bool fail(const weft::Completion &done);
 
-    Session *session_;
-    weft::Endpoint *endpoint_;
     weft_endpoint *handle_;
     DataMode handling_;
     bool quiet_ = false;
     Direction<weft::SendOp> out_;
     Direction<weft::RecvOp> in_;
-    std::vector<weft::Completion> completions_;
-    std::uint64_t errors_ = 0;
-    weft::Error failure_{};
 };
 
 } // namespace testpmd

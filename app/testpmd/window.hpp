@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// How many operations a test keeps pending, and where their buffers lie.
+// What MessageLoop and RmaLoop share: how many operations stay pending, and how they fail.
 #pragma once
 
-#include "memory.hpp"
 #include "payload.hpp"
+#include "session.hpp"
 
 #include <algorithm>
 
@@ -22,7 +22,8 @@ constexpr std::size_t slot_stride(std::size_t size) { return round_up(size, cach
 class Window {
 public:
     /// `separate`: each pending operation has a buffer of its own.
-    Window(const Test &test, bool separate) : burst_(test.burst)
+    Window(Session &session, const Test &test, bool separate)
+        : session_(&session), endpoint_(&session.endpoint()), burst_(test.burst)
     {
         const std::size_t size = std::max<std::size_t>(test.size, 1);
         const std::size_t bytes = test.handling != DataMode::none ? handled_bytes : untouched_bytes;
@@ -31,6 +32,8 @@ public:
             window_ = std::clamp<std::size_t>(slot_budget / size, 1, window_);
             burst_ = std::min(burst_, window_);
         }
+        // Room for all: a poll that left some behind would leave the window short of receives.
+        completions_.resize(2 * window_);
     }
 
     /// Below the test's if that many separate buffers would take too much memory.
@@ -44,7 +47,24 @@ public:
         return taken;
     }
 
+    /// Why a verb returned false.
+    const weft::Error &failure() const { return failure_; }
+    /// How many operations brought wrong bytes since the last call.
+    std::uint64_t take_errors() { return std::exchange(errors_, 0); }
+
 protected:
+    /// Records why a verb fails, and returns false.
+    [[gnu::cold]] bool fail(weft::Error error)
+    {
+        failure_ = std::move(error);
+        return false;
+    }
+
+    Session *session_;
+    weft::Endpoint *endpoint_;
+    std::vector<weft::Completion> completions_;
+    std::uint64_t errors_ = 0;
+    weft::Error failure_{};
     std::size_t burst_;
     std::size_t window_; ///< Pending operations in each direction.
 

@@ -53,10 +53,7 @@ Result<wire::QueueAddress> Channel::prepare()
 
 Result<> Channel::join(const wire::QueueAddress &peer)
 {
-    const Result<Destination> way = transport_.create_destination(peer);
-    if (!way)
-        return way.error();
-    destination_ = *way;
+    destination_ = WEFT_TRY(transport_.create_destination(peer));
     peer_id_ = peer.connection;
     return {};
 }

@@ -2,7 +2,7 @@
 // The set-up calls of libefa.
 #pragma once
 
-#include "common/rdma/vendor.hpp"
+#include "common/rdma/handles.hpp"
 
 #include <infiniband/efadv.h>
 

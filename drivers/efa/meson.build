@@ -4,5 +4,5 @@ has_efa = ibverbs.found() and efadv.found()
 summary('efa driver', has_efa ? 'yes' : 'no: it needs verbs and libefa')
 if has_efa
     weft_deps += efadv.partial_dependency(compile_args: true) # See rdma/vendor.hpp.
-    weft_sources += files('channel.cpp', 'driver.cpp', 'transport.cpp')
+    weft_sources += files('channel.cpp', 'transport.cpp')
 endif

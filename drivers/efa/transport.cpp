@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
+// --vdev=weft_efa0: Amazon's Elastic Fabric Adapter.
 #include "efa/transport.hpp"
 
+#include "common/rdma/driver.hpp"
 #include "efa/channel.hpp"
 #include "efa/library.hpp"
 #include "runtime/random.hpp"
@@ -36,6 +38,17 @@ std::uint64_t id_of(Kind kind, const void *record)
     return id_of(kind, reinterpret_cast<std::uintptr_t>(record));
 }
 
+bool is_efa(ibv_context *card)
+{
+    efadv_device_attr limits{};
+    const Library library;
+    return library.query_device && library.query_device(card, &limits, sizeof limits) == 0;
+}
+
+constexpr rdma::Kind efa_kind{.cards = {"EFA", is_efa}, .open = Transport::open};
+
+const link::Registration registration(rdma::driver<efa_kind>("efa", 41));
+
 } // namespace
 
 Result<std::unique_ptr<rdma::Transport>> Transport::open(rdma::LinkContext &link_context,
@@ -48,8 +61,7 @@ Result<std::unique_ptr<rdma::Transport>> Transport::open(rdma::LinkContext &link
     auto transport = std::make_unique<Transport>(
         link_context, limits, std::min<std::size_t>(most_sends, limits.max_sq_wr),
         std::min<std::size_t>(config.receives, limits.max_rq_wr));
-    if (const Result<> started = transport->start(); !started)
-        return started.error();
+    WEFT_TRY(transport->start());
     return std::unique_ptr<rdma::Transport>(std::move(transport));
 }
 
@@ -71,18 +83,10 @@ Transport::Transport(rdma::LinkContext &link_context, const efadv_device_attr &l
 
 Result<> Transport::start()
 {
-    Result<rdma::CompletionQueue> completions =
-        rdma::CompletionQueue::open(link_context_.card, room_ + receives_);
-    if (!completions)
-        return completions.error();
-    completions_ = std::move(*completions);
-    Result<rdma::Slab> buffers =
-        rdma::Slab::open(link_context_.card, receives_, link_context_.setup.placement);
-    if (!buffers)
-        return buffers.error();
-    buffers_ = std::move(*buffers);
-    if (const Result<> made = make_queue_pair(); !made)
-        return made.error();
+    completions_ = WEFT_TRY(rdma::CompletionQueue::open(link_context_.card, room_ + receives_));
+    buffers_ =
+        WEFT_TRY(rdma::Slab::open(link_context_.card, receives_, link_context_.setup.placement));
+    WEFT_TRY(make_queue_pair());
     for (std::uint32_t buffer = 0; buffer < receives_; ++buffer)
         refill({&buffer, 1});
     return {};

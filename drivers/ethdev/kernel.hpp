@@ -4,8 +4,7 @@
 
 #include "ethdev/subnet.hpp"
 #include "runtime/descriptor.hpp"
-
-#include <weft/result.hpp>
+#include "runtime/result.hpp"
 
 namespace weft::ethdev {
 

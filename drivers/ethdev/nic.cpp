@@ -58,8 +58,7 @@ Result<Nic> Nic::find(const std::string &name)
     int code = rte_eth_dev_info_get(nic.id, &nic.info);
     if (code == 0)
         code = rte_eth_dev_conf_get(nic.id, &nic.conf);
-    if (const Result<> queried = outcome_of(nic, "query", code); !queried)
-        return queried.error();
+    WEFT_TRY(outcome_of(nic, "query", code));
     return nic;
 }
 

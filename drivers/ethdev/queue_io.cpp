@@ -5,18 +5,13 @@ namespace weft::ethdev {
 
 Result<QueueIo> QueueIo::open(const Config &config, const link::Setup &setup)
 {
-    Result<std::unique_ptr<QueuePair>> pair =
-        QueuePair::claim(config, setup.placement, setup.launch_nodes);
-    if (!pair)
-        return pair.error();
-    const QueuePair::Info &facts = (*pair)->facts();
-    Result<std::unique_ptr<WorkerQueue>> worker_queue =
-        facts.steering
-            ? WorkerQueue::take(*facts.steering, facts.queue, config.subnet.own, setup.address.port)
-            : std::unique_ptr<WorkerQueue>();
-    if (!worker_queue)
-        return worker_queue.error();
-    return QueueIo(std::move(*pair), std::move(*worker_queue), setup.address.port);
+    auto pair = WEFT_TRY(QueuePair::claim(config, setup.placement, setup.launch_nodes));
+    const QueuePair::Info &facts = pair->facts();
+    auto worker_queue =
+        WEFT_TRY(facts.steering ? WorkerQueue::take(*facts.steering, facts.queue, config.subnet.own,
+                                                    setup.address.port)
+                                : std::unique_ptr<WorkerQueue>());
+    return QueueIo(std::move(pair), std::move(worker_queue), setup.address.port);
 }
 
 bool QueueIo::redirect(rte_mbuf &packet)

@@ -118,21 +118,13 @@ Result<> start(Nic &nic, std::uint16_t mtu, std::span<const int> nodes)
     const auto queues = static_cast<std::uint16_t>(nodes.size());
     const bool dials = memif::role_of(nic.info) == memif::Role::client;
     std::vector<rte_mempool *> pools;
-    for (std::uint16_t queue = 0; queue < queues; ++queue) {
-        const Result<rte_mempool *> pool = nic.pool_for(queue, mtu, nodes[queue], queues);
-        if (!pool)
-            return pool.error();
-        pools.push_back(*pool);
-    }
-    Result<std::unique_ptr<SoftwareSteering>> steering =
-        queues > 1 ? SoftwareSteering::create(nic.id, nodes, !dials)
-                   : std::unique_ptr<SoftwareSteering>();
-    if (!steering)
-        return steering.error();
+    for (std::uint16_t queue = 0; queue < queues; ++queue)
+        pools.push_back(WEFT_TRY(nic.pool_for(queue, mtu, nodes[queue], queues)));
+    auto steering = WEFT_TRY(queues > 1 ? SoftwareSteering::create(nic.id, nodes, !dials)
+                                        : std::unique_ptr<SoftwareSteering>());
 
     const DpdkDescriptorGuard guard;
-    if (Result<> configured = nic.configure(mtu, queues); !configured)
-        return configured;
+    WEFT_TRY(nic.configure(mtu, queues));
     // Also if a later step fails, so that it is not taken for the application's.
     port_table().configured.insert(nic.id);
     Result<> started = nic.set_up_queues(pools);
@@ -140,7 +132,7 @@ Result<> start(Nic &nic, std::uint16_t mtu, std::span<const int> nodes)
         started = nic.start();
     if (!started)
         return started;
-    port_table().started[nic.id] = std::move(*steering);
+    port_table().started[nic.id] = std::move(steering);
     return {};
 }
 
@@ -151,51 +143,40 @@ Result<std::unique_ptr<QueuePair>> QueuePair::claim(const Config &config, Placem
 {
     std::unique_ptr<QueuePair> claimed; // Before the lock, which its destructor takes too.
     const std::lock_guard lock(port_table().mutex);
-    Result<Nic> nic = Nic::find(config.port);
-    if (!nic)
-        return nic.error();
-    if (memif::role_of(nic->info) != memif::Role::none)
+    Nic nic = WEFT_TRY(Nic::find(config.port));
+    if (memif::role_of(nic.info) != memif::Role::none)
         memif::guard_servers();
-    const Result<std::uint16_t> queues =
-        count_queues(*nic, config, std::max<std::size_t>(launch_nodes.size(), 1));
-    if (!queues)
-        return queues.error();
-    const Result<std::uint16_t> queue = choose_queue(*nic, config, *queues);
-    if (!queue)
-        return queue.error();
-    const Result<std::uint16_t> mtu = nic->choose_mtu(config.mtu);
-    if (!mtu)
-        return mtu.error();
-    if (!config.attached && !port_table().started.contains(nic->id)) {
+    const std::uint16_t queues =
+        WEFT_TRY(count_queues(nic, config, std::max<std::size_t>(launch_nodes.size(), 1)));
+    const std::uint16_t queue = WEFT_TRY(choose_queue(nic, config, queues));
+    const std::uint16_t mtu = WEFT_TRY(nic.choose_mtu(config.mtu));
+    if (!config.attached && !port_table().started.contains(nic.id)) {
         std::vector nodes(launch_nodes.begin(), launch_nodes.end());
-        nodes.resize(*queues, placement.node);
-        if (const Result<> started = start(*nic, *mtu, nodes); !started)
-            return started.error();
+        nodes.resize(queues, placement.node);
+        WEFT_TRY(start(nic, mtu, nodes));
     }
-    const Result<rte_mempool *> pool = nic->pool_for(*queue, *mtu, placement.node, *queues);
-    if (!pool)
-        return pool.error();
-    if (config.attached && (nic->tx_offloads(*queue) & RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE) != 0)
+    rte_mempool *const pool = WEFT_TRY(nic.pool_for(queue, mtu, placement.node, queues));
+    if (config.attached && (nic.tx_offloads(queue) & RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE) != 0)
         return make_error(WEFT_ERR_INVALID,
                           "port {} takes mbufs of one pool only, and Weft has its own; set it up "
                           "without MBUF_FAST_FREE",
-                          nic->name);
+                          nic.name);
 
-    const rte_eth_dev_info &info = nic->info;
+    const rte_eth_dev_info &info = nic.info;
     claimed.reset(new QueuePair({
-        .port_id = nic->id,
-        .queue = *queue,
-        .pool = *pool,
-        .mac = nic->choose_mac(config.subnet.own),
-        .mtu = *mtu,
-        .checksums = nic->checksums(*queue),
+        .port_id = nic.id,
+        .queue = queue,
+        .pool = pool,
+        .mac = nic.choose_mac(config.subnet.own),
+        .mtu = mtu,
+        .checksums = nic.checksums(queue),
         .kernel_interface = info.if_index,
         .sees_unfinished_offloads =
             info.if_index != 0 && (info.rx_offload_capa & RTE_ETH_RX_OFFLOAD_UDP_CKSUM) == 0,
         .dials = !config.attached && memif::role_of(info) == memif::Role::client,
-        .steering = config.attached ? nullptr : port_table().started[nic->id].get(),
+        .steering = config.attached ? nullptr : port_table().started[nic.id].get(),
     }));
-    port_table().claimed.emplace(nic->id, *queue);
+    port_table().claimed.emplace(nic.id, queue);
     claimed->redial_if_down();
     return claimed;
 }

@@ -65,11 +65,9 @@ SoftwareSteering::create(std::uint16_t port_id, std::span<const int> nodes, bool
 {
     std::unique_ptr<SoftwareSteering> steering(new SoftwareSteering(port_id));
     for (const int node : nodes) {
-        Result<JobRing<rte_mbuf *>> ring = JobRing<rte_mbuf *>::create(
-            redirect_ring_size(nodes.size()), {.node = node}, Producers::many);
-        if (!ring)
-            return ring.error();
-        steering->queues_.push_back(std::make_unique<SteeredQueue>(std::move(*ring)));
+        auto ring = WEFT_TRY(JobRing<rte_mbuf *>::create(redirect_ring_size(nodes.size()),
+                                                         {.node = node}, Producers::many));
+        steering->queues_.push_back(std::make_unique<SteeredQueue>(std::move(ring)));
     }
     steering->restart([is_started] { return is_started; });
     return steering;

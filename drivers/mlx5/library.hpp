@@ -2,7 +2,7 @@
 // The set-up calls of libmlx5.
 #pragma once
 
-#include "common/rdma/vendor.hpp"
+#include "common/rdma/handles.hpp"
 
 #include <infiniband/mlx5dv.h>
 

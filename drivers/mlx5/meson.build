@@ -4,5 +4,5 @@ has_mlx5 = ibverbs.found() and mlx5dv.found() and host_machine.cpu_family() in [
 summary('mlx5 driver', has_mlx5 ? 'yes' : 'no: it needs verbs, libmlx5, and x86-64 or Arm')
 if has_mlx5
     weft_deps += mlx5dv.partial_dependency(compile_args: true) # See rdma/vendor.hpp.
-    weft_sources += files('driver.cpp', 'queues.cpp', 'rings.cpp')
+    weft_sources += files('queues.cpp', 'rings.cpp')
 endif

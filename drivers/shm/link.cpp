@@ -38,19 +38,15 @@ Result<std::unique_ptr<link::Link>> Link::open(const link::Setup &setup, const O
     Descriptor epoll = Descriptor::open(epoll_create1, EPOLL_CLOEXEC);
     if (!epoll)
         return system_error("watch local peers", errno);
-    Result<Descriptor> file = create_memory_file("weft-doorbell", sizeof(Doorbell));
-    if (!file)
-        return file.error();
-    Result<Mapping> doorbell = Mapping::shared(*file);
-    if (!doorbell)
-        return doorbell.error();
-    doorbell->prefer_node(setup.placement.node);
+    Descriptor file = WEFT_TRY(create_memory_file("weft-doorbell", sizeof(Doorbell)));
+    Mapping doorbell = WEFT_TRY(Mapping::shared(file));
+    doorbell.prefer_node(setup.placement.node);
     Descriptor process = watch_process(getpid());
     if (!process && (errno == EMFILE || errno == ENFILE))
         return system_error("watch local peers", errno);
     return std::unique_ptr<link::Link>(
-        new Link({setup, options, std::move(*file), std::move(process), random_id()},
-                 std::move(*port), std::move(epoll), std::move(*doorbell)));
+        new Link({setup, options, std::move(file), std::move(process), random_id()},
+                 std::move(*port), std::move(epoll), std::move(doorbell)));
 }
 
 bool Link::add_to_epoll(const Descriptor &descriptor, std::uint32_t events)

@@ -26,16 +26,14 @@ Result<> Link::listen(EndpointIndex context)
     if (!spare_)
         return system_error("listen for local peers", errno);
     const link::Setup &setup = identity_.setup;
-    Result<Descriptor> listener =
-        bind_socket(socket_name(setup.address.port, context, setup.settings.job_key.is_set()));
-    if (!listener)
-        return listener.error();
-    if (::listen(listener->get(), SOMAXCONN) != 0)
+    Descriptor listener = WEFT_TRY(
+        bind_socket(socket_name(setup.address.port, context, setup.settings.job_key.is_set())));
+    if (::listen(listener.get(), SOMAXCONN) != 0)
         return system_error("listen for local peers", errno);
     // A caller that cannot be accepted yet must not keep a sleeper awake.
-    if (!add_to_epoll(*listener, EPOLLIN | EPOLLET))
+    if (!add_to_epoll(listener, EPOLLIN | EPOLLET))
         return system_error("watch for local peers", errno);
-    listeners_[context] = std::move(*listener);
+    listeners_[context] = std::move(listener);
     return {};
 }
 
@@ -59,11 +57,9 @@ Result<link::ChannelPtr> Link::connect(EndpointIndex local, const Address &remot
     if (remote.host != identity_.setup.address.host)
         return Error{WEFT_ERR_UNREACHABLE,
                      "it is on another host, or in another network namespace"};
-    Result<std::unique_ptr<ShmChannel>> created = create(local, remote);
-    if (!created)
-        return created.error();
-    ShmChannel &connection = **created;
-    link::ChannelPtr channel(created->release());
+    auto created = WEFT_TRY(create(local, remote));
+    ShmChannel &connection = *created;
+    link::ChannelPtr channel(created.release());
     connections_[pair(local, remote)] = &connection;
     const Result<bool> reached = connection.connect();
     if (!reached && reached.error().status != WEFT_ERR_REJECTED)
@@ -228,10 +224,8 @@ Result<> Link::admit(PendingAccept &caller, PeerHello greeting)
     }
 
     if (!connection || (!connection->outcome && !is_ours())) {
-        Result<std::unique_ptr<ShmChannel>> created = create(caller.local, remote);
-        if (!created)
-            return created.error();
-        connection = created->release();
+        auto created = WEFT_TRY(create(caller.local, remote));
+        connection = created.release();
         link::ChannelPtr channel(connection);
         if (superseded)
             superseded_.push_back(connection);

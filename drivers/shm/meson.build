@@ -4,7 +4,6 @@ weft_sources += files(
     'copy_method.cpp',
     'copy_relayed.cpp',
     'driver.cpp',
-    'examine.cpp',
     'hello.cpp',
     'link.cpp',
     'link_meeting.cpp',

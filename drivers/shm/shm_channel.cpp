@@ -32,38 +32,32 @@ void send_refusal(const Descriptor &socket, Verdict verdict)
 
 Result<std::optional<PeerHello>> PeerHello::peek(const Descriptor &socket, const link::Setup &setup)
 {
-    Result<SocketMessage> received_message = peek_message(socket);
-    if (!received_message)
-        return received_message.error();
-    if (received_message->bytes.empty())
+    SocketMessage received_message = WEFT_TRY(peek_message(socket));
+    if (received_message.bytes.empty())
         return std::optional<PeerHello>();
     PeerHello greeting;
     greeting.sender = credentials_of(socket);
-    const Result<Hello> hello =
-        decode(received_message->bytes, setup.settings.job_key, greeting.sender.uid);
-    if (!hello)
-        return hello.error();
-    greeting.hello = *hello;
+    const Hello hello =
+        WEFT_TRY(decode(received_message.bytes, setup.settings.job_key, greeting.sender.uid));
+    greeting.hello = hello;
     greeting.hello.from.host = setup.address.host;
-    if (hello->verdict != Verdict::welcome)
+    if (hello.verdict != Verdict::welcome)
         return std::optional(std::move(greeting));
 
-    std::vector<Descriptor> &files = received_message->descriptors;
-    if (files.size() != std::size_t{hello->has_pool ? 4U : 2U} + hello->has_process)
+    std::vector<Descriptor> &files = received_message.descriptors;
+    if (files.size() != std::size_t{hello.has_pool ? 4U : 2U} + hello.has_process)
         return bad_hello();
-    Result<Mapping> inbox = Mapping::shared(files[0]);
-    Result<Mapping> doorbell = Mapping::shared(files[1]);
-    if (!inbox || !doorbell)
-        return inbox ? doorbell.error() : inbox.error();
-    if (!Ring::size_in(inbox->bytes()) || doorbell->bytes().size() < sizeof(Doorbell))
+    Mapping inbox = WEFT_TRY(Mapping::shared(files[0]));
+    Mapping doorbell = WEFT_TRY(Mapping::shared(files[1]));
+    if (!Ring::size_in(inbox.bytes()) || doorbell.bytes().size() < sizeof(Doorbell))
         return bad_hello();
-    greeting.inbox = std::move(*inbox);
+    greeting.inbox = std::move(inbox);
     greeting.inbox.prefer_node(setup.placement.node);
-    greeting.doorbell = std::move(*doorbell);
-    if (hello->has_process)
+    greeting.doorbell = std::move(doorbell);
+    if (hello.has_process)
         greeting.process = std::move(files[2]);
     // Without the pool, its buffers go through the ring.
-    if (hello->has_pool && is_trusted(greeting.sender)) {
+    if (hello.has_pool && is_trusted(greeting.sender)) {
         if (Result<PeerPool> pool = PeerPool::open(std::move(files.end()[-2])))
             greeting.pool = std::move(*pool);
         if (Result<Mapping> region_table = Mapping::shared(files.back()))
@@ -95,15 +89,11 @@ Result<std::unique_ptr<ShmChannel>> ShmChannel::create(Link &link, const Identit
                                                        EndpointIndex local, const Address &remote,
                                                        std::uint64_t serial)
 {
-    Result<Descriptor> file =
-        create_memory_file("weft-ring", outbox_size(identity.options.ring_size));
-    if (!file)
-        return file.error();
-    Result<Mapping> outbox = Mapping::shared(*file);
-    if (!outbox)
-        return outbox.error();
+    Descriptor file =
+        WEFT_TRY(create_memory_file("weft-ring", outbox_size(identity.options.ring_size)));
+    Mapping outbox = WEFT_TRY(Mapping::shared(file));
     std::unique_ptr<ShmChannel> connection(
-        new ShmChannel(link, identity, local, remote, std::move(*file), std::move(*outbox)));
+        new ShmChannel(link, identity, local, remote, std::move(file), std::move(outbox)));
     connection->serial_ = serial;
     connection->polled.doorbell_bit = serial % doorbell_bits;
     return connection;
@@ -173,26 +163,24 @@ Result<bool> ShmChannel::connect()
 {
     const bool have_key = identity_.setup.settings.job_key.is_set();
     for (const bool keyed : {have_key, !have_key}) {
-        Result<Descriptor> dialled = dial_socket(socket_name(remote.port, remote.context, keyed));
+        Descriptor dialled = WEFT_TRY(dial_socket(socket_name(remote.port, remote.context, keyed)));
         if (!dialled)
-            return dialled.error();
-        if (!*dialled)
             continue;
         // The listener may be gone already, with its socket kept open by a forked child.
-        const ucred listener = credentials_of(*dialled);
+        const ucred listener = credentials_of(dialled);
         if (!have_key && !is_trusted(listener)) {
-            send_refusal(*dialled, Verdict::other_user); // So that it can tell its user, too.
+            send_refusal(dialled, Verdict::other_user); // So that it can tell its user, too.
             return explain(Verdict::other_user, listener.uid);
         }
         Descriptor watched = watch_process(listener.pid);
         if (!watched && errno == ESRCH)
             return false;
-        const int code = send_hello(*dialled);
+        const int code = send_hello(dialled);
         if (code == EPIPE || code == ECONNRESET)
             return false;
         if (code != 0)
             return system_error("send the handshake to a local peer", code);
-        socket = std::move(*dialled);
+        socket = std::move(dialled);
         process = std::move(watched);
         peer_process_ = listener.pid;
         outbox_file_ = {};

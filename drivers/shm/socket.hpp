@@ -3,9 +3,8 @@
 #pragma once
 
 #include "runtime/descriptor.hpp"
+#include "runtime/result.hpp"
 #include "runtime/segments.hpp"
-
-#include <weft/result.hpp>
 
 #include <sys/socket.h>
 

@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
+// --vdev=weft_verbs0: any InfiniBand or RoCE card, through libibverbs.
 #include "verbs/queues.hpp"
+
+#include "common/rdma/driver.hpp"
+#include "common/rdma/rc_transport.hpp"
 
 #include <functional>
 
@@ -78,6 +82,15 @@ public:
 private:
     const rdma::SharedQueues &shared_;
 };
+
+constexpr rdma::Kind verbs_kind{
+    .cards = {"InfiniBand or RoCE",
+              [](ibv_context *card) { return card->device->transport_type == IBV_TRANSPORT_IB; }},
+    .open = [](rdma::LinkContext &link_context, const rdma::Config &config) {
+        return rdma::RcTransport::open(link_context, config, make_queues);
+    }};
+
+const link::Registration registration(rdma::driver<verbs_kind>("verbs", 42));
 
 } // namespace
 

@@ -21,10 +21,8 @@ weft_status weft_group_open(weft_endpoint *endpoint, const weft_group_options *o
 {
     using weft::coll::Groups;
     return guarded({endpoint, options, group}, [&]() -> Result<> {
-        const Result<weft_group_options> given = read_options(options);
-        if (!given)
-            return given.error();
-        if (!given->members || given->member_count == 0)
+        const weft_group_options given = WEFT_TRY(read_options(options));
+        if (!given.members || given.member_count == 0)
             return Error{WEFT_ERR_INVALID, "the group has no members; list this endpoint at least"};
         Endpoint &owner = unwrap(endpoint);
         const WorkerGuard guard(owner.worker);
@@ -35,10 +33,10 @@ weft_status weft_group_open(weft_endpoint *endpoint, const weft_group_options *o
             owner.protocol(InternalProtocol::Kind::collectives);
         if (!protocol)
             protocol = std::make_unique<Groups>(owner);
-        return store_result(
-            static_cast<Groups &>(*protocol).open(weft::coll::GroupId{given->id},
-                                                  {given->members, given->member_count}),
-            group, [](auto *opened) { return reinterpret_cast<weft_group *>(opened); });
+        return store_result(static_cast<Groups &>(*protocol).open(
+                                weft::coll::GroupId{given.id}, {given.members, given.member_count}),
+                            group,
+                            [](auto *opened) { return reinterpret_cast<weft_group *>(opened); });
     });
 }
 

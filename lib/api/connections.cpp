@@ -79,12 +79,9 @@ weft_status weft_connect(weft_endpoint *endpoint, weft_peer listener, const void
                          size_t length, weft_cq *events)
 {
     return guarded({endpoint}, [&]() -> Result<> {
-        const Result<Bytes> bytes = private_data(data, length);
-        if (!bytes)
-            return bytes.error();
-        return attach_cm<CmState>(endpoint, [&](CmState &role) {
-            return role.connect(PeerId{listener}, *bytes, events);
-        });
+        const Bytes bytes = WEFT_TRY(private_data(data, length));
+        return attach_cm<CmState>(
+            endpoint, [&](CmState &role) { return role.connect(PeerId{listener}, bytes, events); });
     });
 }
 
@@ -93,26 +90,20 @@ weft_status weft_accept(weft_endpoint *listener, uint64_t request, weft_endpoint
 {
     // The two may be on one worker or on two, so each step takes its own turn.
     return guarded({listener, endpoint}, [&]() -> Result<> {
-        const Result<Bytes> bytes = private_data(data, length);
-        if (!bytes)
-            return bytes.error();
-        const Result<std::uint64_t> token =
-            with_cm<Listener>(listener, no_listener, [&](Listener &role) {
+        const Bytes bytes = WEFT_TRY(private_data(data, length));
+        const std::uint64_t token =
+            WEFT_TRY(with_cm<Listener>(listener, no_listener, [&](Listener &role) {
                 return role.token_of(Listener::RequestId{request});
-            });
-        if (!token)
-            return token.error();
-        const Result<> ready = attach_cm<CmState>(
-            endpoint, [&](CmState &role) { return role.accept(*token, events); });
-        if (!ready)
-            return ready.error();
+            }));
+        WEFT_TRY(attach_cm<CmState>(endpoint,
+                                    [&](CmState &role) { return role.accept(token, events); }));
         // The requester has not heard of the endpoint, so that can be used again.
         ScopeGuard give_up_role([&] {
             const WorkerGuard guard(unwrap(endpoint).worker);
             unwrap(endpoint).protocol(InternalProtocol::Kind::connections).reset();
             unwrap(endpoint).connections.restrict({WEFT_OK, {}});
         });
-        Result<> answered = answer(listener, request, unwrap(endpoint).address(), *bytes);
+        Result<> answered = answer(listener, request, unwrap(endpoint).address(), bytes);
         if (answered)
             give_up_role.keep();
         return answered;

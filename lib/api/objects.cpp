@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The C ABI: workers, completion queues, counters and endpoints.
 #include "api/entry.hpp"
-#include "core/close.hpp"
-#include "progress/start.hpp"
-#include "runtime/flags.hpp"
+#include "core/endpoint.hpp"
+#include "progress/launch.hpp"
+#include "runtime/text.hpp"
 #include "wire/address.hpp"
 
 using namespace weft;
@@ -14,9 +14,7 @@ namespace {
 Result<std::unique_ptr<Worker>> open_worker(Runtime &runtime, const weft_worker_options &options)
 {
     Result<std::unique_ptr<Worker>> opened = Worker::open(runtime, options.listen);
-    if (const Result<> shared = opened ? start_services(**opened, options.flags) : Result<>();
-        !shared)
-        return shared.error();
+    WEFT_TRY(opened ? start_services(**opened, options.flags) : Result<>());
     return opened;
 }
 
@@ -158,31 +156,26 @@ weft_status weft_endpoint_open(weft_runtime *runtime, const weft_endpoint_option
                                weft_endpoint **endpoint)
 {
     return guarded({runtime, endpoint}, [&]() -> Result<> {
-        const Result<weft_endpoint_options> given = read_options(options);
-        if (!given)
-            return given.error();
+        const weft_endpoint_options given = WEFT_TRY(read_options(options));
         constexpr std::uint64_t own_flags = WEFT_PEER_EVENT | WEFT_DATAGRAM | WEFT_OWN_NUMBER;
-        if (Result<> valid =
-                check_flags(given->flags, own_flags | Worker::sharing_flags, "an endpoint");
-            !valid)
-            return valid;
+        WEFT_TRY(check_flags(given.flags, own_flags | Worker::sharing_flags, "an endpoint"));
         const Endpoint::Options chosen = {
-            .listen = given->listen,
-            .worker = reinterpret_cast<Worker *>(given->worker),
-            .send_queue = reinterpret_cast<CompletionQueue *>(given->send_cq),
-            .recv_queue = reinterpret_cast<CompletionQueue *>(given->recv_cq),
-            .counters = std::bit_cast<decltype(Endpoint::Options::counters)>(given->counters),
-            .lend_limit = given->lend_limit,
-            .lend_minimum = given->lend_minimum,
-            .peer_events = (given->flags & WEFT_PEER_EVENT) != 0,
-            .datagrams = (given->flags & WEFT_DATAGRAM) != 0,
-            .context = given->context,
-            .receiver = reinterpret_cast<Endpoint *>(given->receiver),
+            .listen = given.listen,
+            .worker = reinterpret_cast<Worker *>(given.worker),
+            .send_queue = reinterpret_cast<CompletionQueue *>(given.send_cq),
+            .recv_queue = reinterpret_cast<CompletionQueue *>(given.recv_cq),
+            .counters = std::bit_cast<decltype(Endpoint::Options::counters)>(given.counters),
+            .lend_limit = given.lend_limit,
+            .lend_minimum = given.lend_minimum,
+            .peer_events = (given.flags & WEFT_PEER_EVENT) != 0,
+            .datagrams = (given.flags & WEFT_DATAGRAM) != 0,
+            .context = given.context,
+            .receiver = reinterpret_cast<Endpoint *>(given.receiver),
             .number =
-                (given->flags & WEFT_OWN_NUMBER) != 0 ? std::optional(given->number) : std::nullopt,
+                (given.flags & WEFT_OWN_NUMBER) != 0 ? std::optional(given.number) : std::nullopt,
         };
         return store_result(
-            open_endpoint(unwrap(runtime), chosen, given->flags & Worker::sharing_flags), endpoint);
+            open_endpoint(unwrap(runtime), chosen, given.flags & Worker::sharing_flags), endpoint);
     });
 }
 
@@ -196,8 +189,7 @@ weft_status weft_endpoint_close_quietly(weft_endpoint *endpoint, uint32_t flags)
     if (!endpoint || unwrap(endpoint).worker.runtime.is_inherited())
         return WEFT_OK;
     return guarded([&]() -> Result<> {
-        if (Result<> valid = check_flags(flags, WEFT_SEND | WEFT_RECV, "closing"); !valid)
-            return valid;
+        WEFT_TRY(check_flags(flags, WEFT_SEND | WEFT_RECV, "closing"));
         std::unique_ptr<Worker> own_worker; // It has to outlast the call.
         const WorkerGuard guard(unwrap(endpoint).worker);
         Result<> closed = close(unwrap(endpoint), flags);

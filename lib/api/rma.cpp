@@ -32,14 +32,12 @@ Result<> close_region(Worker &worker, std::uint64_t key)
 weft_status weft_region_open(weft_worker *worker, const weft_region_options *options, uint64_t *key)
 {
     return guarded({worker, options, key}, [&]() -> Result<> {
-        const Result<weft_region_options> given = read_options(options);
-        if (!given)
-            return given.error();
-        auto *writes = reinterpret_cast<Counter *>(given->writes);
+        const weft_region_options given = WEFT_TRY(read_options(options));
+        auto *writes = reinterpret_cast<Counter *>(given.writes);
         if (writes && &writes->worker != &unwrap(worker))
             return Error{WEFT_ERR_INVALID, "the counter is another worker's; open it on this one"};
         const WorkerGuard guard(unwrap(worker));
-        return store_result(unwrap(worker).engine.regions.open(*given, writes), key,
+        return store_result(unwrap(worker).engine.regions.open(given, writes), key,
                             [&](std::uint64_t opened) {
                                 ++unwrap(worker).open_objects;
                                 return opened;

@@ -40,13 +40,10 @@ Result<std::unique_ptr<Runtime>> configure(std::span<char *const> arguments, aut
 {
     const EalOptions options = EalOptions::from(arguments);
     // Before EAL: a mistake here leaves the one start that EAL allows unspent.
-    Result<Configuration> configuration = Configuration::from(options.devices);
-    if (!configuration)
-        return configuration.error();
-    configuration->settings.hugepages = options.hugepages;
-    if (const Result<> started = start_with(options); !started)
-        return started.error();
-    return create_runtime(std::move(*configuration));
+    Configuration configuration = WEFT_TRY(Configuration::from(options.devices));
+    configuration.settings.hugepages = options.hugepages;
+    WEFT_TRY(start_with(options));
+    return create_runtime(std::move(configuration));
 }
 
 Result<std::unique_ptr<Runtime>> start(int &argc, char **&argv)
@@ -79,15 +76,12 @@ Result<std::unique_ptr<Runtime>> open_or_join(const char *options)
 
 Result<std::unique_ptr<Runtime>> attach(std::span<const char *const> devices)
 {
-    if (const Result<> usable = check_eal_is_usable(); !usable)
-        return usable.error();
+    WEFT_TRY(check_eal_is_usable());
     if (std::ranges::count(devices, nullptr) != 0)
         return Error{WEFT_ERR_INVALID, "a device is null; give text such as \"weft_shm0\""};
-    Result<Configuration> configuration =
-        Configuration::from(std::vector<std::string>(devices.begin(), devices.end()));
-    if (!configuration)
-        return configuration.error();
-    return create_runtime(std::move(*configuration));
+    Configuration configuration =
+        WEFT_TRY(Configuration::from(std::vector<std::string>(devices.begin(), devices.end())));
+    return create_runtime(std::move(configuration));
 }
 
 Result<> require_no_workers(const Runtime &runtime)
@@ -99,14 +93,12 @@ Result<> require_no_workers(const Runtime &runtime)
 
 Result<PeerId> add_peer(Runtime &runtime, const weft_address &encoded)
 {
-    const Result<Address> address = wire::decode(encoded);
-    if (!address)
-        return address.error();
-    if (address->port == 0)
+    const Address address = WEFT_TRY(wire::decode(encoded));
+    if (address.port == 0)
         return make_error(WEFT_ERR_INVALID,
                           "the peer {} has port 0; give the port that it listens on",
-                          to_string(*address));
-    return runtime.peers.add(*address);
+                          to_string(address));
+    return runtime.peers.add(address);
 }
 
 } // namespace
@@ -178,10 +170,8 @@ weft_status weft_address_parse(const char *text, weft_address *address)
 weft_status weft_address_format(const weft_address *address, char text[WEFT_ADDRESS_TEXT])
 {
     return guarded({address, text}, [&]() -> Result<> {
-        const Result<Address> decoded = wire::decode(*address);
-        if (!decoded)
-            return decoded.error();
-        text[to_string(*decoded).copy(text, WEFT_ADDRESS_TEXT - 1)] = '\0';
+        const Address decoded = WEFT_TRY(wire::decode(*address));
+        text[to_string(decoded).copy(text, WEFT_ADDRESS_TEXT - 1)] = '\0';
         return {};
     });
 }

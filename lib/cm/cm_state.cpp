@@ -130,13 +130,11 @@ void CmState::on_answer(const weft_completion &answer)
 Result<PeerId> CmState::add_acceptor(wire::ConnectReply admission)
 {
     PeerTable &peers = endpoint_.worker.runtime.peers;
-    Result<Address> address = wire::decode(wire::load_once<weft_address>(answer_.data()));
-    if (!address)
-        return address.error();
+    Address address = WEFT_TRY(wire::decode(wire::load_once<weft_address>(answer_.data())));
     if (const Result<Address> listener = peers.address_of(peer_);
         listener && admission == wire::ConnectReply::accepted_here)
-        address->ip = listener->ip;
-    return peers.hold(*address);
+        address.ip = listener->ip;
+    return peers.hold(address);
 }
 
 void CmState::establish()

@@ -138,9 +138,8 @@ Result<Call> Call::check(const weft_collective_op &op, RankAndSize place)
     call.result = static_cast<std::byte *>(op.result);
     call.result_length = blocks_of(form.result, is_root, place.size) * call.block();
     call.signature = Signature{fields << extent_bits | (call.count * place.size + call.root)};
-    const Result<> sound =
-        check_buffers(call, blocks_of(form.input, is_root, place.size) * call.block(), place);
-    return sound ? Result<Call>(call) : sound.error();
+    WEFT_TRY(check_buffers(call, blocks_of(form.input, is_root, place.size) * call.block(), place));
+    return call;
 }
 
 std::string describe(Signature signature, Rank size)

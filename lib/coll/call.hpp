@@ -3,9 +3,9 @@
 #pragma once
 
 #include "coll/reduction.hpp"
+#include "runtime/result.hpp"
 
 #include <weft/collective.h>
-#include <weft/result.hpp>
 
 namespace weft::coll {
 

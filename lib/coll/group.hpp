@@ -11,8 +11,6 @@ class Group {
 public:
     Group(Groups &owner, GroupId id, std::vector<PeerId> members, Rank own,
           std::span<const Address> addresses);
-    Group(const Group &) = delete;
-    Group &operator=(const Group &) = delete;
     ~Group();
 
     Status post(const weft_collective_op &op);

@@ -19,10 +19,7 @@ Result<> Run::prepare(const weft_collective_op &op)
     };
     if (!planned_ || plan_key(*planned_) != plan_key(op)) {
         planned_.reset();
-        const Result<Call> call = Call::check(op, group_.place);
-        if (!call)
-            return call.error();
-        call_ = *call;
+        call_ = WEFT_TRY(Call::check(op, group_.place));
         try {
             plan_.make(call_, group_.place);
         } catch (const std::bad_alloc &) {

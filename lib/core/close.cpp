@@ -1,11 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "core/close.hpp"
-
+#include "core/endpoint.hpp"
 #include "proto/failure.hpp"
 #include "proto/fence.hpp"
-#include "proto/msg/buffered_recv.hpp"
-#include "proto/msg/claim.hpp"
 #include "proto/msg/message.hpp"
+#include "proto/msg/receive.hpp"
 #include "runtime/text.hpp"
 
 namespace weft::core {
@@ -104,8 +102,7 @@ Result<> close(Endpoint &endpoint, std::uint32_t quiet)
         return make_error(
             WEFT_ERR_BUSY,
             "regions or other objects are open on the endpoint's own worker; close them first");
-    if (Result<> idle = check_protocols_idle(endpoint); !idle)
-        return idle;
+    WEFT_TRY(check_protocols_idle(endpoint));
     if (endpoint.members != 0)
         return make_error(WEFT_ERR_BUSY,
                           "the endpoint is the receiver of others; close them first");
@@ -146,10 +143,8 @@ Result<> close(Endpoint &endpoint, std::uint32_t quiet)
 
 Result<> rebind_sends(Endpoint &endpoint, CompletionQueue &queue)
 {
-    if (Result<> usable = queue.check_bindable(&endpoint.worker); !usable)
-        return usable;
-    if (Result<> idle = check_protocols_idle(endpoint); !idle)
-        return idle;
+    WEFT_TRY(queue.check_bindable(&endpoint.worker));
+    WEFT_TRY(check_protocols_idle(endpoint));
     const auto have_finished = [&] {
         for (const Connection &connection : endpoint.connections)
             if (connection.has_unfinished_sends())

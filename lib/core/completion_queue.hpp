@@ -16,8 +16,6 @@ public:
     {
         worker.all_queues.push_back(*this);
     }
-    CompletionQueue(const CompletionQueue &) = delete;
-    CompletionQueue &operator=(const CompletionQueue &) = delete;
 
     ~CompletionQueue()
     {

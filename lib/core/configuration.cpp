@@ -29,20 +29,18 @@ Result<std::vector<Devargs>> parse_all(std::span<const std::string> options)
 {
     std::vector<Devargs> all;
     for (const std::string &option : options) {
-        Result<Devargs> args = Devargs::parse(option);
-        if (!args)
-            return args.error();
-        const auto is_named = [&](const link::Driver &driver) { return names(*args, driver.name); };
-        if (!names(*args, engine_name) && std::ranges::none_of(link::drivers(), is_named))
-            return unknown_device(*args);
+        Devargs args = WEFT_TRY(Devargs::parse(option));
+        const auto is_named = [&](const link::Driver &driver) { return names(args, driver.name); };
+        if (!names(args, engine_name) && std::ranges::none_of(link::drivers(), is_named))
+            return unknown_device(args);
         const auto is_the_same = [&](const Devargs &earlier) {
-            return earlier.device() == args->device() ||
-                   (names(earlier, engine_name) && names(*args, engine_name));
+            return earlier.device() == args.device() ||
+                   (names(earlier, engine_name) && names(args, engine_name));
         };
         if (std::ranges::any_of(all, is_the_same))
             return make_error(WEFT_ERR_INVALID, "{} is given twice; put all its keys in one --vdev",
-                              args->device());
-        all.push_back(std::move(*args));
+                              args.device());
+        all.push_back(std::move(args));
     }
     return all;
 }
@@ -100,25 +98,22 @@ Result<> add_bootstrap_devices(std::vector<ConfiguredDevice> &devices)
 
 Result<Configuration> Configuration::from(std::span<const std::string> options)
 {
-    Result<std::vector<Devargs>> named = parse_all(options);
-    if (!named)
-        return named.error();
+    std::vector<Devargs> named = WEFT_TRY(parse_all(options));
 
     Configuration configuration;
     if (const char *key = std::getenv("WEFT_JOB_KEY"))
         configuration.settings.job_key = JobKey(key);
     Devargs defaults;
     configuration.settings.read(defaults);
-    for (Devargs &args : *named)
+    for (Devargs &args : named)
         if (names(args, engine_name))
             configuration.settings.read(args);
     for (const link::Driver &driver : link::drivers())
-        for (Devargs &args : *named)
+        for (Devargs &args : named)
             if (names(args, driver.name))
                 configuration.devices.push_back(configure(driver, args, false));
-    for (const Devargs &args : *named)
-        if (const Result<> finished = args.finish(); !finished)
-            return finished.error();
+    for (const Devargs &args : named)
+        WEFT_TRY(args.finish());
 
     using Default = link::Driver::Default;
     if (configuration.devices.empty())
@@ -126,8 +121,7 @@ Result<Configuration> Configuration::from(std::span<const std::string> options)
             if (Devargs none; driver.by_default != Default::never)
                 configuration.devices.push_back(
                     configure(driver, none, driver.by_default == Default::for_other_hosts));
-    if (const Result<> joined = add_bootstrap_devices(configuration.devices); !joined)
-        return joined.error();
+    WEFT_TRY(add_bootstrap_devices(configuration.devices));
     return configuration;
 }
 

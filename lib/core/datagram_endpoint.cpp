@@ -34,21 +34,19 @@ Result<const DatagramEndpoint::Target *> DatagramEndpoint::find_target(PeerId pe
     const PeerTable &peers = endpoint_.worker.runtime.peers;
     const Result<> usable = peers.check(peer);
     const Result<Address> address = usable ? peers.address_of(peer) : usable.error();
-    const Result<link::DatagramPort *> port =
-        address ? endpoint_.worker.links.datagram_port(endpoint_.number, *address)
-                : address.error();
-    if (!port)
-        return port.error();
+    link::DatagramPort *const port =
+        WEFT_TRY(address ? endpoint_.worker.links.datagram_port(endpoint_.number, *address)
+                         : address.error());
     Result<std::size_t> longest = wire::max_frame_size;
-    if (*port) {
-        (*port)->deliver_to(endpoint_.number, this); // Its link may have opened just now.
-        longest = (*port)->route(*address);
+    if (port) {
+        port->deliver_to(endpoint_.number, this); // Its link may have opened just now.
+        longest = port->route(*address);
     }
     if (!longest)
         return longest.error();
     if (targets_.size() >= max_cached_peers)
         targets_.clear();
-    return &(targets_[peer] = {*address, *port, *longest, &peers.usable(peer)});
+    return &(targets_[peer] = {*address, port, *longest, &peers.usable(peer)});
 }
 
 Status DatagramEndpoint::send(const weft_completion &outcome, Segments segments,

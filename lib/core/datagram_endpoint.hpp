@@ -12,8 +12,6 @@ namespace weft::core {
 class DatagramEndpoint final : private link::DatagramSink {
 public:
     explicit DatagramEndpoint(Endpoint &owner);
-    DatagramEndpoint(const DatagramEndpoint &) = delete;
-    DatagramEndpoint &operator=(const DatagramEndpoint &) = delete;
     ~DatagramEndpoint();
 
     /// `outcome` is its completion, should it succeed.

@@ -18,8 +18,7 @@ Result<> check(const Runtime &runtime, const Endpoint::Options &options)
         return Error{WEFT_ERR_INVALID, "an endpoint on a given worker has that worker's runtime "
                                        "and address; give `listen` when opening the worker"};
     for (const CompletionQueue *queue : {options.send_queue, options.recv_queue})
-        if (Result<> usable = queue ? queue->check_bindable(options.worker) : Result<>(); !usable)
-            return usable;
+        WEFT_TRY(queue ? queue->check_bindable(options.worker) : Result<>());
     for (const Counter *counter : options.counters)
         if (counter && &counter->worker != options.worker)
             return Error{WEFT_ERR_INVALID, "the counter is not one of the endpoint's worker; open "
@@ -98,18 +97,12 @@ void Endpoint::bind(int change)
 
 Result<std::unique_ptr<Endpoint>> Endpoint::open(Runtime &runtime, const Options &options)
 {
-    if (const Result<> valid = check(runtime, options); !valid)
-        return valid.error();
-    Result<std::unique_ptr<Worker>> created =
-        options.worker ? std::unique_ptr<Worker>() : Worker::open(runtime, options.listen);
-    if (!created)
-        return created.error();
-    Worker &used = options.worker ? *options.worker : **created;
-    std::unique_ptr<Endpoint> endpoint(new Endpoint(std::move(*created), used, options));
-    const Result<EndpointIndex> number = used.attach(*endpoint, options.number);
-    if (!number)
-        return number.error();
-    endpoint->number = *number;
+    WEFT_TRY(check(runtime, options));
+    auto created = WEFT_TRY(options.worker ? std::unique_ptr<Worker>()
+                                           : Worker::open(runtime, options.listen));
+    Worker &used = options.worker ? *options.worker : *created;
+    std::unique_ptr<Endpoint> endpoint(new Endpoint(std::move(created), used, options));
+    endpoint->number = WEFT_TRY(used.attach(*endpoint, options.number));
     if (options.datagrams)
         endpoint->datagrams = std::make_unique<DatagramEndpoint>(*endpoint);
     return endpoint;

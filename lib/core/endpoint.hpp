@@ -1,15 +1,19 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // One address and one matching scope on a worker, with the queues and counters that it reports to.
-// core/post.hpp has the calls that post to it, and core/close.hpp has those that close it.
+// core/post.hpp has the calls that post to it.
 #pragma once
 
 #include "core/completion_queue.hpp"
 #include "core/connection_set.hpp"
-#include "core/counter.hpp"
+#include "core/worker.hpp"
 
 #include <memory>
 
 namespace weft::core {
+
+struct Counter : proto::RegionCounter {
+    Worker &worker;
+};
 
 class DatagramEndpoint;
 
@@ -121,5 +125,13 @@ private:
 
     std::array<Counter *, 6> counters_;
 };
+
+// Closing an endpoint, so that no side touches its buffers afterwards.
+
+/// The endpoint may be destroyed afterwards, unless the result is WEFT_ERR_BUSY. `quiet` is the
+/// flags of weft_endpoint_close_quietly.
+Result<> close(Endpoint &endpoint, std::uint32_t quiet);
+/// Waits for the endpoint's sends to finish, and has later ones report to `queue`.
+Result<> rebind_sends(Endpoint &endpoint, CompletionQueue &queue);
 
 } // namespace weft::core

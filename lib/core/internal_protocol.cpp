@@ -162,8 +162,8 @@ Result<> InternalProtocol::check(PeerId peer) const
 
 Result<Address> InternalProtocol::address_of(PeerId peer) const
 {
-    const Result<> usable = check(peer);
-    return usable ? endpoint_.worker.runtime.peers.address_of(peer) : usable.error();
+    WEFT_TRY(check(peer));
+    return endpoint_.worker.runtime.peers.address_of(peer);
 }
 
 std::string InternalProtocol::name_of(PeerId peer) const { return endpoint_.name_of(peer); }

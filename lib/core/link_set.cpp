@@ -2,7 +2,7 @@
 #include "core/link_set.hpp"
 
 #include "core/endpoint.hpp"
-#include "link/loopback.hpp"
+#include "link/driver.hpp"
 #include "proto/failure.hpp"
 #include "runtime/log.hpp"
 #include "runtime/random.hpp"
@@ -107,8 +107,7 @@ Result<> LinkSet::open_links(const Address &wanted, bool other_hosts)
     for (const ConfiguredDevice &device : worker_.runtime.devices) {
         if (device.on_demand && !other_hosts)
             continue;
-        if (const Result<OpenLink *> opened = link_of(device, wanted, true); !opened)
-            return opened.error();
+        WEFT_TRY(link_of(device, wanted, true));
     }
     return {};
 }
@@ -131,12 +130,8 @@ Result<OpenLink *> LinkSet::open_link(const ConfiguredDevice &device, const Addr
                     .bootstrap = device.bootstrap ? device.bootstrap->device.get() : nullptr,
                     .falls_back = !device.base()->bootstrap_only});
     occupy_standard_streams(); // For the descriptors of DPDK's drivers, and of rdma-core.
-    Result<std::unique_ptr<link::Link>> link = device.device->open(setup);
-    if (!link)
-        return link.error();
-    open->link = std::move(*link);
-    if (const Result<> watched = worker_.sleep.watch(open->link->descriptor()); !watched)
-        return watched.error();
+    open->link = WEFT_TRY(device.device->open(setup));
+    WEFT_TRY(worker_.sleep.watch(open->link->descriptor()));
     return links_.emplace_back(std::move(open)).get();
 }
 
@@ -170,8 +165,7 @@ Result<> LinkSet::listen(EndpointIndex context)
     });
     for (; next != links_.end(); ++next)
         if ((*next)->listens)
-            if (Result<> listening = (*next)->link->listen(context); !listening)
-                return listening;
+            WEFT_TRY((*next)->link->listen(context));
     stop.keep();
     return {};
 }
@@ -196,24 +190,21 @@ Result<> LinkSet::check_destination(const Address &remote) const
 
 Result<OpenChannel> LinkSet::connect(EndpointIndex local, const Address &remote)
 {
-    if (const Result<> reachable = check_destination(remote); !reachable)
-        return reachable.error();
+    WEFT_TRY(check_destination(remote));
     const bool to_self = worker_.runtime.peers.same(remote, address(local));
     std::string reasons;
     std::string refusals; // Those of them that are about this peer.
     for (const ConfiguredDevice &device :
          to_self ? std::span(&loopback_, 1) : worker_.runtime.devices) {
         // If it is not open yet, the user did not ask to be reached from other hosts.
-        const Result<OpenLink *> open =
-            link_of(device, {.host = {}, .ip = {}, .port = address_.port}, false);
-        if (!open)
-            return open.error();
+        OpenLink *const open =
+            WEFT_TRY(link_of(device, {.host = {}, .ip = {}, .port = address_.port}, false));
         if (const auto passed = skipped_drivers_.find(device.driver);
             passed != skipped_drivers_.end())
             add_reason(reasons, device.driver, passed->second);
-        if (!*open)
+        if (!open)
             continue;
-        Result<link::ChannelPtr> channel = (*open)->link->connect(local, remote);
+        Result<link::ChannelPtr> channel = open->link->connect(local, remote);
         if (channel) {
             if_memory_allows([&] {
                 worker_log.debug("{} is reached over {}{}{}", to_string(remote), device.driver,
@@ -257,16 +248,13 @@ Result<link::DatagramPort *> LinkSet::datagram_port(EndpointIndex local, const A
 {
     if (worker_.runtime.peers.same(remote, address(local)))
         return nullptr;
-    if (const Result<> reachable = check_destination(remote); !reachable)
-        return reachable.error();
+    WEFT_TRY(check_destination(remote));
     for (const ConfiguredDevice &device : worker_.runtime.devices) {
-        const Result<OpenLink *> open =
-            link_of(device, {.host = {}, .ip = {}, .port = address_.port}, false);
+        OpenLink *const open =
+            WEFT_TRY(link_of(device, {.host = {}, .ip = {}, .port = address_.port}, false));
         if (!open)
-            return open.error();
-        if (!*open)
             continue;
-        link::Link &link = *(*open)->link;
+        link::Link &link = *open->link;
         link::DatagramPort *port = link.datagrams();
         if (port ? leads_to(*port, remote) : link.ip() || remote.host == worker_.runtime.host)
             return port;

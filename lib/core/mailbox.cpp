@@ -17,11 +17,9 @@ Result<std::unique_ptr<Mailbox>> Mailbox::open(std::size_t capacity, Placement p
     if (capacity == 0 || capacity > largest)
         return make_error(WEFT_ERR_INVALID, "a mailbox cannot hold {} posts; choose from 1 to {}",
                           capacity, largest);
-    Result<JobRing<MailboxEntry>> entries = JobRing<MailboxEntry>::create(
-        static_cast<unsigned>(std::bit_ceil(capacity + 1)), placement, Producers::many);
-    if (!entries)
-        return entries.error();
-    return std::unique_ptr<Mailbox>(new Mailbox(std::move(*entries), waker));
+    auto entries = WEFT_TRY(JobRing<MailboxEntry>::create(
+        static_cast<unsigned>(std::bit_ceil(capacity + 1)), placement, Producers::many));
+    return std::unique_ptr<Mailbox>(new Mailbox(std::move(entries), waker));
 }
 
 Mailbox::~Mailbox()

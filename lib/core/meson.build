@@ -13,7 +13,6 @@ weft_sources += files(
     'post_recv.cpp',
     'post_rma.cpp',
     'post_send.cpp',
-    'slow_timer.cpp',
     'wait_fd.cpp',
     'worker.cpp',
     'worker_lock.cpp',

@@ -6,7 +6,7 @@
 #include "core/last_error.hpp"
 #include "proto/fence.hpp"
 #include "proto/send.hpp"
-#include "runtime/flags.hpp"
+#include "runtime/text.hpp"
 
 namespace weft::core {
 
@@ -23,8 +23,7 @@ bool is_plain(const auto &op, std::uint32_t valid_flags)
 Result<Segments> checked_segments(const auto &op, std::uint32_t valid_flags,
                                   const weft_segment &whole)
 {
-    if (const Result<> valid = check_flags(op.flags, valid_flags); !valid)
-        return valid.error();
+    WEFT_TRY(check_flags(op.flags, valid_flags));
     if (op.segment_count > WEFT_MAX_SEGMENTS)
         return make_error(WEFT_ERR_LIMIT,
                           "an operation has {} segments at most, not {}; join some, or split it",

@@ -2,7 +2,6 @@
 // Posting receives, and taking messages that wait.
 #include "core/datagram_endpoint.hpp"
 #include "core/post.hpp"
-#include "proto/msg/claim.hpp"
 #include "proto/msg/message.hpp"
 #include "proto/msg/receive.hpp"
 #include "proto/send.hpp"

@@ -61,8 +61,7 @@ bool has_its_arrays(const weft_atomic_op &op)
 
 Result<const proto::AtomicType *> checked_type(const weft_atomic_op &op)
 {
-    if (const Result<> valid = check_flags(op.flags, atomic_flags); !valid)
-        return valid.error();
+    WEFT_TRY(check_flags(op.flags, atomic_flags));
     const proto::AtomicType *type = proto::atomic_type(op.op, op.type);
     if (!type)
         return make_error(
@@ -89,13 +88,11 @@ Result<proto::UserBuffer> results_of(const weft_atomic_op &op, std::size_t lengt
     weft_rma_op vector{};
     vector.segments = op.segments;
     vector.segment_count = op.segment_count;
-    const Result<Segments> segments = checked_segments(vector, 0, {});
-    if (!segments)
-        return segments.error();
-    if (total_length(*segments) != length)
+    const Segments segments = WEFT_TRY(checked_segments(vector, 0, {}));
+    if (total_length(segments) != length)
         return make_error(WEFT_ERR_INVALID,
                           "`segments` must hold the {} bytes of the elements, and no more", length);
-    if (!engine.assign(results, *segments))
+    if (!engine.assign(results, segments))
         return engine.shortage();
     return results;
 }

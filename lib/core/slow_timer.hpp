@@ -4,6 +4,9 @@
 
 #include "runtime/clock.hpp"
 
+#include <algorithm>
+#include <utility>
+
 namespace weft::core {
 
 /// Says when a millisecond has passed, without reading the clock at every poll.
@@ -13,7 +16,18 @@ public:
 
     /// Call it once a poll. If it is true, ask is_due().
     bool should_read_clock() { return --countdown_ == 0; }
-    bool is_due(Instant now);
+    bool is_due(Instant now)
+    {
+        // A program that stops spinning and polls rarely waits this many polls for its next tick,
+        // once.
+        constexpr unsigned longest_stride = 32;
+        const bool spinning = now - std::exchange(last_clock_read_, now) < period / 4;
+        countdown_ = stride_ = spinning ? std::min(stride_ * 2, longest_stride) : 1;
+        if (now < next_tick_)
+            return false;
+        next_tick_ = now + period;
+        return true;
+    }
 
     /// For a worker that may sleep before it.
     void read_clock_next_poll() { countdown_ = 1; }

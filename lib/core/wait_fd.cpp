@@ -19,8 +19,7 @@ Result<WaitFd> WaitFd::open()
             Descriptor::open(timerfd_create, CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
     if (!wait_fd.timer_)
         return system_error("make a descriptor to sleep on", errno);
-    if (const Result<> watched = wait_fd.watch(wait_fd.timer_.get()); !watched)
-        return watched.error();
+    WEFT_TRY(wait_fd.watch(wait_fd.timer_.get()));
     return wait_fd;
 }
 

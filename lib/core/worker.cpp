@@ -3,17 +3,18 @@
 
 #include "proto/dispatch.hpp"
 #include "proto/failure.hpp"
-#include "proto/msg/buffered_recv.hpp"
-#include "proto/msg/reassembly.hpp"
+#include "proto/msg/receive.hpp"
 #include "proto/msg/rendezvous.hpp"
+#include "proto/msg/segment.hpp"
 #include "proto/send.hpp"
-#include "runtime/flags.hpp"
+#include "runtime/text.hpp"
 #include "runtime/unwinding.hpp"
 
 #include <pthread.h>
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 namespace weft::core {
 namespace {
@@ -59,8 +60,7 @@ Worker::~Worker()
 
 Result<std::unique_ptr<Worker>> Worker::open(Runtime &runtime, const char *listen)
 {
-    const Result<Address> wanted = LinkSet::parse_listen(listen);
-    return wanted ? open(runtime, *wanted, listen != nullptr, {}) : wanted.error();
+    return open(runtime, WEFT_TRY(LinkSet::parse_listen(listen)), listen != nullptr, {});
 }
 
 Result<std::unique_ptr<Worker>> Worker::open(Runtime &runtime, const Address &wanted,
@@ -68,15 +68,12 @@ Result<std::unique_ptr<Worker>> Worker::open(Runtime &runtime, const Address &wa
 {
     runtime.check_not_inherited();
     const Placement placement = Placement::here(runtime.settings.hugepages);
-    auto reassembly = proto::Stage<proto::ReassemblyJob>::create(placement);
-    auto rendezvous = proto::Stage<proto::RendezvousJob>::create(placement);
-    if (!reassembly || !rendezvous)
-        return reassembly ? rendezvous.error() : reassembly.error();
-    std::unique_ptr<Worker> worker(new Worker(runtime, placement, launch_nodes,
-                                              std::move(*reassembly), std::move(*rendezvous)));
+    auto reassembly = WEFT_TRY(proto::Stage<proto::ReassemblyJob>::create(placement));
+    auto rendezvous = WEFT_TRY(proto::Stage<proto::RendezvousJob>::create(placement));
+    std::unique_ptr<Worker> worker(
+        new Worker(runtime, placement, launch_nodes, std::move(reassembly), std::move(rendezvous)));
 
-    if (const Result<> bound = worker->links.bind(wanted, chosen_by_user); !bound)
-        return bound.error();
+    WEFT_TRY(worker->links.bind(wanted, chosen_by_user));
     worker->monitor = runtime.monitor->watch(*worker);
 
     return worker;
@@ -84,8 +81,7 @@ Result<std::unique_ptr<Worker>> Worker::open(Runtime &runtime, const Address &wa
 
 Result<> Worker::share(std::uint64_t flags)
 {
-    if (Result<> valid = check_flags(flags, sharing_flags, "a worker"); !valid)
-        return valid;
+    WEFT_TRY(check_flags(flags, sharing_flags, "a worker"));
     const bool background = (flags & WEFT_BACKGROUND) != 0;
     if (background && !reads_its_links())
         return Error{WEFT_ERR_INVALID, "WEFT_BACKGROUND cannot read a port that the application "
@@ -93,8 +89,7 @@ Result<> Worker::share(std::uint64_t flags)
     if (flags != 0)
         lock.share();
     if ((flags & WEFT_THREAD_SAFE) != 0 || (background && !WorkerLock::can_be_asymmetric())) {
-        if (Result<> shared = sleep.share_among_threads(); !shared)
-            return shared;
+        WEFT_TRY(sleep.share_among_threads());
         lock.make_mutex();
     }
     return {};
@@ -116,8 +111,7 @@ Result<EndpointIndex> Worker::attach(Endpoint &endpoint, std::optional<std::uint
             "another endpoint has the address {}; close that, or choose another number",
             to_string(links.address(context)));
 
-    if (const Result<> listening = links.listen(context); !listening)
-        return listening.error();
+    WEFT_TRY(links.listen(context));
     ScopeGuard stop([&] { links.stop_listening(context); });
     endpoints_[context] = &endpoint;
     numbers_taken_[chosen] = 1;

@@ -29,8 +29,6 @@ public:
     static Result<std::unique_ptr<Worker>> open(Runtime &runtime, const Address &wanted,
                                                 bool chosen_by_user,
                                                 std::span<const int> launch_nodes);
-    Worker(const Worker &) = delete;
-    Worker &operator=(const Worker &) = delete;
     ~Worker();
 
     /// Sets the lock up for the sharing flags. Call it once, before any WorkerGuard.

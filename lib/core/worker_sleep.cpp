@@ -28,10 +28,7 @@ bool can_transmit(const proto::Connection &connection)
 
 Result<> WorkerSleep::share_among_threads()
 {
-    Result<EventFd> event_fd = EventFd::open();
-    if (!event_fd)
-        return event_fd.error();
-    wait_queue_ = std::make_unique<WaitQueue>(worker_.lock, wait_fd_, std::move(*event_fd));
+    wait_queue_ = std::make_unique<WaitQueue>(worker_.lock, wait_fd_, WEFT_TRY(EventFd::open()));
     return {};
 }
 
@@ -50,12 +47,9 @@ Result<Waker *> WorkerSleep::waker()
 {
     if (waker_)
         return waker_.get();
-    Result<EventFd> event_fd = EventFd::open();
-    if (!event_fd)
-        return event_fd.error();
-    if (const Result<> watched = watch(event_fd->descriptor()); !watched)
-        return watched.error();
-    waker_ = std::make_unique<Waker>(std::move(*event_fd));
+    EventFd event_fd = WEFT_TRY(EventFd::open());
+    WEFT_TRY(watch(event_fd.descriptor()));
+    waker_ = std::make_unique<Waker>(std::move(event_fd));
     return waker_.get();
 }
 
@@ -157,15 +151,11 @@ Result<int> WorkerSleep::descriptor()
 {
     if (wait_fd_)
         return wait_fd_->descriptor();
-    Result<WaitFd> wait_fd = WaitFd::open();
-    if (!wait_fd)
-        return wait_fd.error();
+    WaitFd wait_fd = WEFT_TRY(WaitFd::open());
     for (const std::unique_ptr<OpenLink> &open : worker_.links)
-        if (const Result<> watched = wait_fd->watch(open->link->descriptor()); !watched)
-            return watched.error();
-    if (const Result<> watched = wait_fd->watch(waker_ ? waker_->descriptor() : -1); !watched)
-        return watched.error();
-    return wait_fd_.emplace(std::move(*wait_fd)).descriptor();
+        WEFT_TRY(wait_fd.watch(open->link->descriptor()));
+    WEFT_TRY(wait_fd.watch(waker_ ? waker_->descriptor() : -1));
+    return wait_fd_.emplace(std::move(wait_fd)).descriptor();
 }
 
 Result<bool> WorkerSleep::arm()

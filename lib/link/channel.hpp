@@ -43,8 +43,7 @@ struct StartedCopy {
     enum class Outcome { started, busy, unable };
     Outcome outcome = Outcome::unable; ///< Busy: ask again when one of the channel's copies ends.
     Transfer *transfer = nullptr;
-    Bytes invitation =
-        {}; ///< If not empty, the peer can share the work: pass it to assist() there.
+    Bytes invitation = {}; ///< If not empty, the peer's assist() can share the work.
 };
 
 /// Names a described buffer among those of its channel.

@@ -94,4 +94,8 @@ struct OptionalDriver {
 
 std::span<const OptionalDriver> optional_drivers();
 
+/// The link from an endpoint to itself. It needs no device, so it is not in the registry: a worker
+/// opens it on first use.
+extern const Driver loopback;
+
 } // namespace weft::link

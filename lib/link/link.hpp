@@ -6,8 +6,7 @@
 #include "link/datagram.hpp"
 #include "runtime/address.hpp"
 #include "runtime/clock.hpp"
-
-#include <weft/result.hpp>
+#include "runtime/result.hpp"
 
 #include <optional>
 #include <span>

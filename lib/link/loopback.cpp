@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "link/loopback.hpp"
-
+#include "link/driver.hpp"
 #include "runtime/list.hpp"
 
 #include <array>

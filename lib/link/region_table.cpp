@@ -7,15 +7,11 @@ Result<> SharedRegionTable::share()
 {
     if (layout_ || !pool_.file())
         return {};
-    Result<Descriptor> file = create_memory_file("weft-regions", sizeof(RegionTableLayout));
-    if (!file)
-        return file.error();
-    Result<Mapping> mapping = Mapping::shared(*file);
-    if (!mapping)
-        return mapping.error();
+    Descriptor file = WEFT_TRY(create_memory_file("weft-regions", sizeof(RegionTableLayout)));
+    Mapping mapping = WEFT_TRY(Mapping::shared(file));
     taken_.resize(std::tuple_size_v<decltype(RegionTableLayout::entries)>);
-    file_ = std::move(*file);
-    mapping_ = std::move(*mapping);
+    file_ = std::move(file);
+    mapping_ = std::move(mapping);
     layout_ = reinterpret_cast<RegionTableLayout *>(mapping_.bytes().data());
     return {};
 }

@@ -115,8 +115,7 @@ struct PeerRegions : ListNode<PeerRegions> {
 
     const RegionTableLayout *region_table = nullptr; ///< The peer's.
     mutable PeerPool pool;
-    const std::atomic<std::uint32_t> *access_allowed =
-        nullptr; ///< The peer is watching `our_hazard`.
+    const std::atomic<std::uint32_t> *access_allowed = nullptr; ///< The peer reads `our_hazard`.
     std::atomic<std::uint64_t> *our_hazard = nullptr;
     const std::atomic<std::uint64_t> *peer_hazard = nullptr; ///< The peer's, until it has left.
 

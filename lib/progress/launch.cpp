@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "progress/launch.hpp"
 
-#include "progress/start.hpp"
-#include "runtime/lcore_task.hpp"
+#include "runtime/lcore.hpp"
 #include "runtime/text.hpp"
 
 #include <limits>
@@ -23,8 +22,7 @@ Result<std::vector<Lcore>> choose_lcores(const Settings &settings, std::vector<L
         return named;
     }
     for (const Lcore lcore : named) {
-        if (const Result<> known = check_lcore(lcore); !known)
-            return known.error();
+        WEFT_TRY(check_lcore(lcore));
         if (std::ranges::count(named, lcore) > 1)
             return make_error(WEFT_ERR_INVALID,
                               "{} is named twice, and runs one worker; name it once",
@@ -64,13 +62,11 @@ private:
 Result<> Launch::open_workers()
 {
     constexpr int most_ranges_tried = 20;
-    const Result<Address> first = LinkSet::parse_listen(plan_.listen);
-    if (!first)
-        return first.error();
+    const Address first = WEFT_TRY(LinkSet::parse_listen(plan_.listen));
     for (int tried = 1;; ++tried) {
-        Result<> opened = open_in_turn(*first);
+        Result<> opened = open_in_turn(first);
         const Status status = opened.error().status;
-        if (first->port != 0 || tried == most_ranges_tried ||
+        if (first.port != 0 || tried == most_ranges_tried ||
             (status != WEFT_ERR_ADDRESS_IN_USE && status != WEFT_ERR_LIMIT))
             return opened;
         workers_.clear();
@@ -84,16 +80,14 @@ Result<> Launch::open_in_turn(const Address &first)
         Address base = first;
         if (!workers_.empty())
             base.port = workers_.front()->links.address({}).port;
-        const Result<Address> at = on_worker(base, workers_.size());
-        if (!at)
-            return at.error();
+        const Address at = WEFT_TRY(on_worker(base, workers_.size()));
 
         Result<> opened = Error{WEFT_ERR_RESOURCE, "out of memory"};
-        const auto open = [&] { opened = open_here(*at); };
+        const auto open = [&] { opened = open_here(at); };
         if (lcore == main_lcore())
             open();
-        else if (const auto task = LcoreTask::start(lcore, open); !task)
-            return task.error();
+        else
+            WEFT_TRY(LcoreTask::start(lcore, open)); // Destroying the task waits for it.
         if (!opened)
             return make_error(opened.error().status, "the worker on {}: {}", to_string(lcore),
                               opened.error().message);
@@ -103,11 +97,8 @@ Result<> Launch::open_in_turn(const Address &first)
 
 Result<> Launch::open_here(const Address &at)
 {
-    Result<std::unique_ptr<Worker>> worker =
-        Worker::open(runtime_, at, plan_.listen != nullptr, nodes_);
-    if (!worker)
-        return worker.error();
-    return start_services(*workers_.emplace_back(std::move(*worker)), plan_.flags);
+    auto worker = WEFT_TRY(Worker::open(runtime_, at, plan_.listen != nullptr, nodes_));
+    return start_services(*workers_.emplace_back(std::move(worker)), plan_.flags);
 }
 
 Result<> Launch::run(const LcoreFunction &function)
@@ -125,14 +116,12 @@ Result<> Launch::run(const LcoreFunction &function)
                 own = index;
                 continue;
             }
-            Result<std::unique_ptr<LcoreTask>> task =
-                LcoreTask::start(plan_.lcores[index], [this, go, index, &function] {
+            auto task =
+                WEFT_TRY(LcoreTask::start(plan_.lcores[index], [this, go, index, &function] {
                     go.get(); // A broken promise ends the task here.
                     work(index, function);
-                });
-            if (!task)
-                return task.error();
-            tasks.push_back(std::move(*task));
+                }));
+            tasks.push_back(std::move(task));
         }
         all_started.set_value();
         if (own)
@@ -172,13 +161,10 @@ void Launch::work(std::size_t index, const LcoreFunction &function)
 
 Result<> launch(Runtime &runtime, LaunchPlan plan, const LcoreFunction &function)
 {
-    Result<std::vector<Lcore>> lcores = choose_lcores(runtime.settings, std::move(plan.lcores));
-    if (!lcores)
-        return lcores.error();
-    plan.lcores = std::move(*lcores);
+    plan.lcores = WEFT_TRY(choose_lcores(runtime.settings, std::move(plan.lcores)));
     Launch launched(runtime, std::move(plan));
-    const Result<> opened = launched.open_workers();
-    return opened ? launched.run(function) : opened;
+    WEFT_TRY(launched.open_workers());
+    return launched.run(function);
 }
 
 Result<Address> on_worker(Address first, std::size_t index)

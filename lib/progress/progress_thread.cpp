@@ -34,11 +34,9 @@ thread_local bool is_progress_thread = false;
 
 Result<std::unique_ptr<ProgressThread>> ProgressThread::start(Worker &worker)
 {
-    Result<EventFd> event_fd = EventFd::open();
-    if (!event_fd)
-        return event_fd.error();
+    EventFd event_fd = WEFT_TRY(EventFd::open());
     std::unique_ptr<ProgressThread> progress_thread(
-        new ProgressThread(worker, std::move(*event_fd)));
+        new ProgressThread(worker, std::move(event_fd)));
 
     // Progress threads must stop before what they use is torn down. Handlers run in reverse order,
     // and OpenSSL registers its own on first use.

@@ -3,7 +3,6 @@
 
 #include "core/slow_timer.hpp"
 #include "core/yield_policy.hpp"
-#include "runtime/lcore_task.hpp"
 
 #include <map>
 #include <mutex>
@@ -27,10 +26,7 @@ public:
 
     Result<> start()
     {
-        Result<std::unique_ptr<LcoreTask>> task = LcoreTask::start(lcore, [this] { serve(); });
-        if (!task)
-            return task.error();
-        task_ = std::move(*task);
+        task_ = WEFT_TRY(LcoreTask::start(lcore, [this] { serve(); }));
         return {};
     }
 
@@ -118,12 +114,9 @@ Result<> PlacedStage::join(Lcore lcore, bool yields, const std::function<void(Wa
     const std::scoped_lock lock(stage_lcores().mutex);
     std::unique_ptr<StageLcore> &host = stage_lcores().running[lcore];
     if (!host) {
-        Result<EventFd> event_fd = EventFd::open();
-        if (!event_fd)
-            return event_fd.error();
-        auto fresh = std::make_unique<StageLcore>(lcore, std::move(*event_fd), yields);
-        if (Result<> started = fresh->start(); !started)
-            return started;
+        EventFd event_fd = WEFT_TRY(EventFd::open());
+        auto fresh = std::make_unique<StageLcore>(lcore, std::move(event_fd), yields);
+        WEFT_TRY(fresh->start());
         host = std::move(fresh);
     }
     host_ = host.get();

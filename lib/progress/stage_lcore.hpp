@@ -23,10 +23,8 @@ public:
                                                      Waker &worker, bool yields)
     {
         auto placed = std::make_unique<PlacedStage>([&stage] { return stage.run(); });
-        const Result<> joined =
-            placed->join(lcore, yields, [&](Waker &of_lcore) { stage.place(of_lcore, worker); });
-        if (!joined)
-            return joined.error();
+        WEFT_TRY(
+            placed->join(lcore, yields, [&](Waker &of_lcore) { stage.place(of_lcore, worker); }));
         return placed;
     }
 

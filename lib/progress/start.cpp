@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "progress/start.hpp"
-
+#include "progress/launch.hpp"
 #include "progress/progress_thread.hpp"
 #include "progress/stage_lcore.hpp"
 #include "runtime/text.hpp"
@@ -13,11 +12,9 @@ Result<> place_stage(Worker &worker, auto &stage, std::optional<Lcore> lcore, co
 {
     if (!lcore)
         return {};
-    const Result<Waker *> waker = worker.sleep.waker();
-    if (!waker)
-        return waker.error();
+    Waker *const waker = WEFT_TRY(worker.sleep.waker());
     Result<std::unique_ptr<PlacedStage>> placed =
-        PlacedStage::open(stage, *lcore, **waker, worker.runtime.settings.yield);
+        PlacedStage::open(stage, *lcore, *waker, worker.runtime.settings.yield);
     if (!placed)
         return make_error(placed.error().status, "weft_engine0: {}: {}", key,
                           placed.error().message);
@@ -39,10 +36,7 @@ Result<> start_services(Worker &worker, std::uint64_t flags)
         ready = worker.share(flags);
     if (!ready || (flags & WEFT_BACKGROUND) == 0)
         return ready;
-    Result<std::unique_ptr<ProgressThread>> started = ProgressThread::start(worker);
-    if (!started)
-        return started.error();
-    worker.progress_thread = std::move(*started);
+    worker.progress_thread = WEFT_TRY(ProgressThread::start(worker));
     return {};
 }
 

@@ -4,12 +4,10 @@
 #include "proto/failure.hpp"
 #include "proto/fence.hpp"
 #include "proto/msg/confirm.hpp"
-#include "proto/msg/cts.hpp"
 #include "proto/msg/eager.hpp"
 #include "proto/msg/rendezvous.hpp"
 #include "proto/msg/segment.hpp"
 #include "proto/rma/initiator.hpp"
-#include "proto/rma/offload.hpp"
 #include "proto/rma/responder.hpp"
 
 namespace weft::proto {

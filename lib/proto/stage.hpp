@@ -27,11 +27,9 @@ public:
 
     static Result<Stage> create(Placement placement)
     {
-        Result<JobRing<Job>> jobs = JobRing<Job>::create(capacity + 1, placement);
-        Result<JobRing<Job>> results = JobRing<Job>::create(capacity + 1, placement);
-        if (!jobs || !results)
-            return jobs ? results.error() : jobs.error();
-        return Stage(std::move(*jobs), std::move(*results));
+        auto jobs = WEFT_TRY(JobRing<Job>::create(capacity + 1, placement));
+        auto results = WEFT_TRY(JobRing<Job>::create(capacity + 1, placement));
+        return Stage(std::move(jobs), std::move(results));
     }
 
     /// From now on another lcore calls run().

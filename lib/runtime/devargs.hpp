@@ -3,9 +3,8 @@
 #pragma once
 
 #include "runtime/clock.hpp"
+#include "runtime/result.hpp"
 #include "runtime/stats.hpp"
-
-#include <weft/result.hpp>
 
 #include <optional>
 #include <string>

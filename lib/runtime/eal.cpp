@@ -2,7 +2,6 @@
 #include "runtime/eal.hpp"
 
 #include "runtime/dpdk_descriptors.hpp"
-#include "runtime/eal_dry_run.hpp"
 #include "runtime/lcore.hpp"
 #include "runtime/limits.hpp"
 #include "runtime/signals.hpp"
@@ -22,7 +21,6 @@
 #include <cstdio>
 #include <future>
 #include <mutex>
-#include <optional>
 #include <sstream>
 
 namespace weft {
@@ -223,13 +221,10 @@ Result<> start_eal(const char *program, const EalOptions &options)
 
     // First, for it counts the threads.
     const DpdkDescriptorGuard guard;
-    if (Result<> ready = check_before_start(argv, options); !ready)
-        return ready;
+    WEFT_TRY(check_before_start(argv, options));
     argv.push_back(nullptr);
-    const Result<int> parsed = init_eal(argv, options);
-    if (!parsed)
-        return parsed.error();
-    if (const auto stray = static_cast<std::size_t>(*parsed) + 1; argv[stray])
+    const int parsed = WEFT_TRY(init_eal(argv, options));
+    if (const auto stray = static_cast<std::size_t>(parsed) + 1; argv[stray])
         return make_error(WEFT_ERR_INVALID,
                           "{} is not an EAL option; put `--` before the program's own arguments",
                           quote(argv[stray]));

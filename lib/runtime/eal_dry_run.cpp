@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "runtime/eal_dry_run.hpp"
-
 #include "runtime/descriptor.hpp"
+#include "runtime/eal.hpp"
 #include "runtime/signals.hpp"
 
 #include <fcntl.h>

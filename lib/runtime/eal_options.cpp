@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "runtime/eal_options.hpp"
-
+#include "runtime/eal.hpp"
 #include "runtime/lcore.hpp"
 #include "runtime/limits.hpp"
 #include "runtime/number.hpp"

@@ -21,10 +21,8 @@ Result<RawRing> RawRing::create(unsigned slots, unsigned job_size, Placement pla
     const ssize_t length = rte_ring_get_memsize_elem(job_size, slots);
     if (length < 0)
         return system_error("size a ring", static_cast<int>(-length));
-    Result<Mapping> memory = Mapping::anonymous(static_cast<std::size_t>(length), placement);
-    if (!memory)
-        return memory.error();
-    RawRing created(std::move(*memory), job_size);
+    Mapping memory = WEFT_TRY(Mapping::anonymous(static_cast<std::size_t>(length), placement));
+    RawRing created(std::move(memory), job_size);
     // In this mode a producer that loses its core does not hold the others up at once.
     const unsigned enqueue = producers == Producers::many ? RING_F_MP_RTS_ENQ : RING_F_SP_ENQ;
     if (const int code = rte_ring_init(created.ring(), "weft_jobs", slots, enqueue | RING_F_SC_DEQ))

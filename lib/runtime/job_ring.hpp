@@ -40,10 +40,8 @@ public:
     static Result<JobRing> create(unsigned slots, Placement placement,
                                   Producers producers = Producers::one)
     {
-        Result<RawRing> ring = RawRing::create(slots, sizeof(Job), placement, producers);
-        if (!ring)
-            return ring.error();
-        return JobRing(std::move(*ring));
+        RawRing ring = WEFT_TRY(RawRing::create(slots, sizeof(Job), placement, producers));
+        return JobRing(std::move(ring));
     }
 
     /// False if the ring is full.

@@ -126,23 +126,21 @@ Result<std::string> key_file_path()
 
 Result<JobKey> load_key_file()
 {
-    const Result<std::string> path = key_file_path();
-    if (!path)
-        return path.error();
+    const std::string path = WEFT_TRY(key_file_path());
     const auto failure = [&](const char *action, int code, const char *remedy) {
         throw_if_shortage(code);
-        return unusable(*path, fmt::format("cannot be {}: {}; {}", action,
-                                           std::generic_category().message(code), remedy));
+        return unusable(path, fmt::format("cannot be {}: {}; {}", action,
+                                          std::generic_category().message(code), remedy));
     };
     // Opening a FIFO would block.
     const auto open_file = [&] {
-        return Descriptor::open(::open, path->c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+        return Descriptor::open(::open, path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     };
     Descriptor file = open_file();
     if (!file && (errno == ENOENT || errno == ENOTDIR)) {
-        if (is_root_in_a_users_folder(*path))
-            return unusable(*path, "would be root's, in another user's folder; run with `sudo -H`");
-        if (const int code = make_key_file(*path); code != 0)
+        if (is_root_in_a_users_folder(path))
+            return unusable(path, "would be root's, in another user's folder; run with `sudo -H`");
+        if (const int code = make_key_file(path); code != 0)
             return failure("made", code,
                            code == EFBIG ? "raise `ulimit -f`"
                                          : "set XDG_CONFIG_HOME to a folder that can be written");
@@ -150,15 +148,14 @@ Result<JobKey> load_key_file()
     }
     if (!file)
         return failure("read", errno, "check its owner, and that of its folders");
-    if (const Result<> safe = check_private(*path, file); !safe)
-        return safe.error();
+    WEFT_TRY(check_private(path, file));
 
     std::string text(longest_key_file + 1, '\0');
     const ssize_t length = read(file.get(), text.data(), text.size());
     if (length < 0)
         return failure("read", errno, "check its file system");
     text.resize(static_cast<std::size_t>(length));
-    return parse_key(*path, std::move(text));
+    return parse_key(path, std::move(text));
 }
 
 } // namespace weft

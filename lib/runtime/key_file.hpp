@@ -3,8 +3,7 @@
 #pragma once
 
 #include "runtime/job_key.hpp"
-
-#include <weft/result.hpp>
+#include "runtime/result.hpp"
 
 #include <string>
 

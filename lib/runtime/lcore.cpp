@@ -2,7 +2,6 @@
 #include "runtime/lcore.hpp"
 
 #include "runtime/eal.hpp"
-#include "runtime/lcore_task.hpp"
 #include "runtime/text.hpp"
 
 #include <fmt/ranges.h>
@@ -72,8 +71,7 @@ Result<> check_lcore(Lcore lcore)
 
 Result<std::unique_ptr<LcoreTask>> LcoreTask::start(Lcore lcore, std::function<void()> function)
 {
-    if (const Result<> known = check_lcore(lcore); !known)
-        return known.error();
+    WEFT_TRY(check_lcore(lcore));
     if (lcore == main_lcore())
         return make_error(WEFT_ERR_INVALID,
                           "{} is the main lcore, which runs the program; choose another",

@@ -2,8 +2,11 @@
 // EAL's lcores.
 #pragma once
 
-#include <weft/result.hpp>
+#include "runtime/result.hpp"
 
+#include <functional>
+#include <future>
+#include <memory>
 #include <vector>
 
 namespace weft {
@@ -22,5 +25,19 @@ Result<> check_lcore(Lcore lcore);
 inline std::string to_string(Lcore lcore) { return "lcore " + std::to_string(unsigned(lcore)); }
 /// The cores that the calling thread may run on, such as "0,1,2".
 std::string own_cores();
+
+/// A function that runs on an lcore other than the main one. Destroying this waits for its end.
+class LcoreTask {
+public:
+    /// The function must not throw.
+    static Result<std::unique_ptr<LcoreTask>> start(Lcore lcore, std::function<void()> function);
+    ~LcoreTask();
+
+private:
+    explicit LcoreTask(Lcore lcore) : lcore_(lcore) {}
+
+    Lcore lcore_;
+    std::future<void> ended_;
+};
 
 } // namespace weft

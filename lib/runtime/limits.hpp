@@ -2,7 +2,7 @@
 // The resource limits of the process, which a batch system may have set.
 #pragma once
 
-#include <weft/result.hpp>
+#include "runtime/result.hpp"
 
 #include <sys/resource.h>
 

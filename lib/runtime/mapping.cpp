@@ -83,8 +83,7 @@ Result<> check_sealed(const Descriptor &file)
 
 Result<Mapping> Mapping::shared(const Descriptor &file)
 {
-    if (const Result<> sealed = check_sealed(file); !sealed)
-        return sealed.error();
+    WEFT_TRY(check_sealed(file));
     Result<Mapping> mapping = of_file(file, 0, file_size(file));
     if (mapping)
         mapping->keep_from_children();

@@ -22,6 +22,5 @@ weft_sources += files(
     'pool_mappings.cpp',
     'shared_pool.cpp',
     'stats.cpp',
-    'telemetry_page.cpp',
     'text.cpp',
 )

@@ -17,8 +17,7 @@ constexpr std::size_t share_of_limit = 64;
 
 Result<PeerPool> PeerPool::open(Descriptor file)
 {
-    if (const Result<> sealed = check_sealed(file); !sealed)
-        return sealed.error();
+    WEFT_TRY(check_sealed(file));
     PeerPool pool;
     pool.capacity_ = file_size(file);
     pool.file_ = std::move(file);

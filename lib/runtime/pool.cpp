@@ -139,10 +139,7 @@ void Pool::spill()
 Result<> Pool::grow()
 {
     if (!mempool_) {
-        const Result<rte_mempool *> created = create_mempool(block_size_);
-        if (!created)
-            return created.error();
-        mempool_ = *created;
+        mempool_ = WEFT_TRY(create_mempool(block_size_));
     }
 
     // Adding a block touches it, so add an eighth more at a time: a quiet worker stays small.

@@ -43,12 +43,10 @@ Result<std::byte *> PoolMappings::add_buffer(const Descriptor &file, std::size_t
     const auto covering = std::ranges::find_if(parts, [&](const Part &part) {
         return lies_within(offset - part.offset, length, part.length);
     });
-    const Result<Part *> part =
-        covering != parts.end() ? &*covering : map_part(file, offset, length);
-    if (!part)
-        return part.error();
-    ++(*part)->buffers;
-    return (*part)->mapping.bytes().data() + (offset - (*part)->offset);
+    Part *const part =
+        WEFT_TRY(covering != parts.end() ? &*covering : map_part(file, offset, length));
+    ++part->buffers;
+    return part->mapping.bytes().data() + (offset - part->offset);
 }
 
 Result<PoolMappings::Part *> PoolMappings::map_part(const Descriptor &file, std::size_t offset,

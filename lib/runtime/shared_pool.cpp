@@ -73,10 +73,8 @@ Result<void *> SharedPool::allocate(std::size_t length)
             continue;
         std::array parts = {make_extent(offset, start - offset), make_extent(start, needed),
                             make_extent(start + needed, offset + room - start - needed)};
-        const Result<std::byte *> address = mappings_.add_buffer(file_, start, needed);
-        if (!address)
-            return address.error();
-        parts[1].mapped().address = *address;
+        std::byte *const address = WEFT_TRY(mappings_.add_buffer(file_, start, needed));
+        parts[1].mapped().address = address;
         absorb(extents_.find(offset));
         for (Extents::node_type &part : parts) {
             if (part.mapped().length == 0)
@@ -84,7 +82,7 @@ Result<void *> SharedPool::allocate(std::size_t length)
             if (const auto added = extents_.insert(std::move(part)).position; added->first != start)
                 set_free(added);
         }
-        return *address;
+        return address;
     }
     return refuse_for_room(length);
 }

@@ -18,6 +18,8 @@ public:
     BlockedSignals &operator=(const BlockedSignals &) = delete;
     ~BlockedSignals() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
 
+    const sigset_t &previous_mask() const { return before_; }
+
 private:
     sigset_t before_{};
 };

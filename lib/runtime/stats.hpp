@@ -3,8 +3,8 @@
 #pragma once
 
 #include "runtime/clock.hpp"
+#include "runtime/result.hpp"
 
-#include <weft/result.hpp>
 #include <weft/telemetry.h>
 
 #include <string>

@@ -2,7 +2,7 @@
 // Building the one-line messages of errors and logs.
 #pragma once
 
-#include <weft/result.hpp>
+#include "runtime/result.hpp"
 
 #include <fmt/core.h>
 
@@ -37,5 +37,16 @@ std::string size_text(std::size_t bytes);
 
 /// "cannot ACTION: CAUSE" for an errno value, with the limit to raise where there is one.
 Error system_error(std::string_view action, int code);
+
+/// Refusing the flags that it does not know lets a later release give them a meaning.
+inline Result<> check_flags(std::uint64_t flags, std::uint64_t valid,
+                            const char *subject = "this operation")
+{
+    if ((flags & ~valid) != 0)
+        return make_error(WEFT_ERR_INVALID,
+                          "the flags with value {} do not apply to {}; weft.h lists those that do",
+                          flags & ~valid, subject);
+    return {};
+}
 
 } // namespace weft

@@ -23,8 +23,6 @@ public:
     };
 
     ReportMailbox(std::string address, Instant now);
-    ReportMailbox(const ReportMailbox &) = delete;
-    ReportMailbox &operator=(const ReportMailbox &) = delete;
     ~ReportMailbox() { delete answer_.load(); }
 
     /// Counts the process's workers from 0, as they open.

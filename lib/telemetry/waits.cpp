@@ -6,8 +6,6 @@
 #include "proto/rma/initiator.hpp"
 #include "runtime/text.hpp"
 
-#include <charconv>
-
 namespace weft::core {
 namespace {
 

@@ -3,7 +3,6 @@
 
 #include "core/runtime.hpp"
 #include "runtime/host.hpp"
-#include "telemetry/commands.hpp"
 #include "telemetry/report_mailbox.hpp"
 #include "telemetry/worker_stats.hpp"
 

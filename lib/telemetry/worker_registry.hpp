@@ -17,8 +17,6 @@ struct Runtime;
 class WorkerRegistry final : public RuntimeMonitor {
 public:
     explicit WorkerRegistry(const Runtime &runtime);
-    WorkerRegistry(const WorkerRegistry &) = delete;
-    WorkerRegistry &operator=(const WorkerRegistry &) = delete;
     ~WorkerRegistry() override;
 
     std::unique_ptr<WorkerMonitor> watch(Worker &worker) override;
@@ -40,5 +38,9 @@ inline bool is_about_setup(weft_topic topic)
 {
     return topic == WEFT_TOPIC_CONFIG || topic == WEFT_TOPIC_HOST;
 }
+
+/// Adds the reports to DPDK's telemetry, under /weft. Call it once. It does no harm if EAL runs
+/// without telemetry.
+void register_telemetry_commands();
 
 } // namespace weft::core

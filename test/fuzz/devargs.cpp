@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // A command line: EAL's options, and the keys of each --vdev. Neither EAL nor a link is started.
 #include "core/configuration.hpp"
-#include "runtime/eal_options.hpp"
+#include "runtime/eal.hpp"
 #include "runtime/text.hpp"
 #include "target.hpp"
 

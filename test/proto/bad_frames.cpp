@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // A peer's frames are input. These come from a channel that writes whatever the test likes.
 #include "api/entry.hpp"
-#include "core/close.hpp"
+#include "core/endpoint.hpp"
 #include "core/post.hpp"
 #include "proto/dispatch.hpp"
 #include "support/payload.hpp"

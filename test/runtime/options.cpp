@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "runtime/address.hpp"
 #include "runtime/devargs.hpp"
-#include "runtime/eal_options.hpp"
+#include "runtime/eal.hpp"
 #include "runtime/text.hpp"
 #include "support/test.hpp"
 

@@ -10,15 +10,13 @@ namespace weft::rdma {
 Result<Slab> Slab::open(const Card &card, std::size_t buffers, Placement placement)
 {
     const auto page = static_cast<std::size_t>(getpagesize());
-    Result<Mapping> memory = Mapping::anonymous(round_up(buffers * buffer_size, page), placement);
-    if (!memory)
-        return memory.error();
-    const MutableBytes bytes = memory->bytes();
+    Mapping memory = WEFT_TRY(Mapping::anonymous(round_up(buffers * buffer_size, page), placement));
+    const MutableBytes bytes = memory.bytes();
     MemoryPtr registered(ibv_reg_mr(card.domain.get(), bytes.data(), bytes.size(),
                                     unsigned{IBV_ACCESS_LOCAL_WRITE}));
     if (!registered)
         return card.error("register packet buffers", errno);
-    return Slab{std::move(*memory), std::move(registered)};
+    return Slab{std::move(memory), std::move(registered)};
 }
 
 Result<> Buffers::grow()

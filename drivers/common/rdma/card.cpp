@@ -119,9 +119,7 @@ Result<Candidate> probe(ibv_device *device, const Config &config, const CardKind
             best_merit = score();
         }
     }
-    if (const Result<> usable = use_port(card, std::max<std::size_t>(best, 1), config, own_ip);
-        !usable)
-        return usable.error();
+    WEFT_TRY(use_port(card, std::max<std::size_t>(best, 1), config, own_ip));
     const auto found = score();
     return Candidate{std::move(card), found};
 }
@@ -165,14 +163,12 @@ Result<Card> Card::open(const Config &config, const CardKind &kind, const Ip &ow
         return make_error(WEFT_ERR_RESOURCE,
                           "this host has no RDMA device; load the card's kernel driver, `modprobe "
                           "ib_uverbs` and `apt install ibverbs-providers`");
-    Result<Card> card =
-        choose({devices.get(), static_cast<std::size_t>(count)}, config, kind, own_ip);
-    if (!card)
-        return card;
-    make_nonblocking(card->context->async_fd);
-    card->domain.reset(ibv_alloc_pd(card->context.get()));
-    if (!card->domain)
-        return card->error("make a protection domain", errno);
+    Card card =
+        WEFT_TRY(choose({devices.get(), static_cast<std::size_t>(count)}, config, kind, own_ip));
+    make_nonblocking(card.context->async_fd);
+    card.domain.reset(ibv_alloc_pd(card.context.get()));
+    if (!card.domain)
+        return card.error("make a protection domain", errno);
     return card;
 }
 

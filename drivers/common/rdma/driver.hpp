@@ -2,9 +2,11 @@
 // Makes a driver from a kind of card and its queues.
 #pragma once
 
-#include "common/rdma/link.hpp"
+#include "common/rdma/transport.hpp"
 
 namespace weft::rdma {
+
+using OpenTransport = Result<std::unique_ptr<Transport>> (*)(LinkContext &, const Config &);
 
 struct Kind {
     CardKind cards;

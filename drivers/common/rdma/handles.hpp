@@ -2,6 +2,7 @@
 // Owners of libibverbs' objects.
 #pragma once
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <infiniband/verbs.h>
 
@@ -27,6 +28,19 @@ using AhPtr = std::unique_ptr<ibv_ah, Destroy<ibv_destroy_ah>>;
 inline void make_nonblocking(int descriptor)
 {
     fcntl(descriptor, F_SETFL, fcntl(descriptor, F_GETFL) | O_NONBLOCK);
+}
+
+// A card's own library fits only the libibverbs of its release, and the process may have brought
+// another than the system's. So Weft links to none, and uses the one that libibverbs has loaded.
+
+/// It becomes null if the library is not loaded, and so the host has no such card.
+template <typename Function>
+void load_symbol(const char *library, Function *&function, const char *name, const char *version)
+{
+    void *loaded = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
+    function = loaded ? reinterpret_cast<Function *>(dlvsym(loaded, name, version)) : nullptr;
+    if (loaded)
+        dlclose(loaded); // libibverbs keeps it.
 }
 
 } // namespace weft::rdma

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "common/rdma/link.hpp"
-
+// A worker's link on a card. It meets its peers on the worker's UDP port: that settles the job key,
+// crossed connects and restarts, shows whether a peer is alive, and is there to fall back to.
+// doc/rdma.md explains.
+#include "common/rdma/driver.hpp"
 #include "link/silence.hpp"
 #include "runtime/log.hpp"
 
@@ -111,17 +113,9 @@ link::Setup CardLink::setup_for_bootstrap(const link::Setup &setup)
 
 Result<> CardLink::open(OpenTransport open_transport, const Config &config)
 {
-    Result<std::unique_ptr<link::Link>> bootstrap =
-        link_context_.setup.bootstrap->open(bootstrap_setup_);
-    if (!bootstrap)
-        return bootstrap.error();
-    bootstrap_ = std::move(*bootstrap);
-    if (const Result<> grown = link_context_.buffers.grow(); !grown)
-        return grown.error();
-    Result<std::unique_ptr<Transport>> transport = open_transport(link_context_, config);
-    if (!transport)
-        return transport.error();
-    transport_ = std::move(*transport);
+    bootstrap_ = WEFT_TRY(link_context_.setup.bootstrap->open(bootstrap_setup_));
+    WEFT_TRY(link_context_.buffers.grow());
+    transport_ = WEFT_TRY(open_transport(link_context_, config));
 
     epoll_ = Descriptor::open(epoll_create1, EPOLL_CLOEXEC);
     for (const int watched : {bootstrap_->descriptor(), transport_->descriptor()}) {
@@ -265,15 +259,46 @@ link::WakeDeadlines CardLink::arm(Instant now)
     return rest;
 }
 
+class CardDevice final : public link::Device {
+public:
+    CardDevice(const Kind &kind, Devargs &args)
+        : kind_(kind), config_(args), is_named_(!args.device().empty())
+    {
+        avoid_needless_fork_protection();
+    }
+
+    Result<std::unique_ptr<link::Link>> open(const link::Setup &setup) override
+    {
+        Card card = WEFT_TRY(Card::open(config_, kind_.cards, setup.address.ip));
+        auto link = std::make_unique<CardLink>(std::move(card), config_, setup);
+        const Result<> opened = link->open(kind_.open, config_);
+        if (opened)
+            return std::unique_ptr<link::Link>(std::move(link));
+        static std::atomic_flag warned;
+        if (!is_named_ && opened.error().status == WEFT_ERR_RESOURCE && !warned.test_and_set())
+            link_log.warning("RDMA is disabled for this worker: {}", opened.error().message);
+        return opened.error();
+    }
+
+    StatsTable probe(std::string_view driver) const override
+    {
+        const Result<Card> card = Card::open(config_, kind_.cards, {});
+        const Result<Slab> buffers =
+            card ? Slab::open(*card, config_.receives, {.hugepages = false}) : card.error();
+        return {buffers ? offered(driver, card->describe()) : lacking(driver, buffers.error())};
+    }
+
+private:
+    const Kind &kind_;
+    Config config_;
+    bool is_named_;
+};
+
 } // namespace
 
-Result<std::unique_ptr<link::Link>> open_link(Card card, OpenTransport open_transport,
-                                              const Config &config, const link::Setup &setup)
+std::unique_ptr<link::Device> configure(const Kind &kind, Devargs &args)
 {
-    auto link = std::make_unique<CardLink>(std::move(card), config, setup);
-    if (const Result<> opened = link->open(open_transport, config); !opened)
-        return opened.error();
-    return std::unique_ptr<link::Link>(std::move(link));
+    return std::make_unique<CardDevice>(kind, args);
 }
 
 } // namespace weft::rdma

@@ -12,7 +12,6 @@ if ibverbs.found()
         'channel_memory.cpp',
         'completions.cpp',
         'copy.cpp',
-        'driver.cpp',
         'link.cpp',
         'rc_copies.cpp',
         'rc_packets.cpp',

@@ -22,10 +22,7 @@ void describe_send(WorkRequest &work, const Buffer &packet, const SendQueue &que
 
 Result<wire::QueueAddress> RcChannel::prepare()
 {
-    const Result<QueuePair *> pair = transport_.create_qp(QueuePair::Role::packets, *this);
-    if (!pair)
-        return pair.error();
-    packets_ = *pair;
+    packets_ = WEFT_TRY(transport_.create_qp(QueuePair::Role::packets, *this));
     return transport_.address_of(*packets_);
 }
 

@@ -35,18 +35,14 @@ std::uint8_t rd_atomic_limit(int limit)
 Result<SharedQueues> SharedQueues::open(const Card &card, std::size_t completions,
                                         std::size_t receives, Placement placement)
 {
-    Result<CompletionQueue> queue = CompletionQueue::open(card, completions);
-    if (!queue)
-        return queue.error();
-    Result<Slab> buffers = Slab::open(card, receives, placement);
-    if (!buffers)
-        return buffers.error();
+    CompletionQueue queue = WEFT_TRY(CompletionQueue::open(card, completions));
+    Slab buffers = WEFT_TRY(Slab::open(card, receives, placement));
     ibv_srq_init_attr request{};
     request.attr = {.max_wr = static_cast<std::uint32_t>(receives), .max_sge = 1, .srq_limit = 0};
     SrqPtr shared(ibv_create_srq(card.domain.get(), &request));
     if (!shared)
         return card.error("make a shared receive queue", errno);
-    return SharedQueues{std::move(*queue), std::move(*buffers), std::move(shared)};
+    return SharedQueues{std::move(queue), std::move(buffers), std::move(shared)};
 }
 
 Result<std::unique_ptr<Transport>> RcTransport::open(LinkContext &link_context,
@@ -61,16 +57,11 @@ Result<std::unique_ptr<Transport>> RcTransport::open(LinkContext &link_context,
         std::min(completion_queue_size, static_cast<std::size_t>(card.limits.max_cqe));
     const std::size_t receives = std::min(
         {config.receives, static_cast<std::size_t>(card.limits.max_srq_wr), (size + 1) / 2});
-    Result<SharedQueues> shared =
-        SharedQueues::open(card, size, receives, link_context.setup.placement);
-    if (!shared)
-        return shared.error();
+    SharedQueues shared =
+        WEFT_TRY(SharedQueues::open(card, size, receives, link_context.setup.placement));
     auto transport =
-        std::make_unique<RcTransport>(link_context, std::move(*shared), size - receives, receives);
-    Result<std::unique_ptr<Queues>> queues = make(card, transport->shared_);
-    if (!queues)
-        return queues.error();
-    transport->queues_ = std::move(*queues);
+        std::make_unique<RcTransport>(link_context, std::move(shared), size - receives, receives);
+    transport->queues_ = WEFT_TRY(make(card, transport->shared_));
     for (std::uint32_t buffer = 0; buffer < receives; ++buffer)
         transport->queues_->refill({&buffer, 1});
     return std::unique_ptr<Transport>(std::move(transport));

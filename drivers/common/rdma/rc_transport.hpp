@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Reliable connected queue pairs, here called queue pairs. A channel has one for its packets. It
+// The transport over reliable connected queue pairs. A channel has one for its packets. It
 // gets another for its own reads and writes when it first needs it, and one to serve the peer's: an
 // access to a closed region breaks a queue pair, and must not take messages with it.
 #pragma once

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "common/rdma/unmap_watch.hpp"
 
+#include "runtime/signals.hpp"
 #include "runtime/text.hpp"
 
 #include <fcntl.h>
@@ -12,7 +13,6 @@
 
 #include <cerrno>
 #include <cinttypes>
-#include <csignal>
 #include <cstdio>
 #include <memory>
 #include <optional>
@@ -79,21 +79,14 @@ Result<const UnmapWatch *> UnmapWatch::start()
     watch->page_map_ = Descriptor::open(::open, "/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
     if (!watch->page_map_)
         return system_error("read /proc/self/pagemap", errno);
-    Result<Mapping> page = Mapping::anonymous(page_bytes, {});
-    if (!page)
-        return page.error();
-    watch->own_page_ = std::move(*page);
+    watch->own_page_ = WEFT_TRY(Mapping::anonymous(page_bytes, {}));
 
     // From the first watched page on, the thread must be there.
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
+    const BlockedSignals blocked;
     pthread_t thread{};
     const int code = pthread_create(
         &thread, nullptr, [](void *self) -> void * { static_cast<UnmapWatch *>(self)->listen(); },
         watch.get());
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
     if (code != 0)
         return system_error("start a thread", code);
     pthread_setname_np(thread, "weft-unmaps");

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // fi_atomic(3).
-#include "ofi/datapath/datatypes.hpp"
 #include "ofi/datapath/posting.hpp"
 
 #include <rdma/fi_atomic.h>

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // fi_collective(3). A count is of the elements for each member, and a root is an address.
-#include "ofi/datapath/datatypes.hpp"
 #include "ofi/datapath/group_id.hpp"
-#include "ofi/objects/address_set.hpp"
+#include "ofi/datapath/posting.hpp"
+#include "ofi/objects/address_vector.hpp"
 #include "ofi/objects/endpoint.hpp"
 #include "ofi/objects/event_feed.hpp"
 

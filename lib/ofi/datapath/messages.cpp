@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // fi_msg(3) and fi_tagged(3), whose calls differ only by the tag.
-#include "ofi/datapath/peek.hpp"
 #include "ofi/datapath/posting.hpp"
 
 namespace weft::ofi {

@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "ofi/datapath/peek.hpp"
 
 #include "ofi/datapath/posting.hpp"
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "ofi/objects/address_set.hpp"
+#include "ofi/objects/address_vector.hpp"
 
 #include <unordered_set>
 

@@ -4,7 +4,6 @@
 #include "ofi/datapath/group_id.hpp"
 #include "ofi/info/address.hpp"
 #include "ofi/info/offer.hpp"
-#include "ofi/objects/address_set.hpp"
 #include "runtime/number.hpp"
 #include "runtime/text.hpp"
 

@@ -4,6 +4,8 @@
 
 #include "ofi/objects/domain.hpp"
 
+#include <rdma/fi_collective.h>
+
 #include <map>
 #include <optional>
 #include <set>
@@ -58,6 +60,18 @@ private:
     mutable std::unordered_map<weft_peer, fi_addr_t> sending_contexts_; ///< Those looked up so far.
     int context_bits_;
     bool reports_events_;
+};
+
+// fi_av_set(3): some of an address vector's entries, in the order of a group's ranks.
+
+struct AddressSet : fid_av_set {
+    using Handle = fid_av_set;
+    static fi_ops base_operations;
+
+    static int open(fid_av *handle, fi_av_set_attr *attributes, fid_av_set **set, void *context);
+
+    Use<AddressVector> vector;
+    std::vector<fi_addr_t> members;
 };
 
 } // namespace weft::ofi

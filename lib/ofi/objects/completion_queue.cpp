@@ -4,7 +4,6 @@
 #include "core/call.hpp"
 
 #include <cstdio>
-#include <cstring>
 
 namespace weft::ofi {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "ofi/info/address.hpp"
 #include "ofi/info/offer.hpp"
-#include "ofi/objects/contexts.hpp"
+#include "ofi/objects/endpoint.hpp"
 #include "ofi/objects/event_feed.hpp"
 
 #include <cstdlib>

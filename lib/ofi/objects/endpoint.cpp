@@ -5,7 +5,6 @@
 #include "ofi/cm/connected_endpoint.hpp"
 #include "ofi/info/address.hpp"
 #include "ofi/info/offer.hpp"
-#include "ofi/objects/contexts.hpp"
 
 namespace weft::ofi {
 namespace {

@@ -3,13 +3,13 @@
 #pragma once
 
 #include "runtime/event_fd.hpp"
+#include "runtime/signals.hpp"
 
 #include <poll.h>
 #include <sys/epoll.h>
 
 #include <algorithm>
 #include <chrono>
-#include <csignal>
 #include <optional>
 #include <span>
 #include <system_error>
@@ -59,14 +59,6 @@ public:
     {
     }
 
-    Deadline(const Deadline &) = delete;
-    Deadline &operator=(const Deadline &) = delete;
-    ~Deadline()
-    {
-        if (blocks_signals_)
-            pthread_sigmask(SIG_SETMASK, &callers_mask_, nullptr);
-    }
-
     bool has_passed() const { return !endless_ && Clock::now() >= end_; }
 
     /// Until one of them is readable. False if a signal came instead.
@@ -75,29 +67,27 @@ public:
         const std::chrono::nanoseconds left = std::max(end_ - Clock::now(), Clock::duration{});
         const timespec timeout{left.count() / std::nano::den, left.count() % std::nano::den};
         // With a descriptor ready, the kernel would leave a signal pending.
-        return !was_signalled() && ppoll(descriptors.data(), descriptors.size(),
-                                         endless_ ? nullptr : &timeout, &callers_mask_) >= 0;
+        return !was_signalled() && blocked_ &&
+               ppoll(descriptors.data(), descriptors.size(), endless_ ? nullptr : &timeout,
+                     &blocked_->previous_mask()) >= 0;
     }
 
     /// Runs the handlers of the signals that have come.
     bool was_signalled()
     {
-        if (!std::exchange(blocks_signals_, true)) {
-            sigset_t all;
-            sigfillset(&all);
-            pthread_sigmask(SIG_BLOCK, &all, &callers_mask_);
+        if (!blocked_) {
+            blocked_.emplace();
             return false;
         }
         const timespec no_wait{};
-        return ppoll(nullptr, 0, &no_wait, &callers_mask_) < 0;
+        return ppoll(nullptr, 0, &no_wait, &blocked_->previous_mask()) < 0;
     }
 
 private:
     using Clock = std::chrono::steady_clock;
     bool endless_;
     Clock::time_point end_;
-    bool blocks_signals_ = false;
-    sigset_t callers_mask_{};
+    std::optional<BlockedSignals> blocked_;
 };
 
 } // namespace weft::ofi

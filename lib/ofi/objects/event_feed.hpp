@@ -23,8 +23,6 @@ public:
     static bool arm_all_of(const EventQueue &events);
 
     EventFeed(Domain &domain, EventQueue &events);
-    EventFeed(const EventFeed &) = delete;
-    EventFeed &operator=(const EventFeed &) = delete;
     ~EventFeed();
 
     // The domain is locked for the rest.

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "ofi/objects/event_fd.hpp"
-#include "ofi/objects/fabric.hpp"
+#include "ofi/objects/object.hpp"
 
 #include <rdma/fi_eq.h>
 

@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "ofi/objects/fabric.hpp"
-
 #include "ofi/cm/passive_endpoint.hpp"
 #include "ofi/objects/completion_queue.hpp"
 #include "ofi/objects/counter.hpp"
+#include "ofi/objects/object.hpp"
 
 #include <cstring>
 #include <span>

@@ -2,10 +2,11 @@
 // Completions that have left Weft's queue. Their room is made first, so that none is ever lost.
 #pragma once
 
+#include "runtime/unwinding.hpp"
+
 #include <weft/weft.h>
 
 #include <algorithm>
-#include <new>
 #include <span>
 #include <vector>
 
@@ -37,12 +38,9 @@ public:
 
     /// For a burst more. False if memory is short.
     bool make_room() noexcept
-    try {
-        if (all_.capacity() - all_.size() < burst)
-            all_.reserve(2 * all_.capacity());
-        return true;
-    } catch (const std::bad_alloc &) {
-        return false;
+    {
+        return all_.capacity() - all_.size() >= burst ||
+               if_memory_allows([this] { all_.reserve(2 * all_.capacity()); });
     }
 
     [[gnu::noinline]] void append(std::span<const weft_completion> more)

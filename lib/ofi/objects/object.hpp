@@ -107,4 +107,9 @@ int release_to_app(std::unique_ptr<Object> object, std::size_t fi_class, void *c
     return 0;
 }
 
+struct Fabric : fid_fabric, Used {
+    using Handle = fid_fabric;
+    static fi_ops base_operations;
+};
+
 } // namespace weft::ofi

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // fi_scalable_ep, fi_tx_context and fi_rx_context.
 #include "ofi/info/address.hpp"
-#include "ofi/objects/contexts.hpp"
+#include "ofi/objects/endpoint.hpp"
 
 #include <weft/lcores.h>
 

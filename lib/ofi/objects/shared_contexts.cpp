@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // fi_stx_context and fi_srx_context.
-#include "ofi/objects/contexts.hpp"
+#include "ofi/objects/endpoint.hpp"
 
 namespace weft::ofi {
 

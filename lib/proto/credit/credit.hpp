@@ -3,6 +3,7 @@
 // announcement if not, from credit that the receiver lends out of a budget.
 #pragma once
 
+#include "runtime/mapping.hpp"
 #include "wire/frame.hpp"
 
 #include <cstdint>
@@ -63,5 +64,22 @@ bool request_credit(Connection &connection, wire::CreditType credit_type, std::i
 
 void on_credit(Connection &connection, const wire::Credit &credit);
 void on_credit_request(Connection &connection, const wire::CreditRequest &request);
+
+/// Address space that is held, untouched, for the messages that credit has been lent for. If the
+/// host refuses the pools more, they get this, and lending stops until it can be had again or they
+/// have room.
+class Headroom {
+public:
+    /// False, with what it had, if the host does not allow so much.
+    bool resize(std::size_t bytes) noexcept;
+    /// False if there was none.
+    bool give_up() { return !std::exchange(mapping_, {}).bytes().empty(); }
+
+    bool is_lacking = false;
+    bool has_warned = false;
+
+private:
+    Mapping mapping_;
+};
 
 } // namespace weft::proto

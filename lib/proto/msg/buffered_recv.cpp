@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "proto/msg/buffered_recv.hpp"
 
-#include "proto/msg/claim.hpp"
-#include "proto/msg/cts.hpp"
 #include "proto/msg/message.hpp"
+#include "proto/msg/receive.hpp"
+#include "proto/msg/rendezvous.hpp"
 
 namespace weft::proto {
 namespace {

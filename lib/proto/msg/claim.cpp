@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "proto/msg/claim.hpp"
-
 #include "proto/msg/message.hpp"
+#include "proto/msg/receive.hpp"
 
 namespace weft::proto {
 

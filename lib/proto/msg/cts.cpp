@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "proto/msg/cts.hpp"
 
 #include "proto/failure.hpp"
-#include "proto/msg/reassembly.hpp"
 #include "proto/msg/rendezvous.hpp"
+#include "proto/msg/segment.hpp"
 #include "proto/send.hpp"
 
 namespace weft::proto {

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "proto/msg/reassembly.hpp"
-
 #include "proto/msg/message.hpp"
+#include "proto/msg/segment.hpp"
 
 namespace weft::proto {
 namespace {

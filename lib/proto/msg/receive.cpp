@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "proto/msg/receive.hpp"
 
-#include "proto/msg/buffered_recv.hpp"
-
 namespace weft::proto {
 namespace {
 

@@ -3,6 +3,7 @@
 // and each message takes a slice of it.
 #pragma once
 
+#include "proto/connection.hpp"
 #include "proto/match_scope.hpp"
 
 namespace weft::proto {
@@ -28,5 +29,32 @@ Receive *take_slice(MatchScope &scope, MultiReceive &multi, std::size_t length);
 void on_slice_read(Engine &engine, Completions &queue, const Operation &slice);
 /// It takes no more messages, and is released after those that it has.
 void close_multi(MatchScope &scope, MultiReceive &multi, Status status);
+
+// Messages that the user has claimed. They count against the budget until they are given up.
+
+/// Gives the claim its handle. Its message is on no queue.
+void enter_claim(MatchScope &scope, Claim &claim);
+
+/// Null if the handle is stale, or not of this endpoint.
+Claim *find_claim(MatchScope &scope, weft_message handle);
+
+/// Ends a claim, entered or not, and returns its message, to be delivered or discarded.
+Message &give_up(MatchScope &scope, Claim &claim);
+
+/// For closing: turns down all claimed messages, and takes back completions that lend them.
+void refuse_claimed(MatchScope &scope);
+
+// Buffered receive. The start of each message is copied into a buffer of Weft's, as a prefix, and
+// reported as a claimed message. Each peer's messages take their turn, so they are reported in
+// order.
+
+/// Takes prefixes as far as messages are there and buffers are free.
+void run_buffered_recv(Engine &engine);
+
+/// Reports a prefix that has ended.
+void lend(MatchScope &scope, Receive &prefix);
+
+/// For closing: turns down the messages that wait for their turn.
+void drop_awaiting_buffer(Connection &connection);
 
 } // namespace weft::proto

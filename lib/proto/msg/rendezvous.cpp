@@ -2,9 +2,8 @@
 #include "proto/msg/rendezvous.hpp"
 
 #include "proto/failure.hpp"
-#include "proto/msg/cts.hpp"
 #include "proto/msg/message.hpp"
-#include "proto/rma/offload.hpp"
+#include "proto/rma/initiator.hpp"
 #include "proto/send.hpp"
 #include "runtime/valgrind.hpp"
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // A message that waits at its sender until a receive matches it. The receiver then has its driver
-// read the bytes, or, where that cannot be done, grants them (cts.hpp).
+// read the bytes, or, where that cannot be done, grants them.
 #pragma once
 
 #include "proto/connection.hpp"
@@ -42,5 +42,21 @@ void submit(Connection &connection, Operation &operation, link::Transfer &transf
 
 /// Gives each copy in progress a step, and ends those that are over.
 void run_rendezvous(Engine &engine);
+
+// Rendezvous without remote reads: the receiver grants bytes, a window ahead of those that have
+// come, and the sender streams them in packets.
+
+// The receiver.
+
+void queue_cts(Receive &receive);
+/// False if the link has no room.
+bool write_cts(Receive &receive);
+void on_data(Connection &connection, const wire::Data &data, Bytes piece);
+
+// The sender.
+
+void on_cts(Connection &connection, const wire::Cts &cts);
+/// Returns false if granted bytes are left for later.
+bool write_granted(Connection &connection);
 
 } // namespace weft::proto

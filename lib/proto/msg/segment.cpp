@@ -3,7 +3,6 @@
 
 #include "proto/failure.hpp"
 #include "proto/msg/message.hpp"
-#include "proto/msg/reassembly.hpp"
 #include "proto/msg/receive.hpp"
 
 namespace weft::proto {

@@ -2,7 +2,6 @@
 #include "proto/rma/initiator.hpp"
 
 #include "proto/failure.hpp"
-#include "proto/rma/offload.hpp"
 
 namespace weft::proto {
 namespace {

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Reads, writes and atomics at their initiator. Each is done through the channel's window if that
-// leads to the bytes, or by the card (offload.hpp), and otherwise sent to the target
+// leads to the bytes, or by the card (offload.cpp), and otherwise sent to the target
 // (responder.hpp), which also names every error.
 #pragma once
 
@@ -39,5 +39,22 @@ Step write_rma_request(Connection &connection, RmaRequest &access);
 
 void on_rma_read_data(Connection &connection, Bytes piece);
 void on_rma_ack(Connection &connection, const wire::RmaAck &answer);
+
+// Reads and writes that a network card does. The initiator asks once for each key how its card can
+// reach the region. The target closes a region without telling anyone: the card then refuses, and
+// the access goes as a message (initiator.hpp), whose answer names the error.
+
+// The initiator.
+
+/// For the oldest of the backlog. Empty if it is to go as a message.
+std::optional<Step> offload(Connection &connection, RmaRequest &access);
+void offload_ended(Connection &connection, RmaRequest &access, link::Transfer::State state);
+void on_located(Connection &connection, const wire::Located &located, Bytes description);
+
+// The target.
+
+void on_locate(Connection &connection, const wire::Locate &locate);
+/// False if the link has no room.
+bool write_location(Connection &connection);
 
 } // namespace weft::proto

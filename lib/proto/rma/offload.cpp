@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "proto/rma/offload.hpp"
 
 #include "proto/failure.hpp"
 #include "proto/msg/rendezvous.hpp"

@@ -2,18 +2,15 @@
 #include "proto/rma/regions.hpp"
 
 #include "proto/operation.hpp"
-#include "runtime/flags.hpp"
 #include "runtime/random.hpp"
+#include "runtime/text.hpp"
 
 namespace weft::proto {
 
 Result<std::uint64_t> Regions::open(const weft_region_options &options, RegionCounter *writes)
 {
     constexpr std::uint32_t rights = WEFT_READ | WEFT_WRITE;
-    if (const Result<> valid =
-            check_flags(options.flags, rights | WEFT_OWN_KEY | WEFT_BY_ADDRESS, "a region");
-        !valid)
-        return valid.error();
+    WEFT_TRY(check_flags(options.flags, rights | WEFT_OWN_KEY | WEFT_BY_ADDRESS, "a region"));
     const auto address = reinterpret_cast<std::uintptr_t>(options.memory);
     if ((address == 0 && options.length != 0) || address + options.length < address)
         return Error{

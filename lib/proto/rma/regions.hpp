@@ -22,8 +22,7 @@ struct Region {
     link::SharedRegionTable::Place place;
     RegionCounter *writes;
     bool revoked = false;
-    std::optional<link::MemoryRegistration *> registration =
-        {}; ///< Made when a peer first asks; null if not.
+    std::optional<link::MemoryRegistration *> registration = {}; ///< Made when a peer first asks.
     match::IndexLinks<Region> by_key{};
 
     std::byte *at(std::uint64_t offset) const { return memory + (offset - bounds.base); }
