@@ -46,7 +46,7 @@ std::vector<std::pair<rte_mempool *, std::vector<void *>>> hoard;
 
 [[gnu::noinline]] void note_place()
 {
-    const Within buffered_recv(false);
+    const Within own_work(false);
     // Few enough that the script's own calls seldom count.
     std::array<void *, 10> calls{};
     backtrace(calls.data(), calls.size());
@@ -138,7 +138,7 @@ bool has_struck() { return struck; }
 
 std::vector<std::size_t> places() { return std::exchange(noted_places, {}); }
 
-Within::Within(bool buffered_recv) : before_(std::exchange(in_library, buffered_recv))
+Within::Within(bool is_library) : before_(std::exchange(in_library, is_library))
 {
     if (!is_refused(Resource::mbuf, 0))
         return;

@@ -40,7 +40,7 @@ std::vector<std::size_t> places();
 /// Only what this thread asks for within the library counts, and can fail.
 class Within {
 public:
-    explicit Within(bool buffered_recv);
+    explicit Within(bool is_library);
     Within(const Within &) = delete;
     Within &operator=(const Within &) = delete;
     ~Within();

@@ -17,7 +17,7 @@ constexpr unsigned rounds_of_a_hang = 100'000;
 
 weft_status call_library(const Trial::Call &call)
 {
-    const Within buffered_recv(true);
+    const Within library(true);
     return call();
 }
 
@@ -77,7 +77,7 @@ void Trial::open_side(Side &side, std::size_t number)
     insist([&] { return weft_worker_open(side.runtime, &options, &side.worker); });
     // While one side closes, time passes and the other is polled.
     const auto feed = [](weft_worker *, void *trial) {
-        const Within buffered_recv(false);
+        const Within own_work(false);
         static_cast<Trial *>(trial)->poll_round();
     };
     weft_worker_set_feeder(side.worker, feed, this);
@@ -223,7 +223,7 @@ void Trial::poll_round()
         std::array<weft_completion, 16> room;
         std::size_t count = 0;
         {
-            const Within buffered_recv(true);
+            const Within library(true);
             count = weft_poll(side->queue, room.data(), room.size());
         }
         for (const weft_completion &done : std::span(room).first(count))
