@@ -74,6 +74,7 @@ Copy::State Copy::advance()
 
 void Copy::release()
 {
+    WEFT_ASSERT(in_use_);
     in_use_ = false;
     copier_->memory.unmap();
     if (std::exchange(is_timed_, false))

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "shm/copy_method.hpp"
 
+#include "runtime/assert.hpp"
 #include "shm/layout.hpp"
 
 #include <bit>
@@ -43,6 +44,7 @@ CopyMethod CopyMethodSelector::begin_read(std::size_t length, Instant now)
 
 void CopyMethodSelector::end_read(Instant now)
 {
+    WEFT_ASSERT(under_way_ > 0);
     --under_way_;
     ended_at_ = now;
 }

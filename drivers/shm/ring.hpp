@@ -49,6 +49,7 @@ protected:
     /// Steps over a record, and on to the next lap if it reached the end. Returns the next record.
     std::byte *advance(std::size_t length)
     {
+        WEFT_ASSERT(record_ == base_ + position_ % size_);
         const std::size_t record = round_up(record_header + length, cache_line);
         if (record_ + record < end_) [[likely]] {
             position_ += record;

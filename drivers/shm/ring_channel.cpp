@@ -66,6 +66,7 @@ inline void RingChannel::open()
 
 inline void RingChannel::seal()
 {
+    WEFT_ASSERT(packet_ < cursor_ && cursor_ <= limit_);
     const auto length = static_cast<std::size_t>(cursor_ - packet_);
     writer_.publish(length);
     prefetcher_.on_sent(writer_, packet_ - record_header, length);

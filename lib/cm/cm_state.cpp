@@ -43,6 +43,7 @@ Status CmState::connect(PeerId listener, Bytes data, weft_cq *events)
     endpoint_.connections.restrict(
         make_error(WEFT_ERR_INVALID, "the endpoint talks to its connection's peer alone; wait for "
                                      "WEFT_CONNECTED, and use the peer that it names"));
+    WEFT_ASSERT(data.size() <= request_.size());
     std::ranges::copy(data, request_.begin());
     if (const Status status = send(label(ConnectionStep::request),
                                    Bytes(request_).first(data.size()), this, WEFT_DELIVERED);
@@ -139,6 +140,7 @@ Result<PeerId> CmState::add_acceptor(wire::ConnectReply admission)
 
 void CmState::establish()
 {
+    WEFT_ASSERT(state_ < State::connected);
     state_ = State::connected;
     deliver(outcome_, WEFT_CONNECTED, WEFT_OK, {});
 }
@@ -214,6 +216,7 @@ void CmState::run() noexcept
 void CmState::deliver(ReservedCompletion &report, weft_event event, Status status,
                       std::string_view cause)
 {
+    WEFT_ASSERT(report); // begin() reserved each event, and each is delivered once.
     std::uint64_t words = 0;
     if (status < 0)
         if_memory_allows([&] {

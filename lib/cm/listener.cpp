@@ -56,6 +56,7 @@ void Listener::finished(const weft_completion &result) noexcept
 {
     receiving_ = false;
     if (const PeerId peer{result.peer}; result.status == WEFT_OK && is_connected(peer)) {
+        WEFT_ASSERT(next_request_ && next_event_); // Both were made before the receive was posted.
         next_request_.key() = RequestId{++last_id_};
         Request &request = requests_.insert(std::exchange(next_request_, {})).position->second;
         request.peer = peer;

@@ -78,6 +78,7 @@ void Group::retire(Run &run)
 {
     if (check_ && check_->owns(run)) [[unlikely]]
         return schedule();
+    WEFT_ASSERT(!run.is_running());
     running_.remove(run);
     std::unique_ptr<Run> owned(&run);
     std::size_t memory = run.memory();

@@ -56,6 +56,7 @@ void Run::prepare_sum(std::span<std::uint64_t> words)
 
 void Run::start(Sequence given)
 {
+    WEFT_ASSERT(!is_running_ && pending_ == 0);
     sequence = given;
     next_step_ = 0;
     is_running_ = true;
@@ -91,6 +92,7 @@ bool Run::take(const Step &step)
 
 bool Run::post(const Step &step)
 {
+    WEFT_ASSERT(step.rank < group_.place.size);
     Status status = WEFT_OK;
     if (step.kind == Step::Kind::receive)
         status = group_.receive(step.rank, sequence, {step.to, step.room()}, *this);
@@ -106,6 +108,7 @@ bool Run::post(const Step &step)
 
 void Run::finished(const weft_completion &result) noexcept
 {
+    WEFT_ASSERT(pending_ > 0);
     --pending_;
     const bool heard = (result.flags & WEFT_RECV) != 0 &&
                        (result.status == WEFT_OK || result.status == WEFT_ERR_TRUNCATED);
