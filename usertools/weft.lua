@@ -1,6 +1,6 @@
 -- SPDX-License-Identifier: BSD-3-Clause
 -- Wireshark dissector for Weft's packets (lib/wire/packet.hpp), and the frames (frame.hpp) and RDMA
--- notices (rdma.hpp) inside them. See doc/wireshark.md.
+-- notices (rdma.hpp) inside them. See doc/telemetry.md.
 local weft = Proto("weft", "Weft")
 
 local DATAGRAM, DATA, ACK, PROBE, CLOSE, RESET = 0xd0, 0xe0, 0xe1, 0xe2, 0xe3, 0xe4
