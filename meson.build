@@ -9,8 +9,8 @@ project('weft', 'c', 'cpp',
 cpp = meson.get_compiler('cpp')
 add_project_arguments('-Wshadow', '-Wconversion', language: ['c', 'cpp'])
 if cpp.get_id() == 'gcc' and cpp.version().version_compare('< 13')
-    # g++ 12 raises this falsely for "text" + std::string.
-    add_project_arguments('-Wno-restrict', language: 'cpp')
+    # g++ 12 raises these falsely for "text" + std::string, and inside {fmt}'s buffers.
+    add_project_arguments('-Wno-restrict', '-Wno-stringop-overflow', language: 'cpp')
 endif
 if cpp.get_id() == 'gcc' and get_option('b_sanitize') != 'none'
     # Under sanitizers g++ raises this falsely for an empty std::optional. Other builds keep it.
