@@ -109,6 +109,7 @@ weft::Result<> run_procs(const Options &options)
     }
     weft::Result<> outcome = run_rank(options, cores, 0, [&](Member &member) -> weft::Result<> {
         std::vector<std::string> addresses;
+        addresses.reserve(children.size());
         for (Child &child : children)
             addresses.push_back(WEFT_TRY(child.read_message()));
         catch_interrupts();

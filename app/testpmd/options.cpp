@@ -147,15 +147,22 @@ weft::Error unknown_option(std::string_view word)
                    fmt::join(names, ", --"));
 }
 
-/// The first of `words` is not an option, but stands where a program's name would.
-Outcome apply_all(Options &options, std::span<char *> words)
+constexpr int first_code = 256; // Above the letters of short options.
+
+std::vector<option> getopt_table()
 {
-    constexpr int first_code = 256; // Above the letters of short options.
     std::vector<option> table;
     for (int code = first_code; const Option &known : known_options)
         table.push_back(
             {known.name, known.value.empty() ? no_argument : required_argument, nullptr, code++});
     table.push_back({});
+    return table;
+}
+
+/// The first of `words` is not an option, but stands where a program's name would.
+Outcome apply_all(Options &options, std::span<char *> words)
+{
+    const std::vector<option> table = getopt_table();
 
     const int count = static_cast<int>(words.size());
     for (optind = 1; options.role != Role::help && optind < count;) {

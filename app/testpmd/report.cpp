@@ -101,7 +101,7 @@ std::string csv_cell(const json_t *value)
 {
     if (json_is_string(value))
         return csv_field(json_string_value(value));
-    if (!json_is_array(value))
+    if (!json_is_array(value)) // NOLINT(readability-simplify-boolean-expr): inside the macro
         return json_is_null(value) ? "" : to_text(value);
     std::vector<std::string> items(json_array_size(value));
     for (std::size_t at = 0; at < items.size(); ++at)

@@ -118,6 +118,7 @@ Result<> start(Nic &nic, std::uint16_t mtu, std::span<const int> nodes)
     const auto queues = static_cast<std::uint16_t>(nodes.size());
     const bool dials = memif::role_of(nic.info) == memif::Role::client;
     std::vector<rte_mempool *> pools;
+    pools.reserve(queues);
     for (std::uint16_t queue = 0; queue < queues; ++queue)
         pools.push_back(WEFT_TRY(nic.pool_for(queue, mtu, nodes[queue], queues)));
     auto steering = WEFT_TRY(queues > 1 ? SoftwareSteering::create(nic.id, nodes, !dials)

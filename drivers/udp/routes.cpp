@@ -22,8 +22,10 @@ std::optional<Ip> default_source()
     for (const Ip &far : {Ip::v4(0xcb0071fe), Ip{{0x20, 0x01, 0x0d, 0xb8, 0xff, 0xff}}}) {
         const Descriptor scout =
             Descriptor::open(socket, family_of(far), SOCK_DGRAM | SOCK_CLOEXEC, 0);
-        if (!scout)
+        if (!scout) {
             throw_if_shortage(errno);
+            continue;
+        }
         SocketAddress address = SocketAddress::of(family_of(far), far, 1);
         if (socklen_t size = address.size(); connect(scout.get(), &address.any, size) == 0 &&
                                              getsockname(scout.get(), &address.any, &size) == 0)

@@ -58,7 +58,8 @@ public:
     }
     ~Descriptor()
     {
-        if (fd_ >= 0)
+        // The analyser loses the value of a statement expression, such as WEFT_TRY.
+        if (fd_ >= 0) // NOLINT(clang-analyzer-core.UndefinedBinaryOperatorResult)
             close();
     }
 

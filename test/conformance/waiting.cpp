@@ -34,7 +34,7 @@ bool fall_asleep(Node &node)
 void expect_wake_ups(const std::function<bool()> &round)
 {
     int missed = 0;
-    for (int count = 0; count < 12; ++count)
+    for (int left = 12; left > 0; --left)
         missed += round() ? 0 : 1;
     CHECK(missed <= 1);
 }
