@@ -12,7 +12,7 @@ DEB_PACKAGES=(dpkg-dev)
 FUZZ_PACKAGES=(clang-22 libclang-rt-22-dev llvm-22 xxd)
 TEST_PACKAGES=(ccache gnuplot-nox dpdk dpdk-dev iproute2 nftables ethtool libfabric-bin "${MPI_PACKAGES[@]}" hpcc
     netpipe-openmpi python3-mpi4py g++-aarch64-linux-gnu "${GUEST_PACKAGES[@]}"
-    doxygen abigail-tools cmake git tshark man-db "${DEB_PACKAGES[@]}")
+    doxygen abigail-tools cmake git tshark man-db python3-dissononce "${DEB_PACKAGES[@]}")
 
 # Most of a file's time goes on its headers, so files are compiled together.
 UNITY=(-Dunity=on -Dunity_size=20)

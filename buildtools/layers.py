@@ -17,7 +17,7 @@ BASE = ["lib/weft/*.h", "lib/weft/result.hpp", "lib/runtime/*"]
 BELOW_PROTO = [*BASE, "lib/wire/*", "lib/link/*", "lib/match/*"]
 FOR_SERVICES = [*BELOW_PROTO, "lib/proto/*", "lib/core/*"]
 SERVICES = ["lib/cm/*", "lib/coll/*", "lib/progress/*"]
-FOR_DRIVERS = [*BASE, "lib/wire/*", "lib/link/*", "lib/reliable/*", "drivers/common/*"]
+FOR_DRIVERS = [*BASE, "lib/wire/*", "lib/link/*", "lib/net/*", "drivers/common/*"]
 
 # What the files of a layer may include, besides each other. A layer's subfolders are part of it.
 MAY_INCLUDE: dict[str, list[str]] = {
@@ -33,7 +33,7 @@ MAY_INCLUDE: dict[str, list[str]] = {
     "lib/coll": [*BASE, "lib/core/internal_protocol.hpp", "lib/core/last_error.hpp"],
     "lib/core": [*BELOW_PROTO, "lib/proto/*"],
     "lib/proto": BELOW_PROTO,
-    "lib/reliable": [*BASE, "lib/wire/*", "lib/link/*"],
+    "lib/net": [*BASE, "lib/wire/*", "lib/link/*"],
     "lib/match": BASE,
     "lib/link": BASE,
     "lib/wire": BASE,

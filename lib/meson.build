@@ -2,7 +2,7 @@
 subdir('runtime')
 subdir('wire')
 subdir('link')
-subdir('reliable')
+subdir('net')
 subdir('match')
 subdir('proto')
 subdir('core')

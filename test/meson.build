@@ -37,7 +37,7 @@ bed_deps = []
 # For the few programs that need more than the others.
 unit_test_deps = {}
 unit_test_beds = {}
-subdir('reliable')
+subdir('net')
 subdir('sim')
 subdir('udp')
 subdir('ethdev')
@@ -91,7 +91,7 @@ foreach name, sources : unit_tests + {'conformance': conformance_sources}
 endforeach
 
 # Long ones start first.
-priorities = {'sim': 2, 'reliable': 1}
+priorities = {'sim': 2, 'congestion': 1, 'net': 1}
 foreach name, _ : unit_tests
     test(name, test_programs[name],
         env: {'WEFT_TEST_BED': unit_test_beds.get(name, 'shm')},

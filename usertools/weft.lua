@@ -4,15 +4,18 @@
 local weft = Proto("weft", "Weft")
 
 local DATAGRAM, DATA, ACK, PROBE, CLOSE, RESET = 0xd0, 0xe0, 0xe1, 0xe2, 0xe3, 0xe4
-local HELLO, REFUSAL = 0xf0, 0xf4
-local HEADER_SIZE, GREETING_SIZE, DATAGRAM_HEADER_SIZE, PIECE_SIZE = 32, 88, 28, 512
-local FEATURES_END = 40 -- In a greeting.
-local DECLINED = 4
+local HELLO, JOIN, WELCOME, REFUSAL = 0xf0, 0xf2, 0xf3, 0xf4
+local VERSION = 3
+local HEADER_SIZE, TAG_SIZE, CHECKSUM_SIZE, CONTROL_SIZE, PIECE_SIZE = 16, 16, 4, 16, 496
+local SHORTEST_PACKET = HEADER_SIZE + CONTROL_SIZE
+local GREETING_SIZE, NOISE_MESSAGE_SIZE, PUBLIC_KEY_SIZE = 88, 352, 32
+local ENCRYPTED, CHECKSUMMED, ALL_FLAGS = 1, 2, 63
+local OFFER, JOINED, DECLINED = 1, 2, 4
 
 local packet_names = {
     [DATAGRAM] = "datagram",
     [DATA] = "data", [ACK] = "ack", [PROBE] = "probe", [CLOSE] = "close", [RESET] = "reset",
-    [HELLO] = "hello", [0xf1] = "challenge", [0xf2] = "join", [0xf3] = "welcome",
+    [HELLO] = "hello", [0xf1] = "challenge", [JOIN] = "join", [WELCOME] = "welcome",
     [REFUSAL] = "refusal",
 }
 
@@ -74,51 +77,63 @@ local packet_type = field("type", 1, ProtoField.uint8, "Type", base.HEX, packet_
 local checksum = hex("checksum", 4, "Checksum")
 local connection = hex("connection", 8, "Connection")
 local magic = hex("magic", 2, "Magic")
-local proof = bytes("proof", 16, "Proof of the job key")
 local from, to = number("from", 2, "From endpoint"), number("to", 2, "To endpoint")
+local packet_number = number("number", 4, "Packet number")
+local auth_tag = bytes("auth_tag", TAG_SIZE, "Authentication tag")
 
-local function header_with(its_number)
+local epochs = hex("epochs", 1, "Key epochs")
+epochs.bits = {
+    declare("epoch", ProtoField.uint8, "Of this packet's key", base.DEC, nil, 0x0f),
+    declare("epoch_seen", ProtoField.uint8, "Of the newest key received", base.DEC, nil, 0xf0),
+}
+
+local header = {
+    packet_type,
+    flags("flags", 1, "Flags", {
+        { ENCRYPTED, "encrypted", "Encrypted" },
+        { CHECKSUMMED, "checksummed", "Checksummed" },
+        { 4, "ack_now", "Acknowledge now" },
+        { 8, "has_gap", "The sender holds data beyond a gap" },
+        { 16, "bulk", "Bulk data" },
+        { 32, "overflowed", "The sender's port has dropped packets" },
+    }),
+    number("path", 1, "Path"), epochs, packet_number, connection,
+}
+
+local function control_with(value)
     return {
-        packet_type,
-        flags("flags", 1, "Flags", {
-            { 1, "checksummed", "Checksummed" },
-            { 2, "ack_now", "Acknowledge now" },
-            { 4, "bitmap_cut", "More has arrived than the bitmap shows" },
-        }),
-        number("piece", 1, "Piece"), number("pieces", 1, "Pieces"), checksum, connection,
-        its_number,
+        value, number("piece", 1, "Piece"), number("pieces", 1, "Pieces"),
+        number("marks", 2, "ECN marks received"),
         number("next", 4, "Next sequence number expected"),
-        hex("bitmap", 4, "Bitmap of later arrivals"),
-        number("echo", 2, "Last serial received"), number("serial", 2, "Serial"),
+        number("largest", 4, "Largest packet number received"),
     }
 end
 
-local headers = {
-    [DATA] = header_with(number("sequence", 4, "Sequence number")),
-    [ACK] = header_with(number("probed", 4, "Longest probe answered")),
-    [PROBE] = header_with(unused(4)),
-    [CLOSE] = header_with(hex("farewell", 4, "An RDMA link's farewell")),
-    [RESET] = header_with(unused(4)),
+local controls = {
+    [DATA] = control_with(number("sequence", 4, "Sequence number")),
+    [ACK] = control_with(number("probed", 4, "Longest probe answered")),
+    [PROBE] = control_with(unused(4)),
+    [CLOSE] = control_with(hex("farewell", 4, "An RDMA link's farewell")),
 }
+local reset_token = bytes("reset_token", TAG_SIZE, "Reset token")
 
 local refusals = from_zero { "none", "version", "job_key", "no_endpoint", "link", "no_key" }
+-- Every wire version has these.
 local greeting = {
     packet_type, number("refusal", 1, "Refusal", refusals), magic, checksum, connection,
-    hex("offered", 8, "The sender's connection"), hex("incarnation", 8, "Incarnation"),
+    hex("offered", 8, "The sender's connection"), hex("worker", 8, "The sender's worker"),
     number("oldest_version", 2, "Oldest version"), number("newest_version", 2, "Newest version"),
-    flags("features", 4, "Features", {
-        { 1, "checksums", "Asks for checksums" },
-        { 2, "negotiates", "Has an RDMA link" },
-        { 4, "insists", "Takes no peer without one" },
-        { 8, "single_datagrams", "Asks for single datagrams" },
-    }),
-    number("first_sequence", 4, "First sequence number"),
-    number("max_datagram", 2, "Longest datagram"), number("queue_depth", 2, "Queue depth"),
-    number("port", 2, "Weft port"), from, to, unused(2), bytes("cookie", 16, "Cookie"), proof,
 }
+local rest_of_greeting = {
+    unused(4), hex("asked_ip", 8, "The address that the request came to, folded"),
+    number("port", 2, "Weft port"), from, to, unused(2), bytes("cookie", 16, "Cookie"),
+    bytes("proof", TAG_SIZE, "Proof of the job key"),
+}
+local ephemeral = bytes("ephemeral", PUBLIC_KEY_SIZE, "Ephemeral public key")
 
 local datagram_header = {
-    packet_type, number("version", 1, "Version"), magic, checksum, proof, from, to,
+    packet_type, number("version", 1, "Version"), magic, packet_number,
+    bytes("session", 16, "Session"), from, to, auth_tag,
 }
 
 local label_flags = flags("frame.flags", 1, "Flags", {
@@ -240,9 +255,10 @@ local notice_family = family("notice", "RDMA notice", notices)
 
 local payload_length = declare("frame.payload_length", ProtoField.uint32, "Payload length")
 local repeats = declare("repeats", ProtoField.framenum, "First sent in")
+local ciphertext = declare("ciphertext", ProtoField.bytes, "Encrypted")
 local tails = {
     [DATA] = declare("piece_bytes", ProtoField.bytes, "Piece of a packet"),
-    [ACK] = declare("more_bitmap", ProtoField.bytes, "Rest of the bitmap"),
+    [ACK] = declare("bitmap", ProtoField.bytes, "Bitmap of the packet numbers received"),
     [PROBE] = declare("padding", ProtoField.bytes, "Padding"),
 }
 
@@ -271,12 +287,14 @@ for byte = 0, 255 do
     crc_table[byte] = crc
 end
 
-local function checksum_holds(packet)
-    local text, crc = packet:raw(0, 4) .. packet:raw(8), -1
+-- The checksum is at `place`, and covers all other bytes.
+local function checksum_holds(packet, place)
+    local whole = packet:raw()
+    local text, crc = whole:sub(1, place) .. whole:sub(place + CHECKSUM_SIZE + 1), -1
     for at = 1, #text do
         crc = bit.bxor(crc_table[bit.band(bit.bxor(crc, text:byte(at)), 0xff)], bit.rshift(crc, 8))
     end
-    return bit.bnot(crc) == packet(4, 4):le_int()
+    return bit.bnot(crc) == packet(place, CHECKSUM_SIZE):le_int()
 end
 
 local function size_of(layout)
@@ -357,26 +375,33 @@ function weft.init()
     negotiates, declined_in, first_sent, pieces_of = {}, {}, {}, {}
 end
 
-local function note_greeting(packet)
-    local receiver, sender = packet:raw(8, 8), packet:raw(16, 8)
-    local offers_rdma = bit.band(packet(36, 1):uint(), 2) ~= 0
-    negotiates[sender] = { sender_does = offers_rdma }
-    local other = negotiates[receiver]
-    if other then
-        other.both = other.sender_does and offers_rdma
-        negotiates[sender].both = other.both
+-- The Offer that says whether a side has an RDMA link is always encrypted. So this goes by the
+-- connection's first record: a well-formed notice that offers a queue pair, joins or declines.
+local function starts_with_notice(tvb, at)
+    local text = tvb:raw(at)
+    if text:sub(1, 4) == string.char(JOINED, 0, 0, 0) then return true end
+    if text:byte(1) == DECLINED then
+        local size = #text >= 4 and tvb(at + 2, 2):le_uint() or 0
+        return text:byte(2) == 0 and size > 0 and text:sub(5, 4 + size):find("^[ -~]+$") ~= nil
     end
+    if #text < 44 or text:sub(1, 4) ~= string.char(OFFER, 0, 40, 0) then return false end
+    local fabric, mtu, _, abilities = text:byte(39, 42)
+    return fabric >= 1 and fabric <= 3 and mtu <= 5 and abilities <= 3
+        and tvb(at + 42, 2):uint() == 0
 end
 
 -- Between two RDMA links a connection carries notices, and frames only after one that declines.
 local function first_family(receiver, sequence)
     local declined = declined_in[receiver]
     local is_later = declined and (declined - sequence) % 2 ^ 32 >= 2 ^ 31
-    return (negotiates[receiver] or {}).both and not is_later and notice_family or frame_family
+    return negotiates[receiver] and not is_later and notice_family or frame_family
 end
 
-local function add_records(tree, tvb, at, packet, summary)
-    local receiver, sequence = packet:raw(8, 8), packet(16, 4):le_uint()
+local function add_records(tree, tvb, at, data_packet, summary)
+    local receiver, sequence = data_packet.receiver, data_packet.sequence
+    if negotiates[receiver] == nil and at < tvb:len() then
+        negotiates[receiver] = starts_with_notice(tvb, at)
+    end
     local kind = first_family(receiver, sequence)
     while at and at < tvb:len() do
         local declines = kind == notice_family and tvb(at, 1):uint() == DECLINED
@@ -386,73 +411,131 @@ local function add_records(tree, tvb, at, packet, summary)
 end
 
 -- The frames of a packet that was cut are shown with the piece that completes it.
-local function add_piece(tree, packet, place, summary)
-    local piece, count = packet(2, 1):uint(), packet(3, 1):uint()
+local function add_piece(tree, packet, body, data_packet, summary)
+    local piece, count = data_packet.piece, data_packet.pieces
     summary[#summary + 1] = "piece " .. piece + 1 .. " of " .. count
-    if packet:len() == HEADER_SIZE or left_out > 0 then return end
-    tree:add(tails[DATA], packet(HEADER_SIZE))
-    local name = packet:raw(8, 12)
+    if packet:len() == body or left_out > 0 then return end
+    tree:add(tails[DATA], packet(body))
+    local name = data_packet.receiver .. data_packet.sequence
     local held = pieces_of[name] or {}
     pieces_of[name] = held
-    held[piece] = held[piece] or packet:bytes(HEADER_SIZE)
+    held[piece] = held[piece] or packet:bytes(body)
     local whole = ByteArray.new()
     for index = 0, count - 1 do
         if not held[index] then return end
         whole:append(held[index])
     end
-    held.completed_at = held.completed_at or place
-    if held.completed_at == place then
-        add_records(tree, whole:tvb("Weft packet"), 0, packet, summary)
+    held.completed_at = held.completed_at or data_packet.place
+    if held.completed_at == data_packet.place then
+        add_records(tree, whole:tvb("Weft packet"), 0, data_packet, summary)
     end
 end
 
-local function add_data(tree, packet, pinfo, place, summary)
-    local name = packet:raw(8, 12) .. packet:raw(2, 1)
-    local first = first_sent[name] or { frame = pinfo.number, serial = packet:raw(30, 2) }
+-- Its Control is at `control`.
+local function add_data(tree, packet, control, pinfo, place, summary)
+    local data_packet = {
+        receiver = packet:raw(8, 8), sequence = packet(control, 4):le_uint(), place = place,
+        piece = packet(control + 4, 1):uint(), pieces = packet(control + 5, 1):uint(),
+    }
+    local name = data_packet.receiver .. packet:raw(control, 5)
+    local first = first_sent[name] or { frame = pinfo.number, number = packet:raw(4, 4) }
     first_sent[name] = first
-    summary[1] = summary[1] .. " seq=" .. packet(16, 4):le_uint()
-    -- One with the same serial was only captured twice.
-    if first.serial ~= packet:raw(30, 2) then
+    summary[1] = summary[1] .. " seq=" .. data_packet.sequence
+    -- One with the same packet number was only captured twice.
+    if first.number ~= packet:raw(4, 4) then
         tree:add(repeats, first.frame):set_generated():add_proto_expert_info(experts.retransmission)
         summary[1] = summary[1] .. " [retransmission]"
     end
-    if packet(3, 1):uint() ~= 0 then return add_piece(tree, packet, place, summary) end
-    add_records(tree, packet, HEADER_SIZE, packet, summary)
+    local add = data_packet.pieces ~= 0 and add_piece or add_records
+    add(tree, packet, control + CONTROL_SIZE, data_packet, summary)
 end
 
-local function layout_of(type)
-    if type == DATAGRAM then return datagram_header end
-    return headers[type] or (packet_names[type] and greeting)
+local function has_header(type) return controls[type] ~= nil or type == RESET end
+
+local function has_flag(tvb, at, flag) return bit.band(tvb(at + 1, 1):uint(), flag) ~= 0 end
+
+-- How far into the packet at `at` its Control is.
+local function control_offset(tvb, at)
+    if has_flag(tvb, at, ENCRYPTED) then return HEADER_SIZE + TAG_SIZE end
+    return HEADER_SIZE + (has_flag(tvb, at, CHECKSUMMED) and CHECKSUM_SIZE or 0)
+end
+
+-- Marks a packet that is shorter than `size`. True if that much of it was captured.
+local function has_room(tree, packet, size)
+    if packet:len() + left_out < size then tree:add_proto_expert_info(experts.malformed) end
+    return packet:len() >= size
+end
+
+local function is_undamaged(tree, packet, place, summary)
+    if left_out > 0 or checksum_holds(packet, place) then return true end
+    tree:add_proto_expert_info(experts.bad_checksum)
+    summary[1] = summary[1] .. " [wrong checksum]"
+    return false
+end
+
+local function add_ciphertext(tree, packet, at, summary)
+    if at < packet:len() then tree:add(ciphertext, packet(at)) end
+    summary[#summary + 1] = "encrypted bytes=" .. packet:len() + left_out - at
+end
+
+local function add_greeting(tree, packet, summary)
+    local type, rest = packet(0, 1):uint(), size_of(greeting)
+    add_fields(tree, packet, 0, greeting)
+    has_room(tree, packet, GREETING_SIZE)
+    if packet:len() < rest or packet:len() + left_out < GREETING_SIZE then return end
+    local is_known = packet(32, 2):le_uint() <= VERSION and VERSION <= packet(34, 2):le_uint()
+    if is_known then add_fields(tree, packet, rest, rest_of_greeting) end
+    if not is_undamaged(tree, packet, 4, summary) then return end
+    if type == REFUSAL then
+        tree:add_proto_expert_info(experts.refused)
+        summary[2] = refusals[packet(1, 1):uint()]
+    elseif not is_known then
+        summary[2] = "wire version " .. packet(34, 2):le_uint()
+    elseif (type == JOIN or type == WELCOME)
+        and has_room(tree, packet, GREETING_SIZE + PUBLIC_KEY_SIZE) then
+        local offer = add_fields(tree, packet, GREETING_SIZE, { ephemeral })
+        add_ciphertext(tree, packet, offer, summary)
+    end
+end
+
+local function add_connected(tree, packet, pinfo, place, summary)
+    local type = packet(0, 1):uint()
+    add_fields(tree, packet, 0, header)
+    if not has_room(tree, packet, SHORTEST_PACKET) then return end
+    if type == RESET then return add_fields(tree, packet, HEADER_SIZE, { reset_token }) end
+    local control = control_offset(packet, 0)
+    local body = control + CONTROL_SIZE
+    if has_flag(packet, 0, ENCRYPTED) then
+        add_fields(tree, packet, HEADER_SIZE, { auth_tag })
+        summary[1] = summary[1] .. " number=" .. packet(4, 4):le_uint()
+        has_room(tree, packet, body)
+        return add_ciphertext(tree, packet, control, summary)
+    end
+    if not has_room(tree, packet, body) then return end
+    local has_checksum = has_flag(packet, 0, CHECKSUMMED)
+    if has_checksum then add_fields(tree, packet, HEADER_SIZE, { checksum }) end
+    add_fields(tree, packet, control, controls[type])
+    if has_checksum and not is_undamaged(tree, packet, HEADER_SIZE, summary) then return end
+    if type == DATA then return add_data(tree, packet, control, pinfo, place, summary) end
+    summary[1] = summary[1] .. " next=" .. packet(control + 8, 4):le_uint()
+    if tails[type] and packet:len() > body then tree:add(tails[type], packet(body)) end
 end
 
 -- Adds one packet, which is `place` in the capture, and returns the parts of its summary.
 local function add_packet(root, packet, pinfo, place)
     local type = packet(0, 1):uint()
-    local layout, summary = layout_of(type), { packet_names[type] or "unknown" }
+    local summary = { packet_names[type] or "unknown" }
     local tree = root:add(weft, packet()):append_text(", " .. summary[1])
-    if not layout or packet:len() + left_out < size_of(layout) then
+    if not packet_names[type] then
         tree:add_proto_expert_info(experts.malformed)
-        return summary
-    end
-    add_fields(tree, packet, 0, layout)
-    if packet:len() < math.min(size_of(layout), FEATURES_END) then return summary end
-    local has_checksum = not headers[type] or bit.band(packet(1, 1):uint(), 1) ~= 0
-    if has_checksum and left_out == 0 and not checksum_holds(packet) then
-        tree:add_proto_expert_info(experts.bad_checksum)
-        summary[1] = summary[1] .. " [wrong checksum]"
-    elseif type == DATA then
-        add_data(tree, packet, pinfo, place, summary)
-    elseif type == DATAGRAM then
-        add_record(tree, packet, DATAGRAM_HEADER_SIZE, frame_family, summary)
-    elseif type == REFUSAL then
-        tree:add_proto_expert_info(experts.refused)
-        summary[2] = refusals[packet(1, 1):uint()]
-    elseif layout == greeting then
-        if not pinfo.visited then note_greeting(packet) end
+    elseif has_header(type) then
+        add_connected(tree, packet, pinfo, place, summary)
+    elseif type ~= DATAGRAM then
+        add_greeting(tree, packet, summary)
     else
-        summary[1] = summary[1] .. " next=" .. packet(20, 4):le_uint()
-        if tails[type] and packet:len() > HEADER_SIZE then
-            tree:add(tails[type], packet(HEADER_SIZE))
+        local body = add_fields(tree, packet, 0, datagram_header)
+        if has_room(tree, packet, size_of(datagram_header)) then
+            add_ciphertext(tree, packet, body, summary)
         end
     end
     return summary
@@ -469,22 +552,24 @@ end
 -- With UDP's segmentation or receive offload, a capture shows several packets as one datagram.
 -- Returns where the one after that at `at` starts, if there is one.
 local function next_packet(tvb, at)
-    local type, body = tvb(at, 1):uint(), at + HEADER_SIZE
-    if body + HEADER_SIZE > tvb:len() then return nil end
-    local start
-    if type == DATAGRAM then
-        start = body + tvb(body - 2, 2):le_uint()
-    elseif not headers[type] then
+    if at + 2 * SHORTEST_PACKET > tvb:len() then return nil end
+    local type, start = tvb(at, 1):uint(), nil
+    if type == JOIN or type == WELCOME then
+        start = at + GREETING_SIZE + NOISE_MESSAGE_SIZE
+    elseif type >= HELLO then
         start = at + GREETING_SIZE
-    elseif type == DATA and tvb(at + 3, 1):uint() == 0 then
-        start = end_of_frames(tvb, body)
-    elseif type == DATA and tvb(at + 2, 1):uint() + 1 < tvb(at + 3, 1):uint() then
-        start = body + PIECE_SIZE
-    else
-        local found = tvb:raw(body + 8):find(tvb:raw(at + 8, 8), 1, true)
-        start = found and body + found - 1
+    elseif type == DATA and not has_flag(tvb, at, ENCRYPTED) then
+        local control = at + control_offset(tvb, at)
+        local piece, pieces = tvb(control + 4, 1):uint(), tvb(control + 5, 1):uint()
+        local body = control + CONTROL_SIZE
+        start = pieces == 0 and end_of_frames(tvb, body) or piece + 1 < pieces and body + PIECE_SIZE
     end
-    if start and start + HEADER_SIZE <= tvb:len() and packet_names[tvb(start, 1):uint()] then
+    -- Nothing gives this one's length, but the next has the same connection or session.
+    if not start then
+        local found = tvb:raw(at + SHORTEST_PACKET + 8):find(tvb:raw(at + 8, 8), 1, true)
+        start = found and at + SHORTEST_PACKET + found - 1
+    end
+    if start and start + SHORTEST_PACKET <= tvb:len() and packet_names[tvb(start, 1):uint()] then
         return start
     end
 end
@@ -508,16 +593,22 @@ function weft.dissector(tvb, pinfo, root)
     return tvb:len()
 end
 
--- Weft has no port of its own. A greeting or datagram is known by its magic, and a connection that
--- began before the capture by a packet that is exactly filled with frames.
+-- Weft has no port of its own. A greeting or datagram is known by its magic. A connection that
+-- began before the capture is known by a data packet that is exactly filled with frames, or by an
+-- encrypted one with a likely header: the low 24 bits of a connection's id are a small index.
 local function is_weft(tvb)
-    if tvb:len() < HEADER_SIZE then return false end
+    if tvb:len() < SHORTEST_PACKET then return false end
     local type = tvb(0, 1):uint()
-    if not headers[type] then return packet_names[type] ~= nil and tvb:raw(2, 2) == "Wf" end
-    local stop = end_of_frames(tvb, HEADER_SIZE)
+    if not has_header(type) then return packet_names[type] ~= nil and tvb:raw(2, 2) == "Wf" end
+    if type ~= DATA or tvb(1, 1):uint() > ALL_FLAGS or tvb(2, 1):uint() ~= 0 then return false end
+    local body = control_offset(tvb, 0) + CONTROL_SIZE
+    if has_flag(tvb, 0, ENCRYPTED) then
+        return not has_flag(tvb, 0, CHECKSUMMED) and tvb:reported_len() > body
+            and tvb(10, 1):uint() == 0
+    end
+    local stop = end_of_frames(tvb, body)
     local another_follows = stop + 16 <= tvb:len() and tvb:raw(stop + 8, 8) == tvb:raw(8, 8)
-    return type == DATA and tvb(1, 1):uint() < 8 and tvb(2, 2):uint() == 0 and stop > HEADER_SIZE
-        and (stop == tvb:reported_len() or another_follows)
+    return stop > body and (stop == tvb:reported_len() or another_follows)
 end
 
 weft:register_heuristic("udp", function(tvb, pinfo, root)

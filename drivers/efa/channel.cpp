@@ -233,7 +233,7 @@ bool Channel::on_packet(std::uint32_t sequence, Bytes payload)
     }
     while (!out_of_order_.empty() &&
            out_of_order_.front()->sequence == static_cast<std::uint32_t>(received_)) {
-        reliable::Buffer &next = *out_of_order_.pop_front();
+        net::Buffer &next = *out_of_order_.pop_front();
         if (admit(next.length))
             transport_.inbox.add(*this, next);
         else
@@ -248,7 +248,7 @@ bool Channel::buffer_out_of_order(std::uint32_t sequence, Bytes payload)
     const auto distance = [this](std::uint32_t to) {
         return static_cast<std::int32_t>(to - static_cast<std::uint32_t>(received_));
     };
-    reliable::Buffer *place = out_of_order_.back();
+    net::Buffer *place = out_of_order_.back();
     while (place && distance(place->sequence) > distance(sequence))
         place = out_of_order_.before(*place);
     if (distance(sequence) < 0 || (place && place->sequence == sequence))
@@ -258,7 +258,7 @@ bool Channel::buffer_out_of_order(std::uint32_t sequence, Bytes payload)
              "it sent a packet outside its window; check that process for memory corruption");
         return true;
     }
-    reliable::Buffer *copy = transport_.spare_buffers.take(payload.size());
+    net::Buffer *copy = transport_.spare_buffers.take(payload.size());
     if (!copy)
         return false;
     copy->sequence = sequence;

@@ -65,7 +65,7 @@ private:
     Duration pause_{};
     std::optional<Instant> paused_until_;
 
-    List<reliable::Buffer, reliable::BySequence> out_of_order_;
+    List<net::Buffer, net::BySequence> out_of_order_;
 };
 
 } // namespace weft::efa

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "common/rdma/transport.hpp"
-#include "reliable/inbox.hpp"
+#include "net/inbox.hpp"
 
 #include <infiniband/efadv.h>
 
@@ -53,8 +53,8 @@ public:
     void add(const Destination &to, rdma::Buffer &packet);
     void add(const Destination &to, rdma::Copy &copy, const rdma::Piece &piece);
 
-    reliable::Buffers spare_buffers; ///< For packets that come early.
-    reliable::Inbox inbox{spare_buffers};
+    net::Buffers spare_buffers; ///< For packets that come early.
+    net::Inbox inbox{spare_buffers};
 
 private:
     Result<> start();

@@ -2,7 +2,7 @@
 // Arrivals on their way to the reliable layer, with the mbufs that hold their bytes.
 #pragma once
 
-#include "reliable/port.hpp"
+#include "net/port.hpp"
 
 #include <rte_mbuf.h>
 
@@ -26,7 +26,7 @@ public:
     bool is_idle() const { return end_ == freed_; }
 
     /// Takes the mbuf, which may be null, unless it is full.
-    bool push(const reliable::Arrival &arrival, rte_mbuf *packet)
+    bool push(const net::Arrival &arrival, rte_mbuf *packet)
     {
         if (end_ - freed_ == capacity) [[unlikely]]
             return false;
@@ -35,10 +35,10 @@ public:
     }
 
     /// Fills the start of `burst`. The bytes stay valid until free_delivered().
-    std::size_t lend(std::span<reliable::Arrival> burst)
+    std::size_t lend(std::span<net::Arrival> burst)
     {
         const std::size_t count = std::min(burst.size(), size());
-        for (reliable::Arrival &arrival : burst.first(count))
+        for (net::Arrival &arrival : burst.first(count))
             arrival = entries_[lent_++ % capacity].arrival;
         return count;
     }
@@ -56,7 +56,7 @@ public:
 
 private:
     struct Entry {
-        reliable::Arrival arrival;
+        net::Arrival arrival;
         rte_mbuf *packet = nullptr;
     };
 

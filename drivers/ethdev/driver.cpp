@@ -1,21 +1,23 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// --vdev=weft_ethdev0,port=NAME,ip=IP/PREFIX: the reliable layer over any DPDK port.
+// --vdev=weft_ethdev0,port=NAME,ip=IP/PREFIX: the network transport over any DPDK port.
 #include "ethdev/nic.hpp"
 #include "ethdev/port.hpp"
-#include "reliable/link.hpp"
+#include "net/link.hpp"
 
 namespace weft::ethdev {
 namespace {
 
 struct Device final : link::Device {
-    explicit Device(Devargs &args) : config(Config::read(args)) {}
+    explicit Device(Devargs &args) : config(Config::read(args)), transport(net::Options::read(args))
+    {
+    }
 
     Result<std::unique_ptr<link::Link>> open(const link::Setup &setup) override
     {
-        Result<std::unique_ptr<reliable::Port>> port = open_port(config, setup);
+        Result<std::unique_ptr<net::Port>> port = open_port(config, setup);
         if (!port)
             return port.error();
-        return std::unique_ptr<link::Link>(reliable::make_link(std::move(*port), setup));
+        return std::unique_ptr<link::Link>(net::make_link(std::move(*port), setup, transport));
     }
 
     StatsTable probe(std::string_view driver) const override
@@ -24,13 +26,14 @@ struct Device final : link::Device {
     }
 
     Config config;
+    net::Options transport;
 };
 
 const link::Registration registration({
     .name = "ethdev",
     .by_default = link::Driver::Default::never,
     .rank = 30,
-    .thresholds = reliable::default_thresholds,
+    .thresholds = net::default_thresholds,
     .configure = [](Devargs &args) -> std::unique_ptr<link::Device> {
         return std::make_unique<Device>(args);
     },

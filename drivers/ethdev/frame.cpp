@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "ethdev/frame.hpp"
 
+#include "wire/bytes.hpp"
+
 #include <rte_arp.h>
 #include <rte_icmp.h>
 #include <rte_ip.h>
@@ -11,13 +13,14 @@
 namespace weft::ethdev {
 namespace {
 
-using reliable::Arrival;
+using net::Arrival;
 using Kind = Arrival::Kind;
 
 static_assert(ethernet_header_size == sizeof(rte_ether_hdr) &&
               ip_header_size == sizeof(rte_ipv4_hdr) && udp_header_size == sizeof(rte_udp_hdr));
 
 constexpr std::size_t ip_payload_offset = ethernet_header_size + ip_header_size;
+constexpr std::uint8_t ecn_capable = 2; // ECT(0)
 constexpr std::uint8_t icmp_unreachable = 3;
 constexpr std::uint8_t icmp_time_exceeded = 11;
 constexpr std::uint8_t code_port_unreachable = 3;
@@ -115,7 +118,9 @@ Verdict classify_udp(const IpPacket &ip, const Received &frame, const LocalAddre
 
     arrival = {.bytes = ip.payload.subspan(udp_header_size),
                .path = {.remote = Ip::v4(ip.source()), .local = {}, .port = ntohs(udp.src_port)},
-               .kind = kind};
+               .kind = kind,
+               .is_marked =
+                   (ip.header.type_of_service & RTE_IPV4_HDR_ECN_MASK) == RTE_IPV4_HDR_ECN_CE};
     return Verdict::arrival;
 }
 
@@ -195,9 +200,11 @@ void write_ethernet(std::byte *out, const Mac &from, const Mac &to, std::uint16_
 
 /// Writes the Ethernet and IPv4 headers, and returns the latter.
 rte_ipv4_hdr write_ip(std::byte *out, const LocalAddress &from, const Mac &next_hop, Ipv4 to,
-                      std::uint8_t protocol, std::size_t payload_size, Checksums checksums)
+                      std::uint8_t protocol, std::size_t payload_size, Checksums checksums,
+                      bool ecn = false)
 {
     rte_ipv4_hdr ip{};
+    ip.type_of_service = ecn ? ecn_capable : 0;
     ip.version_ihl = RTE_IPV4_VHL_DEF;
     ip.total_length = htons(static_cast<std::uint16_t>(ip_header_size + payload_size));
     // What is never fragmented needs no id (RFC 6864).
@@ -297,21 +304,25 @@ std::size_t write_arp(std::byte *out, const Arp &arp)
 }
 
 std::size_t write_datagram(std::byte *out, const LocalAddress &from, const Mac &next_hop,
-                           const reliable::Path &to, Bytes payload, Checksums checksums)
+                           const net::FourTuple &to, const net::Datagram &payload,
+                           Checksums checksums)
 {
     const auto length = static_cast<std::uint16_t>(udp_header_size + payload.size());
     const rte_ipv4_hdr ip =
-        write_ip(out, from, next_hop, to.remote.as_v4(), IPPROTO_UDP, length, checksums);
+        write_ip(out, from, next_hop, to.remote.as_v4(), IPPROTO_UDP, length, checksums, to.ecn);
+    std::byte *start = out + ip_payload_offset + udp_header_size;
+    wire::Writer(start).put_bytes(payload.head).put_bytes(payload.tail);
     // An offload starts from the sum of the pseudo-header, too.
     rte_udp_hdr udp{htons(from.port), htons(to.port), htons(length), rte_ipv4_phdr_cksum(&ip, 0)};
     if (checksums == Checksums::software) {
-        const std::uint16_t sum = checksum_of(std::as_bytes(std::span(&udp, 1)), sum_of(payload));
+        const std::uint16_t sum =
+            checksum_of(std::as_bytes(std::span(&udp, 1)), sum_of({start, payload.size()}));
         udp.dgram_cksum = sum == 0 ? 0xffff : sum; // 0 would mean "none".
     } else if (checksums == Checksums::ip_only) {
         udp.dgram_cksum = 0;
     }
     store(out + ip_payload_offset, udp);
-    copy_bytes(out + ip_payload_offset + udp_header_size, payload.data(), payload.size());
+
     return ip_payload_offset + length;
 }
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "ethdev/subnet.hpp"
-#include "reliable/port.hpp"
+#include "net/port.hpp"
 
 namespace weft::ethdev {
 
@@ -39,8 +39,7 @@ enum class Verdict : std::uint8_t {
 };
 
 /// Fills in `arrival` if that is the verdict.
-Verdict classify(const Received &frame, const LocalAddress &local_address,
-                 reliable::Arrival &arrival);
+Verdict classify(const Received &frame, const LocalAddress &local_address, net::Arrival &arrival);
 
 /// The UDP port that a datagram is for, or that sent the one which an ICMP error quotes; else 0.
 /// A quick look, for choosing the worker that is to classify the frame.
@@ -63,7 +62,8 @@ enum class Checksums : std::uint8_t { software, offloaded, ip_only };
 
 std::size_t write_arp(std::byte *out, const Arp &arp);
 std::size_t write_datagram(std::byte *out, const LocalAddress &from, const Mac &next_hop,
-                           const reliable::Path &to, Bytes payload, Checksums checksums);
+                           const net::FourTuple &to, const net::Datagram &payload,
+                           Checksums checksums);
 std::size_t write_echo_reply(std::byte *out, const LocalAddress &from, Bytes ping);
 /// No longer than the frame that it answers; 0 if that leaves no room to quote its headers.
 std::size_t write_port_unreachable(std::byte *out, const LocalAddress &from, Bytes frame);

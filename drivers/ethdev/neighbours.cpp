@@ -5,7 +5,7 @@ namespace weft::ethdev {
 namespace {
 
 // The wait doubles with each request, up to 1.28 s. An unresolved host gets no traffic until it
-// answers, so its wait stops at 160 ms: each of the reliable layer's probes then asks again.
+// answers, so its wait stops at 160 ms: each of the network transport's probes then asks again.
 constexpr Duration first_wait = std::chrono::milliseconds(10);
 constexpr std::uint8_t doublings_if_resolved = 7;
 constexpr std::uint8_t doublings_if_unresolved = 4;
@@ -49,16 +49,17 @@ void Neighbours::learn(Ipv4 ip, const Mac &mac, bool addressed_us, Instant now)
                  .used_at = cached ? entry.used_at : Instant::min()};
 }
 
-void HeldDatagrams::hold(Ipv4 next_hop, const reliable::Path &path, Bytes datagram, Instant now)
+void HeldDatagrams::hold(Ipv4 next_hop, const net::FourTuple &path, const net::Datagram &datagram,
+                         Instant now)
 {
-    if (datagram.size() > reliable::min_datagram)
+    if (datagram.size() > net::min_datagram)
         return;
     Slot &slot = *std::ranges::min_element(slots_, {}, [&](const Slot &held) {
         const bool other_path = held.path.remote != path.remote || held.path.port != path.port;
         return std::pair(other_path, held.expires_at);
     });
     slot = {next_hop, path, now + lifetime, datagram.size()};
-    std::ranges::copy(datagram, slot.bytes.begin());
+    std::ranges::copy(datagram.tail, std::ranges::copy(datagram.head, slot.bytes.begin()).out);
 }
 
 } // namespace weft::ethdev

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The ARP cache, and the datagrams that wait for it. Of fixed size, with no I/O and no timer: the
-// reliable layer's retransmissions are what repeats a request.
+// network transport's retransmissions are what repeats a request.
 #pragma once
 
 #include "ethdev/subnet.hpp"
-#include "reliable/port.hpp"
+#include "net/port.hpp"
 
 namespace weft::ethdev {
 
@@ -56,23 +56,24 @@ public:
     static constexpr std::size_t capacity = 64;
     static constexpr Duration lifetime = std::chrono::seconds(1);
 
-    void hold(Ipv4 next_hop, const reliable::Path &path, Bytes datagram, Instant now);
+    void hold(Ipv4 next_hop, const net::FourTuple &path, const net::Datagram &datagram,
+              Instant now);
 
     /// Calls `send(path, datagram)` for those that waited for this host, and forgets them.
     void release(Ipv4 next_hop, Instant now, auto &&send)
     {
         for (Slot &slot : slots_)
             if (slot.next_hop == next_hop && now < std::exchange(slot.expires_at, Instant::min()))
-                send(slot.path, Bytes(slot.bytes).first(slot.length));
+                send(slot.path, net::Datagram{Bytes(slot.bytes).first(slot.length)});
     }
 
 private:
     struct Slot {
         Ipv4 next_hop = 0;
-        reliable::Path path;
+        net::FourTuple path;
         Instant expires_at = Instant::min();
         std::size_t length = 0;
-        std::array<std::byte, reliable::min_datagram> bytes{};
+        std::array<std::byte, net::min_datagram> bytes{};
     };
 
     std::array<Slot, capacity> slots_;

@@ -77,7 +77,7 @@ Result<std::uint16_t> Nic::choose_mtu(std::optional<std::uint16_t> wanted) const
         return make_error(WEFT_ERR_INVALID,
                           "port {} has an MTU of {} at most; lower mtu=, or raise the port's", name,
                           most);
-    if (mtu < ip_header_size + udp_header_size + reliable::min_datagram)
+    if (mtu < ip_header_size + udp_header_size + net::min_datagram)
         return make_error(WEFT_ERR_INVALID, "port {} has an MTU of {}; raise it to 576 or more",
                           name, mtu);
     return mtu;

@@ -12,8 +12,8 @@
 namespace weft::ethdev {
 namespace {
 
-using reliable::Arrival;
-using reliable::Path;
+using net::Arrival;
+using net::FourTuple;
 
 const Log log("ethdev");
 
@@ -39,14 +39,15 @@ void set_length(rte_mbuf &packet, std::size_t length)
     packet.pkt_len = packet.data_len = static_cast<std::uint16_t>(length);
 }
 
-/// Frames that the port dropped. Corrupt and oversized datagrams go to the reliable layer's counts.
+/// Frames that the port dropped. Corrupt and oversized datagrams go to the network transport's
+/// counts.
 struct Drops {
     std::uint64_t malformed = 0;
     std::uint64_t foreign = 0; ///< For another host, protocol or UDP port.
     std::uint64_t overrun = 0; ///< Handed to this worker faster than it polled.
 };
 
-class EthernetPort final : public reliable::Port {
+class EthernetPort final : public net::Port {
 public:
     EthernetPort(const Config &config, const link::Setup &setup, QueueIo queue_io,
                  Descriptor reservation)
@@ -82,7 +83,7 @@ public:
     Result<std::size_t> route(const Ip &remote) override;
     std::size_t receive(std::span<Arrival> burst) override;
     std::size_t input(std::span<rte_mbuf *> packets) override;
-    std::size_t send(const Path &path, std::span<const Bytes> datagrams) override;
+    std::size_t send(const FourTuple &path, std::span<const net::Datagram> datagrams) override;
     void tick(Instant now) override;
 
     void report(StatsRow &row) const override
@@ -105,12 +106,12 @@ private:
     void dispose_of(rte_mbuf &packet, Verdict verdict);
     void on_arp(const Arp &arp, Source source);
     bool ask_for(Ipv4 ip);
-    void report_failure(const Path &path, bool neighbour_is_silent);
+    void report_failure(const FourTuple &path, bool neighbour_is_silent);
     void note_lack_of_mbufs();
-    std::size_t send_datagrams(const Mac &next_hop, const Path &path,
-                               std::span<const Bytes> datagrams);
+    std::size_t send_datagrams(const Mac &next_hop, const FourTuple &path,
+                               std::span<const net::Datagram> datagrams);
     bool send_frame(auto &&write);
-    bool is_other_worker(const Path &path) const
+    bool is_other_worker(const FourTuple &path) const
     {
         return queue_io_.worker_queue() && path.remote.as_v4() == local_address_.subnet.own;
     }
@@ -223,7 +224,7 @@ void EthernetPort::on_arp(const Arp &arp, Source source)
     if (!local_address_.subnet.is_neighbour(arp.sender))
         return;
     neighbours_.learn(arp.sender, arp.sender_mac, arp.target == own, now_);
-    held_.release(arp.sender, now_, [&](const Path &path, Bytes datagram) {
+    held_.release(arp.sender, now_, [&](const FourTuple &path, const net::Datagram &datagram) {
         send_datagrams(arp.sender_mac, path, {&datagram, 1});
     });
 }
@@ -235,7 +236,7 @@ bool EthernetPort::ask_for(Ipv4 ip)
     });
 }
 
-std::size_t EthernetPort::send(const Path &path, std::span<const Bytes> datagrams)
+std::size_t EthernetPort::send(const FourTuple &path, std::span<const net::Datagram> datagrams)
 {
     const std::optional<Ipv4> next_hop = local_address_.subnet.next_hop(path.remote.as_v4());
     if (!next_hop || datagrams.empty()) [[unlikely]]
@@ -256,7 +257,7 @@ std::size_t EthernetPort::send(const Path &path, std::span<const Bytes> datagram
     return taken;
 }
 
-void EthernetPort::report_failure(const Path &path, bool neighbour_is_silent)
+void EthernetPort::report_failure(const FourTuple &path, bool neighbour_is_silent)
 {
     using enum Arrival::Kind;
     doubts_link_ = true;
@@ -273,10 +274,10 @@ void EthernetPort::note_lack_of_mbufs()
     ++mbuf_shortages_;
 }
 
-std::size_t EthernetPort::send_datagrams(const Mac &next_hop, const Path &path,
-                                         std::span<const Bytes> datagrams)
+std::size_t EthernetPort::send_datagrams(const Mac &next_hop, const FourTuple &path,
+                                         std::span<const net::Datagram> datagrams)
 {
-    const auto too_long = [this](Bytes one) {
+    const auto too_long = [this](const net::Datagram &one) {
         return one.size() > local_address_.longest_datagram();
     };
     if (too_long(datagrams.front())) [[unlikely]]
@@ -345,7 +346,7 @@ void EthernetPort::tick(Instant now)
 
 } // namespace
 
-Result<std::unique_ptr<reliable::Port>> open_port(const Config &config, const link::Setup &setup)
+Result<std::unique_ptr<net::Port>> open_port(const Config &config, const link::Setup &setup)
 {
     const Ip own = Ip::v4(config.subnet.own);
     if (!setup.address.ip.is_any() && setup.address.ip != own)
@@ -360,7 +361,7 @@ Result<std::unique_ptr<reliable::Port>> open_port(const Config &config, const li
                                          : Descriptor();
     if (!reservation)
         return reservation.error();
-    return std::unique_ptr<reliable::Port>(std::make_unique<EthernetPort>(
+    return std::unique_ptr<net::Port>(std::make_unique<EthernetPort>(
         config, setup, std::move(*queue_io), std::move(*reservation)));
 }
 

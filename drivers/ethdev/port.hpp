@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// A queue pair of a DPDK port as a port of the reliable layer: a small IPv4 host.
+// A queue pair of a DPDK port as a port of the network transport: a small IPv4 host.
 #pragma once
 
 #include "ethdev/config.hpp"
 #include "link/driver.hpp"
-#include "reliable/port.hpp"
+#include "net/port.hpp"
 
 namespace weft::ethdev {
 
-Result<std::unique_ptr<reliable::Port>> open_port(const Config &config, const link::Setup &setup);
+Result<std::unique_ptr<net::Port>> open_port(const Config &config, const link::Setup &setup);
 
 } // namespace weft::ethdev

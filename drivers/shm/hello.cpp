@@ -56,6 +56,7 @@ Result<Hello> decode(Bytes bytes, const JobKey &key, uid_t sender)
     hello.has_process = in.get<std::uint8_t>() != 0;
     hello.has_pool = in.get<std::uint8_t>() != 0;
     hello.incarnation = in.get<std::uint64_t>();
+    hello.from.worker = WorkerId{hello.incarnation};
     hello.serial = in.get<std::uint64_t>();
     hello.probe_address = in.get<std::uint64_t>();
     hello.from.ip = in.get<Ip>();

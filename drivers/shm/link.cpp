@@ -2,7 +2,6 @@
 // Watching local peers, and ending their connections. link_meeting.cpp makes those.
 #include "shm/link.hpp"
 
-#include "runtime/random.hpp"
 #include "runtime/unwinding.hpp"
 
 #include <cerrno>
@@ -44,9 +43,9 @@ Result<std::unique_ptr<link::Link>> Link::open(const link::Setup &setup, const O
     Descriptor process = watch_process(getpid());
     if (!process && (errno == EMFILE || errno == ENFILE))
         return system_error("watch local peers", errno);
-    return std::unique_ptr<link::Link>(
-        new Link({setup, options, std::move(file), std::move(process), random_id()},
-                 std::move(*port), std::move(epoll), std::move(doorbell)));
+    return std::unique_ptr<link::Link>(new Link(
+        {setup, options, std::move(file), std::move(process), std::uint64_t(setup.address.worker)},
+        std::move(*port), std::move(epoll), std::move(doorbell)));
 }
 
 bool Link::add_to_epoll(const Descriptor &descriptor, std::uint32_t events)

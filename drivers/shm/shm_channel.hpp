@@ -29,7 +29,7 @@ struct Identity {
     Options options;
     Descriptor doorbell_file;
     Descriptor own_process;    ///< None on a kernel without pidfds.
-    std::uint64_t incarnation; ///< Peers probe this very word.
+    std::uint64_t incarnation; ///< The worker's id. Peers probe this very word.
 };
 
 /// A peer's hello, with what came with it checked and mapped.

@@ -9,9 +9,9 @@
 
 namespace weft::udp {
 
-/// Room for a local address, a segment size and an error report together.
+/// Room for all that can come together: an address, a segment size, ECN, a count and an error.
 struct alignas(cmsghdr) ControlSpace {
-    char bytes[192];
+    char bytes[256];
 };
 
 /// `message.msg_control` points at a ControlSpace.

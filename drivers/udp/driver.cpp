@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// --vdev=weft_udp0: the reliable layer over a kernel socket. It needs no privileges.
-#include "reliable/link.hpp"
+// --vdev=weft_udp0: the network transport over a kernel socket. It needs no privileges.
+#include "net/link.hpp"
 #include "udp/port.hpp"
 
 namespace weft::udp {
@@ -8,7 +8,7 @@ namespace {
 
 class Device final : public link::Device {
 public:
-    explicit Device(Devargs &args)
+    explicit Device(Devargs &args) : transport_(net::Options::read(args))
     {
         config_.buffer =
             args.size("buffer", config_.buffer, std::size_t{64} << 10, std::size_t{1} << 29);
@@ -18,10 +18,10 @@ public:
 
     Result<std::unique_ptr<link::Link>> open(const link::Setup &setup) override
     {
-        Result<std::unique_ptr<reliable::Port>> port = open_port(config_, setup);
+        Result<std::unique_ptr<net::Port>> port = open_port(config_, setup);
         if (!port)
             return port.error();
-        return std::unique_ptr<link::Link>(reliable::make_link(std::move(*port), setup));
+        return std::unique_ptr<link::Link>(net::make_link(std::move(*port), setup, transport_));
     }
 
     StatsTable probe(std::string_view driver) const override
@@ -31,13 +31,14 @@ public:
 
 private:
     Config config_;
+    net::Options transport_;
 };
 
 const link::Registration registration({
     .name = "udp",
     .by_default = link::Driver::Default::for_other_hosts,
     .rank = 50,
-    .thresholds = reliable::default_thresholds,
+    .thresholds = net::default_thresholds,
     .configure = [](Devargs &args) -> std::unique_ptr<link::Device> {
         return std::make_unique<Device>(args);
     },

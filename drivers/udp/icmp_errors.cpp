@@ -14,7 +14,7 @@
 namespace weft::udp {
 namespace {
 
-using reliable::Arrival;
+using net::Arrival;
 
 Arrival::Kind why_unreachable(const Ip &remote)
 {

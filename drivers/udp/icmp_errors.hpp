@@ -3,7 +3,7 @@
 // IP_RECVERR), and sends that the kernel refused.
 #pragma once
 
-#include "reliable/port.hpp"
+#include "net/port.hpp"
 #include "udp/socket.hpp"
 #include "wire/packet.hpp"
 
@@ -14,26 +14,26 @@ public:
     /// A call on the socket failed, which is how the kernel says that it has queued an error.
     void expect() { queued_ = true; }
     /// There is no way to `path` from here.
-    void add_unroutable(const reliable::Path &path)
+    void add_unroutable(const net::FourTuple &path)
     {
-        refused_ = {.bytes = {}, .path = path, .kind = reliable::Arrival::Kind::host_unreachable};
+        refused_ = {.bytes = {}, .path = path, .kind = net::Arrival::Kind::host_unreachable};
     }
     /// This host's firewall has stopped a datagram to `path`.
-    void add_prohibited(const reliable::Path &path)
+    void add_prohibited(const net::FourTuple &path)
     {
-        refused_ = {.bytes = {}, .path = path, .kind = reliable::Arrival::Kind::prohibited};
+        refused_ = {.bytes = {}, .path = path, .kind = net::Arrival::Kind::prohibited};
     }
 
     bool pending() const { return queued_ || refused_; }
 
     /// Its bytes last until the next call.
-    std::optional<reliable::Arrival> next(const Socket &socket);
+    std::optional<net::Arrival> next(const Socket &socket);
 
 private:
-    std::optional<reliable::Arrival> read_queue(const Socket &socket);
+    std::optional<net::Arrival> read_queue(const Socket &socket);
 
     bool queued_ = false;
-    std::optional<reliable::Arrival> refused_;
+    std::optional<net::Arrival> refused_;
     std::array<std::byte, sizeof(wire::PacketHeader)> quote_{};
 };
 

@@ -12,7 +12,7 @@ namespace {
 // What the kernel charges a socket for a full Ethernet frame.
 constexpr std::size_t bytes_per_datagram = 2304;
 
-class SocketPort final : public reliable::Port {
+class SocketPort final : public net::Port {
 public:
     SocketPort(const Config &config, Socket socket, Mapping memory)
         : checksum_(config.checksum), socket_(std::move(socket)),
@@ -38,14 +38,18 @@ public:
         return udp::route(socket_.bound().ip(), remote);
     }
 
-    std::size_t receive(std::span<reliable::Arrival> burst) override
-    {
-        return receiver_.receive(burst);
-    }
+    std::size_t receive(std::span<net::Arrival> burst) override { return receiver_.receive(burst); }
 
     bool is_drained() const override { return receiver_.is_drained(); }
+    std::uint32_t overflows() const override { return receiver_.overflows(); }
 
-    std::size_t send(const reliable::Path &path, std::span<const Bytes> datagrams) override
+    std::vector<Ip> ips() const override
+    {
+        const Ip bound = socket_.bound().ip();
+        return bound.is_any() ? public_ips(socket_.family() == AF_INET6) : std::vector{bound};
+    }
+
+    std::size_t send(const net::FourTuple &path, std::span<const net::Datagram> datagrams) override
     {
         return sender_.send(path, datagrams);
     }
@@ -66,7 +70,7 @@ private:
 
 } // namespace
 
-Result<std::unique_ptr<reliable::Port>> open_port(const Config &config, const link::Setup &setup)
+Result<std::unique_ptr<net::Port>> open_port(const Config &config, const link::Setup &setup)
 {
     Result<Socket> socket = Socket::open(setup.address.ip, setup.address.port, config.buffer);
     if (!socket && setup.outbound_only)
@@ -77,7 +81,7 @@ Result<std::unique_ptr<reliable::Port>> open_port(const Config &config, const li
         Mapping::anonymous(Receiver::slots * Receiver::slot_size, setup.placement);
     if (!memory)
         return memory.error();
-    return std::unique_ptr<reliable::Port>(
+    return std::unique_ptr<net::Port>(
         std::make_unique<SocketPort>(config, std::move(*socket), std::move(*memory)));
 }
 

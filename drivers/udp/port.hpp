@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// A kernel UDP socket as a port of the reliable layer.
+// A kernel UDP socket as a port of the network transport.
 #pragma once
 
 #include "link/driver.hpp"
-#include "reliable/port.hpp"
+#include "net/port.hpp"
 
 namespace weft::udp {
 
@@ -14,7 +14,7 @@ struct Config {
     bool checksum = false;                     ///< A CRC-32C on top of UDP's own checksum.
 };
 
-Result<std::unique_ptr<reliable::Port>> open_port(const Config &config, const link::Setup &setup);
+Result<std::unique_ptr<net::Port>> open_port(const Config &config, const link::Setup &setup);
 
 /// As link::Device::examine.
 StatsTable examine_host(const Config &config, std::string_view driver);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "udp/receiver.hpp"
 
+#include <netinet/ip.h>
 #include <netinet/udp.h>
 
 #include <cerrno>
@@ -21,6 +22,14 @@ Ip destination_of(msghdr &message)
     return local;
 }
 
+bool has_congestion_mark(msghdr &message)
+{
+    const auto v4 = find_control<std::uint8_t>(message, IPPROTO_IP, IP_TOS);
+    const int traffic_class =
+        v4 ? *v4 : find_control<int>(message, IPPROTO_IPV6, IPV6_TCLASS).value_or(0);
+    return IPTOS_ECN(traffic_class) == IPTOS_ECN_CE;
+}
+
 } // namespace
 
 Receiver::Receiver(const Socket &socket, IcmpErrors &bounces, Mapping memory, bool offload)
@@ -39,7 +48,7 @@ Receiver::Receiver(const Socket &socket, IcmpErrors &bounces, Mapping memory, bo
     }
 }
 
-std::size_t Receiver::receive(std::span<reliable::Arrival> burst)
+std::size_t Receiver::receive(std::span<net::Arrival> burst)
 {
     if (train_.empty() && next_ == filled_) {
         if (!bounce_ && bounces_.pending()) [[unlikely]] {
@@ -59,7 +68,7 @@ std::size_t Receiver::receive(std::span<reliable::Arrival> burst)
         if (train_.empty())
             take_message();
         const std::size_t length = std::min(segment_, train_.size());
-        burst[count++] = {train_.first(length), from_};
+        burst[count++] = {.bytes = train_.first(length), .path = from_, .is_marked = is_marked_};
         train_ = train_.subspan(length);
     }
     return count;
@@ -99,6 +108,8 @@ void Receiver::take_message()
     const int joined = find_control<int>(message, SOL_UDP, UDP_GRO).value_or(0);
     segment_ = joined > 0 ? static_cast<std::size_t>(joined) : train_.size();
     from_ = {sources_[next_].ip(), destination_of(message), sources_[next_].port()};
+    is_marked_ = has_congestion_mark(message);
+    overflows_ = find_control<std::uint32_t>(message, SOL_SOCKET, SO_RXQ_OVFL).value_or(overflows_);
     ++next_;
 }
 

@@ -17,7 +17,9 @@ public:
     Receiver(const Socket &socket, IcmpErrors &bounces, Mapping memory, bool offload);
 
     /// As Port::receive.
-    std::size_t receive(std::span<reliable::Arrival> burst);
+    std::size_t receive(std::span<net::Arrival> burst);
+    /// As Port::overflows.
+    std::uint32_t overflows() const { return overflows_; }
     bool is_drained() const
     {
         return train_.empty() && next_ == filled_ && !bounce_ && !bounces_.pending();
@@ -36,10 +38,12 @@ private:
     std::size_t next_ = 0;   ///< and the first that is still untouched.
     Bytes train_;            ///< What is left of the one before that.
     std::size_t segment_ = 0;
-    reliable::Path from_;
+    net::FourTuple from_;
+    bool is_marked_ = false;
+    std::uint32_t overflows_ = 0;
 
     /// It waits for the datagrams that it overtook, which may be its peer's last words.
-    std::optional<reliable::Arrival> bounce_;
+    std::optional<net::Arrival> bounce_;
     unsigned refills_since_bounce_ = 0;
 
     std::array<mmsghdr, slots> messages_{};

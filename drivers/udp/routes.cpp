@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "udp/routes.hpp"
 
-#include "reliable/port.hpp"
+#include "net/port.hpp"
 #include "runtime/interfaces.hpp"
 #include "runtime/text.hpp"
 #include "runtime/unwinding.hpp"
@@ -34,6 +34,15 @@ std::optional<Ip> default_source()
     return std::nullopt;
 }
 
+std::vector<Interface> public_interfaces(bool ipv6_too)
+{
+    std::vector<Interface> found = interfaces();
+    std::erase_if(found, [&](const Interface &each) {
+        return each.ip.is_loopback() || each.ip.is_link_local() || (!ipv6_too && !each.ip.is_v4());
+    });
+    return found;
+}
+
 Error no_route(const Ip &remote, int code)
 {
     if (const std::optional<std::string> name = dead_interface(remote))
@@ -60,7 +69,7 @@ Result<std::size_t> route(const Ip &local, const Ip &remote)
     if (!scout && errno == EAFNOSUPPORT)
         return no_route(remote, errno);
     if (!scout)
-        return reliable::max_datagram; // Out of descriptors: probes will find the size.
+        return net::max_datagram; // Out of descriptors: probes will find the size.
     const SocketAddress source = SocketAddress::of(family, local.is_any() ? Ip{} : local, 0);
     const SocketAddress target = SocketAddress::of(family, remote, 1);
     if (bind(scout.get(), &source.any, source.size()) != 0 ||
@@ -71,8 +80,8 @@ Result<std::size_t> route(const Ip &local, const Ip &remote)
     socklen_t size = sizeof mtu;
     if (getsockopt(scout.get(), remote.is_v4() ? IPPROTO_IP : IPPROTO_IPV6,
                    remote.is_v4() ? IP_MTU : IPV6_MTU, &mtu, &size) != 0)
-        return reliable::max_datagram;
-    const std::size_t least = reliable::min_datagram + header_overhead(remote);
+        return net::max_datagram;
+    const std::size_t least = net::min_datagram + header_overhead(remote);
     if (static_cast<std::size_t>(mtu) < least)
         return make_error(WEFT_ERR_UNREACHABLE,
                           "the route to {} has an MTU of {}; raise it to {} at least",
@@ -93,12 +102,17 @@ std::optional<std::string> dead_interface(const Ip &remote)
     return dead;
 }
 
+std::vector<Ip> public_ips(bool ipv6_too)
+{
+    std::vector<Ip> ips;
+    for (const Interface &each : public_interfaces(ipv6_too))
+        ips.push_back(each.ip);
+    return ips;
+}
+
 Ip public_ip(bool ipv6_too)
 {
-    std::vector<Interface> candidates = interfaces();
-    std::erase_if(candidates, [&](const Interface &each) {
-        return each.ip.is_loopback() || each.ip.is_link_local() || (!ipv6_too && !each.ip.is_v4());
-    });
+    const std::vector<Interface> candidates = public_interfaces(ipv6_too);
     const auto routed = std::ranges::find(candidates, default_source(), &Interface::ip);
     const auto merit = [&](const Interface &each) {
         return std::tuple(each.running, routed != candidates.end() && each.name == routed->name,

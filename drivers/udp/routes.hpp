@@ -17,5 +17,7 @@ std::optional<std::string> dead_interface(const Ip &remote);
 
 /// The address at which other hosts most likely reach this one; loopback if it has no other.
 Ip public_ip(bool ipv6_too);
+/// All at which they may.
+std::vector<Ip> public_ips(bool ipv6_too);
 
 } // namespace weft::udp

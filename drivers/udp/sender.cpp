@@ -16,7 +16,7 @@ const Log sender_log("udp");
 constexpr std::size_t longest_train = 65507;
 
 // How many of the first datagrams can go as one train: all of one length, but for a shorter last.
-std::size_t train_length(std::span<const Bytes> datagrams)
+std::size_t train_length(std::span<const net::Datagram> datagrams)
 {
     const std::size_t segment = datagrams.front().size();
     std::size_t count = 1;
@@ -26,6 +26,18 @@ std::size_t train_length(std::span<const Bytes> datagrams)
     return count;
 }
 
+/// Bytes that follow the last in memory share its vector, which the kernel copies faster.
+void append(msghdr &message, Bytes bytes)
+{
+    iovec *next = message.msg_iov + message.msg_iovlen;
+    if (message.msg_iovlen != 0 &&
+        static_cast<const std::byte *>(next[-1].iov_base) + next[-1].iov_len == bytes.data())
+        next[-1].iov_len += bytes.size();
+    else if (!bytes.empty())
+        message.msg_iov[message.msg_iovlen++] = {const_cast<std::byte *>(bytes.data()),
+                                                 bytes.size()};
+}
+
 } // namespace
 
 Sender::Sender(const Socket &socket, IcmpErrors &bounces, bool offload)
@@ -33,7 +45,7 @@ Sender::Sender(const Socket &socket, IcmpErrors &bounces, bool offload)
 {
 }
 
-std::size_t Sender::send(const reliable::Path &path, std::span<const Bytes> datagrams)
+std::size_t Sender::send(const net::FourTuple &path, std::span<const net::Datagram> datagrams)
 {
     datagrams = datagrams.first(std::min(datagrams.size(), max_burst));
     // Linux has this option only for a whole socket.
@@ -46,7 +58,7 @@ std::size_t Sender::send(const reliable::Path &path, std::span<const Bytes> data
         const int sent = transmit(messages);
         const int code = errno;
         for (int i = 0; i < sent; ++i)
-            taken += messages[static_cast<std::size_t>(i)].msg_hdr.msg_iovlen;
+            taken += lengths_[static_cast<std::size_t>(i)];
         if (taken == datagrams.size() || (sent < 0 && code == EAGAIN)) [[likely]]
             break;
 
@@ -56,30 +68,40 @@ std::size_t Sender::send(const reliable::Path &path, std::span<const Bytes> data
         failed_before = sent < 0 && !refused;
         if (!refused)
             continue;
-        const msghdr &failed = messages.front().msg_hdr;
-        if ((code == EIO || code == EINVAL) && give_up_segments(failed))
+        const std::size_t failed = lengths_.front();
+        if ((code == EIO || code == EINVAL) && failed > 1 &&
+            give_up_segments(path, datagrams[taken]))
             continue;
         if (code == ENETUNREACH || code == EHOSTUNREACH || code == ENETDOWN)
             bounces_.add_unroutable(path);
         else if (code == EPERM)
             bounces_.add_prohibited(path);
-        taken += failed.msg_iovlen;
+        taken += failed;
     }
     return taken;
 }
 
-std::span<mmsghdr> Sender::prepare(const reliable::Path &path, std::span<const Bytes> datagrams)
+std::span<mmsghdr> Sender::prepare(const net::FourTuple &path,
+                                   std::span<const net::Datagram> datagrams)
 {
     target_ = SocketAddress::of(socket_.family(), path.remote, path.port);
-    for (std::size_t i = 0; i < datagrams.size(); ++i)
-        vectors_[i] = {const_cast<std::byte *>(datagrams[i].data()), datagrams[i].size()};
+    iovec *vector = vectors_.data();
 
     const bool segments = segments_ && !path.single_datagrams;
     std::size_t count = 0;
     for (std::size_t at = 0; at < datagrams.size(); ++count) {
         const std::size_t length = segments ? train_length(datagrams.subspan(at)) : 1;
         msghdr &message = messages_[count].msg_hdr;
-        message = {&target_, target_.size(), &vectors_[at], length, &controls_[count], 0, 0};
+        message = {&target_, target_.size(), vector, 0, &controls_[count], 0, 0};
+        for (const net::Datagram &datagram : datagrams.subspan(at, length)) {
+            append(message, datagram.head);
+            append(message, datagram.tail);
+        }
+        vector += message.msg_iovlen;
+        lengths_[count] = length;
+        if (!path.ecn) [[unlikely]] // The socket's default is ECT(0).
+            path.remote.is_v4() ? add_control(message, IPPROTO_IP, IP_TOS, 0)
+                                : add_control(message, IPPROTO_IPV6, IPV6_TCLASS, 0);
         if (length > 1)
             add_control(message, SOL_UDP, UDP_SEGMENT,
                         static_cast<std::uint16_t>(datagrams[at].size()));
@@ -109,12 +131,9 @@ int Sender::transmit(std::span<mmsghdr> messages) const
 
 // Some kernels refuse trains on some devices. They are to blame if a train's first segment passes
 // alone; the peer will drop its second copy.
-bool Sender::give_up_segments(const msghdr &failed)
+bool Sender::give_up_segments(const net::FourTuple &path, const net::Datagram &first)
 {
-    if (failed.msg_iovlen == 1)
-        return false;
-    const msghdr alone{failed.msg_name, failed.msg_namelen, failed.msg_iov, 1, nullptr, 0, 0};
-    if (sendmsg(socket_.descriptor(), &alone, 0) < 0)
+    if (transmit(prepare(path, {&first, 1})) < 0)
         return false;
     segments_ = false;
     sender_log.info("the kernel refuses UDP_SEGMENT on this route, so datagrams go one by one");

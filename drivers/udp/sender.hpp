@@ -13,15 +13,16 @@ public:
     Sender(const Socket &socket, IcmpErrors &bounces, bool offload);
 
     /// As Port::send.
-    std::size_t send(const reliable::Path &path, std::span<const Bytes> datagrams);
+    std::size_t send(const net::FourTuple &path, std::span<const net::Datagram> datagrams);
 
 private:
     static constexpr std::size_t max_burst = 64;
 
-    std::span<mmsghdr> prepare(const reliable::Path &path, std::span<const Bytes> datagrams);
+    std::span<mmsghdr> prepare(const net::FourTuple &path,
+                               std::span<const net::Datagram> datagrams);
     void add_source(msghdr &message, const Ip &local) const;
     int transmit(std::span<mmsghdr> messages) const;
-    bool give_up_segments(const msghdr &failed);
+    bool give_up_segments(const net::FourTuple &path, const net::Datagram &first);
 
     const Socket &socket_;
     IcmpErrors &bounces_;
@@ -30,7 +31,8 @@ private:
 
     SocketAddress target_;
     std::array<mmsghdr, max_burst> messages_{};
-    std::array<iovec, max_burst> vectors_{};
+    std::array<iovec, 2 * max_burst> vectors_{};
+    std::array<std::size_t, max_burst> lengths_{}; ///< Of each message, in datagrams.
     std::array<ControlSpace, max_burst> controls_{};
 };
 

@@ -4,6 +4,7 @@
 #include "runtime/text.hpp"
 
 #include <linux/sock_diag.h>
+#include <netinet/ip.h>
 #include <sys/un.h>
 
 #include <cerrno>
@@ -91,10 +92,13 @@ void Socket::set_options(int family, bool any_address, std::size_t buffer) const
 {
     set(SOL_SOCKET, SO_RCVBUF, static_cast<int>(buffer));
     set(SOL_SOCKET, SO_SNDBUF, static_cast<int>(buffer));
+    set(SOL_SOCKET, SO_RXQ_OVFL, 1);
 
     // An IPv6 socket follows these for its IPv4 traffic. PMTUDISC_PROBE never fragments, and leaves
     // finding the path's MTU to us.
     set(IPPROTO_IP, IP_RECVERR, 1);
+    set(IPPROTO_IP, IP_TOS, IPTOS_ECN_ECT0);
+    set(IPPROTO_IP, IP_RECVTOS, 1);
     set(IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE);
     if (family == AF_INET) {
         set(IPPROTO_IP, IP_PKTINFO, any_address);
@@ -102,6 +106,8 @@ void Socket::set_options(int family, bool any_address, std::size_t buffer) const
     }
     set(IPPROTO_IPV6, IPV6_V6ONLY, 0);
     set(IPPROTO_IPV6, IPV6_RECVERR, 1);
+    set(IPPROTO_IPV6, IPV6_TCLASS, IPTOS_ECN_ECT0);
+    set(IPPROTO_IPV6, IPV6_RECVTCLASS, 1);
     set(IPPROTO_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_PROBE);
     set(IPPROTO_IPV6, IPV6_DONTFRAG, 1);
     set(IPPROTO_IPV6, IPV6_RECVPKTINFO, any_address);

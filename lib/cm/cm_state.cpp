@@ -155,7 +155,8 @@ bool CmState::consume_unexpected(const Label &heard)
         establish();
         schedule();
     }
-    if (heard.peer == peer_ && heard.tag == connection_tag(ConnectionStep::disconnect, token_)) {
+    if (heard.peer == source_of(peer_) &&
+        heard.tag == connection_tag(ConnectionStep::disconnect, token_)) {
         // The peer reads nothing that follows our word of this.
         got_disconnect_ = true;
         if (proto::Connection *connection = connection_to(peer_))
@@ -169,7 +170,7 @@ bool CmState::consume_unexpected(const Label &heard)
 void CmState::peer_failed(PeerId peer, const Error &error)
 {
     // Earlier, and when leaving, a pending operation reports it.
-    if (peer == peer_ && state_ == State::connected)
+    if (peer == source_of(peer_) && state_ == State::connected)
         end(got_disconnect_ ? WEFT_OK : error.status, error.message);
 }
 

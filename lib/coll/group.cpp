@@ -203,7 +203,11 @@ void Group::note_failure(PeerId peer, Status status)
 
 Rank Group::rank_of(PeerId peer) const
 {
-    return static_cast<Rank>(std::ranges::find(members_, peer) - members_.begin());
+    auto found = std::ranges::find(members_, peer);
+    if (found == members_.end())
+        found = std::ranges::find(members_, peer,
+                                  [this](PeerId member) { return groups_.source_of(member); });
+    return static_cast<Rank>(found - members_.begin());
 }
 
 std::string Group::describe_end(weft_completion &result) const

@@ -4,6 +4,9 @@
 #include "core/endpoint.hpp"
 #include "core/last_error.hpp"
 #include "proto/failure.hpp"
+#include "proto/msg/message.hpp"
+#include "proto/msg/receive.hpp"
+#include "proto/send.hpp"
 #include "runtime/log.hpp"
 #include "runtime/unwinding.hpp"
 
@@ -20,11 +23,20 @@ Connection *ConnectionSet::find(PeerId peer) const
 {
     const std::vector<proto::Route> &routes = endpoint_.routes;
     Connection *at = slot_of(peer) < routes.size() ? routes[slot_of(peer)].connection : nullptr;
-    return at && at->peer == peer ? at : nullptr;
+    if (at && at->peer == peer)
+        return at;
+    const auto alias = aliases_.find(peer);
+    return alias == aliases_.end() || alias->second->failed() ? nullptr : alias->second;
 }
 
-Status ConnectionSet::connect(PeerId peer)
+Status ConnectionSet::connect(PeerId &peer)
 {
+    const Connection *aliased = aliases_.contains(peer) ? find(peer) : nullptr;
+    if (aliased && endpoint_.worker.runtime.peers.check(peer) &&
+        (restriction_ || endpoint_.route_to(aliased->peer))) {
+        peer = aliased->peer;
+        return WEFT_OK;
+    }
     return restriction_ ? connect_internal(peer) : refuse(restriction_.error());
 }
 
@@ -45,6 +57,7 @@ Status ConnectionSet::adopt(PeerId peer, auto &&open)
     withdraw.keep();
     release.keep();
 
+    aliases_.erase(peer);
     Connection *connection = made.release();
     connection->use(std::move(opened->channel), opened->device->driver.c_str(),
                     opened->device->thresholds);
@@ -89,23 +102,64 @@ void ConnectionSet::accept(OpenChannel opened, const Address &sender)
     adopt(endpoint_.worker.runtime.peers.hold(sender), [&] { return std::move(opened); });
 }
 
+void ConnectionSet::merge(Connection &duplicate, Connection &kept)
+{
+    const PeerId alias = duplicate.peer;
+    proto::Route &route = endpoint_.routes[slot_of(alias)];
+    if (alias != kept.peer)
+        aliases_[alias] = &kept;
+    for (auto &[other, connection] : aliases_)
+        connection = connection == &duplicate ? &kept : connection;
+    proto::merge_backlogs(duplicate, kept);
+    proto::retire(duplicate, WEFT_ERR_CANCELED);
+    if (route.connection != &duplicate)
+        return;
+    if (alias == kept.peer) {
+        route.connection = &kept;
+        return;
+    }
+    const std::uint32_t directed = std::exchange(route, {}).directed;
+    endpoint_.routes[slot_of(kept.peer)].directed += directed;
+    if (directed == 0)
+        return;
+    for (proto::MatchQueues &queues : endpoint_.matchers)
+        queues.posted.rename_source(alias, kept.peer);
+    rematch(kept.peer);
+}
+
+/// Offers its waiting messages to the posted receives again.
+void ConnectionSet::rematch(PeerId source)
+{
+    for (proto::MatchQueues &queues : endpoint_.matchers) {
+        queues.unexpected.for_each([&](match::Unexpected &waiting) {
+            auto &message = static_cast<proto::Message &>(waiting);
+            if (message.envelope.source != source)
+                return;
+            if (proto::Receive *receive =
+                    proto::take_receive(endpoint_, message.label(), source, message.length))
+                proto::deliver_waiting(message, *receive);
+        });
+    }
+}
+
 void ConnectionSet::block(PeerId peer)
 {
-    if (find(peer))
-        endpoint_.routes[slot_of(peer)].usable = &no_peer;
+    if (const Connection *connection = find(peer))
+        endpoint_.routes[slot_of(connection->peer)].usable = &no_peer;
 }
 
 void ConnectionSet::unblock(PeerId peer)
 {
-    if (find(peer))
-        endpoint_.routes[slot_of(peer)].usable = &endpoint_.worker.runtime.peers.usable(peer);
+    if (const Connection *connection = find(peer))
+        endpoint_.routes[slot_of(connection->peer)].usable =
+            &endpoint_.worker.runtime.peers.usable(connection->peer);
 }
 
 void ConnectionSet::keep_only(PeerId peer)
 {
     stop_listening();
     for (Connection &connection : list_)
-        if (connection.peer != peer)
+        if (connection.peer != source_of(peer))
             proto::fail(connection,
                         make_error(WEFT_ERR_CANCELED, "this side has ended the connection"));
     unblock(peer);
@@ -120,6 +174,9 @@ void ConnectionSet::stop_listening()
 void ConnectionSet::disconnected(Connection &connection, const Error &error)
 {
     endpoint_.worker.runtime.peers.note_failure(connection.peer, error);
+    for (const auto &[alias, aliased] : aliases_)
+        if (aliased == &connection)
+            endpoint_.worker.runtime.peers.note_failure(alias, error);
     // Sends that fail report that themselves, unless no one is left to read it.
     if (!proto::confirm_delivery(connection) ||
         (endpoint_.closing && connection.has_unfinished_sends()))
@@ -178,6 +235,7 @@ void ConnectionSet::forget(Connection &connection)
 {
     const std::unique_ptr<Connection> owned(&connection);
     list_.remove(connection);
+    std::erase_if(aliases_, [&](const auto &alias) { return alias.second == &connection; });
     endpoint_.worker.runtime.peers.release(connection.peer);
     endpoint_.worker.connections.erase(connection.serial);
     WEFT_ASSERT(connection.stats.held == 0 && connection.jobs == 0);

@@ -23,12 +23,21 @@ public:
     /// Finds a connection that the user's posts may not take, too. Null if there is none.
     proto::Connection *find(PeerId peer) const;
 
-    /// For a user's post: it obeys restrict().
-    Status connect(PeerId peer);
+    /// For a user's post: it obeys restrict(). It changes `peer` as Endpoint::reach does.
+    Status connect(PeerId &peer);
     /// For an internal protocol: it connects whatever the restriction.
     Status connect_internal(PeerId peer) noexcept;
     /// Changes nothing if it throws.
     void accept(OpenChannel opened, const Address &sender);
+    /// Makes the handle of `duplicate` an alias: another name for the peer of `kept`. Changes
+    /// nothing if it throws.
+    void merge(proto::Connection &duplicate, proto::Connection &kept);
+    /// The handle that the peer's messages have. It is the same unless this one is an alias.
+    PeerId source_of(PeerId peer) const
+    {
+        const auto alias = aliases_.empty() ? aliases_.end() : aliases_.find(peer);
+        return alias == aliases_.end() ? peer : alias->second->peer;
+    }
     void stop_listening();
     bool listens() const { return listens_; }
 
@@ -54,7 +63,11 @@ private:
     /// so that a peer never sees a connection that this side cannot keep.
     Status adopt(PeerId peer, auto &&open);
 
+    void rematch(PeerId source);
+
     Endpoint &endpoint_;
+    /// An alias has no route, so its posts take the slow path. It lasts as its connection does.
+    std::map<PeerId, proto::Connection *> aliases_;
     List<proto::Connection, proto::MatchScope> list_;
     Result<> restriction_;
     Result<> first_loss_;

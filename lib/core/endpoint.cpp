@@ -145,7 +145,7 @@ bool Endpoint::on_datagram(PeerId source, wire::FrameHeader header, Bytes body)
 weft_room Endpoint::room(PeerId peer)
 {
     std::size_t backlog = 0;
-    if (const proto::Route *route = route_to(peer))
+    if (const proto::Route *route = route_to(connections.source_of(peer)))
         backlog = route->connection->tx.backlog_length;
     else if (peer == PeerId::any)
         for (const Connection &connection : connections)
@@ -165,7 +165,7 @@ std::string Endpoint::name_of(PeerId peer) const
 
 Result<weft_path> Endpoint::path(PeerId peer)
 {
-    const proto::Route *route = route_to(peer);
+    const proto::Route *route = route_to(connections.source_of(peer));
     if (!route)
         return Error{WEFT_ERR_UNREACHABLE, "the endpoint is not connected to that peer; it "
                                            "connects on the first send or directed receive"};

@@ -72,8 +72,8 @@ public:
             slot < routes.size() && routes[slot].usable->load(std::memory_order_relaxed) == peer;
         return known ? &routes[slot] : nullptr;
     }
-    /// Connects to the peer if need be.
-    Status reach(PeerId peer) { return route_to(peer) ? WEFT_OK : connections.connect(peer); }
+    /// Connects to the peer if need be. An alias becomes the handle that its connection has.
+    Status reach(PeerId &peer) { return route_to(peer) ? WEFT_OK : connections.connect(peer); }
 
     /// `only` may be PeerId::any.
     void fail_posted(Status status, PeerId only);

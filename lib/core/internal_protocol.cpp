@@ -32,7 +32,7 @@ Status InternalProtocol::send(const Label &label, Bytes message, CompletionHandl
     if (!is_connected(label.peer))
         if (const Status dialled = endpoint_.connections.connect_internal(label.peer); dialled < 0)
             return dialled;
-    proto::Connection &connection = *endpoint_.routes[slot_of(label.peer)].connection;
+    proto::Connection &connection = *connection_to(label.peer);
     const wire::Label head = {label.tag, label.data, wire::Label::internal | wire::Label::has_data};
     if ((flags & ~WEFT_INJECT) == 0 && !connection.tx.peer_stopped_reading &&
         proto::write_short(connection, head, message)) {
@@ -61,8 +61,9 @@ Status InternalProtocol::receive(const Label &label, std::uint64_t ignore, Mutab
 {
     proto::MatchQueues &queues = endpoint_.matcher(wire::Label::internal);
     auto *message = static_cast<proto::Message *>(
-        queues.unexpected.empty() ? nullptr
-                                  : queues.unexpected.find({{label.tag, label.peer}, ignore}));
+        queues.unexpected.empty()
+            ? nullptr
+            : queues.unexpected.find({{label.tag, source_of(label.peer)}, ignore}));
     const bool awaits_peer = !message && label.peer != PeerId::any;
     if (endpoint_.closing || (awaits_peer && !is_connected(label.peer)))
         if (const Status dialled = endpoint_.connections.connect_internal(label.peer); dialled < 0)
@@ -75,12 +76,13 @@ Status InternalProtocol::receive(const Label &label, std::uint64_t ignore, Mutab
     receive->role = proto::Receive::Role::single;
     // One by one: a wide load of narrow stores would wait until the last send has left the core.
     receive->pattern.wanted.tag = label.tag;
-    receive->pattern.wanted.source = label.peer;
+    const PeerId source = source_of(label.peer);
+    receive->pattern.wanted.source = source;
     receive->pattern.ignore = ignore;
     receive->context = &waiter;
     ++endpoint_.receives_pending;
     if (awaits_peer)
-        ++endpoint_.routes[slot_of(label.peer)].directed;
+        ++endpoint_.routes[slot_of(source)].directed;
     if (message)
         proto::deliver_waiting(*message, *receive);
     else
@@ -96,12 +98,18 @@ void InternalProtocol::cancel(const CompletionHandler &waiter)
 
 bool InternalProtocol::is_waiting(const Label &label)
 {
-    return endpoint_.matcher(wire::Label::internal).unexpected.find({{label.tag, label.peer}, 0});
+    return endpoint_.matcher(wire::Label::internal)
+        .unexpected.find({{label.tag, source_of(label.peer)}, 0});
 }
 
 proto::Connection *InternalProtocol::connection_to(PeerId peer) const
 {
     return endpoint_.connections.find(peer);
+}
+
+PeerId InternalProtocol::source_of(PeerId peer) const
+{
+    return endpoint_.connections.source_of(peer);
 }
 
 void InternalProtocol::sweep()

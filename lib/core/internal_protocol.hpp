@@ -110,6 +110,8 @@ public:
     /// For the `data` of a failed completion: what weft_explain is to say.
     std::uint64_t explain(std::string words);
 
+    /// The handle that its messages have, which differs if this one is a second name for the peer.
+    PeerId source_of(PeerId peer) const;
     bool is_self(const Address &address) const;
     Result<> check(PeerId peer) const;
     /// Refuses what check() refuses.

@@ -45,6 +45,8 @@ LinkSet::LinkSet(Worker &owner, std::span<const int> launch_nodes)
     : worker_(owner), launch_nodes_(launch_nodes.begin(), launch_nodes.end()),
       loopback_{std::string(link::loopback.name), link::loopback.thresholds, true, nullptr}
 {
+    // claimed() may open a link while the worker walks them.
+    links_.reserve(owner.runtime.devices.size() + 1);
     Devargs none;
     loopback_.device = link::loopback.configure(none);
 }
@@ -69,6 +71,9 @@ Result<> LinkSet::bind(Address wanted, bool chosen_by_user)
     constexpr int most_ports_tried = 100;
     const bool other_hosts = chosen_by_user && !wanted.ip.is_loopback();
     const bool any_port = wanted.port == 0;
+    if (wanted.worker == WorkerId{})
+        wanted.worker = WorkerId{worker_.runtime.random()};
+    address_.worker = wanted.worker;
     for (int tried = 1;; ++tried) {
         if (any_port)
             wanted.port = random_port();
@@ -117,18 +122,18 @@ Result<OpenLink *> LinkSet::open_link(const ConfiguredDevice &device, const Addr
 {
     auto open = std::make_unique<OpenLink>(worker_, device);
     open->listens = listens;
-    const link::Setup &setup = open->setup.emplace(
-        link::Setup{.events = *open,
-                    .address = {worker_.runtime.host, at.ip, at.port, EndpointIndex{}},
-                    .outbound_only = !listens,
-                    .settings = worker_.runtime.settings,
-                    .clock = *worker_.runtime.clock,
-                    .placement = worker_.placement(),
-                    .shared_pool = worker_.runtime.shared_pool,
-                    .shared_regions = &worker_.engine.regions.shared_regions,
-                    .launch_nodes = launch_nodes_,
-                    .bootstrap = device.bootstrap ? device.bootstrap->device.get() : nullptr,
-                    .falls_back = !device.base()->bootstrap_only});
+    const link::Setup &setup = open->setup.emplace(link::Setup{
+        .events = *open,
+        .address = {worker_.runtime.host, at.ip, at.port, EndpointIndex{}, false, address_.worker},
+        .outbound_only = !listens,
+        .settings = worker_.runtime.settings,
+        .clock = *worker_.runtime.clock,
+        .placement = worker_.placement(),
+        .shared_pool = worker_.runtime.shared_pool,
+        .shared_regions = &worker_.engine.regions.shared_regions,
+        .launch_nodes = launch_nodes_,
+        .bootstrap = device.bootstrap ? device.bootstrap->device.get() : nullptr,
+        .falls_back = !device.base()->bootstrap_only});
     occupy_standard_streams(); // For the descriptors of DPDK's drivers, and of rdma-core.
     open->link = WEFT_TRY(device.device->open(setup));
     WEFT_TRY(worker_.sleep.watch(open->link->descriptor()));
@@ -152,7 +157,9 @@ Result<OpenLink *> LinkSet::link_of(const ConfiguredDevice &device, const Addres
 
 Address LinkSet::address(EndpointIndex context) const
 {
-    return {address_.host, address_.ip, address_.port, context};
+    Address own = address_;
+    own.context = context;
+    return own;
 }
 
 Result<> LinkSet::listen(EndpointIndex context)
@@ -283,11 +290,38 @@ bool LinkSet::is_quiescent() const
 void OpenLink::accepted(link::ChannelPtr channel, EndpointIndex local, const Address &remote)
 {
     Address sender = remote;
-    if (!sender.host.known() && is_local(sender.ip))
+    if (!sender.host.known() && !sender.is_behind_nat && is_local(sender.ip))
         sender.host = worker.runtime.host;
     if (Endpoint *endpoint = worker.endpoint(local))
         endpoint->connections.accept({std::move(channel), &device, worker.links.why_accepted()},
                                      sender);
+}
+
+void OpenLink::identified(link::Channel &channel, WorkerId id)
+{
+    worker.runtime.peers.identify(proto::Connection::of(channel).peer, id);
+}
+
+void OpenLink::claimed(EndpointIndex local, const Address &other_name)
+{
+    Endpoint *endpoint = worker.endpoint(local);
+    if (std::optional<PeerId> known = worker.runtime.peers.find_unconfirmed(other_name);
+        known && endpoint && !endpoint->connections.find(*known))
+        endpoint->connections.connect(*known);
+}
+
+void OpenLink::paused(link::Channel &channel, bool is_paused)
+{
+    proto::Connection &connection = proto::Connection::of(channel);
+    connection.set_paused(is_paused);
+    connection.schedule_transmit();
+}
+
+void OpenLink::merged(link::Channel &duplicate, link::Channel &kept)
+{
+    ++worker.events;
+    proto::Connection &gone = proto::Connection::of(duplicate);
+    static_cast<Endpoint &>(gone.scope).connections.merge(gone, proto::Connection::of(kept));
 }
 
 void OpenLink::failed(link::Channel &channel, const Error &error)

@@ -18,6 +18,10 @@ struct OpenLink final : link::Events {
 
     void accepted(link::ChannelPtr channel, EndpointIndex local, const Address &remote) override;
     void failed(link::Channel &channel, const Error &error) override;
+    void identified(link::Channel &channel, WorkerId id) override;
+    void claimed(EndpointIndex local, const Address &other_name) override;
+    void paused(link::Channel &channel, bool is_paused) override;
+    void merged(link::Channel &duplicate, link::Channel &kept) override;
     void replaced(link::Channel &channel, link::ChannelPtr bootstrap,
                   std::string_view why) override;
 

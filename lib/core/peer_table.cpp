@@ -15,10 +15,18 @@ Error unknown(PeerId peer)
         static_cast<weft_peer>(peer));
 }
 
+void erase_if_own(auto &index, const auto &key, std::uint32_t slot)
+{
+    if (const auto found = index.find(key); found != index.end() && found->second == slot)
+        index.erase(found);
+}
+
 } // namespace
 
-Address PeerTable::key(Address address) const
+Address PeerTable::location_of(Address address) const
 {
+    address.worker = {};
+    address.is_behind_nat = false;
     // Text does not say which host an IP is, so elsewhere the IP alone decides. Another host's
     // loopback address is the exception: it must not pass for ours.
     if (address.host == own_host_)
@@ -28,17 +36,65 @@ Address PeerTable::key(Address address) const
     return address;
 }
 
+bool PeerTable::same(const Address &one, const Address &other) const
+{
+    if (one.worker == other.worker && one.worker != WorkerId{})
+        return one.context == other.context;
+    return !one.is_behind_nat && !other.is_behind_nat && location_of(one) == location_of(other);
+}
+
+std::optional<std::uint32_t> PeerTable::find(const Address &address) const
+{
+    const auto located = by_location_.find(location_of(address));
+    const Address *there =
+        located == by_location_.end() ? nullptr : &entries_[located->second].address;
+    if (there && (address.worker == WorkerId{} || address.worker == there->worker))
+        return located->second;
+    if (const auto known = by_identity_.find({address.worker, address.context});
+        known != by_identity_.end())
+        return known->second;
+    // Another worker at the same place is a restart, and keeps the handle. But private networks
+    // have the same addresses, and a NAT gives its own to one client after another.
+    const bool is_restart = there && !there->is_behind_nat &&
+                            (there->worker == WorkerId{} || !there->host.known() ||
+                             !address.host.known() || there->host == address.host);
+    return is_restart ? std::optional(located->second) : std::nullopt;
+}
+
+void PeerTable::set_worker(std::uint32_t slot, WorkerId worker)
+{
+    Address &address = entries_[slot].address;
+    if (worker == WorkerId{})
+        return;
+    by_identity_.try_emplace({worker, address.context}, slot);
+    if (const WorkerId before = std::exchange(address.worker, worker); before != worker)
+        erase_if_own(by_identity_, Identity{before, address.context}, slot);
+}
+
+void PeerTable::unlist(std::uint32_t slot)
+{
+    const Address &address = entries_[slot].address;
+    erase_if_own(by_location_, location_of(address), slot);
+    erase_if_own(by_identity_, Identity{address.worker, address.context}, slot);
+}
+
 std::uint32_t PeerTable::slot_for(const Address &address)
 {
-    if (const auto known = slots_.find(key(address)); known != slots_.end())
-        return known->second;
-
+    if (const std::optional<std::uint32_t> known = find(address)) {
+        set_worker(*known, address.worker);
+        return *known;
+    }
     const bool reuses = departed_.size() > departed_kept;
     const auto slot = reuses ? departed_.front() : static_cast<std::uint32_t>(entries_.size());
-    ScopeGuard unlist(
-        [this, listed = slots_.emplace(key(address), slot).first] { slots_.erase(listed); });
+    // Nothing changes until all memory is taken.
+    decltype(by_location_) location = {{location_of(address), slot}};
+    decltype(by_identity_) identity;
+    if (address.worker != WorkerId{})
+        identity.emplace(Identity{address.worker, address.context}, slot);
     reuses ? departed_.pop_front() : void(entries_.emplace_back());
-    unlist.keep();
+    by_location_.erase(location_of(address));
+    by_location_.merge(location);
+    by_identity_.merge(identity);
     // Generation 0 would make slot 0 look like WEFT_ANY_PEER.
     Entry &entry = entries_[slot];
     entry.generation = std::max(entry.generation + 1, 1U);
@@ -58,10 +114,15 @@ PeerId PeerTable::add(const Address &address)
 {
     const std::scoped_lock lock(mutex_);
     const std::uint32_t slot = slot_for(address);
-    if (!std::exchange(entries_[slot].added, true))
-        entries_[slot].address = address;
-    // A local peer has many names, and may listen on only one.
-    entries_[slot].address.ip = address.ip;
+    Entry &entry = entries_[slot];
+    // A local peer has many names, and may listen on only one. One that was found by its identity
+    // stays where it is known to be.
+    if (location_of(entry.address) == location_of(address)) {
+        if (!entry.added && address.host.known())
+            entry.address.host = address.host;
+        entry.address.ip = address.ip;
+    }
+    entry.added = true;
     return entries_[slot].usable = make_peer_id(slot, entries_[slot].generation);
 }
 
@@ -123,6 +184,24 @@ std::string PeerTable::name_of(PeerId peer) const
     return address ? to_string(*address) : "a peer that has gone";
 }
 
+void PeerTable::identify(PeerId peer, WorkerId worker)
+{
+    const std::scoped_lock lock(mutex_);
+    set_worker(slot_of(peer), worker);
+}
+
+std::optional<PeerId> PeerTable::find_unconfirmed(const Address &claimed) const
+{
+    const std::scoped_lock lock(mutex_);
+    const auto found = by_location_.find(location_of(claimed));
+    if (found == by_location_.end())
+        return std::nullopt;
+    const Entry &entry = entries_[found->second];
+    const bool is_unconfirmed = entry.added && entry.address.worker != claimed.worker &&
+                                !entry.address.is_behind_nat && entry.holders == 0;
+    return is_unconfirmed ? std::optional(entry.usable.load()) : std::nullopt;
+}
+
 PeerId PeerTable::hold(const Address &sender)
 {
     const std::scoped_lock lock(mutex_);
@@ -155,13 +234,14 @@ void PeerTable::drop_if_departed(std::uint32_t slot)
 {
     // Otherwise it keeps its slot until it has come and gone again.
     if (entries_[slot].departed() && if_memory_allows([&] { departed_.push_back(slot); }))
-        slots_.erase(key(entries_[slot].address));
+        unlist(slot);
 }
 
 void PeerTable::note_failure(PeerId peer, const Error &error)
 {
     const std::scoped_lock lock(mutex_);
-    entries_[slot_of(peer)].failure = make_error(error.status, "{}", error.message);
+    if (is_current(peer))
+        entries_[slot_of(peer)].failure = make_error(error.status, "{}", error.message);
 }
 
 Error PeerTable::last_failure(PeerId peer) const

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The addresses that a runtime knows: those that the user added, and senders that were not.
+// The peers that a runtime knows: those that the user added, and senders that were not. A peer is
+// an endpoint of a worker. Until its worker's id is known, its address stands in for that.
 #pragma once
 
 #include "runtime/address.hpp"
@@ -20,8 +21,8 @@ public:
 
     explicit PeerTable(HostId own_host) : own_host_(own_host) {}
 
-    /// Whether two addresses name one endpoint: on this host, any of its IPs will do.
-    bool same(const Address &one, const Address &other) const { return key(one) == key(other); }
+    /// Whether two addresses are known to name one endpoint. On this host, any of its IPs will do.
+    bool same(const Address &one, const Address &other) const;
 
     PeerId add(const Address &address);
     Result<> remove(PeerId peer);
@@ -33,6 +34,11 @@ public:
     std::string name_of(PeerId peer) const;
     /// Refuses a handle that is stale or was removed.
     Result<> check(PeerId peer) const;
+
+    /// A connection has shown which worker has the peer's address now.
+    void identify(PeerId peer, WorkerId worker);
+    /// A peer that was added under that address, unless it is known to be the address's worker.
+    std::optional<PeerId> find_unconfirmed(const Address &claimed) const;
 
     /// A connection holds its peer in the table, from one of these until release().
     PeerId hold(const Address &sender);
@@ -58,7 +64,13 @@ private:
         bool departed() const { return !added && holders == 0; }
     };
 
-    Address key(Address address) const;
+    using Identity = std::pair<WorkerId, EndpointIndex>;
+
+    /// Where an endpoint is, without its worker.
+    Address location_of(Address address) const;
+    std::optional<std::uint32_t> find(const Address &address) const;
+    void set_worker(std::uint32_t slot, WorkerId worker);
+    void unlist(std::uint32_t slot);
     std::uint32_t slot_for(const Address &address);
     bool is_current(PeerId peer) const;
     Result<> check_locked(PeerId peer) const;
@@ -67,7 +79,8 @@ private:
     const HostId own_host_;
     mutable std::mutex mutex_;
     std::deque<Entry> entries_;
-    std::map<Address, std::uint32_t> slots_;
+    std::map<Address, std::uint32_t> by_location_;
+    std::map<Identity, std::uint32_t> by_identity_;
     std::deque<std::uint32_t> departed_;
 };
 

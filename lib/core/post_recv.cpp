@@ -20,6 +20,12 @@ match::Pattern pattern_of(const weft_recv_op &op)
     return {{tagged ? op.tag : 0, PeerId{op.peer}}, tagged ? op.ignore : 0};
 }
 
+Message *find_waiting(Endpoint &endpoint, match::UnexpectedQueue &waiting, match::Pattern pattern)
+{
+    pattern.wanted.source = endpoint.connections.source_of(pattern.wanted.source);
+    return static_cast<Message *>(waiting.find(pattern));
+}
+
 [[gnu::noinline]] Status assign_checked(Receive &receive, const weft_recv_op &op,
                                         proto::Engine &engine)
 {
@@ -83,7 +89,7 @@ template <typename Record>
 [[gnu::always_inline]] inline Status await_message(Endpoint &endpoint, proto::MatchQueues &queues,
                                                    Receive &receive)
 {
-    if (const PeerId source = receive.pattern.wanted.source; source != PeerId::any) {
+    if (PeerId &source = receive.pattern.wanted.source; source != PeerId::any) {
         // Connecting is how we would learn that the peer is not there.
         if (const Status status = endpoint.reach(source); status < 0) [[unlikely]]
             return status;
@@ -130,7 +136,7 @@ Status peek_not_found(Endpoint &endpoint, PeerId source)
         return status;
 
     proto::MatchQueues &queues = endpoint.matcher(op.flags);
-    auto *message = static_cast<Message *>(queues.unexpected.find(receive->pattern));
+    auto *message = find_waiting(endpoint, queues.unexpected, receive->pattern);
     if (const Status status = message ? check_source(endpoint, PeerId{op.peer})
                                       : await_message(endpoint, queues, *receive);
         status < 0) [[unlikely]] {
@@ -174,7 +180,7 @@ Status recv_multi(Endpoint &endpoint, const weft_recv_op &op, std::size_t min_fr
 
     proto::MatchQueues &queues = endpoint.matcher(op.flags);
     while (proto::is_open(*multi)) {
-        auto *message = static_cast<Message *>(queues.unexpected.find(multi->pattern));
+        auto *message = find_waiting(endpoint, queues.unexpected, multi->pattern);
         if (!message) {
             // It may hold messages by now, so a peer that cannot be reached is no refusal.
             if (const Status status = await_message(endpoint, queues, *multi); status < 0)
@@ -200,7 +206,7 @@ Status peek(Endpoint &endpoint, const weft_recv_op &op, weft_completion &found)
         status < 0)
         return status;
     match::UnexpectedQueue &waiting = endpoint.matcher(op.flags).unexpected;
-    auto *message = static_cast<Message *>(waiting.find(pattern_of(op)));
+    auto *message = find_waiting(endpoint, waiting, pattern_of(op));
     if (!message)
         return peek_not_found(endpoint, PeerId{op.peer});
     found = {.context = op.context,

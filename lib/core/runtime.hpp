@@ -6,6 +6,7 @@
 #include "core/error_texts.hpp"
 #include "core/peer_table.hpp"
 #include "core/services.hpp"
+#include "runtime/random.hpp"
 #include "runtime/shared_pool.hpp"
 #include "runtime/unwinding.hpp"
 
@@ -39,6 +40,8 @@ struct Runtime {
     ErrorTexts error_texts;
     std::atomic<std::size_t> workers = 0;
 
+    /// Draws the id of each worker. A simulator sets its own.
+    std::function<std::uint64_t()> random = random_id;
     const Clock steady_clock{};
     const Clock *clock = &steady_clock; ///< A simulator sets its own before it opens workers.
 

@@ -13,7 +13,7 @@
 namespace weft::link {
 
 /// No channel's packets are smaller, so every frame but a payload always fits in one.
-inline constexpr std::size_t min_packet_size = 512;
+inline constexpr std::size_t min_packet_size = 496;
 
 /// The most that a driver may write to tell its other end about a buffer.
 inline constexpr std::size_t max_description = 192;
@@ -70,6 +70,29 @@ struct BlockReason {
     std::string limit = {};
 };
 
+class Channel;
+
+/// The length of the frame's head in Channel::lend().
+inline constexpr std::size_t bulk_head_size = 20;
+
+/// The engine, for a channel that moves bulk data between users' buffers without copies of its own.
+/// The link calls it from receive().
+class BulkSink {
+public:
+    /// Unverified: the head may be forged, and the bytes may prove to be garbage.
+    enum class Trust : bool { unverified, verified };
+
+    /// Where the `length` bytes that follow the head belong. Null if they are to come in a packet.
+    virtual std::byte *locate(Channel &channel, Bytes head, std::size_t length, Trust trust) = 0;
+    /// They are there, and authentic. Rewrites the head, which is then the whole packet.
+    virtual void note_placed(Channel &channel, MutableBytes head, std::size_t length) = 0;
+    /// The channel no longer needs what lend() was given, up to that position.
+    virtual void on_returned(Channel &channel, std::uint64_t position) = 0;
+
+protected:
+    ~BulkSink() = default;
+};
+
 /// The engine builds packets in place: it writes into room(), calls commit(), and flushes once
 /// for a whole burst. What was committed between two seals arrives as one packet or, joined with
 /// its neighbours, in a larger one; it is never cut.
@@ -86,6 +109,10 @@ public:
     /// False if there is no room now, or no connection yet; the engine asks again at each poll.
     virtual bool open_packet(std::size_t length) = 0;
 
+    /// For a channel that `borrows`: as open_packet(), for a packet of one frame. The channel reads
+    /// `tail` until BulkSink::on_returned() reaches the position that this returns, or until it is
+    /// shut down. 0 if there is no room now.
+    virtual std::uint64_t lend(Bytes /*head*/, Bytes /*tail*/) { return 0; }
     /// Seals the open packet and puts all sealed ones on their way. It may open the next.
     virtual void flush() = 0;
 
@@ -164,6 +191,8 @@ public:
     /// Whether register_region() and start_rma() are of use. Both ends set it before they pass any
     /// packet.
     bool supports_rma = false;
+    bool borrows = false;
+    BulkSink *bulk_sink = nullptr; ///< Null while the channel only sets up another.
 
 protected:
     explicit Channel(std::size_t packet_size) : packet_size_(packet_size) {}

@@ -43,6 +43,20 @@ public:
     /// place of its own, which has passed no packet.
     virtual void replaced(Channel &, ChannelPtr /*bootstrap link*/, std::string_view /*why*/) {}
 
+    // A network peer may have several addresses. These tell the worker which names are one peer.
+
+    /// A channel that this side began leads to that worker. It may throw std::bad_alloc.
+    virtual void identified(Channel &, WorkerId) {}
+    /// A peer that is about to be accepted says that it has this address too. If the user knows
+    /// that address, the worker connects to it now, so that the link finds out. It may throw.
+    virtual void claimed(EndpointIndex /*local*/, const Address & /*other_name*/) {}
+    /// While it is paused, no new operation may be written to the channel: one that was posted
+    /// earlier, under another name, may have to go first. connect() calls this too.
+    virtual void paused(Channel &, bool /*is_paused*/) {}
+    /// `duplicate`, which has passed no packet, leads to the same endpoint as `kept`. The worker
+    /// moves its operations there, and shuts it down.
+    virtual void merged(Channel & /*duplicate*/, Channel & /*kept*/) {}
+
 protected:
     ~Events() = default;
 };

@@ -76,6 +76,21 @@ void PostedQueue::unindex(Posted &receive)
         tables_in_use_ &= ~(1U << table);
 }
 
+void PostedQueue::rename_source(PeerId from, PeerId to)
+{
+    // The source is part of a hash key, so all are unhashed again, from the newest backwards.
+    while (indexed_count_ != 0) {
+        Posted *newest = hashed_.back();
+        if (!newest || (overflow_.back() && overflow_.back()->order_ > newest->order_))
+            newest = overflow_.back();
+        remove(*newest);
+        unhashed_.insert_after(nullptr, *newest);
+    }
+    for (Posted &receive : unhashed_)
+        if (receive.pattern.wanted.source == from)
+            receive.pattern.wanted.source = to;
+}
+
 Posted *PostedQueue::find_context(std::uint64_t context, NumberOf context_of)
 {
     if (ContextIndex<Posted> *context_index = complete(by_context_, context_of))

@@ -93,6 +93,9 @@ public:
         by_source_.note_walk(steps);
     }
 
+    /// Receives that name `from` name `to` instead, and keep their places in the order.
+    void rename_source(PeerId from, PeerId to);
+
 private:
     struct Access {
         MatchMask shape;

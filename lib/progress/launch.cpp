@@ -78,8 +78,10 @@ Result<> Launch::open_in_turn(const Address &first)
 {
     for (const Lcore lcore : plan_.lcores) {
         Address base = first;
-        if (!workers_.empty())
+        if (!workers_.empty()) {
             base.port = workers_.front()->links.address({}).port;
+            base.worker = workers_.front()->links.address({}).worker;
+        }
         const Address at = WEFT_TRY(on_worker(base, workers_.size()));
 
         Result<> opened = Error{WEFT_ERR_RESOURCE, "out of memory"};
@@ -174,6 +176,9 @@ Result<Address> on_worker(Address first, std::size_t index)
                           "worker {} of {} would have a port above 65535; begin at a lower one",
                           index, to_string(first));
     first.port = static_cast<std::uint16_t>(first.port + index);
+    // The workers of a launch have consecutive ids too.
+    if (first.worker != WorkerId{})
+        first.worker = WorkerId{std::uint64_t(first.worker) + index};
     return first;
 }
 

@@ -11,6 +11,9 @@ namespace weft::proto {
 /// A receiver that keeps up would otherwise hold the sender in one poll for a whole transfer.
 inline constexpr std::size_t max_bytes_per_poll = std::size_t{256} << 10;
 
+/// What every channel is given. It is defined in msg/bulk.cpp.
+link::BulkSink &bulk_sink();
+
 struct Connection : ListNode<Engine::TransmittingTag>,
                     ListNode<Engine::RefusedTag>,
                     ListNode<Engine::EndingTag>,
@@ -29,10 +32,19 @@ struct Connection : ListNode<Engine::TransmittingTag>,
     {
         channel = std::move(opened);
         channel->user = this;
-        eager_below = std::min(limits.eager_limit + 1, limits.rendezvous_from);
-        short_below = std::min(eager_below, wire::max_short_payload + 1);
+        channel->bulk_sink = &bulk_sink();
         thresholds = limits;
         driver = driver_name;
+        set_paused(tx.is_paused);
+    }
+
+    /// While it is paused nothing counts as eager, so every post comes to the backlog.
+    void set_paused(bool is_paused)
+    {
+        tx.is_paused = is_paused;
+        eager_below =
+            is_paused ? 0 : std::min(thresholds.eager_limit + 1, thresholds.rendezvous_from);
+        short_below = std::min(eager_below, wire::max_short_payload + 1);
     }
 
     static Connection &of(const link::Channel &from)
@@ -46,7 +58,7 @@ struct Connection : ListNode<Engine::TransmittingTag>,
     bool has_outstanding() const
     {
         return !tx.awaiting.empty() || !tx.streaming.empty() || !tx.confirming.empty() ||
-               !rma.requests.empty() || !rma.offloaded.empty();
+               !tx.lent.empty() || !rma.requests.empty() || !rma.offloaded.empty();
     }
 
     bool has_unfinished_sends() const { return !tx.backlog.empty() || has_outstanding(); }

@@ -41,8 +41,11 @@ struct TxState {
     List<Send, Operation> awaiting;   ///< The RTS has left; the receiver moves next.
     List<Send, Operation> streaming;  ///< A CTS has granted bytes that are yet to be written.
     List<Send, Operation> confirming; ///< All bytes have left, and the peer is yet to confirm them.
+    List<Send, Operation> lent;       ///< Finished, but the channel may still read its buffer.
+    std::uint64_t lent_until = 0;     ///< As from link::Channel::lend; 0 once all is returned.
     Confirmations confirmations;
     std::uint64_t failures = 0;        ///< Of operations that every fence in the backlog follows.
+    bool is_paused = false;            ///< As link::Events::paused.
     bool peer_stopped_reading = false; ///< The peer reads no more messages, so none is written.
     bool held_back = false; ///< An inject found the link full since the last liveness scan.
     std::size_t turn = 0;   ///< Which of the transmit stage's writers goes first.

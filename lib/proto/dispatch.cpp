@@ -69,6 +69,9 @@ Handling dispatch_other(Connection &to, wire::FrameHeader header, Bytes body)
     case FrameType::data:
         with<wire::Data>(in, [&](auto data) { on_data(to, data, in.rest()); });
         break;
+    case FrameType::placed:
+        with<wire::Placed>(in, [&](auto placed) { on_placed(to, placed); });
+        break;
     case FrameType::fin:
         with<wire::Fin>(in, [&](auto finish) { on_fin(to, finish); });
         break;

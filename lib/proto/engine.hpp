@@ -104,10 +104,11 @@ struct Engine {
         return credit_pools[std::size_t(credit_type)];
     }
 
-    Transmitting transmitting;    ///< Connections with something to write or flush.
-    Ending ending;                ///< Failed connections that may be ready for their next step.
-    Lending lending;              ///< Connections with messages for a buffered receive.
-    Refused refused;              ///< Connections whose peers were refused credit.
+    Transmitting transmitting; ///< Connections with something to write or flush.
+    Ending ending;             ///< Failed connections that may be ready for their next step.
+    Lending lending;           ///< Connections with messages for a buffered receive.
+    Refused refused;           ///< Connections whose peers were refused credit.
+    std::uint64_t operations_queued = 0;
     bool took_unexpected = false; ///< A receive took an unexpected message since the last poll.
     List<Operation, Operation> internal_done; ///< Finished operations of internal protocols.
     Pool blocks;

@@ -19,6 +19,7 @@ void fail_operations(Connection &connection)
                 complete(connection, operation, connection.status);
     };
     fail_all(connection.tx.confirming);
+    fail_all(connection.tx.lent);
     fail_all(connection.rma.requests);
     fail_all(connection.rma.offloaded);
     fail_all(connection.tx.awaiting);
@@ -61,6 +62,12 @@ void fail(Connection &connection, const Error &error)
     WEFT_ASSERT(error.status < 0);
     connection.status = error.status;
     connection.scope.disconnected(connection, error);
+    retire(connection, error.status);
+}
+
+void retire(Connection &connection, Status status)
+{
+    connection.status = status;
     connection.channel->shut_down();
     withdraw_credit(connection);
     Engine::Transmitting::exclude(connection);

@@ -11,6 +11,8 @@ namespace weft::proto {
 
 /// Only the first failure of a connection counts.
 void fail(Connection &connection, const Error &error);
+/// The same without telling the endpoint, which has no more use for the connection.
+void retire(Connection &connection, Status status);
 
 /// Fails it because the peer sent `what`. Returns false, so that a check can end with it.
 [[gnu::cold]] bool violation(Connection &connection, std::string_view what);

@@ -7,6 +7,7 @@ weft_sources += files(
     'failure.cpp',
     'fence.cpp',
     'msg/buffered_recv.cpp',
+    'msg/bulk.cpp',
     'msg/claim.cpp',
     'msg/confirm.cpp',
     'msg/cts.cpp',

@@ -182,7 +182,10 @@ struct Message : match::Unexpected {
     std::uint8_t flags;
     bool refused = false;
     Connection *connection;
-    std::uint64_t data;
+    union {
+        std::uint64_t data;
+        std::size_t placed_end; ///< Once it is granted: the link has stored nothing past this.
+    };
     std::size_t length;
     wire::TransferId id;
     Receive *receive = nullptr;

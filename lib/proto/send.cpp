@@ -15,6 +15,10 @@ namespace {
 
 using wire::CreditType;
 
+/// Its place among all that the worker has queued. The record has no room to spare, and only a
+/// receive loses bytes.
+std::size_t &order_of(Outgoing &operation) { return operation.result.lost; }
+
 std::int64_t copy_cost(std::size_t length)
 {
     return wire::cost_in_bytes(length) - wire::cost_in_bytes(0);
@@ -85,7 +89,8 @@ Step write_send(Connection &connection, Send &send)
 Step write_next(Connection &connection, Outgoing &oldest)
 {
     WEFT_ASSERT(&oldest == connection.tx.backlog.front() && oldest.is_in_backlog());
-    if (connection.tx.peer_stopped_reading)
+    if (connection.tx.peer_stopped_reading ||
+        (connection.tx.is_paused && oldest.phase == Outgoing::Phase::unsent))
         return Step::awaits_peer;
     const Fence fence = oldest.fenced ? check_fence(connection, oldest) : Fence::passed;
     if (fence == Fence::waits)
@@ -144,6 +149,7 @@ Status enqueue(Connection &connection, Outgoing &operation, bool inject)
         return copied;
 
     const bool first = connection.tx.backlog.empty();
+    order_of(operation) = connection.engine.operations_queued++;
     connection.tx.backlog.push_back(operation);
     ++connection.tx.backlog_length;
     if (first && !write_backlog(connection)) {
@@ -161,6 +167,7 @@ void dequeue(Connection &connection, Outgoing &operation)
     else if (operation.is_send() && operation.phase != Outgoing::Phase::unanswered)
         end_rendezvous_send(static_cast<Send &>(operation));
     decltype(connection.tx.backlog)::remove(operation);
+    order_of(operation) = 0;
     engine.inject_budget += copy_cost(operation.copy.reserved());
     operation.copy.release(engine.chunks);
 }
@@ -201,14 +208,36 @@ void cancel_from_fence(Connection &connection)
 void finish_rendezvous_send(Send &send, Status status)
 {
     Connection &connection = *send.connection;
-    if (send.jobs == 0) {
+    // A confirmation shows that the channel needs none of the bytes any more, too.
+    const bool is_lent = connection.tx.lent_until != 0 && send.level == Send::Level::reusable;
+    if (send.jobs == 0 && !is_lent) {
         complete(connection, send, status);
         return;
     }
     send.phase = Send::Phase::finished;
     send.result.status = status;
+    send.sent = connection.tx.lent_until;
     connection.tx.awaiting.remove(send);
-    connection.tx.awaiting.push_back(send);
+    (is_lent ? connection.tx.lent : connection.tx.awaiting).push_back(send);
+}
+
+void merge_backlogs(Connection &from, Connection &into)
+{
+    Outgoing *place = nullptr;
+    for (Outgoing &moved : from.tx.backlog) {
+        for (Outgoing *next = place ? into.tx.backlog.after(*place) : into.tx.backlog.front();
+             next && (next->phase != Outgoing::Phase::unsent || order_of(*next) < order_of(moved));
+             next = into.tx.backlog.after(*next))
+            place = next;
+        if (moved.fenced) {
+            moved.follows_failure |= moved.failures_at_post != from.tx.failures;
+            moved.failures_at_post = into.tx.failures;
+        }
+        from.tx.backlog.remove(moved);
+        into.tx.backlog.insert_after(std::exchange(place, &moved), moved);
+    }
+    into.tx.backlog_length += std::exchange(from.tx.backlog_length, 0);
+    into.schedule_transmit();
 }
 
 void run_transmit(Engine &engine)

@@ -52,5 +52,7 @@ void cancel_from_fence(Connection &connection);
 
 /// Writes and flushes what each connection has to send.
 void run_transmit(Engine &engine);
+/// Moves all that `from` has queued, none of which has begun, and keeps the order of posting.
+void merge_backlogs(Connection &from, Connection &into);
 
 } // namespace weft::proto

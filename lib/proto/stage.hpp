@@ -47,15 +47,23 @@ public:
 
     void submit(const Job &job)
     {
+        submit_later(job);
+        hand_over();
+    }
+    /// The job goes with the others of its burst, at the next advance().
+    void submit_later(const Job &job)
+    {
         ++outstanding_;
-        jobs_.push(job);
-        if (is_placed()) [[unlikely]]
-            stage_waker_->wake();
+        gathered_[gathered_count_++] = job;
+        if (gathered_count_ == gathered_.size())
+            hand_over();
     }
 
     /// Gives the jobs a step, unless another lcore does.
     void advance()
     {
+        if (gathered_count_ != 0)
+            hand_over();
         if (!is_placed()) [[likely]]
             run();
     }
@@ -73,7 +81,7 @@ public:
 
     void collect(auto &&finish)
     {
-        std::array<Job, 32> burst;
+        std::array<Job, burst_size> burst;
         for (std::size_t count = burst.size(); count == burst.size();) {
             count = results_.pop(burst).size();
             outstanding_ -= count;
@@ -101,15 +109,21 @@ public:
     {
         active_count_ += jobs_.pop(std::span(active_).subspan(active_count_)).size();
         std::size_t kept = 0;
+        std::array<Job, burst_size> over;
+        std::size_t over_count = 0;
         Activity activity = Activity::none;
         for (Job &job : std::span(active_).first(active_count_)) {
             const bool is_over = job.step();
             activity = std::max(activity, job.is_waiting() ? Activity::waiting : Activity::working);
             if (is_over)
-                results_.push(job);
+                over[over_count++] = job;
             else
                 active_[kept++] = job;
+            if (over_count == over.size())
+                results_.push(std::span(over).first(std::exchange(over_count, 0)));
         }
+        if (over_count != 0)
+            results_.push(std::span(over).first(over_count));
         if (std::exchange(active_count_, kept) != kept && is_placed())
             worker_waker_->wake();
         // Pairs with the loads in await_steps().
@@ -118,9 +132,18 @@ public:
     }
 
 private:
+    static constexpr std::size_t burst_size = 32;
+
     Stage(JobRing<Job> jobs, JobRing<Job> results)
         : jobs_(std::move(jobs)), results_(std::move(results)), active_(capacity)
     {
+    }
+
+    void hand_over()
+    {
+        jobs_.push(std::span(gathered_).first(std::exchange(gathered_count_, 0)));
+        if (is_placed()) [[unlikely]]
+            stage_waker_->wake();
     }
 
     JobRing<Job> jobs_;
@@ -130,6 +153,8 @@ private:
     // Each side writes a line of its own.
     alignas(cache_line) std::size_t outstanding_ = 0;
     std::uint64_t collected_ = 0;
+    std::size_t gathered_count_ = 0;
+    std::array<Job, burst_size> gathered_{};
     alignas(cache_line) std::size_t active_count_ = 0;
     std::uint64_t rounds_ = 0;
     std::vector<Job> active_;

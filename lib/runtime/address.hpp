@@ -46,11 +46,17 @@ struct HostId {
 /// Which of a worker's endpoints. The first is 0.
 enum class EndpointIndex : std::uint16_t {};
 
+/// Drawn at random when a worker opens. 0: not known.
+enum class WorkerId : std::uint64_t {};
+
 struct Address {
     HostId host;
     Ip ip;
     std::uint16_t port = 0;
     EndpointIndex context{};
+    /// The IP and port are a NAT's, which may give them to another worker. Only `worker` counts.
+    bool is_behind_nat = false;
+    WorkerId worker{};
 
     auto operator<=>(const Address &) const = default;
 };

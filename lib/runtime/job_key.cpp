@@ -9,17 +9,24 @@
 
 namespace weft {
 
-JobKey::Proof JobKey::prove(Bytes statement) const
+std::array<std::byte, 32> JobKey::derive(std::string_view label) const
 {
-    unsigned char digest[EVP_MAX_MD_SIZE];
+    std::array<std::byte, 32> digest;
     if (!HMAC(EVP_sha256(), secret_.data(), static_cast<int>(secret_.size()),
-              reinterpret_cast<const unsigned char *>(statement.data()), statement.size(), digest,
-              nullptr)) {
+              reinterpret_cast<const unsigned char *>(label.data()), label.size(),
+              reinterpret_cast<unsigned char *>(digest.data()), nullptr)) {
         ERR_clear_error(); // The application may use OpenSSL too.
         throw std::bad_alloc();
     }
+    return digest;
+}
+
+JobKey::Proof JobKey::prove(Bytes statement) const
+{
     Proof proof;
-    std::memcpy(proof.data(), digest, proof.size());
+    std::memcpy(proof.data(),
+                derive({reinterpret_cast<const char *>(statement.data()), statement.size()}).data(),
+                proof.size());
     return proof;
 }
 

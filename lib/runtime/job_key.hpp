@@ -22,6 +22,8 @@ public:
     /// HMAC-SHA-256 of the statement, cut to 128 bits.
     Proof prove(Bytes statement) const;
     bool verify(Bytes statement, const Proof &proof) const;
+    /// A key for one use: the whole HMAC-SHA-256 of its label.
+    std::array<std::byte, 32> derive(std::string_view label) const;
 
 private:
     std::string secret_;

@@ -30,10 +30,10 @@ Result<RawRing> RawRing::create(unsigned slots, unsigned job_size, Placement pla
     return created;
 }
 
-[[gnu::no_sanitize_thread]] bool RawRing::push(const void *job)
+[[gnu::no_sanitize_thread]] bool RawRing::push(const void *jobs, unsigned count)
 {
     __tsan_release(ring());
-    return rte_ring_enqueue_bulk_elem(ring(), job, job_size_, 1, nullptr) == 1;
+    return rte_ring_enqueue_bulk_elem(ring(), jobs, job_size_, count, nullptr) == count;
 }
 
 [[gnu::no_sanitize_thread]] unsigned RawRing::pop(void *jobs, unsigned most)

@@ -18,7 +18,7 @@ class RawRing {
 public:
     static Result<RawRing> create(unsigned slots, unsigned job_size, Placement placement,
                                   Producers producers);
-    bool push(const void *job);
+    bool push(const void *jobs, unsigned count);
     unsigned pop(void *jobs, unsigned most);
     bool empty() const;
 
@@ -45,7 +45,12 @@ public:
     }
 
     /// False if the ring is full.
-    bool push(const Job &job) { return ring_.push(&job); }
+    bool push(const Job &job) { return ring_.push(&job, 1); }
+    /// All of them, or none.
+    bool push(std::span<const Job> jobs)
+    {
+        return ring_.push(jobs.data(), static_cast<unsigned>(jobs.size()));
+    }
 
     bool empty() const { return ring_.empty(); }
 

@@ -124,8 +124,9 @@ WEFT_API weft_status weft_runtime_open(const char *options, weft_runtime **runti
 /**
  * Sets the job key, overriding the environment variable `WEFT_JOB_KEY`. Two endpoints can talk only
  * if their keys are equal. If no key is set, a local peer must belong to the same user, and network
- * links use the key in the file `$XDG_CONFIG_HOME/weft/job-key`. Returns WEFT_ERR_BUSY once a
- * worker is open.
+ * links use the key in the file `$XDG_CONFIG_HOME/weft/job-key`. Network encryption depends on the
+ * key, so use a random one: one that a person chose can be guessed offline. Returns WEFT_ERR_BUSY
+ * once a worker is open.
  */
 WEFT_API weft_status weft_runtime_set_job_key(weft_runtime *runtime, const void *key,
                                               size_t length);
@@ -161,10 +162,16 @@ WEFT_API weft_status weft_address_format(const weft_address *address, char text[
  * address is already known, because you added it or it has sent a message, you get the same handle
  * again. A local peer has one handle under all of this host's IP addresses, and a network link
  * contacts it at the address that you added last.
+ *
+ * Several addresses of another host may give different handles for one endpoint. All of them work,
+ * and messages keep one order under all of them. Completions name the first handle.
  */
 WEFT_API weft_status weft_peer_add(weft_runtime *runtime, const weft_address *address,
                                    weft_peer *peer);
-/** Gets the address that a peer handle stands for. */
+/**
+ * Gets the address that a peer handle stands for. Passing it to weft_peer_add gives the same peer
+ * back, even if that peer is behind a NAT.
+ */
 WEFT_API weft_status weft_peer_address(weft_runtime *runtime, weft_peer peer,
                                        weft_address *address);
 

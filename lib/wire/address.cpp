@@ -8,6 +8,7 @@ namespace weft::wire {
 namespace {
 
 constexpr std::uint16_t version = 1;
+constexpr std::uint16_t behind_nat = 1;
 
 } // namespace
 
@@ -15,7 +16,9 @@ weft_address encode(const Address &address)
 {
     weft_address encoded{};
     Writer(reinterpret_cast<std::byte *>(encoded.bytes))
-        .put(version, address.port, address.context, std::uint16_t{0}, address.host, address.ip);
+        .put(version, address.port, address.context,
+             address.is_behind_nat ? behind_nat : std::uint16_t{0}, address.host, address.ip,
+             address.worker);
     return encoded;
 }
 
@@ -30,9 +33,10 @@ Result<Address> decode(const weft_address &encoded)
     Address address;
     address.port = reader.get<std::uint16_t>();
     address.context = reader.get<EndpointIndex>();
-    reader.get<std::uint16_t>();
+    address.is_behind_nat = (reader.get<std::uint16_t>() & behind_nat) != 0;
     address.host = reader.get<HostId>();
     address.ip = reader.get<Ip>();
+    address.worker = reader.get<WorkerId>();
     return address;
 }
 

@@ -32,6 +32,7 @@ enum class FrameType : std::uint8_t {
     locate,
     located,
     datagram,
+    placed,
 };
 
 struct FrameHeader {
@@ -156,6 +157,13 @@ struct Data {
     static constexpr FrameType type = FrameType::data;
     TransferId id;
     std::uint64_t offset;
+};
+
+/// A Data frame whose bytes the link has already stored, up to `end`. It never crosses the wire.
+struct Placed {
+    static constexpr FrameType type = FrameType::placed;
+    TransferId id;
+    std::uint64_t end;
 };
 
 /// From the receiver: I need nothing more of this message.

@@ -8,10 +8,6 @@
 namespace weft::wire {
 namespace {
 
-constexpr std::size_t checksum_at = offsetof(PacketHeader, checksum);
-static_assert(checksum_at == offsetof(Greeting, checksum));
-static_assert(checksum_at == offsetof(DatagramHeader, checksum));
-
 std::uint32_t extend_crc(std::uint32_t crc, Bytes bytes)
 {
     // rte_hash_crc would read these words through misaligned pointers.
@@ -21,13 +17,6 @@ std::uint32_t extend_crc(std::uint32_t crc, Bytes bytes)
     while (!reader.rest().empty())
         crc = rte_hash_crc_1byte(reader.get<std::uint8_t>(), crc);
     return crc;
-}
-
-// Of all bytes but the field itself.
-std::uint32_t checksum(Bytes datagram)
-{
-    const std::uint32_t front = extend_crc(~0U, datagram.first(checksum_at));
-    return ~extend_crc(front, datagram.subspan(checksum_at + sizeof front));
 }
 
 } // namespace
@@ -42,14 +31,18 @@ std::optional<Greeting> decode_greeting(Bytes datagram)
     return greeting;
 }
 
-void write_checksum(MutableBytes datagram)
+std::uint32_t crc32c(std::initializer_list<Bytes> parts)
 {
-    Writer(&datagram[checksum_at]).put(checksum(datagram));
+    std::uint32_t crc = ~0U;
+    for (const Bytes part : parts)
+        crc = extend_crc(crc, part);
+    return ~crc;
 }
 
-bool checksum_holds(Bytes datagram)
+std::uint32_t greeting_checksum(Bytes datagram)
 {
-    return Reader(datagram.subspan(checksum_at)).get<std::uint32_t>() == checksum(datagram);
+    return crc32c({datagram.first(offsetof(Greeting, checksum)),
+                   datagram.subspan(offsetof(Greeting, receiver))});
 }
 
 } // namespace weft::wire

@@ -12,12 +12,12 @@ namespace weft::test {
 namespace {
 
 using namespace ethdev;
-using reliable::Arrival;
+using net::Arrival;
 using Kind = Arrival::Kind;
 
 const Party us{{2, 0, 0, 0, 0, 1}, 0x0a4d0001, 7400};
 const LocalAddress local_address{us.mac, {us.ip, 0xffffff00}, us.port, 1500};
-const reliable::Path to_them{Ip::v4(them.ip), {}, them.port};
+const net::FourTuple to_them{Ip::v4(them.ip), {}, them.port};
 
 Verdict verdict_on(const Frame &frame)
 {
@@ -42,7 +42,7 @@ Frame built(auto &&write)
 Frame datagram(Bytes bytes, Checksums checksums = Checksums::software)
 {
     return built([&](std::byte *out) {
-        return write_datagram(out, local_address, them.mac, to_them, bytes, checksums);
+        return write_datagram(out, local_address, them.mac, to_them, {bytes}, checksums);
     });
 }
 

@@ -18,8 +18,8 @@ constexpr Instant start{1h};
 std::vector<std::uint16_t> released_ports(HeldDatagrams &held, Ipv4 next_hop, Instant now)
 {
     std::vector<std::uint16_t> ports;
-    held.release(next_hop, now, [&](const reliable::Path &path, Bytes datagram) {
-        CHECK(datagram.size() == 88 && holds(datagram, path.port));
+    held.release(next_hop, now, [&](const net::FourTuple &path, const net::Datagram &datagram) {
+        CHECK(datagram.size() == 88 && holds(datagram.head, path.port));
         ports.push_back(path.port);
     });
     return ports;
@@ -111,7 +111,7 @@ TEST(one_datagram_is_held_for_each_path_and_not_for_long)
 {
     HeldDatagrams held;
     const auto hold = [&](Ipv4 next_hop, std::uint16_t port) {
-        held.hold(next_hop, {Ip::v4(next_hop), {}, port}, payload(88, port), start);
+        held.hold(next_hop, {Ip::v4(next_hop), {}, port}, {payload(88, port)}, start);
     };
     hold(peer, 1);
     hold(peer, 2);

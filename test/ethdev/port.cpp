@@ -14,7 +14,7 @@ namespace weft::test {
 namespace {
 
 using namespace std::chrono_literals;
-using reliable::Arrival;
+using net::Arrival;
 using Frames = std::vector<Frame>;
 using Kinds = std::vector<Arrival::Kind>;
 
@@ -59,7 +59,7 @@ struct Rig {
 
     void send(const Party &to)
     {
-        const Bytes one[] = {hello};
+        const net::Datagram one[] = {{hello}};
         CHECK_EQ(port->send({Ip::v4(to.ip), {}, to.port}, one), 1U);
     }
 
@@ -91,7 +91,7 @@ struct Rig {
     Settings settings;
     SharedPool pool{0};
     link::Setup setup{worker, {{}, {}, us.port}, false, settings, clock, {}, pool};
-    std::unique_ptr<reliable::Port> port;
+    std::unique_ptr<net::Port> port;
 };
 
 } // namespace
@@ -143,7 +143,7 @@ TEST(single_datagrams_have_no_udp_checksum)
 {
     Rig rig;
     rig.plug_in().deliver({arp_reply(them, rig.us)});
-    const Bytes one[] = {hello};
+    const net::Datagram one[] = {{hello}};
     rig.port->send({Ip::v4(them.ip), {}, them.port, true}, one);
     CHECK(rig.sent() == Frames{with_field(udp_frame(rig.us, them, hello), udp_checksum_at, 0)});
 }
@@ -190,7 +190,7 @@ TEST(a_port_without_mbufs_takes_nothing_and_sends_as_soon_as_it_has_some)
     std::vector<rte_mbuf *> all;
     while (rte_mbuf *packet = rte_pktmbuf_alloc(pool))
         all.push_back(packet);
-    const Bytes one[] = {hello};
+    const net::Datagram one[] = {{hello}};
     const std::size_t taken = rig.port->send({Ip::v4(them.ip), {}, them.port}, one);
     std::ranges::for_each(all, rte_pktmbuf_free);
     CHECK_EQ(taken, 0U);
@@ -238,7 +238,7 @@ TEST(a_full_ring_takes_nothing_and_loses_nothing)
 {
     Rig rig;
     rig.plug_in().deliver({arp_reply(them, rig.us)});
-    const std::vector<Bytes> many(100, hello);
+    const std::vector<net::Datagram> many(100, {hello});
     std::size_t taken = 0;
     while (const std::size_t more = rig.port->send({Ip::v4(them.ip), {}, them.port}, many))
         taken += more;

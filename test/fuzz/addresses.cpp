@@ -36,7 +36,10 @@ std::optional<Address> read_back(const weft_address &encoded)
 
     Result<Address> again = resolve_address(text);
     EXPECT(again);
-    again->host = address->host; // Text does not carry it.
+    // Text does not carry these.
+    again->host = address->host;
+    again->worker = address->worker;
+    again->is_behind_nat = address->is_behind_nat;
     EXPECT(*again == *address);
     return *address;
 }
@@ -44,13 +47,18 @@ std::optional<Address> read_back(const weft_address &encoded)
 void fuzz_addresses(Input input)
 {
     core::PeerTable table(HostId{{1}});
+    core::PeerTable with_workers(HostId{{1}});
     std::map<PeerId, Address> added;
     for (int count = 0; count < 4 && !input.empty(); ++count) {
         const std::optional<weft_address> encoded =
             input.get() % 2 == 0 ? parsed_address(input.word()) : input.get<weft_address>();
-        const std::optional<Address> address = encoded ? read_back(*encoded) : std::nullopt;
+        std::optional<Address> address = encoded ? read_back(*encoded) : std::nullopt;
         if (!address)
             continue;
+        EXPECT(with_workers.look_up(with_workers.add(*address)));
+        // Worker ids merge and part names, so only without them is a handle decided by same().
+        address->worker = {};
+        address->is_behind_nat = false;
         const PeerId peer = table.add(*address);
         added.emplace(peer, *address).first->second.ip = address->ip;
         for (const auto &[other, its_address] : added) {

@@ -47,7 +47,7 @@ void mend_ip(MutableBytes packet)
 
 /// As the host that sent `frame` takes our answer to it.
 Verdict verdict_there(Bytes answer, Bytes frame, const LocalAddress &local_address,
-                      std::uint16_t port, reliable::Arrival &arrival)
+                      std::uint16_t port, net::Arrival &arrival)
 {
     const auto ip = static_cast<ethdev::Ipv4>(field_at(frame, 26) << 16 | field_at(frame, 28));
     LocalAddress sender{.mac = {}, .subnet = {ip, ~0U}, .port = port, .mtu = local_address.mtu};
@@ -55,14 +55,14 @@ Verdict verdict_there(Bytes answer, Bytes frame, const LocalAddress &local_addre
     return classify({answer}, sender, arrival);
 }
 
-void expect_way_back(const reliable::Arrival &arrival, Bytes frame,
-                     const LocalAddress &local_address, MutableBytes out)
+void expect_way_back(const net::Arrival &arrival, Bytes frame, const LocalAddress &local_address,
+                     MutableBytes out)
 {
     ethdev::Mac sender;
     std::memcpy(sender.data(), &frame[sender.size()], sender.size());
     const std::size_t length = write_datagram(out.data(), local_address, sender, arrival.path,
-                                              arrival.bytes, ethdev::Checksums::software);
-    reliable::Arrival back;
+                                              {arrival.bytes}, ethdev::Checksums::software);
+    net::Arrival back;
     EXPECT(verdict_there(out.first(length), frame, local_address, arrival.path.port, back) ==
            Verdict::arrival);
     EXPECT(back.kind == arrival.kind && std::ranges::equal(back.bytes, arrival.bytes));
@@ -86,13 +86,13 @@ void fuzz_ethernet(Input input)
         mend_ip(MutableBytes(frame).subspan(ethdev::ethernet_header_size));
 
     std::vector<std::byte> out(ethdev::ethernet_header_size + local_address.mtu);
-    reliable::Arrival arrival;
+    net::Arrival arrival;
     const std::uint16_t addressee = ethdev::addressee_of(frame);
     const Verdict verdict =
         classify({frame, (choice & 4) != 0, (choice & 8) != 0}, local_address, arrival);
     if (verdict == Verdict::arrival) {
         EXPECT(addressee == local_address.port && lies_within(arrival.bytes, frame));
-        if (arrival.kind == reliable::Arrival::Kind::datagram)
+        if (arrival.kind == net::Arrival::Kind::datagram)
             expect_way_back(arrival, frame, local_address, out);
     } else if (verdict == Verdict::arp) {
         const std::size_t length = write_arp(out.data(), ethdev::read_arp(frame));

@@ -21,6 +21,7 @@ fuzz_part = declare_dependency(
         'addresses.cpp',
         'devargs.cpp',
         'ethernet.cpp',
+        'interceptor.cpp',
         'network.cpp',
         'packets.cpp',
         'rings.cpp',

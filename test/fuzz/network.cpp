@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "network.hpp"
 
-#include "reliable/link.hpp"
+#include "net/link.hpp"
+#include "wire/frame.hpp"
 
 namespace weft::fuzz {
 namespace {
 
-using reliable::Arrival;
+using net::Arrival;
 using wire::PacketHeader;
 using wire::PacketType;
 
@@ -17,15 +18,31 @@ Arrival arrival_from(Party party)
     return {{}, {Network::ip_of(party), Network::ip_of(other_than(party)), Network::port}};
 }
 
-void mend_checksum(MutableBytes datagram)
+/// The shortest that a user may choose, so that short inputs meet key updates.
+constexpr std::uint32_t packets_per_key = 16;
+
+/// Often of a length, or with a frame, that some parser looks for.
+std::vector<std::byte> make_up_payload(Input &input)
 {
-    if (datagram.size() >= sizeof(wire::DatagramHeader))
-        wire::write_checksum(datagram);
+    const unsigned choice = input.get();
+    const std::size_t lengths[] = {0, wire::ack_bits / 8, wire::piece_size,
+                                   input.number() % (net::max_datagram + 1)};
+    std::vector payload(lengths[choice % 4], input.get<std::byte>());
+    if ((choice & 4) == 0)
+        return payload;
+    const wire::Data data{wire::TransferId{input.number()}, input.number()};
+    const std::size_t tail = payload.size();
+    payload.insert(payload.begin(), wire::head_size<wire::Data>(), {});
+    if ((choice & 8) != 0)
+        wire::write_header(payload.data(), nullptr, wire::Placed{data.id, data.offset}, tail);
+    else
+        wire::write_header(payload.data(), nullptr, data, tail);
+    return payload;
 }
 
 } // namespace
 
-class Network::MemoryPort final : public reliable::Port {
+class Network::MemoryPort final : public net::Port {
 public:
     MemoryPort(Network &network, Party party, bool detects_corruption)
         : network_(network), party_(party), detects_corruption_(detects_corruption)
@@ -38,22 +55,26 @@ public:
     std::size_t receive(std::span<Arrival> burst) override
     {
         lent_.clear();
-        for (std::deque<Datagram> &arriving = network_.ends_[party_].arriving;
-             !arriving.empty() && lent_.size() < burst.size(); arriving.pop_front()) {
-            Arrival &next = burst[lent_.size()] = arriving.front().arrival;
-            next.bytes = lent_.emplace_back(arriving.front().bytes); // A copy has no spare room.
+        for (End &end = network_.ends_[party_];
+             !end.arriving.empty() && lent_.size() < burst.size(); end.arriving.pop_front()) {
+            const Datagram &datagram =
+                end.received.emplace_back(std::move(network_.seal(end.arriving.front())));
+            Arrival &next = burst[lent_.size()] = datagram.arrival;
+            next.bytes = lent_.emplace_back(datagram.bytes); // A copy has no spare room.
         }
         return lent_.size();
     }
 
-    std::size_t send(const reliable::Path &path, std::span<const Bytes> datagrams) override
+    std::size_t send(const net::FourTuple &path, std::span<const net::Datagram> datagrams) override
     {
         if (std::exchange(network_.ends_[party_].is_full, false))
             return 0;
-        for (const Bytes datagram : datagrams) {
+        for (const net::Datagram &datagram : datagrams) {
             EXPECT(datagram.size() <= network_.mtu_);
+            std::vector<std::byte> bytes(datagram.size());
+            wire::Writer(bytes.data()).put_bytes(datagram.head).put_bytes(datagram.tail);
             if (path.remote == ip_of(other_than(party_)) && path.port == port)
-                network_.carry(party_, {{datagram.begin(), datagram.end()}, arrival_from(party_)});
+                network_.carry(party_, {std::move(bytes), arrival_from(party_)});
         }
         return datagrams.size();
     }
@@ -67,65 +88,62 @@ private:
 
 class Network::MemoryDevice final : public link::Device {
 public:
-    MemoryDevice(Network &network, const MemoryPort &model) : network_(network), port_(model) {}
+    MemoryDevice(Network &network, const MemoryPort &model, bool encrypts)
+        : port_(model),
+          options_{.encrypts = encrypts, .key_lifetime = packets_per_key, .random = [&network] {
+                       return network.random_ += 0x100000001;
+                   }}
+    {
+    }
 
     Result<std::unique_ptr<link::Link>> open(const link::Setup &setup) override
     {
-        network_.key_ = setup.settings.job_key;
         return std::unique_ptr<link::Link>(
-            reliable::make_link(std::make_unique<MemoryPort>(port_), setup,
-                                {.random = [this] { return network_.random_ += 0x100000001; }}));
+            net::make_link(std::make_unique<MemoryPort>(port_), setup, options_));
     }
 
 private:
-    Network &network_;
     MemoryPort port_;
+    net::Options options_;
 };
 
-std::unique_ptr<link::Device> Network::device(Party party, bool detects_corruption)
+std::unique_ptr<link::Device> Network::device(Party party, bool encrypts, bool detects_corruption)
 {
-    return std::make_unique<MemoryDevice>(*this, MemoryPort(*this, party, detects_corruption));
+    return std::make_unique<MemoryDevice>(*this, MemoryPort(*this, party, detects_corruption),
+                                          encrypts);
 }
 
 void Network::begin(unsigned choice)
 {
-    constexpr std::size_t mtus[] = {1472, reliable::min_datagram, 4000, reliable::max_datagram};
+    constexpr std::size_t mtus[] = {1472, net::min_datagram, 4000, net::max_datagram};
     mtu_ = mtus[choice % 4];
     random_ = (choice & 4) != 0 ? 0x7ffffff0fffffff0 : 1; // The former wraps soon.
     ends_ = {};
-    offer_mask_ = {};
+    liars_mask_ = {};
+    interceptor_.begin();
     was_tampered_with = false;
 }
 
 void Network::carry(Party from, Datagram datagram)
 {
+    if (!interceptor_.open(datagram.bytes, from == liar ? liars_mask_ : GreetingMask{}))
+        return;
     End &sender = ends_[from];
     if (const auto header = wire::decode_header(datagram.bytes);
-        header && header->type != PacketType::reset)
+        header && header->type != PacketType::reset) {
         sender.last_header = *header;
-    if (offer_mask_ != decltype(offer_mask_){} && wire::is_greeting(datagram.bytes))
-        prove_anew(from, datagram.bytes);
-    if (const auto greeting = wire::decode_greeting(datagram.bytes); greeting && from == victim)
-        sender.offer = greeting->offer;
+        sender.last_control =
+            wire::load_once<wire::Control>(&datagram.bytes[control_offset(*header)]);
+    }
     sender.last_sent = datagram;
     ends_[other_than(from)].arriving.push_back(std::move(datagram));
 }
 
-void Network::prove_anew(Party from, MutableBytes datagram)
+Network::Datagram &Network::seal(Datagram &datagram)
 {
-    auto greeting = wire::decode_greeting(datagram).value();
-    if (from == liar) {
-        ends_[liar].offer = greeting.offer;
-        const MutableBytes offer = std::as_writable_bytes(std::span(&greeting.offer, 1));
-        std::ranges::transform(offer, offer_mask_, offer.begin(), std::bit_xor());
-    }
-    if (greeting.type == PacketType::join)
-        greeting.proof = key_.prove(join_statement(greeting.offer, greeting.cookie));
-    if (greeting.type == PacketType::welcome)
-        greeting.proof =
-            key_.prove(welcome_statement(greeting.offer, ends_[other_than(from)].offer));
-    wire::Writer(datagram.data()).put(greeting);
-    mend_checksum(datagram);
+    if (!std::exchange(datagram.is_sealed, true))
+        interceptor_.seal(datagram.bytes);
+    return datagram;
 }
 
 Network::Datagram &Network::choose(Input &input)
@@ -139,10 +157,10 @@ Network::Datagram &Network::choose(Input &input)
 
 void Network::damage(Input &input)
 {
-    const MutableBytes datagram = choose(input).bytes;
-    input.damage(datagram);
-    if (input.get() != 255)
-        mend_checksum(datagram);
+    Datagram &chosen = choose(input);
+    input.damage(chosen.bytes);
+    if (input.get() == 255)
+        input.damage(seal(chosen).bytes);
 }
 
 void Network::forge(Input &input)
@@ -150,20 +168,29 @@ void Network::forge(Input &input)
     was_tampered_with = true;
     PacketHeader header = ends_[liar].last_header;
     const unsigned choice = input.get();
-    header.type = PacketType(unsigned(PacketType::data) + choice / 8 % 5);
-    header.flags ^= static_cast<std::uint8_t>(choice % 8);
-    header.piece = input.get();
-    header.pieces = input.get();
-    for (std::uint32_t *field : {&header.number, &header.receipt.next, &header.receipt.bitmap})
-        *field += static_cast<std::uint32_t>(input.number());
-    for (std::uint16_t *field : {&header.receipt.echo, &header.receipt.serial})
-        *field += static_cast<std::uint16_t>(input.number());
+    header.type = PacketType(unsigned(PacketType::data) + choice % 8 % 5);
+    header.flags ^= input.get();
+    header.epoch = (header.epoch + choice / 8 % 4 * (choice / 32 % 2 == 0 ? 1U : 15U)) & 0xf;
+    header.epoch_seen = (header.epoch_seen + choice / 64) & 0xf;
+    ++header.number;
+    if (header.type == PacketType::reset)
+        header.connection = ends_[victim].last_header.connection;
 
-    const std::size_t length = input.number() % (reliable::max_datagram + 1);
-    std::vector datagram(sizeof header + length, input.get<std::byte>());
-    wire::Writer(datagram.data()).put(header);
-    mend_checksum(datagram);
-    ends_[victim].arriving.push_back({std::move(datagram), arrival_from(liar)});
+    wire::Control control = ends_[liar].last_control;
+    control.value = header.type == PacketType::data ? ends_[victim].last_control.next : 0;
+    control.piece = input.get();
+    control.pieces = input.get();
+    control.marks += static_cast<std::uint16_t>(input.number());
+    for (std::uint32_t *field : {&header.number, &control.value, &control.next, &control.largest})
+        *field += static_cast<std::uint32_t>(input.number());
+
+    const std::vector<std::byte> payload = make_up_payload(input);
+    Datagram forged{
+        std::vector<std::byte>(control_offset(header) + sizeof control + payload.size()),
+        arrival_from(liar)};
+    wire::Writer(forged.bytes.data()).put(header);
+    wire::Writer(&forged.bytes[control_offset(header)]).put(control).put_bytes(payload);
+    ends_[victim].arriving.push_front(std::move(forged));
 }
 
 void Network::mishandle(Input &input)
@@ -183,8 +210,7 @@ void Network::mishandle(Input &input)
     }
     case 3: {
         std::vector<std::byte> &bytes = choose(input).bytes;
-        bytes.resize(input.number() % (reliable::max_datagram + 2));
-        mend_checksum(bytes);
+        bytes.resize(input.number() % (net::max_datagram + 2));
         break;
     }
     case 4: {
@@ -194,6 +220,8 @@ void Network::mishandle(Input &input)
     }
     case 5:
         ends_[victim].is_full = true;
+        for (Datagram &datagram : arriving)
+            datagram.arrival.is_marked = true;
         break;
     default:
         std::deque<Datagram> &lost = ends_[input.get() % 2].arriving;
@@ -204,6 +232,7 @@ void Network::mishandle(Input &input)
 void Network::bounce(Input &input)
 {
     Datagram quoted = {ends_[victim].last_sent.bytes, arrival_from(liar)};
+    seal(quoted);
     quoted.arrival.kind = Arrival::Kind(input.get() % (unsigned(Arrival::Kind::too_big) + 1));
     quoted.arrival.fits = static_cast<std::uint16_t>(input.number());
     quoted.bytes.resize(std::min(quoted.bytes.size(), input.number()));
@@ -213,7 +242,30 @@ void Network::bounce(Input &input)
 void Network::falsify_offer(Input &input)
 {
     was_tampered_with = true;
-    input.damage(offer_mask_);
+    input.damage(std::as_writable_bytes(std::span(&liars_mask_, 1)));
+}
+
+void Network::damage_sealed(Input &input)
+{
+    End &end = ends_[victim];
+    const unsigned choice = input.get();
+    const std::size_t index = input.get();
+    const bool is_replay = (choice & 1) != 0 || end.arriving.empty();
+    if (is_replay && end.received.empty())
+        return;
+    Datagram &original = is_replay ? end.received[index % end.received.size()]
+                                   : end.arriving[index % end.arriving.size()];
+    Datagram changed = seal(original);
+    input.damage(changed.bytes);
+    if ((choice & 2) != 0)
+        changed.bytes.resize(input.number() % (net::max_datagram + 2));
+    mend_greeting_checksum(changed.bytes);
+    if (is_replay || (choice & 4) != 0)
+        end.arriving.insert(end.arriving.begin() +
+                                std::min<long>(choice / 8, std::ssize(end.arriving)),
+                            std::move(changed));
+    else
+        original = std::move(changed);
 }
 
 } // namespace weft::fuzz

@@ -20,13 +20,16 @@ std::string options_for(Medium medium)
                                      "udp0 --vdev=weft_verbs0,receives=8",
                                      "udp0 --vdev=weft_mlx50,receives=8",
                                      "udp0 --vdev=weft_efa0,receives=8",
+                                     "udp0",
                                      "shm0,ring=32K",
                                      "shm0,ring=32K,cma=0"};
+    // There a grant has to fill packets, or its bytes are not sent as bulk data.
+    const bool is_udp = std::string_view(links[std::size_t(medium)]) == "udp0";
     return fmt::format(
         "--log-level=weft.*:error "
         "--vdev=weft_engine0,yield=0,budget=64K,pool=64M,linger=2ms,peer_timeout=100ms,connect_"
-        "timeout=100ms --vdev=weft_{},eager=100,rendezvous=2K,grant=1K",
-        links[std::size_t(medium)]);
+        "timeout=100ms --vdev=weft_{},eager=100,rendezvous=2K,grant={}",
+        links[std::size_t(medium)], is_udp ? "12K" : "1K");
 }
 
 void need_cards()
@@ -58,7 +61,7 @@ std::vector<std::byte> make_up(unsigned type, unsigned flags, std::string_view w
         const auto field = wire::pack(input.number());
         bytes.insert(bytes.end(), field.begin(), field.begin() + (width - '0'));
     }
-    const std::size_t tail = input.number() % reliable::max_datagram;
+    const std::size_t tail = input.number() % net::max_datagram;
     bytes.resize(bytes.size() + tail, input.get<std::byte>());
     wire::Writer(bytes.data())
         .put(std::uint8_t(type), std::uint8_t(flags),
@@ -99,10 +102,12 @@ void Stage::open(Party party)
     core::Runtime &runtime = core::unwrap(host.runtime);
     runtime.clock = this;
     runtime.settings.hugepages = false;
-    runtime.settings.job_key = JobKey(medium < Medium::shm ? "key" : "");
+    runtime.settings.job_key = JobKey(medium < Medium::shm ? Network::job_key : "");
     for (core::ConfiguredDevice &device : runtime.devices)
         if (device.driver == "udp")
-            device.device = network.device(party, medium != Medium::checksummed);
+            device.device =
+                network.device(party, medium != Medium::plain && medium != Medium::checksummed,
+                               medium != Medium::checksummed);
 
     const std::string listen =
         medium >= Medium::shm
@@ -174,6 +179,25 @@ void Scene::play(std::span<const Step> steps)
         poll_both(1ms);
 }
 
+void Scene::play_unharmed(std::span<const Step> steps)
+{
+    if (users_[victim].is_datagram != users_[liar].is_datagram)
+        return;
+    for (User &user : users_)
+        user.expects_no_harm = true;
+    const std::array channels = {channel_of(victim), channel_of(liar)};
+    play(steps);
+    if (users_[victim].is_datagram)
+        return;
+    for (int round = 0;; ++round) {
+        EXPECT(channels[victim] && channels[liar] && round < 1000);
+        EXPECT(channels == std::array{channel_of(victim), channel_of(liar)});
+        if (channels[victim]->delivered() && channels[liar]->delivered())
+            return;
+        poll_both(1ms);
+    }
+}
+
 User &Scene::turn_of(Party party) { return users_[stage.active = party]; }
 
 void Scene::poll_both(Duration then)
@@ -213,12 +237,21 @@ void Scene::let_time_pass(Scene &scene)
     }
 }
 
+void Scene::begin_transfer(Scene &scene)
+{
+    const std::size_t length = 2048 + std::size_t{scene.input.get()} * 128;
+    scene.turn_of(victim).receive_large(length, scene.argument_ % 4 == 3);
+    scene.turn_of(liar).send_large(length);
+    scene.poll_both(100us);
+    scene.turn_of(liar).poll();
+}
+
 void Scene::forge_frame(Scene &scene)
 {
     // By wire::FrameType. L is a label.
     static constexpr std::string_view layouts[] = {
         "",  "L", "L8",        "", "L88", "8",  "8888", "88",   "88", "422", "422",
-        "8", "8", "888811114", "", "",    "44", "8",    "8844", "L",  ""};
+        "8", "8", "888811114", "", "",    "44", "8",    "8844", "L",  "88"};
     // What a driver's tail may hold: nothing, buffers in a process or a card, or an invitation.
     static constexpr std::string_view tails[] = {"", "8888", "884884", "44888"};
     Input &input = scene.input;

@@ -8,7 +8,16 @@
 
 namespace weft::fuzz {
 
-enum class Medium : std::uint8_t { datagrams, checksummed, verbs, mlx5, efa, shm, shm_without_cma };
+enum class Medium : std::uint8_t {
+    encrypted,
+    checksummed,
+    verbs,
+    mlx5,
+    efa,
+    plain,
+    shm,
+    shm_without_cma
+};
 
 /// The hosts of one medium. They are opened once, and each scene leaves them as it found them.
 class Stage final : public Clock {
@@ -47,6 +56,8 @@ public:
     void connect();
     /// Until the input ends.
     void play(std::span<const Step> steps);
+    /// The same, for steps that must not fail a connection or an operation, or change a message.
+    void play_unharmed(std::span<const Step> steps);
 
     /// Of one of that user's endpoints. Null if it has no connection.
     link::Channel *channel_of(Party party, std::size_t endpoint = 0) const;
@@ -65,6 +76,8 @@ public:
     }
     static void poll_one(Scene &scene);
     static void let_time_pass(Scene &scene);
+    /// Leaves the first bulk data of a rendezvous on its way to the victim.
+    static void begin_transfer(Scene &scene);
     static void forge_frame(Scene &scene);
     static void forge_notice(Scene &scene);
 

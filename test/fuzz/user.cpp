@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "user.hpp"
 
+#include "wire/bytes.hpp"
+
 #include <weft/connection.h>
 #include <weft/telemetry.h>
 
@@ -8,6 +10,7 @@ namespace weft::fuzz {
 namespace {
 
 constexpr std::size_t longest_buffer = 150'000;
+constexpr std::uint64_t large_tag = 4;
 constexpr std::size_t most_endpoints = 4;
 constexpr std::array<std::byte, std::size_t{2} * WEFT_MAX_ATOMIC> zeroes{};
 
@@ -29,6 +32,26 @@ void read_all(Bytes bytes)
     copy.assign(bytes.begin(), bytes.end());
 }
 
+/// What each message starts with, if its bytes are checked.
+Bytes message_pattern()
+{
+    static const std::vector<std::byte> pattern = [] {
+        std::vector<std::byte> bytes(longest_buffer);
+        for (std::size_t at = 0; at < bytes.size(); ++at)
+            bytes[at] = std::byte(1 + at % 251);
+        return bytes;
+    }();
+    return pattern;
+}
+
+/// Takes as many bytes from `expected` as `actual` has, or else all, and compares them.
+void expect_continues(Bytes actual, Bytes &expected)
+{
+    const std::size_t length = std::min(actual.size(), expected.size());
+    EXPECT(length == 0 || std::memcmp(actual.data(), expected.data(), length) == 0);
+    expected = expected.subspan(length);
+}
+
 template <typename T>
 T take_first(std::deque<T> &all)
 {
@@ -43,13 +66,14 @@ User::User(const Host &on, Input &input) : host(on)
 {
     const unsigned choice = input.get();
     weft_endpoint_options options{};
-    options.flags = choice % 8 == 7 ? WEFT_DATAGRAM : WEFT_PEER_EVENT;
+    is_datagram = choice % 8 == 7;
+    options.flags = is_datagram ? WEFT_DATAGRAM : WEFT_PEER_EVENT;
     lends_ = choice % 8 == 6;
     options.lend_limit = lends_ ? 300 : 0;
     options.lend_minimum = options.lend_limit / 3;
     if ((choice & 8) != 0)
         options.counters.recv = options.counters.remote_write = host.counter;
-    if (weft_endpoint *first = open_endpoint(options); options.flags != WEFT_DATAGRAM)
+    if (weft_endpoint *first = open_endpoint(options); !is_datagram)
         expect_ok(weft_listen(first, nullptr));
 }
 
@@ -114,12 +138,28 @@ void User::on_event(const weft_completion &event)
         read_all(bytes_of(event));
 }
 
+void User::expect_unharmed(const Operation &operation, const weft_completion &done) const
+{
+    if (is_datagram && done.status == WEFT_ERR_INVALID)
+        return; // A multi-receive that names a peer, which such an endpoint does not allow.
+    if (done.status != WEFT_OK && done.status != WEFT_ERR_TRUNCATED)
+        return expect(is_closing_, weft_explain(host.runtime, &done));
+    Bytes expected = message_pattern().first(done.length);
+    if (operation.takes_many)
+        expect_continues(bytes_of(done), expected);
+    else if (operation.receives)
+        for (const Buffer &buffer : operation.buffers)
+            expect_continues(buffer.bytes, expected);
+}
+
 void User::on_completion(const weft_completion &done)
 {
     const auto found = pending_.find(done.context);
     EXPECT(found != pending_.end());
     const Operation &operation = found->second;
     EXPECT(done.length <= total_length(operation.segments));
+    if (expects_no_harm)
+        expect_unharmed(operation, done);
     if (operation.takes_many && (done.flags & WEFT_RELEASED) == 0)
         EXPECT(lies_within(bytes_of(done), operation.buffers.front().bytes));
     else
@@ -172,7 +212,41 @@ void User::send(Input &input)
     op.tag = 3 - input.get() % 4U;
     op.flags = flags_from(input, WEFT_UNTAGGED | WEFT_DATA | WEFT_INJECT | WEFT_MORE | WEFT_FENCE |
                                      WEFT_ARRIVED | WEFT_DELIVERED);
+    post_send(op, std::move(operation));
+}
+
+void User::post_send(const weft_send_op &op, Operation operation)
+{
+    if (wire::Reader pattern(message_pattern()); expects_no_harm)
+        for (const Buffer &buffer : operation.buffers)
+            wire::Writer(buffer.bytes.data()).put_bytes(pattern.take(buffer.bytes.size()));
     keep(std::move(operation), weft_send(endpoints[0], &op));
+}
+
+void User::send_large(std::size_t length)
+{
+    Operation operation = prepare({length}, false);
+    weft_send_op op{};
+    op.context = operation.context;
+    op.buffer = operation.segments[0].base;
+    op.length = length;
+    op.peer = host.other;
+    op.tag = large_tag;
+    post_send(op, std::move(operation));
+}
+
+void User::receive_large(std::size_t length, bool in_segments)
+{
+    Operation operation =
+        in_segments ? prepare({length / 3, length - length / 3}, false) : prepare({length}, false);
+    operation.receives = true;
+    weft_recv_op op{};
+    op.context = operation.context;
+    op.segments = operation.segments.data();
+    op.segment_count = static_cast<std::uint32_t>(operation.segments.size());
+    op.peer = host.other;
+    op.tag = large_tag;
+    keep(std::move(operation), weft_recv(endpoints[0], &op));
 }
 
 weft_recv_op User::pattern(Input &input) const
@@ -191,6 +265,7 @@ void User::receive(Input &input)
     weft_recv_op op = pattern(input);
     Operation operation = prepare(op, input);
     const std::size_t min_free = std::size_t{input.get()} / 64 * 20;
+    operation.receives = true;
     operation.takes_many = min_free != 0;
     keep(std::move(operation), min_free != 0 ? weft_recv_multi(endpoints[0], &op, min_free)
                                              : weft_recv(endpoints[0], &op));

@@ -38,6 +38,9 @@ public:
 
     void send(Input &input);
     void receive(Input &input);
+    /// These two match each other.
+    void send_large(std::size_t length);
+    void receive_large(std::size_t length, bool in_segments);
     void peek(Input &input);
     void claim(Input &input);
     void cancel(Input &input);
@@ -55,22 +58,28 @@ public:
     const Host &host;
     /// The first listens, and has all operations. The others connect or accept.
     std::vector<weft_endpoint *> endpoints;
+    bool is_datagram = false;
+    /// Messages then carry a pattern, which is checked, and no operation may fail.
+    bool expects_no_harm = false;
 
 private:
     struct Operation {
         void *context = nullptr;
         std::list<Buffer> buffers;
         std::vector<weft_segment> segments;
+        bool receives = false;
         bool takes_many = false;
     };
 
     Operation prepare(std::initializer_list<std::size_t> lengths, bool in_pool);
     /// Gives `op` one buffer or several.
     Operation prepare(auto &op, Input &input);
+    void post_send(const weft_send_op &op, Operation operation);
     void keep(Operation operation, Status status);
     weft_recv_op pattern(Input &input) const;
     weft_endpoint *open_endpoint(weft_endpoint_options options);
     bool close_region(std::size_t key);
+    void expect_unharmed(const Operation &operation, const weft_completion &done) const;
     void on_event(const weft_completion &event);
     void on_completion(const weft_completion &done);
 

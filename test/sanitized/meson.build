@@ -29,7 +29,8 @@ endforeach
 # The library comes first, so that its copy of each inline function is the one that is kept.
 programs = {}
 foreach name, part : test_parts
-    if name != 'shm-costs' # It has a malloc of its own.
+    # The first has a malloc of its own, and the second runs no code that `net` and `sim` do not.
+    if name not in ['shm-costs', 'congestion']
         programs += {name: executable('test-' + name, dependencies: [cores['asan'], part])}
     endif
 endforeach

@@ -32,8 +32,11 @@ bool Cluster::poll(Machine &machine)
 void Cluster::run_round()
 {
     traffic.post_due(simulation.now());
-    for (Machine &machine : machines)
-        if (machine.queue && simulation.now() >= machine.asleep_until)
+    // A drop-tail queue would favour whichever machine is always polled first.
+    first_polled_ += 7919;
+    for (std::size_t at = 0; at < machines.size(); ++at)
+        if (Machine &machine = machines[(first_polled_ + at) % machines.size()];
+            machine.queue && simulation.now() >= machine.asleep_until)
             poll(machine);
     if (closing_all_)
         for (Node *node : nodes)

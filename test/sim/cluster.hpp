@@ -37,6 +37,7 @@ private:
     bool poll(Machine &machine);
 
     bool closing_all_ = false;
+    std::size_t first_polled_ = 0;
 };
 
 } // namespace weft::sim

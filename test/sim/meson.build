@@ -6,6 +6,7 @@ unit_tests += {
         'cluster.cpp',
         'collectives.cpp',
         'faults.cpp',
+        'identity.cpp',
         'machine.cpp',
         'scale.cpp',
         'scenario.cpp',

@@ -2,6 +2,7 @@
 #include "sim/scenario.hpp"
 
 #include "runtime/text.hpp"
+#include "support/fabric.hpp"
 
 namespace weft::sim {
 
@@ -16,6 +17,8 @@ Scenario::Scenario(std::uint64_t seed) : Cluster(seed), random_(~seed)
         const RuntimeOptions options = draw_options();
         add(options, one_in(4) ? 2 : 1);
     }
+    if (simulation.conditions.bottleneck.per_full_datagram >= 5us && one_in(4))
+        simulation.fabric.add_cross_traffic(Simulation::address(pick(machines).host));
 }
 
 std::size_t Scenario::between(std::size_t least, std::size_t most)
@@ -30,7 +33,8 @@ Instant Scenario::between(Instant earliest, Instant latest)
 
 void Scenario::draw_faults()
 {
-    simulation.conditions.delay = one_of({5us, 20us, 100us, 1000us});
+    simulation.conditions.delay =
+        one_of({5us, 5us, 20us, 20us, 100us, 100us, 1000us, 1000us, 10'000us});
     simulation.conditions.jitter = one_of({0us, 0us, 10us, 100us, 1000us});
     simulation.conditions.loss = one_of({0.0, 0.001, 0.01, 0.05, 0.1});
     simulation.conditions.repeats = one_of({0.0, 0.01, 0.2});
@@ -39,6 +43,10 @@ void Scenario::draw_faults()
     simulation.bounces = one_in(2);
     if (one_in(2))
         simulation.conditions.bottleneck = {one_of({1us, 5us, 12us}), one_of({12, 64, 500})};
+    if (simulation.conditions.bottleneck.queue != 0 && one_in(3))
+        simulation.conditions.bottleneck.marks_above = simulation.conditions.bottleneck.queue / 3;
+    if (one_in(8))
+        simulation.conditions.policer = {one_of({2us, 12us}), one_of({8, 100})};
     simulation.grain = one_of({5us, 10us, 50us});
 }
 
@@ -54,6 +62,9 @@ RuntimeOptions Scenario::draw_options()
     options.port.mtu = one_of<std::size_t>({544, 1200, 1472, 1472, 1472, 8972, 8972});
     if (!one_in(4))
         options.port.first_sequence = static_cast<std::uint32_t>(0 - between(1, 100));
+    options.port.encrypts = !one_in(4);
+    if (one_in(2))
+        options.port.key_lifetime = one_of({16U, 500U});
     return options;
 }
 

@@ -2,7 +2,7 @@
 #include "sim/simulation.hpp"
 
 #include "api/entry.hpp"
-#include "reliable/link.hpp"
+#include "net/link.hpp"
 #include "support/fabric.hpp"
 
 #include <algorithm>
@@ -25,7 +25,7 @@ const link::Registration registration({
     .name = "sim",
     .by_default = link::Driver::Default::never,
     .rank = 100,
-    .thresholds = reliable::default_thresholds,
+    .thresholds = net::default_thresholds,
     .configure = [](Devargs &) -> std::unique_ptr<link::Device> {
         return std::make_unique<Device>();
     },
@@ -39,12 +39,11 @@ void print(const test::Datagram &datagram, Instant now)
                 static_cast<unsigned>(datagram.type()), datagram.bytes.size());
     if (const auto greeting = wire::decode_greeting(datagram.bytes))
         std::printf(", to %" PRIx64 ", from %" PRIx64,
-                    static_cast<std::uint64_t>(greeting->connection),
-                    static_cast<std::uint64_t>(greeting->offer.connection));
+                    static_cast<std::uint64_t>(greeting->receiver),
+                    static_cast<std::uint64_t>(greeting->sender));
     else if (const auto header = wire::decode_header(datagram.bytes))
-        std::printf(", to %" PRIx64 ", number %u, next %u",
-                    static_cast<std::uint64_t>(header->connection), header->number,
-                    header->receipt.next);
+        std::printf(", to %" PRIx64 ", number %u", static_cast<std::uint64_t>(header->connection),
+                    header->number);
     std::puts("");
 }
 
@@ -87,6 +86,7 @@ public:
         looks_ = 0;
         const Duration stride = std::min<Duration>((now_ - last_activity_) / 4, 1ms);
         now_ += stride <= least ? least : std::clamp(next_arrival() - now_, least, stride);
+        run_cross_traffic();
     }
 
     Result<std::unique_ptr<link::Link>> open_link(const link::Setup &setup,
@@ -95,10 +95,15 @@ public:
         const Address at{.host = {}, .ip = setup.address.ip, .port = setup.address.port};
         if (is_open(at))
             return Error{WEFT_ERR_ADDRESS_IN_USE, to_string(at) + " is taken"};
-        return std::unique_ptr<link::Link>(reliable::make_link(
-            open_port(at, options.mtu, corruption == 0), setup,
-            {.random = [this] { return random_(); }, .first_sequence = options.first_sequence}));
+        return std::unique_ptr<link::Link>(
+            net::make_link(open_port(at, options.mtu, corruption == 0), setup,
+                           {.encrypts = options.encrypts,
+                            .key_lifetime = options.key_lifetime,
+                            .random = [this] { return random_(); },
+                            .first_sequence = options.first_sequence}));
     }
+
+    std::uint64_t draw() { return random_(); }
 
 private:
     bool lets_pass(const test::Datagram &datagram)
@@ -118,7 +123,7 @@ private:
         if (std::ranges::any_of(owner_.partitions, stops_it))
             return false;
         if (owner_.bounces && !is_open(datagram.to))
-            bounce(datagram, reliable::Arrival::Kind::port_unreachable);
+            bounce(datagram, net::Arrival::Kind::port_unreachable);
         if (happens(owner_.stragglers))
             inject(datagram, delay + 50us * static_cast<int>(random_() % 1000));
         return true;
@@ -130,18 +135,20 @@ private:
 };
 
 Simulation::Simulation(std::uint64_t seed)
-    : network_(std::make_unique<Network>(*this, seed)), conditions(*network_)
+    : network_(std::make_unique<Network>(*this, seed)), conditions(*network_), fabric(*network_)
 {
 }
 
 Simulation::~Simulation() = default;
 
+Ip Simulation::address(HostNumber host) { return ip_of(host); }
 std::string Simulation::ip(HostNumber host) { return to_string(ip_of(host)); }
 
 void Simulation::adopt(weft_runtime *runtime, const PortOptions &options)
 {
     core::Runtime &inside = core::unwrap(runtime);
     inside.clock = network_.get();
+    inside.random = [this] { return network_->draw(); };
     // Thousands of pools would each take a whole hugepage.
     inside.settings.hugepages = false;
     dynamic_cast<Device &>(*inside.devices.front().device).opener =

@@ -2,6 +2,7 @@
 // A network and a virtual clock for real runtimes. The seed decides all that happens.
 #pragma once
 
+#include "runtime/address.hpp"
 #include "support/conditions.hpp"
 
 #include <weft/weft.h>
@@ -10,6 +11,10 @@
 #include <memory>
 #include <optional>
 #include <vector>
+
+namespace weft::test {
+class Fabric;
+}
 
 namespace weft::sim {
 
@@ -20,6 +25,8 @@ enum class HostNumber : std::uint16_t {};
 struct PortOptions {
     std::size_t mtu = test::Conditions::full_datagram;
     std::optional<std::uint32_t> first_sequence = {};
+    bool encrypts = true;
+    std::uint32_t key_lifetime = 1 << 23;
 };
 
 /// One host's datagrams are lost for a while.
@@ -43,6 +50,7 @@ public:
 
     /// In the range that is set aside for benchmarks, so no real host has it.
     static std::string ip(HostNumber host);
+    static Ip address(HostNumber host);
 
     /// Takes over a runtime that has no worker yet, and the driver "sim" as its only link.
     void adopt(weft_runtime *runtime, const PortOptions &options);
@@ -59,6 +67,7 @@ public:
     std::uint64_t trace_hash() const { return trace_hash_; }
 
     test::Conditions &conditions;
+    test::Fabric &fabric;
     double stragglers = 0; ///< The chance that a datagram comes again, up to 50 ms later.
     bool bounces = true;   ///< Whether a closed port answers with ICMP.
     std::vector<Partition> partitions;

@@ -22,7 +22,14 @@ struct Conditions {
     struct Bottleneck {
         Duration per_full_datagram{};
         int queue = 0;
+        int marks_above = 0; ///< ECN marks packets that find a longer queue, unless this is 0.
     } bottleneck;
+
+    /// In front of each IP, if the time is not 0: a token bucket that drops what exceeds it.
+    struct Policer {
+        Duration per_full_datagram{};
+        int bucket = 0;
+    } policer;
 };
 
 } // namespace weft::test

@@ -5,9 +5,9 @@
 
 namespace weft::test {
 
-using reliable::Arrival;
+using net::Arrival;
 
-class Fabric::MemoryPort final : public reliable::Port {
+class Fabric::MemoryPort final : public net::Port {
 public:
     MemoryPort(Fabric &fabric, const Address &own, std::size_t mtu, bool detects_corruption)
         : fabric_(fabric), own_(own), arriving_(fabric.arriving_[own]), mtu_(mtu),
@@ -16,36 +16,79 @@ public:
     }
     ~MemoryPort() override { fabric_.arriving_.erase(own_); }
 
-    Traits traits() const override { return {own_.ip, own_.port, 1024, detects_corruption_}; }
+    Traits traits() const override
+    {
+        return {own_.ip, own_.port, fabric_.port_queue, detects_corruption_};
+    }
+    std::uint32_t overflows() const override { return overflows_; }
+
+    std::vector<Ip> ips() const override
+    {
+        std::vector all = {own_.ip};
+        for (const auto &[second, first] : fabric_.second_ips)
+            if (first == own_.ip)
+                all.push_back(second);
+        for (auto [at, end] = fabric_.false_claims.equal_range(own_.ip); at != end; ++at)
+            all.push_back(at->second);
+        return all;
+    }
+
     Result<std::size_t> route(const Ip &) override { return mtu_; }
 
     std::size_t receive(std::span<Arrival> burst) override
     {
         lent_.clear();
+        drop_overflow();
         while (lent_.size() < burst.size() && !arriving_.empty() &&
                arriving_.begin()->first <= fabric_.now_) {
             const Datagram &next =
                 lent_.emplace_back(std::move(arriving_.extract(arriving_.begin()).mapped()));
             burst[lent_.size() - 1] = {
-                next.bytes, {next.from.ip, own_.ip, next.from.port}, next.kind, next.fits};
+                next.bytes,
+                {next.from.ip, fabric_.second_ips.contains(next.to.ip) ? next.to.ip : own_.ip,
+                 next.from.port},
+                next.kind,
+                next.is_marked,
+                next.fits};
             fabric_.last_activity_ = fabric_.now_;
         }
         return lent_.size();
     }
 
-    std::size_t send(const reliable::Path &path, std::span<const Bytes> datagrams) override
+    std::size_t send(const net::FourTuple &path, std::span<const net::Datagram> datagrams) override
     {
         if (fabric_.ports_full)
             return 0;
         const Address to{.host = {}, .ip = path.remote, .port = path.port};
-        for (const Bytes datagram : datagrams) {
+        Address from{
+            .host = {}, .ip = path.local.is_any() ? own_.ip : path.local, .port = own_.port};
+        if (const auto mapping = fabric_.nat.find(own_); mapping != fabric_.nat.end())
+            from = mapping->second;
+        for (const net::Datagram &datagram : datagrams) {
             CHECK(datagram.size() <= mtu_ && to != own_);
-            fabric_.carry({own_, to, {datagram.begin(), datagram.end()}});
+            std::vector bytes(datagram.head.begin(), datagram.head.end());
+            bytes.insert(bytes.end(), datagram.tail.begin(), datagram.tail.end());
+            fabric_.carry(
+                {.from = from, .to = to, .bytes = std::move(bytes), .is_ecn_capable = path.ecn});
         }
         return datagrams.size();
     }
 
 private:
+    void drop_overflow()
+    {
+        // Only a host that has paused can have that many, and counting them is slow.
+        if (fabric_.now_ - std::exchange(read_at_, fabric_.now_) < 500us)
+            return;
+        auto at = arriving_.begin();
+        for (std::size_t kept = 0; at != arriving_.end() && at->first <= fabric_.now_; ++kept) {
+            overflows_ += kept < fabric_.port_queue ? 0 : 1;
+            at = kept < fabric_.port_queue ? std::next(at) : arriving_.erase(at);
+        }
+    }
+
+    Instant read_at_;
+    std::uint32_t overflows_ = 0;
     Fabric &fabric_;
     Address own_;
     std::multimap<Instant, Datagram> &arriving_;
@@ -54,8 +97,8 @@ private:
     std::vector<Datagram> lent_;
 };
 
-std::unique_ptr<reliable::Port> Fabric::open_port(const Address &at, std::size_t mtu,
-                                                  bool detects_corruption)
+std::unique_ptr<net::Port> Fabric::open_port(const Address &at, std::size_t mtu,
+                                             bool detects_corruption)
 {
     CHECK(!is_open(at));
     return std::make_unique<MemoryPort>(*this, at, mtu, detects_corruption);
@@ -75,6 +118,48 @@ void Fabric::bounce(const Datagram &datagram, Arrival::Kind kind, std::uint16_t 
     deliver({datagram.to, datagram.from, datagram.bytes, kind, fits}, now_ + delay);
 }
 
+bool Fabric::enqueue(Queue &queue, Instant at, std::size_t length)
+{
+    const auto time_for = [&](Duration per_full_datagram) {
+        return per_full_datagram * static_cast<int>(length) / int{full_datagram};
+    };
+    if ((policer.per_full_datagram != Duration{} &&
+         queue.policed_until - at > policer.bucket * policer.per_full_datagram) ||
+        (bottleneck.per_full_datagram != Duration{} &&
+         queue.busy_until - at > bottleneck.queue * bottleneck.per_full_datagram))
+        return false;
+    queue.policed_until = std::max(queue.policed_until, at) + time_for(policer.per_full_datagram);
+    queue.busy_until = std::max(queue.busy_until, at) + time_for(bottleneck.per_full_datagram);
+    return true;
+}
+
+std::optional<Address> Fabric::owner_of(Address address) const
+{
+    for (const auto &[inside, outside] : nat)
+        if (outside == address)
+            return inside;
+    if (const auto second = second_ips.find(address.ip); second != second_ips.end())
+        address.ip = second->second;
+    return nat.contains(address) ? std::nullopt : std::optional(address);
+}
+
+void Fabric::run_cross_traffic()
+{
+    for (Queue *shared : shared_queues_) {
+        Queue &queue = *shared;
+        for (CrossTraffic &flow : queue.cross) {
+            flow.advance(now_, [&](Instant at) {
+                // Real flows are never in perfect step.
+                const bool has_passed = enqueue(queue, at, full_datagram);
+                return std::pair(std::max(queue.busy_until, at) + 2 * delay +
+                                     bottleneck.per_full_datagram *
+                                         static_cast<int>(random_() % 200) / 100,
+                                 has_passed);
+            });
+        }
+    }
+}
+
 void Fabric::carry(Datagram datagram)
 {
     last_activity_ = now_;
@@ -83,12 +168,13 @@ void Fabric::carry(Datagram datagram)
     if (happens(corruption))
         datagram.bytes[random_() % datagram.bytes.size()] ^= std::byte{1} << random_() % 8;
 
-    Instant &busy_until = busy_until_[datagram.to.ip];
-    if (busy_until - now_ > bottleneck.queue * bottleneck.per_full_datagram)
+    Queue &queue = bottlenecks_[datagram.to.ip];
+    datagram.is_marked =
+        datagram.is_ecn_capable && bottleneck.marks_above != 0 &&
+        queue.busy_until - now_ > bottleneck.marks_above * bottleneck.per_full_datagram;
+    if (!enqueue(queue, now_, datagram.bytes.size()))
         return;
-    const auto length = static_cast<int>(datagram.bytes.size());
-    busy_until =
-        std::max(busy_until, now_) + bottleneck.per_full_datagram * length / int{full_datagram};
+    const Instant busy_until = queue.busy_until;
 
     const auto arrival = [&] {
         return busy_until + delay + jitter * static_cast<int>(random_() % 100) / 100;
@@ -100,7 +186,8 @@ void Fabric::carry(Datagram datagram)
 
 void Fabric::deliver(Datagram datagram, Instant at)
 {
-    if (const auto port = arriving_.find(datagram.to); port != arriving_.end())
+    const std::optional<Address> owner = owner_of(datagram.to);
+    if (const auto port = owner ? arriving_.find(*owner) : arriving_.end(); port != arriving_.end())
         port->second.emplace(at, std::move(datagram));
 }
 

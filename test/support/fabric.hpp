@@ -2,14 +2,17 @@
 // Datagram ports joined by a seeded network in memory, on a clock that the test moves.
 #pragma once
 
-#include "reliable/port.hpp"
+#include "cross_traffic.hpp"
+#include "net/port.hpp"
 #include "support/conditions.hpp"
 #include "wire/packet.hpp"
 
 #include <functional>
+#include <list>
 #include <map>
 #include <memory>
 #include <random>
+#include <set>
 #include <vector>
 
 namespace weft::test {
@@ -18,10 +21,25 @@ struct Datagram {
     Address from;
     Address to;
     std::vector<std::byte> bytes;
-    reliable::Arrival::Kind kind = reliable::Arrival::Kind::datagram;
+    net::Arrival::Kind kind = net::Arrival::Kind::datagram;
     std::uint16_t fits = 0;
+    bool is_ecn_capable = false;
+    bool is_marked = false;
 
     wire::PacketType type() const { return static_cast<wire::PacketType>(bytes.at(0)); }
+
+    /// Changes its leading header. A greeting gets a right checksum, as a forger would give it.
+    template <typename Header>
+    Datagram &edit(auto &&change)
+    {
+        auto header = wire::load_once<Header>(bytes.data());
+        change(header);
+        wire::Writer(bytes.data()).put(header);
+        if constexpr (std::is_same_v<Header, wire::Greeting>)
+            wire::Writer(&bytes[offsetof(wire::Greeting, checksum)])
+                .put(wire::greeting_checksum(bytes));
+        return *this;
+    }
 };
 
 /// Its addresses are an IP and a port, with no host and no context. It outlives its ports.
@@ -31,9 +49,9 @@ public:
 
     Instant now() const override { return now_; }
 
-    std::unique_ptr<reliable::Port> open_port(const Address &at, std::size_t mtu,
-                                              bool detects_corruption);
-    bool is_open(const Address &at) const { return arriving_.contains(at); }
+    std::unique_ptr<net::Port> open_port(const Address &at, std::size_t mtu,
+                                         bool detects_corruption);
+    bool is_open(const Address &at) const { return arriving_.contains(owner_of(at).value_or(at)); }
 
     /// Past all faults.
     void inject(Datagram datagram, Duration after = {})
@@ -41,15 +59,33 @@ public:
         deliver(std::move(datagram), now_ + after);
     }
     /// Returns it to its sender as an ICMP error.
-    void bounce(const Datagram &datagram, reliable::Arrival::Kind kind, std::uint16_t fits = 0);
+    void bounce(const Datagram &datagram, net::Arrival::Kind kind, std::uint16_t fits = 0);
 
     /// Sees every datagram that is sent, and drops it by returning false.
     std::function<bool(const Datagram &)> filter;
+
+    /// A model TCP flow to that IP, through its bottleneck. It lasts as the fabric does.
+    const CrossTraffic &add_cross_traffic(const Ip &to)
+    {
+        shared_queues_.insert(&bottlenecks_[to]);
+        return bottlenecks_[to].cross.emplace_back(now_);
+    }
+
+    /// Further addresses of hosts, each with the host's first.
+    std::map<Ip, Ip> second_ips;
+    /// Addresses that a host claims, although they lead elsewhere.
+    std::multimap<Ip, Ip> false_claims;
+    /// For each port behind a NAT, its address outside. Only that one leads there.
+    std::map<Address, Address> nat;
+    /// A port drops datagrams that find this many waiting in it.
+    std::size_t port_queue = 1024;
 
 protected:
     bool happens(double chance) { return std::bernoulli_distribution(chance)(random_); }
     /// Of the first datagram that is still on its way, or Instant::max().
     Instant next_arrival() const;
+    /// Call it whenever the clock has moved.
+    void run_cross_traffic();
 
     std::mt19937_64 random_;
     Instant now_{1s};
@@ -58,11 +94,22 @@ protected:
 private:
     class MemoryPort;
 
+    struct Queue {
+        Instant busy_until;
+        Instant policed_until;
+        std::list<CrossTraffic> cross;
+    };
+
+    /// False if it is dropped. Otherwise it leaves at `busy_until`.
+    bool enqueue(Queue &queue, Instant at, std::size_t length);
+    /// The port that the address leads to.
+    std::optional<Address> owner_of(Address address) const;
     void carry(Datagram datagram);
     void deliver(Datagram datagram, Instant at);
 
     std::map<Address, std::multimap<Instant, Datagram>> arriving_;
-    std::map<Ip, Instant> busy_until_;
+    std::map<Ip, Queue> bottlenecks_;
+    std::set<Queue *> shared_queues_;
 };
 
 } // namespace weft::test

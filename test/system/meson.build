@@ -30,6 +30,15 @@ foreach name, programs : {
     )
 endforeach
 
+# Debian's modules are for Debian's Python, which may not be the first on the PATH.
+test('noise', find_program('/usr/bin/python3', 'python3'),
+    args: [runner, 'test_noise'],
+    env: system_env,
+    depends: testpmd,
+    suite: 'system',
+    timeout: 240,
+)
+
 # Others' programs cannot link a library that was built with sanitizers.
 if get_option('b_sanitize') == 'none'
     foreach name, arguments : {

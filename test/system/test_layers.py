@@ -33,7 +33,7 @@ BREACHES = [
     ("lib/coll/run.cpp", '#include "core/worker.hpp"', "lib/coll may not include"),
     ("lib/core/worker.cpp", '#include "telemetry/waits.hpp"', "lib/core may not include lib/telemetry"),
     ("lib/proto/msg/eager.cpp", '#include "core/worker.hpp"', "lib/proto may not include lib/core"),
-    ("lib/ofi/info.cpp", '#include "reliable/port.hpp"', "lib/ofi may not include"),
+    ("lib/ofi/info.cpp", '#include "net/port.hpp"', "lib/ofi may not include"),
     ("app/testpmd/main.cpp", '#include "runtime/list.hpp"', "app/testpmd may not include"),
     ("examples/hello.c", '#include "runtime/list.hpp"', "examples may not include"),
     ("lib/weft/weft.h", '#include "runtime/pool.hpp"', "go round: lib/"),

@@ -10,7 +10,9 @@ from harness import BUILD, ROOT, TESTPMD, SystemTest, read_line, wait_until
 from namespaces import hosts_for
 
 HELLO = BUILD / "examples" / "weft-hello"
-WITH_CHECKSUMS = "--vdev=weft_udp0,checksum=1"
+UNENCRYPTED = "--vdev=weft_udp0,encrypt=0"
+WITH_CHECKSUMS = f"{UNENCRYPTED},checksum=1"
+BYTE_FIELDS = "payload description reason cookie proof gid ephemeral session reset_token bitmap".split()
 END = "the capture ends here"
 
 
@@ -102,9 +104,10 @@ class RealRun(Dissecting):
 
         file = self.capture(
             offloads,
-            ((HELLO, "listen"), (HELLO, "connect")),
-            testpmd("--mode stream --size 300000 --count 2"),
+            ((HELLO, UNENCRYPTED, "--", "listen"), (HELLO, UNENCRYPTED, "--", "connect")),
+            testpmd("--mode stream --size 300000 --count 2", UNENCRYPTED),
             testpmd("--mode pingpong --op read --size 5000 --count 3", WITH_CHECKSUMS),
+            testpmd("--mode stream --size 300000 --count 2"),
         )
         *packets, last = tree = self.dissect(file)
         self.assertEqual([p for p in packets if not shown(p, "weft.type")], [])
@@ -133,6 +136,15 @@ class RealRun(Dissecting):
         accesses = records(tree, "frame", "access")
         self.assertIn([5000], [numbers(access, "weft.frame.length") for access in accesses])
         self.assertGreaterEqual(len(payload(records(tree, "frame", "fetched"))), 3 * 5000)
+
+        # Of the last run only the headers show. Each packet is found, however many share a datagram.
+        parts = tree.iterfind(".//proto[@name='weft']")
+        encrypted = [part for part in parts if shown(part, "weft.flags.encrypted") == ["1"]]
+        self.assertGreater(len(encrypted), 2 * 300000 // 1472)
+        for part in encrypted:
+            self.assertLessEqual(int(part.get("size")), 1472)
+            self.assertEqual((len(shown(part, "weft.ciphertext")), shown(part, "weft.next")), (1, []))
+        self.assertRegex(self.tshark(file), r"7400 data number=\d+, encrypted bytes=\d+")
         return max(len(shown(packet, "weft.type")) for packet in packets)
 
     def test_packets_as_they_are_on_a_cable(self):
@@ -153,37 +165,41 @@ class Recorded(Dissecting):
             text = field.get("show")
             number = str(int(text, 0)) if re.fullmatch(r"0x\w+", text) else text
             word = field.get("showname").partition(": ")[2].partition(" (")[0]
-            is_bytes = name in ("payload", "description", "reason", "cookie", "proof", "gid")
-            seen = [field.get("value")] if is_bytes else [number, word]
+            seen = [field.get("value")] if name in BYTE_FIELDS else [number, word]
             self.assertIn(value, seen, f"{name} of {family} {kind}")
 
     def test_it_reads_each_as_the_library_does(self):
         packets, meanings = zip(*recordings())
         tree = self.dissect_datagrams(packets, "-2")
         self.assertEqual(shown(tree, "weft.malformed") + shown(tree, "weft.bad_checksum"), [])
-        for name in ("weft.no_credit", "weft.refused"):
-            self.assertEqual(len(shown(tree, name)), 1, name)
+        for name, count in {"weft.no_credit": 1, "weft.refused": 1}.items():
+            self.assertEqual(len(shown(tree, name)), count, name)
         for packet, meaning in zip(tree, meanings, strict=True):
             root = packet.find("proto[@name='weft']")
             parts = [part for part in root if part.get("name") in ("weft.frame", "weft.notice")]
-            for node, line in zip([root, *parts], meaning, strict=True):
+            visible = meaning[:1] if shown(root, "weft.ciphertext") else meaning
+            for node, line in zip([root, *parts], visible, strict=True):
                 self.assert_shows(node, line)
 
     def test_pieces_are_joined_and_repeats_are_marked_in_a_capture_that_starts_late(self):
         message = random.Random(1).randbytes(1200)
         frame = struct.pack("<BBHQ", 1, 0, 8 + len(message), 7) + message
 
-        def data(sequence, serial, body, piece=0, pieces=0):
-            fields = (0xE0, 0, piece, pieces, 0, 0x1234567890, sequence, 0, 0, 0, serial)
-            return struct.pack("<BBBBIQIIIHH", *fields) + body
+        def data(sequence, number, body, piece=0, pieces=0):
+            header = struct.pack("<BxxxIQ", 0xE0, number, 0x1234567890)
+            return header + struct.pack("<IBB10x", sequence, piece, pieces) + body
 
-        cut = [data(2, 3, frame[512 * at :][:512], at, 3) for at in range(3)]
+        cut = [data(2, 3 + at, frame[496 * at :][:496], at, 3) for at in range(3)]
         whole = data(1, 1, frame)
         datagrams = [whole, whole, data(1, 2, frame), cut[2] + cut[0], cut[1]]
         for passes in ([], ["-2"]):
             tree = self.dissect_datagrams(datagrams, *passes)
             self.assertEqual([shown(p, "weft.repeats") for p in tree], [[], [], ["1"], [], []])
             self.assertEqual([payload([p]) for p in tree], [message] * 3 + [b"", message])
+
+    def test_encrypted_data_is_recognised_in_a_capture_that_starts_late(self):
+        tree = self.dissect_datagrams([recorded("packet data encrypted=1")])
+        self.assertEqual((numbers(tree, "weft.type"), len(shown(tree, "weft.ciphertext"))), ([0xE0], 1))
 
     def test_damage_is_marked_and_never_stops_the_script(self):
         hello, eager = recorded("packet hello"), recorded("frame eager")

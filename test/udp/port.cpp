@@ -2,7 +2,7 @@
 // Real sockets on loopback.
 #include "udp/port.hpp"
 
-#include "reliable/host.hpp"
+#include "net/host.hpp"
 #include "support/test.hpp"
 #include "udp/sender.hpp"
 
@@ -28,7 +28,7 @@ public:
         }
         if (port == 0)
             host.address.port = (*opened)->traits().port;
-        host.attach(reliable::make_link(std::move(*opened), host.setup()));
+        host.attach(net::make_link(std::move(*opened), host.setup()));
         return &host;
     }
 
@@ -112,7 +112,8 @@ TEST(a_port_in_use_is_refused_unless_any_will_do)
 
     Host &listener = loopback.add();
     loopback.exchange(*must(loopback.open(Ip::loopback(), {}, port, true)), listener);
-    CHECK_EQ(listener.streams[0].remote.port, port);
+    // The port that was taken is another worker's, so it is no name for this one.
+    CHECK(listener.streams[0].remote.port != port && !listener.streams[0].remote.is_behind_nat);
 }
 
 TEST(a_closed_port_ends_its_connection_and_no_other)
@@ -142,7 +143,8 @@ TEST(datagrams_go_one_by_one_if_the_kernel_refuses_trains)
     const auto sender = std::make_unique<udp::Sender>(socket, bounces, true);
     const char letters[] = "aabbc";
     const Bytes all = std::as_bytes(std::span(letters));
-    const Bytes datagrams[] = {all.subspan(0, 2), all.subspan(2, 2), all.subspan(4, 1)};
+    const net::Datagram datagrams[] = {
+        {all.subspan(0, 2)}, {all.subspan(2, 1), all.subspan(3, 1)}, {all.subspan(4, 1)}};
     CHECK_EQ(sender->send({Ip::loopback(), {}, socket.bound().port()}, datagrams), 3U);
 
     std::string received;
@@ -165,7 +167,7 @@ TEST(a_path_that_asks_for_single_datagrams_gets_them_and_others_keep_their_train
     udp::IcmpErrors bounces;
     const auto sender = std::make_unique<udp::Sender>(socket, bounces, true);
     std::array<std::byte, 100> room{};
-    const std::vector datagrams(3, Bytes(room).first(10));
+    const std::vector datagrams(3, net::Datagram{Bytes(room).first(10)});
     for (const bool single : {true, false}) {
         CHECK_EQ(sender->send({Ip::loopback(), {}, socket.bound().port(), single}, datagrams), 3U);
         CHECK_EQ(socket.get(SOL_SOCKET, SO_NO_CHECK), single ? 1 : 0);

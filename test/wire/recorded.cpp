@@ -1,6 +1,11 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Decodes the packets of recorded.txt, so that a change to the wire format cannot go unnoticed.
-#include "reliable/receive_window.hpp"
+#include "net/crypto/network_key.hpp"
+#include "net/crypto/packet_protection.hpp"
+#include "net/crypto/replay_window.hpp"
+#include "net/greetings.hpp"
+#include "net/link.hpp"
+#include "runtime/shared_pool.hpp"
 #include "support/eal.hpp"
 #include "support/test.hpp"
 #include "wire/address.hpp"
@@ -18,7 +23,7 @@
 namespace weft::wire {
 namespace {
 
-constexpr std::string_view recorded_job_key = "recorded";
+JobKey recorded_job_key() { return JobKey("recorded"); }
 
 struct Recording {
     std::vector<std::byte> bytes;
@@ -45,6 +50,16 @@ std::vector<Recording> read_recordings()
     }
     std::erase_if(all, [](const Recording &each) { return each.bytes.empty(); });
     return all;
+}
+
+/// The first whose meaning has these words.
+std::vector<std::byte> recorded_with(std::string_view words)
+{
+    const std::vector<Recording> all = read_recordings();
+    const auto found = std::ranges::find_if(
+        all, [&](const Recording &each) { return each.meaning.find(words) != std::string::npos; });
+    test::require(found != all.end(), words);
+    return found->bytes;
 }
 
 /// Writes what the library's own types make of a packet, in the words of recorded.txt. Enumerators
@@ -130,19 +145,25 @@ private:
     {
         Reader in(packet);
         const auto header = in.get<DatagramHeader>();
-        CHECK(in.ok() && header.magic == DatagramHeader{}.magic && checksum_holds(packet));
-        const JobKey key{std::string(recorded_job_key)};
-        CHECK(key.verify(packet.subspan(offsetof(DatagramHeader, from)), header.proof));
+        CHECK(in.ok() && header.magic == DatagramHeader{}.magic);
         begin(header.type);
-        add("version", header.version).add("from", header.from).add("to", header.to);
-        add_frame(in);
+        add("version", header.version).add("number", header.number).hex("session", header.session);
+        add("from", header.from).add("to", header.to);
+
+        std::vector<std::byte> plain(in.rest().size());
+        net::Cipher cipher;
+        cipher.set_key(net::hmac(keys_.datagrams, header.session));
+        cipher.begin_opening(header.number, packet.first(offsetof(DatagramHeader, tag)));
+        cipher.update(in.rest(), plain.data());
+        CHECK(cipher.end_opening(header.tag));
+        Reader frame(plain);
+        add_frame(frame);
     }
 
     void add_greeting(Bytes packet)
     {
         const Greeting greeting = decode_greeting(packet).value_or(Greeting{});
-        const Offer &offer = greeting.offer;
-        CHECK(checksum_holds(packet));
+        CHECK_EQ(greeting.checksum, greeting_checksum(packet));
         begin(greeting.type);
         using enum Refusal;
         add("refusal", name_of(greeting.refusal, {{none, "none"},
@@ -151,36 +172,53 @@ private:
                                                   {no_endpoint, "no_endpoint"},
                                                   {link, "link"},
                                                   {no_key, "no_key"}}));
-        add("connection", greeting.connection).add("offered", offer.connection);
-        add("incarnation", offer.incarnation).add("oldest_version", offer.oldest_version);
-        add("newest_version", offer.newest_version);
-        flag("checksums", offer.features, Offer::checksums);
-        flag("negotiates", offer.features, Offer::negotiates);
-        flag("insists", offer.features, Offer::insists);
-        flag("single_datagrams", offer.features, Offer::single_datagrams);
-        add("first_sequence", offer.first_sequence).add("max_datagram", offer.max_datagram);
-        add("queue_depth", offer.queue_depth).add("port", offer.port);
-        add("from", offer.from).add("to", offer.to);
-        hex("cookie", greeting.cookie).hex("proof", greeting.proof);
+        add("connection", greeting.receiver).add("offered", greeting.sender);
+        add("worker", greeting.worker).add("oldest_version", greeting.oldest_version);
+        add("newest_version", greeting.newest_version);
+        if (greeting.newest_version < network_version)
+            return;
+        add("port", greeting.port).add("from", greeting.from).add("to", greeting.to);
+        hex("cookie", greeting.cookie).hex("proof", greeting.mac);
+        hex("ephemeral", Reader(packet.subspan(sizeof greeting)).take(sizeof(net::Key)));
+
+        std::vector<std::byte> bare(packet.begin(), packet.end());
+        Writer(&bare[offsetof(Greeting, checksum)]).put(std::uint32_t{0});
+        Writer(&bare[offsetof(Greeting, mac)]).put(Tag{});
+        CHECK(greeting.mac == net::mac(keys_.greetings, bare));
     }
 
     void add_packet(Bytes packet)
     {
         const PacketHeader header = decode_header(packet).value_or(PacketHeader{});
-        CHECK((header.flags & PacketHeader::checksummed) == 0 || checksum_holds(packet));
         begin(header.type);
+        flag("encrypted", header.flags, PacketHeader::encrypted);
         flag("checksummed", header.flags, PacketHeader::checksummed);
         flag("ack_now", header.flags, PacketHeader::ack_now);
-        flag("bitmap_cut", header.flags, PacketHeader::bitmap_cut);
-        add("piece", header.piece).add("pieces", header.pieces);
-        add("connection", header.connection);
+        flag("has_gap", header.flags, PacketHeader::has_gap);
+        flag("bulk", header.flags, PacketHeader::bulk);
+        flag("overflowed", header.flags, PacketHeader::overflowed);
+        add("path", header.path).add("epoch", header.epoch).add("epoch_seen", header.epoch_seen);
+        add("number", header.number).add("connection", header.connection);
+        if (header.type == PacketType::reset)
+            hex("reset_token", packet.subspan(sizeof header));
+        else if ((header.flags & PacketHeader::encrypted) == 0)
+            add_unencrypted(header, packet);
+    }
+
+    void add_unencrypted(const PacketHeader &header, Bytes packet)
+    {
+        using Mode = net::PacketProtection::Mode;
+        net::PacketProtection protection(Mode(header.flags & PacketHeader::checksummed), {}, 0);
+        CHECK(protection.begin_opening(header, header.number, packet));
+        Reader in(packet.subspan(protection.control_offset()));
+        const auto control = in.get<Control>();
         if (header.type == PacketType::data || header.type == PacketType::ack)
-            add(header.type == PacketType::data ? "sequence" : "probed", header.number);
-        add("next", header.receipt.next).add("bitmap", header.receipt.bitmap);
-        add("echo", header.receipt.echo).add("serial", header.receipt.serial);
-        if (header.type != PacketType::data || header.pieces != 0)
-            return;
-        for (Reader in(packet.subspan(sizeof header)); !in.rest().empty();)
+            add(header.type == PacketType::data ? "sequence" : "probed", control.value);
+        add("piece", control.piece).add("pieces", control.pieces).add("marks", control.marks);
+        add("next", control.next).add("largest", control.largest);
+        if (header.type == PacketType::ack)
+            hex("bitmap", in.rest());
+        while (header.type == PacketType::data && control.pieces == 0 && !in.rest().empty())
             carries_notices_ ? add_notice(in) : add_frame(in);
     }
 
@@ -288,6 +326,8 @@ private:
             begin("frame located").add("base", frame.base).add("length", frame.length);
             return add("rights", frame.rights).add("serial", frame.serial);
         }
+        case FrameType::placed: // It never crosses the wire.
+            break;
         }
         return begin("frame unknown");
     }
@@ -328,17 +368,59 @@ private:
         flag("writes", at.capabilities, QueueAddress::writes);
     }
 
+    net::DerivedKeys keys_{recorded_job_key()};
     bool carries_notices_;
 };
 
-struct Nowhere final : link::Channel {
-    Nowhere() : Channel(link::min_packet_size) {}
-    bool open_packet(std::size_t) override { return false; }
-    void flush() override {}
-    bool delivered() const override { return true; }
-    void shut_down() override {}
-    void release() override {}
+/// Receives one datagram, and keeps what is sent.
+struct OneQuestionPort final : net::Port {
+    Traits traits() const override { return {Ip::loopback(), 7400, 64, true}; }
+    Result<std::size_t> route(const Ip &) override { return net::min_datagram; }
+    std::size_t receive(std::span<net::Arrival> burst) override
+    {
+        burst[0] = {question, {Ip::loopback(), Ip::loopback(), 50553}};
+        return std::exchange(is_asked, true) ? 0 : 1;
+    }
+    std::size_t send(const net::FourTuple &, std::span<const net::Datagram> datagrams) override
+    {
+        for (const net::Datagram &datagram : datagrams)
+            for (const Bytes part : {datagram.head, datagram.tail})
+                sent.insert(sent.end(), part.begin(), part.end());
+        return datagrams.size();
+    }
+
+    std::vector<std::byte> question;
+    std::vector<std::byte> sent;
+    bool is_asked = false;
 };
+
+struct NoEvents final : link::Events {
+    void accepted(link::ChannelPtr, EndpointIndex, const Address &) override { ++count; }
+    void failed(link::Channel &, const Error &) override { ++count; }
+
+    unsigned count = 0;
+};
+
+/// The private keys of the recorded handshake count up from a first byte.
+net::Key key_counting_from(std::uint8_t first)
+{
+    net::Key key;
+    std::ranges::generate(key, [&] { return std::byte{first++}; });
+    return key;
+}
+
+MutableBytes room_in(Offer &offer) { return std::as_writable_bytes(std::span(&offer, 1)); }
+
+/// Returns its Control and payload.
+std::vector<std::byte> open_recorded(net::PacketProtection &protection, Bytes packet)
+{
+    const PacketHeader header = decode_header(packet).value_or(PacketHeader{});
+    CHECK(protection.begin_opening(header, header.number, packet));
+    std::vector<std::byte> plain(packet.size() - protection.control_offset());
+    protection.read(packet.last(plain.size()), plain.data());
+    CHECK(protection.end_opening(header, packet));
+    return plain;
+}
 
 TEST(recorded_packets_mean_what_they_meant)
 {
@@ -357,7 +439,10 @@ TEST(recorded_packets_mean_what_they_meant)
 
 TEST(what_both_sides_assume_is_as_recorded)
 {
-    CHECK(piece_size == 512 && sequence_window == 2048 && rma_window == 262144);
+    CHECK(piece_size == 496 && sequence_window == 65536 && ack_bits == 2048 &&
+          rma_window == 262144);
+    CHECK(Offer::checksums == 1 && Offer::negotiates == 2 && Offer::insists == 4 &&
+          Offer::single_datagrams == 8 && Offer::unencrypted == 16);
     CHECK(initial_credit[0] == 131072 && initial_credit[1] == 128);
     CHECK(cost_in_bytes(48) == 256 && cost_in_bytes(49) == 800 && cost_in_bytes(513) == 1344);
     CHECK_EQ(connection_tag(ConnectionStep::disconnect, 5), 0x8300000000000005);
@@ -373,29 +458,94 @@ TEST(what_both_sides_assume_is_as_recorded)
     CHECK(words == std::array<std::uint32_t, 5>{1, 0, 2, 0, 3});
 }
 
-TEST(the_recorded_join_and_welcome_prove_the_key)
+TEST(the_recorded_handshake_and_its_packets_open_with_the_fixed_keys)
 {
-    const std::vector<Recording> all = read_recordings();
-    const Greeting join = decode_greeting(all.at(2).bytes).value_or(Greeting{});
-    const Greeting welcome = decode_greeting(all.at(3).bytes).value_or(Greeting{});
-    const JobKey key{std::string(recorded_job_key)};
-    CHECK(key.verify(join_statement(join.offer, join.cookie), join.proof));
-    CHECK(key.verify(welcome_statement(welcome.offer, join.offer), welcome.proof));
+    const std::vector<std::byte> join = recorded_with("packet join");
+    const std::vector<std::byte> welcome = recorded_with("packet welcome");
+    const Bytes first = Bytes(join).subspan(sizeof(Greeting));
+    const Bytes second = Bytes(welcome).subspan(sizeof(Greeting));
+    const net::Secret psk = net::DerivedKeys(recorded_job_key()).handshake;
+    const std::vector<std::byte> prologue =
+        net::Greetings::prologue_of(load_once<Greeting>(join.data()));
+    net::Noise initiator(psk, prologue);
+    net::Noise responder(psk, prologue);
+
+    Offer joining;
+    CHECK(responder.read_first(first, room_in(joining)));
+    CHECK_EQ(joining.connection, load_once<Greeting>(join.data()).sender);
+    CHECK(joining.first_sequence == 1000 && joining.max_datagram == 1472);
+    CHECK(joining.ip_count == 1 && joining.ips[0] == Ip::loopback());
+    CHECK(
+        std::ranges::equal(initiator.write_first(key_counting_from(0), bytes_of(joining)), first));
+
+    Offer welcoming;
+    const net::SessionKeys keys =
+        initiator.read_second(second, room_in(welcoming)).value_or(net::SessionKeys{});
+    CHECK_EQ(welcoming.connection, load_once<Greeting>(welcome.data()).sender);
+    const net::Noise::Reply reply =
+        responder.write_second(key_counting_from(32), bytes_of(welcoming))
+            .value_or(net::Noise::Reply{});
+    CHECK(std::ranges::equal(reply.message, second));
+
+    // Each key seals one packet here, so the second has the next epoch.
+    using enum net::PacketProtection::Mode;
+    net::PacketProtection sender(encrypted, keys, 1);
+    net::PacketProtection receiver(encrypted, reply.keys, 1);
+    for (const std::uint32_t epoch : {0U, 1U}) {
+        const std::vector<std::byte> packet = recorded_with(
+            "packet data encrypted=1 checksummed=0 ack_now=1 has_gap=0 bulk=0 overflowed=0 path=0 "
+            "epoch=" +
+            std::to_string(epoch));
+        const std::vector<std::byte> plain = open_recorded(receiver, packet);
+        CHECK_EQ(load_once<Control>(plain.data()).value, joining.first_sequence + epoch);
+        const EagerFrame frame =
+            EagerFrame::read(Bytes(plain).subspan(sizeof(Control))).value_or(EagerFrame{});
+        CHECK_EQ(frame.label.tag, 7U);
+        CHECK(std::ranges::equal(frame.payload, std::as_bytes(std::span("Hello"))));
+
+        std::vector<std::byte> again(packet.size());
+        sender.seal(again.data(),
+                    {.type = PacketType::data,
+                     .flags = PacketHeader::ack_now,
+                     .connection = welcoming.connection},
+                    1 + epoch, plain, {});
+        CHECK(again == packet);
+    }
 }
 
-TEST(the_rest_of_an_acks_bitmap_is_as_recorded)
+TEST(a_hello_of_wire_version_1_draws_a_refusal_that_it_can_read)
 {
     test::need_eal();
-    Nowhere channel;
-    reliable::Buffers buffers({});
-    reliable::Inbox inbox(buffers);
-    reliable::ReceiveWindow window(buffers, inbox, channel);
-    for (const std::uint32_t sequence : {32U, 35U, 49U})
-        window.accept({.type = PacketType::data, .number = sequence},
-                      std::as_bytes(std::span("x")));
-    reliable::ReceiveWindow::MoreBitmap more;
-    CHECK_EQ(window.continue_bitmap(more), 3U);
-    CHECK(more[0] == std::byte{0x09} && more[1] == std::byte{} && more[2] == std::byte{0x02});
+    NoEvents events;
+    Settings settings;
+    settings.job_key = recorded_job_key();
+    const Clock clock;
+    const SharedPool pool(0);
+    auto owned = std::make_unique<OneQuestionPort>();
+    OneQuestionPort &port = *owned;
+    port.question = recorded_with("newest_version=1");
+    const std::unique_ptr<net::Link> listener = net::make_link(
+        std::move(owned), {events, {}, false, settings, clock, {.hugepages = false}, pool});
+    test::must(listener->listen(EndpointIndex{}));
+    std::array<link::Packet, 4> burst;
+    CHECK(listener->receive(burst) == 0 && events.count == 0);
+
+    // By the offsets that version 1 knows.
+    const Bytes answer = port.sent;
+    CHECK_EQ(answer.size(), 88U);
+    CHECK(std::ranges::equal(answer.first(4), pack(std::uint32_t{0x665701f4})));
+    CHECK_EQ(load_once<std::uint32_t>(&answer[4]), crc32c({answer.first(4), answer.subspan(8)}));
+    CHECK(std::ranges::equal(answer.subspan(8, 8), Bytes(port.question).subspan(16, 8)));
+    CHECK_EQ(load_once<std::uint32_t>(&answer[32]), 0x00030003U);
+}
+
+TEST(an_acks_bitmap_is_as_recorded)
+{
+    net::ReplayWindow<ack_bits> numbers;
+    for (const std::uint64_t number : {2040U, 2048U, 2051U, 2065U})
+        numbers.add(number);
+    const std::vector<std::byte> ack = recorded_with("largest=2065 bitmap=");
+    CHECK(std::ranges::equal(numbers.bitmap(), Bytes(ack).last(ack_bits / 8)));
 }
 
 TEST(an_address_is_as_recorded)

@@ -74,6 +74,29 @@ private:
         link_context_.setup.events.accepted(adopt(std::move(carried)), local, remote);
     }
     void failed(link::Channel &carried, const Error &error) override;
+    void identified(link::Channel &carried, WorkerId worker) override
+    {
+        link_context_.setup.events.identified(owner_of(carried), worker);
+    }
+    void claimed(EndpointIndex local, const Address &other_name) override
+    {
+        link_context_.setup.events.claimed(local, other_name);
+    }
+    void paused(link::Channel &carried, bool is_paused) override
+    {
+        link_context_.setup.events.paused(owner_of(carried), is_paused);
+    }
+    void merged(link::Channel &duplicate, link::Channel &kept) override
+    {
+        link_context_.setup.events.merged(owner_of(duplicate), owner_of(kept));
+    }
+
+    /// The channel that the worker knows.
+    link::Channel &owner_of(link::Channel &carried) const
+    {
+        const auto found = channels_.find(&carried);
+        return found == channels_.end() ? carried : *found->second;
+    }
 
     link::Setup setup_for_bootstrap(const link::Setup &setup);
     link::ChannelPtr adopt(link::ChannelPtr carried);

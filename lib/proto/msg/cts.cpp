@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 
 #include "proto/failure.hpp"
+#include "proto/msg/message.hpp"
 #include "proto/msg/rendezvous.hpp"
 #include "proto/msg/segment.hpp"
 #include "proto/send.hpp"
@@ -24,24 +25,53 @@ bool write_cts(Receive &receive)
     if (!connection.write(
             wire::Cts{receive.message->id, limit, wanted, receive.role == Receive::Role::prefix}))
         return false;
-    if (std::exchange(receive.granted, limit) == 0)
+    if (std::exchange(receive.granted, limit) == 0) {
+        // A prefix is never placed, and its message is matched again.
+        if (receive.role != Receive::Role::prefix)
+            receive.message->placed_end = 0;
         connection.engine.granted.insert(receive);
+    }
     return true;
+}
+
+Receive *find_granted(Connection &connection, wire::TransferId id)
+{
+    return static_cast<Receive *>(
+        connection.engine.granted.oldest(Engine::transfer_key(&connection, id)));
+}
+
+static void grant_more(Receive &receive)
+{
+    if (receive.granted < receive.result.length &&
+        receive.granted - receive.arrived <=
+            receive.message->connection->thresholds.grant_window / 2)
+        queue_cts(receive);
 }
 
 void on_data(Connection &connection, const wire::Data &data, Bytes piece)
 {
-    auto *receive = static_cast<Receive *>(
-        connection.engine.granted.oldest(Engine::transfer_key(&connection, data.id)));
+    Receive *receive = find_granted(connection, data.id);
     if (!receive || data.offset != receive->arrived || piece.empty() ||
         piece.size() > receive->granted - receive->arrived) {
         violation(connection, "data that was not granted");
         return;
     }
     reassemble(*receive, piece);
-    if (receive->granted < receive->result.length &&
-        receive->granted - receive->arrived <= connection.thresholds.grant_window / 2)
-        queue_cts(*receive);
+    grant_more(*receive);
+}
+
+void on_placed(Connection &connection, const wire::Placed &placed)
+{
+    Receive *receive = find_granted(connection, placed.id);
+    if (!receive || receive->role == Receive::Role::prefix || placed.end <= receive->arrived ||
+        placed.end > receive->message->placed_end) {
+        violation(connection, "data that was not granted");
+        return;
+    }
+    receive->arrived = placed.end;
+    grant_more(*receive);
+    if (receive->jobs == 0 && receive->arrived == receive->result.length)
+        end_transfer_and_release(*receive);
 }
 
 void on_cts(Connection &connection, const wire::Cts &cts)
@@ -72,10 +102,7 @@ bool write_granted(Connection &connection)
         WEFT_ASSERT(send->phase == Send::Phase::streaming);
         WEFT_ASSERT(send->sent < send->granted && send->granted <= send->wanted);
         const std::size_t before = send->sent;
-        if (written >= max_bytes_per_poll ||
-            !connection.write_payload(nullptr, wire::Data{send->id, before},
-                                      send->buffer.segments(), send->sent, send->granted,
-                                      send->trailer()))
+        if (written >= max_bytes_per_poll || !write_data(connection, *send))
             return false;
         written += send->sent - before;
         if (send->sent == send->wanted && !send->prefix_only) {

@@ -20,7 +20,7 @@ void reassemble(Receive &receive, Bytes piece)
     if (connection.engine.reassembly.full())
         finish_reassembly(connection.engine);
     const Segments target = receive.buffer.segments();
-    connection.engine.reassembly.submit(
+    connection.engine.reassembly.submit_later(
         {&receive, target.data(), target.size(), receive.arrived, piece.data(), piece.size()});
     receive.arrived += piece.size();
     ++receive.jobs;

@@ -52,6 +52,11 @@ void queue_cts(Receive &receive);
 /// False if the link has no room.
 bool write_cts(Receive &receive);
 void on_data(Connection &connection, const wire::Data &data, Bytes piece);
+void on_placed(Connection &connection, const wire::Placed &placed);
+/// The receive that has granted bytes of that message, or null.
+Receive *find_granted(Connection &connection, wire::TransferId id);
+/// Writes a packet of granted bytes. False if the link has no room.
+bool write_data(Connection &connection, Send &send);
 
 // The sender.
 

@@ -1,0 +1,118 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "net/greetings.hpp"
+
+#include "runtime/text.hpp"
+
+namespace weft::net {
+namespace {
+
+using wire::Greeting;
+using wire::Offer;
+using wire::Refusal;
+
+bool is_enough_for(std::uint32_t one, std::uint32_t other)
+{
+    return (other & Offer::insists) == 0 || (one & Offer::negotiates) != 0;
+}
+
+wire::Tag mac_of(const Key &key, Greeting greeting, Bytes rest)
+{
+    std::array<std::byte, min_datagram> bytes;
+    greeting.checksum = 0;
+    greeting.mac = {};
+    return mac(key,
+               {bytes.data(), wire::Writer(bytes.data()).put(greeting).put_bytes(rest).position()});
+}
+
+static_assert(sizeof(Greeting) + Noise::overhead + sizeof(Offer) <= min_datagram);
+
+} // namespace
+
+Greetings::Greetings(LinkState &link, const link::Setup &setup) : link_(link)
+{
+    if (!link.io.traits.detects_corruption)
+        features_ |= Offer::checksums;
+    if (link.io.traits.needs_single_datagrams)
+        features_ |= Offer::single_datagrams;
+    if (setup.negotiates)
+        features_ |= Offer::negotiates | (setup.falls_back ? 0U : Offer::insists);
+    if (!link.options.encrypts)
+        features_ |= Offer::unencrypted;
+}
+
+std::vector<std::byte> Greetings::build(Greeting greeting, Bytes noise_message) const
+{
+    greeting.worker = link_.worker;
+    greeting.port = link_.io.traits.port;
+    if (const Result<DerivedKeys> &keys = link_.key.last())
+        greeting.mac = mac_of(keys->greetings, greeting, noise_message);
+    std::vector<std::byte> datagram(sizeof greeting + noise_message.size());
+    wire::Writer(datagram.data()).put(greeting).put_bytes(noise_message);
+    wire::Writer(&datagram[offsetof(Greeting, checksum)]).put(wire::greeting_checksum(datagram));
+    return datagram;
+}
+
+bool Greetings::is_authentic(const Greeting &greeting, Bytes datagram) const
+{
+    const Result<DerivedKeys> &keys = link_.key.last();
+    return keys && datagram.size() <= min_datagram &&
+           are_equal(greeting.mac,
+                     mac_of(keys->greetings, greeting, datagram.subspan(sizeof greeting)));
+}
+
+std::vector<std::byte> Greetings::prologue_of(const Greeting &join)
+{
+    const auto bytes = wire::pack(join.magic, wire::network_version, join.port, join.from, join.to);
+    return {bytes.begin(), bytes.end()};
+}
+
+Offer Greetings::offer(const Connection::Origin &origin, const FourTuple &tuple)
+{
+    if (const Instant now = link_.clock.now(); now >= ips_expire_at_) {
+        ips_ = link_.io.port->ips();
+        ips_expire_at_ = now + std::chrono::seconds(1);
+    }
+    Offer made{.connection = origin.id,
+               .worker = link_.worker,
+               .reset_token = link_.reset_token(origin.id, tuple),
+               .features = features_,
+               .first_sequence = origin.first_sequence,
+               .max_datagram = origin.max_datagram,
+               .queue_depth = static_cast<std::uint16_t>(
+                   std::min<std::size_t>(link_.io.traits.queue_depth, UINT16_MAX)),
+               .ip_count = 1,
+               .ips = {link_.io.local_ip(tuple)}};
+    for (const Ip &ip : ips_)
+        if (ip != made.ips.front() && made.ip_count < Offer::max_ips)
+            made.ips[made.ip_count++] = ip;
+    return made;
+}
+
+bool Greetings::suits(const Offer &peer) const
+{
+    return is_enough_for(peer.features, features_) && is_enough_for(features_, peer.features);
+}
+
+std::string Greetings::explain(Refusal why, const Greeting &peers) const
+{
+    switch (why) {
+    case Refusal::version:
+        return fmt::format(
+            "it speaks wire version {} and this side {}; run the same release of Weft on both",
+            peers.newest_version, wire::network_version);
+    case Refusal::job_key:
+        return link_.key.explain_mismatch();
+    case Refusal::no_key:
+        return "it cannot use its job key file, and its log says why; correct that, or give both "
+               "sides the same WEFT_JOB_KEY";
+    case Refusal::link:
+        return (features_ & Offer::insists) != 0
+                   ? "it has no RDMA link, and this side has no other; add --vdev=weft_udp0 here"
+                   : "it has only an RDMA link, and this side has none; add --vdev=weft_udp0 there";
+    default:
+        return "it refuses the connection for a reason that this release does not know; see its "
+               "log";
+    }
+}
+
+} // namespace weft::net

@@ -1,0 +1,23 @@
+# SPDX-License-Identifier: BSD-3-Clause
+weft_sources += files(
+    'connection.cpp',
+    'connection_table.cpp',
+    'crypto/network_key.cpp',
+    'crypto/noise.cpp',
+    'crypto/packet_protection.cpp',
+    'crypto/primitives.cpp',
+    'datagram_port.cpp',
+    'greetings.cpp',
+    'handshake.cpp',
+    'link.cpp',
+    'packet_opener.cpp',
+    'path/congestion.cpp',
+    'path/loss_recovery.cpp',
+    'path/path_model.cpp',
+    'path/path_mtu.cpp',
+    'path/policer_limit.cpp',
+    'port_io.cpp',
+    'receive_window.cpp',
+    'send_queue.cpp',
+    'transmitter.cpp',
+)

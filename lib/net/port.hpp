@@ -1,0 +1,131 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// What a driver gives the transport: UDP payloads that may be lost, repeated or reordered.
+#pragma once
+
+#include "runtime/address.hpp"
+#include "runtime/clock.hpp"
+#include "runtime/segments.hpp"
+#include "runtime/stats.hpp"
+
+#include <weft/result.hpp>
+
+#include <cstdint>
+#include <span>
+
+namespace weft::net {
+
+/// Every path must pass this much: the UDP payload of a 576-byte IPv4 packet, rounded down.
+inline constexpr std::size_t min_datagram = 544;
+
+/// The transport sends nothing longer: the UDP payload of a 9000-byte IPv4 packet.
+inline constexpr std::size_t max_datagram = 8972;
+
+/// The addresses of a datagram, with the port's own UDP port understood, and how to send to them.
+struct FourTuple {
+    Ip remote;
+    /// Where a datagram came to, and so where its replies leave from. "Any" lets the port choose,
+    /// and a port with one address may ignore this both ways.
+    Ip local;
+    std::uint16_t port = 0; ///< The remote UDP port.
+    /// Asks send() for datagrams that no kernel will treat as one: no segmentation offload (GSO),
+    /// and no UDP checksum, as Linux's receive offload (GRO) joins only datagrams that have one.
+    bool single_datagrams = false;
+    bool ecn = false; ///< Asks send() for ECN's codepoint ECT(0).
+
+    bool has_same_remote(const FourTuple &other) const
+    {
+        return port == other.port && remote == other.remote;
+    }
+};
+
+/// One to send: `head`, and then `tail`.
+struct Datagram {
+    Bytes head;
+    Bytes tail = {};
+
+    std::size_t size() const { return head.size() + tail.size(); }
+};
+
+/// A datagram, or news of one.
+struct Arrival {
+    enum class Kind : std::uint8_t {
+        datagram,
+        // One that the port had to drop. It is only counted, so no other field is read.
+        corrupt,
+        oversized,
+        // One of ours did not get through. `path` is where it was going, and `bytes` is as much of
+        // its payload as the network quoted, perhaps nothing. A port need not report these.
+        port_unreachable,
+        host_unreachable,
+        prohibited, ///< A firewall, on this host or on the path, has rejected it.
+
+        link_down,
+        no_mbufs,
+        too_big,
+    };
+
+    Bytes bytes;
+    FourTuple path;
+    Kind kind = Kind::datagram;
+    bool is_marked = false; ///< It has ECN's codepoint "congestion experienced".
+    std::uint16_t fits = 0; ///< With too_big: the longest UDP payload that would have passed.
+};
+
+/// One worker's UDP port. Only that worker calls it. The transport itself turns around what is sent
+/// to the port's own address.
+class Port {
+public:
+    struct Traits {
+        Ip ip;              ///< Where other hosts reach it; never "any".
+        std::uint16_t port; ///< Setup::address.port, unless Setup::outbound_only allowed another.
+        /// How many datagrams can wait for receive().
+        std::size_t queue_depth;
+        /// False if damaged bytes can get past the port, as when it does not verify UDP checksums.
+        /// Both ends of a connection that is not encrypted then put a CRC-32C in every packet.
+        bool detects_corruption;
+        /// Readable while something waits for receive(). Without one, a sleeper looks now and then.
+        int descriptor = -1;
+        bool is_input_driven = false; ///< As link::Link::is_input_driven.
+        /// A kernel's offloads may hand it several datagrams as one, which it would drop. Its peers
+        /// then send with FourTuple::single_datagrams, so `detects_corruption` must be false.
+        bool needs_single_datagrams = false;
+    };
+
+    virtual ~Port() = default;
+
+    /// Asked once, when the link is made.
+    virtual Traits traits() const = 0;
+
+    /// The longest UDP payload that the first hop towards `remote` carries, in either direction.
+    /// WEFT_ERR_UNREACHABLE, with the cause, if the port does not lead there. Asked once for each
+    /// connection, so it may be slow.
+    virtual Result<std::size_t> route(const Ip &remote) = 0;
+
+    /// The addresses at which it listens. Asked once for each connection, so it may be slow.
+    virtual std::vector<Ip> ips() const { return {traits().ip}; }
+
+    /// Called at every poll. Fills the start of `burst`, which is not empty, and returns how much
+    /// of it. The bytes stay valid until the next receive(), also across send() and tick().
+    virtual std::size_t receive(std::span<Arrival> burst) = 0;
+
+    /// False if receive() may have more, although the descriptor does not show it.
+    virtual bool is_drained() const { return true; }
+
+    /// Changes when receive() finds that datagrams were dropped here, for lack of room.
+    virtual std::uint32_t overflows() const { return 0; }
+    /// As link::Link::input.
+    virtual std::size_t input(std::span<rte_mbuf *> packets) { return packets.size(); }
+
+    /// Puts datagrams on their way, in order, and keeps no pointer to them. Returns how many it
+    /// took; the rest are offered again at a later poll. One that cannot be sent at all, for want
+    /// of a route or a neighbour's address, counts as taken and lost.
+    virtual std::size_t send(const FourTuple &path, std::span<const Datagram> datagrams) = 0;
+
+    /// As link::Link::tick.
+    virtual void tick(Instant /*now*/) {}
+
+    /// As link::Link::report.
+    virtual void report(StatsRow & /*row*/) const {}
+};
+
+} // namespace weft::net
