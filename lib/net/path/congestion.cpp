@@ -27,7 +27,6 @@ constexpr double least_window = 1.0 / 64;
 // A loss with less queueing delay than this is taken for a random one, unless losses are heavy.
 constexpr Duration telling_queue = 150us;
 constexpr float heavy_loss = 0.2F;
-
 constexpr float loss_memory = 64; // packets
 
 double tiny_growth(double window)
@@ -122,8 +121,10 @@ void Congestion::on_lost(const Loss &loss, std::uint64_t next, Instant now)
         return update_limits();
     }
 
-    if (window_ < tiny_window)
-        return move_tiny_window(window_ * (1 - tiny_step), now);
+    if (window_ < tiny_window) {
+        move_tiny_window(window_ * (1 - tiny_step), now);
+        return update_limits();
+    }
     const Duration round_trip = std::max(latest_[0], latest_[1]);
     const bool has_queue = round_trip - model_.least_base() >= telling_queue + 2 * batch_time_;
     if (!at_receiver) {
@@ -139,7 +140,6 @@ void Congestion::on_lost(const Loss &loss, std::uint64_t next, Instant now)
     if (at_receiver) {
         // It paused. That says nothing against the packets that the path itself holds.
         reduce(std::max(loss_beta * window, std::min(window, 1.5 * model_.bdp())), next, now);
-
     } else if (has_queue || loss_rate_ > heavy_loss) {
         deepest_queue_ = round_trip - model_.base();
         // After slow start, 0.7 of the window would still overflow the queue.
@@ -147,7 +147,6 @@ void Congestion::on_lost(const Loss &loss, std::uint64_t next, Instant now)
         reduce(is_slow_start() ? std::min(loss_beta * window, carried) : loss_beta * window, next,
                now);
     } else {
-
         return;
     }
     losses_in_recovery_ = 1;
@@ -182,7 +181,7 @@ void Congestion::reduce(double target, std::uint64_t next, Instant now)
 {
     epoch_before_ = epoch_;
     window_before_ = effective_window();
-    window_ = std::max(target, least_window);
+    window_ = target;
     // "Fast convergence": a flow whose share is falling leaves the others more room.
     const double peak =
         window_before_ < epoch_.peak ? (window_before_ + window_) / 2 : window_before_;
@@ -192,7 +191,6 @@ void Congestion::reduce(double target, std::uint64_t next, Instant now)
               .reno = window_};
     recovery_ends_at_ = next;
     losses_in_recovery_ = 0;
-
     update_limits();
 }
 
@@ -200,7 +198,6 @@ void Congestion::move_tiny_window(double window, Instant now)
 {
     window_ = std::clamp(window, least_window, tiny_window);
     level_off(now);
-    update_limits();
 }
 
 void Congestion::level_off(Instant now)
