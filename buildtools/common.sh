@@ -10,7 +10,7 @@ MPI_PACKAGES=(openmpi-bin libopenmpi-dev lammps lammps-examples)
 GUEST_PACKAGES=(qemu-system-x86 busybox-static kmod cpio iproute2 ibverbs-providers)
 DEB_PACKAGES=(dpkg-dev)
 FUZZ_PACKAGES=(clang-22 libclang-rt-22-dev llvm-22 xxd)
-TEST_PACKAGES=(ccache gnuplot-nox dpdk dpdk-dev iproute2 nftables ethtool libfabric-bin "${MPI_PACKAGES[@]}" hpcc
+TEST_PACKAGES=(ccache gnuplot-nox dpdk dpdk-dev iproute2 nftables strace ethtool libfabric-bin "${MPI_PACKAGES[@]}" hpcc
     netpipe-openmpi python3-mpi4py g++-aarch64-linux-gnu "${GUEST_PACKAGES[@]}"
     doxygen abigail-tools cmake git tshark man-db python3-dissononce "${DEB_PACKAGES[@]}")
 

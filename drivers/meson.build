@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: BSD-3-Clause
 weft_sources += files('optional.cpp')
+subdir('common/sockets')
 subdir('udp')
+subdir('tcp')
 subdir('shm')
 subdir('ethdev')
 subdir('common/rdma')

@@ -23,6 +23,7 @@ unit_tests = {
     'shm': files(
         'shm/copy_method.cpp',
         'shm/copy.cpp',
+        'shm/folder.cpp',
         'shm/host.cpp',
         'shm/layout.cpp',
         'shm/ring.cpp',
@@ -31,7 +32,7 @@ unit_tests = {
     'shm-costs': files('shm/costs.cpp'),
 }
 # The beds of the conformance suite, and the files that define further ones.
-beds = ['shm', 'shm-no-cma', 'udp']
+beds = ['shm', 'shm-no-cma', 'udp', 'tcp']
 bed_sources = []
 bed_deps = []
 # For the few programs that need more than the others.
@@ -91,7 +92,7 @@ foreach name, sources : unit_tests + {'conformance': conformance_sources}
 endforeach
 
 # Long ones start first.
-priorities = {'sim': 2, 'congestion': 1, 'net': 1}
+priorities = {'sim': 2, 'congestion': 1, 'multipath': 1, 'net': 1}
 foreach name, _ : unit_tests
     test(name, test_programs[name],
         env: {'WEFT_TEST_BED': unit_test_beds.get(name, 'shm')},
@@ -114,10 +115,13 @@ staged_tests = [
     'a_sleeper_connects', 'between_threads',
 ]
 
+# Over TCP, each kill takes a second to show.
+too_slow = {'tcp': ['-killed_at_seeded']}
+
 # Every bed runs in `buildtools/check`, here or under sanitizers. `--thorough` has each in both.
 foreach bed : beds + ['shm-staged', 'udp-staged']
     test('conformance-' + bed, test_programs['conformance'],
-        args: bed.endswith('-staged') ? staged_tests : all_but_scale_tests,
+        args: bed.endswith('-staged') ? staged_tests : all_but_scale_tests + too_slow.get(bed, []),
         env: {'WEFT_TEST_BED': bed},
         suite: bed in ['sim', 'mlx5-model', 'efa-model'] ? 'thorough' : 'conformance',
         timeout: 400,

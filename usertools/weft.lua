@@ -4,17 +4,19 @@
 local weft = Proto("weft", "Weft")
 
 local DATAGRAM, DATA, ACK, PROBE, CLOSE, RESET = 0xd0, 0xe0, 0xe1, 0xe2, 0xe3, 0xe4
+local CHECK, ECHO = 0xe5, 0xe6
 local HELLO, JOIN, WELCOME, REFUSAL = 0xf0, 0xf2, 0xf3, 0xf4
 local VERSION = 3
 local HEADER_SIZE, TAG_SIZE, CHECKSUM_SIZE, CONTROL_SIZE, PIECE_SIZE = 16, 16, 4, 16, 496
 local SHORTEST_PACKET = HEADER_SIZE + CONTROL_SIZE
 local GREETING_SIZE, NOISE_MESSAGE_SIZE, PUBLIC_KEY_SIZE = 88, 352, 32
-local ENCRYPTED, CHECKSUMMED, ALL_FLAGS = 1, 2, 63
+local ENCRYPTED, CHECKSUMMED, ALL_FLAGS, MAX_PATHS = 1, 2, 127, 16
 local OFFER, JOINED, DECLINED = 1, 2, 4
 
 local packet_names = {
     [DATAGRAM] = "datagram",
     [DATA] = "data", [ACK] = "ack", [PROBE] = "probe", [CLOSE] = "close", [RESET] = "reset",
+    [CHECK] = "check", [ECHO] = "echo",
     [HELLO] = "hello", [0xf1] = "challenge", [JOIN] = "join", [WELCOME] = "welcome",
     [REFUSAL] = "refusal",
 }
@@ -81,12 +83,6 @@ local from, to = number("from", 2, "From endpoint"), number("to", 2, "To endpoin
 local packet_number = number("number", 4, "Packet number")
 local auth_tag = bytes("auth_tag", TAG_SIZE, "Authentication tag")
 
-local epochs = hex("epochs", 1, "Key epochs")
-epochs.bits = {
-    declare("epoch", ProtoField.uint8, "Of this packet's key", base.DEC, nil, 0x0f),
-    declare("epoch_seen", ProtoField.uint8, "Of the newest key received", base.DEC, nil, 0xf0),
-}
-
 local header = {
     packet_type,
     flags("flags", 1, "Flags", {
@@ -96,8 +92,9 @@ local header = {
         { 8, "has_gap", "The sender holds data beyond a gap" },
         { 16, "bulk", "Bulk data" },
         { 32, "overflowed", "The sender's port has dropped packets" },
+        { 64, "spare_port", "From a source port that does not listen" },
     }),
-    number("path", 1, "Path"), epochs, packet_number, connection,
+    number("path", 1, "Path"), number("epoch", 1, "Key epoch"), packet_number, connection,
 }
 
 local function control_with(value)
@@ -114,8 +111,17 @@ local controls = {
     [ACK] = control_with(number("probed", 4, "Longest probe answered")),
     [PROBE] = control_with(unused(4)),
     [CLOSE] = control_with(hex("farewell", 4, "An RDMA link's farewell")),
+    [CHECK] = control_with(unused(4)),
+    [ECHO] = control_with(unused(4)),
 }
 local reset_token = bytes("reset_token", TAG_SIZE, "Reset token")
+local path_check = {
+    number("sent_at", 8, "Sent at"), number("ip_version", 4, "Version of the list of addresses"),
+    number("flow", 1, "Source port"), number("move", 1, "To a new address"),
+    number("single_datagrams", 1, "Needs single datagrams"), unused(1),
+    number("max_datagram", 4, "Longest datagram"), number("queue_depth", 4, "Queue depth"),
+    reset_token,
+}
 
 local refusals = from_zero { "none", "version", "job_key", "no_endpoint", "link", "no_key" }
 -- Every wire version has these.
@@ -133,7 +139,9 @@ local ephemeral = bytes("ephemeral", PUBLIC_KEY_SIZE, "Ephemeral public key")
 
 local datagram_header = {
     packet_type, number("version", 1, "Version"), magic, packet_number,
-    bytes("session", 16, "Session"), from, to, auth_tag,
+    bytes("session", 12, "Session"), number("age_ms", 4, "Age of the session"),
+    number("destination", 4, "Checksum of the destination"), number("ticket", 4, "Ticket"),
+    from, to, auth_tag,
 }
 
 local label_flags = flags("frame.flags", 1, "Flags", {
@@ -260,6 +268,7 @@ local tails = {
     [DATA] = declare("piece_bytes", ProtoField.bytes, "Piece of a packet"),
     [ACK] = declare("bitmap", ProtoField.bytes, "Bitmap of the packet numbers received"),
     [PROBE] = declare("padding", ProtoField.bytes, "Padding"),
+    [CHECK] = declare("addresses", ProtoField.bytes, "List of addresses"),
 }
 
 local function finding(name, text, group, severity)
@@ -438,11 +447,11 @@ local function add_data(tree, packet, control, pinfo, place, summary)
         piece = packet(control + 4, 1):uint(), pieces = packet(control + 5, 1):uint(),
     }
     local name = data_packet.receiver .. packet:raw(control, 5)
-    local first = first_sent[name] or { frame = pinfo.number, number = packet:raw(4, 4) }
+    local first = first_sent[name] or { frame = pinfo.number, number = packet:raw(2, 6) }
     first_sent[name] = first
     summary[1] = summary[1] .. " seq=" .. data_packet.sequence
-    -- One with the same packet number was only captured twice.
-    if first.number ~= packet:raw(4, 4) then
+    -- One with the same path and packet number was only captured twice.
+    if first.number ~= packet:raw(2, 6) then
         tree:add(repeats, first.frame):set_generated():add_proto_expert_info(experts.retransmission)
         summary[1] = summary[1] .. " [retransmission]"
     end
@@ -518,6 +527,10 @@ local function add_connected(tree, packet, pinfo, place, summary)
     if has_checksum and not is_undamaged(tree, packet, HEADER_SIZE, summary) then return end
     if type == DATA then return add_data(tree, packet, control, pinfo, place, summary) end
     summary[1] = summary[1] .. " next=" .. packet(control + 8, 4):le_uint()
+    if type >= CHECK then
+        if not has_room(tree, packet, body + size_of(path_check)) then return end
+        body = add_fields(tree, packet, body, path_check)
+    end
     if tails[type] and packet:len() > body then tree:add(tails[type], packet(body)) end
 end
 
@@ -600,7 +613,13 @@ local function is_weft(tvb)
     if tvb:len() < SHORTEST_PACKET then return false end
     local type = tvb(0, 1):uint()
     if not has_header(type) then return packet_names[type] ~= nil and tvb:raw(2, 2) == "Wf" end
-    if type ~= DATA or tvb(1, 1):uint() > ALL_FLAGS or tvb(2, 1):uint() ~= 0 then return false end
+    -- A check is the first packet from a further source port, or on a further path.
+    if type == CHECK then
+        return tvb:reported_len() == control_offset(tvb, 0) + CONTROL_SIZE + size_of(path_check)
+    end
+    if type ~= DATA or tvb(1, 1):uint() > ALL_FLAGS or tvb(2, 1):uint() >= MAX_PATHS then
+        return false
+    end
     local body = control_offset(tvb, 0) + CONTROL_SIZE
     if has_flag(tvb, 0, ENCRYPTED) then
         return not has_flag(tvb, 0, CHECKSUMMED) and tvb:reported_len() > body

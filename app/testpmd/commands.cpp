@@ -37,7 +37,7 @@ constexpr Form forms[] = {
     {Verb::sleep, "sleep", nullptr, "SECONDS", "let the run go on before the next command"},
     {Verb::show_stats, "show", "stats", nullptr, "the run's figures, and the worker's counters"},
     {Verb::show_histogram, "show", "histogram", nullptr, "the run's latencies"},
-    {Verb::show_peers, "show", "peers", nullptr, "each connection and its counters"},
+    {Verb::show_peers, "show", "peers", nullptr, "each connection, its paths and their counters"},
     {Verb::show_links, "show", "links", nullptr, "each link and its counters"},
     {Verb::show_queues, "show", "queues", nullptr, "what is waiting, and for what"},
     {Verb::show_config, "show", "config", nullptr, "the settings, and the --vdev keys"},

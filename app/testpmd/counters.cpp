@@ -33,8 +33,8 @@ std::string Counters::value_of(weft::Topic topic, const weft::Row &row,
 
 weft::Result<> Counters::clear()
 {
-    for (const weft::Topic topic :
-         {WEFT_TOPIC_WORKERS, WEFT_TOPIC_LINKS, WEFT_TOPIC_PEERS, WEFT_TOPIC_QUEUES}) {
+    for (const weft::Topic topic : {WEFT_TOPIC_WORKERS, WEFT_TOPIC_LINKS, WEFT_TOPIC_PEERS,
+                                    WEFT_TOPIC_PATHS, WEFT_TOPIC_QUEUES}) {
         cleared_.insert_or_assign(topic, WEFT_TRY(weft::Report::of(endpoint_, topic)));
     }
     return {};

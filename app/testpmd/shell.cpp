@@ -129,7 +129,8 @@ weft::Result<> Shell::execute(const Command &command, bool typed)
     case Verb::show_histogram:
         return show_histogram();
     case Verb::show_peers:
-        return show(WEFT_TOPIC_PEERS, "peer");
+        WEFT_TRY(show(WEFT_TOPIC_PEERS, "peer"));
+        return show(WEFT_TOPIC_PATHS, "path");
     case Verb::show_links:
         return show(WEFT_TOPIC_LINKS, "link");
     case Verb::show_queues:

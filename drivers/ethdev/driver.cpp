@@ -2,22 +2,17 @@
 // --vdev=weft_ethdev0,port=NAME,ip=IP/PREFIX: the network transport over any DPDK port.
 #include "ethdev/nic.hpp"
 #include "ethdev/port.hpp"
-#include "net/link.hpp"
+#include "net/port_device.hpp"
 
 namespace weft::ethdev {
 namespace {
 
-struct Device final : link::Device {
-    explicit Device(Devargs &args) : config(Config::read(args)), transport(net::Options::read(args))
-    {
-    }
+struct Device final : net::PortDevice {
+    explicit Device(Devargs &args) : PortDevice(args), config(Config::read(args)) {}
 
-    Result<std::unique_ptr<link::Link>> open(const link::Setup &setup) override
+    Result<std::unique_ptr<net::Port>> open_port(const link::Setup &setup) override
     {
-        Result<std::unique_ptr<net::Port>> port = open_port(config, setup);
-        if (!port)
-            return port.error();
-        return std::unique_ptr<link::Link>(net::make_link(std::move(*port), setup, transport));
+        return ethdev::open_port(config, setup);
     }
 
     StatsTable probe(std::string_view driver) const override
@@ -26,7 +21,6 @@ struct Device final : link::Device {
     }
 
     Config config;
-    net::Options transport;
 };
 
 const link::Registration registration({
@@ -37,6 +31,7 @@ const link::Registration registration({
     .configure = [](Devargs &args) -> std::unique_ptr<link::Device> {
         return std::make_unique<Device>(args);
     },
+    .shares_link = true,
 });
 
 } // namespace

@@ -312,8 +312,11 @@ std::size_t write_datagram(std::byte *out, const LocalAddress &from, const Mac &
         write_ip(out, from, next_hop, to.remote.as_v4(), IPPROTO_UDP, length, checksums, to.ecn);
     std::byte *start = out + ip_payload_offset + udp_header_size;
     wire::Writer(start).put_bytes(payload.head).put_bytes(payload.tail);
+    constexpr unsigned first_dynamic_port = 0xc000;
+    const auto source = static_cast<std::uint16_t>(
+        to.flow == 0 ? from.port : first_dynamic_port | (from.port * net::source_ports + to.flow));
     // An offload starts from the sum of the pseudo-header, too.
-    rte_udp_hdr udp{htons(from.port), htons(to.port), htons(length), rte_ipv4_phdr_cksum(&ip, 0)};
+    rte_udp_hdr udp{htons(source), htons(to.port), htons(length), rte_ipv4_phdr_cksum(&ip, 0)};
     if (checksums == Checksums::software) {
         const std::uint16_t sum =
             checksum_of(std::as_bytes(std::span(&udp, 1)), sum_of({start, payload.size()}));

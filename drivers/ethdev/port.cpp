@@ -76,11 +76,12 @@ public:
                 .queue_depth = queue_depth,
                 .detects_corruption = !local_address_.relies_on_crc,
                 .is_input_driven = attached_,
-                .needs_single_datagrams = facts_.sees_unfinished_offloads};
+                .needs_single_datagrams = facts_.sees_unfinished_offloads,
+                .driver = "ethdev"};
     }
     bool is_drained() const override { return backlog_.is_idle(); }
 
-    Result<std::size_t> route(const Ip &remote) override;
+    Result<net::Route> route(const Ip &remote) override;
     std::size_t receive(std::span<Arrival> burst) override;
     std::size_t input(std::span<rte_mbuf *> packets) override;
     std::size_t send(const FourTuple &path, std::span<const net::Datagram> datagrams) override;
@@ -138,7 +139,7 @@ private:
     HeldDatagrams held_;
 };
 
-Result<std::size_t> EthernetPort::route(const Ip &remote)
+Result<net::Route> EthernetPort::route(const Ip &remote)
 {
     const Subnet &subnet = local_address_.subnet;
     if (!remote.is_v4() || !subnet.names_a_host(remote.as_v4()) ||
@@ -152,7 +153,7 @@ Result<std::size_t> EthernetPort::route(const Ip &remote)
             WEFT_ERR_UNREACHABLE, "it is outside the subnet {}/{} of port {}; give gateway=IP",
             to_string(Ip::v4(subnet.own & subnet.mask)), std::popcount(subnet.mask), name_);
     link_was_down_ = !queue_io_.pair().link_is_up();
-    return local_address_.longest_datagram();
+    return net::Route{local_address_.longest_datagram()};
 }
 
 std::size_t EthernetPort::receive(std::span<Arrival> burst)

@@ -10,6 +10,7 @@
 #include <sys/prctl.h>
 
 #include <bit>
+#include <filesystem>
 
 namespace weft::shm {
 namespace {
@@ -20,8 +21,17 @@ StatsRow probe_rings(const Options &options, std::string_view driver)
     const Result<Mapping> ring = file ? Mapping::shared(*file) : file.error();
     const Result<Descriptor> socket =
         ring ? bind_socket(fmt::format("weft/trial/{}", random_id())) : ring.error();
-    return socket ? offered(driver, "for peers on this host and in this network namespace")
-                  : lacking(driver, socket.error());
+    if (!socket)
+        return lacking(driver, socket.error());
+    if (options.folder.empty())
+        return offered(driver, "for peers on this host and in this network namespace");
+    const Result<Folder> folder = Folder::open(options.folder);
+    return folder ? offered(
+                        driver,
+                        fmt::format(
+                            "for peers on this host that are in this network namespace or share {}",
+                            folder->name()))
+                  : lacking(driver, folder.error());
 }
 
 // A library cannot fork to try it on another process, so this applies the kernel's rules. Some
@@ -91,12 +101,26 @@ std::optional<CopyMethod> parse_relay(Devargs &args)
     return {};
 }
 
+/// Made absolute now, since workers may open after a chdir.
+std::string parse_folder(Devargs &args)
+{
+    const std::optional<std::string> given = args.text("dir");
+    if (!given)
+        return {};
+    std::error_code error;
+    std::string path = std::filesystem::absolute(*given, error);
+    if (error)
+        args.refuse("dir", "the path of a folder, such as /run/weft");
+    return path;
+}
+
 std::unique_ptr<link::Device> configure(Devargs &args)
 {
     const Options options = {
         .ring_size = args.size("ring", std::size_t{256} << 10, min_ring, max_ring),
         .kernel_copies = args.flag("cma", true),
         .way = parse_relay(args),
+        .folder = parse_folder(args),
     };
     if (!std::has_single_bit(options.ring_size))
         args.refuse("ring", "a power of two, such as 256K");

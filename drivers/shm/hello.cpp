@@ -14,11 +14,14 @@ constexpr std::uint32_t magic = 0x6d687357; // "Wshm"
 constexpr std::uint16_t version = 2;
 
 constexpr std::size_t fields_size = 56;
+constexpr std::size_t origin_offset = fields_size + sizeof(JobKey::Proof);
 
-std::vector<std::byte> statement(Bytes fields, uid_t sender)
+/// All of the hello but its proof.
+std::vector<std::byte> statement(Bytes hello, uid_t sender)
 {
-    std::vector<std::byte> bytes(fields.size() + sizeof sender);
-    wire::Writer(bytes.data()).put_bytes(fields).put(sender);
+    std::vector<std::byte> bytes(hello.begin(), hello.end());
+    wire::Writer(&bytes.at(fields_size)).put(sender);
+    bytes.erase(bytes.begin() + fields_size + sizeof sender, bytes.begin() + origin_offset);
     return bytes;
 }
 
@@ -26,13 +29,18 @@ std::vector<std::byte> statement(Bytes fields, uid_t sender)
 
 std::vector<std::byte> encode(const Hello &hello, const JobKey &key, uid_t sender)
 {
-    std::vector<std::byte> bytes(fields_size + sizeof(JobKey::Proof));
+    std::vector<std::byte> bytes(origin_offset);
+    if (const Origin &origin = hello.origin; origin.host.known()) {
+        const Bytes ips = std::as_bytes(std::span(origin.ips));
+        bytes.resize(origin_offset + sizeof origin.host + ips.size());
+        wire::Writer(&bytes[origin_offset]).put(origin.host).put_bytes(ips);
+    }
     wire::Writer out(bytes.data());
     out.put(magic, version, version, hello.verdict, hello.doorbell_bit, hello.has_process,
             hello.has_pool, hello.incarnation, hello.serial, hello.probe_address, hello.from.ip,
             hello.from.port, hello.from.context);
     if (key.is_set() && hello.verdict == Verdict::welcome)
-        out.put(key.prove(statement(Bytes(bytes).first(fields_size), sender)));
+        out.put(key.prove(statement(bytes, sender)));
     return bytes;
 }
 
@@ -63,10 +71,13 @@ Result<Hello> decode(Bytes bytes, const JobKey &key, uid_t sender)
     hello.from.port = in.get<std::uint16_t>();
     hello.from.context = in.get<EndpointIndex>();
     const auto proof = in.get<JobKey::Proof>();
+    if (!in.rest().empty())
+        hello.origin.host = in.get<HostId>();
+    while (!in.rest().empty() && hello.origin.ips.size() < Origin::max_ips)
+        hello.origin.ips.push_back(in.get<Ip>());
     if (!in.ok())
         return malformed;
-    if (key.is_set() ? !key.verify(statement(bytes.first(fields_size), sender), proof)
-                     : proof != JobKey::Proof{})
+    if (key.is_set() ? !key.verify(statement(bytes, sender), proof) : proof != JobKey::Proof{})
         hello.verdict = Verdict::other_key;
     else if (!key.is_set() && sender != geteuid())
         hello.verdict = Verdict::other_user;

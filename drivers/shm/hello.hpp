@@ -5,6 +5,7 @@
 //   has process (1)  has pool (1)  incarnation (8)  serial (8)
 //   the incarnation's address (8)  IP (16)  port (2)  context (2)
 //   proof of the job key (16)
+//   and only to another network namespace:  host id  IPs (16 each)
 //
 // With it come the descriptors: outbox, doorbell, and if it says so a pidfd, and the shared pool
 // with the table of its regions. A refusal has none. The fields up to the verdict stay the same
@@ -19,6 +20,14 @@ namespace weft::shm {
 
 enum class Verdict : std::uint8_t { welcome, other_version, other_key, other_user, no_resources };
 
+/// How other network namespaces name a worker.
+struct Origin {
+    static constexpr std::size_t max_ips = 32;
+
+    HostId host;
+    std::vector<Ip> ips;
+};
+
 struct Hello {
     Verdict verdict = Verdict::welcome;
     std::uint8_t doorbell_bit = 0;
@@ -29,6 +38,7 @@ struct Hello {
     /// Where the incarnation lies in the sender's memory, for probing. 0: make no kernel copies.
     std::uint64_t probe_address = 0;
     Address from;
+    Origin origin = {}; ///< Empty within one namespace.
 };
 
 /// The proof covers the sender's user, which the kernel vouches for, so no other can replay it.

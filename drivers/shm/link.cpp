@@ -17,9 +17,8 @@ auto descriptors_of(const ShmChannel &connection)
 } // namespace
 
 Link::Link(Identity identity, Descriptor port, Descriptor epoll, Mapping doorbell)
-    : poller_(*reinterpret_cast<Doorbell *>(doorbell.bytes().data())),
-      identity_(std::move(identity)), port_(std::move(port)), epoll_(std::move(epoll)),
-      doorbell_(std::move(doorbell)),
+    : poller_(*reinterpret_cast<Doorbell *>(doorbell.bytes().data())), port_(std::move(port)),
+      identity_(std::move(identity)), epoll_(std::move(epoll)), doorbell_(std::move(doorbell)),
       silence_timer_(identity_.setup.settings, identity_.setup.clock.now())
 {
 }
@@ -43,9 +42,15 @@ Result<std::unique_ptr<link::Link>> Link::open(const link::Setup &setup, const O
     Descriptor process = watch_process(getpid());
     if (!process && (errno == EMFILE || errno == ENFILE))
         return system_error("watch local peers", errno);
-    return std::unique_ptr<link::Link>(new Link(
-        {setup, options, std::move(file), std::move(process), std::uint64_t(setup.address.worker)},
-        std::move(*port), std::move(epoll), std::move(doorbell)));
+    std::unique_ptr<Folder> folder;
+    if (!options.folder.empty()) {
+        folder = std::make_unique<Folder>(WEFT_TRY(Folder::open(options.folder)));
+        WEFT_TRY(folder->publish(setup.address));
+    }
+    return std::unique_ptr<link::Link>(
+        new Link({setup, options, std::move(file), std::move(process),
+                  std::uint64_t(setup.address.worker), std::move(folder)},
+                 std::move(*port), std::move(epoll), std::move(doorbell)));
 }
 
 bool Link::add_to_epoll(const Descriptor &descriptor, std::uint32_t events)
@@ -109,6 +114,9 @@ void Link::tick(Instant now)
     const bool accepts_pending = serve_sockets();
     for (ShmChannel &connection : dialling_)
         retry_connect(connection, now);
+    if (std::exchange(has_paused_, false))
+        for (const auto &[ends, connection] : connections_)
+            identity_.setup.events.paused(*connection, false);
 
     poller_.tick(now, [this](RingChannel &channel) {
         const Error damage = make_error(
@@ -154,7 +162,7 @@ bool Link::serve_sockets()
     bool accepts_pending = false;
     if (std::exchange(accept_again_, false) || !events.empty())
         for (const auto &[context, listener] : listeners_)
-            accepts_pending |= accept_connections(context, listener);
+            accepts_pending |= accept_connections(context, listener.socket());
     accept_again_ |= accepts_pending;
     // An answer waits while pending accepts do, since one of them may bring that peer's earlier
     // messages.

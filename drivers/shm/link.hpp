@@ -22,7 +22,7 @@ public:
     Result<link::ChannelPtr> connect(EndpointIndex local, const Address &remote) override;
     std::size_t receive(std::span<link::Packet> burst) override { return poller_.receive(burst); }
     void tick(Instant now) override;
-    int descriptor() const override { return epoll_.get(); }
+    std::vector<int> descriptors() const override { return {epoll_.get()}; }
     link::WakeDeadlines arm(Instant now) override;
 
     /// The connection has ended; another may take its place.
@@ -39,15 +39,24 @@ private:
         EndpointIndex local;
     };
 
-    /// Ports are unique on a host, so the peer's IP plays no part.
-    using Pair = std::tuple<EndpointIndex, std::uint16_t, EndpointIndex>;
+    /// Ports are unique in a network namespace, so the peer's IP plays no part.
+    using Pair = std::tuple<EndpointIndex, HostId, std::uint16_t, EndpointIndex>;
     static Pair pair(EndpointIndex local, const Address &remote)
     {
-        return {local, remote.port, remote.context};
+        return {local, remote.host, remote.port, remote.context};
     }
 
     Link(Identity identity, Descriptor port, Descriptor epoll, Mapping doorbell);
 
+    /// Adds the host, if the folder has the peer. Without, the peer is one to wait for.
+    Result<Address> locate(Address remote) const;
+    /// Returns the channel that serves its pair: itself, or one to another address of that peer.
+    /// Null while the peer's host is not known.
+    ShmChannel *enlist(ShmChannel &connection);
+    /// If the user knows a caller by one of its IPs, enlists a channel under that handle.
+    void claim_addresses(EndpointIndex local, const Hello &hello);
+
+    Result<> add_listener(EndpointIndex context, BoundSocket listener);
     Result<std::unique_ptr<ShmChannel>> create(EndpointIndex local, const Address &remote);
     /// On failure errno says why.
     bool add_to_epoll(const Descriptor &descriptor, std::uint32_t events);
@@ -71,6 +80,8 @@ private:
     void activate_in_order(ShmChannel &connection);
     ShmChannel *first_to_read(const Pair &ends) const;
     void retry_connect(ShmChannel &connection, Instant now);
+    /// True if the worker has taken another link, and the connection is gone.
+    bool pass_on_if_forwarded(ShmChannel &connection);
     void check_peer(ShmChannel &connection);
     /// False if the answer has to wait for a later tick.
     bool read_hello_reply(ShmChannel &connection) noexcept;
@@ -81,15 +92,17 @@ private:
     void warn(const Error &error);
 
     Poller poller_;
+    Descriptor port_; ///< Bound and never listening: it keeps the port and its files ours.
     Identity identity_;
-    Descriptor port_;  ///< Bound and never listening: it keeps the port ours.
     Descriptor spare_; ///< Closed to accept a caller that has to be told of a lack of descriptors.
     Descriptor epoll_;
     Mapping doorbell_;
     std::uint64_t next_serial_ = 0;
-    std::map<EndpointIndex, Descriptor> listeners_;
+    std::multimap<EndpointIndex, BoundSocket> listeners_;
     std::vector<PendingAccept> pending_accepts_;
     bool accept_again_ = false; ///< A listener reports each call once, and some were left.
+    bool is_claiming_ = false;
+    bool has_paused_ = false; ///< Channels wait for the next tick to merge others into them.
     std::uint64_t calls_ = 0;
     Instant shortage_since_;
     Instant last_shortage_ = Instant::min();

@@ -16,6 +16,8 @@ Descriptor open_spare() { return Descriptor::open(::open, "/", O_PATH | O_CLOEXE
 
 /// The descriptors needed to accept one peer: those that it sends, and our own.
 constexpr std::size_t descriptors_to_meet_peer = 8;
+/// A local worker has this long to start, even if another program has its port for TCP.
+constexpr Duration silence_before_forwarding = std::chrono::milliseconds(200);
 
 } // namespace
 
@@ -26,23 +28,39 @@ Result<> Link::listen(EndpointIndex context)
     if (!spare_)
         return system_error("listen for local peers", errno);
     const link::Setup &setup = identity_.setup;
-    Descriptor listener = WEFT_TRY(
-        bind_socket(socket_name(setup.address.port, context, setup.settings.job_key.is_set())));
-    if (::listen(listener.get(), SOMAXCONN) != 0)
+    const bool keyed = setup.settings.job_key.is_set();
+    ScopeGuard stop([&] { stop_listening(context); });
+    Address own = setup.address;
+    own.context = context;
+    Descriptor abstract = WEFT_TRY(bind_socket(socket_name(own.port, context, keyed)));
+    WEFT_TRY(add_listener(context, BoundSocket(std::move(abstract))));
+    if (identity_.folder) {
+        BoundSocket file = WEFT_TRY(identity_.folder->bind_listener(own, keyed));
+        WEFT_TRY(add_listener(context, std::move(file)));
+    }
+    stop.keep();
+    return {};
+}
+
+Result<> Link::add_listener(EndpointIndex context, BoundSocket listener)
+{
+    if (::listen(listener.socket().get(), SOMAXCONN) != 0)
         return system_error("listen for local peers", errno);
     // A caller that cannot be accepted yet must not keep a sleeper awake.
-    if (!add_to_epoll(listener, EPOLLIN | EPOLLET))
+    if (!add_to_epoll(listener.socket(), EPOLLIN | EPOLLET))
         return system_error("watch for local peers", errno);
-    listeners_[context] = std::move(listener);
+    listeners_.emplace(context, std::move(listener));
     return {};
 }
 
 void Link::stop_listening(EndpointIndex context)
 {
-    const Descriptor listener = std::move(listeners_.extract(context).mapped());
-    // Closing alone would do neither if a forked child holds it too.
-    epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, listener.get(), nullptr);
-    shutdown(listener.get(), SHUT_RDWR);
+    while (const auto taken = listeners_.extract(context)) {
+        const int listener = taken.mapped().socket().get();
+        // Closing alone would do neither if a forked child holds it too.
+        epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, listener, nullptr);
+        shutdown(listener, SHUT_RDWR);
+    }
     std::erase_if(pending_accepts_,
                   [context](const PendingAccept &caller) { return caller.local == context; });
 }
@@ -54,14 +72,16 @@ Result<std::unique_ptr<ShmChannel>> Link::create(EndpointIndex local, const Addr
 
 Result<link::ChannelPtr> Link::connect(EndpointIndex local, const Address &remote)
 {
-    if (remote.host != identity_.setup.address.host)
-        return Error{WEFT_ERR_UNREACHABLE,
-                     "it is on another host, or in another network namespace"};
-    auto created = WEFT_TRY(create(local, remote));
+    const Address located = WEFT_TRY(locate(remote));
+    auto created = WEFT_TRY(create(local, located));
     ShmChannel &connection = *created;
     link::ChannelPtr channel(created.release());
-    connections_[pair(local, remote)] = &connection;
-    const Result<bool> reached = connection.connect();
+    ShmChannel *first = enlist(connection);
+    if (first && first != &connection) {
+        has_paused_ = true;
+        identity_.setup.events.paused(*first, true);
+    }
+    const Result<bool> reached = first == &connection ? connection.connect() : false;
     if (!reached && reached.error().status != WEFT_ERR_REJECTED)
         return reached.error();
     if (!reached) {
@@ -70,6 +90,8 @@ Result<link::ChannelPtr> Link::connect(EndpointIndex local, const Address &remot
         watch(connection);
     } else {
         connection.dialling_since = identity_.setup.clock.now();
+        connection.may_be_forwarded =
+            remote.worker == WorkerId{} && remote.host == identity_.setup.address.host;
         dialling_.push_back(connection);
     }
     return channel;
@@ -82,22 +104,37 @@ void Link::retry_connect(ShmChannel &connection, Instant now)
     const Duration waited = now - connection.dialling_since;
     const Duration timeout = identity_.setup.settings.connect_timeout;
     connection.next_dial = now + std::min<Duration>(waited / 8, std::chrono::milliseconds(50));
-    if (const Result<bool> reached = connection.connect(); !reached) {
+    if (!connection.remote.host.known()) {
+        const Result<HostId> found = identity_.folder->find(connection.remote);
+        if (!found)
+            return end(connection, found.error());
+        connection.remote.host = *found;
+    }
+    // If the first has ended, this one waits to take its place.
+    ShmChannel *first = enlist(connection);
+    if (first && first != &connection && first->outcome)
+        return identity_.setup.events.merged(connection, *first);
+    if (const Result<bool> reached = first == &connection ? connection.connect() : false;
+        !reached) {
         end(connection, reached.error());
     } else if (*reached) {
         Connections::remove(connection);
         watch(connection);
+    } else if (waited >= silence_before_forwarding && pass_on_if_forwarded(connection)) {
+        return;
     } else if (waited >= timeout) {
-        end(connection, make_error(WEFT_ERR_UNREACHABLE,
-                                   "nothing listened there within {}; start that side, check the "
-                                   "port, or raise --vdev=weft_engine0,connect_timeout=TIME",
-                                   to_string(timeout)));
+        end(connection,
+            make_error(WEFT_ERR_UNREACHABLE,
+                       "nothing listened there within {}; start that side, check the "
+                       "port{}, or raise --vdev=weft_engine0,connect_timeout=TIME",
+                       to_string(timeout),
+                       connection.is_foreign() ? " and that its dir is the same folder" : ""));
     }
 }
 
 bool Link::read_hello_reply(ShmChannel &connection) noexcept
 try {
-    Result<std::optional<PeerHello>> peeked = PeerHello::peek(connection.socket, identity_.setup);
+    Result<std::optional<PeerHello>> peeked = PeerHello::peek(connection.socket, identity_);
     // As with a caller, its ring may hold messages that it counts as sent.
     if (!peeked && peeked.error().status == WEFT_ERR_RESOURCE && !shortage_timed_out()) {
         warn(peeked.error());
@@ -154,7 +191,7 @@ bool Link::read_hello(PendingAccept &caller) noexcept
 try {
     // Asked first: a hello that was sent before hanging up is then sure to be there.
     const bool hung_up = has_left(caller.socket.get());
-    Result<std::optional<PeerHello>> peeked = PeerHello::peek(caller.socket, identity_.setup);
+    Result<std::optional<PeerHello>> peeked = PeerHello::peek(caller.socket, identity_);
     Result<> heard;
     if (!peeked)
         heard = peeked.error();
@@ -198,6 +235,7 @@ Result<> Link::admit(PendingAccept &caller, PeerHello greeting)
                           explain(verdict, greeting.sender.uid).message);
     }
 
+    claim_addresses(caller.local, greeting.hello);
     const Address remote = greeting.hello.from;
     const auto found = connections_.find(pair(caller.local, remote));
     ShmChannel *connection = found == connections_.end() ? nullptr : found->second;
@@ -267,7 +305,14 @@ void Link::activate_in_order(ShmChannel &connection)
 void Link::establish(ShmChannel &connection, PeerHello greeting) noexcept
 {
     last_shortage_ = Instant::min();
+    const WorkerId worker = greeting.hello.from.worker;
     if_memory_allows([&] { connection.establish(std::move(greeting)); }); // For its log line.
+    if (connection.is_foreign()) {
+        if_memory_allows([&] {
+            identity_.setup.events.identified(connection, worker);
+            identity_.setup.events.located(connection, connection.remote.host);
+        });
+    }
     if (connection.outcome)
         Connections::exclude(connection);
     activate_in_order(connection);

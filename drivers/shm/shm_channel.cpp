@@ -30,8 +30,9 @@ void send_refusal(const Descriptor &socket, Verdict verdict)
     send_message(socket, encode({.verdict = verdict, .from = {}}, JobKey(), 0), {});
 }
 
-Result<std::optional<PeerHello>> PeerHello::peek(const Descriptor &socket, const link::Setup &setup)
+Result<std::optional<PeerHello>> PeerHello::peek(const Descriptor &socket, const Identity &identity)
 {
+    const link::Setup &setup = identity.setup;
     SocketMessage received_message = WEFT_TRY(peek_message(socket));
     if (received_message.bytes.empty())
         return std::optional<PeerHello>();
@@ -40,7 +41,8 @@ Result<std::optional<PeerHello>> PeerHello::peek(const Descriptor &socket, const
     const Hello hello =
         WEFT_TRY(decode(received_message.bytes, setup.settings.job_key, greeting.sender.uid));
     greeting.hello = hello;
-    greeting.hello.from.host = setup.address.host;
+    greeting.hello.from.host =
+        identity.folder && hello.origin.host.known() ? hello.origin.host : setup.address.host;
     if (hello.verdict != Verdict::welcome)
         return std::optional(std::move(greeting));
 
@@ -149,6 +151,10 @@ int ShmChannel::send_hello(const Descriptor &over) const
                   .ip = setup.address.ip.is_any() ? Ip::loopback() : setup.address.ip,
                   .port = setup.address.port,
                   .context = local};
+    if (is_foreign())
+        hello.origin = identity_.folder->origin();
+    if (!hello.origin.ips.empty())
+        hello.from.ip = hello.origin.ips.front();
 
     std::vector<int> files = {outbox_file_.get(), identity_.doorbell_file.get()};
     if (hello.has_process)
@@ -163,7 +169,9 @@ Result<bool> ShmChannel::connect()
 {
     const bool have_key = identity_.setup.settings.job_key.is_set();
     for (const bool keyed : {have_key, !have_key}) {
-        Descriptor dialled = WEFT_TRY(dial_socket(socket_name(remote.port, remote.context, keyed)));
+        Descriptor dialled =
+            WEFT_TRY(dial_socket(is_foreign() ? identity_.folder->listener_path(remote, keyed)
+                                              : socket_name(remote.port, remote.context, keyed)));
         if (!dialled)
             continue;
         // The listener may be gone already, with its socket kept open by a forked child.
@@ -203,7 +211,7 @@ Result<> ShmChannel::answer(Descriptor &accepted)
 
 void ShmChannel::establish(PeerHello greeting)
 {
-    const Hello &hello = peer_hello_ = greeting.hello;
+    const Hello &hello = peer_hello_ = std::move(greeting.hello);
     const bool trusted = is_trusted(greeting.sender);
     if (!process)
         process = std::move(greeting.process);

@@ -5,7 +5,7 @@
 #include "link/driver.hpp"
 #include "link/silence.hpp"
 #include "runtime/log.hpp"
-#include "shm/hello.hpp"
+#include "shm/folder.hpp"
 #include "shm/poller.hpp"
 
 #include <memory>
@@ -20,7 +20,8 @@ struct Options {
     std::size_t ring_size;
     bool kernel_copies;
     std::optional<CopyMethod>
-        way; ///< For large messages; none has each connection find the faster.
+        way;            ///< For large messages; none has each connection find the faster.
+    std::string folder; ///< An absolute path, or empty.
 };
 
 /// What a link's connections tell their peers about it.
@@ -28,8 +29,9 @@ struct Identity {
     const link::Setup &setup;
     Options options;
     Descriptor doorbell_file;
-    Descriptor own_process;    ///< None on a kernel without pidfds.
-    std::uint64_t incarnation; ///< The worker's id. Peers probe this very word.
+    Descriptor own_process;         ///< None on a kernel without pidfds.
+    std::uint64_t incarnation;      ///< The worker's id. Peers probe this very word.
+    std::unique_ptr<Folder> folder; ///< Null without `dir`, and then no peer is foreign.
 };
 
 /// A peer's hello, with what came with it checked and mapped.
@@ -44,7 +46,7 @@ struct PeerHello {
 
     /// Empty if none has come. It stays queued until drop_message(). WEFT_ERR_RESOURCE may pass.
     static Result<std::optional<PeerHello>> peek(const Descriptor &socket,
-                                                 const link::Setup &setup);
+                                                 const Identity &identity);
 };
 
 void send_refusal(const Descriptor &socket, Verdict verdict);
@@ -80,6 +82,8 @@ public:
     /// The error for what was pending on a peer that has left.
     Error peer_closed_error() const;
 
+    /// Whether the peer is in another network namespace.
+    bool is_foreign() const { return remote.host != identity_.setup.address.host; }
     bool has_sent_hello() const { return static_cast<bool>(socket); }
 
     /// Whether the peer made its end of this connection after that of the other hello.
@@ -90,7 +94,7 @@ public:
     }
 
     const EndpointIndex local;
-    const Address remote;
+    Address remote; ///< Its host is not known until the peer is found.
     PolledRing polled;
     Descriptor socket;        ///< The one that carried our hello.
     Descriptor second_socket; ///< The one that carried the peer's, if both sides dialled.
@@ -98,6 +102,7 @@ public:
     bool is_shut_down = false;
     Result<> outcome; ///< Once it is an error, that is reported when the ring is empty.
     Instant next_dial{};
+    bool may_be_forwarded = false; ///< Its address is text, and no one has looked yet.
     Instant dialling_since{};
     link::Silence silence;
     std::uint64_t last_activity_count = 0;

@@ -24,24 +24,34 @@ union ControlBuffer {
 };
 
 /// Makes a socket, and binds or connects it. On failure errno says why.
-Descriptor open_at(const std::string &name, int (*attach)(int, const sockaddr *, socklen_t))
+Descriptor open_at(const std::string &name, int (*attach)(int, const sockaddr *, socklen_t),
+                   int type = SOCK_SEQPACKET)
 {
     sockaddr_un address{};
     address.sun_family = AF_UNIX;
-    const std::size_t length = name.copy(address.sun_path + 1, sizeof address.sun_path - 1);
-    Descriptor made =
-        Descriptor::open(socket, AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    const std::size_t start = name.starts_with('/') ? 0 : 1;
+    const std::size_t length =
+        start + name.copy(address.sun_path + start, sizeof address.sun_path - start);
+    Descriptor made = Descriptor::open(socket, AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (made && attach(made.get(), reinterpret_cast<const sockaddr *>(&address),
-                       static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + length)) != 0)
+                       static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + length)) != 0)
         return {};
     return made;
 }
 
 } // namespace
 
+BoundSocket::~BoundSocket()
+{
+    if (socket_ && !socket_.is_inherited() && !path_.empty())
+        unlink(path_.c_str());
+}
+
+Descriptor bind_at(const std::string &name) { return open_at(name, bind); }
+
 Result<Descriptor> bind_socket(const std::string &name)
 {
-    Descriptor bound = open_at(name, bind);
+    Descriptor bound = bind_at(name);
     if (bound)
         return bound;
     Error error = system_error("open a local socket", errno);
@@ -49,10 +59,16 @@ Result<Descriptor> bind_socket(const std::string &name)
     return error;
 }
 
+int probe_socket(const std::string &path)
+{
+    // The kernel compares the types only once it has found a socket.
+    return open_at(path, connect, SOCK_DGRAM) || errno == EPROTOTYPE ? 0 : errno;
+}
+
 Result<Descriptor> dial_socket(const std::string &name)
 {
     Descriptor connected = open_at(name, connect);
-    if (connected || errno == ECONNREFUSED || errno == EAGAIN)
+    if (connected || errno == ECONNREFUSED || errno == ENOENT || errno == EAGAIN)
         return connected;
     return system_error("open a local socket", errno);
 }

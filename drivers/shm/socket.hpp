@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Abstract Unix sockets: they belong to one network namespace, and leave nothing on any disk.
+// Unix sockets. A name that starts with a slash is a file's. Any other is abstract: it belongs to
+// one network namespace, and leaves nothing on any disk.
 #pragma once
 
 #include "runtime/descriptor.hpp"
@@ -13,8 +14,31 @@
 
 namespace weft::shm {
 
+/// A socket, and its file if it has one. That is removed before the socket closes.
+class BoundSocket {
+public:
+    explicit BoundSocket(Descriptor socket, std::string path = {})
+        : socket_(std::move(socket)), path_(std::move(path))
+    {
+    }
+    BoundSocket(BoundSocket &&) = default;
+    ~BoundSocket();
+
+    const Descriptor &socket() const { return socket_; }
+
+private:
+    Descriptor socket_;
+    std::string path_;
+};
+
+/// On failure errno says why.
+Descriptor bind_at(const std::string &name);
 /// WEFT_ERR_ADDRESS_IN_USE if the name is taken.
 Result<Descriptor> bind_socket(const std::string &name);
+
+/// Returns 0 if a socket is bound to the file, which notices nothing. Otherwise an errno value:
+/// ECONNREFUSED if the file is there without one.
+int probe_socket(const std::string &path);
 
 /// Holds no descriptor if nothing accepts connections under that name now.
 Result<Descriptor> dial_socket(const std::string &name);

@@ -1,27 +1,25 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // --vdev=weft_udp0: the network transport over a kernel socket. It needs no privileges.
-#include "net/link.hpp"
+#include "net/port_device.hpp"
 #include "udp/port.hpp"
 
 namespace weft::udp {
 namespace {
 
-class Device final : public link::Device {
+class Device final : public net::PortDevice {
 public:
-    explicit Device(Devargs &args) : transport_(net::Options::read(args))
+    explicit Device(Devargs &args) : PortDevice(args)
     {
         config_.buffer =
             args.size("buffer", config_.buffer, std::size_t{64} << 10, std::size_t{1} << 29);
         config_.offload = args.flag("offload", config_.offload);
         config_.checksum = args.flag("checksum", config_.checksum);
+        config_.interfaces = args.text("iface");
     }
 
-    Result<std::unique_ptr<link::Link>> open(const link::Setup &setup) override
+    Result<std::unique_ptr<net::Port>> open_port(const link::Setup &setup) override
     {
-        Result<std::unique_ptr<net::Port>> port = open_port(config_, setup);
-        if (!port)
-            return port.error();
-        return std::unique_ptr<link::Link>(net::make_link(std::move(*port), setup, transport_));
+        return udp::open_port(config_, setup);
     }
 
     StatsTable probe(std::string_view driver) const override
@@ -31,7 +29,6 @@ public:
 
 private:
     Config config_;
-    net::Options transport_;
 };
 
 const link::Registration registration({
@@ -42,6 +39,7 @@ const link::Registration registration({
     .configure = [](Devargs &args) -> std::unique_ptr<link::Device> {
         return std::make_unique<Device>(args);
     },
+    .shares_link = true,
 });
 
 } // namespace

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "udp/icmp_errors.hpp"
 
+#include "common/sockets/routes.hpp"
 #include "udp/control.hpp"
-#include "udp/routes.hpp"
 
 #include <linux/errqueue.h>
 #include <netinet/icmp6.h>
@@ -18,7 +18,8 @@ using net::Arrival;
 
 Arrival::Kind why_unreachable(const Ip &remote)
 {
-    return dead_interface(remote) ? Arrival::Kind::link_down : Arrival::Kind::host_unreachable;
+    return sockets::dead_interface(remote) ? Arrival::Kind::link_down
+                                           : Arrival::Kind::host_unreachable;
 }
 
 /// As the kernel queues it: SO_EE_OFFENDER is the address that follows.
@@ -89,7 +90,7 @@ std::optional<Arrival> IcmpErrors::read_queue(const Socket &socket)
     } else if (report->error.ee_errno == ECONNREFUSED) {
         bounce.kind = Arrival::Kind::port_unreachable;
     } else if (report->error.ee_errno == EMSGSIZE) {
-        const std::size_t overhead = header_overhead(bounce.path.remote);
+        const std::size_t overhead = sockets::header_overhead(bounce.path.remote);
         const std::size_t mtu =
             std::clamp<std::size_t>(report->error.ee_info, overhead, UINT16_MAX);
         bounce.kind = Arrival::Kind::too_big;

@@ -4,7 +4,6 @@ weft_sources += files(
     'icmp_errors.cpp',
     'port.cpp',
     'receiver.cpp',
-    'routes.cpp',
     'sender.cpp',
     'socket.cpp',
 )

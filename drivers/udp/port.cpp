@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "udp/port.hpp"
 
+#include "common/sockets/routes.hpp"
+#include "runtime/result.hpp"
 #include "runtime/text.hpp"
 #include "udp/receiver.hpp"
-#include "udp/routes.hpp"
 #include "udp/sender.hpp"
 
 namespace weft::udp {
@@ -14,8 +15,8 @@ constexpr std::size_t bytes_per_datagram = 2304;
 
 class SocketPort final : public net::Port {
 public:
-    SocketPort(const Config &config, Socket socket, Mapping memory)
-        : checksum_(config.checksum), socket_(std::move(socket)),
+    SocketPort(const Config &config, Socket socket, sockets::Routes routes, Mapping memory)
+        : checksum_(config.checksum), routes_(std::move(routes)), socket_(std::move(socket)),
           sender_(socket_, bounces_, config.offload),
           receiver_(socket_, bounces_, std::move(memory), config.offload)
     {
@@ -23,31 +24,39 @@ public:
 
     Traits traits() const override
     {
-        const Ip bound = socket_.bound().ip();
         const auto granted = static_cast<std::size_t>(socket_.get(SOL_SOCKET, SO_RCVBUF));
-        return {.ip = bound.is_any() ? public_ip(socket_.family() == AF_INET6) : bound,
+        return {.ip = routes_.public_ip(),
                 .port = socket_.bound().port(),
                 // The kernel frees a quarter of the buffer at a time.
                 .queue_depth = granted / bytes_per_datagram * 3 / 4,
                 .detects_corruption = !checksum_,
-                .descriptor = socket_.descriptor()};
+                .descriptor = socket_.descriptor(),
+                .driver = "udp"};
     }
 
-    Result<std::size_t> route(const Ip &remote) override
+    Result<net::Route> route(const Ip &remote) override { return routes_.route(remote); }
+    std::vector<net::LocalIp> ips() const override { return routes_.ips(); }
+    std::vector<net::Route> other_routes(const Ip &remote) override
     {
-        return udp::route(socket_.bound().ip(), remote);
+        return routes_.other_routes(remote);
     }
+    bool has_changed() override { return routes_.has_changed(); }
 
-    std::size_t receive(std::span<net::Arrival> burst) override { return receiver_.receive(burst); }
+    std::size_t receive(std::span<net::Arrival> burst) override
+    {
+        const std::size_t count = receiver_.receive(burst);
+        if (!routes_.has_names()) [[likely]]
+            return count;
+        const auto is_excluded = [this](const net::Arrival &each) {
+            return !routes_.admits(each.path.local);
+        };
+        const std::size_t dropped = std::ranges::remove_if(burst.first(count), is_excluded).size();
+        excluded_ += dropped;
+        return count - dropped;
+    }
 
     bool is_drained() const override { return receiver_.is_drained(); }
     std::uint32_t overflows() const override { return receiver_.overflows(); }
-
-    std::vector<Ip> ips() const override
-    {
-        const Ip bound = socket_.bound().ip();
-        return bound.is_any() ? public_ips(socket_.family() == AF_INET6) : std::vector{bound};
-    }
 
     std::size_t send(const net::FourTuple &path, std::span<const net::Datagram> datagrams) override
     {
@@ -58,10 +67,14 @@ public:
     {
         row.count("dropped_by_kernel", socket_.drops())
             .level("socket_buffer", socket_.granted(SO_RCVBUF));
+        if (routes_.has_names())
+            row.count("dropped_other_interface", excluded_);
     }
 
 private:
     bool checksum_;
+    std::uint64_t excluded_ = 0;
+    sockets::Routes routes_;
     Socket socket_;
     IcmpErrors bounces_;
     Sender sender_;
@@ -77,12 +90,14 @@ Result<std::unique_ptr<net::Port>> open_port(const Config &config, const link::S
         socket = Socket::open(setup.address.ip, 0, config.buffer);
     if (!socket)
         return socket.error();
+    sockets::Routes routes = WEFT_TRY(sockets::Routes::open(
+        socket->bound(), config.interfaces.value_or(setup.settings.interfaces)));
     Result<Mapping> memory =
         Mapping::anonymous(Receiver::slots * Receiver::slot_size, setup.placement);
     if (!memory)
         return memory.error();
-    return std::unique_ptr<net::Port>(
-        std::make_unique<SocketPort>(config, std::move(*socket), std::move(*memory)));
+    return std::unique_ptr<net::Port>(std::make_unique<SocketPort>(
+        config, std::move(*socket), std::move(routes), std::move(*memory)));
 }
 
 StatsTable examine_host(const Config &config, std::string_view driver)
@@ -90,7 +105,11 @@ StatsTable examine_host(const Config &config, std::string_view driver)
     const Result<Socket> socket = Socket::open({}, 0, config.buffer);
     if (!socket)
         return {lacking(driver, socket.error())};
-    const Ip ip = public_ip(socket->family() == AF_INET6);
+    const Result<sockets::Routes> routes =
+        sockets::Routes::open(socket->bound(), config.interfaces.value_or(""));
+    if (!routes)
+        return {lacking(driver, routes.error())};
+    const Ip ip = routes->public_ip();
     const std::size_t granted = std::min(socket->granted(SO_RCVBUF), socket->granted(SO_SNDBUF));
     constexpr std::string_view buffers = "socket buffers";
     return {ip.is_loopback()

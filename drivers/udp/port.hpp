@@ -9,9 +9,10 @@ namespace weft::udp {
 
 /// What --vdev=weft_udp0,key=value sets.
 struct Config {
-    std::size_t buffer = std::size_t{4} << 20; ///< Asked of the kernel, each way.
-    bool offload = true;                       ///< UDP_SEGMENT and UDP_GRO.
-    bool checksum = false;                     ///< A CRC-32C on top of UDP's own checksum.
+    std::size_t buffer = std::size_t{4} << 20;  ///< Asked of the kernel, each way.
+    bool offload = true;                        ///< UDP_SEGMENT and UDP_GRO.
+    bool checksum = false;                      ///< A CRC-32C on top of UDP's own checksum.
+    std::optional<std::string> interfaces = {}; ///< In place of Settings::interfaces.
 };
 
 Result<std::unique_ptr<net::Port>> open_port(const Config &config, const link::Setup &setup);

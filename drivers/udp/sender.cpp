@@ -2,6 +2,7 @@
 #include "udp/sender.hpp"
 
 #include "runtime/log.hpp"
+#include "runtime/unwinding.hpp"
 
 #include <netinet/udp.h>
 
@@ -40,17 +41,31 @@ void append(msghdr &message, Bytes bytes)
 
 } // namespace
 
-Sender::Sender(const Socket &socket, IcmpErrors &bounces, bool offload)
+Sender::Sender(Socket &socket, IcmpErrors &bounces, bool offload)
     : socket_(socket), bounces_(bounces), segments_(offload && socket.set(SOL_UDP, UDP_SEGMENT, 0))
 {
+}
+
+Socket *Sender::socket_for(std::uint8_t flow)
+{
+    if (flow == 0)
+        return &socket_;
+    std::optional<Socket> &spare = spares_[flow - 1U];
+    if (!spare)
+        if_memory_allows([&] {
+            if (Result<Socket> opened = socket_.open_spare())
+                spare.emplace(std::move(*opened));
+        });
+    return spare ? &*spare : nullptr;
 }
 
 std::size_t Sender::send(const net::FourTuple &path, std::span<const net::Datagram> datagrams)
 {
     datagrams = datagrams.first(std::min(datagrams.size(), max_burst));
-    // Linux has this option only for a whole socket.
-    if (std::exchange(omits_checksums_, path.single_datagrams) != path.single_datagrams)
-        socket_.set(SOL_SOCKET, SO_NO_CHECK, omits_checksums_);
+    sending_ = socket_for(path.flow);
+    if (!sending_) [[unlikely]]
+        return datagrams.size();
+    sending_->omit_checksums(path.single_datagrams);
     std::size_t taken = 0;
     bool failed_before = false;
     while (taken < datagrams.size()) {
@@ -124,8 +139,8 @@ void Sender::add_source(msghdr &message, const Ip &local) const
 int Sender::transmit(std::span<mmsghdr> messages) const
 {
     if (messages.size() == 1)
-        return sendmsg(socket_.descriptor(), &messages[0].msg_hdr, 0) < 0 ? -1 : 1;
-    return sendmmsg(socket_.descriptor(), messages.data(), static_cast<unsigned>(messages.size()),
+        return sendmsg(sending_->descriptor(), &messages[0].msg_hdr, 0) < 0 ? -1 : 1;
+    return sendmmsg(sending_->descriptor(), messages.data(), static_cast<unsigned>(messages.size()),
                     0);
 }
 

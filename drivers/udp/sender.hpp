@@ -10,7 +10,7 @@ namespace weft::udp {
 
 class Sender {
 public:
-    Sender(const Socket &socket, IcmpErrors &bounces, bool offload);
+    Sender(Socket &socket, IcmpErrors &bounces, bool offload);
 
     /// As Port::send.
     std::size_t send(const net::FourTuple &path, std::span<const net::Datagram> datagrams);
@@ -18,16 +18,19 @@ public:
 private:
     static constexpr std::size_t max_burst = 64;
 
+    /// Null if it cannot be opened.
+    Socket *socket_for(std::uint8_t flow);
     std::span<mmsghdr> prepare(const net::FourTuple &path,
                                std::span<const net::Datagram> datagrams);
     void add_source(msghdr &message, const Ip &local) const;
     int transmit(std::span<mmsghdr> messages) const;
     bool give_up_segments(const net::FourTuple &path, const net::Datagram &first);
 
-    const Socket &socket_;
+    Socket &socket_;
+    std::array<std::optional<Socket>, net::source_ports - 1> spares_; ///< Opened on first use.
+    Socket *sending_ = &socket_;
     IcmpErrors &bounces_;
     bool segments_;
-    bool omits_checksums_ = false;
 
     SocketAddress target_;
     std::array<mmsghdr, max_burst> messages_{};

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "udp/socket.hpp"
 
+#include "runtime/result.hpp"
 #include "runtime/text.hpp"
 
 #include <linux/sock_diag.h>
@@ -13,79 +14,52 @@
 namespace weft::udp {
 namespace {
 
-Descriptor open_socket(int family)
-{
-    return Descriptor::open(socket, family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-}
-
-Error bind_error(const Ip &ip, std::uint16_t port, int code)
-{
-    if (code == EADDRINUSE)
-        return make_error(WEFT_ERR_ADDRESS_IN_USE,
-                          "UDP port {} is in use; stop its owner, or choose another port", port);
-    if (code == EADDRNOTAVAIL || code == EINVAL)
-        return make_error(WEFT_ERR_INVALID,
-                          "cannot listen on {}: it is no usable address of this host; use one of "
-                          "its own, or 0.0.0.0",
-                          to_string(ip));
-    if (code == EACCES)
-        return make_error(WEFT_ERR_RESOURCE,
-                          "UDP port {} needs privileges; choose one from 1024 up", port);
-    return system_error(fmt::format("bind UDP port {}", port), code);
-}
-
 /// The kernel would give the same port to each of a host's addresses. But local peers are known by
 /// their port alone, so two such workers would take each other for themselves.
 Result<Descriptor> reserve_on_this_host(std::uint16_t port)
 {
     sockaddr_un name{AF_UNIX, {}};
     fmt::format("weft/{}/udp", port).copy(name.sun_path + 1, sizeof name.sun_path - 1);
-    Descriptor reservation = open_socket(AF_UNIX);
+    Descriptor reservation = Descriptor::open(socket, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (!reservation ||
         bind(reservation.get(), reinterpret_cast<sockaddr *>(&name), sizeof name) != 0)
-        return bind_error({}, port, errno);
+        return sockets::bind_error("UDP", {}, port, errno);
     return reservation;
 }
 
 } // namespace
 
-SocketAddress SocketAddress::of(int family, const Ip &ip, std::uint16_t port)
+Result<Socket> Socket::open_bound(const Ip &ip, std::uint16_t port, std::size_t buffer)
 {
-    SocketAddress address;
-    if (family == AF_INET) {
-        address.v4 = {AF_INET, htons(port), {htonl(ip.as_v4())}, {}};
-    } else {
-        address.v6.sin6_family = AF_INET6;
-        address.v6.sin6_port = htons(port);
-        std::memcpy(&address.v6.sin6_addr, ip.bytes.data(), ip.bytes.size());
-    }
-    return address;
+    Descriptor descriptor = sockets::open_socket(ip, SOCK_DGRAM);
+    if (!descriptor)
+        return system_error("open a UDP socket", errno);
+    Socket opened(std::move(descriptor));
+    const int family = opened.get(SOL_SOCKET, SO_DOMAIN);
+    opened.set_options(family, ip.is_any(), buffer);
+    const SocketAddress wanted = SocketAddress::of(family, ip.is_any() ? Ip{} : ip, port);
+    if (bind(opened.descriptor(), &wanted.any, wanted.size()) != 0)
+        return sockets::bind_error("UDP", ip, port, errno);
+    opened.bound_ = sockets::name_of(opened.descriptor_);
+    return opened;
 }
 
 Result<Socket> Socket::open(const Ip &ip, std::uint16_t port, std::size_t buffer)
 {
-    int family = ip.is_any() ? AF_INET6 : family_of(ip);
-    Descriptor descriptor = open_socket(family);
-    if (!descriptor && ip.is_any()) {
-        family = AF_INET;
-        descriptor = open_socket(family);
-    }
-    if (!descriptor)
-        return system_error("open a UDP socket", errno);
-
-    Socket opened(std::move(descriptor));
-    opened.set_options(family, ip.is_any(), buffer);
-    opened.bound_ = SocketAddress::of(family, ip.is_any() ? Ip{} : ip, port);
-    socklen_t size = opened.bound_.size();
-    if (bind(opened.descriptor(), &opened.bound_.any, size) != 0 ||
-        getsockname(opened.descriptor(), &opened.bound_.any, &size) != 0)
-        return bind_error(ip, port, errno);
-    Result<Descriptor> reservation =
-        ip.is_any() ? Descriptor() : reserve_on_this_host(opened.bound_.port());
-    if (!reservation)
-        return reservation.error();
-    opened.reservation_ = std::move(*reservation);
+    Socket opened = WEFT_TRY(open_bound(ip, port, buffer));
+    if (!ip.is_any())
+        opened.reservation_ = WEFT_TRY(reserve_on_this_host(opened.bound_.port()));
     return opened;
+}
+
+Result<Socket> Socket::open_spare() const
+{
+    Socket spare = WEFT_TRY(open_bound(bound_.ip(), 0, granted(SO_SNDBUF)));
+    // Nothing reads it.
+    spare.set(SOL_SOCKET, SO_RCVBUF, 0);
+    spare.set(IPPROTO_IP, IP_RECVERR, 0);
+    spare.set(IPPROTO_IPV6, IPV6_RECVERR, 0);
+    return spare;
 }
 
 void Socket::set_options(int family, bool any_address, std::size_t buffer) const
@@ -104,7 +78,7 @@ void Socket::set_options(int family, bool any_address, std::size_t buffer) const
         set(IPPROTO_IP, IP_PKTINFO, any_address);
         return;
     }
-    set(IPPROTO_IPV6, IPV6_V6ONLY, 0);
+
     set(IPPROTO_IPV6, IPV6_RECVERR, 1);
     set(IPPROTO_IPV6, IPV6_TCLASS, IPTOS_ECN_ECT0);
     set(IPPROTO_IPV6, IPV6_RECVTCLASS, 1);

@@ -2,32 +2,12 @@
 // A bound UDP socket with the options that the driver needs, for one IP version or both.
 #pragma once
 
-#include "runtime/address.hpp"
+#include "common/sockets/address.hpp"
 #include "runtime/descriptor.hpp"
-
-#include <netinet/in.h>
 
 namespace weft::udp {
 
-struct SocketAddress {
-    /// `family` is the socket's: an IPv6 one takes IPv4 addresses in their mapped form.
-    static SocketAddress of(int family, const Ip &ip, std::uint16_t port);
-
-    Ip ip() const { return Ip::from(any).value_or(Ip{}); }
-    std::uint16_t port() const
-    {
-        return ntohs(any.sa_family == AF_INET ? v4.sin_port : v6.sin6_port);
-    }
-    socklen_t size() const { return any.sa_family == AF_INET ? sizeof v4 : sizeof v6; }
-
-    union {
-        sockaddr_in6 v6{};
-        sockaddr_in v4;
-        sockaddr any;
-    };
-};
-
-inline int family_of(const Ip &ip) { return ip.is_v4() ? AF_INET : AF_INET6; }
+using sockets::SocketAddress;
 
 class Socket {
 public:
@@ -35,10 +15,19 @@ public:
     /// port if it is 0, and may grant less than `buffer` bytes each way.
     static Result<Socket> open(const Ip &ip, std::uint16_t port, std::size_t buffer);
 
+    /// One like it on another port, only for sending.
+    Result<Socket> open_spare() const;
+
     int descriptor() const { return descriptor_.get(); }
     int family() const { return bound_.any.sa_family; }
     const SocketAddress &bound() const { return bound_; }
 
+    /// Linux has this option only for a whole socket.
+    void omit_checksums(bool omits)
+    {
+        if (std::exchange(omits_checksums_, omits) != omits)
+            set(SOL_SOCKET, SO_NO_CHECK, omits);
+    }
     /// False if the kernel does not know the option.
     bool set(int level, int option, int value) const;
     /// 0 if it does not.
@@ -54,11 +43,13 @@ public:
 
 private:
     explicit Socket(Descriptor descriptor) : descriptor_(std::move(descriptor)) {}
+    static Result<Socket> open_bound(const Ip &ip, std::uint16_t port, std::size_t buffer);
     void set_options(int family, bool any_address, std::size_t buffer) const;
 
     Descriptor descriptor_;
     Descriptor reservation_;
     SocketAddress bound_;
+    bool omits_checksums_ = false;
 };
 
 } // namespace weft::udp

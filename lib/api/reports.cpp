@@ -32,7 +32,7 @@ struct OwnedReport : weft_report {
 
 Result<> take_report(const Runtime &runtime, Worker *worker, int topic, weft_report **report)
 {
-    if (topic < WEFT_TOPIC_WORKERS || topic > WEFT_TOPIC_HOST)
+    if (topic < WEFT_TOPIC_WORKERS || topic > WEFT_TOPIC_PATHS)
         return make_error(WEFT_ERR_INVALID, "there is no topic {}; telemetry.h lists them", topic);
     runtime.check_not_inherited();
     const auto chosen = static_cast<weft_topic>(topic);

@@ -6,14 +6,17 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 
 namespace weft::coll {
 
 Names names_of(const Address &address)
 {
     const auto name = [&](const auto &where) {
-        const auto [low, high] = std::bit_cast<std::array<std::uint64_t, 2>>(where.bytes);
-        return digest_of({{low, high, address.port, static_cast<std::uint64_t>(address.context)}});
+        std::array<std::uint64_t, 2> words{};
+        std::memcpy(words.data(), where.bytes.data(), where.bytes.size());
+        return digest_of(
+            {{words[0], words[1], address.port, static_cast<std::uint64_t>(address.context)}});
     };
     const bool ip_tells_host = !address.ip.is_loopback() && !address.ip.is_any();
     return {.by_host = address.host.known() ? name(address.host) : name(address.ip),

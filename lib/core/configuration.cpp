@@ -65,6 +65,19 @@ const link::Driver &driver_named(std::string_view name)
     return *std::ranges::find(link::drivers(), name, &link::Driver::name);
 }
 
+void join_partners(std::vector<ConfiguredDevice> &devices)
+{
+    ConfiguredDevice *first = nullptr;
+    for (ConfiguredDevice &device : devices) {
+        const bool shares_link = driver_named(device.driver).shares_link;
+        device.is_partner = shares_link && first;
+        if (device.is_partner)
+            first->partners.push_back(device.device.get());
+        else
+            first = shares_link ? &device : nullptr;
+    }
+}
+
 /// Adds the bootstrap links that are missing, and points the others at theirs.
 Result<> add_bootstrap_devices(std::vector<ConfiguredDevice> &devices)
 {
@@ -121,6 +134,7 @@ Result<Configuration> Configuration::from(std::span<const std::string> options)
             if (Devargs none; driver.by_default != Default::never)
                 configuration.devices.push_back(
                     configure(driver, none, driver.by_default == Default::for_other_hosts));
+    join_partners(configuration.devices);
     WEFT_TRY(add_bootstrap_devices(configuration.devices));
     return configuration;
 }

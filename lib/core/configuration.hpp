@@ -19,6 +19,9 @@ struct ConfiguredDevice {
     bool bootstrap_only = false; ///< The user named another that needs it, but not this one.
     std::string name = {};       ///< "weft_shm0"
     StatsRow keys = {};
+    std::vector<link::Device *> partners =
+        {}; ///< As in link::Setup. They are the next in the list.
+    bool is_partner = false;
 
     /// Of the devices that agree in this, a worker opens one.
     const ConfiguredDevice *base() const { return bootstrap ? bootstrap : this; }

@@ -37,16 +37,14 @@ Result<const DatagramEndpoint::Target *> DatagramEndpoint::find_target(PeerId pe
     link::DatagramPort *const port =
         WEFT_TRY(address ? endpoint_.worker.links.datagram_port(endpoint_.number, *address)
                          : address.error());
-    Result<std::size_t> longest = wire::max_frame_size;
+    link::DatagramRoute route{*address, 0, wire::max_frame_size};
     if (port) {
         port->deliver_to(endpoint_.number, this); // Its link may have opened just now.
-        longest = port->route(*address);
+        route = WEFT_TRY(port->route(*address));
     }
-    if (!longest)
-        return longest.error();
     if (targets_.size() >= max_cached_peers)
         targets_.clear();
-    return &(targets_[peer] = {*address, port, *longest, &peers.usable(peer)});
+    return &(targets_[peer] = {route, port, &peers.usable(peer)});
 }
 
 Status DatagramEndpoint::send(const weft_completion &outcome, Segments segments,
@@ -95,12 +93,12 @@ Status DatagramEndpoint::transmit(const Target &target, const weft_completion &o
     const std::size_t head = wire::head_size<wire::Datagram>(&label);
     const std::size_t size = head + outcome.length;
     const std::size_t longest =
-        target.port ? target.longest_frame : connection->channel->packet_size();
+        target.port ? target.route.longest : connection->channel->packet_size();
     if (size > longest)
         return refuse(make_error(
             WEFT_ERR_LIMIT,
             "a datagram to {} has {} bytes at most, not {}; split it, or raise the link's MTU",
-            to_string(target.address), longest - head, outcome.length));
+            to_string(target.route.to), longest - head, outcome.length));
     if (!target.port) {
         // A full channel is a slow receiver, which is no reason to hold a datagram back.
         if (connection->make_room(size)) {
@@ -113,8 +111,8 @@ Status DatagramEndpoint::transmit(const Target &target, const weft_completion &o
     }
     std::array<std::byte, wire::max_eager_header + WEFT_MAX_DATAGRAM> frame;
     gather(wire::write_header(frame.data(), &label, wire::Datagram{}, outcome.length), segments, 0);
-    return target.port->send(endpoint_.number, target.address, {frame.data(), size}) ? WEFT_OK
-                                                                                     : WEFT_AGAIN;
+    return target.port->send(endpoint_.number, target.route, {frame.data(), size}) ? WEFT_OK
+                                                                                   : WEFT_AGAIN;
 }
 
 bool DatagramEndpoint::match(PeerId source, const wire::Label &label, std::size_t length,

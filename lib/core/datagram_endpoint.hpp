@@ -29,9 +29,8 @@ private:
     static constexpr std::size_t max_cached_peers = 4096;
 
     struct Target {
-        Address address;
+        link::DatagramRoute route;
         link::DatagramPort *port; ///< Null: a channel.
-        std::size_t longest_frame;
         const std::atomic<PeerId> *usable;
     };
 

@@ -169,17 +169,26 @@ Result<weft_path> Endpoint::path(PeerId peer)
     if (!route)
         return Error{WEFT_ERR_UNREACHABLE, "the endpoint is not connected to that peer; it "
                                            "connects on the first send or directed receive"};
-    return path_of(*route->connection);
+    weft_path found = path_of(*route->connection);
+    for (const link::PathInfo &path : route->connection->channel->paths()) {
+        weft_network_path &entry = found.paths[found.path_count++];
+        entry = {path.driver, path.state, {}, {}, path.bytes_sent, path.bytes_received};
+        to_string(path.local).copy(entry.local, sizeof entry.local - 1);
+        to_string(path.remote).copy(entry.remote, sizeof entry.remote - 1);
+    }
+    return found;
 }
 
 weft_path Endpoint::path_of(const proto::Connection &connection)
 {
     const std::size_t fits = connection.channel->packet_size() - wire::max_eager_header;
     return {.size = sizeof(weft_path),
-            .driver = connection.driver,
+            .driver = connection.driver_in_use(),
             .eager_limit = std::min(connection.thresholds.eager_limit, fits),
             .rendezvous_from = connection.thresholds.rendezvous_from,
-            .why = connection.why};
+            .why = connection.why,
+            .path_count = 0,
+            .paths = {}};
 }
 
 void Endpoint::fail_posted(Status status, PeerId only)

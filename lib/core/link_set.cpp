@@ -35,7 +35,7 @@ std::uint16_t random_port()
 
 bool leads_to(link::DatagramPort &port, const Address &remote)
 {
-    const Result<std::size_t> routed = port.route(remote);
+    const Result<link::DatagramRoute> routed = port.route(remote);
     return routed || routed.error().status != WEFT_ERR_UNREACHABLE;
 }
 
@@ -70,18 +70,18 @@ Result<> LinkSet::bind(Address wanted, bool chosen_by_user)
 {
     constexpr int most_ports_tried = 100;
     const bool other_hosts = chosen_by_user && !wanted.ip.is_loopback();
-    const bool any_port = wanted.port == 0;
+    is_any_port_ = wanted.port == 0;
     if (wanted.worker == WorkerId{})
         wanted.worker = WorkerId{worker_.runtime.random()};
     address_.worker = wanted.worker;
     for (int tried = 1;; ++tried) {
-        if (any_port)
+        if (is_any_port_)
             wanted.port = random_port();
         Result<> opened = open_links(wanted, other_hosts);
         if (opened)
             break;
         links_.clear();
-        if (!any_port || opened.error().status != WEFT_ERR_ADDRESS_IN_USE ||
+        if (!is_any_port_ || opened.error().status != WEFT_ERR_ADDRESS_IN_USE ||
             tried == most_ports_tried)
             return opened;
     }
@@ -100,11 +100,23 @@ Result<> LinkSet::bind(Address wanted, bool chosen_by_user)
             "cannot listen on {}: it is no address of this host; use one of its own, or 0.0.0.0",
             to_string(wanted.ip));
     address_ = wanted;
-    if (wanted.ip.is_any())
+    if (wanted.ip.is_any()) {
         address_.ip = public_ip.value_or(Ip::loopback());
+        address_.other_ips = ips_other_than(address_.ip);
+    }
     address_.host = serves_this_host || is_local(address_.ip) ? worker_.runtime.host : HostId{};
     worker_log.info("listening on {}, NUMA node {}", to_string(address_), worker_.placement().node);
     return {};
+}
+
+PackedIps LinkSet::ips_other_than(const Ip &first) const
+{
+    PackedIps others;
+    for (const std::unique_ptr<OpenLink> &open : links_)
+        for (const Ip &ip : open->link->ips())
+            if (ip != first)
+                others.add(ip);
+    return others;
 }
 
 Result<> LinkSet::open_links(const Address &wanted, bool other_hosts)
@@ -133,10 +145,15 @@ Result<OpenLink *> LinkSet::open_link(const ConfiguredDevice &device, const Addr
         .shared_regions = &worker_.engine.regions.shared_regions,
         .launch_nodes = launch_nodes_,
         .bootstrap = device.bootstrap ? device.bootstrap->device.get() : nullptr,
-        .falls_back = !device.base()->bootstrap_only});
+        .falls_back = !device.base()->bootstrap_only,
+        .partners = device.base()->partners,
+        .is_any_port = is_any_port_,
+        .is_only_link = worker_.runtime.devices.size() == 1});
     occupy_standard_streams(); // For the descriptors of DPDK's drivers, and of rdma-core.
     open->link = WEFT_TRY(device.device->open(setup));
-    WEFT_TRY(worker_.sleep.watch(open->link->descriptor()));
+    open->descriptors = open->link->descriptors();
+    for (const int descriptor : open->descriptors)
+        WEFT_TRY(worker_.sleep.watch(descriptor));
     return links_.emplace_back(std::move(open)).get();
 }
 
@@ -145,7 +162,7 @@ Result<OpenLink *> LinkSet::link_of(const ConfiguredDevice &device, const Addres
     for (const std::unique_ptr<OpenLink> &open : links_)
         if (open->device.base() == device.base())
             return &open->device == &device ? open.get() : nullptr;
-    if (skipped_drivers_.contains(device.driver))
+    if (device.is_partner || skipped_drivers_.contains(device.driver))
         return nullptr;
     Result<OpenLink *> opened = open_link(device, at, listens);
     if (opened || !device.is_optional() || opened.error().status == WEFT_ERR_ADDRESS_IN_USE)
@@ -195,21 +212,24 @@ Result<> LinkSet::check_destination(const Address &remote) const
     return {};
 }
 
-Result<OpenChannel> LinkSet::connect(EndpointIndex local, const Address &remote)
+Result<OpenChannel> LinkSet::connect(EndpointIndex local, const Address &remote,
+                                     const ConfiguredDevice *passed)
 {
-    WEFT_TRY(check_destination(remote));
+    const Result<> routable = check_destination(remote);
     const bool to_self = worker_.runtime.peers.same(remote, address(local));
     std::string reasons;
     std::string refusals; // Those of them that are about this peer.
     for (const ConfiguredDevice &device :
          to_self ? std::span(&loopback_, 1) : worker_.runtime.devices) {
+        if ((!routable && device.on_demand) || (passed && &device <= passed))
+            continue;
         // If it is not open yet, the user did not ask to be reached from other hosts.
         OpenLink *const open =
             WEFT_TRY(link_of(device, {.host = {}, .ip = {}, .port = address_.port}, false));
-        if (const auto passed = skipped_drivers_.find(device.driver);
-            passed != skipped_drivers_.end())
-            add_reason(reasons, device.driver, passed->second);
-        if (!open)
+        if (const auto skipped = skipped_drivers_.find(device.driver);
+            skipped != skipped_drivers_.end())
+            add_reason(reasons, device.driver, skipped->second);
+        if (!open || (!routable && open->link->ip()))
             continue;
         Result<link::ChannelPtr> channel = open->link->connect(local, remote);
         if (channel) {
@@ -224,6 +244,7 @@ Result<OpenChannel> LinkSet::connect(EndpointIndex local, const Address &remote)
         add_reason(reasons, device.driver, channel.error().message);
         add_reason(refusals, device.driver, channel.error().message);
     }
+    WEFT_TRY(routable);
     return make_error(WEFT_ERR_UNREACHABLE, "no link leads to {}; {}", to_string(remote), refusals);
 }
 
@@ -253,9 +274,8 @@ void LinkSet::deliver_datagrams(EndpointIndex local, link::DatagramSink *sink) c
 
 Result<link::DatagramPort *> LinkSet::datagram_port(EndpointIndex local, const Address &remote)
 {
-    if (worker_.runtime.peers.same(remote, address(local)))
+    if (worker_.runtime.peers.same(remote, address(local)) || !check_destination(remote))
         return nullptr;
-    WEFT_TRY(check_destination(remote));
     for (const ConfiguredDevice &device : worker_.runtime.devices) {
         OpenLink *const open =
             WEFT_TRY(link_of(device, {.host = {}, .ip = {}, .port = address_.port}, false));
@@ -302,6 +322,11 @@ void OpenLink::identified(link::Channel &channel, WorkerId id)
     worker.runtime.peers.identify(proto::Connection::of(channel).peer, id);
 }
 
+void OpenLink::located(link::Channel &channel, HostId host)
+{
+    worker.runtime.peers.locate(proto::Connection::of(channel).peer, host);
+}
+
 void OpenLink::claimed(EndpointIndex local, const Address &other_name)
 {
     Endpoint *endpoint = worker.endpoint(local);
@@ -328,6 +353,24 @@ void OpenLink::failed(link::Channel &channel, const Error &error)
 {
     ++worker.events;
     proto::fail(proto::Connection::of(channel), error);
+}
+
+bool OpenLink::passed_on(link::Channel &channel, std::string_view why)
+{
+    proto::Connection &connection = proto::Connection::of(channel);
+    std::string reasons;
+    add_reason(reasons, device.driver, why);
+    const Result<Address> remote = worker.runtime.peers.address_of(connection.peer);
+    Result<OpenChannel> next =
+        remote ? worker.links.connect(Endpoint::of(connection).number, *remote, &device)
+               : remote.error();
+    if (!next)
+        return false;
+    connection.use(std::move(next->channel), next->device->driver.c_str(),
+                   next->device->thresholds);
+    connection.why = worker.links.keep_reason(std::move(reasons));
+    ++worker.events;
+    return true;
 }
 
 void OpenLink::replaced(link::Channel &channel, link::ChannelPtr bootstrap, std::string_view why)

@@ -19,9 +19,11 @@ struct OpenLink final : link::Events {
     void accepted(link::ChannelPtr channel, EndpointIndex local, const Address &remote) override;
     void failed(link::Channel &channel, const Error &error) override;
     void identified(link::Channel &channel, WorkerId id) override;
+    void located(link::Channel &channel, HostId host) override;
     void claimed(EndpointIndex local, const Address &other_name) override;
     void paused(link::Channel &channel, bool is_paused) override;
     void merged(link::Channel &duplicate, link::Channel &kept) override;
+    bool passed_on(link::Channel &channel, std::string_view why) override;
     void replaced(link::Channel &channel, link::ChannelPtr bootstrap,
                   std::string_view why) override;
 
@@ -30,6 +32,7 @@ struct OpenLink final : link::Events {
     bool listens = true;
     std::optional<link::Setup> setup;
     std::unique_ptr<link::Link> link;
+    std::vector<int> descriptors;      ///< The link's.
     std::span<link::Packet> unmatched; ///< What a pause has left of the last burst.
     /// The reassembly stage has its packets until so many jobs are done.
     std::uint64_t busy_until_job = 0;
@@ -59,8 +62,9 @@ public:
 
     Result<> listen(EndpointIndex context);
     void stop_listening(EndpointIndex context);
-    /// Connects on the first link that leads to `remote`.
-    Result<OpenChannel> connect(EndpointIndex local, const Address &remote);
+    /// Connects on the first link that leads to `remote`, of those that come after `passed`.
+    Result<OpenChannel> connect(EndpointIndex local, const Address &remote,
+                                const ConfiguredDevice *passed = nullptr);
 
     /// Has the links that are open now pass datagrams to `sink`. A null sink ends that.
     void deliver_datagrams(EndpointIndex local, link::DatagramSink *sink) const;
@@ -79,6 +83,7 @@ private:
 
     /// Refuses an address that would lead to the wrong host.
     Result<> check_destination(const Address &remote) const;
+    PackedIps ips_other_than(const Ip &first) const;
     Result<> open_links(const Address &wanted, bool other_hosts);
     Result<OpenLink *> open_link(const ConfiguredDevice &device, const Address &at, bool listens);
     /// Opens the link if need be. Null if it was passed over, or another stands in its place.
@@ -91,6 +96,7 @@ private:
     Worker &worker_;
     std::vector<int> launch_nodes_;
     Address address_;
+    bool is_any_port_ = false;
     ConfiguredDevice loopback_;
     std::map<std::string_view, std::string> skipped_drivers_; ///< Why, by driver.
     std::set<std::string> reasons_;

@@ -23,17 +23,14 @@ void erase_if_own(auto &index, const auto &key, std::uint32_t slot)
 
 } // namespace
 
-Address PeerTable::location_of(Address address) const
+PeerTable::Location PeerTable::location_of(const Address &address) const
 {
-    address.worker = {};
-    address.is_behind_nat = false;
     // Text does not say which host an IP is, so elsewhere the IP alone decides. Another host's
     // loopback address is the exception: it must not pass for ours.
     if (address.host == own_host_)
-        address.ip = {};
-    else if (!address.ip.is_loopback())
-        address.host = {};
-    return address;
+        return {address.host, {}, address.port, address.context};
+    return {address.ip.is_loopback() ? address.host : HostId{}, address.ip, address.port,
+            address.context};
 }
 
 bool PeerTable::same(const Address &one, const Address &other) const
@@ -41,6 +38,12 @@ bool PeerTable::same(const Address &one, const Address &other) const
     if (one.worker == other.worker && one.worker != WorkerId{})
         return one.context == other.context;
     return !one.is_behind_nat && !other.is_behind_nat && location_of(one) == location_of(other);
+}
+
+HostId PeerTable::host_of(std::uint32_t slot) const
+{
+    const auto found = found_on_.find(slot);
+    return found == found_on_.end() ? entries_[slot].address.host : found->second;
 }
 
 std::optional<std::uint32_t> PeerTable::find(const Address &address) const
@@ -55,9 +58,10 @@ std::optional<std::uint32_t> PeerTable::find(const Address &address) const
         return known->second;
     // Another worker at the same place is a restart, and keeps the handle. But private networks
     // have the same addresses, and a NAT gives its own to one client after another.
+    const HostId host = there ? host_of(located->second) : HostId{};
     const bool is_restart = there && !there->is_behind_nat &&
-                            (there->worker == WorkerId{} || !there->host.known() ||
-                             !address.host.known() || there->host == address.host);
+                            (there->worker == WorkerId{} || !host.known() ||
+                             !address.host.known() || host == address.host);
     return is_restart ? std::optional(located->second) : std::nullopt;
 }
 
@@ -118,9 +122,20 @@ PeerId PeerTable::add(const Address &address)
     // A local peer has many names, and may listen on only one. One that was found by its identity
     // stays where it is known to be.
     if (location_of(entry.address) == location_of(address)) {
-        if (!entry.added && address.host.known())
+        // Text means whichever host has that IP, unless the user has named one too.
+        if (!entry.added || address.host.known())
             entry.address.host = address.host;
         entry.address.ip = address.ip;
+    }
+    // One that called first may have done so from any of its addresses.
+    if (address.worker != WorkerId{} && address.worker == entry.address.worker &&
+        !address.other_ips.empty()) {
+        entry.address.other_ips = {};
+        if (address.ip != entry.address.ip)
+            entry.address.other_ips.add(address.ip);
+        for (const Ip &ip : address.other_ips.all())
+            if (ip != entry.address.ip)
+                entry.address.other_ips.add(ip);
     }
     entry.added = true;
     return entries_[slot].usable = make_peer_id(slot, entries_[slot].generation);
@@ -190,6 +205,12 @@ void PeerTable::identify(PeerId peer, WorkerId worker)
     set_worker(slot_of(peer), worker);
 }
 
+void PeerTable::locate(PeerId peer, HostId host)
+{
+    const std::scoped_lock lock(mutex_);
+    found_on_[slot_of(peer)] = host;
+}
+
 std::optional<PeerId> PeerTable::find_unconfirmed(const Address &claimed) const
 {
     const std::scoped_lock lock(mutex_);
@@ -226,7 +247,8 @@ Result<Address> PeerTable::hold(PeerId peer)
 void PeerTable::release(PeerId peer)
 {
     const std::scoped_lock lock(mutex_);
-    --entries_[slot_of(peer)].holders;
+    if (--entries_[slot_of(peer)].holders == 0)
+        found_on_.erase(slot_of(peer));
     drop_if_departed(slot_of(peer));
 }
 

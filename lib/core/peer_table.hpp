@@ -37,6 +37,8 @@ public:
 
     /// A connection has shown which worker has the peer's address now.
     void identify(PeerId peer, WorkerId worker);
+    /// A connection has shown where that worker runs, which a text address does not say.
+    void locate(PeerId peer, HostId host);
     /// A peer that was added under that address, unless it is known to be the address's worker.
     std::optional<PeerId> find_unconfirmed(const Address &claimed) const;
 
@@ -67,7 +69,9 @@ private:
     using Identity = std::pair<WorkerId, EndpointIndex>;
 
     /// Where an endpoint is, without its worker.
-    Address location_of(Address address) const;
+    using Location = std::tuple<HostId, Ip, std::uint16_t, EndpointIndex>;
+    Location location_of(const Address &address) const;
+    HostId host_of(std::uint32_t slot) const;
     std::optional<std::uint32_t> find(const Address &address) const;
     void set_worker(std::uint32_t slot, WorkerId worker);
     void unlist(std::uint32_t slot);
@@ -79,8 +83,10 @@ private:
     const HostId own_host_;
     mutable std::mutex mutex_;
     std::deque<Entry> entries_;
-    std::map<Address, std::uint32_t> by_location_;
+    std::map<Location, std::uint32_t> by_location_;
     std::map<Identity, std::uint32_t> by_identity_;
+    /// From locate(), while the peer is held. Not in its address: a restart may be elsewhere.
+    std::map<std::uint32_t, HostId> found_on_;
     std::deque<std::uint32_t> departed_;
 };
 

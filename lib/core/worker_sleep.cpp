@@ -102,7 +102,8 @@ try {
     if (sleep.until <= now)
         return {};
     for (const std::unique_ptr<OpenLink> &open : worker_.links)
-        sleep.descriptors.push_back({open->link->descriptor(), POLLIN, 0});
+        for (const int descriptor : open->descriptors)
+            sleep.descriptors.push_back({descriptor, POLLIN, 0});
     sleep.descriptors.push_back({waker_ ? waker_->descriptor() : -1, POLLIN, 0});
     sleep.descriptors.push_back({event_fd ? event_fd->descriptor() : -1, POLLIN, 0});
     return sleep;
@@ -153,7 +154,8 @@ Result<int> WorkerSleep::descriptor()
         return wait_fd_->descriptor();
     WaitFd wait_fd = WEFT_TRY(WaitFd::open());
     for (const std::unique_ptr<OpenLink> &open : worker_.links)
-        WEFT_TRY(wait_fd.watch(open->link->descriptor()));
+        for (const int descriptor : open->descriptors)
+            WEFT_TRY(wait_fd.watch(descriptor));
     WEFT_TRY(wait_fd.watch(waker_ ? waker_->descriptor() : -1));
     return wait_fd_.emplace(std::move(wait_fd)).descriptor();
 }

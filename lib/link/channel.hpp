@@ -3,12 +3,14 @@
 #pragma once
 
 #include "link/region_table.hpp"
+#include "runtime/address.hpp"
 #include "runtime/clock.hpp"
 #include "runtime/segments.hpp"
 #include "runtime/stats.hpp"
 
 #include <cstddef>
 #include <memory>
+#include <vector>
 
 namespace weft::link {
 
@@ -68,6 +70,18 @@ struct BlockReason {
     bool is_connecting = false;
     std::string waits_for = "this side's next poll";
     std::string limit = {};
+};
+
+/// One of the ways by which a network channel reaches its peer.
+struct PathInfo {
+    std::uint8_t id;
+    const char *driver; ///< A literal, as is `state`.
+    const char *state;
+    Address local;
+    Address remote;
+    std::uint64_t bytes_sent;
+    std::uint64_t bytes_received;
+    StatsRow details;
 };
 
 class Channel;
@@ -143,6 +157,9 @@ public:
 
     virtual void report(StatsRow & /*row*/) const {}
     virtual BlockReason block_reason() const { return {}; }
+    virtual std::vector<PathInfo> paths() const { return {}; }
+    /// If it is not the link's own: the driver of the path that a small message would take.
+    virtual const char *partner_driver() const { return nullptr; }
     /// How long the peer has been silent while something was expected of it.
     virtual Duration silent_for() const { return {}; }
 

@@ -47,6 +47,12 @@ struct Setup {
     bool falls_back = false;
     /// For a bootstrap link: tells peers that its channels begin with another driver's set-up.
     bool negotiates = false;
+    /// For a driver that `shares_link`: the other devices that this link is to use.
+    std::span<Device *const> partners = {};
+    /// The user chose no port, so the worker tries another after WEFT_ERR_ADDRESS_IN_USE.
+    bool is_any_port = false;
+    /// The worker has no next link to try, so this one may wait for a peer that it cannot find yet.
+    bool is_only_link = false;
 };
 
 /// One --vdev of one runtime. Workers on any thread open their links from it.
@@ -76,6 +82,9 @@ struct Driver {
     /// a bootstrap link, a worker opens the first that it can, and then not the bootstrap link's
     /// own.
     std::string_view bootstrap = {};
+    /// Such devices, if no other ranks between them, make one link, so that a channel can use all.
+    /// The worker opens the first, and gives it the rest.
+    bool shares_link = false;
 };
 
 /// A driver defines one at namespace scope.

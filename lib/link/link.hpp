@@ -18,7 +18,7 @@ struct Packet {
     Bytes bytes;
 };
 
-/// How long a worker may sleep if the link's descriptor shows nothing. A past time forbids it.
+/// How long a worker may sleep if the link's descriptors show nothing. A past time forbids it.
 struct WakeDeadlines {
     Instant poll_by = Instant::max();
     Instant tick_by = Instant::max(); ///< Or at the first tick after that.
@@ -43,10 +43,17 @@ public:
     /// place of its own, which has passed no packet.
     virtual void replaced(Channel &, ChannelPtr /*bootstrap link*/, std::string_view /*why*/) {}
 
+    /// This link does not lead to the peer after all. If a later one may, the worker connects on
+    /// that, releases this channel, which has passed no packet, and returns true. It may throw
+    /// std::bad_alloc.
+    virtual bool passed_on(Channel &, std::string_view /*why*/) { return false; }
+
     // A network peer may have several addresses. These tell the worker which names are one peer.
 
     /// A channel that this side began leads to that worker. It may throw std::bad_alloc.
     virtual void identified(Channel &, WorkerId) {}
+    /// After identified(): that worker runs on that host. It may throw too.
+    virtual void located(Channel &, HostId) {}
     /// A peer that is about to be accepted says that it has this address too. If the user knows
     /// that address, the worker connects to it now, so that the link finds out. It may throw.
     virtual void claimed(EndpointIndex /*local*/, const Address & /*other_name*/) {}
@@ -68,6 +75,8 @@ public:
 
     /// The address at which other hosts reach this link. Empty if it serves this host alone.
     virtual std::optional<Ip> ip() const = 0;
+    /// All at which they may, the most promising first.
+    virtual std::vector<Ip> ips() { return {}; }
 
     /// Starts and stops accepting connections for one of the worker's endpoints.
     virtual Result<> listen(EndpointIndex context) = 0;
@@ -96,10 +105,10 @@ public:
     /// while it sleeps: set-up and liveness go here.
     virtual void tick(Instant now) = 0;
 
-    /// What a sleeping worker waits on, or -1. It never changes.
-    virtual int descriptor() const { return -1; }
+    /// What a sleeping worker waits on. They never change.
+    virtual std::vector<int> descriptors() const { return {}; }
 
-    /// The worker is about to sleep. Until its next poll, the descriptor must become readable when
+    /// The worker is about to sleep. Until its next poll, a descriptor must become readable when
     /// something arrives, or when a channel that had no room has some. A link that cannot do that
     /// asks to be polled soon.
     virtual WakeDeadlines arm(Instant now) = 0;
@@ -114,6 +123,8 @@ public:
     // For reports.
 
     virtual void report(StatsRow & /*row*/) const {}
+    /// For the device at that index of Setup::partners.
+    virtual void report_partner(std::size_t /*index*/, StatsRow & /*row*/) const {}
     /// The link that it has opened on Setup::bootstrap.
     virtual const Link *bootstrap() const { return nullptr; }
 };

@@ -17,6 +17,7 @@ inline constexpr std::size_t ethernet_datagram = 1472;
 
 struct BySequence;
 struct ByTime;
+class LossRecovery;
 
 /// One packet's payload, whose bytes follow it.
 struct Buffer : ListNode<BySequence>, ListNode<ByTime> {
@@ -29,7 +30,10 @@ struct Buffer : ListNode<BySequence>, ListNode<ByTime> {
     bool is_cut = false;    ///< It last went in pieces.
     bool is_repeat = false; ///< It has gone more than once.
     std::uint8_t losses = 0;
-    std::uint64_t number = 0; ///< Of the packet that last carried it; 0 if none has.
+    std::uint8_t flow = 0;           ///< As in FourTuple.
+    std::uint16_t depth = 0;         ///< How many were in flight on its path, with itself.
+    LossRecovery *carrier = nullptr; ///< Of the path that last took it, unless that gave it back.
+    std::uint64_t number = 0;        ///< Of the packet that last carried it; 0 if none has.
     Instant sent_at;
     Bytes borrowed; ///< The rest of the payload, which is still in the user's buffer.
 

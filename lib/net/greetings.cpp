@@ -30,10 +30,13 @@ static_assert(sizeof(Greeting) + Noise::overhead + sizeof(Offer) <= min_datagram
 
 Greetings::Greetings(LinkState &link, const link::Setup &setup) : link_(link)
 {
-    if (!link.io.traits.detects_corruption)
+    if (link.ports.any(&Port::Traits::detects_corruption, false))
         features_ |= Offer::checksums;
-    if (link.io.traits.needs_single_datagrams)
-        features_ |= Offer::single_datagrams;
+    if (!link.ports.any(&Port::Traits::is_stream, false))
+        features_ |= Offer::only_streams;
+    for (std::size_t via = 0; via < link.ports.size(); ++via)
+        if (link.ports[via].traits.is_stream && link.ports[via].traits.listens)
+            features_ |= Offer::takes_streams;
     if (setup.negotiates)
         features_ |= Offer::negotiates | (setup.falls_back ? 0U : Offer::insists);
     if (!link.options.encrypts)
@@ -43,7 +46,7 @@ Greetings::Greetings(LinkState &link, const link::Setup &setup) : link_(link)
 std::vector<std::byte> Greetings::build(Greeting greeting, Bytes noise_message) const
 {
     greeting.worker = link_.worker;
-    greeting.port = link_.io.traits.port;
+    greeting.port = link_.ports.number();
     if (const Result<DerivedKeys> &keys = link_.key.last())
         greeting.mac = mac_of(keys->greetings, greeting, noise_message);
     std::vector<std::byte> datagram(sizeof greeting + noise_message.size());
@@ -68,24 +71,17 @@ std::vector<std::byte> Greetings::prologue_of(const Greeting &join)
 
 Offer Greetings::offer(const Connection::Origin &origin, const FourTuple &tuple)
 {
-    if (const Instant now = link_.clock.now(); now >= ips_expire_at_) {
-        ips_ = link_.io.port->ips();
-        ips_expire_at_ = now + std::chrono::seconds(1);
-    }
-    Offer made{.connection = origin.id,
-               .worker = link_.worker,
-               .reset_token = link_.reset_token(origin.id, tuple),
-               .features = features_,
-               .first_sequence = origin.first_sequence,
-               .max_datagram = origin.max_datagram,
-               .queue_depth = static_cast<std::uint16_t>(
-                   std::min<std::size_t>(link_.io.traits.queue_depth, UINT16_MAX)),
-               .ip_count = 1,
-               .ips = {link_.io.local_ip(tuple)}};
-    for (const Ip &ip : ips_)
-        if (ip != made.ips.front() && made.ip_count < Offer::max_ips)
-            made.ips[made.ip_count++] = ip;
-    return made;
+    link_.ports.refresh();
+    const Port::Traits &traits = link_.ports.of(tuple).traits;
+    return {.connection = origin.id,
+            .worker = link_.worker,
+            .reset_token = link_.reset_token(origin.id, tuple),
+            .features = features_ | (traits.needs_single_datagrams ? Offer::single_datagrams : 0U),
+            .first_sequence = origin.first_sequence,
+            .max_datagram = origin.max_datagram,
+            .queue_depth =
+                static_cast<std::uint16_t>(std::min<std::size_t>(traits.queue_depth, UINT16_MAX)),
+            .ips = link_.ports.ip_list(link_.ports.local_ip(tuple))};
 }
 
 bool Greetings::suits(const Offer &peer) const

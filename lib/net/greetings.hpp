@@ -26,8 +26,6 @@ public:
 private:
     LinkState &link_;
     std::uint32_t features_ = 0;
-    std::vector<Ip> ips_;
-    Instant ips_expire_at_;
 };
 
 } // namespace weft::net

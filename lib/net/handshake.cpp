@@ -2,6 +2,7 @@
 #include "net/handshake.hpp"
 
 #include "runtime/log.hpp"
+#include "runtime/result.hpp"
 
 namespace weft::net {
 namespace {
@@ -24,7 +25,7 @@ MutableBytes room_of(Offer &offer) { return std::as_writable_bytes(std::span(&of
 bool is_well_formed(const Offer &offer, const Greeting &greeting)
 {
     return offer.connection == greeting.sender && offer.worker == greeting.worker &&
-           offer.ip_count >= 1 && offer.ip_count <= Offer::max_ips;
+           offer.ips.count >= 1 && offer.ips.is_valid();
 }
 
 Greeting greeting_for(PacketType type, const Connection &connection)
@@ -45,20 +46,17 @@ PacketProtection::Mode mode_for(const Offer &one, const Offer &other)
 
 } // namespace
 
-Result<link::ChannelPtr> Handshake::begin(EndpointIndex local, EndpointIndex remote,
-                                          const FourTuple &tuple)
+link::ChannelPtr Handshake::begin(EndpointIndex local, EndpointIndex remote, const Contact &contact)
 {
-    const Result<std::size_t> longest = link_.io.route(tuple.remote, tuple.port);
-    if (!longest)
-        return longest.error();
-    Connection &connection =
-        table_.add({.id = {},
-                    .local = local,
-                    .remote = remote,
-                    .tuple = tuple,
-                    .first_sequence = link_.options.first_sequence.value_or(
-                        static_cast<std::uint32_t>(link_.options.random())),
-                    .max_datagram = static_cast<std::uint16_t>(std::min(*longest, max_datagram))});
+    const FourTuple &tuple = contact.tuple;
+    Connection &connection = table_.add(
+        {.id = {},
+         .local = local,
+         .remote = remote,
+         .tuple = tuple,
+         .first_sequence = link_.options.first_sequence.value_or(
+             static_cast<std::uint32_t>(link_.options.random())),
+         .max_datagram = static_cast<std::uint16_t>(std::min(contact.longest, max_datagram))});
     link::ChannelPtr channel(&connection);
     table_.add_name(connection, tuple.remote, tuple.port, Basis::in_use);
     return channel;
@@ -68,19 +66,17 @@ Result<link::ChannelPtr> Handshake::connect(EndpointIndex local, const Address &
 {
     if (const Result<DerivedKeys> &keys = link_.key.load(); !keys)
         return keys.error();
-    const FourTuple tuple{
-        .remote = link_.io.destination(remote.ip), .local = {}, .port = remote.port};
-    Result<link::ChannelPtr> channel = begin(local, remote.context, tuple);
-    if (!channel)
-        return channel;
-    auto &connection = static_cast<Connection &>(**channel);
+    const Contact contact = WEFT_TRY(find_contacts(link_, remote, Contacts::best)).front();
+    const FourTuple &tuple = contact.tuple;
+    link::ChannelPtr channel = begin(local, remote.context, contact);
+    auto &connection = static_cast<Connection &>(*channel);
     connection.was_dialled = true;
     connection.attempt = std::make_unique<Attempt>(remote, link_.clock.now());
     // That worker may connect first, from an address that this side cannot reach.
     if (remote.worker != WorkerId{})
         table_.set_worker(connection, remote.worker);
     connection.greet(State::resolving,
-                     greetings_.build(greeting_for(PacketType::hello, connection)), {});
+                     greetings_.build(greeting_for(PacketType::hello, connection)), tuple);
     aliases.review_named({tuple.remote, tuple.port, remote.context, local});
     return channel;
 }
@@ -139,8 +135,8 @@ void Handshake::on_request(const Heard &request, Instant now)
     if (current && current->state() == State::established &&
         current->peers_id() == greeting.sender) {
         ++link_.counters.dropped.duplicate;
-        if (is_join && current->tuple().has_same_remote(request.from))
-            current->repeat_greeting();
+        if (is_join)
+            current->repeat_greeting(request.from);
         return;
     }
     if (!current && !listening_.contains(greeting.to))
@@ -149,7 +145,7 @@ void Handshake::on_request(const Heard &request, Instant now)
     const wire::Tag cookie = cookies_.make(greeting, request.from);
     if (!is_join || !are_equal(cookie, greeting.cookie))
         return answer(request, {.type = PacketType::challenge,
-                                .asked_ip = wire::fold(link_.io.local_ip(request.from)),
+                                .asked_ip = wire::fold(link_.ports.local_ip(request.from)),
                                 .cookie = cookie});
     on_join(request, current);
 }
@@ -166,8 +162,7 @@ void Handshake::on_join(const Heard &join, Connection *current)
     if (!greetings_.suits(peer))
         return refuse(join, Refusal::link);
     // In each of these cases the join is dropped, and its sender repeats it.
-    const bool is_behind_nat =
-        join.from.remote != peer.ips.front() || join.from.port != greeting.port;
+    const bool is_behind_nat = has_crossed_nat(join, peer);
     if (current && !current->is_connecting())
         return current->on_gone("it gave up this connection and began another");
     // If both sides have sent a join, that of the lower one counts.
@@ -178,14 +173,17 @@ void Handshake::on_join(const Heard &join, Connection *current)
     if (!current && !clear_way_for(join, peer, is_behind_nat))
         return;
 
-    Result<link::ChannelPtr> accepted =
-        current ? link::ChannelPtr() : begin(greeting.to, greeting.from, join.from);
-    if (!accepted) {
+    const Result<Route> route = link_.ports.of(join.from).route(join.from.remote, join.from.port);
+    if (!route) {
         ++link_.counters.dropped.refused;
         return;
     }
-    Connection &connection = current ? *current : static_cast<Connection &>(**accepted);
-    const Offer own = greetings_.offer(connection.origin, join.from);
+    link::ChannelPtr accepted =
+        current ? link::ChannelPtr()
+                : begin(greeting.to, greeting.from, {join.from, route->longest});
+    Connection &connection = current ? *current : static_cast<Connection &>(*accepted);
+    Offer own = greetings_.offer(connection.origin, join.from);
+    own.features |= is_behind_nat ? Offer::sees_nat : 0U;
     const std::optional<Noise::Reply> reply =
         noise.write_second(draw<Secret>(link_.options.random), wire::bytes_of(own));
     if (!reply) {
@@ -199,14 +197,27 @@ void Handshake::on_join(const Heard &join, Connection *current)
     if (current)
         link_.events.identified(connection, peer.worker);
     else
-        link_.events.accepted(std::move(*accepted), greeting.to,
-                              {.host = {},
-                               .ip = join.from.remote,
-                               .port = join.from.port,
-                               .context = greeting.from,
-                               .is_behind_nat = is_behind_nat,
-                               .worker = peer.worker});
+        link_.events.accepted(
+            std::move(accepted), greeting.to,
+            {.host = {},
+             .ip = join.from.remote,
+             .port = link_.ports.of(join.from).traits.is_stream ? greeting.port : join.from.port,
+             .context = greeting.from,
+             .is_behind_nat = is_behind_nat,
+             .worker = peer.worker});
     establish(connection, std::move(agreement), std::move(welcome));
+}
+
+bool Handshake::has_crossed_nat(const Heard &join, const Offer &peer) const
+{
+    const FourTuple &from = join.from;
+    if (!link_.ports.of(from).traits.is_stream)
+        return from.port != join.greeting.port ||
+               std::ranges::count(peer.ips.all(), from.remote) == 0;
+    // Both ends of a forwarded port may be loopback addresses.
+    if (from.remote.is_loopback())
+        return !std::ranges::all_of(peer.ips.all(), is_local);
+    return std::ranges::count(peer.ips.all(), from.remote) == 0;
 }
 
 bool Handshake::clear_way_for(const Heard &join, const Offer &peer, bool is_behind_nat)
@@ -221,7 +232,7 @@ bool Handshake::clear_way_for(const Heard &join, const Offer &peer, bool is_behi
         is_clear = false;
     });
     // The user may know it by another name, and is to get that handle with its first message.
-    for (const Ip &ip : std::span(peer.ips).first(peer.ip_count)) {
+    for (const Ip &ip : peer.ips.all()) {
         const Name name{ip, join.greeting.port, join.greeting.from, join.greeting.to};
         if (name == join.name() || !is_clear)
             continue;
@@ -240,7 +251,7 @@ void Handshake::answer(const Heard &request, Greeting greeting)
     greeting.receiver = request.greeting.sender;
     greeting.from = request.greeting.to;
     greeting.to = request.greeting.from;
-    link_.io.send_alone(request.from, greetings_.build(greeting));
+    link_.ports.send_alone(request.from, greetings_.build(greeting));
 }
 
 void Handshake::refuse(const Heard &request, Refusal why)
@@ -275,7 +286,11 @@ void Handshake::on_answer(const Heard &answer)
     const auto rejection = [&] {
         return Error{WEFT_ERR_REJECTED, greetings_.explain(greeting.refusal, greeting)};
     };
-    if (!connection->tuple().has_same_remote(answer.from)) {
+    // Another host may have one of the addresses that the peer was said to have.
+    const Address &wanted = connection->attempt->wanted;
+    const bool is_stranger = !wanted.other_ips.empty() && greeting.worker != wanted.worker &&
+                             answer.from.remote != wanted.ip;
+    if (!connection->has_greeted(answer.from) || is_stranger) {
         ++dropped.foreign;
     } else if (!shares_version(greeting) || !greetings_.is_authentic(greeting, answer.datagram)) {
         // A peer of another version or key can prove nothing, so its refusal has to be believed.
@@ -303,18 +318,21 @@ void Handshake::on_answer(const Heard &answer)
 
 // Someone on the path could show our hello to another worker of the job, and pass its challenge off
 // as the peer's. A forwarded port looks just the same, so the true peer gets time to answer first.
+// So it does if another worker has the first of its addresses.
 bool Handshake::is_from_dialled(Connection &connection, const Heard &challenge) const
 {
     const Greeting &greeting = challenge.greeting;
     std::optional<Instant> &from = connection.attempt->trusts_forwarding_from;
+    const Address &wanted = connection.attempt->wanted;
     if (greeting.asked_ip == wire::fold(challenge.from.remote) &&
-        greeting.port == challenge.from.port) {
+        greeting.port == challenge.from.port &&
+        (wanted.other_ips.empty() || greeting.worker == wanted.worker)) {
         from = Instant::max();
         return true;
     }
     const Instant now = link_.clock.now();
     from = from.value_or(now + answer_grace);
-    return now >= *from || greeting.worker == connection.attempt->wanted.worker;
+    return now >= *from || greeting.worker == wanted.worker;
 }
 
 void Handshake::on_challenge(Connection &connection, const Heard &challenge)
@@ -322,7 +340,10 @@ void Handshake::on_challenge(Connection &connection, const Heard &challenge)
     Attempt &attempt = *connection.attempt;
     const Connection::Origin &origin = connection.origin;
     const WorkerId worker = challenge.greeting.worker;
-    if (connection.state() == State::joining && challenge.greeting.cookie == attempt.cookie) {
+    const bool is_other_way = !connection.tuple().has_same_remote(challenge.from);
+    if (connection.state() == State::joining &&
+        (is_other_way ? !connection.is_greeting_overdue() || worker != table_.worker_of(connection)
+                      : challenge.greeting.cookie == attempt.cookie)) {
         ++link_.counters.dropped.duplicate;
         return;
     }
@@ -348,10 +369,11 @@ void Handshake::on_challenge(Connection &connection, const Heard &challenge)
     if (worker == link_.worker && origin.remote == origin.local) {
         const Secret key =
             draw<Secret>(link_.options.random); // It is a name of this very endpoint.
+        connection.prepare_paths(own, challenge.from, challenge.from.port);
         return establish(connection, agree(connection, challenge, own, own, {key, key}), {});
     }
     Greeting join = greeting_for(PacketType::join, connection);
-    join.port = link_.io.traits.port;
+    join.port = link_.ports.number();
     join.cookie = challenge.greeting.cookie;
     // The cookie is no part of the Noise message, so a welcome for any of our joins will do.
     if (!attempt.noise) {
@@ -359,9 +381,9 @@ void Handshake::on_challenge(Connection &connection, const Heard &challenge)
         attempt.first_message =
             noise.write_first(draw<Secret>(link_.options.random), wire::bytes_of(own));
         attempt.noise = std::move(noise);
+        attempt.offered_at = challenge.from;
     }
-    connection.greet(State::joining, greetings_.build(join, attempt.first_message),
-                     challenge.from.local);
+    connection.greet(State::joining, greetings_.build(join, attempt.first_message), challenge.from);
     attempt.cookie = join.cookie;
 }
 
@@ -377,6 +399,7 @@ void Handshake::on_welcome(Connection &connection, const Heard &welcome)
     }
     Agreement agreement =
         agree(connection, welcome, greetings_.offer(connection.origin, welcome.from), peer, *keys);
+    connection.prepare_paths(peer, welcome.from, welcome.greeting.port);
     link_.events.identified(connection, peer.worker);
     establish(connection, std::move(agreement), {});
 }
@@ -389,7 +412,7 @@ Agreement Handshake::agree(Connection &connection, const Heard &heard, const Off
     table_.set_worker(connection, peer.worker);
     table_.set_peers_id(connection, peer.connection);
     table_.add_name(connection, heard.from.remote, heard.from.port, Basis::in_use);
-    for (const Ip &ip : std::span(peer.ips).first(peer.ip_count))
+    for (const Ip &ip : peer.ips.all())
         if (ip != heard.from.remote || heard.greeting.port != heard.from.port)
             table_.add_name(connection, ip, heard.greeting.port, Basis::claimed);
     return {own, peer, heard.from,

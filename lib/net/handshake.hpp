@@ -44,6 +44,8 @@ private:
     Connection *counterpart_of(const Heard &request) const;
     /// False if the join has to wait, for the worker to hear of another connection first.
     bool clear_way_for(const Heard &join, const wire::Offer &peer, bool is_behind_nat);
+    /// Whether it has come from another address than its sender's own.
+    bool has_crossed_nat(const Heard &join, const wire::Offer &peer) const;
     void answer(const Heard &request, wire::Greeting greeting);
     void refuse(const Heard &request, wire::Refusal why);
 
@@ -54,8 +56,7 @@ private:
     bool is_from_dialled(Connection &connection, const Heard &challenge) const;
     void on_welcome(Connection &connection, const Heard &welcome);
 
-    Result<link::ChannelPtr> begin(EndpointIndex local, EndpointIndex remote,
-                                   const FourTuple &tuple);
+    link::ChannelPtr begin(EndpointIndex local, EndpointIndex remote, const Contact &contact);
     /// Takes all the memory that the connection needs, so that establishing it cannot fail.
     Agreement agree(Connection &connection, const Heard &heard, const wire::Offer &own,
                     const wire::Offer &peer, const SessionKeys &keys);

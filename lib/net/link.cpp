@@ -10,19 +10,44 @@
 namespace weft::net {
 namespace {
 
+std::string_view explain(Arrival::Kind bounce)
+{
+    switch (bounce) {
+    case Arrival::Kind::port_unreachable: // A firewall on the peer's host may send the very same.
+        return "nothing listens on that port, or a firewall there rejects it; start the peer on an "
+               "address that is not loopback, and let UDP through to its port";
+    case Arrival::Kind::prohibited:
+        return "a firewall rejects the packets; let UDP through both ways";
+    case Arrival::Kind::no_mbufs:
+        return "this side's port has run out of mbufs; check what keeps them, and that it "
+               "transmits";
+    case Arrival::Kind::link_down:
+        return "the network link is down; check the interface and its cable";
+    default:
+        return "the host is unreachable; check the address and the route to it";
+    }
+}
+
 class PortLink final : public Link {
 public:
-    PortLink(std::unique_ptr<Port> port, const link::Setup &setup, Options options)
-        : state_(std::move(port), setup, std::move(options)), handshake_(state_, table_, setup),
+    PortLink(std::vector<std::unique_ptr<Port>> ports, const link::Setup &setup, Options options)
+        : state_(std::move(ports), setup, std::move(options)), handshake_(state_, table_, setup),
           silence_timer_(setup.settings, setup.clock.now())
     {
     }
 
-    std::optional<Ip> ip() const override { return state_.io.traits.ip; }
-    int descriptor() const override { return state_.io.traits.descriptor; }
-    bool is_input_driven() const override { return state_.io.traits.is_input_driven; }
+    std::optional<Ip> ip() const override { return state_.ports[0].traits.ip; }
+    std::vector<Ip> ips() override;
+    std::vector<int> descriptors() const override;
+    bool is_input_driven() const override
+    {
+        return state_.ports.any(&Port::Traits::is_input_driven);
+    }
     const Counters &counters() const override { return state_.counters; }
-    link::DatagramPort *datagrams() override { return &datagrams_; }
+    link::DatagramPort *datagrams() override
+    {
+        return state_.ports.any(&Port::Traits::is_stream, false) ? &datagrams_ : nullptr;
+    }
     bool is_quiescent() const override { return state_.closing == 0; }
     std::size_t channels() const override { return table_.size() + (datagrams_.in_use() ? 1 : 0); }
 
@@ -45,7 +70,7 @@ public:
     }
     std::size_t input(std::span<rte_mbuf *> packets) override
     {
-        return state_.io.port->input(packets);
+        return state_.ports.input(packets);
     }
     void tick(Instant now) override;
     link::WakeDeadlines arm(Instant now) override;
@@ -53,7 +78,11 @@ public:
     {
         state_.counters.report(row);
         row.level("buffer_bytes", state_.buffers.bytes_in_use());
-        state_.io.port->report(row);
+        state_.ports[0].port->report(row);
+    }
+    void report_partner(std::size_t index, StatsRow &row) const override
+    {
+        state_.ports[index + 1].port->report(row);
     }
 
 private:
@@ -76,11 +105,31 @@ private:
     Duration polled_{};              ///< Since the round before.
     std::size_t next_slot_ = 0;
     Backoff naps_;
-    /// A socket that only listens is read once a tick: a system call would slow the other links.
-    bool dozing_ = false;
+    bool dozing_ = false; ///< It has no connection, and all its ports doze.
     bool has_warned_ = false;
     std::array<Arrival, LinkState::burst_size> arrivals_;
 };
+
+std::vector<Ip> PortLink::ips()
+{
+    state_.ports.refresh();
+    const std::vector<LocalIp> &listed = state_.ports.ips();
+    std::vector<Ip> ordered;
+    for (const bool leads : {true, false})
+        for (std::size_t at = 0; at < listed.size(); ++at)
+            if (leads == (at == 0 || listed[at].interface != listed[at - 1].interface))
+                ordered.push_back(listed[at].ip);
+    return ordered;
+}
+
+std::vector<int> PortLink::descriptors() const
+{
+    std::vector<int> all;
+    for (std::size_t via = 0; via < state_.ports.size(); ++via)
+        if (state_.ports[via].traits.descriptor >= 0)
+            all.push_back(state_.ports[via].traits.descriptor);
+    return all;
+}
 
 [[gnu::noinline]] std::size_t PortLink::read_port(std::span<link::Packet> burst)
 {
@@ -89,17 +138,17 @@ private:
     state_.inbox.begin(burst);
 
     const std::size_t room = std::min(state_.inbox.room(), arrivals_.size());
-    const std::size_t count = room > 0 ? state_.io.receive({arrivals_.data(), room}) : 0;
+    const std::size_t count =
+        room > 0 ? state_.ports.receive({arrivals_.data(), room}, datagrams_.in_use()) : 0;
     if (count == 0 && state_.timed.empty() && state_.due.empty()) {
-        dozing_ = table_.empty() && descriptor() >= 0 && state_.io.is_drained();
+        dozing_ = table_.empty() && state_.ports.can_all_doze();
         return state_.inbox.filled();
     }
 
     const Instant now = state_.clock.now();
     state_.plain_used = 0;
-    if (const std::uint32_t overflows = state_.io.port->overflows();
-        std::exchange(state_.overflows, overflows) != overflows) [[unlikely]]
-        state_.overflowed_at = now;
+    if (count != 0)
+        state_.ports.note_overflows(now);
     for (const Arrival &arrival : std::span(arrivals_).first(count))
         on_arrival(arrival, now);
     if (now >= state_.earliest)
@@ -158,8 +207,10 @@ void PortLink::on_reset(wire::ConnectionId theirs, const Arrival &arrival)
     const auto token = wire::load_once<wire::Tag>(&arrival.bytes[sizeof(wire::PacketHeader)]);
     std::uint64_t *drops = &state_.counters.dropped.stale;
     table_.for_each_known_as(theirs, [&](Connection &connection) {
-        if (connection.tuple().has_same_remote(arrival.path) && !connection.is_connecting())
-            drops = connection.on_reset(token) ? nullptr : &state_.counters.dropped.unauthentic;
+        if (drops && !connection.is_connecting()) {
+            const auto cause = connection.on_reset(arrival.path, token);
+            drops = cause ? &(state_.counters.dropped.*cause) : nullptr;
+        }
     });
     if (drops)
         ++*drops;
@@ -169,7 +220,17 @@ void PortLink::on_bounce(const Arrival &bounce, Instant now)
 {
     if (wire::is_unconnected(bounce.bytes))
         return;
-    const std::optional<wire::PacketHeader> quoted = wire::decode_header(bounce.bytes);
+    if (const std::optional<wire::PacketHeader> quoted = wire::decode_header(bounce.bytes))
+        return table_.for_each_known_as(quoted->connection, [&](Connection &connection) {
+            Path *path = connection.sender_of(*quoted, bounce.path);
+            if (path && bounce.kind == Arrival::Kind::too_big)
+                return connection.on_too_big(*path, bounce.fits);
+            if (path)
+                connection.suspect(explain(bounce.kind));
+            if (path && bounce.kind == Arrival::Kind::port_unreachable)
+                connection.on_closed(*path, now);
+        });
+    // Anyone can send ICMP. One that quotes no packet is only a guess at why the peer is silent.
     const std::optional<wire::Greeting> greeting = wire::decode_greeting(bounce.bytes);
     const bool is_local =
         bounce.kind == Arrival::Kind::link_down || bounce.kind == Arrival::Kind::no_mbufs;
@@ -178,32 +239,9 @@ void PortLink::on_bounce(const Arrival &bounce, Instant now)
         if (connection.state() == Connection::State::joining && !is_local &&
             (!greeting || greeting->sender != connection.origin.id))
             return;
-        // Anyone can send ICMP. One that quotes nothing is only a guess at why the peer is silent.
-        const bool is_credible =
-            quoted && !connection.is_connecting() && connection.has_just_sent(*quoted);
-        if (!is_credible && !connection.is_connecting() &&
-            (quoted || wire::is_greeting(bounce.bytes)))
-            return;
-        if (bounce.kind == Arrival::Kind::too_big) {
-            if (is_credible)
-                connection.on_too_big(bounce.fits);
-        } else if (bounce.kind == Arrival::Kind::port_unreachable) {
-            // A firewall on the peer's host may send the very same message.
-            connection.suspect(
-                "nothing listens on that port, or a firewall there rejects it; start the peer on "
-                "an address that is not loopback, and let UDP through to its port");
-            if (is_credible)
-                connection.on_port_closed(now);
-        } else if (bounce.kind == Arrival::Kind::prohibited) {
-            connection.suspect("a firewall rejects the packets; let UDP through both ways");
-        } else if (bounce.kind == Arrival::Kind::no_mbufs) {
-            connection.suspect("this side's port has run out of mbufs; check what keeps them, and "
-                               "that it transmits");
-        } else if (bounce.kind == Arrival::Kind::link_down) {
-            connection.suspect("the network link is down; check the interface and its cable");
-        } else {
-            connection.suspect("the host is unreachable; check the address and the route to it");
-        }
+        if (bounce.kind != Arrival::Kind::too_big &&
+            (connection.is_connecting() || !wire::is_greeting(bounce.bytes)))
+            connection.suspect(explain(bounce.kind));
     });
 }
 
@@ -242,12 +280,14 @@ void PortLink::settle_endings()
 void PortLink::tick(Instant now)
 {
     dozing_ = false;
-    state_.io.port->tick(now);
+    state_.ports.tick(now);
     handshake_.aliases.review_paused();
     if (liveness_round_.is_over()) {
         const std::optional<Duration> polled = silence_timer_.due(now);
         if (!polled)
             return;
+        if (!table_.empty())
+            if_memory_allows([this] { state_.ports.refresh(); });
         polled_ = *polled;
         next_slot_ = 0;
         liveness_round_.begin(table_.slots(), silence_timer_.next() - now, now);
@@ -263,8 +303,9 @@ void PortLink::tick(Instant now)
 link::WakeDeadlines PortLink::arm(Instant now)
 {
     dozing_ = false;
+    state_.ports.arm();
     if (!state_.failed.empty() || !state_.finished.empty() || !state_.inbox.is_drained() ||
-        !state_.io.is_drained())
+        !state_.ports.is_drained())
         return {.poll_by = now};
     for (const Connection &connection : state_.due)
         if (!connection.is_held_up())
@@ -275,7 +316,7 @@ link::WakeDeadlines PortLink::arm(Instant now)
     if (!liveness_round_.is_over())
         rest.tick_by = now;
     // Nothing tells us when a full port has room again.
-    if (descriptor() < 0 || !state_.due.empty())
+    if (!state_.ports.have_descriptors() || !state_.due.empty())
         rest.poll_by = std::min(rest.poll_by,
                                 naps_.next(now, state_.counters.sent + state_.counters.received));
     return rest;
@@ -283,19 +324,18 @@ link::WakeDeadlines PortLink::arm(Instant now)
 
 } // namespace
 
-Options Options::read(Devargs &args)
+std::unique_ptr<Link> make_link(std::vector<std::unique_ptr<Port>> ports, const link::Setup &setup,
+                                Options options)
 {
-    Options options;
-    options.encrypts = args.flag("encrypt", options.encrypts);
-    options.key_lifetime = static_cast<std::uint32_t>(
-        args.size("rekey", options.key_lifetime, 16, options.key_lifetime));
-    return options;
+    return std::make_unique<PortLink>(std::move(ports), setup, std::move(options));
 }
 
 std::unique_ptr<Link> make_link(std::unique_ptr<Port> port, const link::Setup &setup,
                                 Options options)
 {
-    return std::make_unique<PortLink>(std::move(port), setup, std::move(options));
+    std::vector<std::unique_ptr<Port>> ports;
+    ports.push_back(std::move(port));
+    return make_link(std::move(ports), setup, std::move(options));
 }
 
 } // namespace weft::net

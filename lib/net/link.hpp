@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Makes a link of reliable, ordered, encrypted channels from a datagram port. doc/protocol.md
+// Makes a link of reliable, ordered, encrypted channels from datagram ports. doc/protocol.md
 // explains how.
 #pragma once
 
@@ -7,6 +7,7 @@
 #include "net/counters.hpp"
 #include "net/crypto/primitives.hpp"
 #include "net/port.hpp"
+#include "runtime/random.hpp"
 
 namespace weft::net {
 
@@ -18,8 +19,6 @@ inline constexpr link::Thresholds default_thresholds{
 };
 
 struct Options {
-    /// Asks for the keys that every such link has.
-    static Options read(Devargs &args);
 
     bool encrypts = true;
     /// How many packets one key seals. The default is the limit for AES-GCM in RFC 9001.
@@ -27,7 +26,7 @@ struct Options {
 
     // Only simulators and tests set the rest.
     /// The source of every id and secret. With Setup::clock, it decides a whole run.
-    Random random = secure_random;
+    Random random = random_id;
     /// The sequence number of each connection's first data. Random if not given.
     std::optional<std::uint32_t> first_sequence = {};
 };
@@ -38,6 +37,8 @@ public:
 };
 
 /// Packet buffers come from a weft::Pool, so EAL must be running before the first is sent.
+std::unique_ptr<Link> make_link(std::vector<std::unique_ptr<Port>> ports, const link::Setup &setup,
+                                Options options = {});
 std::unique_ptr<Link> make_link(std::unique_ptr<Port> port, const link::Setup &setup,
                                 Options options = {});
 

@@ -5,7 +5,7 @@
 #include "net/crypto/network_key.hpp"
 #include "net/inbox.hpp"
 #include "net/link.hpp"
-#include "net/port_io.hpp"
+#include "net/port_set.hpp"
 #include "runtime/unwinding.hpp"
 
 namespace weft::net {
@@ -41,10 +41,10 @@ struct LinkState {
     /// What one segmentation offload takes.
     static constexpr std::size_t staging_size = 65507;
 
-    LinkState(std::unique_ptr<Port> port, const link::Setup &setup, Options chosen)
+    LinkState(std::vector<std::unique_ptr<Port>> opened, const link::Setup &setup, Options chosen)
         : events(setup.events), settings(setup.settings), clock(setup.clock),
-          worker(setup.address.worker), options(std::move(chosen)), buffers(setup.placement),
-          io(std::move(port), buffers, counters)
+          worker(setup.address.worker), host(setup.address.host), options(std::move(chosen)),
+          buffers(setup.placement), ports(std::move(opened), buffers, counters)
     {
     }
 
@@ -56,15 +56,15 @@ struct LinkState {
     /// compute it after a restart, as with QUIC's stateless reset (RFC 9000, section 10.3).
     wire::Tag reset_token(wire::ConnectionId ours, const FourTuple &tuple) const
     {
-        return mac(key.last()->resets, wire::pack(ours, io.local_ip(tuple), io.traits.port));
+        return mac(key.last()->resets, wire::pack(ours, ports.local_ip(tuple), ports.number()));
     }
     void send_reset(const FourTuple &to, wire::ConnectionId ours)
     {
         if_memory_allows([&] {
             if (key.last())
-                io.send_alone(to, wire::pack(wire::PacketHeader{.type = wire::PacketType::reset,
-                                                                .connection = ours},
-                                             reset_token(ours, to)));
+                ports.send_alone(to, wire::pack(wire::PacketHeader{.type = wire::PacketType::reset,
+                                                                   .connection = ours},
+                                                reset_token(ours, to)));
         });
     }
 
@@ -72,12 +72,13 @@ struct LinkState {
     const Settings &settings;
     const Clock &clock;
     const WorkerId worker;
+    const HostId host;
     Options options;
     NetworkKey key{settings.job_key};
     Counters counters;
     Buffers buffers;
     Inbox inbox{buffers};
-    PortIo io;
+    PortSet ports;
 
     // An idle connection is on none of these lists, and so costs a poll nothing.
     List<Connection, Due> due;         ///< May have something to send at the end of this poll.
@@ -87,10 +88,9 @@ struct LinkState {
     List<Connection, Ending> finished; ///< To be destroyed.
     Instant earliest = Instant::max(); ///< No deadline is before this.
     std::size_t closing = 0;
-    std::uint32_t overflows = 0; ///< Port::overflows(), and when that last changed.
-    Instant overflowed_at = Instant::min();
 
     RateLimit warnings{std::chrono::seconds(1), 1};
+    RateLimit path_warnings{std::chrono::seconds(1), 16};
     RateLimit resets{std::chrono::microseconds(100), 1024};
 
     // Only what is used of these takes memory.

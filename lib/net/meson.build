@@ -1,6 +1,9 @@
 # SPDX-License-Identifier: BSD-3-Clause
 weft_sources += files(
     'connection.cpp',
+    'connection_liveness.cpp',
+    'connection_report.cpp',
+    'connection_setup.cpp',
     'connection_table.cpp',
     'crypto/network_key.cpp',
     'crypto/noise.cpp',
@@ -15,8 +18,13 @@ weft_sources += files(
     'path/loss_recovery.cpp',
     'path/path_model.cpp',
     'path/path_mtu.cpp',
+    'path/path_set.cpp',
     'path/policer_limit.cpp',
+    'path_finder.cpp',
+    'path_monitor.cpp',
+    'port_device.cpp',
     'port_io.cpp',
+    'port_set.cpp',
     'receive_window.cpp',
     'send_queue.cpp',
     'transmitter.cpp',

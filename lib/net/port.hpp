@@ -11,6 +11,7 @@
 
 #include <cstdint>
 #include <span>
+#include <vector>
 
 namespace weft::net {
 
@@ -19,6 +20,9 @@ inline constexpr std::size_t min_datagram = 544;
 
 /// The transport sends nothing longer: the UDP payload of a 9000-byte IPv4 packet.
 inline constexpr std::size_t max_datagram = 8972;
+
+/// How many source ports a path spreads bulk data over. To ECMP, RSS and a cap, each is a flow.
+inline constexpr std::uint8_t source_ports = 4;
 
 /// The addresses of a datagram, with the port's own UDP port understood, and how to send to them.
 struct FourTuple {
@@ -30,11 +34,16 @@ struct FourTuple {
     /// Asks send() for datagrams that no kernel will treat as one: no segmentation offload (GSO),
     /// and no UDP checksum, as Linux's receive offload (GRO) joins only datagrams that have one.
     bool single_datagrams = false;
-    bool ecn = false; ///< Asks send() for ECN's codepoint ECT(0).
+    bool ecn = false;     ///< Asks send() for ECN's codepoint ECT(0).
+    std::uint8_t via = 0; ///< Which of the link's ports. A port leaves it 0.
+    /// Asks send() for another source port than the one that it listens at, unless it is 0. It is
+    /// below `source_ports`. Nothing needs to be received there.
+    std::uint8_t flow = 0;
+    bool dials = false; ///< This side opens the stream, and opens it again if it has ended.
 
     bool has_same_remote(const FourTuple &other) const
     {
-        return port == other.port && remote == other.remote;
+        return port == other.port && remote == other.remote && via == other.via;
     }
 };
 
@@ -71,8 +80,23 @@ struct Arrival {
     std::uint16_t fits = 0; ///< With too_big: the longest UDP payload that would have passed.
 };
 
-/// One worker's UDP port. Only that worker calls it. The transport itself turns around what is sent
-/// to the port's own address.
+/// The first hop towards an address.
+struct Route {
+    std::size_t longest; ///< The longest datagram that it carries, in either direction.
+    Ip local = {};       ///< For FourTuple::local.
+    /// False if it leaves by an interface that the user did not name, with the address of another.
+    bool is_direct = true;
+};
+
+struct LocalIp {
+    Ip ip;
+    unsigned interface = 0; ///< The same for the addresses of one interface.
+
+    bool operator==(const LocalIp &) const = default;
+};
+
+/// One worker's UDP port, or its TCP streams. Only that worker calls it. The transport itself turns
+/// around what is sent to the port's own address.
 class Port {
 public:
     struct Traits {
@@ -89,6 +113,10 @@ public:
         /// A kernel's offloads may hand it several datagrams as one, which it would drop. Its peers
         /// then send with FourTuple::single_datagrams, so `detects_corruption` must be false.
         bool needs_single_datagrams = false;
+        /// Datagrams travel in streams, which repair losses and control congestion by themselves.
+        bool is_stream = false;
+        bool listens = true;
+        const char *driver = ""; ///< For reports.
     };
 
     virtual ~Port() = default;
@@ -96,16 +124,29 @@ public:
     /// Asked once, when the link is made.
     virtual Traits traits() const = 0;
 
-    /// The longest UDP payload that the first hop towards `remote` carries, in either direction.
-    /// WEFT_ERR_UNREACHABLE, with the cause, if the port does not lead there. Asked once for each
-    /// connection, so it may be slow.
-    virtual Result<std::size_t> route(const Ip &remote) = 0;
+    /// WEFT_ERR_UNREACHABLE, with the cause, if the port does not lead there. Asked about once for
+    /// each path, so it may be slow.
+    virtual Result<Route> route(const Ip &remote) = 0;
 
-    /// The addresses at which it listens. Asked once for each connection, so it may be slow.
-    virtual std::vector<Ip> ips() const { return {traits().ip}; }
+    /// Those that leave by other interfaces, for packets that have those interfaces' addresses.
+    virtual std::vector<Route> other_routes(const Ip & /*remote*/) { return {}; }
 
-    /// Called at every poll. Fills the start of `burst`, which is not empty, and returns how much
-    /// of it. The bytes stay valid until the next receive(), also across send() and tick().
+    /// The addresses at which it listens: those of one interface side by side, the best first.
+    virtual std::vector<LocalIp> ips() const { return {{traits().ip}}; }
+    /// Whether ips() or route() may have changed since the last call.
+    virtual bool has_changed() { return false; }
+
+    enum class StreamState : std::uint8_t {
+        open,
+        closed,  ///< By the other end.
+        refused, ///< Or closed before it had brought anything.
+    };
+    /// Called about ten times a second for each path. A stream that no path keeps is closed.
+    virtual StreamState keep(const FourTuple & /*path*/) { return StreamState::open; }
+
+    /// Called at every poll while it has paths. Fills the start of `burst`, which is not empty, and
+    /// returns how much of it. The bytes stay valid until the next receive(), also across send()
+    /// and tick().
     virtual std::size_t receive(std::span<Arrival> burst) = 0;
 
     /// False if receive() may have more, although the descriptor does not show it.
@@ -120,6 +161,9 @@ public:
     /// took; the rest are offered again at a later poll. One that cannot be sent at all, for want
     /// of a route or a neighbour's address, counts as taken and lost.
     virtual std::size_t send(const FourTuple &path, std::span<const Datagram> datagrams) = 0;
+
+    /// The worker is about to sleep. is_drained() comes next.
+    virtual void arm() {}
 
     /// As link::Link::tick.
     virtual void tick(Instant /*now*/) {}

@@ -3,12 +3,12 @@
 
 namespace weft::net {
 
-Result<std::size_t> PortIo::route(const Ip &remote, std::uint16_t remote_port) const
+Result<Route> PortIo::route(const Ip &remote, std::uint16_t remote_port) const
 {
-    Result<std::size_t> longest = port->route(remote);
-    if (!longest && remote == traits.ip && remote_port == traits.port)
-        return ethernet_datagram;
-    return longest;
+    Result<Route> found = port->route(remote);
+    if (!found && remote == traits.ip && remote_port == traits.port)
+        return Route{ethernet_datagram};
+    return found;
 }
 
 std::size_t PortIo::loop(std::span<const Datagram> datagrams)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The port as the transport uses it: counted, and with what it sends to itself turned around.
+// One port as the transport uses it: counted, and with what it sends to itself turned around.
 #pragma once
 
 #include "net/buffers.hpp"
@@ -17,7 +17,7 @@ public:
     }
 
     /// As Port::route, which need not know the way to itself.
-    Result<std::size_t> route(const Ip &remote, std::uint16_t remote_port) const;
+    Result<Route> route(const Ip &remote, std::uint16_t remote_port) const;
     /// Answers would come from another address than "any".
     Ip destination(const Ip &remote) const { return remote.is_any() ? traits.ip : remote; }
     Ip local_ip(const FourTuple &tuple) const { return destination(tuple.local); }
@@ -32,22 +32,21 @@ public:
 
     std::size_t send(const FourTuple &to, std::span<const Datagram> datagrams)
     {
-        const bool is_own = to.port == traits.port && to.remote == traits.ip;
+        const bool is_own = to.port == traits.port && to.remote == traits.ip && traits.listens;
         const std::size_t taken = is_own ? loop(datagrams) : port->send(to, datagrams);
         counters_.sent += taken;
+        idle_for = {};
+        dozes = false;
         return taken;
-    }
-
-    /// For a datagram that no congestion control covers. False if the port is full.
-    bool send_alone(FourTuple to, Bytes bytes)
-    {
-        to.ecn = false;
-        const Datagram datagram{bytes};
-        return send(to, {&datagram, 1}) == 1;
     }
 
     const std::unique_ptr<Port> port;
     const Port::Traits traits;
+    Duration idle_for = Duration::max() / 2; ///< Since it last sent, or a path was kept on it.
+    /// A socket that only listens is read once a tick: a system call would slow the other links.
+    bool dozes = false;
+    std::uint32_t overflows = 0; ///< Port::overflows(), and when that last changed.
+    Instant overflowed_at = Instant::min();
 
 private:
     std::size_t loop(std::span<const Datagram> datagrams);

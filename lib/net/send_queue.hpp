@@ -25,6 +25,8 @@ public:
     {
         return !lost_.empty() || (!fresh_.empty() && next_fresh_ - acked_ < wire::sequence_window);
     }
+    /// The first that select() would give, if has_ready().
+    const Buffer &front() const { return lost_.empty() ? *fresh_.front() : *lost_.front(); }
     bool borrows() const { return borrowed_ != 0; }
 
     void push(Buffer &packet)

@@ -1,11 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Turns a connection's data and acknowledgements into packets on a path, as fast as that allows.
+// Turns a connection's data and acknowledgements into packets, as fast as its paths allow.
 #pragma once
 
-#include "net/crypto/packet_protection.hpp"
-#include "net/link_state.hpp"
-#include "net/path/path.hpp"
-#include "net/receive_window.hpp"
+#include "net/session.hpp"
 
 namespace weft::net {
 
@@ -16,66 +13,61 @@ public:
     /// A receiver acknowledges at once when it has this many packets.
     static constexpr std::uint32_t ack_every = 64;
 
-    Transmitter(LinkState &link, Path &path, PacketProtection &protection, SendQueue &queue,
-                const ReceiveWindow &window)
-        : link_(link), path_(path), protection_(protection), queue_(queue), window_(window)
-    {
-    }
+    explicit Transmitter(Session &session) : session_(session) {}
 
-    /// Whether one more packet could leave at once.
-    bool has_room(Instant now) const
-    {
-        return !is_port_full && (resume_at_ == Instant::max() || now >= resume_at_) &&
-               path_.recovery.room() > queue_.never_sent();
-    }
     /// Sends what may go of the queue, up to a batch. False if nothing went. `more_follows`: the
     /// engine is still writing.
-    bool send_batch(bool more_follows, Instant &now);
-    void send_ack();
+    bool send_data(bool more_follows, Instant &now);
+    void send_ack(Path &path);
     /// It is padded to `length`, and the peer answers it at once.
-    void send_probe(std::size_t length = 0);
-    void send_close(std::uint32_t value) { send_control(wire::PacketType::close, value, {}); }
+    void send_probe(Path &path, std::size_t length = 0);
+    /// Takes the next step in finding the MTU of a path that may get no data until then.
+    void probe_mtu(Path &path);
+    /// A check or an echo, with this side's end of the path filled in.
+    void send_check(Path &path, FourTuple to, wire::PacketType type, wire::PathCheck check);
+    void send_close(Path &path, const FourTuple &to, std::uint32_t value);
 
-    void on_receipt(const Receipt &receipt, Instant now);
+    void on_receipt(Path &path, const Receipt &receipt, Instant now);
     /// True if the queue may have something to send now.
-    bool on_deadline(Instant now);
-    Instant deadline() const { return std::min({resume_at_, loss_at_, probe_at_}); }
-    /// How many tail probes have gone unanswered.
-    unsigned unanswered_probes() const { return probes_; }
-    void stop() { resume_at_ = loss_at_ = probe_at_ = Instant::max(); }
+    bool on_deadline(Path &path, Instant now);
 
-    wire::ConnectionId peer{};
-    bool is_port_full = false; ///< In this poll.
     std::uint64_t retransmitted = 0;
 
 private:
-    wire::PacketHeader header_for(wire::PacketType type) const;
-    wire::Control control_for(std::uint32_t value) const;
-    bool send_control(wire::PacketType type, std::uint32_t value, Bytes payload,
-                      std::uint8_t flags = 0);
-    bool fits(const Buffer &packet) const
-    {
-        return protection_.overhead() + packet.payload_size() <= path_.mtu.size();
-    }
+    wire::PacketHeader header_for(const Path &path, const FourTuple &to,
+                                  wire::PacketType type) const;
+    wire::Control control_for(const Path &path, std::uint32_t value) const;
+    Datagram seal(Path &path, std::size_t staged, const wire::PacketHeader &header, Bytes body,
+                  Bytes tail);
     /// Returns how many went.
-    std::size_t send_whole(std::span<Buffer *> batch, bool asks_for_ack, Instant now);
-    bool send_pieces(Buffer &packet, Instant now);
-    bool wants_prompt_ack(std::span<Buffer *> batch, bool more_follows, Instant now) const;
-    void note_sent(Buffer &packet, std::uint64_t number, Instant now);
-    void detect_losses(Instant now);
-    void send_tail_probe(Instant now);
-    void await_ack(Instant now);
+    std::size_t emit(Path &path, const FourTuple &to, std::span<const Datagram> datagrams) const;
+    bool send_control(Path &path, const FourTuple &to, const wire::PacketHeader &header,
+                      std::uint32_t value, Bytes payload);
+    bool fits(const Path &path, const Buffer &packet) const
+    {
+        return session_.protection.overhead() + packet.payload_size() <= path.mtu.size();
+    }
+    bool send_batch(Path &path, std::size_t most, bool more_follows, Instant &now);
+    std::uint8_t choose_flow(Path &path, Instant now);
+    /// Returns how many went.
+    std::size_t send_whole(Path &path, std::uint8_t flow, std::span<Buffer *> batch,
+                           bool asks_for_ack, Instant now);
+    bool send_pieces(Path &path, Buffer &packet, Instant now);
+    bool wants_prompt_ack(const Path &path, std::span<Buffer *> batch, bool more_follows,
+                          Instant now) const;
+    void note_sent(Path &path, Buffer &packet, std::uint64_t number, std::uint8_t flow,
+                   Instant now);
+    void detect_losses(Path &path, Instant now) const;
+    void send_tail_probe(Path &path, Instant now);
+    void await_ack(Path &path, Instant now) const;
 
-    LinkState &link_;
-    Path &path_;
-    PacketProtection &protection_;
-    SendQueue &queue_;
-    const ReceiveWindow &window_;
-    Instant resume_at_ = Instant::max();
-    Instant loss_at_ = Instant::max();
-    Instant probe_at_ = Instant::max();
-    unsigned probes_ = 0;
-    bool was_refused_ = false; ///< The port took none of the last batch.
+    Session &session_;
 };
+
+/// For PathCheck::sent_at.
+inline std::uint64_t stamp(Instant when)
+{
+    return static_cast<std::uint64_t>(when.time_since_epoch().count());
+}
 
 } // namespace weft::net

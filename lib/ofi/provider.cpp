@@ -146,10 +146,9 @@ extern "C" WEFT_API fi_provider *fi_prov_ini()
     fi_param_define(
         &provider, "args", FI_PARAM_STRING,
         "EAL's options and Weft's --vdev options, separated by spaces, such as "
-        "--vdev=weft_udp0 (default: shared memory on a host, RDMA or UDP between hosts)");
+        "--vdev=weft_udp0 (default: shared memory on a host, RDMA, UDP or TCP between hosts)");
     fi_param_define(&provider, "iface", FI_PARAM_STRING,
-                    "The network interface at which other hosts reach this one (default: that "
-                    "of the default route)");
+                    "The network interfaces that Weft may use, separated by commas (default: all)");
     fi_param_define(&provider, "stats", FI_PARAM_BOOL,
                     "Print what each driver carried, as each endpoint closes (default: no)");
     return &provider;

@@ -72,6 +72,12 @@ struct Connection : ListNode<Engine::TransmittingTag>,
         return issued_credit[std::size_t(credit_type)];
     }
 
+    const char *driver_in_use() const
+    {
+        const char *partner = failed() ? nullptr : channel->partner_driver();
+        return partner ? partner : driver;
+    }
+
     /// Has the transmit stage visit it until all is written and flushed.
     void schedule_transmit()
     {

@@ -12,6 +12,7 @@
 #include <sys/utsname.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <fstream>
 #include <memory>
@@ -126,13 +127,31 @@ bool Ip::is_loopback() const
 HostId HostId::current()
 {
     struct stat space{};
-    const std::uint64_t halves[] = {
-        stable_hash(boot_identity()),
-        stat("/proc/thread-self/ns/net", &space) == 0 ? space.st_ino : 0,
-    };
-    HostId id;
-    std::memcpy(id.bytes.data(), halves, sizeof halves);
-    return id;
+    const ino_t inode = stat("/proc/thread-self/ns/net", &space) == 0 ? space.st_ino : 0;
+    return std::bit_cast<HostId>(stable_hash(fmt::format("{} {}", boot_identity(), inode)));
+}
+
+void PackedIps::add(const Ip &ip)
+{
+    PackedIps grown = *this;
+    ++(ip.is_v4() ? grown.v4_count : grown.v6_count);
+    if (!grown.is_valid())
+        return;
+    if (ip.is_v4())
+        std::copy(ip.bytes.begin() + v4_offset, ip.bytes.end(), &grown.bytes[4UL * v4_count]);
+    else
+        std::ranges::copy(ip.bytes, grown.bytes.end() - ip.bytes.size());
+    *this = grown;
+}
+
+std::vector<Ip> PackedIps::all() const
+{
+    std::vector<Ip> ips(v4_count + v6_count, Ip::v4(0));
+    for (std::size_t at = 0; at < v4_count; ++at)
+        std::copy_n(&bytes[4 * at], 4, &ips[at].bytes[v4_offset]);
+    if (v6_count != 0)
+        std::copy(bytes.end() - sizeof(Ip), bytes.end(), ips.back().bytes.begin());
+    return ips;
 }
 
 bool is_local(const Ip &ip)

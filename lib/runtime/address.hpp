@@ -12,6 +12,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace weft {
 
@@ -35,7 +36,7 @@ struct Ip {
 
 /// One network namespace of one boot of one machine. All zero: not known.
 struct HostId {
-    std::array<std::uint8_t, 16> bytes{};
+    std::array<std::uint8_t, 8> bytes{};
 
     /// The calling thread's.
     static HostId current();
@@ -49,6 +50,20 @@ enum class EndpointIndex : std::uint16_t {};
 /// Drawn at random when a worker opens. 0: not known.
 enum class WorkerId : std::uint64_t {};
 
+/// As many IPs as fit the room that a weft_address has left: six of IPv4, or two and one of IPv6.
+struct PackedIps {
+    /// Does nothing if it does not fit.
+    void add(const Ip &ip);
+    std::vector<Ip> all() const;
+    bool empty() const { return v4_count + v6_count == 0; }
+    bool is_valid() const { return 4U * v4_count + 16U * v6_count <= bytes.size(); }
+    auto operator<=>(const PackedIps &) const = default;
+
+    std::uint8_t v4_count = 0;
+    std::uint8_t v6_count = 0;
+    std::array<std::uint8_t, 24> bytes{}; ///< IPv4 from the start, and IPv6 at the end.
+};
+
 struct Address {
     HostId host;
     Ip ip;
@@ -57,6 +72,7 @@ struct Address {
     /// The IP and port are a NAT's, which may give them to another worker. Only `worker` counts.
     bool is_behind_nat = false;
     WorkerId worker{};
+    PackedIps other_ips = {}; ///< Where the same worker listens too, in case `ip` leads nowhere.
 
     auto operator<=>(const Address &) const = default;
 };

@@ -22,6 +22,12 @@ public:
     virtual ~Clock() = default;
     virtual Instant now() const { return std::chrono::steady_clock::now(); }
 
+    /// Since 1970. It may step, and other hosts' may differ.
+    virtual Duration wall_time() const
+    {
+        return std::chrono::system_clock::now().time_since_epoch();
+    }
+
     /// How long a call that waits goes on polling before it sleeps: about what a wake-up costs.
     virtual Duration spin_time() const { return std::chrono::microseconds(50); }
 

@@ -5,11 +5,25 @@
 
 #include <ifaddrs.h>
 #include <net/if.h>
+#include <netpacket/packet.h>
 
 #include <cerrno>
 #include <memory>
 
 namespace weft {
+namespace {
+
+unsigned index_of(const ifaddrs *list, std::string_view name)
+{
+    name = name.substr(0, name.find(':'));
+    for (const ifaddrs *entry = list; entry; entry = entry->ifa_next)
+        if (entry->ifa_addr && entry->ifa_addr->sa_family == AF_PACKET && name == entry->ifa_name)
+            return static_cast<unsigned>(
+                reinterpret_cast<const sockaddr_ll *>(entry->ifa_addr)->sll_ifindex);
+    return 0;
+}
+
+} // namespace
 
 bool Interface::is_on_subnet(const Ip &other) const
 {
@@ -34,7 +48,8 @@ std::vector<Interface> interfaces()
         const std::optional<Ip> ip = Ip::from(*entry->ifa_addr);
         const std::optional<Ip> mask = Ip::from(*entry->ifa_netmask);
         if (ip && mask)
-            found.push_back({entry->ifa_name, *ip, *mask, (entry->ifa_flags & IFF_RUNNING) != 0});
+            found.push_back({entry->ifa_name, *ip, *mask, (entry->ifa_flags & IFF_RUNNING) != 0,
+                             index_of(list, entry->ifa_name)});
     }
     return found;
 }

@@ -14,6 +14,7 @@ struct Interface {
     Ip ip;
     Ip mask;
     bool running;
+    unsigned index; ///< The kernel's. An alias, such as eth0:1, has that of its interface.
 
     bool is_on_subnet(const Ip &other) const;
 };

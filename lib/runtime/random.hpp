@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-#include <sys/random.h>
+#include <unistd.h>
 
-#include <cerrno>
 #include <cstdint>
+#include <new>
 
 namespace weft {
 
@@ -12,9 +12,8 @@ namespace weft {
 inline std::uint64_t random_id()
 {
     std::uint64_t id = 0;
-    // A request this small is only ever cut short by a signal.
-    while (getrandom(&id, sizeof id, 0) != sizeof id && errno == EINTR) {
-    }
+    if (getentropy(&id, sizeof id) != 0)
+        throw std::bad_alloc(); // A sandbox has denied it. Keys and ids must not come out as 0.
     return id;
 }
 

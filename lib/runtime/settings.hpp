@@ -18,6 +18,7 @@ struct Settings {
     std::optional<Duration> peer_timeout; ///< Empty: none for a local peer.
     std::optional<Duration> linger;       ///< Empty: longer for a peer that is silent.
     bool yield = true;
+    std::string interfaces; ///< The names of those that sockets may use, joined by "+". Empty: all.
     std::optional<Lcore> reassembly_lcore; ///< Empty: each worker runs the stage itself.
     std::optional<Lcore> rendezvous_lcore;
     bool hugepages = true; ///< Off with EAL's --no-huge.
@@ -36,6 +37,7 @@ struct Settings {
         peer_timeout = args.duration_or_auto("peer_timeout");
         linger = args.duration_or_auto("linger");
         yield = args.flag("yield", yield);
+        interfaces = args.text("iface").value_or(interfaces);
         reassembly_lcore = read_lcore(args, "reassembly_lcore");
         rendezvous_lcore = read_lcore(args, "rendezvous_lcore");
         keys = args.in_effect();

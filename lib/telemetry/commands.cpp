@@ -98,6 +98,7 @@ constexpr TelemetryCommand telemetry_commands[] = {
     {"/weft/workers", WEFT_TOPIC_WORKERS, "each worker's state and totals"},
     {"/weft/links", WEFT_TOPIC_LINKS, "each link's counters"},
     {"/weft/peers", WEFT_TOPIC_PEERS, "each connection's counters"},
+    {"/weft/paths", WEFT_TOPIC_PATHS, "each network path of each connection"},
     {"/weft/queues", WEFT_TOPIC_QUEUES, "how full each endpoint's queues are"},
     {"/weft/waits", WEFT_TOPIC_WAITS, "what is waiting, and for what"},
     {"/weft/config", WEFT_TOPIC_CONFIG, "the values of the --vdev keys"},

@@ -125,7 +125,7 @@ StatsRow StatsWalk::begin_row(const proto::Connection &connection,
 {
     const Endpoint &endpoint = Endpoint::of(connection);
     StatsRow row = begin_row(endpoint, id);
-    row.text("peer", endpoint.name_of(connection.peer)).text("driver", connection.driver);
+    row.text("peer", endpoint.name_of(connection.peer)).text("driver", connection.driver_in_use());
     return row;
 }
 
@@ -133,6 +133,8 @@ void StatsWalk::visit(proto::Connection &connection)
 {
     if (topic_ == WEFT_TOPIC_PEERS) {
         add_peer(connection);
+    } else if (topic_ == WEFT_TOPIC_PATHS) {
+        add_paths(connection);
     } else if (topic_ == WEFT_TOPIC_WAITS) {
         const StatsRow heading = begin_row(connection, std::nullopt);
         Waits(rows, heading).add(connection, worker_.runtime.clock->now());
@@ -176,6 +178,26 @@ void StatsWalk::add_peer(proto::Connection &connection)
     row.text("why", connection.why);
 }
 
+void StatsWalk::add_paths(const proto::Connection &connection)
+{
+    if (connection.failed())
+        return;
+    const Endpoint &endpoint = Endpoint::of(connection);
+    for (const link::PathInfo &path : connection.channel->paths()) {
+        StatsRow &row =
+            rows.emplace_back(begin_row(endpoint, connection.serial * WEFT_MAX_PATHS + path.id));
+        row.text("peer", endpoint.name_of(connection.peer))
+            .level("path", path.id)
+            .text("driver", path.driver)
+            .text("local", to_string(path.local))
+            .text("remote", to_string(path.remote))
+            .text("state", path.state)
+            .count("bytes_sent", path.bytes_sent)
+            .count("bytes_received", path.bytes_received);
+        row.fields.insert(row.fields.end(), path.details.fields.begin(), path.details.fields.end());
+    }
+}
+
 StatsRow &StatsWalk::add_link(const ConfiguredDevice &device)
 {
     const std::vector<ConfiguredDevice> &configured = worker_.runtime.devices;
@@ -198,6 +220,10 @@ void StatsWalk::add_links()
         open->link->report(add_link(open->device));
         if (const link::Link *bootstrap = open->link->bootstrap())
             bootstrap->report(add_link(*open->device.bootstrap));
+        const ConfiguredDevice *first = open->device.base();
+        const link::Link &shared = open->link->bootstrap() ? *open->link->bootstrap() : *open->link;
+        for (std::size_t at = 0; at < first->partners.size(); ++at)
+            shared.report_partner(at, add_link(first[at + 1]));
     }
 }
 

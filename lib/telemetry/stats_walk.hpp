@@ -49,6 +49,7 @@ private:
     void visit(proto::Connection &connection);
     void visit(Endpoint &endpoint);
     void add_peer(proto::Connection &connection);
+    void add_paths(const proto::Connection &connection);
     void add_links();
     StatsRow &add_link(const ConfiguredDevice &device);
     void add_worker();

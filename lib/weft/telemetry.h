@@ -26,6 +26,8 @@ typedef enum weft_topic {
     WEFT_TOPIC_WAITS,   /**< Each group of operations or messages that waits, and for what. */
     WEFT_TOPIC_CONFIG,  /**< The engine and each device: the values of their --vdev keys. */
     WEFT_TOPIC_HOST,    /**< Each driver and feature of the host: whether it is usable, and why. */
+    WEFT_TOPIC_PATHS,   /**< Each network path of each connection. */
+    WEFT_TOPIC_RESERVED = 255, /**< Not a topic. It leaves the type room for later ones. */
 } weft_topic;
 
 typedef enum weft_field_kind {

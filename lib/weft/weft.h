@@ -435,6 +435,22 @@ typedef struct weft_room {
 /** Returns the room for posts to `peer`, or with WEFT_ANY_PEER for posts to any peers. */
 WEFT_API weft_room weft_endpoint_room(weft_endpoint *endpoint, weft_peer peer);
 
+enum { WEFT_MAX_PATHS = 16 /**< The most network paths that lead to one peer. */ };
+
+/** One pair of addresses between an endpoint and a peer. Its texts live as long as the endpoint. */
+typedef struct weft_network_path {
+    const char *driver; /**< "udp", "tcp" or "ethdev". */
+    /**
+     * "up" if it can carry messages, "probing" if it has never answered, "suspect" if it has just
+     * stopped answering, and "down" if it has been silent for a while although another answers.
+     */
+    const char *state;
+    char local[WEFT_ADDRESS_TEXT];
+    char remote[WEFT_ADDRESS_TEXT];
+    uint64_t bytes_sent; /**< In packets of every kind, with Weft's headers. */
+    uint64_t bytes_received;
+} weft_network_path;
+
 /** How an endpoint reaches a peer. For statistics on the traffic, see telemetry.h. */
 typedef struct weft_path {
     size_t size;
@@ -447,9 +463,11 @@ typedef struct weft_path {
     size_t rendezvous_from; /**< The shortest message that waits for its receive. */
     /** One line on why Weft did not use the links that it prefers. It lives as long as `driver`. */
     const char *why;
+    size_t path_count; /**< 0 if shared memory or an RDMA card carries the messages. */
+    weft_network_path paths[WEFT_MAX_PATHS];
 } weft_path;
 
-/** Describes the path to `peer`. Returns WEFT_ERR_UNREACHABLE if the two are not connected. */
+/** Describes the way to `peer`. Returns WEFT_ERR_UNREACHABLE if the two are not connected. */
 WEFT_API weft_status weft_endpoint_path(weft_endpoint *endpoint, weft_peer peer, weft_path *path);
 
 /* Messages */

@@ -27,6 +27,8 @@ enum class PacketType : std::uint8_t {
     probe,
     close,
     reset,
+    check, ///< Its payload is a PathCheck, and may go on with an IpList.
+    echo,  ///< The answer to a check. Its payload is a PathCheck.
 
     // These start with a Greeting.
     hello = 0xf0,
@@ -47,15 +49,15 @@ struct PacketHeader {
         has_gap = 8,     ///< The sender holds data beyond Control::next.
         bulk = 16,       ///< The payload is the head of one frame, and bytes for a user's buffer.
         overflowed = 32, ///< The sender's own port has just dropped packets, for lack of room.
+        spare_port = 64, ///< It left from a UDP port at which the sender does not listen.
     };
 
     PacketType type;
     std::uint8_t flags = 0;
     std::uint8_t path = 0;
-    std::uint8_t epoch : 4 = 0;      ///< Counts the updates of the key that sealed this packet.
-    std::uint8_t epoch_seen : 4 = 0; ///< The same for the newest key that the sender has seen.
-    std::uint32_t number = 0;        ///< The low half of the path's packet number.
-    ConnectionId connection{};       ///< The receiver's id; in a reset, the sender's.
+    std::uint8_t epoch = 0;    ///< Counts the updates of the key that sealed this packet.
+    std::uint32_t number = 0;  ///< The low half of the path's packet number.
+    ConnectionId connection{}; ///< The receiver's id; in a reset, the sender's.
 };
 static_assert(Field<PacketHeader> && sizeof(PacketHeader) == 16);
 
@@ -116,6 +118,39 @@ inline std::uint64_t fold(const Ip &ip)
     return halves[0] ^ halves[1];
 }
 
+/// Where a worker listens.
+struct IpList {
+    static constexpr std::size_t capacity = 16;
+
+    std::uint16_t count = 0;
+    std::uint16_t same_interface = 0; ///< Bit n: address n is on the interface of the one before.
+    std::array<Ip, capacity> ips{};
+
+    bool is_valid() const { return count <= capacity; }
+    std::span<const Ip> all() const { return std::span(ips).first(count); }
+};
+static_assert(Field<IpList> && sizeof(IpList) == 260);
+
+/// Shows that a path leads to the peer and back, and times it.
+struct PathCheck {
+    // An echo repeats these.
+    std::uint64_t sent_at = 0;    ///< By the asker's own clock.
+    std::uint32_t ip_version = 0; ///< Counts the changes of the IpList that follows; 0 for none.
+    std::uint8_t flow = 0;        ///< Which of the asker's source ports it left from.
+    std::uint8_t move = 0; ///< Not 0 if it went to a new address of the peer's. Each has another.
+
+    // These describe the sender's end of the path, as the fields of an Offer do.
+    std::uint8_t single_datagrams = 0;
+    std::uint8_t zero = 0;
+    std::uint32_t max_datagram = 0;
+    std::uint32_t queue_depth = 0;
+    Tag reset_token{};
+};
+static_assert(Field<PathCheck> && sizeof(PathCheck) == 40);
+
+/// A connection has at most this many paths, numbered from 0.
+inline constexpr std::size_t max_paths = 16;
+
 /// The payload of a Noise message: what a side says about itself.
 struct Offer {
     enum Feature : std::uint32_t {
@@ -124,9 +159,11 @@ struct Offer {
         insists = 4,    ///< It takes no peer that does not.
         /// Send to it with neither segmentation offload nor UDP checksums. Comes with `checksums`.
         single_datagrams = 8,
-        unencrypted = 16, ///< It counts only if both sides ask for it.
+        unencrypted = 16,   ///< It counts only if both sides ask for it.
+        takes_streams = 32, ///< It listens for TCP too.
+        only_streams = 64,  ///< It has no UDP port.
+        sees_nat = 128,     ///< In a welcome: the join came from an address that it did not list.
     };
-    static constexpr std::size_t max_ips = 16;
 
     ConnectionId connection{};
     WorkerId worker{};
@@ -135,25 +172,35 @@ struct Offer {
     std::uint32_t first_sequence = 0;
     std::uint16_t max_datagram = 0;
     std::uint16_t queue_depth = 0; ///< How many datagrams its port can hold.
-    std::uint32_t ip_count = 0;
-    std::array<Ip, max_ips> ips{}; ///< Where it listens. It sends this message from the first.
+    IpList ips = {};               ///< It sends this message from the first.
 };
 static_assert(Field<Offer> && sizeof(Offer) == 304);
 
-/// A datagram endpoint's packet, which belongs to no connection. One encrypted frame follows.
+/// A datagram endpoint's packet, which belongs to no connection. One encrypted frame follows,
+/// or nothing if it only tells its sender's ticket.
 struct DatagramHeader {
-    using Session = std::array<std::byte, 16>;
+    /// With the job key, it gives the key.
+    struct Session {
+        std::uint32_t began = 0;  ///< In seconds since 1970.
+        std::uint32_t ticket = 0; ///< Random, and never 0. Datagrams to its sender may show it.
+        std::uint32_t random = 0;
+
+        auto operator<=>(const Session &) const = default;
+    };
 
     PacketType type = PacketType::datagram;
     std::uint8_t version = network_version;
     std::uint16_t magic = Greeting::weft_magic;
     std::uint32_t number = 0; ///< Within the session, from 1.
-    Session session{};        ///< Random. With the job key, it gives the key.
+    Session session{};
+    std::uint32_t age_ms = 0;      ///< Of the session, when this was sent.
+    std::uint32_t destination = 0; ///< The CRC-32C of the IP address and the port that it goes to.
+    std::uint32_t ticket = 0;      ///< Of the receiver's session, or 0.
     EndpointIndex from{};
     EndpointIndex to{};
     Tag tag{}; ///< The fields before it are its associated data.
 };
-static_assert(Field<DatagramHeader> && sizeof(DatagramHeader) == 44);
+static_assert(Field<DatagramHeader> && sizeof(DatagramHeader) == 52);
 
 inline bool is_unconnected(Bytes datagram)
 {
@@ -170,7 +217,7 @@ inline std::optional<PacketHeader> decode_header(Bytes datagram)
 {
     Reader reader(datagram);
     const auto header = reader.get<PacketHeader>();
-    if (!reader.ok() || header.type < PacketType::data || header.type > PacketType::reset)
+    if (!reader.ok() || header.type < PacketType::data || header.type > PacketType::echo)
         return std::nullopt;
     return header;
 }

@@ -18,6 +18,7 @@ std::map<std::string, Bed *> &beds()
 
 Bed shm("shm", "weft_shm0");
 Bed udp("udp", "weft_udp0");
+Bed tcp("tcp", "weft_tcp0");
 Bed shm_without_kernel_copies("shm-no-cma", "weft_shm0,cma=0");
 
 } // namespace

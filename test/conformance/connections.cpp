@@ -310,6 +310,12 @@ TEST(a_peer_that_closes_ends_the_connection_with_an_error)
     call.establish();
     CHECK(call.accepted.recv(std::span<char>()));
     static_cast<void>(call.client.close());
+    // Its worker repeats the news if that is lost.
+    CompletionQueue ignored = must(call.client.worker.value().open_queue());
+    poll_until([&] {
+        ignored.poll({});
+        return !call.accepted.path(call.to_client);
+    });
     check_event(call.server, next_of(call.accepted), WEFT_SHUT_DOWN, WEFT_ERR_PEER_GONE);
     CHECK_EQ(next_of(call.accepted).status, WEFT_ERR_PEER_GONE);
 }

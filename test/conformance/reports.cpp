@@ -256,8 +256,8 @@ TEST(reports_have_the_settings_in_effect_and_refuse_an_unknown_topic)
                   {{"device", "weft_engine0"}, {"budget", "3M"}});
     CHECK(!first_row(node, WEFT_TOPIC_CONFIG, "grant", "64K")["rendezvous"].empty());
     CHECK_CONTAINS(
-        must_fail(Report::of(node.endpoint, Topic(WEFT_TOPIC_HOST + 1)), WEFT_ERR_INVALID),
-        "no topic 7");
+        must_fail(Report::of(node.endpoint, Topic(WEFT_TOPIC_PATHS + 1)), WEFT_ERR_INVALID),
+        "no topic 8");
 }
 
 TEST(work_between_two_waits_counts_as_a_pause)

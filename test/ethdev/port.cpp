@@ -130,7 +130,7 @@ TEST(other_subnets_are_reached_through_the_gateway)
     CHECK_CONTAINS(must_fail(Rig().port->route(Ip::v4(remote.ip)), WEFT_ERR_UNREACHABLE),
                    "outside the subnet 10.77.0.0/24 of port net_memif1; give gateway=IP");
     Rig rig(",gateway=10.77.0.254,mtu=1000");
-    CHECK_EQ(must(rig.port->route(Ip::v4(remote.ip))), 972U);
+    CHECK_EQ(must(rig.port->route(Ip::v4(remote.ip))).longest, 972U);
     for (const Ip &no_host : {Ip::loopback(), Ip::v4(0x0a4d00ff), Ip{{0xfd, 0x77}}})
         must_fail(rig.port->route(no_host), WEFT_ERR_UNREACHABLE);
 

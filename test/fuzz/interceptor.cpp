@@ -65,7 +65,7 @@ void mend_greeting_checksum(MutableBytes datagram)
 
 const net::Key &Interceptor::KeyChain::near(unsigned epoch)
 {
-    constexpr std::size_t epochs = 16;
+    constexpr std::size_t epochs = 256;
     const std::size_t oldest = keys_.size() - std::min(keys_.size(), epochs / 2);
     const std::size_t wanted = oldest + (epoch - oldest) % epochs;
     while (keys_.size() <= wanted) {
@@ -156,12 +156,12 @@ bool Interceptor::open_unconnected(MutableBytes datagram)
 {
     auto header = wire::load_once<DatagramHeader>(datagram.data());
     const MutableBytes body = datagram.subspan(sizeof header);
-    cipher_.set_key(net::hmac(keys_.datagrams, header.session));
+    cipher_.set_key(net::hmac(keys_.datagrams, wire::bytes_of(header.session)));
     cipher_.begin_opening(header.number, before_tag(header));
     cipher_.update(body, body.data());
     EXPECT(cipher_.end_opening(header.tag));
     // A link outlasts a scene, and would take a session that it remembers for a replay.
-    wire::Writer(header.session.data()).put(scenes_);
+    header.session.random = static_cast<std::uint32_t>(scenes_);
     wire::Writer(datagram.data()).put(header);
     return true;
 }
@@ -206,7 +206,7 @@ void Interceptor::seal_unconnected(MutableBytes datagram)
 {
     auto header = wire::load_once<DatagramHeader>(datagram.data());
     const MutableBytes body = datagram.subspan(sizeof header);
-    cipher_.set_key(net::hmac(keys_.datagrams, header.session));
+    cipher_.set_key(net::hmac(keys_.datagrams, wire::bytes_of(header.session)));
     cipher_.begin_sealing(header.number, before_tag(header));
     cipher_.update(body, body.data());
     header.tag = cipher_.end_sealing();

@@ -38,7 +38,7 @@ private:
     class KeyChain {
     public:
         explicit KeyChain(const net::Key &first = {}) : keys_{first} {}
-        /// The key whose epoch ends with these four bits, and is nearest to the newest so far.
+        /// The key whose epoch ends with these eight bits, and is nearest to the newest so far.
         const net::Key &near(unsigned epoch);
 
     private:

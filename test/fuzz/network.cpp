@@ -50,7 +50,7 @@ public:
     }
 
     Traits traits() const override { return {ip_of(party_), port, 256, detects_corruption_}; }
-    Result<std::size_t> route(const Ip & /*remote*/) override { return network_.mtu_; }
+    Result<net::Route> route(const Ip & /*remote*/) override { return net::Route{network_.mtu_}; }
 
     std::size_t receive(std::span<Arrival> burst) override
     {
@@ -170,8 +170,9 @@ void Network::forge(Input &input)
     const unsigned choice = input.get();
     header.type = PacketType(unsigned(PacketType::data) + choice % 8 % 5);
     header.flags ^= input.get();
-    header.epoch = (header.epoch + choice / 8 % 4 * (choice / 32 % 2 == 0 ? 1U : 15U)) & 0xf;
-    header.epoch_seen = (header.epoch_seen + choice / 64) & 0xf;
+    header.epoch = static_cast<std::uint8_t>(header.epoch +
+                                             choice / 8 % 4 * (choice / 32 % 2 == 0 ? 1U : 255U));
+    header.path = static_cast<std::uint8_t>(header.path + choice / 64);
     ++header.number;
     if (header.type == PacketType::reset)
         header.connection = ends_[victim].last_header.connection;

@@ -26,6 +26,7 @@ public:
 
     /// Each look takes time, or a call that spins would never end.
     Instant now() const override { return now_ += std::chrono::nanoseconds(100); }
+    Duration wall_time() const override { return now_.time_since_epoch(); }
     Duration spin_time() const override { return {}; }
     /// The host that is not `active` runs meanwhile.
     void sleep(std::span<pollfd> descriptors, Instant until) const override;

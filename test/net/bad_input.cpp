@@ -65,7 +65,7 @@ TEST(each_kind_of_bad_datagram_is_counted_and_dropped)
 
     datagram.from = Network::address(9);
     test.feed(datagram);
-    CHECK_EQ(dropped.foreign, 1U);
+    CHECK_EQ(dropped.duplicate, 2U);
 
     datagram.bytes.resize(net::max_datagram + 1);
     test.feed(datagram);
@@ -76,7 +76,7 @@ TEST(each_kind_of_bad_datagram_is_counted_and_dropped)
         test.feed(datagram);
     }
     test.feed_data([](PacketHeader &header, Control &) { header.type = PacketType{1}; });
-    test.feed_data([](PacketHeader &header, Control &) { header.path = 1; });
+    test.feed_data([](PacketHeader &header, Control &) { header.path = wire::max_paths; });
     test.feed_data([](PacketHeader &, Control &control) {
         ++control.value;
         control.pieces = 200;

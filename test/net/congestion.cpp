@@ -130,7 +130,8 @@ TEST(a_receiver_that_pauses_does_not_slow_a_long_path)
         flows.network.run_for(200ms);
     }
     CHECK(flows.network.host(1).counters().retransmitted > 500);
-    CHECK(flows.measure(500ms).use > 0.95);
+    // Long enough that one draining of the queue does not decide it.
+    CHECK(flows.measure(1500ms).use > 0.95);
 }
 
 TEST(a_shallow_queue_loses_under_one_percent)
@@ -152,9 +153,7 @@ TEST(a_policer_loses_little)
             flows.add();
             flows.network.run_for(2s);
             const Flows::Outcome outcome = flows.measure(4s);
-            const bool is_slow_and_deep = link.megabits == 20 && bucket == 100;
-            CHECK(outcome.loss < (is_slow_and_deep ? 0.03 : 0.01));
-            CHECK(outcome.use > (is_slow_and_deep ? 0.6 : 0.8));
+            CHECK(outcome.loss < 0.01 && outcome.use > 0.8);
         }
     }
 }
@@ -257,7 +256,7 @@ TEST(two_hundred_and_fifty_six_senders_fill_one_shallow_port_and_none_starves)
         flows.add();
         flows.network.run_for(500ms);
         const Flows::Outcome outcome = flows.measure(1s);
-        CHECK(outcome.use > 0.9 && outcome.least * 256 > 0.05 && outcome.most * 256 < 3.5);
+        CHECK(outcome.use > 0.9 && outcome.least * 256 > 0.2 && outcome.most * 256 < 3);
     }
 }
 

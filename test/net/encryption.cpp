@@ -177,7 +177,7 @@ TEST(a_datagram_is_secret_and_neither_a_changed_nor_a_repeated_one_is_delivered)
     Host &a = network.add(1, {.link = {.encrypts = false, .key_lifetime = 16}});
     Host &b = network.add(2, unencrypted);
     b.link->datagrams()->deliver_to({}, &mailbox);
-    must(a.link->datagrams()->route(b.address));
+    const link::DatagramRoute route = must(a.link->datagrams()->route(b.address));
     std::vector<std::byte> payload(100);
     for (std::size_t at = 0; at < payload.size(); ++at)
         payload[at] = static_cast<std::byte>(at);
@@ -191,12 +191,95 @@ TEST(a_datagram_is_secret_and_neither_a_changed_nor_a_repeated_one_is_delivered)
         return original.from == a.address;
     };
     for (int count = 0; count < 40; ++count)
-        CHECK(a.link->datagrams()->send({}, b.address, payload));
+        CHECK(a.link->datagrams()->send({}, route, payload));
     network.filter = {};
     network.run_for(2ms);
     CHECK(!shows_payload(network.seen));
     CHECK(mailbox.packets == std::vector(40, payload));
     CHECK_EQ(b.counters().dropped.duplicate, 40U);
+}
+
+/// A host that sends and receives datagrams.
+struct Station {
+    Station(Network &network, std::uint32_t number) : host(network.add(number))
+    {
+        host.link->datagrams()->deliver_to({}, &mailbox);
+    }
+
+    void send(const Address &to) const
+    {
+        link::DatagramPort &port = *host.link->datagrams();
+        CHECK(port.send({}, must(port.route(to)), std::as_bytes(std::span("datagram"))));
+    }
+    std::size_t received() const { return mailbox.packets.size(); }
+
+    Host &host;
+    Mailbox mailbox;
+};
+
+TEST(a_recorded_datagram_reaches_no_other_worker_and_no_later_run)
+{
+    Network network;
+    const Station a(network, 1);
+    const Station b(network, 2);
+    const Station c(network, 3);
+    network.record();
+    // The second shows the ticket that the reply has brought.
+    a.send(b.host.address);
+    network.run_for(1ms);
+    b.send(a.host.address);
+    network.run_for(1ms);
+    a.send(b.host.address);
+    network.run_for(5ms);
+    CHECK(a.received() == 1 && b.received() == 2);
+
+    const std::vector<Datagram> recorded = {network.seen.at(0), network.seen.at(2)};
+    network.kill(b.host);
+    const Station restarted(network, 2);
+    for (const Station *victim : {&c, &restarted}) {
+        for (Datagram copy : recorded) {
+            copy.to = victim->host.address;
+            network.inject(copy);
+        }
+        network.run_for(2ms);
+        CHECK_EQ(victim->received(), 0U);
+        CHECK_EQ(victim->host.counters().dropped.stale, 2U);
+    }
+    // The copies have told the sender the new ticket.
+    a.send(restarted.host.address);
+    network.run_for(1ms);
+    CHECK(restarted.received() == 1 && a.received() == 1);
+}
+
+TEST(datagrams_are_answered_through_a_nat)
+{
+    Network network;
+    const Station client(network, 1);
+    const Station server(network, 2);
+    network.nat[client.host.address] = Network::address(9);
+    client.send(server.host.address);
+    network.run_for(1ms);
+    server.send(Network::address(9));
+    network.run_for(1ms);
+    CHECK(server.received() == 1 && client.received() == 1);
+}
+
+TEST(a_forwarded_port_or_a_wrong_clock_costs_only_the_first_datagram)
+{
+    for (const Duration skew : {Duration(0s), Duration(-1h), Duration(1h)}) {
+        Network network;
+        const Station client(network, 1);
+        const Station server(network, 2);
+        const Address outside = skew == 0s ? Network::address(9) : server.host.address;
+        network.nat[server.host.address] = outside;
+        for (int count = 0; count < 3; ++count) {
+            network.epoch_offset += skew;
+            client.send(outside);
+            network.epoch_offset -= skew;
+            network.run_for(1ms);
+        }
+        CHECK(server.received() == 2 && client.received() == 0);
+    }
 }
 
 } // namespace

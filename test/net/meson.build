@@ -13,5 +13,6 @@ unit_tests += {
         'liveness.cpp',
         'path_mtu.cpp',
     ),
+    'multipath': network_sources + files('failover.cpp', 'striping.cpp'),
     'congestion': network_sources + files('congestion.cpp'),
 }

@@ -65,11 +65,14 @@ void Cluster::finish_traffic(std::source_location where)
     run_until([this] { return traffic.finished(); }, 60s, where);
 }
 
+void Cluster::beside(const std::function<void()> &call)
+{
+    simulation.wait_beside(call, [this] { run_round(); });
+}
+
 Result<> Cluster::close(Node &node)
 {
-    const auto beside = [this](const std::function<void()> &call) {
-        simulation.wait_beside(call, [this] { run_round(); });
-    };
+
     node.closed = true;
     Result<> outcome;
     beside([&] { outcome = node.endpoint.close(); });

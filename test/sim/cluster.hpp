@@ -20,6 +20,8 @@ public:
     void run_to(Instant end);
     void finish_traffic(std::source_location where = std::source_location::current());
 
+    /// Makes a call that waits. The machines go on meanwhile.
+    void beside(const std::function<void()> &call);
     /// The others go on meanwhile. A machine's worker closes with its last endpoint.
     Result<> close(Node &node);
 

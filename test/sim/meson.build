@@ -8,6 +8,7 @@ unit_tests += {
         'faults.cpp',
         'identity.cpp',
         'machine.cpp',
+        'paths.cpp',
         'scale.cpp',
         'scenario.cpp',
         'seeds.cpp',

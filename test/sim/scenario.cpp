@@ -54,7 +54,7 @@ RuntimeOptions Scenario::draw_options()
 {
     RuntimeOptions options;
     options.engine =
-        fmt::format(",linger=30s,peer_timeout={},connect_timeout={}{}", to_string(peer_timeout),
+        fmt::format(",linger=55s,peer_timeout={},connect_timeout={}{}", to_string(peer_timeout),
                     to_string(connect_timeout), one_of({"", ",budget=64K", ",budget=256K"}));
     options.link += one_of({"", "", ",eager=0", ",eager=200"});
     options.link += one_of({"", "", ",rendezvous=0", ",rendezvous=4K", ",rendezvous=1M"});

@@ -42,9 +42,16 @@ void print(const test::Datagram &datagram, Instant now)
                     static_cast<std::uint64_t>(greeting->receiver),
                     static_cast<std::uint64_t>(greeting->sender));
     else if (const auto header = wire::decode_header(datagram.bytes))
-        std::printf(", to %" PRIx64 ", number %u", static_cast<std::uint64_t>(header->connection),
-                    header->number);
+        std::printf(", to %" PRIx64 ", path %u, number %u",
+                    static_cast<std::uint64_t>(header->connection), header->path, header->number);
     std::puts("");
+}
+
+constexpr std::uint32_t further_links = 1 << 16;
+
+unsigned link_of(const Ip &ip)
+{
+    return (ip.as_v4() & further_links) == 0 ? 0 : ip.as_v4() >> 8 & 0xff;
 }
 
 Ip ip_of(HostNumber host)
@@ -120,7 +127,12 @@ private:
                    ((cut.inbound && ip_of(cut.host) == datagram.to.ip) ||
                     (cut.outbound && ip_of(cut.host) == datagram.from.ip));
         };
-        if (std::ranges::any_of(owner_.partitions, stops_it))
+        const auto is_out = [&](const Outage &out) {
+            return out.from <= now_ && now_ < out.until && out.link == link_of(datagram.to.ip) &&
+                   (datagram.from.ip < datagram.to.ip ? out.upwards : out.downwards);
+        };
+        if (std::ranges::any_of(owner_.partitions, stops_it) ||
+            std::ranges::any_of(owner_.outages, is_out))
             return false;
         if (owner_.bounces && !is_open(datagram.to))
             bounce(datagram, net::Arrival::Kind::port_unreachable);
@@ -141,7 +153,10 @@ Simulation::Simulation(std::uint64_t seed)
 
 Simulation::~Simulation() = default;
 
-Ip Simulation::address(HostNumber host) { return ip_of(host); }
+Ip Simulation::address(HostNumber host, unsigned link)
+{
+    return Ip::v4(ip_of(host).as_v4() + (link == 0 ? 0 : further_links + (link << 8)));
+}
 std::string Simulation::ip(HostNumber host) { return to_string(ip_of(host)); }
 
 void Simulation::adopt(weft_runtime *runtime, const PortOptions &options)

@@ -38,6 +38,15 @@ struct Partition {
     bool outbound = true;
 };
 
+/// One link's datagrams are lost for a while.
+struct Outage {
+    unsigned link;
+    Instant from;
+    Instant until;
+    bool upwards = true; ///< To a host of a higher number.
+    bool downwards = true;
+};
+
 class Simulation {
     class Network;
     std::unique_ptr<Network> network_;
@@ -50,7 +59,8 @@ public:
 
     /// In the range that is set aside for benchmarks, so no real host has it.
     static std::string ip(HostNumber host);
-    static Ip address(HostNumber host);
+    /// Link 0 is the one that every host has.
+    static Ip address(HostNumber host, unsigned link = 0);
 
     /// Takes over a runtime that has no worker yet, and the driver "sim" as its only link.
     void adopt(weft_runtime *runtime, const PortOptions &options);
@@ -71,6 +81,7 @@ public:
     double stragglers = 0; ///< The chance that a datagram comes again, up to 50 ms later.
     bool bounces = true;   ///< Whether a closed port answers with ICMP.
     std::vector<Partition> partitions;
+    std::vector<Outage> outages;
     Duration grain = 5us; ///< The time between polls while anything is happening.
 
 private:

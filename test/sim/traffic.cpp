@@ -3,6 +3,7 @@
 
 #include "runtime/text.hpp"
 #include "support/test.hpp"
+#include "wire/address.hpp"
 
 #include <set>
 
@@ -165,8 +166,12 @@ void Traffic::check(const Machine &machine, const Completion &completion)
     require(&owner(operation).machine == &machine && completion.is_send() == is_send(operation),
             operation, "completed as another operation");
     // By address: a sender that was never added, and has left, would get a new handle.
-    const weft_address named = test::must(machine.runtime.address_of(completion.other()));
-    require(to_string(named) == to_string(other(operation).address), operation,
+    const Address named =
+        test::must(wire::decode(test::must(machine.runtime.address_of(completion.other()))));
+    const Address meant = test::must(wire::decode(other(operation).address));
+    const bool has_ip =
+        named.ip == meant.ip || std::ranges::count(meant.other_ips.all(), named.ip) != 0;
+    require(has_ip && named.port == meant.port && named.context == meant.context, operation,
             "names the wrong peer");
 
     const bool succeeded = completion.ok() || completion.status == WEFT_ERR_TRUNCATED;

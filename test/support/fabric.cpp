@@ -22,18 +22,26 @@ public:
     }
     std::uint32_t overflows() const override { return overflows_; }
 
-    std::vector<Ip> ips() const override
+    std::vector<net::LocalIp> ips() const override
     {
-        std::vector all = {own_.ip};
+        std::vector<net::LocalIp> all = {{own_.ip}};
         for (const auto &[second, first] : fabric_.second_ips)
             if (first == own_.ip)
-                all.push_back(second);
+                all.push_back({second, second.as_v4()});
         for (auto [at, end] = fabric_.false_claims.equal_range(own_.ip); at != end; ++at)
-            all.push_back(at->second);
+            all.push_back({at->second, at->second.as_v4()});
         return all;
     }
+    bool has_changed() override
+    {
+        const std::size_t count = fabric_.second_ips.size() + fabric_.false_claims.size();
+        return std::exchange(ip_count_, count) != count;
+    }
 
-    Result<std::size_t> route(const Ip &) override { return mtu_; }
+    Result<net::Route> route(const Ip &remote) override
+    {
+        return net::Route{mtu_, source_for(remote)};
+    }
 
     std::size_t receive(std::span<Arrival> burst) override
     {
@@ -60,10 +68,12 @@ public:
         if (fabric_.ports_full)
             return 0;
         const Address to{.host = {}, .ip = path.remote, .port = path.port};
-        Address from{
-            .host = {}, .ip = path.local.is_any() ? own_.ip : path.local, .port = own_.port};
+        Address from{.host = {},
+                     .ip = path.local.is_any() ? source_for(path.remote) : path.local,
+                     .port = own_.port};
         if (const auto mapping = fabric_.nat.find(own_); mapping != fabric_.nat.end())
             from = mapping->second;
+        from.port = static_cast<std::uint16_t>(from.port + 10000 * path.flow);
         for (const net::Datagram &datagram : datagrams) {
             CHECK(datagram.size() <= mtu_ && to != own_);
             std::vector bytes(datagram.head.begin(), datagram.head.end());
@@ -75,6 +85,15 @@ public:
     }
 
 private:
+    Ip source_for(const Ip &remote) const
+    {
+        for (const auto &[second, first] : fabric_.second_ips)
+            if (first == own_.ip && second.as_v4() >> 8 == remote.as_v4() >> 8 &&
+                first.as_v4() >> 8 != remote.as_v4() >> 8)
+                return second;
+        return own_.ip;
+    }
+
     void drop_overflow()
     {
         // Only a host that has paused can have that many, and counting them is slow.
@@ -88,6 +107,7 @@ private:
     }
 
     Instant read_at_;
+    std::size_t ip_count_ = 0;
     std::uint32_t overflows_ = 0;
     Fabric &fabric_;
     Address own_;
@@ -118,18 +138,19 @@ void Fabric::bounce(const Datagram &datagram, Arrival::Kind kind, std::uint16_t 
     deliver({datagram.to, datagram.from, datagram.bytes, kind, fits}, now_ + delay);
 }
 
-bool Fabric::enqueue(Queue &queue, Instant at, std::size_t length)
+bool Fabric::enqueue(const Bottleneck &narrow, const Policer &police, Queue &queue, Instant at,
+                     std::size_t length)
 {
     const auto time_for = [&](Duration per_full_datagram) {
         return per_full_datagram * static_cast<int>(length) / int{full_datagram};
     };
-    if ((policer.per_full_datagram != Duration{} &&
-         queue.policed_until - at > policer.bucket * policer.per_full_datagram) ||
-        (bottleneck.per_full_datagram != Duration{} &&
-         queue.busy_until - at > bottleneck.queue * bottleneck.per_full_datagram))
+    if ((police.per_full_datagram != Duration{} &&
+         queue.policed_until - at > police.bucket * police.per_full_datagram) ||
+        (narrow.per_full_datagram != Duration{} &&
+         queue.busy_until - at > narrow.queue * narrow.per_full_datagram))
         return false;
-    queue.policed_until = std::max(queue.policed_until, at) + time_for(policer.per_full_datagram);
-    queue.busy_until = std::max(queue.busy_until, at) + time_for(bottleneck.per_full_datagram);
+    queue.policed_until = std::max(queue.policed_until, at) + time_for(police.per_full_datagram);
+    queue.busy_until = std::max(queue.busy_until, at) + time_for(narrow.per_full_datagram);
     return true;
 }
 
@@ -150,7 +171,7 @@ void Fabric::run_cross_traffic()
         for (CrossTraffic &flow : queue.cross) {
             flow.advance(now_, [&](Instant at) {
                 // Real flows are never in perfect step.
-                const bool has_passed = enqueue(queue, at, full_datagram);
+                const bool has_passed = enqueue(bottleneck, policer, queue, at, full_datagram);
                 return std::pair(std::max(queue.busy_until, at) + 2 * delay +
                                      bottleneck.per_full_datagram *
                                          static_cast<int>(random_() % 200) / 100,
@@ -163,23 +184,34 @@ void Fabric::run_cross_traffic()
 void Fabric::carry(Datagram datagram)
 {
     last_activity_ = now_;
-    if ((filter && !filter(datagram)) || happens(loss))
+    if (filter && !filter(datagram))
         return;
-    if (happens(corruption))
+    const auto special = towards.find(datagram.to.ip);
+    const Conditions &way = special == towards.end() ? *this : special->second;
+    if (happens(way.loss))
+        return;
+    if (happens(way.corruption))
         datagram.bytes[random_() % datagram.bytes.size()] ^= std::byte{1} << random_() % 8;
-
-    Queue &queue = bottlenecks_[datagram.to.ip];
-    datagram.is_marked =
-        datagram.is_ecn_capable && bottleneck.marks_above != 0 &&
-        queue.busy_until - now_ > bottleneck.marks_above * bottleneck.per_full_datagram;
-    if (!enqueue(queue, now_, datagram.bytes.size()))
+    Instant leaves_at = now_;
+    if (flow_cap.per_full_datagram != Duration{}) {
+        Queue &flow = flows_[{datagram.from, datagram.to.ip}];
+        if (!enqueue(flow_cap, {}, flow, now_, datagram.bytes.size()))
+            return;
+        leaves_at = flow.busy_until;
+    }
+    const auto shared = shares_bottleneck.find(datagram.to.ip);
+    Queue &queue =
+        bottlenecks_[shared == shares_bottleneck.end() ? datagram.to.ip : shared->second];
+    const Bottleneck &narrow = way.bottleneck;
+    datagram.is_marked = datagram.is_ecn_capable && narrow.marks_above != 0 &&
+                         queue.busy_until - now_ > narrow.marks_above * narrow.per_full_datagram;
+    if (!enqueue(narrow, way.policer, queue, now_, datagram.bytes.size()))
         return;
-    const Instant busy_until = queue.busy_until;
-
+    leaves_at = std::max(leaves_at, queue.busy_until);
     const auto arrival = [&] {
-        return busy_until + delay + jitter * static_cast<int>(random_() % 100) / 100;
+        return leaves_at + way.delay + way.jitter * static_cast<int>(random_() % 100) / 100;
     };
-    if (happens(repeats))
+    if (happens(way.repeats))
         deliver(datagram, arrival());
     deliver(std::move(datagram), arrival());
 }

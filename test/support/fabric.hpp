@@ -48,6 +48,7 @@ public:
     explicit Fabric(std::uint64_t seed) : random_(seed) {}
 
     Instant now() const override { return now_; }
+    Duration wall_time() const override { return now_.time_since_epoch() + epoch_offset; }
 
     std::unique_ptr<net::Port> open_port(const Address &at, std::size_t mtu,
                                          bool detects_corruption);
@@ -71,8 +72,17 @@ public:
         return bottlenecks_[to].cross.emplace_back(now_);
     }
 
-    /// Further addresses of hosts, each with the host's first.
+    /// Further addresses of hosts, each with the host's first. Each is an interface, and a host
+    /// sends
+    /// from the one that has the same first three bytes as the destination, if it has one.
     std::map<Ip, Ip> second_ips;
+    /// What holds on the way to an IP, in place of the fabric's own conditions.
+    std::map<Ip, Conditions> towards;
+    /// IPs that lie behind the bottleneck of another.
+    std::map<Ip, Ip> shares_bottleneck;
+    /// Limits each source port's datagrams to an IP, ahead of its bottleneck, if the time is not 0.
+    Bottleneck flow_cap;
+    Duration epoch_offset = std::chrono::hours(500'000); ///< Of wall_time().
     /// Addresses that a host claims, although they lead elsewhere.
     std::multimap<Ip, Ip> false_claims;
     /// For each port behind a NAT, its address outside. Only that one leads there.
@@ -101,7 +111,8 @@ private:
     };
 
     /// False if it is dropped. Otherwise it leaves at `busy_until`.
-    bool enqueue(Queue &queue, Instant at, std::size_t length);
+    static bool enqueue(const Bottleneck &narrow, const Policer &police, Queue &queue, Instant at,
+                        std::size_t length);
     /// The port that the address leads to.
     std::optional<Address> owner_of(Address address) const;
     void carry(Datagram datagram);
@@ -110,6 +121,7 @@ private:
     std::map<Address, std::multimap<Instant, Datagram>> arriving_;
     std::map<Ip, Queue> bottlenecks_;
     std::set<Queue *> shared_queues_;
+    std::map<std::pair<Address, Ip>, Queue> flows_;
 };
 
 } // namespace weft::test

@@ -11,11 +11,13 @@ nothing = custom_target(output: 'nothing', command: ['touch', '@OUTPUT@'])
 foreach name, programs : {
     'bad_input': [testpmd, examples, scripted_peer],
     'compare': [testpmd],
+    'containers': [testpmd],
     'docs': [nothing],
     'ethdev': [testpmd, examples],
     'examples': [testpmd, examples],
     'interactive': [testpmd],
     'layers': [nothing],
+    'paths': [testpmd],
     'processes': [testpmd],
     'testpmd': [testpmd],
     'udp': [testpmd, examples],

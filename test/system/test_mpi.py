@@ -188,6 +188,35 @@ class TwoHosts(MpiTest):
         self.assert_passed(outcome, 2, "udp")
         self.assertGreater(self.network.dropped(), 0)
 
+    def test_lammps_where_only_tcp_passes(self) -> None:
+        self.network.drop("meta l4proto udp")
+        outcome = self.across(1, *LAMMPS)
+        self.assertEqual(outcome.status, 0, outcome)
+        self.assertRegex(outcome.stdout, LAMMPS_RESULT)
+
+    def test_a_job_runs_although_the_first_interfaces_are_the_wrong_ones(self) -> None:
+        # Both hosts have the first, and the default route of each is on one that the other lacks.
+        for host in (self.network.a, self.network.b):
+            host.run(f"""
+                for name in docker0 outside; do
+                    ip link add $name up type veth peer name $name-end
+                    ip link set $name-end up
+                done
+                ip address add 172.17.0.1/16 dev docker0
+                ip address add 192.168.{host.number}.2/24 dev outside
+                ip route add default via 192.168.{host.number}.1""")
+        self.variables["OMPI_MCA_oob_tcp_if_include"] = "eth0"
+        self.assert_passed(self.across(1, self.compile_checks(), "messages", "windows"), 2, "udp")
+
+    def test_a_job_keeps_to_the_interfaces_that_it_names_and_needs_only_one(self) -> None:
+        for link in (1, 2):
+            self.network.add_link(link)
+        self.network.cut(1)
+        self.network.drop(f"oifname {self.network.b.switch_port} meta l4proto udp")
+        self.variables |= {"FI_WEFT_IFACE": "eth1,eth2", "OMPI_MCA_oob_tcp_if_include": "eth0"}
+        self.assert_passed(self.across(1, self.compile_checks(), "messages", "windows"), 2, "udp")
+        self.assertEqual(self.network.dropped(), 0)
+
     def assert_ended_with(self, outcome: Outcome, cause: str) -> None:
         self.assertNotEqual(outcome.status, 0)
         self.assertRegex(outcome.stderr, f"(?m)^libweft-fi: error: .*{cause}")
@@ -196,7 +225,8 @@ class TwoHosts(MpiTest):
     def test_a_rank_that_cannot_reach_another_says_why(self) -> None:
         program = (self.compile_checks(), "messages")
         self.network.drop("meta l4proto udp")
-        outcome = self.across(1, *program, arguments="--vdev=weft_engine0,connect_timeout=1s")
+        only_udp = "--vdev=weft_udp0 --vdev=weft_engine0,connect_timeout=1s"
+        outcome = self.across(1, *program, arguments=only_udp)
         self.assert_ended_with(outcome, "nothing answers")
 
     def test_a_rank_that_publishes_loopback_is_named(self) -> None:

@@ -49,7 +49,7 @@ Offer = layout(
     "<QQ16sIIHHI256s",
     "connection worker reset_token features first_sequence max_datagram queue_depth ip_count ips",
 )
-Header = layout("<BBBBIQ", "type flags path epochs number connection")
+Header = layout("<BBBBIQ", "type flags path epoch number connection")
 Control = layout("<IBBHII", "value piece pieces marks next largest")
 
 
@@ -98,7 +98,7 @@ class Peer:
         udp.settimeout(PATIENCE_SECONDS)
         self.port = udp.getsockname()[1]
         self.own = Offer(0x1122334455000001, 0x66778899, bytes(16), 0, 1000, 1472, 64, 1, LOOPBACK)
-        self.number = self.send_epoch = self.receive_epoch = self.epoch_seen = 0
+        self.number = self.send_epoch = self.receive_epoch = self.largest = 0
 
     def greet(self, kind, message=b"", receiver=0, cookie=b""):
         self.udp.send(signed(self.greeting(kind, receiver, cookie), message))
@@ -152,12 +152,12 @@ class Peer:
     def send_probe(self, padding):
         """Returns its length."""
         self.number += 1
-        if self.number % PACKETS_PER_KEY == 0 and self.epoch_seen == self.send_epoch % 16:
+        if self.number % PACKETS_PER_KEY == 0:
             self.sending.rekey()
             self.send_epoch += 1
-        epochs = self.send_epoch % 16 | self.receive_epoch % 16 << 4
-        header = bytes(Header(PROBE, ENCRYPTED, 0, epochs, self.number, self.other.connection))
-        control = Control(0, 0, 0, 0, self.other.first_sequence, 0)
+        epoch = self.send_epoch % 256
+        header = bytes(Header(PROBE, ENCRYPTED, 0, epoch, self.number, self.other.connection))
+        control = Control(0, 0, 0, 0, self.other.first_sequence, self.largest)
         self.sending.set_nonce(self.number)
         sealed = self.sending.encrypt_with_ad(header, bytes(control) + bytes(padding))
         return self.udp.send(header + sealed[-16:] + sealed[:-16])
@@ -170,12 +170,12 @@ class Peer:
                 continue
             header, tag, sealed = Header.read(datagram), datagram[16:32], datagram[32:]
             assert header.flags & ENCRYPTED and header.connection == self.own.connection, header
-            if header.epochs % 16 != self.receive_epoch % 16:
+            if header.epoch != self.receive_epoch % 256:
                 self.receiving.rekey()
                 self.receive_epoch += 1
             self.receiving.set_nonce(header.number)
             plain = self.receiving.decrypt_with_ad(bytes(header), sealed + tag)
-            self.epoch_seen = header.epochs >> 4
+            self.largest = header.number
             if header.type == ACK:
                 return Control.read(plain)
 
@@ -189,15 +189,14 @@ class Noise(SystemTest):
         return self.start_testpmd(options, link, env={**os.environ, "WEFT_JOB_KEY": JOB_KEY})
 
     def exchange_probes(self):
-        """For so long that the four bits of each epoch wrap."""
+        """For so long that the eight bits of each epoch wrap."""
         peer = self.peer
-        for padding in range(20 * PACKETS_PER_KEY):
-            length = peer.send_probe(padding)
+        for count in range(260 * PACKETS_PER_KEY):
+            length = peer.send_probe(count % 320)
             ack = peer.await_ack()
             self.assertEqual((ack.value, ack.largest), (length, peer.number))
             self.assertEqual(ack.next, peer.own.first_sequence)
-            self.assertEqual(peer.epoch_seen, peer.send_epoch % 16)
-        self.assertGreater(min(peer.send_epoch, peer.receive_epoch), 16)
+        self.assertGreater(min(peer.send_epoch, peer.receive_epoch), 256)
 
     def test_dissononce_encodes_nonces_as_section_12_4_says(self):
         self.assertEqual(Cipher._format_nonce(0x0102), bytes(10) + b"\x01\x02")

@@ -86,4 +86,4 @@ class Build(SystemTest):
         outcome = self.execute("meson", "setup", build, ROOT, *options)
         self.assertEqual(outcome.status, 0, outcome)
         sources = re.findall(r"drivers/(\w+)/\w+\.cpp", (build / "build.ninja").read_text())
-        self.assertEqual(set(sources), {"shm", "udp", "ethdev"})
+        self.assertEqual(set(sources), {"shm", "udp", "tcp", "ethdev"})

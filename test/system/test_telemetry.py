@@ -83,7 +83,7 @@ class Processes(TelemetryTest):
 
     def test_each_command_answers_while_the_worker_sleeps(self) -> None:
         _, address, reader = self.watch("--vdev=weft_shm0,ring=1M", "--", ANY_PORT)
-        topics = ["config", "host", "links", "peers", "queues", "waits", "workers"]
+        topics = ["config", "host", "links", "paths", "peers", "queues", "waits", "workers"]
         commands = [f"/weft/{topic}" for topic in topics]
         self.assertEqual([name for name in reader.ask("/") if "weft" in name], commands)
         for command in commands:

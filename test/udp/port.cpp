@@ -136,7 +136,7 @@ TEST(a_closed_port_ends_its_connection_and_no_other)
 
 TEST(datagrams_go_one_by_one_if_the_kernel_refuses_trains)
 {
-    const udp::Socket socket = must(udp::Socket::open(Ip::loopback(), 0, 1 << 20));
+    udp::Socket socket = must(udp::Socket::open(Ip::loopback(), 0, 1 << 20));
     // Linux does not segment for a socket that sends no checksums.
     CHECK(socket.set(SOL_SOCKET, SO_NO_CHECK, 1));
     udp::IcmpErrors bounces;
@@ -160,7 +160,7 @@ TEST(datagrams_go_one_by_one_if_the_kernel_refuses_trains)
 
 TEST(a_path_that_asks_for_single_datagrams_gets_them_and_others_keep_their_trains)
 {
-    const udp::Socket socket = must(udp::Socket::open(Ip::loopback(), 0, 1 << 20));
+    udp::Socket socket = must(udp::Socket::open(Ip::loopback(), 0, 1 << 20));
     // With this, a train arrives whole.
     if (!socket.set(SOL_UDP, UDP_GRO, 1))
         skip("this kernel has no UDP_GRO");

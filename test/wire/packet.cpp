@@ -24,7 +24,7 @@ TEST(a_packet_header_has_the_documented_layout)
     auto bytes = counting<16>(PacketType::data);
     bytes[3] = std::byte{0xa3};
     const PacketHeader header = decode_header(bytes).value_or(PacketHeader{});
-    CHECK(header.flags == 1 && header.path == 2 && header.epoch == 3 && header.epoch_seen == 0xa);
+    CHECK(header.flags == 1 && header.path == 2 && header.epoch == 0xa3);
     CHECK_EQ(header.number, 0x07060504U);
     CHECK_EQ(header.connection, ConnectionId{0x0f0e0d0c0b0a0908});
     CHECK(!decode_header(Bytes(bytes).first(15)));
@@ -66,16 +66,19 @@ TEST(an_offer_has_the_documented_layout)
     CHECK(offer.reset_token[0] == std::byte{16});
     CHECK(offer.features == 0x23222120 && offer.first_sequence == 0x27262524);
     CHECK(offer.max_datagram == 0x2928 && offer.queue_depth == 0x2b2a);
-    CHECK(offer.ip_count == 0x2f2e2d2c && offer.ips[0].bytes[0] == 48 &&
-          offer.ips[1].bytes[0] == 64);
+    CHECK(offer.ips.count == 0x2d2c && offer.ips.same_interface == 0x2f2e);
+    CHECK(offer.ips.ips[0].bytes[0] == 48 && offer.ips.ips[1].bytes[0] == 64);
 }
 
 TEST(a_datagram_header_has_the_documented_layout)
 {
-    const auto header = std::bit_cast<DatagramHeader>(counting<44>(PacketType::datagram));
+    const auto header = std::bit_cast<DatagramHeader>(counting<52>(PacketType::datagram));
     CHECK(header.version == 1 && header.magic == 0x0302 && header.number == 0x07060504);
-    CHECK(header.from == EndpointIndex{0x1918} && header.to == EndpointIndex{0x1b1a});
-    CHECK(header.session[0] == std::byte{8} && header.tag[0] == std::byte{28});
+    CHECK(header.session == DatagramHeader::Session{0x0b0a0908, 0x0f0e0d0c, 0x13121110});
+    CHECK(header.age_ms == 0x17161514 && header.destination == 0x1b1a1918 &&
+          header.ticket == 0x1f1e1d1c);
+    CHECK(header.from == EndpointIndex{0x2120} && header.to == EndpointIndex{0x2322});
+    CHECK(header.tag[0] == std::byte{36});
 }
 
 TEST(the_checksum_is_crc32c_of_its_parts)

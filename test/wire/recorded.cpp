@@ -134,6 +134,8 @@ private:
                                          {probe, "probe"},
                                          {close, "close"},
                                          {reset, "reset"},
+                                         {check, "check"},
+                                         {echo, "echo"},
                                          {hello, "hello"},
                                          {challenge, "challenge"},
                                          {join, "join"},
@@ -147,12 +149,17 @@ private:
         const auto header = in.get<DatagramHeader>();
         CHECK(in.ok() && header.magic == DatagramHeader{}.magic);
         begin(header.type);
-        add("version", header.version).add("number", header.number).hex("session", header.session);
+        add("version", header.version)
+            .add("number", header.number)
+            .hex("session", bytes_of(header.session));
+        add("age_ms", header.age_ms)
+            .add("destination", header.destination)
+            .add("ticket", header.ticket);
         add("from", header.from).add("to", header.to);
 
         std::vector<std::byte> plain(in.rest().size());
         net::Cipher cipher;
-        cipher.set_key(net::hmac(keys_.datagrams, header.session));
+        cipher.set_key(net::hmac(keys_.datagrams, wire::bytes_of(header.session)));
         cipher.begin_opening(header.number, packet.first(offsetof(DatagramHeader, tag)));
         cipher.update(in.rest(), plain.data());
         CHECK(cipher.end_opening(header.tag));
@@ -197,7 +204,7 @@ private:
         flag("has_gap", header.flags, PacketHeader::has_gap);
         flag("bulk", header.flags, PacketHeader::bulk);
         flag("overflowed", header.flags, PacketHeader::overflowed);
-        add("path", header.path).add("epoch", header.epoch).add("epoch_seen", header.epoch_seen);
+        add("path", header.path).add("epoch", header.epoch);
         add("number", header.number).add("connection", header.connection);
         if (header.type == PacketType::reset)
             hex("reset_token", packet.subspan(sizeof header));
@@ -218,8 +225,20 @@ private:
         add("next", control.next).add("largest", control.largest);
         if (header.type == PacketType::ack)
             hex("bitmap", in.rest());
+        if (header.type >= PacketType::check)
+            add_check(in);
         while (header.type == PacketType::data && control.pieces == 0 && !in.rest().empty())
             carries_notices_ ? add_notice(in) : add_frame(in);
+    }
+
+    void add_check(Reader &in)
+    {
+        const auto check = in.get<PathCheck>();
+        add("sent_at", check.sent_at).add("ip_version", check.ip_version).add("flow", check.flow);
+        add("move", check.move).add("single_datagrams", check.single_datagrams);
+        add("max_datagram", check.max_datagram).add("queue_depth", check.queue_depth);
+        hex("reset_token", check.reset_token);
+        CHECK(in.ok());
     }
 
     void add_frame(Reader &packet)
@@ -375,7 +394,7 @@ private:
 /// Receives one datagram, and keeps what is sent.
 struct OneQuestionPort final : net::Port {
     Traits traits() const override { return {Ip::loopback(), 7400, 64, true}; }
-    Result<std::size_t> route(const Ip &) override { return net::min_datagram; }
+    Result<net::Route> route(const Ip &) override { return net::Route{net::min_datagram}; }
     std::size_t receive(std::span<net::Arrival> burst) override
     {
         burst[0] = {question, {Ip::loopback(), Ip::loopback(), 50553}};
@@ -432,7 +451,7 @@ TEST(recorded_packets_mean_what_they_meant)
         for (std::string family, name, rest; lines >> family >> name; std::getline(lines, rest))
             kinds.insert(family + name);
     }
-    constexpr std::size_t packet_types = 11;
+    constexpr std::size_t packet_types = 13;
     CHECK_EQ(kinds.size(), packet_types + static_cast<std::size_t>(FrameType::datagram) +
                                static_cast<std::size_t>(Notice::restart));
 }
@@ -443,6 +462,8 @@ TEST(what_both_sides_assume_is_as_recorded)
           rma_window == 262144);
     CHECK(Offer::checksums == 1 && Offer::negotiates == 2 && Offer::insists == 4 &&
           Offer::single_datagrams == 8 && Offer::unencrypted == 16);
+    CHECK(Offer::takes_streams == 32 && Offer::only_streams == 64 && Offer::sees_nat == 128);
+    CHECK(PacketHeader::spare_port == 64 && max_paths == 16);
     CHECK(initial_credit[0] == 131072 && initial_credit[1] == 128);
     CHECK(cost_in_bytes(48) == 256 && cost_in_bytes(49) == 800 && cost_in_bytes(513) == 1344);
     CHECK_EQ(connection_tag(ConnectionStep::disconnect, 5), 0x8300000000000005);
@@ -474,7 +495,7 @@ TEST(the_recorded_handshake_and_its_packets_open_with_the_fixed_keys)
     CHECK(responder.read_first(first, room_in(joining)));
     CHECK_EQ(joining.connection, load_once<Greeting>(join.data()).sender);
     CHECK(joining.first_sequence == 1000 && joining.max_datagram == 1472);
-    CHECK(joining.ip_count == 1 && joining.ips[0] == Ip::loopback());
+    CHECK(joining.ips.count == 1 && joining.ips.ips[0] == Ip::loopback());
     CHECK(
         std::ranges::equal(initiator.write_first(key_counting_from(0), bytes_of(joining)), first));
 
@@ -551,12 +572,27 @@ TEST(an_acks_bitmap_is_as_recorded)
 TEST(an_address_is_as_recorded)
 {
     const weft_address recorded = {
-        {1, 0, 0xe8, 0x1c, 3, 0, 0, 0, // Version, port, endpoint.
-         1, 2, 3,    4,    5, 6, 7, 8, 9, 10, 11,   12,   13, 14, 15, 16, // Host.
-         0, 0, 0,    0,    0, 0, 0, 0, 0, 0,  0xff, 0xff, 10, 77, 0,  2}};
+        {2,    0,    0xe8, 0x1c, 3,  0,  0, 0x12, // Version, port, endpoint, flags, counts.
+         1,    2,    3,    4,    5,  6,  7, 8,    // Host.
+         0,    0,    0,    0,    0,  0,  0, 0,    // IP.
+         0,    0,    0xff, 0xff, 10, 77, 0, 2,    //
+         9,    0,    0,    0,    0,  0,  0, 0,    // Worker.
+         10,   77,   1,    2,    10, 77, 2, 2,    // Other IPs.
+         0xfd, 0x77, 0,    0,    0,  0,  0, 0,    //
+         0,    0,    0,    0,    0,  0,  0, 2}};
     const Address address = test::must(decode(recorded));
     CHECK_EQ(to_string(address), "10.77.0.2:7400/3");
     CHECK(std::ranges::equal(encode(address).bytes, recorded.bytes));
+    std::string others;
+    for (const Ip &ip : address.other_ips.all())
+        others += to_string(ip) + " ";
+    CHECK_EQ(others, "10.77.1.2 10.77.2.2 fd77::2 ");
+
+    weft_address changed = recorded;
+    changed.bytes[7] = 0x13;
+    CHECK_CONTAINS(test::must_fail(decode(changed), WEFT_ERR_INVALID), "too many IPs");
+    changed.bytes[0] = 1;
+    CHECK_CONTAINS(test::must_fail(decode(changed), WEFT_ERR_INVALID), "the same release");
 }
 
 } // namespace

@@ -6,8 +6,6 @@
 #include "link/silence.hpp"
 #include "runtime/log.hpp"
 
-#include <sys/epoll.h>
-
 #include <cerrno>
 #include <ctime>
 #include <unordered_map>
@@ -43,9 +41,10 @@ public:
     Result<> open(OpenTransport open_transport, const Config &config);
 
     std::optional<Ip> ip() const override { return bootstrap_->ip(); }
+    std::vector<Ip> ips() override { return bootstrap_->ips(); }
     Result<> listen(EndpointIndex context) override { return bootstrap_->listen(context); }
     void stop_listening(EndpointIndex context) override { bootstrap_->stop_listening(context); }
-    int descriptor() const override { return epoll_.get(); }
+    std::vector<int> descriptors() const override;
     link::DatagramPort *datagrams() override { return bootstrap_->datagrams(); }
     bool is_quiescent() const override { return bootstrap_->is_quiescent(); }
 
@@ -111,7 +110,7 @@ private:
     std::unique_ptr<Transport> transport_;
     /// By the bootstrap channel, or by its own address once it has given that up.
     std::unordered_map<link::Channel *, std::unique_ptr<Channel>> channels_;
-    Descriptor epoll_; ///< Readable if the bootstrap link's or the transport's is.
+
     link::SilenceTimer review_;
     Backoff naps_;
     std::uint64_t packets_ = 0;
@@ -131,7 +130,9 @@ link::Setup CardLink::setup_for_bootstrap(const link::Setup &setup)
             .placement = setup.placement,
             .shared_pool = setup.shared_pool,
             .falls_back = setup.falls_back,
-            .negotiates = true};
+            .negotiates = true,
+            .partners = setup.partners,
+            .is_any_port = setup.is_any_port};
 }
 
 Result<> CardLink::open(OpenTransport open_transport, const Config &config)
@@ -140,15 +141,16 @@ Result<> CardLink::open(OpenTransport open_transport, const Config &config)
     WEFT_TRY(link_context_.buffers.grow());
     transport_ = WEFT_TRY(open_transport(link_context_, config));
 
-    epoll_ = Descriptor::open(epoll_create1, EPOLL_CLOEXEC);
-    for (const int watched : {bootstrap_->descriptor(), transport_->descriptor()}) {
-        epoll_event readable{.events = EPOLLIN, .data = {}};
-        if (!epoll_ ||
-            (watched >= 0 && epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, watched, &readable) != 0))
-            return system_error("watch the card's events", errno);
-    }
     link_log.info("using {}", link_context_.card.describe());
     return {};
+}
+
+std::vector<int> CardLink::descriptors() const
+{
+    std::vector<int> all = bootstrap_->descriptors();
+    if (transport_->descriptor() >= 0)
+        all.push_back(transport_->descriptor());
+    return all;
 }
 
 link::ChannelPtr CardLink::adopt(link::ChannelPtr carried)

@@ -49,7 +49,7 @@ Datagram PacketProtection::seal(std::byte *out, PacketHeader header, std::uint64
         is_send_key_seen_ = false;
     }
     header.epoch = send_epoch_ & epoch_mask;
-    header.epoch_seen = receive_epoch_ & epoch_mask;
+
     send_.begin_sealing(nonce_of(header, number), wire::bytes_of(header));
     send_.update(body, out + control_offset_);
     send_.update(tail, out + control_offset_ + body.size());
@@ -87,7 +87,7 @@ bool PacketProtection::begin_opening(const PacketHeader &header, std::uint64_t n
         return true;
     if (!choose_opener(header.epoch)) [[unlikely]]
         return false;
-    opening_ = number;
+
     opener_->begin_opening(nonce_of(header, number), wire::bytes_of(header));
     return true;
 }
@@ -103,11 +103,7 @@ bool PacketProtection::end_opening(const PacketHeader &header, Bytes datagram)
         has_next_ = false;
         ++receive_epoch_;
     }
-    // In a late packet, those four bits may be of a much older key.
-    if (opening_ > newest_opened_) {
-        newest_opened_ = opening_;
-        is_send_key_seen_ |= header.epoch_seen == (send_epoch_ & epoch_mask);
-    }
+
     return true;
 }
 

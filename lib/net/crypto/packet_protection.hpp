@@ -24,6 +24,8 @@ public:
     std::size_t control_offset() const { return control_offset_; }
     std::size_t overhead() const { return control_offset_ + sizeof(wire::Control); }
     std::uint64_t key_updates() const { return send_epoch_; }
+    /// The peer has opened a packet that the present key sealed.
+    void confirm_key() { is_send_key_seen_ = true; }
 
     /// Builds a packet at `out`, which has room for all of it. `body` is a Control and the start of
     /// the payload, and `tail` is the rest. If nothing is encrypted, the result points at `tail`
@@ -48,20 +50,19 @@ public:
     [[nodiscard]] bool end_opening(const wire::PacketHeader &header, Bytes datagram);
 
 private:
-    static constexpr unsigned epoch_mask = 0xf;
+    static constexpr unsigned epoch_mask = 0xff;
 
     bool choose_opener(unsigned epoch);
 
     Mode mode_ = Mode::none;
     std::uint8_t control_offset_ = sizeof(wire::PacketHeader);
-    bool is_send_key_seen_ = true; ///< The peer has opened a packet with it.
+    bool is_send_key_seen_ = true;
     bool has_next_ = false;
     std::uint32_t key_lifetime_ = 0;
     std::uint64_t sealed_ = 0; ///< With the present key.
     std::uint64_t send_epoch_ = 0;
     std::uint64_t receive_epoch_ = 0;
-    std::uint64_t opening_ = 0; ///< The number of the packet that is being opened.
-    std::uint64_t newest_opened_ = 0;
+
     Cipher send_;
     Cipher receive_;
     Cipher previous_; ///< For packets that a key update has overtaken.

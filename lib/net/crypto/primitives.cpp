@@ -29,13 +29,6 @@ void require(bool succeeded)
 
 } // namespace
 
-std::uint64_t secure_random()
-{
-    std::uint64_t value = 0;
-    require(getentropy(&value, sizeof value) == 0);
-    return value;
-}
-
 Secret::~Secret() { OPENSSL_cleanse(data(), size()); }
 
 Key sha256(Bytes first, Bytes second)

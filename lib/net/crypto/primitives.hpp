@@ -15,9 +15,6 @@ namespace weft::net {
 using Key = std::array<std::byte, 32>;
 using Random = std::function<std::uint64_t()>;
 
-/// From the kernel.
-std::uint64_t secure_random();
-
 template <typename Array>
 Array draw(const Random &random)
 {

@@ -13,6 +13,7 @@ using namespace std::chrono_literals;
 constexpr double cubic_c = 0.4;
 constexpr double loss_beta = 0.7;
 constexpr double ecn_beta = 0.85;
+constexpr double excess_beta = 0.8;
 constexpr double reno_alpha = 3 * (1 - loss_beta) / (1 + loss_beta);
 // Where Reno stops, at two packets, a crowd of senders may still overload a port. A window below
 // that moves in small steps, so that the crowd stays even, and it balances a loss rate of
@@ -21,12 +22,19 @@ constexpr double tiny_window = 2;
 constexpr double tiny_step = 0.08;
 constexpr double tiny_loss = 0.18;
 constexpr double crowd_loss = 0.014;
+// The kernel pushes back before this, unless the path is very long.
+constexpr std::uint32_t stream_window = 4096;
 constexpr std::uint32_t least_outage = 16; // packets
 constexpr double least_window = 1.0 / 64;
 
 // A loss with less queueing delay than this is taken for a random one, unless losses are heavy.
 constexpr Duration telling_queue = 150us;
 constexpr float heavy_loss = 0.2F;
+// One of a crowd may have begun when the queue was full already, and so see no such delay. Less
+// loss counts as heavy for a small window, unless the whole round trip is too short to hide a
+// queue.
+constexpr float heavy_loss_in_crowd = 0.06F;
+constexpr double crowd_window = 64;
 constexpr float loss_memory = 64; // packets
 
 double tiny_growth(double window)
@@ -42,6 +50,29 @@ void Congestion::start(std::uint32_t peers_queue, Instant now)
     peers_queue_ = peers_queue;
     useful_window_ = model_.useful_window(peers_queue_);
     round_began_ = now;
+}
+
+void Congestion::stand_aside()
+{
+    stands_aside_ = true;
+    whole_window_ = stream_window;
+    longest_burst_ = stream_window;
+}
+
+// Paths that grow by their parts and shrink together behave as one flow (as in RFC 6356).
+void Congestion::share_among(std::size_t paths)
+{
+    weight_ = 1 / static_cast<double>(std::max<std::size_t>(paths, 1));
+    model_.set_weight(weight_);
+}
+
+void Congestion::on_reduced_elsewhere(Duration queue, std::uint64_t largest, std::uint64_t next,
+                                      Instant now)
+{
+    if (largest >= recovery_ends_at_ && window_ > tiny_window &&
+        model_.least_base() != Duration::max() &&
+        std::chrono::abs(queueing_delay() - queue) < queue / 4)
+        reduce(std::max(loss_beta * effective_window(), tiny_window), next, now);
 }
 
 void Congestion::on_round_trip(Duration sample)
@@ -84,10 +115,11 @@ void Congestion::grow(std::uint32_t packets, Instant now)
     double grown = window_ + (has_queue ? packets / 8.0 : packets);
     if (!is_slow_start()) {
         const double alpha = epoch_.reno < window_before_ ? reno_alpha : 1;
-        epoch_.reno += packets * alpha / window_;
+        epoch_.reno += packets * alpha * weight_ / window_;
         const double past_peak = Seconds(now - epoch_.began + latest_[0]).count() - epoch_.to_peak;
-        const double target = std::clamp(epoch_.peak + cubic_c * past_peak * past_peak * past_peak,
-                                         window_, 1.5 * window_);
+        const double target =
+            std::clamp(epoch_.peak + cubic_c * weight_ * past_peak * past_peak * past_peak, window_,
+                       1.5 * window_);
         grown =
             std::max(window_ + (target - window_) * std::min(packets / window_, 1.0), epoch_.reno);
     }
@@ -126,7 +158,7 @@ void Congestion::on_lost(const Loss &loss, std::uint64_t next, Instant now)
         return update_limits();
     }
     const Duration round_trip = std::max(latest_[0], latest_[1]);
-    const bool has_queue = round_trip - model_.least_base() >= telling_queue + 2 * batch_time_;
+    const bool has_queue = queueing_delay() >= telling_queue + 2 * batch_time_;
     if (!at_receiver) {
         round_.lost += has_queue ? 0U : 1U;
         loss_rate_ += (1 - loss_rate_) / loss_memory;
@@ -137,11 +169,14 @@ void Congestion::on_lost(const Loss &loss, std::uint64_t next, Instant now)
         return;
     }
     const double window = effective_window();
+    const bool may_be_crowded =
+        window < crowd_window && round_trip >= telling_queue + 2 * batch_time_;
     if (at_receiver) {
         // It paused. That says nothing against the packets that the path itself holds.
         reduce(std::max(loss_beta * window, std::min(window, 1.5 * model_.bdp())), next, now);
-    } else if (has_queue || loss_rate_ > heavy_loss) {
+    } else if (has_queue || loss_rate_ > (may_be_crowded ? heavy_loss_in_crowd : heavy_loss)) {
         deepest_queue_ = round_trip - model_.base();
+        reduced_at_queue_ = queueing_delay();
         // After slow start, 0.7 of the window would still overflow the queue.
         const double carried = std::max(model_.bdp(), window / 2);
         reduce(is_slow_start() ? std::min(loss_beta * window, carried) : loss_beta * window, next,
@@ -187,7 +222,7 @@ void Congestion::reduce(double target, std::uint64_t next, Instant now)
         window_before_ < epoch_.peak ? (window_before_ + window_) / 2 : window_before_;
     epoch_ = {.began = now,
               .peak = peak,
-              .to_peak = std::cbrt((peak - window_) / cubic_c),
+              .to_peak = std::cbrt((peak - window_) / (cubic_c * weight_)),
               .reno = window_};
     recovery_ends_at_ = next;
     losses_in_recovery_ = 0;
@@ -222,6 +257,8 @@ void Congestion::end_round(Instant now)
     if (window_ < wanted) {
         window_ = wanted;
         level_off(now);
+    } else if (model_.take_excess() && window_ > 2 * tiny_window) {
+        reduce(excess_beta * effective_window(), round_ends_at_, now);
     } else if (is_slow_start() && model_.is_full()) {
         window_ = effective_window();
         level_off(now);
@@ -230,6 +267,8 @@ void Congestion::end_round(Instant now)
 
 void Congestion::update_limits()
 {
+    if (stands_aside_)
+        return;
     const double window =
         model_.is_draining() ? std::min(window_, model_.drain_window()) : effective_window();
     whole_window_ = std::max(static_cast<std::uint32_t>(window), 2U);

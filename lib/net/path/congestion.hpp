@@ -5,6 +5,8 @@
 
 #include "net/path/policer_limit.hpp"
 
+#include <utility>
+
 namespace weft::net {
 
 class Congestion {
@@ -22,6 +24,18 @@ public:
 
     /// `peers_queue` is how many datagrams the peer's port can hold.
     void start(std::uint32_t peers_queue, Instant now);
+    /// The path is a stream, which has congestion control of its own.
+    void stand_aside();
+    /// That many of the connection's paths carry data, and may all cross one bottleneck.
+    void share_among(std::size_t paths);
+    /// The queueing delay at which a loss has just reduced the window, or else 0. Asking resets it.
+    Duration take_reduction() { return std::exchange(reduced_at_queue_, {}); }
+    /// Another path has done so. If this one has as long a queue, it is likely the same.
+    void on_reduced_elsewhere(Duration queue, std::uint64_t largest, std::uint64_t next,
+                              Instant now);
+    /// Of about the last 64 packets.
+    float loss_rate() const { return loss_rate_; }
+    void forget_losses() { loss_rate_ = 0; }
     /// The window or the pacer has held packets back. Only then does the window grow.
     void on_limited() { round_.was_limited = true; }
     /// Sending it took this long, during which no ack was read.
@@ -49,6 +63,10 @@ private:
     };
 
     bool is_slow_start() const { return epoch_.peak == 0; }
+    Duration queueing_delay() const
+    {
+        return std::max(latest_[0], latest_[1]) - model_.least_base();
+    }
     void grow(std::uint32_t packets, Instant now);
     void reduce(double target, std::uint64_t next, Instant now);
     void move_tiny_window(double window, Instant now);
@@ -66,6 +84,9 @@ private:
     double pacing_rate_ = PolicerLimit::none;
     double longest_burst_ = first_window;
     double peers_queue_ = 0;
+    double weight_ = 1; ///< Its part of the growth that one flow is allowed.
+    Duration reduced_at_queue_{};
+    bool stands_aside_ = false;
     Epoch epoch_;
 
     std::uint64_t recovery_ends_at_ =

@@ -4,6 +4,8 @@
 #pragma once
 
 #include "net/path/congestion.hpp"
+#include "net/path/delay_model.hpp"
+#include "net/path/flows.hpp"
 #include "net/path/round_trip.hpp"
 #include "net/send_queue.hpp"
 
@@ -34,29 +36,44 @@ public:
     }
     /// The packet in flight that was sent last. Whichever copy of it arrives exposes all losses.
     Buffer *newest() const { return in_flight_.back(); }
+    const Buffer *oldest() const { return in_flight_.front(); }
 
     void add_round_trip(Duration sample)
     {
         round_trip.add(sample);
         congestion.on_round_trip(sample);
     }
-    void on_sent(Buffer &packet, std::uint64_t number, Instant now);
+    void on_sent(Buffer &packet, std::uint64_t number, std::uint8_t flow, Instant now);
     /// Frees what has arrived, and returns whether the receipt held any news of what is in flight.
     bool on_receipt(const Receipt &receipt, Instant now);
     /// Marks what is lost by now. Returns when to look again, or Instant::max().
     Instant detect_losses(Instant now);
     /// Whether a packet has been lost so often that its length may be the cause. Asking resets it.
     bool take_doubt_of_mtu() { return std::exchange(doubts_mtu_, false); }
+    /// Hands all that is in flight back to the queue, for any path to send. It counts as no loss.
+    void give_back();
     /// The queue has freed every packet.
     void clear() { in_flight_count_ = 0; }
 
     RoundTrip round_trip;
     Congestion congestion;
+    DelayModel delay;
+    Flows flows;
     std::uint64_t lost = 0;
     std::uint64_t marks = 0;
 
 private:
-    void on_acked(const Buffer &packet, std::uint64_t largest);
+    /// An acknowledged packet that can time the round trip.
+    struct Timed {
+        std::uint64_t number = 0;
+        Instant sent_at;
+        std::uint16_t depth = 0;
+    };
+
+    void on_acked(const Buffer &packet, std::uint64_t largest, Instant now);
+    /// A receipt on another path has come before this path's own.
+    void on_acked_elsewhere(const Buffer &packet, Instant now);
+    Instant lost_at(const Buffer &packet) const;
     void on_lost(Buffer &packet, Instant now);
 
     SendQueue &queue_;
@@ -67,7 +84,8 @@ private:
     std::uint64_t largest_acked_ = 0;
     std::uint64_t accounted_ = 0; ///< As largest_acked_, but from receipts that left nothing out.
     std::uint64_t overflow_before_ = 0; ///< Losses before this number were in the peer's own port.
-    Instant newest_acked_sent_at_;
+    Timed newest_acked_;
+    Timed acked_elsewhere_;
     unsigned reordering_ = 0; ///< Rises when a loss was mistaken, and falls when one was not.
     bool doubts_mtu_ = false;
 };

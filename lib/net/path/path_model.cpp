@@ -78,7 +78,8 @@ double PathModel::end_round(const RoundSummary &round, Instant now)
     }
     if (round.shortest == Duration::max() || !round.was_limited)
         return 0;
-    if (detect_longer_route(round))
+    // Other flows make such steps too, as they come and go.
+    if (!is_shared() && detect_longer_route(round))
         return bdp();
     consider_draining(round, now);
     return 0;
@@ -123,20 +124,23 @@ void PathModel::consider_draining(const RoundSummary &round, Instant now)
 // A flow that does not heed delay may have taken the queue while we kept out of it, and CUBIC would
 // need many seconds to even that out. Taking half of our packets out of a queue shortens the round
 // trip by half of our share, which tells that share. Many flows make any share small, so this
-// helps only a few times.
+// helps only a few times. A paced flow also escapes many of the losses at a full queue, and so has
+// to give way by itself.
 double PathModel::end_draining()
 {
     constexpr unsigned most_catch_ups = 3;
     constexpr double low_share = 0.3;
+    constexpr double high_share = 0.6;
     const bool was_shared = is_shared();
     base_ = shortest_while_draining_;
     catch_ups_ = is_shared() ? catch_ups_ : 0;
     doubts_share_ = is_shared() && !was_shared;
     const double removed = 1 - drain_window_ / before_draining_.packets;
-    if (!was_shared || !is_shared() || removed < 0.4 || catch_ups_ == most_catch_ups)
+    if (!was_shared || removed < 0.4)
         return 0;
     const double share = (1 - Seconds(base_) / before_draining_.shortest) / removed;
-    if (share > low_share)
+    has_excess_ = share > high_share * weight_ && is_shared();
+    if (share > low_share || !is_shared() || catch_ups_ == most_catch_ups || weight_ < 1)
         return 0;
     ++catch_ups_;
     doubts_share_ = true;
@@ -153,7 +157,8 @@ bool PathModel::detect_longer_route(const RoundSummary &round)
     const bool is_step =
         round.shortest > before.shortest + std::max(before.shortest / 5, noticeable_delay) &&
         are_level(round.shortest, past_[0].shortest) &&
-        are_level(before.shortest, past_[3].shortest) && round.acked <= before.packets * 1.1;
+        are_level(before.shortest, past_[3].shortest) &&
+        round.acked <= std::min(before.packets, past_[3].packets) * 1.1;
     if (!is_step) {
         std::shift_right(past_.begin(), past_.end(), 1);
         past_[0] = {round.shortest, round.acked};

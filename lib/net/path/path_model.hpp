@@ -7,6 +7,7 @@
 
 #include <array>
 #include <optional>
+#include <utility>
 
 namespace weft::net {
 
@@ -37,6 +38,8 @@ public:
     bool is_draining() const { return draining_rounds_ != 0; }
     double drain_window() const { return drain_window_; }
 
+    /// As Congestion::share_among has set it.
+    void set_weight(double weight) { weight_ = weight; }
     void on_round_trip(Duration sample)
     {
         base_ = std::min(base_, sample);
@@ -44,6 +47,8 @@ public:
     }
     /// Returns the window that would make up for a change that this round has shown, or else 0.
     double end_round(const RoundSummary &round, Instant now);
+    /// Whether it has just proved to hold too much of a shared queue. Asking resets it.
+    bool take_excess() { return std::exchange(has_excess_, false); }
     /// After an outage the route may be another. The base is measured again, and the rate stays.
     void forget_base();
 
@@ -82,6 +87,8 @@ private:
     double drain_window_ = 0;
     bool doubts_share_ = false; ///< The next draining is due soon.
     unsigned catch_ups_ = 0;
+    bool has_excess_ = false;
+    double weight_ = 1;
     Instant drained_at_;
     double best_since_draining_ = 0;
 

@@ -8,8 +8,9 @@
 namespace weft::net {
 namespace {
 
-// One lost probe may be chance.
+// One lost probe may be chance. A size that has passed before takes more to give up.
 constexpr unsigned failures_for_too_big = 4;
+constexpr unsigned failures_for_narrowed = 8;
 constexpr std::size_t close_enough = 16;
 
 } // namespace
@@ -56,7 +57,7 @@ void PathMtu::search_again()
 void PathMtu::on_probe_lost()
 {
     probe_number_ = 0;
-    if (++failures_ < failures_for_too_big)
+    if (++failures_ < (candidate_ == size_ ? failures_for_narrowed : failures_for_too_big))
         return;
     bound_ = candidate_ - 1;
     if (size_ > bound_)

@@ -14,12 +14,19 @@ public:
     /// The longest datagram that is known to pass.
     std::size_t size() const { return size_; }
 
+    bool is_searching() const { return candidate_ != 0; }
     /// The length of the probe to send now; 0 for none.
     std::size_t wanted_probe() const { return probe_number_ == 0 ? candidate_ : 0; }
     void on_probe_sent(std::uint64_t number) { probe_number_ = number; }
 
     /// `ceiling` is the most that both ends can take.
     void start(std::size_t ceiling);
+    /// For a path that passes any length.
+    void skip_search()
+    {
+        size_ = bound_ = ceiling_;
+        try_size(0);
+    }
     /// The peer has answered a probe of this length.
     void on_passed(std::size_t length);
     /// The peer has the packet with this number.

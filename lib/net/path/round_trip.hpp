@@ -28,6 +28,7 @@ public:
 
     bool is_measured() const { return measured_; }
     Duration smoothed() const { return smoothed_; }
+    Duration latest() const { return latest_; }
     Duration recent() const { return std::max(smoothed_, latest_); }
 
     /// After this long an ack is overdue.

@@ -41,7 +41,10 @@ std::optional<weft_address> resolve(const char *node, const char *service)
 std::optional<weft_address> resolve_own(const char *service)
 {
     const std::string interface = Parameters::read().interface;
-    const std::string ip = interface.empty() ? "::" : ip_of_interface(interface);
+    // With several, the runtime keeps to them.
+    const std::string ip = interface.empty() || Parameters::names_several(interface)
+                               ? "::"
+                               : ip_of_interface(interface);
     if (!ip.empty())
         return resolve(ip.c_str(), service);
     print_error("FI_WEFT_IFACE", "no interface of that name has an IP address; see `ip address`");

@@ -1,0 +1,65 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "common/sockets/netlink.hpp"
+
+#include "runtime/text.hpp"
+#include "wire/bytes.hpp"
+
+#include <linux/rtnetlink.h>
+
+namespace weft::sockets {
+namespace {
+
+Descriptor open_netlink()
+{
+    return Descriptor::open(socket, AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC,
+                            NETLINK_ROUTE);
+}
+
+} // namespace
+
+Result<Descriptor> watch_routes()
+{
+    Descriptor watch = open_netlink();
+    const sockaddr_nl groups{AF_NETLINK, 0, 0,
+                             RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR |
+                                 RTMGRP_IPV4_ROUTE | RTMGRP_IPV6_ROUTE | RTMGRP_IPV4_RULE};
+    if (!watch ||
+        bind(watch.get(), reinterpret_cast<const sockaddr *>(&groups), sizeof groups) != 0)
+        return system_error("watch the network interfaces", errno);
+    return watch;
+}
+
+unsigned outgoing_interface(const Ip &local, const Ip &remote)
+{
+    std::array<std::byte, 1024> message{};
+    const std::size_t size = remote.is_v4() ? 4 : sizeof(Ip);
+    rtmsg route{};
+    route.rtm_family = remote.is_v4() ? AF_INET : AF_INET6;
+    wire::Writer out(&message[sizeof(nlmsghdr)]);
+    out.put(route);
+    for (const auto &[type, ip] : {std::pair{RTA_DST, remote}, {RTA_SRC, local}})
+        if (!ip.is_any())
+            out.put(rtattr{static_cast<unsigned short>(RTA_LENGTH(size)),
+                           static_cast<unsigned short>(type)})
+                .put_bytes(std::as_bytes(std::span(ip.bytes)).last(size));
+    const auto length = static_cast<std::uint32_t>(out.position() - message.data());
+    wire::Writer(message.data()).put(nlmsghdr{length, RTM_GETROUTE, NLM_F_REQUEST, 0, 0});
+
+    // The kernel answers within the call.
+    const Descriptor asked = open_netlink();
+    const ssize_t answered = send(asked.get(), message.data(), length, 0) < 0
+                                 ? -1
+                                 : recv(asked.get(), message.data(), message.size(), 0);
+    wire::Reader in(Bytes(message).first(static_cast<std::size_t>(std::max<ssize_t>(answered, 0))));
+    if (in.get<nlmsghdr>().nlmsg_type != RTM_NEWROUTE)
+        return 0;
+    for (in.get<rtmsg>(); in.ok();) {
+        const auto attribute = in.get<rtattr>();
+        if (attribute.rta_type == RTA_OIF)
+            return in.get<unsigned>();
+        in.take(RTA_ALIGN(attribute.rta_len) - sizeof attribute);
+    }
+    return 0;
+}
+
+} // namespace weft::sockets

@@ -1,0 +1,218 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "common/sockets/routes.hpp"
+
+#include "common/sockets/netlink.hpp"
+#include "runtime/result.hpp"
+#include "runtime/text.hpp"
+#include "runtime/unwinding.hpp"
+
+#include <net/if.h>
+
+#include <algorithm>
+#include <ranges>
+#include <system_error>
+#include <tuple>
+
+namespace weft::sockets {
+namespace {
+
+Error no_route(const Ip &remote, int code)
+{
+    if (const std::optional<std::string> name = dead_interface(remote))
+        return make_error(WEFT_ERR_UNREACHABLE, "the link {} is down; bring it up", *name);
+    return make_error(WEFT_ERR_UNREACHABLE,
+                      "no route to {} ({}); check the address, and this host's routes",
+                      to_string(remote), std::generic_category().message(code));
+}
+
+/// The route from `local`, which may be "any". Connecting a UDP socket only looks it up.
+Result<net::Route> look_up(const Ip &local, const Ip &remote)
+{
+    const int family = family_of(remote);
+    const Descriptor scout = Descriptor::open(socket, family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (!scout && errno == EAFNOSUPPORT)
+        return no_route(remote, errno);
+    if (!scout)
+        return net::Route{net::max_datagram}; // Out of descriptors: probes will find the size.
+    const SocketAddress source = SocketAddress::of(family, local, 0);
+    const SocketAddress target = SocketAddress::of(family, remote, 1);
+    if ((!local.is_any() && bind(scout.get(), &source.any, source.size()) != 0) ||
+        connect(scout.get(), &target.any, target.size()) != 0)
+        return no_route(remote, errno);
+    int mtu = UINT16_MAX;
+    socklen_t size = sizeof mtu;
+    getsockopt(scout.get(), remote.is_v4() ? IPPROTO_IP : IPPROTO_IPV6,
+               remote.is_v4() ? IP_MTU : IPV6_MTU, &mtu, &size);
+    const std::size_t least = net::min_datagram + header_overhead(remote);
+    if (static_cast<std::size_t>(mtu) < least)
+        return make_error(WEFT_ERR_UNREACHABLE,
+                          "the route to {} has an MTU of {}; raise it to {} at least",
+                          to_string(remote), mtu, least);
+    return net::Route{static_cast<std::size_t>(mtu) - header_overhead(remote), name_of(scout).ip()};
+}
+
+/// The address that this host sends from on its default route, in IPv4 or else in IPv6.
+Ip default_source()
+{
+    // No host has these documentation addresses.
+    for (const Ip &far : {Ip::v4(0xcb0071fe), Ip{{0x20, 0x01, 0x0d, 0xb8, 0xff, 0xff}}}) {
+        const Descriptor scout =
+            Descriptor::open(socket, family_of(far), SOCK_DGRAM | SOCK_CLOEXEC, 0);
+        if (!scout)
+            throw_if_shortage(errno);
+        else if (const SocketAddress target = SocketAddress::of(family_of(far), far, 1);
+                 connect(scout.get(), &target.any, target.size()) == 0)
+            return name_of(scout).ip();
+    }
+    return {};
+}
+
+} // namespace
+
+std::optional<std::string> dead_interface(const Ip &remote)
+{
+    std::optional<std::string> dead;
+    for (const Interface &interface : interfaces()) {
+        if (!interface.is_on_subnet(remote))
+            continue;
+        if (interface.running)
+            return std::nullopt;
+        dead = interface.name;
+    }
+    return dead;
+}
+
+Result<Routes> Routes::open(const SocketAddress &bound, std::string_view names)
+{
+    Routes routes;
+    routes.bound_ = bound.ip().is_any() ? Ip{} : bound.ip();
+    routes.has_ipv6_ = bound.any.sa_family == AF_INET6;
+    routes.changes_ = WEFT_TRY(watch_routes());
+    for (const auto name : std::views::split(names, '+'))
+        routes.names_.emplace_back(name.begin(), name.end());
+    routes.load();
+    for (const std::string &name : routes.names_)
+        if (if_nametoindex(name.c_str()) == 0)
+            return make_error(
+                WEFT_ERR_INVALID,
+                "this host has no interface {}; give iface names from `ip address`, joined by +",
+                quote(name));
+    if (!routes.bound_.is_any() && !routes.admits(routes.bound_) && routes.has_names())
+        return make_error(
+            WEFT_ERR_INVALID,
+            "cannot listen on {}: iface={} leaves its interface out; listen on 0.0.0.0",
+            to_string(routes.bound_), quote(names));
+    return routes;
+}
+
+void Routes::load()
+{
+    std::vector<Interface> all = interfaces();
+    const auto routed = std::ranges::find(all, default_source(), &Interface::ip);
+    const unsigned default_index = routed == all.end() ? 0 : routed->index;
+    const auto has_ipv4 = [with_ipv4 = all](unsigned index) {
+        return std::ranges::any_of(with_ipv4, [&](const Interface &each) {
+            return each.index == index && each.ip.is_v4();
+        });
+    };
+    std::ranges::stable_sort(all, {}, [&](const Interface &each) {
+        return std::tuple(!each.running, each.index != default_index, !has_ipv4(each.index),
+                          each.index, !each.ip.is_v4());
+    });
+    interfaces_ = std::move(all);
+}
+
+bool Routes::has_changed()
+{
+    // What has changed does not matter. ENOBUFS says that much has.
+    for (char ignored = 0; recv(changes_.get(), &ignored, 1, 0) >= 0 || errno == ENOBUFS;)
+        is_stale_ = true;
+    if (is_stale_)
+        load();
+    return std::exchange(is_stale_, false);
+}
+
+bool Routes::is_named(const Interface &interface) const
+{
+    return names_.empty() || std::ranges::count(names_, interface.name) != 0;
+}
+
+const Interface *Routes::interface_with(const Ip &ip) const
+{
+    const auto found = std::ranges::find(interfaces_, ip, &Interface::ip);
+    return found == interfaces_.end() ? nullptr : &*found;
+}
+
+bool Routes::admits(const Ip &local) const
+{
+    const Interface *interface = interface_with(local);
+    return local.is_any() || local.is_loopback() || (interface && is_named(*interface));
+}
+
+std::vector<net::LocalIp> Routes::ips() const
+{
+    if (!bound_.is_any())
+        return {{bound_}};
+    std::vector<net::LocalIp> found;
+    for (const Interface &each : interfaces_)
+        // One that is down counts only on a host that has no better.
+        if (is_named(each) && !each.ip.is_loopback() && !each.ip.is_link_local() &&
+            (has_ipv6_ || each.ip.is_v4()) && (each.running || found.empty()))
+            found.push_back({each.ip, each.index});
+    return found;
+}
+
+Ip Routes::public_ip() const
+{
+    const std::vector<net::LocalIp> all = ips();
+    return all.empty() ? Ip::loopback() : all.front().ip;
+}
+
+Result<net::Route> Routes::route(const Ip &remote) const
+{
+    if (!bound_.is_any())
+        return route_from_bound(remote);
+    const net::Route route = WEFT_TRY(look_up({}, remote));
+    if (has_names() && !admits(route.local))
+        return make_error(WEFT_ERR_UNREACHABLE,
+                          "the route to {} leaves from {}, whose interface iface leaves out; name "
+                          "that too, or give another address of the peer",
+                          to_string(remote), to_string(route.local));
+    return route;
+}
+
+// Such routes come from `ip rule`, which clouds set up for a machine's further interfaces.
+std::vector<net::Route> Routes::other_routes(const Ip &remote) const
+{
+    std::vector<net::LocalIp> sources = ips();
+    std::erase_if(sources,
+                  [&](const net::LocalIp &each) { return each.ip.is_v4() != remote.is_v4(); });
+    std::vector<net::Route> found;
+    std::vector<unsigned> taken = {sources.size() > 1 ? outgoing_interface({}, remote) : 0};
+    for (const auto &[ip, interface] : sources) {
+        if (sources.size() == 1 || std::ranges::count(taken, interface) != 0 ||
+            outgoing_interface(ip, remote) != interface)
+            continue;
+        taken.push_back(interface);
+        if (const Result<net::Route> route = look_up(ip, remote))
+            found.push_back({route->longest, ip});
+    }
+    return found;
+}
+
+Result<net::Route> Routes::route_from_bound(const Ip &remote) const
+{
+    if (bound_.is_v4() != remote.is_v4() || (bound_.is_loopback() && !is_local(remote)))
+        return make_error(WEFT_ERR_UNREACHABLE,
+                          "this side listens on {}{}, which cannot reach {}; listen on 0.0.0.0",
+                          bound_.is_loopback() ? "the loopback address " : "", to_string(bound_),
+                          to_string(remote));
+    const std::size_t longest = WEFT_TRY(look_up(bound_, remote)).longest;
+    // Linux chooses the interface by the destination, whatever address a socket has.
+    const Result<net::Route> usual = look_up({}, remote);
+    const Interface *taken = usual ? interface_with(usual->local) : nullptr;
+    const Interface *own = interface_with(bound_);
+    return net::Route{longest, {}, !taken || !own || taken->index == own->index};
+}
+
+} // namespace weft::sockets

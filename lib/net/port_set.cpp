@@ -1,0 +1,123 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "net/port_set.hpp"
+
+#include <climits>
+
+namespace weft::net {
+namespace {
+
+// Longer than the time between two calls of keep().
+constexpr Duration idle_before_dozing = std::chrono::milliseconds(500);
+
+} // namespace
+
+PortSet::PortSet(std::vector<std::unique_ptr<Port>> ports, Buffers &buffers, Counters &counters)
+{
+    for (std::unique_ptr<Port> &port : ports)
+        ports_.push_back(std::make_unique<PortIo>(std::move(port), buffers, counters));
+}
+
+std::size_t PortSet::receive(std::span<Arrival> burst, bool expects_datagrams)
+{
+    std::size_t count = 0;
+    std::size_t via = first_read_;
+    for (std::size_t left = ports_.size(); left > 0 && count < burst.size(); --left) {
+        if (PortIo &io = *ports_[via]; !io.dozes) {
+            const std::span came = burst.subspan(count, io.receive(burst.subspan(count)));
+            for (Arrival &arrival : came)
+                arrival.path.via = static_cast<std::uint8_t>(via);
+            count += came.size();
+            io.dozes = io.idle_for > idle_before_dozing &&
+                       (io.traits.is_stream || !expects_datagrams) && came.empty() &&
+                       io.traits.descriptor >= 0 && io.is_drained();
+        }
+        via = via + 1 == ports_.size() ? 0 : via + 1;
+    }
+    first_read_ = count == burst.size() ? via : 0;
+    return count;
+}
+
+void PortSet::note_overflows(Instant now)
+{
+    for (const std::unique_ptr<PortIo> &io : ports_)
+        if (!io->dozes && io->port->overflows() != io->overflows) [[unlikely]] {
+            io->overflows = io->port->overflows();
+            io->overflowed_at = now;
+        }
+}
+
+std::size_t PortSet::input(std::span<rte_mbuf *> packets) const
+{
+    for (const std::unique_ptr<PortIo> &io : ports_)
+        packets = packets.first(io->port->input(packets));
+    return packets.size();
+}
+
+bool PortSet::is_drained() const
+{
+    return std::ranges::all_of(ports_, [](const auto &io) { return io->is_drained(); });
+}
+
+void PortSet::arm()
+{
+    for (const std::unique_ptr<PortIo> &io : ports_) {
+        io->dozes = false;
+        io->port->arm();
+    }
+}
+
+void PortSet::tick(Instant now)
+{
+    // A longer gap means that the worker was away, and kept no path either.
+    const Duration polled =
+        std::min<Duration>(now - std::exchange(ticked_at_, now), idle_before_dozing / 5);
+    for (const std::unique_ptr<PortIo> &io : ports_) {
+        io->idle_for += polled;
+        io->dozes = false;
+        io->port->tick(now);
+    }
+}
+
+void PortSet::refresh()
+{
+    for (const std::unique_ptr<PortIo> &io : ports_)
+        is_stale_ |= io->port->has_changed();
+    if (!is_stale_)
+        return;
+    std::vector<LocalIp> all;
+    for (unsigned via = 0; via < ports_.size(); ++via)
+        for (const LocalIp &each : ports_[via]->port->ips())
+            if (std::ranges::count(all, each.ip, &LocalIp::ip) == 0)
+                all.push_back({each.ip, each.interface << 8 | via});
+    ip_version_ += all == ips_ ? 0U : 1U;
+    ips_ = std::move(all);
+    ++changes_;
+    is_stale_ = false;
+}
+
+wire::IpList PortSet::ip_list(const Ip &first) const
+{
+    const auto home = std::ranges::find(ips_, first, &LocalIp::ip);
+    const unsigned home_interface = home == ips_.end() ? UINT_MAX : home->interface;
+    wire::IpList list{.count = 1, .ips = {first}};
+    unsigned last_interface = home_interface;
+    // One interface with many addresses must not crowd the others out.
+    constexpr unsigned most_of_one_interface = 4;
+    const bool is_crowded = ips_.size() >= wire::IpList::capacity;
+    unsigned run = 1;
+    for (const bool is_home : {true, false}) {
+        for (const LocalIp &each : ips_) {
+            if (each.ip == first || (each.interface == home_interface) != is_home ||
+                list.count == wire::IpList::capacity)
+                continue;
+            run = std::exchange(last_interface, each.interface) == each.interface ? run + 1 : 1;
+            if (is_crowded && run > most_of_one_interface)
+                continue;
+            list.same_interface |= static_cast<std::uint16_t>(run > 1 ? 1U << list.count : 0);
+            list.ips[list.count++] = each.ip;
+        }
+    }
+    return list;
+}
+
+} // namespace weft::net
