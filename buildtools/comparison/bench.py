@@ -45,7 +45,7 @@ def install_peers() -> None:
 
 
 def build_weft() -> None:
-    tools = "dpdk-dev iproute2 nftables ethtool gnuplot-nox"
+    tools = "dpdk-dev iproute2 nftables ethtool iperf3 gnuplot-nox"
     packages = '"${BUILD_PACKAGES[@]}" "${MPI_PACKAGES[@]}" ' + tools
     script = f'source "$0"; need_packages {packages}; build_release weft-testpmd libweft-fi.so'
     run_aloud(["bash", "-c", script, ROOT / "buildtools" / "common.sh"], "build Weft")
@@ -61,6 +61,7 @@ def build_own_programs(bench: Bench) -> None:
     weft.append("-Wl,--disable-new-dtags")
     programs: dict[str, Command] = {
         "floor": [],
+        "arrivals": weft,
         "sweep": [*weft, *ucx, "-lucp", "-lucs", *fabric],
         "fabric_peer": fabric,
         "fabric_pair": fabric,

@@ -2,6 +2,7 @@
 """Runs other programs, and turns their failures into one line."""
 
 import contextlib
+import select
 import shlex
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
@@ -42,16 +43,28 @@ def running(command: Command, env: Environment = None) -> Iterator[subprocess.Po
             process.kill()
 
 
-def output_of(command: Command, env: Environment = None) -> str:
-    with running(command, env) as process:
-        try:
-            output, errors = process.communicate(timeout=TIMEOUT_SECONDS)
-        except subprocess.TimeoutExpired as error:
-            raise failure_of(command, f"no result in {TIMEOUT_SECONDS} s") from error
+def first_line(process: subprocess.Popen[str], command: Command) -> str:
+    """The process must then print nothing for a while, or `rest_of_output` would miss it."""
+    assert process.stdout
+    if not select.select([process.stdout], [], [], TIMEOUT_SECONDS)[0]:
+        raise failure_of(command, f"no output in {TIMEOUT_SECONDS} s")
+    return process.stdout.readline() or rest_of_output(process, command)
+
+
+def rest_of_output(process: subprocess.Popen[str], command: Command) -> str:
+    try:
+        output, errors = process.communicate(timeout=TIMEOUT_SECONDS)
+    except subprocess.TimeoutExpired as error:
+        raise failure_of(command, f"no result in {TIMEOUT_SECONDS} s") from error
     if process.returncode != 0:
         last_words = (errors or output).strip().rpartition("\n")[2]
         raise failure_of(command, f"exit status {process.returncode}, after {last_words!r}")
     return output
+
+
+def output_of(command: Command, env: Environment = None) -> str:
+    with running(command, env) as process:
+        return rest_of_output(process, command)
 
 
 def run_aloud(command: Command, task: str) -> None:

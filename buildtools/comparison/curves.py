@@ -102,17 +102,24 @@ def panel(unit: Unit, figures: Figures) -> str:
 
 def draw(panels: Mapping[Unit, Figures], picture: Path) -> None:
     script = f"""
-        set encoding utf8
-        set terminal svg size 900,340 font 'sans-serif,13' background 'white'
         set multiplot layout 1,{len(panels)}
         set logscale x 2
         set xrange [{SIZES[0]}:{SIZES[-1]}]
         set xtics nomirror ('8 B' 8, '128 B' 2**7, '2 KiB' 2**11, '32 KiB' 2**15, \\
             '1 MiB' 2**20, '32 MiB' 2**25)
-        set grid lc '#dddddd' lt 1
         set key top left reverse Left
         {"".join(panel(unit, figures) for unit, figures in panels.items())}
         unset multiplot"""
+    plot(script, picture)
+
+
+def plot(commands: str, picture: Path) -> None:
+    """Runs gnuplot's commands, in the style that the manual's pictures share."""
+    script = f"""
+        set encoding utf8
+        set terminal svg size 900,340 font 'sans-serif,13' background 'white'
+        set grid lc '#dddddd' lt 1
+        {commands}"""
     try:
         drawn = subprocess.run("gnuplot", input=script.encode(), stdout=subprocess.PIPE, check=True)
         picture.write_bytes(drawn.stdout)

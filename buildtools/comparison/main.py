@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NoReturn
 
-from . import curves, table
+from . import curves, failover, table
 from .bench import prepare
 from .commands import Failure
 from .method import Row
@@ -28,12 +28,15 @@ def parse_arguments() -> argparse.Namespace:
     add("--only", default="", metavar="PATTERN", help="rows whose name holds it; * is any text")
     add("--pairs", default=5, type=int, metavar="N", help="runs of each program (default: 5)")
     add("--peers", type=Path, metavar="DIR", help="their prefix (default: install in build-peers)")
-    add("--curves", type=Path, metavar="SVG", help="in place of the rows, sweep sizes and draw them")
+    draw = parser.add_mutually_exclusive_group().add_argument
+    draw("--curves", type=Path, metavar="SVG", help="in place of the rows, sweep sizes and draw them")
+    draw("--failover", type=Path, metavar="SVG", help="in place of the rows, draw a link's failure")
     arguments = parser.parse_args()
     if arguments.pairs < 1:
         raise Failure(f"--pairs cannot be {arguments.pairs}; give 1 or more, and 5 to publish")
-    if arguments.curves and not os.access(arguments.curves.parent, os.W_OK):
-        raise Failure(f"cannot write {str(arguments.curves)!r}; name a file in a folder of yours")
+    picture = arguments.curves or arguments.failover
+    if picture and not os.access(picture.parent, os.W_OK):
+        raise Failure(f"cannot write {str(picture)!r}; name a file in a folder of yours")
     return arguments
 
 
@@ -53,6 +56,11 @@ def compare() -> None:
         sweep = curves.measure(bench, arguments.pairs)
         print(f"The usual floor is {sweep.usual_floor * 1e6:.3g} us.\n\n{sweep.table()}", flush=True)
         curves.draw(sweep.panels(), arguments.curves)
+        return
+    if arguments.failover:
+        timeline = failover.measure(bench)
+        print(f"The longest pause is {timeline.longest_pause() * 1e3:.3g} ms.", flush=True)
+        failover.draw(timeline, arguments.failover)
         return
     print(table.heading(bench, arguments.pairs), flush=True)
     for row in rows:

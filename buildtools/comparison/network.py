@@ -13,7 +13,8 @@ from .probes import Probe, Unit, figure_from
 
 sys.path.append(str(ROOT / "test" / "system"))
 
-from namespaces import Network, Unavailable, two_hosts
+from namespaces import Network as Network  # For the modules beside this one.
+from namespaces import Unavailable, two_hosts
 
 
 @dataclass(frozen=True)

@@ -13,12 +13,14 @@ from .commands import Command, failure_of, output_of, running
 
 
 class Unit(enum.Enum):
-    """The names are weft-testpmd's JSON keys."""
+    """The names are weft-testpmd's JSON keys, where it has the unit."""
 
     usec = "us"
     mmsg_per_s = "M/s"
     gb_per_s = "GB/s"
     seconds = "s"
+    msec = "ms"
+    mbit_per_s = "Mb/s"
 
 
 def figure_from(seconds: float, size: int, unit: Unit) -> float:

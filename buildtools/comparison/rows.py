@@ -3,6 +3,8 @@
 
 from .collectives import COLLECTIVE_ROWS
 from .ethdev import ETHDEV_ROWS
+from .failover import FAILOVER_ROWS
+from .links import LINK_ROWS
 from .method import Row
 from .network import Faster, Libfabric, WeftUdp, Wire
 from .probes import Probe, UcxPerftest, Unit, Weft
@@ -101,6 +103,8 @@ ROWS: tuple[Row | SideBySideRow, ...] = (
     one_sided("1 MiB write bandwidth", "write", UcxPerftest("ucp_put_bw", 2**20, 5_000)),
     *COLLECTIVE_ROWS,
     *UDP_ROWS,
+    *LINK_ROWS,
+    *FAILOVER_ROWS,
     *ETHDEV_ROWS,
     *PROVIDER_ROWS,
 )

@@ -47,14 +47,19 @@ def floor_cell(pairs: Sequence[Pair]) -> str:
     return f"{floor:.3g} us ({ratio:.2f})"
 
 
+def rounded(figures: Iterable[float]) -> str:
+    """Their median to three digits, with no exponent for thousands."""
+    return f"{float(f'{median(figures):.3g}'):g}"
+
+
 def result_line(row: Row | SideBySideRow, pairs: Sequence[Pair]) -> str:
     ratios = [pair.ratio for pair in pairs]
     unit = row.unit.value
     return line(
         [
             row.name,
-            f"{median(pair.weft for pair in pairs):.3g} {unit}",
-            f"{row.reference.label}: {median(pair.reference for pair in pairs):.3g} {unit}",
+            f"{rounded(pair.weft for pair in pairs)} {unit}",
+            f"{row.reference.label}: {rounded(pair.reference for pair in pairs)} {unit}",
             f"{median(ratios):.2f}",
             f"{min(ratios):.2f}-{max(ratios):.2f}",
             floor_cell(pairs),

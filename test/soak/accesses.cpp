@@ -3,6 +3,9 @@
 
 #include "support/payload.hpp"
 
+#include <atomic>
+#include <iostream>
+
 namespace weft::soak {
 namespace {
 
@@ -12,17 +15,35 @@ constexpr std::size_t part_length = word_room + longest;
 
 Key key_of(Run run, std::size_t place) { return Key{std::uint64_t(run) << 8 | place}; }
 
+std::atomic_ref<std::uint64_t> word_in(Bytes region, std::size_t seat)
+{
+    return std::atomic_ref(*reinterpret_cast<std::uint64_t *>(&region[seat * part_length]));
+}
+
 } // namespace
 
 Accessor::Accessor(Node &node, Shelf &shelf)
     : node_(node), shelf_(shelf), transfers_(node.seats), sums_(node.seats)
 {
-    for (std::size_t place = 0; place < places; ++place)
+    for (std::size_t place = 0; place < places; ++place) {
+        memory_[place] = shelf.allocate(node.seats * part_length, place != 0);
         regions_.push_back(
-            must(node.endpoint.open_region(shelf.allocate(node.seats * part_length, place != 0),
-                                           {.key = key_of(node.run, place)})));
+            must(node.endpoint.open_region(memory_[place], {.key = key_of(node.run, place)})));
+    }
     shelf.stock(2 * node.partners.size(), longest);
     shelf.stock(2 * node.partners.size(), Shelf::small);
+}
+
+void Accessor::audit() const
+{
+    for (const Partner &partner : node_.partners)
+        for (std::size_t place = 0; place < places; ++place) {
+            std::cout << "word " << std::uint64_t(key_of(node_.run, place)) << ' ' << partner.seat
+                      << ' ' << word_in(memory_[place], partner.seat) << '\n';
+            const Bounds &bounds = sums_[partner.seat].bounds[place];
+            std::cout << "added " << std::uint64_t(bounds.key) << ' ' << bounds.least << ' '
+                      << bounds.most << '\n';
+        }
 }
 
 bool Accessor::close_regions()
@@ -110,8 +131,10 @@ void Accessor::add_up()
     const Remote word = own_part(*to, place);
     Sum &sum = sums_[to->seat];
     Bounds &bounds = sum.bounds[place];
-    if (bounds.key != word.key) // An earlier run of this seat may have counted there.
-        bounds = {word.key, 0, std::numeric_limits<std::uint32_t>::max()};
+    // An earlier run of this seat may have counted there.
+    if (bounds.key != word.key)
+        bounds = {word.key, 0,
+                  node_.is_first_run() ? 0 : std::numeric_limits<std::uint32_t>::max()};
     sum.steps_left = atomics_at_once;
     ++under_way_;
 

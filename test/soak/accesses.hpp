@@ -18,6 +18,8 @@ public:
     void add_up();
 
     bool is_idle() const { return under_way_ == 0; }
+    /// Prints the words that the others add to, and what this process's adds have made of theirs.
+    void audit() const;
     /// False if a stopped peer keeps one busy.
     bool close_regions();
 
@@ -57,6 +59,7 @@ private:
 
     Node &node_;
     Shelf &shelf_;
+    std::array<Bytes, places> memory_;
     std::vector<Region> regions_;
     std::vector<Transfer> transfers_; ///< By seat.
     std::vector<Sum> sums_;           ///< By seat.

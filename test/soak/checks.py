@@ -36,6 +36,23 @@ def check_audits(players: list[Player], disturbed: set[frozenset[int]]) -> int:
     return exact
 
 
+def check_sums(players: list[Player]) -> int:
+    """Each word must hold what its adder has counted. Returns how many had no leeway."""
+    exact = 0
+    for adder, owner in itertools.permutations(players, 2):
+        for key, (least, most) in adder.audit.added.items():
+            word = owner.audit.words.get((key, adder.seat))
+            if word is None:
+                continue  # The region is another run's.
+            if not least <= word <= most:
+                raise Finding(
+                    f"lost or doubled atomic: {owner} holds {word} with key {key}, "
+                    f"but the adds of {adder} make {least} to {most}"
+                )
+            exact += least == most
+    return exact
+
+
 def measure(player: Player) -> dict[str, int]:
     process = Path(f"/proc/{player.process.pid}")
     status = dict(line.split()[:2] for line in (process / "status").open() if "Rss" in line)

@@ -4,10 +4,13 @@
 import itertools
 import signal
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from player import Player
 from table import CONNECT_TIMEOUT, PEER_TIMEOUT, Script, Table
+
+Card = TypeVar("Card")
 
 
 class Faults:
@@ -15,12 +18,15 @@ class Faults:
         self._table = table
         self._random = table.random
         self._deck: list[Callable[[int], Script]] = []
+        self._link_deck: list[int] = []
+        self._link_fault_deck: list[Callable[[int], None]] = []
         self.counts: Counter[str] = Counter()
         self.disturbed: set[frozenset[int]] = set()  # Pairs of seats that may see errors.
 
     def storm(self) -> list[Script]:
         end = self._table.now + self._table.settings.storm_seconds
-        return [self._on_network(), *(self._on_victim(seat, end) for seat in Table.VICTIMS)]
+        victims = (self._on_victim(seat, end) for seat in Table.VICTIMS)
+        return [self._on_network(), self._on_one_link(end), *victims]
 
     def disturb(self, seat: int) -> None:
         self.disturbed |= {frozenset((seat, other)) for other in range(Table.SEATS)}
@@ -28,13 +34,23 @@ class Faults:
     def _sleep(self, least: float, most: float) -> Script:
         return self._table.sleep(self._random.uniform(least, most))
 
+    def _draw(self, deck: list[Card], cards: Sequence[Card]) -> Card:
+        """From a deck, so that a short soak has them all."""
+        if not deck:
+            deck += self._random.sample(cards, len(cards))
+        return deck.pop()
+
+    def _one_way(self) -> str:
+        """An nftables condition for all that one of the hosts sends."""
+        host = self._random.choice([self._table.network.a, self._table.network.b])
+        return f"iifname {{ {', '.join(map(host.switch_port_on, Table.LINKS))} }}"
+
     def _on_network(self) -> Script:
         network, hosts = self._table.network, self._table.hosts
         if self._random.random() < 0.15:
             self.counts["partitions"] += 1
             yield from self._sleep(0, 1)
-            one_way = f"iifname {self._random.choice(hosts).switch_port}"
-            network.drop(self._random.choice(["", one_way]))
+            network.drop(self._random.choice(["", self._one_way()]))
             pairs = itertools.combinations(range(Table.SEATS), 2)
             self.disturbed |= {frozenset((a, b)) for a, b in pairs if hosts[a] != hosts[b]}
             yield from self._sleep(0, 2 * PEER_TIMEOUT)
@@ -42,15 +58,43 @@ class Faults:
             self.counts["packets lost"] += network.dropped()
         network.lose(self._random.choice([0.2, 1, 3, 10]))
 
+    def _on_one_link(self, end: float) -> Script:
+        """The other link stays, so these faults excuse no error."""
+        link = self._draw(self._link_deck, Table.LINKS)
+        # The long one ends every connection that does not move to the other link.
+        spans = [(1.2 * PEER_TIMEOUT, 1.5 * PEER_TIMEOUT), (0, 0.3)]
+        self._random.shuffle(spans)
+        yield from self._sleep(0.1, 0.3)
+        while spans or self._table.now < end - 1:
+            kinds = [self._cut, self._unplug, self._lose_half, self._cut_one_way]
+            self._draw(self._link_fault_deck, kinds)(link)
+            self.counts[f"faults of link {link}"] += 1
+            yield from self._sleep(*(spans.pop() if spans else (0, 0.8)))
+            self._table.network.mend(link)
+            yield from self._sleep(0, 0.2)
+
+    def _cut(self, link: int) -> None:
+        self.counts["silent cuts"] += 1
+        self._table.network.cut(link)
+
+    def _unplug(self, link: int) -> None:
+        self.counts["lost carriers"] += 1
+        self._table.network.unplug(link)
+
+    def _lose_half(self, link: int) -> None:
+        self.counts["spells of 50% loss"] += 1
+        self._table.network.impair(link, "numgen random mod 2 == 0")
+
+    def _cut_one_way(self, link: int) -> None:
+        self.counts["one-way cuts"] += 1
+        self._table.network.impair(link, self._one_way())
+
     def _on_victim(self, seat: int, end: float) -> Script:
+        kinds = [self._kill, self._kill, self._kill_twice, self._kill_while_stopped]
+        kinds += [self._stop_briefly] * 3 + [self._stop_too_long] * 2 + [self._close]
         yield from self._sleep(0, 0.5)
         while self._table.now < end - 1:
-            # From a deck, so that a short soak has them all.
-            if not self._deck:
-                self._deck = [self._kill, self._kill, self._kill_twice, self._kill_while_stopped]
-                self._deck += [self._stop_briefly] * 3 + [self._stop_too_long] * 2 + [self._close]
-                self._random.shuffle(self._deck)
-            yield from self._deck.pop()(seat)
+            yield from self._draw(self._deck, kinds)(seat)
             yield from self._sleep(0.1, 1.5)
 
     def _signal_at_work(self, player: Player, number: int) -> None:

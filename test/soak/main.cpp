@@ -171,6 +171,7 @@ private:
             return false;
         receiver_.forget_order();
         node_.audit();
+        accessor_.audit();
         const struct mallinfo2 heap = mallinfo2();
         say("heap " + std::to_string(heap.uordblks + heap.hblkhd));
         say("away " + std::to_string(Seconds(std::exchange(longest_away_, {})).count()));

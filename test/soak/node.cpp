@@ -11,6 +11,11 @@ namespace {
 
 void *context_of(Ticket ticket) { return reinterpret_cast<void *>(ticket); }
 
+std::string on_every_interface(const std::string &address)
+{
+    return "0.0.0.0" + address.substr(address.rfind(':'));
+}
+
 } // namespace
 
 std::size_t length_of(Id id)
@@ -35,7 +40,7 @@ Node::Node(Runtime &owner, Run own, std::uint64_t seed, bool background,
            const std::vector<std::string> &addresses)
     : runtime(owner), run(own), seats(addresses.size()), seat(std::size_t(own) % seats),
       endpoint(must(
-          owner.open_endpoint({.listen = addresses[seat],
+          owner.open_endpoint({.listen = on_every_interface(addresses[seat]),
                                .flags = WEFT_PEER_EVENT | (background ? WEFT_BACKGROUND : 0)}))),
       random_(seed), last_id_(Id(own) << run_shift)
 {

@@ -52,7 +52,7 @@ public:
     using Attempt = std::function<Posted(void *context)>;
     using Handler = std::function<void(const Completion &, Ticket)>;
 
-    /// `addresses` has one for each seat.
+    /// `addresses` has one for each seat. The library must find the seats' other addresses itself.
     Node(Runtime &owner, Run own, std::uint64_t seed, bool background,
          const std::vector<std::string> &addresses);
 
@@ -76,6 +76,7 @@ public:
     /// Prints how often each link has taken the paths that the soak is meant to reach.
     void show_coverage();
 
+    bool is_first_run() const { return std::size_t(run) == seats + seat; }
     Id next_id() { return ++last_id_; }
     std::size_t below(std::size_t bound) { return random_() % bound; }
     bool one_in(std::size_t cases) { return below(cases) == 0; }

@@ -22,6 +22,8 @@ class Audit:
     sent: Counter[int] = field(default_factory=Counter)  # By seat.
     received: Counter[int] = field(default_factory=Counter)  # By run.
     failed: dict[int, str] = field(default_factory=dict)  # By seat: the first error.
+    words: dict[tuple[int, int], int] = field(default_factory=dict)  # By key and adding seat.
+    added: dict[int, tuple[int, int]] = field(default_factory=dict)  # By key: least and most.
     did: Counter[str] = field(default_factory=Counter)
     covered: Counter[str] = field(default_factory=Counter)  # In its whole life; told as it closes.
     heap: int = 0
@@ -36,6 +38,12 @@ class Audit:
                 self.received[int(first)] = int(second)
             case "failed":
                 self.failed[int(first)] = second
+            case "word":
+                seat, value = map(int, second.split())
+                self.words[int(first), seat] = value
+            case "added":
+                least, most = map(int, second.split())
+                self.added[int(first)] = least, most
             case "did":
                 self.did[second] = int(first)
             case "covered":

@@ -57,3 +57,13 @@ size_t weft_wait(weft_cq *cq, weft_completion *completions, size_t capacity, int
     completions[1] = completions[0];
     return copies;
 }
+
+weft_status weft_atomic(weft_endpoint *endpoint, const weft_atomic_op *op)
+{
+    weft_status (*real)(weft_endpoint *, const weft_atomic_op *) = NULL;
+    *(void **)&real = dlsym(RTLD_NEXT, "weft_atomic");
+    const uint64_t two = 2;
+    weft_atomic_op doubled = *op;
+    doubled.operand = &two;
+    return real(endpoint, is("atomic") ? &doubled : op);
+}

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Six processes on two hosts exchange messages and access each other's memory, while three of
-them are killed, stopped and restarted, and packets are lost.
+them are killed, stopped and restarted, packets are lost, and one of the two links fails.
 
 After each storm of a few seconds, all must finish what they began and reach all the others. Their
 counts must then agree, and those that live throughout must not have grown.
@@ -8,12 +8,13 @@ counts must then agree, and those that live throughout must not have grown.
 
 import argparse
 import contextlib
+import itertools
 import math
 import random
 import sys
 from collections import Counter
 
-from checks import Footprint, check_audits
+from checks import Footprint, check_audits, check_sums
 from faults import Faults
 from harness import BUILD
 from namespaces import Network, Unavailable, two_hosts
@@ -27,7 +28,16 @@ def in_words(counts: Counter[str]) -> str:
     return ", ".join(f"{count} {what}" for what, count in sorted(counts.items()))
 
 
+def add_second_link(network: Network) -> None:
+    network.add_link(1)
+    # By default ARP asks once a second, so a mended link could stay silent for a whole peer timeout.
+    for host, link in itertools.product((network.a, network.b), Table.LINKS):
+        host.run(f"echo 50 >/proc/sys/net/ipv4/neigh/eth{link}/retrans_time_ms")
+
+
 class Soak:
+    """The network must have had `add_second_link`."""
+
     def __init__(self, network: Network, settings: Settings):
         self._table = Table(network, settings)
         self._faults = Faults(self._table)
@@ -63,6 +73,7 @@ class Soak:
         covered = sum((table.players[seat].audit.covered for seat in Table.LASTING), Counter[str]())
         return [
             f"On the links of those that lived throughout: {in_words(covered)}",
+            f"Between the hosts: {', '.join(map(self._carried, Table.LINKS))}",
             "Medians of each third of the run:",
             *(line for footprint in footprints for line in footprint.describe()),
             f"Passed after {table.now:.0f} s: {self._counts()}",
@@ -87,9 +98,14 @@ class Soak:
             self._faults.disturb(seat)
         self._were_away = away
         self._totals["exact counts"] += check_audits(players, self._faults.disturbed)
+        self._totals["exact sums"] += check_sums(players)
         self._faults.disturbed.clear()
         for player in players:
             self._totals += player.audit.did
+
+    def _carried(self, link: int) -> str:
+        network = self._table.network
+        return f"{(network.a.received(link) + network.b.received(link)) >> 20} MiB on link {link}"
 
     def _counts(self) -> str:
         return in_words(self._totals + self._faults.counts)
@@ -123,6 +139,7 @@ def main() -> int:
     settings = Settings(PROGRAM, options.minutes * 60, options.seed, options.cores)
     try:
         with two_hosts() as network:
+            add_second_link(network)
             print(*Soak(network, settings).run(), sep="\n")
     except Unavailable as reason:
         print(f"buildtools/soak: no network namespaces: {reason}", file=sys.stderr)

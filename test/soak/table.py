@@ -33,8 +33,9 @@ class Settings:
 
 
 class Table:
-    """Seats on one host talk over shared memory, and the others over UDP."""
+    """Seats on one host talk over shared memory, and the others over UDP on two links."""
 
+    LINKS = (0, 1)
     LASTING = (0, 1, 4)
     VICTIMS = (2, 3, 5)
     SEATS = len(LASTING + VICTIMS)
@@ -60,6 +61,7 @@ class Table:
         command = self.hosts[seat].command(
             self.settings.program,
             "--no-huge",
+            "--log-level=weft.net:error",  # Or each fault of a link prints a dozen warnings.
             f"--vdev=weft_shm0{shm}",
             f"--vdev=weft_udp0{udp}",
             f"--vdev=weft_engine0,budget={'64M' if seat == 1 else '256K'},linger=1s,"

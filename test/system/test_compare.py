@@ -3,19 +3,25 @@
 
 import os
 import sys
+from pathlib import Path
 from xml.etree import ElementTree
 
 from harness import ROOT, SystemTest
 
 sys.path.insert(0, str(ROOT / "buildtools"))
 
-from comparison import curves
+from comparison import curves, failover
+from comparison.links import Iperf3, WeftByDefault
 from comparison.method import Pair, Row
 from comparison.probes import UcxPerftest, Unit, Weft
 from comparison.side_by_side import rounds_in
 from comparison.table import result_line
 
 COMPARE = ROOT / "buildtools" / "compare"
+
+
+def words_in(picture: Path) -> set[str]:
+    return {text.strip() for text in ElementTree.parse(picture).getroot().itertext()}
 
 
 class Compare(SystemTest):
@@ -42,13 +48,30 @@ class Compare(SystemTest):
         self.assertIn("| 16 | 0.1 (-, 0.25) |", sweep.table())
         picture = self.scratch_directory() / "it's `drawn`.svg"
         curves.draw(sweep.panels(), picture)
-        words = [text.strip() for text in ElementTree.parse(picture).getroot().itertext()]
-        self.assertLessEqual({*curves.TITLES.values(), *curves.COLOURS, "2 KiB", "80"}, set(words))
+        self.assertLessEqual({*curves.TITLES.values(), *curves.COLOURS, "2 KiB", "80"}, words_in(picture))
+
+    def test_rates_on_links_are_in_megabits(self) -> None:
+        weft = WeftByDefault.figure_in('{"gb_per_s": 0.25}', Unit.mbit_per_s)
+        iperf3 = Iperf3.figure_in('{"end": {"sum_received": {"bits_per_second": 1.234e9}}}')
+        row = Row("rate", Unit.mbit_per_s, Weft(""), Weft("", label="peer"))
+        self.assertIn("| 2000 Mb/s | peer: 1230 Mb/s | 1.62 |", result_line(row, [Pair(weft, iperf3)]))
+
+    def test_a_pause_is_measured_and_drawn(self) -> None:
+        arrivals = [at / 1024 for at in range(1100) if not 256 <= at < 512]
+        timeline = failover.Timeline(arrivals, events=[0.25, 0.5])
+        self.assertEqual(timeline.longest_pause(), 257 / 1024)
+        full = 1024 * failover.MESSAGE_BYTES * 8 / 1e6
+        self.assertEqual(timeline.rates(0.25), {0: full, 0.25: 0, 0.5: full, 0.75: full})
+        picture = self.scratch_directory() / "failover.svg"
+        failover.draw(timeline, picture)
+        self.assertLessEqual({failover.TITLE, *failover.EVENT_LABELS}, words_in(picture))
 
     def test_bad_input(self) -> None:
         self.assert_refused(self.execute(COMPARE, "--pairs", 0), "--pairs")
         self.assert_refused(self.execute(COMPARE, "--pairs", "x"), "--pairs")
         self.assert_refused(self.execute(COMPARE, "--only", "nothing"), "8 B latency")
         self.assert_refused(self.execute(COMPARE, "--curves", "/nowhere/a.svg"), "cannot write")
+        self.assert_refused(self.execute(COMPARE, "--failover", "/nowhere/a.svg"), "cannot write")
+        self.assert_refused(self.execute(COMPARE, "--curves", "a", "--failover", "b"), "not allowed")
         cause = "ucx_perftest" if len(os.sched_getaffinity(0)) > 1 else "one core"
         self.assert_refused(self.execute(COMPARE, "--peers", self.scratch_directory()), cause)
