@@ -31,6 +31,9 @@ public:
     void unwatch(ShmChannel &connection);
 
 private:
+    /// A local worker has this long to start, even if another program has its port for TCP.
+    static constexpr Duration forward_check_interval = std::chrono::milliseconds(200);
+
     using Connections = List<ShmChannel, ShmChannel>;
 
     /// A socket that was accepted, until its hello has been dealt with.
@@ -81,7 +84,7 @@ private:
     ShmChannel *first_to_read(const Pair &ends) const;
     void retry_connect(ShmChannel &connection, Instant now);
     /// True if the worker has taken another link, and the connection is gone.
-    bool pass_on_if_forwarded(ShmChannel &connection);
+    bool pass_on_if_forwarded(ShmChannel &connection, Instant now);
     void check_peer(ShmChannel &connection);
     /// False if the answer has to wait for a later tick.
     bool read_hello_reply(ShmChannel &connection) noexcept;

@@ -42,10 +42,12 @@ Result<Address> Link::locate(Address remote) const
 }
 
 // As with `ssh -L`, a local port may lead to a worker on another host.
-bool Link::pass_on_if_forwarded(ShmChannel &connection)
+bool Link::pass_on_if_forwarded(ShmChannel &connection, Instant now)
 {
-    return std::exchange(connection.may_be_forwarded, false) &&
-           has_tcp_listener(connection.remote.port) &&
+    if (now < connection.next_forward_check)
+        return false;
+    connection.next_forward_check = now + forward_check_interval;
+    return has_tcp_listener(connection.remote.port) &&
            identity_.setup.events.passed_on(
                connection, "no local worker has that port, but a program listens there for TCP");
 }

@@ -16,8 +16,6 @@ Descriptor open_spare() { return Descriptor::open(::open, "/", O_PATH | O_CLOEXE
 
 /// The descriptors needed to accept one peer: those that it sends, and our own.
 constexpr std::size_t descriptors_to_meet_peer = 8;
-/// A local worker has this long to start, even if another program has its port for TCP.
-constexpr Duration silence_before_forwarding = std::chrono::milliseconds(200);
 
 } // namespace
 
@@ -90,8 +88,8 @@ Result<link::ChannelPtr> Link::connect(EndpointIndex local, const Address &remot
         watch(connection);
     } else {
         connection.dialling_since = identity_.setup.clock.now();
-        connection.may_be_forwarded =
-            remote.worker == WorkerId{} && remote.host == identity_.setup.address.host;
+        if (remote.worker == WorkerId{} && remote.host == identity_.setup.address.host)
+            connection.next_forward_check = connection.dialling_since + forward_check_interval;
         dialling_.push_back(connection);
     }
     return channel;
@@ -120,7 +118,7 @@ void Link::retry_connect(ShmChannel &connection, Instant now)
     } else if (*reached) {
         Connections::remove(connection);
         watch(connection);
-    } else if (waited >= silence_before_forwarding && pass_on_if_forwarded(connection)) {
+    } else if (pass_on_if_forwarded(connection, now)) {
         return;
     } else if (waited >= timeout) {
         end(connection,

@@ -102,7 +102,7 @@ public:
     bool is_shut_down = false;
     Result<> outcome; ///< Once it is an error, that is reported when the ring is empty.
     Instant next_dial{};
-    bool may_be_forwarded = false; ///< Its address is text, and no one has looked yet.
+    Instant next_forward_check = Instant::max(); ///< Only a text address may be a forwarded port.
     Instant dialling_since{};
     link::Silence silence;
     std::uint64_t last_activity_count = 0;

@@ -213,9 +213,14 @@ void StreamPort::dial(Slot &slot, const FourTuple &path)
         return;
     Descriptor socket = sockets::open_socket(path.remote, SOCK_STREAM);
     const int family = sockets::family_of(path.remote);
-    const SocketAddress source = SocketAddress::of(family, address_.ip, 0);
+    // Otherwise the routes choose, so that a new stream gets the host's new address.
+    const Result<net::Route> route =
+        routes_.has_names() ? routes_.route(path.remote) : net::Route{0};
+    const Ip local = route && !route->local.is_any() ? route->local : address_.ip;
+    const SocketAddress source = SocketAddress::of(family, local, 0);
     const SocketAddress target = SocketAddress::of(family, path.remote, path.port);
-    if (!socket || (!address_.ip.is_any() && bind(socket.get(), &source.any, source.size()) != 0))
+    if (!socket || !route ||
+        (!local.is_any() && bind(socket.get(), &source.any, source.size()) != 0))
         return;
     if (connect(socket.get(), &target.any, target.size()) != 0 && errno != EINPROGRESS) {
         slot.state = errno == ECONNREFUSED ? StreamState::refused : slot.state;

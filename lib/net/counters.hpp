@@ -14,7 +14,7 @@ struct Counters {
         std::uint64_t corrupt = 0;     ///< A checksum is wrong.
         std::uint64_t unauthentic = 0; ///< Changed or forged: its tag is wrong.
         std::uint64_t stale = 0;       ///< For a connection that is over, or outside its window.
-        std::uint64_t foreign = 0;     ///< For a connection, but not from its peer's address.
+        std::uint64_t foreign = 0;     ///< An answer to a greeting, from where none went.
         std::uint64_t duplicate = 0;   ///< Repeated or replayed.
         std::uint64_t refused =
             0; ///< Another job key or wire version, no such endpoint, or a flood.

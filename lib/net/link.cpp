@@ -286,8 +286,7 @@ void PortLink::tick(Instant now)
         const std::optional<Duration> polled = silence_timer_.due(now);
         if (!polled)
             return;
-        if (!table_.empty())
-            if_memory_allows([this] { state_.ports.refresh(); });
+        if_memory_allows([this] { state_.ports.refresh(); });
         polled_ = *polled;
         next_slot_ = 0;
         liveness_round_.begin(table_.slots(), silence_timer_.next() - now, now);

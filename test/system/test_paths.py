@@ -160,6 +160,13 @@ class TwoLinks(Streams):
         self.network.cut(0)
         self.await_progress()
         self.end()
+        for driver in (UDP, TCP):
+            self.assert_passes(self.listen(), self.connect(QUICK, f"{driver},iface=eth1"))
+
+    def test_a_named_interface_may_get_its_address_later(self):
+        listener = self.listen("--vdev=weft_engine0,iface=eth1", ip="0.0.0.0")
+        self.b.run("ip address add 10.77.1.8/24 dev eth1 label eth1:8")
+        self.assert_passes(listener, self.connect(QUICK, ip="10.77.1.8"))
 
     def test_a_link_that_is_added_later_is_used(self):
         self.begin()

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "common/sockets/netlink.hpp"
 
-#include "runtime/text.hpp"
+#include "runtime/unwinding.hpp"
 #include "wire/bytes.hpp"
 
 #include <linux/rtnetlink.h>
@@ -17,16 +17,16 @@ Descriptor open_netlink()
 
 } // namespace
 
-Result<Descriptor> watch_routes()
+Descriptor watch_routes()
 {
     Descriptor watch = open_netlink();
     const sockaddr_nl groups{AF_NETLINK, 0, 0,
                              RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR |
                                  RTMGRP_IPV4_ROUTE | RTMGRP_IPV6_ROUTE | RTMGRP_IPV4_RULE};
-    if (!watch ||
-        bind(watch.get(), reinterpret_cast<const sockaddr *>(&groups), sizeof groups) != 0)
-        return system_error("watch the network interfaces", errno);
-    return watch;
+    if (watch && bind(watch.get(), reinterpret_cast<const sockaddr *>(&groups), sizeof groups) == 0)
+        return watch;
+    throw_if_shortage(errno);
+    return {};
 }
 
 unsigned outgoing_interface(const Ip &local, const Ip &remote)

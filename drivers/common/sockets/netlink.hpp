@@ -8,7 +8,8 @@
 namespace weft::sockets {
 
 /// A socket that has something to read whenever an interface, an address or a route has changed.
-Result<Descriptor> watch_routes();
+/// It holds no descriptor if a sandbox denies it, and throws if descriptors are short.
+Descriptor watch_routes();
 
 /// The index of the interface that a packet between the two leaves by; 0 if there is none.
 unsigned outgoing_interface(const Ip &local, const Ip &remote);

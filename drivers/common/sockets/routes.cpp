@@ -87,7 +87,7 @@ Result<Routes> Routes::open(const SocketAddress &bound, std::string_view names)
     Routes routes;
     routes.bound_ = bound.ip().is_any() ? Ip{} : bound.ip();
     routes.has_ipv6_ = bound.any.sa_family == AF_INET6;
-    routes.changes_ = WEFT_TRY(watch_routes());
+    routes.changes_ = watch_routes();
     for (const auto name : std::views::split(names, '+'))
         routes.names_.emplace_back(name.begin(), name.end());
     routes.load();
@@ -119,6 +119,11 @@ void Routes::load()
         return std::tuple(!each.running, each.index != default_index, !has_ipv4(each.index),
                           each.index, !each.ip.is_v4());
     });
+    std::vector<unsigned> named;
+    named.reserve(names_.size());
+    for (const std::string &name : names_)
+        named.push_back(if_nametoindex(name.c_str()));
+    named_ = std::move(named);
     interfaces_ = std::move(all);
 }
 
@@ -134,7 +139,7 @@ bool Routes::has_changed()
 
 bool Routes::is_named(const Interface &interface) const
 {
-    return names_.empty() || std::ranges::count(names_, interface.name) != 0;
+    return names_.empty() || std::ranges::count(named_, interface.index) != 0;
 }
 
 const Interface *Routes::interface_with(const Ip &ip) const
@@ -172,25 +177,34 @@ Result<net::Route> Routes::route(const Ip &remote) const
 {
     if (!bound_.is_any())
         return route_from_bound(remote);
-    const net::Route route = WEFT_TRY(look_up({}, remote));
-    if (has_names() && !admits(route.local))
-        return make_error(WEFT_ERR_UNREACHABLE,
-                          "the route to {} leaves from {}, whose interface iface leaves out; name "
-                          "that too, or give another address of the peer",
-                          to_string(remote), to_string(route.local));
-    return route;
+    Result<net::Route> route = look_up({}, remote);
+    if (!has_names() || (route && admits(route->local)))
+        return route;
+    if (const std::vector<net::Route> named = routes_by_source(remote, {}); !named.empty())
+        return named.front();
+    return !route ? route
+                  : make_error(
+                        WEFT_ERR_UNREACHABLE,
+                        "the route to {} leaves from {}, whose interface iface leaves out; name "
+                        "that too, or give another address of the peer",
+                        to_string(remote), to_string(route->local));
+}
+
+std::vector<net::Route> Routes::other_routes(const Ip &remote) const
+{
+    const std::vector<net::LocalIp> sources = ips();
+    if (sources.empty() || sources.front().interface == sources.back().interface)
+        return {};
+    return routes_by_source(remote, {outgoing_interface({}, remote)});
 }
 
 // Such routes come from `ip rule`, which clouds set up for a machine's further interfaces.
-std::vector<net::Route> Routes::other_routes(const Ip &remote) const
+std::vector<net::Route> Routes::routes_by_source(const Ip &remote,
+                                                 std::vector<unsigned> taken) const
 {
-    std::vector<net::LocalIp> sources = ips();
-    std::erase_if(sources,
-                  [&](const net::LocalIp &each) { return each.ip.is_v4() != remote.is_v4(); });
     std::vector<net::Route> found;
-    std::vector<unsigned> taken = {sources.size() > 1 ? outgoing_interface({}, remote) : 0};
-    for (const auto &[ip, interface] : sources) {
-        if (sources.size() == 1 || std::ranges::count(taken, interface) != 0 ||
+    for (const auto &[ip, interface] : ips()) {
+        if (ip.is_v4() != remote.is_v4() || std::ranges::count(taken, interface) != 0 ||
             outgoing_interface(ip, remote) != interface)
             continue;
         taken.push_back(interface);

@@ -39,12 +39,15 @@ private:
     bool is_named(const Interface &interface) const;
     /// Null if the host does not have it.
     const Interface *interface_with(const Ip &ip) const;
+    /// Those that leave by an interface that is not `taken`, because of their source addresses.
+    std::vector<net::Route> routes_by_source(const Ip &remote, std::vector<unsigned> taken) const;
     Result<net::Route> route_from_bound(const Ip &remote) const;
 
     Ip bound_;
     bool has_ipv6_ = false;
     std::vector<std::string> names_;
-    Descriptor changes_; ///< A netlink socket.
+    std::vector<unsigned> named_; ///< Their indices.
+    Descriptor changes_;          ///< A netlink socket.
     bool is_stale_ = false;
     std::vector<Interface> interfaces_; ///< The best first.
 };
