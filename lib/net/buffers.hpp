@@ -74,6 +74,10 @@ public:
     {
     }
 
+    /// Maps memory for packets of `ethernet_datagram` bytes, if the host allows. A receiver whose
+    /// messages have taken all other memory must still be able to send credit.
+    void prepare() { pools_[1].reserve(1); }
+
     /// Null if the host has no more memory.
     Buffer *take(std::size_t capacity)
     {

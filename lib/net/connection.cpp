@@ -24,6 +24,7 @@ Connection::Connection(LinkState &link, const Origin &from)
 {
     session_.paths.first().max_datagram = from.max_datagram;
     borrows = true;
+    link.buffers.prepare();
     if (!link.ports.any(&Port::Traits::is_stream, false))
         packet_size_ = max_datagram - wire::packet_overhead;
 }
@@ -77,9 +78,15 @@ Buffer *Connection::take_buffer(std::size_t capacity)
 
 bool Connection::open_packet(std::size_t length)
 {
-    const std::size_t capacity = std::max(length, packet_size_);
+    std::size_t capacity = std::max(length, packet_size_);
     Buffer *buffer =
         capacity <= max_datagram - session_.protection.overhead() ? take_buffer(capacity) : nullptr;
+    // Jumbo packets come from another pool than the one that Buffers::prepare() has mapped.
+    if (!buffer && lacks_buffer_since_ != Instant::max() && length <= ethernet_datagram &&
+        capacity > ethernet_datagram) [[unlikely]] {
+        capacity = ethernet_datagram;
+        buffer = take_buffer(capacity);
+    }
     if (!buffer)
         return false;
     open_ = buffer;

@@ -330,7 +330,7 @@ void Waits::add(const proto::Engine &engine)
     if (proto::is_short_of_memory(engine))
         add_row("the peers' sends", {},
                 {"the application to receive unexpected messages, or to free memory",
-                 engine.shortage().message});
+                 proto::cause_of_shortage(engine)});
     if (engine.rendezvous.full())
         add_row("new copies", {},
                 {"earlier ones to end",

@@ -96,6 +96,8 @@ void withdraw_credit(Connection &connection)
 void retry_refused_credit(Engine &engine)
 {
     engine.headroom.is_lacking = !renew_headroom(engine);
+    if (!engine.refused.empty() && is_short_of_memory(engine))
+        warn_of_shortage(engine);
     for (Connection &connection : engine.refused) {
         bool still_refused = false;
         for (const CreditType credit_type : all_currencies) {

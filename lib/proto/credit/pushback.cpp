@@ -2,6 +2,7 @@
 #include "proto/credit/pushback.hpp"
 
 #include "runtime/log.hpp"
+#include "runtime/text.hpp"
 
 namespace weft::proto {
 namespace {
@@ -38,10 +39,7 @@ bool reserve_from_headroom(Engine &engine, std::size_t chunks) noexcept
 {
     engine.headroom.is_lacking = true;
     const bool is_freed = engine.headroom.give_up();
-    if (!std::exchange(engine.headroom.has_warned, true))
-        pushback_log.warning(
-            "senders have to wait until the application receives its unexpected messages: {}",
-            engine.shortage().message);
+    warn_of_shortage(engine);
     return is_freed && engine.blocks.reserve(blocks_for_posts) && engine.chunks.reserve(chunks);
 }
 
@@ -55,6 +53,24 @@ bool is_short_of_memory(const Engine &engine)
     return engine.headroom.is_lacking &&
            (engine.blocks.spare_bytes() < margin || is_still_short(engine.blocks) ||
             is_still_short(engine.chunks));
+}
+
+std::string cause_of_shortage(const Engine &engine)
+{
+    // The headroom can be refused before any pool is.
+    return engine.shortage().status != WEFT_OK
+               ? engine.shortage().message
+               : system_error("reserve memory for arriving messages", ENOMEM).message;
+}
+
+void warn_of_shortage(Engine &engine) noexcept
+{
+    engine.headroom.has_warned =
+        engine.headroom.has_warned || if_memory_allows([&] {
+            pushback_log.warning(
+                "senders have to wait until the application receives its unexpected messages: {}",
+                cause_of_shortage(engine));
+        });
 }
 
 bool renew_headroom(Engine &engine, std::size_t more) noexcept

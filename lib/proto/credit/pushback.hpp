@@ -25,6 +25,9 @@ inline bool reserve_for_arrival(Engine &engine, std::size_t buffered)
 /// Whether lending has to stop. What the pools have free stands in for headroom that they have
 /// taken.
 bool is_short_of_memory(const Engine &engine);
+std::string cause_of_shortage(const Engine &engine);
+/// Only the first call logs.
+void warn_of_shortage(Engine &engine) noexcept;
 
 /// Fits the headroom to the credit windows, with `more` bytes of them to come. False if it cannot.
 bool renew_headroom(Engine &engine, std::size_t more = 0) noexcept;
