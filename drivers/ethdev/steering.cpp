@@ -173,9 +173,10 @@ void WorkerQueue::broadcast_to_workers(rte_mbuf &packet)
     for (const std::unique_ptr<SoftwareSteering::SteeredQueue> &line : steering_.queues_) {
         if (line.get() == &own_ || line->udp_port.load(std::memory_order_relaxed) == 0)
             continue;
-        rte_pktmbuf_refcnt_update(&packet, 1);
-        if (!line->redirected.push(&packet))
-            rte_pktmbuf_free(&packet);
+        // Not a reference: DPDK reuses an mbuf after its last one without a memory barrier.
+        rte_mbuf *copy = rte_pktmbuf_copy(&packet, packet.pool, 0, UINT32_MAX);
+        if (copy && !line->redirected.push(copy))
+            rte_pktmbuf_free(copy);
     }
 }
 

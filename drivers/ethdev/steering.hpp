@@ -90,7 +90,7 @@ public:
     enum class Passing { done, no_room, no_worker };
     /// The packet is the caller's still, unless that is done.
     Passing redirect(std::uint16_t udp_port, rte_mbuf &packet);
-    /// Gives each other worker a reference to it.
+    /// Gives each other worker a copy of it.
     void broadcast_to_workers(rte_mbuf &packet);
 
 private:
