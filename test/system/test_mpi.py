@@ -220,7 +220,10 @@ class TwoHosts(MpiTest):
     def assert_ended_with(self, outcome: Outcome, cause: str) -> None:
         self.assertNotEqual(outcome.status, 0)
         self.assertRegex(outcome.stderr, f"(?m)^libweft-fi: error: .*{cause}")
-        self.assertNotRegex(outcome.stderr, "(?i)segmentation|signal 11")
+        self.assertNotIn("signal 11", outcome.stderr)
+        # Open MPI 4's launcher at times crashes while it logs an abort. No rank may.
+        for crash in outcome.stderr.split("Signal: Segmentation fault")[1:]:
+            self.assertIn("pmix_server_log_fn", crash)
 
     def test_a_rank_that_cannot_reach_another_says_why(self) -> None:
         program = (self.compile_checks(), "messages")
