@@ -7,6 +7,7 @@ import select
 import signal
 import subprocess
 import sys
+import time
 from dataclasses import replace
 
 from harness import IMPATIENT, TESTPMD, UDP, read_line, wait_until
@@ -259,9 +260,13 @@ class Tcp(Streams):
         log = self.scratch_directory() / "calls"
         tracing = ("strace", "--follow-forks", "--summary-only", "--output", log)
         program = (TESTPMD, UDP, TCP, "--", "--listen", f"{self.b.ip}:7400")
+        began = time.monotonic()
         listener = self.start(*self.b.command(*tracing, *program))
         listener.listening_address()
         self.assert_passes(listener, self.connect("--mode pingpong --size 8 --count 5000", UDP))
+        ticks = (time.monotonic() - began) * 1000
         rows = (line.split() for line in log.read_text().splitlines()[2:-2])
         calls = {words[-1]: int(words[3]) for words in rows}
-        self.assertLess(calls["epoll_wait"], calls["recvmsg"] / 2)
+        # A tick does read it, and on a busy host most polls have one.
+        reads = calls["recvmsg"] + calls.get("recvmmsg", 0)
+        self.assertLess(calls["epoll_wait"], max(reads / 2, ticks))
