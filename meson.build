@@ -44,13 +44,15 @@ cpp.has_header('valgrind/memcheck.h', required: true) # Only its header is used.
 subdir('lib')
 subdir('drivers')
 
+# Pairing two fields in one wide load stalls when they were just stored one by one.
+data_path_arguments = cpp.get_supported_arguments('-fno-tree-slp-vectorize')
+
 # The library with its insides in view, for tests.
 core_includes = include_directories('lib', 'drivers')
 core_archive = static_library('weft-core', weft_sources,
     include_directories: core_includes,
     dependencies: weft_deps,
-    # Pairing two fields in one wide load stalls when they were just stored one by one.
-    cpp_args: cpp.get_supported_arguments('-fno-tree-slp-vectorize'),
+    cpp_args: data_path_arguments,
     cpp_pch: precompiled,
     gnu_symbol_visibility: 'inlineshidden',
     pic: true,
@@ -95,17 +97,20 @@ libweft_static = static_library('weft',
 )
 installed = [libweft, libweft_static]
 
-# With a copy of the library inside: it is one file, and its calls cross into no other.
+# The plug-ins have a copy of the library inside, so that their calls cross into no other file.
+subdir('lib/frontend')
+version = meson.project_version().split('.')
+version_arguments = ['-DWEFT_MAJOR_VERSION=' + version[0], '-DWEFT_MINOR_VERSION=' + version[1]]
+
 libfabric = dependency('libfabric', version: '>= 1.17', include_type: 'system', required: false)
 summary('libfabric provider', libfabric.found() ? 'libweft-fi.so' : 'no: libfabric-dev is missing')
 if libfabric.found()
     subdir('lib/ofi')
-    version = meson.project_version().split('.')
-    provider_arguments = ['-DWEFT_MAJOR_VERSION=' + version[0], '-DWEFT_MINOR_VERSION=' + version[1]]
+    provider_sources += frontend_sources
     # EAL's threads outlive libfabric's dlclose.
     provider_link_arguments = ['-Wl,--version-script=' + provider_exports, '-Wl,-z,nodelete']
     provider = shared_library('weft-fi', provider_sources,
-        cpp_args: provider_arguments + cpp.get_supported_arguments('-fno-tree-slp-vectorize'),
+        cpp_args: [version_arguments, data_path_arguments],
         cpp_pch: precompiled,
         dependencies: [weft_deps, libfabric],
         gnu_symbol_visibility: 'inlineshidden',
@@ -117,6 +122,22 @@ if libfabric.found()
         link_whole: core_archive,
     )
     installed += provider
+endif
+
+open_mpi = dependency('ompi-c', include_type: 'system', required: false, disabler: true)
+ompi_info = find_program('ompi_info', required: false)
+# Open MPI installs its internal headers only if it is configured to.
+has_ompi_component = false
+if not is_disabler(open_mpi) and ompi_info.found()
+    has_ompi_component = (open_mpi.version().substring(0, 4) in ['4.1.', '5.0.']
+        and cpp.has_header('ompi/mca/pml/pml.h', dependencies: open_mpi))
+endif
+summary('Open MPI component', has_ompi_component
+    ? 'mca_pml_weft.so' : 'no: the internal headers of Open MPI 4.1 or 5.0 (libopenmpi-dev) are missing')
+if has_ompi_component
+    subdir('lib/ompi')
+    installed += ompi_component
+    alias_target('weft-ompi-component', ompi_component)
 endif
 
 subdir('app/testpmd')

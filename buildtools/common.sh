@@ -4,8 +4,8 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 BUILD_PACKAGES=(g++ meson pkg-config libdpdk-dev libnuma-dev libssl-dev libfmt-dev
-    libjansson-dev libcunit1-dev libbenchmark-dev libfabric-dev libibverbs-dev valgrind)
-LINT_PACKAGES=(clang-format-19 clang-tidy-22 clang-22 libopenmpi-dev libucx-dev flake8 mypy)
+    libjansson-dev libcunit1-dev libbenchmark-dev libfabric-dev libibverbs-dev libopenmpi-dev valgrind)
+LINT_PACKAGES=(clang-format-19 clang-tidy-22 clang-22 libucx-dev flake8 mypy)
 MPI_PACKAGES=(openmpi-bin libopenmpi-dev lammps lammps-examples)
 GUEST_PACKAGES=(qemu-system-x86 busybox-static kmod cpio iproute2 ibverbs-providers)
 DEB_PACKAGES=(dpkg-dev)

@@ -23,7 +23,6 @@ provider_sources = files(
     'objects/region.cpp',
     'objects/scalable_endpoint.cpp',
     'objects/shared_contexts.cpp',
-    'objects/statistics.cpp',
     'objects/wait_object.cpp',
     'objects/wait_queue.cpp',
     'provider.cpp',

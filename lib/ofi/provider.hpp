@@ -21,10 +21,6 @@ struct Parameters {
     bool stats;
 
     static Parameters read();
-    static bool names_several(std::string_view interface)
-    {
-        return interface.find_first_of(",+") != interface.npos;
-    }
 };
 
 /// These show from FI_LOG_LEVEL=warn and =info.

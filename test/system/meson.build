@@ -96,12 +96,27 @@ if libfabric.found() and get_option('b_sanitize') == 'none'
         suite: 'mpi',
         timeout: 240,
     )
-    foreach name, group : {'open-mpi': 'OpenMpi', 'mpi-two-hosts': 'TwoHosts', 'mpich': 'Mpich'}
+    foreach name, group : {'ofi-open-mpi': 'OpenMpi', 'ofi-two-hosts': 'TwoHosts', 'mpich': 'Mpich'}
         test(name, python,
-            args: [runner, 'test_mpi', group],
+            args: [runner, 'test_mpi_provider', group],
             env: system_env,
             depends: [provider, ofi_test],
-            is_parallel: group != 'OpenMpi',
+            suite: 'mpi',
+            timeout: 900,
+        )
+    endforeach
+endif
+
+if has_ompi_component and get_option('b_sanitize') == 'none'
+    foreach name, arguments : {
+        'mpi-applications': ['test_mpi', 'Applications'],
+        'mpi-two-hosts': ['test_mpi', 'TwoHosts'],
+    }
+        test(name, python,
+            args: [runner, arguments],
+            env: system_env,
+            depends: ompi_component,
+            is_parallel: name != 'mpi-applications',
             suite: 'mpi',
             timeout: 900,
         )
@@ -109,7 +124,6 @@ if libfabric.found() and get_option('b_sanitize') == 'none'
 endif
 
 # The tests compile it for each MPI. This one is for the linter and test/rdma/on-card.
-open_mpi = dependency('ompi-c', include_type: 'system', required: false, disabler: true)
 mpi_checks = executable('mpi-checks', 'mpi_checks.c', dependencies: open_mpi)
 
 if has_rdma_tests and libfabric.found() and get_option('b_sanitize') == 'none'

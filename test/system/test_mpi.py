@@ -1,96 +1,13 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Unmodified MPI programs on the libfabric provider."""
+"""MPI programs on the Open MPI component."""
 
-import os
 import re
-import shlex
-import subprocess
-from collections import Counter
 from pathlib import Path
 
-from harness import BUILD, ROOT, UDP, Outcome, SystemTest, Word
-from namespaces import hosts_for
-
-HERE = Path(__file__).parent
-MPICH = ROOT / "build-mpich"
-LINKS = {"shm": "", "udp": UDP}
-IMPATIENT = "--vdev=weft_engine0,peer_timeout=2s"
-
-# Ranks that wait for each other at every step crawl while other work has the cores.
-JOB_PATIENCE_SECONDS = 300
-
-# The options of doc/mpi.md.
-OPEN_MPI = "--mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include weft"
-WINDOWS = (
-    "--mca btl self,ofi --mca btl_ofi_provider_include weft --mca osc rdma --mca osc_rdma_btls ofi"
-)
-ON_MPICH = {"MPIR_CVAR_CH4_NETMOD": "ofi", "MPIR_CVAR_NOLOCAL": "1"}
-
-LAMMPS = ("lmp", "-in", "/usr/share/lammps/examples/melt/in.melt", "-log", "none")
-LAMMPS_RESULT = r"(?m)^ +250 +1.6645597 +-4.7774327 +0 +-2.2812174 +5.7526089 *$"
+from mpi_jobs import LAMMPS, LAMMPS_RESULT, LINKS, MpiTest
 
 
-class MpiTest(SystemTest):
-    def setUp(self) -> None:
-        self.directory = self.scratch_directory()
-        self.prefix: list[str] = []
-        self.variables = {
-            "FI_PROVIDER_PATH": str(BUILD),
-            "FI_PROVIDER": "weft",
-            "FI_WEFT_IFACE": "lo",
-            "FI_WEFT_STATS": "1",
-        }
-
-    def launch(self, *command: Word, arguments: str) -> Outcome:
-        own = {"FI_WEFT_ARGS": arguments, "TMPDIR": str(self.directory)}
-        env = os.environ | self.variables | own
-        launcher = self.start(*self.prefix, *command, env=env, cwd=self.directory)
-        self.addCleanup(self.end_job, launcher)
-        return launcher.finish(JOB_PATIENCE_SECONDS)
-
-    @staticmethod
-    def end_job(launcher: subprocess.Popen[bytes]) -> None:
-        """A launcher that is killed outright leaves its ranks behind."""
-        launcher.terminate()
-        launcher.wait(timeout=10)
-
-    def mpirun(self, ranks: int, *program: Word, arguments: str = "") -> Outcome:
-        options = f"--allow-run-as-root --oversubscribe --bind-to none {OPEN_MPI} {WINDOWS}"
-        options += "".join(f" -x {name}" for name in (*self.variables, "FI_WEFT_ARGS"))
-        command = ("mpirun.openmpi", "-np", ranks, *options.split(), *program)
-        return self.launch(*command, arguments=arguments)
-
-    def compile_checks(self, compiler: Word = "mpicc.openmpi", *options: str) -> Path:
-        program = self.directory / "mpi_checks"
-        command = (compiler, "-o", program, HERE / "mpi_checks.c", *options)
-        self.assert_succeeded(self.execute(*command, env=os.environ | {"MPICH_CC": "gcc"}))
-        return program
-
-    def assert_carried(self, outcome: Outcome, ranks: int, *drivers: str) -> Counter[str]:
-        """The job ended well, and those drivers alone joined its ranks. Returns their counts."""
-        self.assertEqual(outcome.status, 0, outcome)
-        lines = re.findall(r"(?m)^weft: (.*)$", outcome.stderr)
-        used = {name for line in lines for name in re.findall(r"(\w+) sent=", line)}
-        self.assertEqual(used - {"self"}, set(drivers), outcome.stderr)
-        self.assertGreaterEqual(sum("sent=" in line for line in lines), ranks, outcome.stderr)
-        counts: Counter[str] = Counter()
-        for name, count in re.findall(r"(\w+)=(\d+)", " ".join(lines)):
-            counts[name] += int(count)
-        self.assertGreater(counts["received"], 0)
-        return counts
-
-    def assert_passed(self, outcome: Outcome, ranks: int, *drivers: str) -> None:
-        """For jobs with windows."""
-        counts = self.assert_carried(outcome, ranks, *drivers)
-        self.assertEqual(outcome.stdout, "passed\n")
-        self.assertGreater(min(counts["rma"], counts["atomics"]), 0, outcome.stderr)
-
-    def assert_threads_passed(self, outcome: Outcome, driver: str) -> None:
-        self.assert_carried(outcome, 2, driver)
-        self.assertEqual(outcome.stdout, "passed\n")
-
-
-class OpenMpi(MpiTest):
+class Applications(MpiTest):
     def test_hpc_challenge(self) -> None:
         example = Path("/usr/share/doc/hpcc/examples/_hpccinf.txt").read_text()
         one_row = re.sub(r"(?m)^2( +Ps)", r"1\1", example)
@@ -122,58 +39,11 @@ class OpenMpi(MpiTest):
                     (outcome.stdout + outcome.stderr).count("Integrity check passed"), 40
                 )
 
-    def test_mpi4py_windows(self) -> None:
-        # Debian's Python, which has its mpi4py. With `-m mpi4py` an exception ends the job.
-        program = ("/usr/bin/python3", "-m", "mpi4py", HERE / "mpi_windows.py")
-        for driver, arguments in LINKS.items():
-            with self.subTest(driver):
-                self.assert_passed(self.mpirun(3, *program, arguments=arguments), 3, driver)
-
-    def test_probes_cancellation_and_a_computing_rank(self) -> None:
-        program = (self.compile_checks(), "messages", "computing", "done")
-        self.assert_passed(self.mpirun(2, *program, arguments=IMPATIENT), 2, "shm")
-
-    def test_thread_multiple(self) -> None:
-        program = (self.compile_checks(), "threads")
-        for driver, arguments in LINKS.items():
-            with self.subTest(driver):
-                self.assert_threads_passed(self.mpirun(2, *program, arguments=arguments), driver)
-
-    def test_a_killed_rank_ends_the_job(self) -> None:
-        # The shell hides the death from the launcher, so only Weft can tell the other rank.
-        script = f"{shlex.quote(str(self.compile_checks()))} killed; [ $? = 137 ] && exec sleep 100; exit 1"
-        for driver, arguments in LINKS.items():
-            with self.subTest(driver):
-                outcome = self.mpirun(2, "sh", "-c", script, arguments=arguments)
-                self.assertNotEqual(outcome.status, 0)
-                self.assertRegex(outcome.stderr, r"receive from \S+: ")
-
-    def test_a_bad_variable_is_named(self) -> None:
-        outcome = self.mpirun(2, *LAMMPS, arguments="--vdev=weft_pigeon0")
-        self.assertNotEqual(outcome.status, 0)
-        self.assertRegex(outcome.stderr, "FI_WEFT_ARGS.*weft_pigeon0")
-
 
 class TwoHosts(MpiTest):
-    """The launcher is on host a. No option chooses a link."""
-
     def setUp(self) -> None:
         super().setUp()
-        self.network = hosts_for(self)
-        self.prefix = self.network.a.command()
-        del self.variables["FI_WEFT_IFACE"]
-        # The launcher's own TCP is spared.
-        self.network.drop("meta l4proto udp numgen random mod 100 < 1")
-
-    def across(self, each: int, *program: Word, arguments: str = "") -> Outcome:
-        a, b = self.network.a, self.network.b
-        agent = self.directory / "in-place-of-ssh"
-        # From within host a, the user namespace has been entered already.
-        enter = f"nsenter --target={b.pid} --net unshare --uts"
-        agent.write_text(f'#!/bin/sh\nshift\nexec {enter} sh -c "hostname b; $*"\n')
-        agent.chmod(0o755)
-        hosts = ("--mca", "plm_rsh_agent", agent, "--host", f"{a.ip}:{each},{b.ip}:{each}")
-        return self.mpirun(2 * each, *hosts, *program, arguments=arguments)
+        self.use_two_hosts()
 
     def test_lammps_at_one_percent_loss(self) -> None:
         outcome = self.across(2, *LAMMPS)
@@ -181,86 +51,8 @@ class TwoHosts(MpiTest):
         self.assertRegex(outcome.stdout, LAMMPS_RESULT)
         self.assertGreater(self.network.dropped(), 0)
 
-    def test_a_computing_rank_at_one_percent_loss(self) -> None:
-        program = (self.compile_checks(), "messages", "computing", "done")
-        self.variables["FI_WEFT_IFACE"] = "eth0"
-        outcome = self.across(1, *program, arguments=IMPATIENT)
-        self.assert_passed(outcome, 2, "udp")
-        self.assertGreater(self.network.dropped(), 0)
-
     def test_lammps_where_only_tcp_passes(self) -> None:
         self.network.drop("meta l4proto udp")
         outcome = self.across(1, *LAMMPS)
         self.assertEqual(outcome.status, 0, outcome)
         self.assertRegex(outcome.stdout, LAMMPS_RESULT)
-
-    def test_a_job_runs_although_the_first_interfaces_are_the_wrong_ones(self) -> None:
-        # Both hosts have the first, and the default route of each is on one that the other lacks.
-        for host in (self.network.a, self.network.b):
-            host.run(f"""
-                for name in docker0 outside; do
-                    ip link add $name up type veth peer name $name-end
-                    ip link set $name-end up
-                done
-                ip address add 172.17.0.1/16 dev docker0
-                ip address add 192.168.{host.number}.2/24 dev outside
-                ip route add default via 192.168.{host.number}.1""")
-        self.variables["OMPI_MCA_oob_tcp_if_include"] = "eth0"
-        self.assert_passed(self.across(1, self.compile_checks(), "messages", "windows"), 2, "udp")
-
-    def test_a_job_keeps_to_the_interfaces_that_it_names_and_needs_only_one(self) -> None:
-        for link in (1, 2):
-            self.network.add_link(link)
-        self.network.cut(1)
-        self.network.drop(f"oifname {self.network.b.switch_port} meta l4proto udp")
-        self.variables |= {"FI_WEFT_IFACE": "eth1,eth2", "OMPI_MCA_oob_tcp_if_include": "eth0"}
-        self.assert_passed(self.across(1, self.compile_checks(), "messages", "windows"), 2, "udp")
-        self.assertEqual(self.network.dropped(), 0)
-
-    def assert_ended_with(self, outcome: Outcome, cause: str) -> None:
-        self.assertNotEqual(outcome.status, 0)
-        self.assertRegex(outcome.stderr, f"(?m)^libweft-fi: error: .*{cause}")
-        self.assertNotIn("signal 11", outcome.stderr)
-        # Open MPI 4's launcher at times crashes while it logs an abort. No rank may.
-        for crash in outcome.stderr.split("Signal: Segmentation fault")[1:]:
-            self.assertIn("pmix_server_log_fn", crash)
-
-    def test_a_rank_that_cannot_reach_another_says_why(self) -> None:
-        program = (self.compile_checks(), "messages")
-        self.network.drop("meta l4proto udp")
-        only_udp = "--vdev=weft_udp0 --vdev=weft_engine0,connect_timeout=1s"
-        outcome = self.across(1, *program, arguments=only_udp)
-        self.assert_ended_with(outcome, "nothing answers")
-
-    def test_a_rank_that_publishes_loopback_is_named(self) -> None:
-        self.variables["FI_WEFT_IFACE"] = "lo"
-        outcome = self.across(1, self.compile_checks(), "messages")
-        self.assert_ended_with(outcome, "loopback address on another host")
-
-
-class Mpich(MpiTest):
-    """conda-forge's, which brings libfabric 2.6."""
-
-    def setUp(self) -> None:
-        super().setUp()
-        if not MPICH.exists():
-            reason = "MPICH comes from conda-forge: install micromamba, and run buildtools/check"
-            self.assertNotIn("WEFT_TEST_NEEDS_CONDA", os.environ, reason)
-            self.skipTest(reason)
-
-    def test_messages_windows_and_threads(self) -> None:
-        self.variables |= ON_MPICH
-        checks = self.compile_checks(MPICH / "bin/mpicc", f"-Wl,-rpath,{MPICH / 'lib'}")
-        program = (checks, "messages", "windows")
-        for driver, arguments in LINKS.items():
-            with self.subTest(driver):
-                outcome = self.launch(MPICH / "bin/mpiexec", "-n", 3, *program, arguments=arguments)
-                self.assert_passed(outcome, 3, driver)
-        threaded = self.launch(MPICH / "bin/mpiexec", "-n", 2, checks, "threads", arguments="")
-        self.assert_threads_passed(threaded, "shm")
-
-    def test_the_provider_on_its_libfabric(self) -> None:
-        env = os.environ | {"FI_PROVIDER_PATH": str(BUILD), "LD_LIBRARY_PATH": str(MPICH / "lib")}
-        self.assertIn("libfabric: 2.6", self.execute("fi_info", "--version", env=env).stdout)
-        outcome = self.execute(BUILD / "test/ofi/test-ofi", env=env)
-        self.assertEqual(outcome.status, 0, outcome.stdout)

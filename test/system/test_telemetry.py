@@ -22,8 +22,9 @@ from harness import (
     Word,
     read_line,
 )
+from mpi_jobs import MpiTest
 from namespaces import Host, hosts_for
-from test_mpi import OPEN_MPI, MpiTest
+from test_mpi_provider import OPEN_MPI
 
 WATCHED = BUILD / "test" / "system" / "watched"
 PATIENT = "--vdev=weft_engine0,peer_timeout=600s,connect_timeout=600s"

@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "ofi/info/address.hpp"
 
+#include "frontend/start.hpp"
 #include "ofi/provider.hpp"
-#include "runtime/interfaces.hpp"
-#include "runtime/text.hpp"
 
 #include <algorithm>
 #include <cstdlib>
@@ -11,26 +10,10 @@
 #include <utility>
 
 namespace weft::ofi {
-namespace {
-
-/// IPv4 if it has both kinds. Empty if it has none.
-std::string ip_of_interface(const std::string &name)
-{
-    const std::vector<Interface> all = interfaces();
-    for (const bool v4 : {true, false})
-        for (const Interface &each : all)
-            if (each.name == name && each.ip.is_v4() == v4 && !each.ip.is_link_local())
-                return to_string(each.ip);
-    return {};
-}
-
-} // namespace
 
 std::optional<weft_address> resolve(const char *node, const char *service)
 {
-    const bool is_ipv6 = std::strchr(node, ':') != nullptr;
-    const std::string text = fmt::format("{}{}{}:{}", is_ipv6 ? "[" : "", node, is_ipv6 ? "]" : "",
-                                         service ? service : "0");
+    const std::string text = frontend::host_and_port(node, service ? service : "0");
     weft_address address;
     if (weft_address_parse(text.c_str(), &address) == WEFT_OK)
         return address;
@@ -40,14 +23,10 @@ std::optional<weft_address> resolve(const char *node, const char *service)
 
 std::optional<weft_address> resolve_own(const char *service)
 {
-    const std::string interface = Parameters::read().interface;
-    // With several, the runtime keeps to them.
-    const std::string ip = interface.empty() || Parameters::names_several(interface)
-                               ? "::"
-                               : ip_of_interface(interface);
-    if (!ip.empty())
-        return resolve(ip.c_str(), service);
-    print_error("FI_WEFT_IFACE", "no interface of that name has an IP address; see `ip address`");
+    const Result<std::string> ip = frontend::listening_ip(Parameters::read().interface);
+    if (ip)
+        return resolve(ip->c_str(), service);
+    print_error("FI_WEFT_IFACE", ip.error().message);
     return std::nullopt;
 }
 

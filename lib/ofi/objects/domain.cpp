@@ -1,14 +1,12 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "ofi/objects/domain.hpp"
 
-#include "core/call.hpp"
-#include "core/runtime.hpp"
+#include "frontend/start.hpp"
 #include "ofi/info/address.hpp"
 #include "ofi/info/offer.hpp"
 #include "ofi/objects/endpoint.hpp"
 #include "ofi/objects/event_feed.hpp"
 
-#include <algorithm>
 #include <cstdlib>
 
 namespace weft::ofi {
@@ -102,13 +100,9 @@ int Domain::open(Fabric &fabric, const fi_info *info, bool is_passive,
 
 int Domain::start()
 {
-    weft_status status = weft_runtime_open(parameters.args.c_str(), &runtime);
+    weft_status status = frontend::open_runtime(parameters.args, parameters.interface, runtime);
     if (const std::string_view key = launchers_job_key(); status == WEFT_OK && !key.empty())
         status = weft_runtime_set_job_key(runtime, key.data(), key.size());
-    if (status == WEFT_OK && Parameters::names_several(parameters.interface)) {
-        std::string &names = core::unwrap(runtime).settings.interfaces = parameters.interface;
-        std::ranges::replace(names, ',', '+');
-    }
     if (status == WEFT_OK) {
         const weft_worker_options options = {
             .size = sizeof options, .listen = listen.c_str(), .flags = WEFT_BACKGROUND};

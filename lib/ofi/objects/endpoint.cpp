@@ -2,6 +2,7 @@
 // An endpoint's life.
 #include "ofi/objects/endpoint.hpp"
 
+#include "frontend/statistics.hpp"
 #include "ofi/cm/connected_endpoint.hpp"
 #include "ofi/info/address.hpp"
 #include "ofi/info/offer.hpp"
@@ -221,7 +222,8 @@ int Endpoint::close()
     if (!endpoint)
         return 0;
     if (domain->parameters.stats)
-        print_statistics(endpoint);
+        if (const Result<> printed = frontend::print_statistics(endpoint); !printed)
+            warn(printed.error().message);
     // libfabric wants no word of what closing cancels. But the other context of an index wants its
     // buffers back.
     const std::uint32_t own = (fid.fclass != FI_CLASS_RX_CTX ? WEFT_SEND : 0) |

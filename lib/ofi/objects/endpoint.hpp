@@ -178,9 +178,6 @@ int join_collective(fid_ep *handle, const void *address, std::uint64_t flags, fi
 int query_collective(fid_domain *domain, fi_collective_op kind, fi_collective_attr *attributes,
                      std::uint64_t flags);
 
-/// The line that FI_WEFT_STATS asks for.
-void print_statistics(weft_endpoint *endpoint);
-
 // Scalable endpoints and shared contexts. A scalable endpoint has one endpoint of Weft's for each
 // index, with that index's transmit and receive context. Its name is that of index 0.
 

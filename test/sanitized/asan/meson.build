@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 test('asan-ofi', executable('test-ofi', dependencies: ofi_part, link_args: flags['asan']),
     depends: shared_library('weft-fi', provider_sources,
-        cpp_args: provider_arguments,
+        cpp_args: version_arguments,
         dependencies: [cores['asan'], libfabric],
         link_args: provider_link_arguments,
     ),

@@ -2,7 +2,7 @@
 test('tsan-ofi', executable('test-ofi', dependencies: ofi_part, link_args: flags['tsan']),
     args: ['thread'],
     depends: shared_library('weft-fi', provider_sources,
-        cpp_args: provider_arguments,
+        cpp_args: version_arguments,
         dependencies: [cores['tsan'], libfabric],
         link_args: provider_link_arguments,
     ),

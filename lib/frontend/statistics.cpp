@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// FI_WEFT_STATS: one line, written at once, since the ranks of a job share a stream.
-#include "ofi/info/address.hpp"
-#include "ofi/objects/endpoint.hpp"
+#include "frontend/statistics.hpp"
 
 #include <weft/telemetry.h>
 
 #include <cstdio>
+#include <memory>
+#include <span>
 
-namespace weft::ofi {
+namespace weft::frontend {
 namespace {
 
 /// Empty if the link has carried nothing.
@@ -30,20 +30,25 @@ std::string carried_by(const weft_row &link)
 
 } // namespace
 
-void print_statistics(weft_endpoint *endpoint)
+Result<> print_statistics(weft_endpoint *endpoint)
 {
     weft_address address;
     weft_endpoint_address(endpoint, &address);
+    char name[WEFT_ADDRESS_TEXT] = "";
+    weft_address_format(&address, name);
     std::string carried;
     weft_report *links = nullptr;
-    if (weft_worker_report(weft_endpoint_worker(endpoint), WEFT_TOPIC_LINKS, &links) != WEFT_OK)
-        return warn(weft_last_error());
+    const Status status =
+        weft_worker_report(weft_endpoint_worker(endpoint), WEFT_TOPIC_LINKS, &links);
+    if (status != WEFT_OK)
+        return Error{status, weft_last_error()};
     const std::unique_ptr<weft_report, decltype(&weft_report_free)> owned(links, weft_report_free);
     for (const weft_row &link : std::span(links->rows, links->row_count))
         if (const std::string counts = carried_by(link); !counts.empty())
             carried += (carried.empty() ? " " : "; ") + counts;
-    std::fprintf(stderr, "weft: %s%s\n", to_text(address).c_str(),
+    std::fprintf(stderr, "weft: %s%s\n", name,
                  carried.empty() ? " carried nothing" : carried.c_str());
+    return {};
 }
 
-} // namespace weft::ofi
+} // namespace weft::frontend

@@ -1,0 +1,19 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// What ranks learn of each other through the launcher: their addresses, and the job key.
+#pragma once
+
+#include "runtime/result.hpp"
+
+#include <array>
+
+namespace weft::ompi {
+
+using JobSecret = std::array<std::byte, 32>;
+
+/// Rank 0 draws it, or takes that of the job that spawned this one. The others wait for rank 0's
+/// publish().
+Result<JobSecret> agree_on_secret();
+
+Result<> publish(const weft_address &address, const JobSecret &secret);
+
+} // namespace weft::ompi

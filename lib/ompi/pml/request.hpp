@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A send or a receive in flight, as Weft and Open MPI both see it.
+#pragma once
+
+#include "ompi/pml/buffer.hpp"
+#include "ompi/pml/envelope.hpp"
+
+#include <ompi/mca/pml/pml.h>
+#include <ompi/request/request.h>
+
+namespace weft::ompi {
+
+/// What starting a request gave: MPI_SUCCESS or an error if it has ended already, and otherwise
+/// `in_flight`.
+using Outcome = int;
+inline constexpr Outcome in_flight = INT_MIN;
+
+/// A blocking call has one on its stack.
+class Request : public Operation, public ompi_request_t {
+public:
+    Request()
+    {
+        req_complete = REQUEST_PENDING;
+        req_complete_cb = nullptr;
+    }
+
+    /// Takes the result of the call that posted it.
+    Outcome posted(Status status)
+    {
+        if (status == WEFT_QUEUED)
+            return in_flight;
+        staging.finish(0);
+        return status == WEFT_OK ? MPI_SUCCESS : report(status);
+    }
+
+    void complete(const weft_completion &completion) override;
+
+    /// Returns the request's error. `status` may be MPI_STATUS_IGNORE.
+    int wait(Outcome started, ompi_status_public_t *status)
+    {
+        if (started != in_flight)
+            return started;
+        // There, one thread polls while the others sleep.
+        if (opal_using_threads())
+            ompi_request_wait_completion(this);
+        for (unsigned step = 1; !REQUEST_COMPLETE(this); ++step)
+            wait_step(step);
+        if (status != MPI_STATUS_IGNORE)
+            OMPI_COPY_STATUS(status, req_status, false);
+        return req_status.MPI_ERROR;
+    }
+
+    Staging staging;
+
+protected:
+    void record(const weft_completion &completion);
+};
+
+/// What a persistent request does each time that it starts.
+struct Recipe {
+    Outcome (*start)(Request &request, const Recipe &recipe);
+    Buffer buffer;
+    Envelope envelope;
+    mca_pml_base_send_mode_t mode;
+};
+
+/// One that outlives its call. It is used again once it has completed and has been freed, which may
+/// come in either order.
+class PooledRequest final : public Request {
+public:
+    /// Starts one with `Outcome start(Request &)`, and gives the caller a handle.
+    [[gnu::always_inline]] static int start(ompi_communicator_t *comm, ompi_request_t **handle,
+                                            auto start)
+    {
+        PooledRequest *request = take();
+        if (!request) [[unlikely]]
+            return MPI_ERR_NO_MEM;
+        const Outcome outcome = start(*request);
+        if (outcome == in_flight) {
+            *handle = request->bind(comm);
+            return MPI_SUCCESS;
+        }
+        request->put_back();
+        *handle = &ompi_request_empty; // It is always complete, and freeing it does nothing.
+        return outcome;
+    }
+
+    static int make_persistent(const Recipe &recipe, ompi_request_t **handle);
+    static int start_persistent(std::size_t count, ompi_request_t **handles);
+
+    /// Frees those that are not in use.
+    static void empty_pool();
+
+    void complete(const weft_completion &completion) override;
+
+private:
+    PooledRequest();
+
+    static PooledRequest *take()
+    {
+        const auto lock = lock_if_threaded(pool_mutex_);
+        return pool_ ? std::exchange(pool_, pool_->next_) : new (std::nothrow) PooledRequest;
+    }
+
+    void put_back()
+    {
+        const auto lock = lock_if_threaded(pool_mutex_);
+        next_ = std::exchange(pool_, this);
+    }
+
+    /// Holding the communicator keeps its context id from being given to another.
+    PooledRequest *bind(ompi_communicator_t *comm)
+    {
+        req_mpi_object.comm = comm;
+        OBJ_RETAIN(comm);
+        return this;
+    }
+
+    static int free_handle(ompi_request_t **handle);
+    static int cancel(ompi_request_t *handle, int);
+    void restart();
+    void release();
+    void reset();
+
+    static inline PooledRequest *pool_ = nullptr;
+    static inline std::mutex pool_mutex_;
+
+    PooledRequest *next_ = nullptr;
+    /// One for the handle, and one while it is in flight.
+    volatile std::int32_t holders_;
+    Recipe recipe_{};
+};
+
+} // namespace weft::ompi

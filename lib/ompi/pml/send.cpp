@@ -1,0 +1,86 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Sends. A ready send is a standard one.
+#include "ompi/pml/calls.hpp"
+#include "ompi/pml/request.hpp"
+
+namespace weft::ompi {
+namespace {
+
+[[gnu::always_inline]] inline Outcome post_send(Request &request, const void *bytes,
+                                                std::size_t length, const Envelope &to,
+                                                std::uint32_t level)
+{
+    const std::optional<weft_peer> peer = to.peer();
+    if (!peer) [[unlikely]] {
+        request.staging.finish(0);
+        return MPI_ERR_OTHER;
+    }
+    weft_send_op op{};
+    op.buffer = bytes;
+    op.length = length;
+    op.peer = *peer;
+    op.tag = to.weft_tag();
+    op.data = static_cast<std::uint32_t>(ompi_comm_rank(to.comm));
+    op.context = request.as_context();
+    op.flags = WEFT_DATA | level;
+    return request.posted(post<core::send>(op));
+}
+
+/// A request of its own carries the copy, so the caller's is complete at once.
+[[gnu::noinline]] Outcome send_buffered(Buffer buffer, Envelope to)
+{
+    ompi_request_t *carrier = nullptr;
+    const int result = PooledRequest::start(to.comm, &carrier, [&](Request &request) {
+        // An empty message needs no space.
+        const std::size_t length = buffer.length();
+        const void *bytes = length == 0 ? nullptr : request.staging.for_buffered_send(buffer);
+        return bytes || length == 0 ? post_send(request, bytes, length, to, WEFT_AT_ONCE)
+                                    : MPI_ERR_BUFFER;
+    });
+    return result == MPI_SUCCESS ? ompi_request_free(&carrier) : result;
+}
+
+[[gnu::always_inline]] inline Outcome start_send(Request &request, const Buffer &buffer,
+                                                 const Envelope &to, mca_pml_base_send_mode_t mode)
+{
+    if (mode == MCA_PML_BASE_SEND_BUFFERED) [[unlikely]]
+        return send_buffered(buffer, to);
+    const void *bytes = buffer.start();
+    if (!buffer.is_contiguous()) [[unlikely]] {
+        bytes = request.staging.for_send(buffer);
+        if (!bytes)
+            return MPI_ERR_NO_MEM;
+    }
+    return post_send(request, bytes, buffer.length(), to,
+                     mode == MCA_PML_BASE_SEND_SYNCHRONOUS ? WEFT_DELIVERED : WEFT_AT_ONCE);
+}
+
+} // namespace
+
+int send(const void *base, std::size_t count, ompi_datatype_t *type, int rank, int tag,
+         mca_pml_base_send_mode_t mode, ompi_communicator_t *comm)
+{
+    Request request;
+    return request.wait(start_send(request, {base, count, type}, {rank, tag, comm}, mode),
+                        MPI_STATUS_IGNORE);
+}
+
+int isend(const void *base, std::size_t count, ompi_datatype_t *type, int rank, int tag,
+          mca_pml_base_send_mode_t mode, ompi_communicator_t *comm, ompi_request_t **handle)
+{
+    return PooledRequest::start(comm, handle, [&](Request &request) {
+        return start_send(request, {base, count, type}, {rank, tag, comm}, mode);
+    });
+}
+
+int isend_init(const void *base, std::size_t count, ompi_datatype_t *type, int rank, int tag,
+               mca_pml_base_send_mode_t mode, ompi_communicator_t *comm, ompi_request_t **handle)
+{
+    const auto start = [](Request &request, const Recipe &recipe) {
+        return start_send(request, recipe.buffer, recipe.envelope, recipe.mode);
+    };
+    return PooledRequest::make_persistent({start, {base, count, type}, {rank, tag, comm}, mode},
+                                          handle);
+}
+
+} // namespace weft::ompi

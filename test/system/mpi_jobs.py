@@ -1,0 +1,88 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Launching MPI jobs on Weft, on one host or on two."""
+
+import os
+import re
+import subprocess
+from collections import Counter
+from pathlib import Path
+
+from harness import BUILD, UDP, Outcome, SystemTest, Word
+from namespaces import hosts_for
+
+HERE = Path(__file__).parent
+LINKS = {"shm": "", "udp": UDP}
+IMPATIENT = "--vdev=weft_engine0,peer_timeout=2s"
+MPIRUN = ("mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none")
+COMPONENT_PATH = {"OMPI_MCA_mca_base_component_path": f"{BUILD}/lib/ompi:SYSTEM_DEFAULT"}
+
+# Ranks that wait for each other at every step crawl while other work has the cores.
+JOB_PATIENCE_SECONDS = 300
+
+LAMMPS = ("lmp", "-in", "/usr/share/lammps/examples/melt/in.melt", "-log", "none")
+LAMMPS_RESULT = r"(?m)^ +250 +1.6645597 +-4.7774327 +0 +-2.2812174 +5.7526089 *$"
+
+
+class MpiTest(SystemTest):
+    """Jobs run on the Open MPI component, unless a subclass replaces these four."""
+
+    OPTIONS = "--mca pml weft"
+    VARIABLES = COMPONENT_PATH | {"OMPI_MCA_pml_weft_stats": "1"}
+    ARGS_VARIABLE = "OMPI_MCA_pml_weft_args"
+    IFACE_VARIABLE = "OMPI_MCA_pml_weft_iface"
+
+    def setUp(self) -> None:
+        self.directory = self.scratch_directory()
+        self.prefix: list[str] = []
+        self.variables = self.VARIABLES | {self.IFACE_VARIABLE: "lo"}
+
+    def launch(self, *command: Word, arguments: str = "") -> Outcome:
+        own = {self.ARGS_VARIABLE: arguments, "TMPDIR": str(self.directory)}
+        env = os.environ | self.variables | own
+        launcher = self.start(*self.prefix, *command, env=env, cwd=self.directory)
+        self.addCleanup(self.end_job, launcher)
+        return launcher.finish(JOB_PATIENCE_SECONDS)
+
+    @staticmethod
+    def end_job(launcher: subprocess.Popen[bytes]) -> None:
+        """A launcher that is killed outright leaves its ranks behind."""
+        launcher.terminate()
+        launcher.wait(timeout=10)
+
+    def mpirun(self, ranks: int, *program: Word, arguments: str = "") -> Outcome:
+        """`program` may start with further options of mpirun. `arguments` are Weft's."""
+        exported = "".join(f" -x {name}" for name in (*self.variables, self.ARGS_VARIABLE))
+        options = (self.OPTIONS + exported).split()
+        return self.launch(*MPIRUN, "-np", ranks, *options, *program, arguments=arguments)
+
+    def use_two_hosts(self) -> None:
+        """For `across`. The launcher is on host a, and no option chooses a link."""
+        self.network = hosts_for(self)
+        self.prefix = self.network.a.command()
+        del self.variables[self.IFACE_VARIABLE]
+        # The launcher's own TCP is spared.
+        self.network.drop("meta l4proto udp numgen random mod 100 < 1")
+
+    def across(self, each: int, *program: Word, arguments: str = "") -> Outcome:
+        """With so many ranks on each host, and 1% loss between them."""
+        a, b = self.network.a, self.network.b
+        agent = self.directory / "in-place-of-ssh"
+        # From within host a, the user namespace has been entered already.
+        enter = f"nsenter --target={b.pid} --net unshare --uts"
+        agent.write_text(f'#!/bin/sh\nshift\nexec {enter} sh -c "hostname b; $*"\n')
+        agent.chmod(0o755)
+        hosts = ("--mca", "plm_rsh_agent", agent, "--host", f"{a.ip}:{each},{b.ip}:{each}")
+        return self.mpirun(2 * each, *hosts, *program, arguments=arguments)
+
+    def assert_carried(self, outcome: Outcome, ranks: int, *drivers: str) -> Counter[str]:
+        """The job ended well, and those drivers alone joined its ranks. Returns their counts."""
+        self.assertEqual(outcome.status, 0, outcome)
+        lines = re.findall(r"(?m)^weft: (.*)$", outcome.stderr)
+        used = {name for line in lines for name in re.findall(r"(\w+) sent=", line)}
+        self.assertEqual(used - {"self"}, set(drivers), outcome.stderr)
+        self.assertGreaterEqual(sum("sent=" in line for line in lines), ranks, outcome.stderr)
+        counts: Counter[str] = Counter()
+        for name, count in re.findall(r"(\w+)=(\d+)", " ".join(lines)):
+            counts[name] += int(count)
+        self.assertGreater(counts["received"], 0)
+        return counts

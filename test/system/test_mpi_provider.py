@@ -1,0 +1,158 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Unmodified MPI programs on the libfabric provider."""
+
+import os
+import shlex
+from pathlib import Path
+
+from harness import BUILD, ROOT, Outcome, Word
+from mpi_jobs import HERE, IMPATIENT, LAMMPS, LINKS, MpiTest
+
+MPICH = ROOT / "build-mpich"
+
+# The options of doc/mpi.md.
+OPEN_MPI = "--mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include weft"
+WINDOWS = (
+    "--mca btl self,ofi --mca btl_ofi_provider_include weft --mca osc rdma --mca osc_rdma_btls ofi"
+)
+ON_MPICH = {"MPIR_CVAR_CH4_NETMOD": "ofi", "MPIR_CVAR_NOLOCAL": "1"}
+
+
+class ProviderTest(MpiTest):
+    OPTIONS = f"{OPEN_MPI} {WINDOWS}"
+    VARIABLES = {"FI_PROVIDER_PATH": str(BUILD), "FI_PROVIDER": "weft", "FI_WEFT_STATS": "1"}
+    ARGS_VARIABLE = "FI_WEFT_ARGS"
+    IFACE_VARIABLE = "FI_WEFT_IFACE"
+
+    def compile_checks(self, compiler: Word = "mpicc.openmpi", *options: str) -> Path:
+        program = self.directory / "mpi_checks"
+        command = (compiler, "-o", program, HERE / "mpi_checks.c", *options)
+        self.assert_succeeded(self.execute(*command, env=os.environ | {"MPICH_CC": "gcc"}))
+        return program
+
+    def assert_passed(self, outcome: Outcome, ranks: int, *drivers: str) -> None:
+        """For jobs with windows."""
+        counts = self.assert_carried(outcome, ranks, *drivers)
+        self.assertEqual(outcome.stdout, "passed\n")
+        self.assertGreater(min(counts["rma"], counts["atomics"]), 0, outcome.stderr)
+
+    def assert_threads_passed(self, outcome: Outcome, driver: str) -> None:
+        self.assert_carried(outcome, 2, driver)
+        self.assertEqual(outcome.stdout, "passed\n")
+
+
+class OpenMpi(ProviderTest):
+    def test_mpi4py_windows(self) -> None:
+        # Debian's Python, which has its mpi4py. With `-m mpi4py` an exception ends the job.
+        program = ("/usr/bin/python3", "-m", "mpi4py", HERE / "mpi_windows.py")
+        for driver, arguments in LINKS.items():
+            with self.subTest(driver):
+                self.assert_passed(self.mpirun(3, *program, arguments=arguments), 3, driver)
+
+    def test_probes_cancellation_and_a_computing_rank(self) -> None:
+        program = (self.compile_checks(), "messages", "computing", "done")
+        self.assert_passed(self.mpirun(2, *program, arguments=IMPATIENT), 2, "shm")
+
+    def test_thread_multiple(self) -> None:
+        program = (self.compile_checks(), "threads")
+        for driver, arguments in LINKS.items():
+            with self.subTest(driver):
+                self.assert_threads_passed(self.mpirun(2, *program, arguments=arguments), driver)
+
+    def test_a_killed_rank_ends_the_job(self) -> None:
+        # The shell hides the death from the launcher, so only Weft can tell the other rank.
+        script = f"{shlex.quote(str(self.compile_checks()))} killed; [ $? = 137 ] && exec sleep 100; exit 1"
+        for driver, arguments in LINKS.items():
+            with self.subTest(driver):
+                outcome = self.mpirun(2, "sh", "-c", script, arguments=arguments)
+                self.assertNotEqual(outcome.status, 0)
+                self.assertRegex(outcome.stderr, r"receive from \S+: ")
+
+    def test_a_bad_variable_is_named(self) -> None:
+        outcome = self.mpirun(2, *LAMMPS, arguments="--vdev=weft_pigeon0")
+        self.assertNotEqual(outcome.status, 0)
+        self.assertRegex(outcome.stderr, "FI_WEFT_ARGS.*weft_pigeon0")
+
+
+class TwoHosts(ProviderTest):
+    def setUp(self) -> None:
+        super().setUp()
+        self.use_two_hosts()
+
+    def test_a_computing_rank_at_one_percent_loss(self) -> None:
+        program = (self.compile_checks(), "messages", "computing", "done")
+        self.variables["FI_WEFT_IFACE"] = "eth0"
+        outcome = self.across(1, *program, arguments=IMPATIENT)
+        self.assert_passed(outcome, 2, "udp")
+        self.assertGreater(self.network.dropped(), 0)
+
+    def test_a_job_runs_although_the_first_interfaces_are_the_wrong_ones(self) -> None:
+        # Both hosts have the first, and the default route of each is on one that the other lacks.
+        for host in (self.network.a, self.network.b):
+            host.run(f"""
+                for name in docker0 outside; do
+                    ip link add $name up type veth peer name $name-end
+                    ip link set $name-end up
+                done
+                ip address add 172.17.0.1/16 dev docker0
+                ip address add 192.168.{host.number}.2/24 dev outside
+                ip route add default via 192.168.{host.number}.1""")
+        self.variables["OMPI_MCA_oob_tcp_if_include"] = "eth0"
+        self.assert_passed(self.across(1, self.compile_checks(), "messages", "windows"), 2, "udp")
+
+    def test_a_job_keeps_to_the_interfaces_that_it_names_and_needs_only_one(self) -> None:
+        for link in (1, 2):
+            self.network.add_link(link)
+        self.network.cut(1)
+        self.network.drop(f"oifname {self.network.b.switch_port} meta l4proto udp")
+        self.variables |= {"FI_WEFT_IFACE": "eth1,eth2", "OMPI_MCA_oob_tcp_if_include": "eth0"}
+        self.assert_passed(self.across(1, self.compile_checks(), "messages", "windows"), 2, "udp")
+        self.assertEqual(self.network.dropped(), 0)
+
+    def assert_ended_with(self, outcome: Outcome, cause: str) -> None:
+        self.assertNotEqual(outcome.status, 0)
+        self.assertRegex(outcome.stderr, f"(?m)^libweft-fi: error: .*{cause}")
+        self.assertNotIn("signal 11", outcome.stderr)
+        # Open MPI 4's launcher at times crashes while it logs an abort. No rank may.
+        for crash in outcome.stderr.split("Signal: Segmentation fault")[1:]:
+            self.assertIn("pmix_server_log_fn", crash)
+
+    def test_a_rank_that_cannot_reach_another_says_why(self) -> None:
+        program = (self.compile_checks(), "messages")
+        self.network.drop("meta l4proto udp")
+        only_udp = "--vdev=weft_udp0 --vdev=weft_engine0,connect_timeout=1s"
+        outcome = self.across(1, *program, arguments=only_udp)
+        self.assert_ended_with(outcome, "nothing answers")
+
+    def test_a_rank_that_publishes_loopback_is_named(self) -> None:
+        self.variables["FI_WEFT_IFACE"] = "lo"
+        outcome = self.across(1, self.compile_checks(), "messages")
+        self.assert_ended_with(outcome, "loopback address on another host")
+
+
+class Mpich(ProviderTest):
+    """conda-forge's, which brings libfabric 2.6."""
+
+    def setUp(self) -> None:
+        super().setUp()
+        if not MPICH.exists():
+            reason = "MPICH comes from conda-forge: install micromamba, and run buildtools/check"
+            self.assertNotIn("WEFT_TEST_NEEDS_CONDA", os.environ, reason)
+            self.skipTest(reason)
+
+    def test_messages_windows_and_threads(self) -> None:
+        self.variables |= ON_MPICH
+        checks = self.compile_checks(MPICH / "bin/mpicc", f"-Wl,-rpath,{MPICH / 'lib'}")
+        program = (checks, "messages", "windows")
+        for driver, arguments in LINKS.items():
+            with self.subTest(driver):
+                outcome = self.launch(MPICH / "bin/mpiexec", "-n", 3, *program, arguments=arguments)
+                self.assert_passed(outcome, 3, driver)
+        threaded = self.launch(MPICH / "bin/mpiexec", "-n", 2, checks, "threads", arguments="")
+        self.assert_threads_passed(threaded, "shm")
+
+    def test_the_provider_on_its_libfabric(self) -> None:
+        env = os.environ | {"FI_PROVIDER_PATH": str(BUILD), "LD_LIBRARY_PATH": str(MPICH / "lib")}
+        self.assertIn("libfabric: 2.6", self.execute("fi_info", "--version", env=env).stdout)
+        outcome = self.execute(BUILD / "test/ofi/test-ofi", env=env)
+        self.assertEqual(outcome.status, 0, outcome.stdout)
