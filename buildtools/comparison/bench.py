@@ -47,32 +47,36 @@ def install_peers() -> None:
 def build_weft() -> None:
     tools = "dpdk-dev iproute2 nftables ethtool iperf3 gnuplot-nox"
     packages = '"${BUILD_PACKAGES[@]}" "${MPI_PACKAGES[@]}" ' + tools
-    script = f'source "$0"; need_packages {packages}; build_release weft-testpmd libweft-fi.so'
+    targets = "weft-testpmd libweft-fi.so weft-ompi-component"
+    script = f'source "$0"; need_packages {packages}; build_release {targets}'
     run_aloud(["bash", "-c", script, ROOT / "buildtools" / "common.sh"], "build Weft")
 
 
 def build_own_programs(bench: Bench) -> None:
     libraries = bench.peers / "lib"
     ucx = [f"-isystem{bench.peers / 'include'}", f"-L{libraries}", f"-Wl,-rpath,{libraries}"]
+    ucx += ["-lucp", "-lucs"]
     # conda-forge's libfabric has no headers: build on the system's, and run on the peer's library.
     fabric = ["-lfabric", f"-Wl,-rpath,{libraries}"]
     weft = [f"-I{ROOT / 'lib'}", f"-L{bench.build}", f"-Wl,-rpath,{bench.build}", "-lweft"]
     # The peers need their own libibverbs. The old kind of run path gives Weft the same one.
     weft.append("-Wl,--disable-new-dtags")
+    mpi = output_of(["pkg-config", "--cflags", "--libs", "ompi-c"]).split()
+    turns = "turns/turns turns/patterns turns/with_weft"
     programs: dict[str, Command] = {
         "floor": [],
         "arrivals": weft,
-        "sweep": [*weft, *ucx, "-lucp", "-lucs", *fabric],
         "fabric_peer": fabric,
-        "fabric_pair": fabric,
-        "mpi_pair": output_of(["pkg-config", "--cflags", "--libs", "ompi-c"]).split(),
+        "mpi_start": mpi,
+        f"turns/native_turns {turns} turns/with_ucx turns/with_fabric": [*weft, *ucx, *fabric],
+        f"turns/mpi_turns {turns} turns/with_mpi": [*weft, *mpi],
     }
-    for name, options in programs.items():
-        program = bench.own_program(name)
+    for names, options in programs.items():
+        sources = [SOURCES / f"{name}.c" for name in names.split()]
+        program = bench.own_program(sources[0].stem)
         program.parent.mkdir(exist_ok=True)
         compiler = ["cc", "-O3", "-Wall", "-Wextra", "-D_GNU_SOURCE"]
-        sources = [*SOURCES.glob(f"{name}.c"), *SOURCES.glob(f"{name}/*.c")]
-        run_aloud([*compiler, "-o", program, *sources, *options], f"build {name}")
+        run_aloud([*compiler, "-o", program, *sources, *options], f"build {program.name}")
 
 
 def prepare(peers: Path | None) -> Bench:

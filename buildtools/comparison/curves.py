@@ -1,123 +1,136 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Latency and bandwidth on shared memory against the size of a message: a table and a picture."""
+"""Latency and bandwidth on shared memory against the size of a message: tables and a picture."""
 
 import subprocess
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
+from statistics import median, median_low
 
-from . import side_by_side
 from .bench import Bench
 from .commands import Failure
-from .probes import Unit, figure_from
-from .side_by_side import Round
+from .mpi import TRANSPORTS
+from .probes import Unit, figure_from, size_text
+from .table import line, rounded
+from .turn_taking import FLOOR, WEFT, Contest, Native, Rounds, joined, rivals_in
 
-# With the last and the first size of each of Weft's protocols.
-SIZES = sorted({*(2**power for power in range(27)), 48, 49, 8193, 32767})
-TESTS = {
-    "Latency": ("pingpong,touched", Unit.usec),
-    "Latency, unexpected": ("pingpong,touched,unexpected", Unit.usec),
-    "Bandwidth": ("stream,touched", Unit.gb_per_s),
-    "Bandwidth, unexpected": ("stream,touched,unexpected", Unit.gb_per_s),
+# With the first size of each of Weft's protocols, and the last before rendezvous.
+SIZES = sorted({*(2**power for power in range(3, 23)), 49, 3072, 8193, 20480, 32767})
+LISTED_SIZES = (8, 64, 512, 2**12, 2**15, 2**18, 2**20, 2**22)
+ROUNDS_A_RUN = 9
+CONTESTS: Mapping[str, Contest] = {
+    "Native API": Native({"weft": WEFT, "ucx": "UCX", "shm-provider": "libfabric"}),
+    "Open MPI": TRANSPORTS,
 }
-COLOURS = {"Weft": "#d55e00", "UCX": "#0072b2", "libfabric": "#009e73"}
-TITLES = {
-    Unit.usec: "Latency in µs (lower is better)",
-    Unit.gb_per_s: "Bandwidth in GB/s (higher is better)",
-}
+COLOURS = {WEFT: "#d55e00", "UCX": "#0072b2", "libfabric": "#009e73", "its shm": "#cc79a7"}
 
-Figures = Mapping[int, list[float]]
-"""For each size, a figure for each library of COLOURS."""
+
+@dataclass(frozen=True)
+class Curve:
+    name: str
+    test: str
+    unit: Unit
+
+
+LATENCY = Curve("Latency", "pingpong,touched", Unit.usec)
+BANDWIDTH = Curve("Bandwidth", "window,touched", Unit.gb_per_s)
+CURVES = (LATENCY, Curve("Both ways at once", "exchange,touched", Unit.usec), BANDWIDTH)
+DRAWN = {
+    LATENCY: "latency in µs (lower is better)",
+    BANDWIDTH: "bandwidth in GB/s (higher is better)",
+}
 
 
 class Sweep:
-    """All rounds. A host moves virtual cores about, and the floor tells where they were."""
+    """All rounds of one contest. A host moves virtual cores about, and the floor tells where to."""
 
-    def __init__(self, rounds: Mapping[str, Sequence[Round]]) -> None:
-        self.rounds = rounds
-        self.sizes = sorted({int(test.partition(":")[2]) for test in rounds})
-        self.usual_floor = median(each.floor for test in rounds.values() for each in test)
+    def __init__(self, name: str, tests: Mapping[str, Rounds]) -> None:
+        self.name = name
+        self.tests = tests
+        self.sizes = sorted({int(test.partition(":")[2]) for test in tests})
+        self.labels = [label for label in next(iter(tests.values())) if label != FLOOR]
+        self.usual_floor = median_low(floor for each in tests.values() for floor in each[FLOOR])
 
-    def with_floor(self, test: str, size: int, least: float, most: float) -> list[Round]:
-        rounds = self.rounds[f"{test}:{size}"]
-        return [each for each in rounds if least <= each.floor / self.usual_floor < most]
+    def rounds(self, curve: Curve, size: int) -> Rounds:
+        return self.tests[f"{curve.test}:{size}"]
 
-    def usual(self, test: str, size: int) -> list[Round]:
-        return self.with_floor(test, size, 1 / 1.5, 1.5)
+    def figure(self, curve: Curve, size: int, label: str) -> float:
+        """From the rounds with the usual floor, if any, so that the sizes compare."""
+        rounds = self.rounds(curve, size)
+        usual = [
+            seconds
+            for seconds, floor in zip(rounds[label], rounds[FLOOR], strict=True)
+            if 1 / 1.5 <= floor / self.usual_floor < 1.5
+        ]
+        return figure_from(median(usual or rounds[label]), size, curve.unit)
 
-    def figures(self, test: str, unit: Unit) -> Figures:
-        def at(size: int) -> list[float]:
-            rounds = self.usual(test, size) or self.rounds[f"{test}:{size}"]
-            _, *libraries = zip(*rounds, strict=True)
-            return [figure_from(median(seconds), size, unit) for seconds in libraries]
+    def share(self, curve: Curve, size: int) -> float:
+        """Weft's time as a share of the fastest rival's, from all rounds."""
+        rounds = self.rounds(curve, size)
+        pairs = zip(rounds[WEFT], rounds[rivals_in(rounds)[0]], strict=True)
+        return median(weft / rival for weft, rival in pairs)
 
-        return {size: at(size) for size in self.sizes}
+    def cell(self, curve: Curve, size: int) -> str:
+        return f"{rounded(self.figure(curve, size, WEFT))} ({self.share(curve, size):.2f})"
 
-    def panels(self) -> dict[Unit, Figures]:
-        drawn = (TESTS["Latency"], TESTS["Bandwidth"])
-        return {unit: self.figures(test, unit) for test, unit in drawn}
+    def worst(self, curve: Curve) -> str:
+        share, size = max((self.share(curve, size), size) for size in self.sizes)
+        return f"{share:.2f}, at {size_text(size)}"
 
-    def cell(self, test: str, unit: Unit, size: int) -> str:
-        """Weft's figure, and its time as a share of the faster peer's: usually, and far apart."""
+    def report(self) -> str:
+        listed = (size for size in self.sizes if size in LISTED_SIZES)
+        rows = (
+            [self.name, *(f"{curve.name}, {curve.unit.value}" for curve in CURVES)],
+            ["---"] * (1 + len(CURVES)),
+            *([size_text(size), *(self.cell(curve, size) for curve in CURVES)] for size in listed),
+            [f"Worst share of {len(self.sizes)} sizes", *map(self.worst, CURVES)],
+        )
+        table = "\n".join(map(line, rows))
+        return f"The usual floor is {self.usual_floor * 1e6:.3g} us.\n\n{table}"
 
-        def share(rounds: Sequence[Round]) -> str:
-            if not rounds:
-                return "-"
-            ratio = median(each.weft / min(each.ucx, each.libfabric) for each in rounds)
-            return f"**{ratio:.2f}**" if round(ratio, 2) > 1 else f"{ratio:.2f}"
-
-        usual, far = self.usual(test, size), self.with_floor(test, size, 2.5, 10)
-        return f"{self.figures(test, unit)[size][0]:.4g} ({share(usual)}, {share(far)})"
-
-    def table(self) -> str:
-        heads = ["Bytes", *(f"{name}, {unit.value}" for name, (_, unit) in TESTS.items())]
-        rows = ([str(size), *(self.cell(*of, size) for of in TESTS.values())] for size in self.sizes)
-        lines = (heads, ["---"] * len(heads), *rows)
-        return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
-
-
-def measure(bench: Bench, runs: int) -> Sweep:
-    rounds: dict[str, list[Round]] = defaultdict(list)
-    for _ in range(runs):
-        for test, _ in TESTS.values():
-            for name, found in side_by_side.run(bench, [f"{test}:{at}" for at in SIZES]).items():
-                rounds[name] += found
-    return Sweep(rounds)
-
-
-def panel(unit: Unit, figures: Figures) -> str:
-    rows = "".join(f"{size} {' '.join(map(str, each))}\n" for size, each in figures.items())
-    lines = (
-        f"${unit.name} using 1:{column} with linespoints lw 2 pt 7 ps 0.5 lc '{colour}' t '{name}'"
-        for column, (name, colour) in enumerate(COLOURS.items(), 2)
-    )
-    scale = "set logscale y" if unit is Unit.usec else "unset logscale y"
-    return f"""
-        ${unit.name} << END\n{rows}END
-        set title '{TITLES[unit]}'
-        {scale}
-        plot {", ".join(lines)}"""
+    def panel(self, curve: Curve) -> str:
+        rows = "".join(
+            f"{size} {' '.join(str(self.figure(curve, size, label)) for label in self.labels)}\n"
+            for size in self.sizes
+        )
+        lines = (
+            f"$figures using 1:{column} with linespoints lw 2 pt 7 ps 0.5 "
+            f"lc '{COLOURS[label]}' t '{label}'"
+            for column, label in enumerate(self.labels, 2)
+        )
+        return f"""
+            $figures << END\n{rows}END
+            set title '{self.name}: {DRAWN[curve]}'
+            {"set" if curve.unit is Unit.usec else "unset"} logscale y
+            plot {", ".join(lines)}"""
 
 
-def draw(panels: Mapping[Unit, Figures], picture: Path) -> None:
+def measure(bench: Bench, runs: int) -> list[Sweep]:
+    tests = [f"{curve.test}:{size}" for curve in CURVES for size in SIZES]
+    return [
+        Sweep(name, joined(contest.run(bench, tests, ROUNDS_A_RUN) for _ in range(runs)))
+        for name, contest in CONTESTS.items()
+    ]
+
+
+def draw(sweeps: Sequence[Sweep], picture: Path) -> None:
     script = f"""
-        set multiplot layout 1,{len(panels)}
+        set multiplot layout {len(sweeps)},{len(DRAWN)}
         set logscale x 2
         set xrange [{SIZES[0]}:{SIZES[-1]}]
         set xtics nomirror ('8 B' 8, '128 B' 2**7, '2 KiB' 2**11, '32 KiB' 2**15, \\
-            '1 MiB' 2**20, '32 MiB' 2**25)
+            '256 KiB' 2**18, '4 MiB' 2**22)
         set key top left reverse Left
-        {"".join(panel(unit, figures) for unit, figures in panels.items())}
+        {"".join(sweep.panel(curve) for sweep in sweeps for curve in DRAWN)}
         unset multiplot"""
-    plot(script, picture)
+    plot(script, picture, rows=len(sweeps))
 
 
-def plot(commands: str, picture: Path) -> None:
+def plot(commands: str, picture: Path, rows: int = 1) -> None:
     """Runs gnuplot's commands, in the style that the manual's pictures share."""
     script = f"""
         set encoding utf8
-        set terminal svg size 900,340 font 'sans-serif,13' background 'white'
+        set terminal svg size 900,{340 * rows} font 'sans-serif,13' background 'white'
         set grid lc '#dddddd' lt 1
         {commands}"""
     try:

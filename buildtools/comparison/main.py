@@ -12,9 +12,8 @@ from typing import NoReturn
 from . import curves, failover, table
 from .bench import prepare
 from .commands import Failure
-from .method import Row
+from .method import AnyRow
 from .rows import ROWS
-from .side_by_side import SideBySideRow
 
 
 class Parser(argparse.ArgumentParser):
@@ -25,8 +24,8 @@ class Parser(argparse.ArgumentParser):
 def parse_arguments() -> argparse.Namespace:
     parser = Parser(description=__doc__)
     add = parser.add_argument
-    add("--only", default="", metavar="PATTERN", help="rows whose name holds it; * is any text")
-    add("--pairs", default=5, type=int, metavar="N", help="runs of each program (default: 5)")
+    add("--only", action="append", metavar="PATTERN", help="rows whose name holds it; * is any text")
+    add("--pairs", default=5, type=int, metavar="N", help="runs for each row (default: 5)")
     add("--peers", type=Path, metavar="DIR", help="their prefix (default: install in build-peers)")
     draw = parser.add_mutually_exclusive_group().add_argument
     draw("--curves", type=Path, metavar="SVG", help="in place of the rows, sweep sizes and draw them")
@@ -40,7 +39,7 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def select_rows(pattern: str) -> list[Row | SideBySideRow]:
+def select_rows(pattern: str) -> list[AnyRow]:
     rows = [row for row in ROWS if fnmatchcase(row.name.lower(), f"*{pattern.lower()}*")]
     if not rows:
         names = ", ".join(repr(row.name) for row in ROWS)
@@ -50,12 +49,12 @@ def select_rows(pattern: str) -> list[Row | SideBySideRow]:
 
 def compare() -> None:
     arguments = parse_arguments()
-    rows = select_rows(arguments.only)
+    rows = [row for pattern in arguments.only or [""] for row in select_rows(pattern)]
     bench = prepare(arguments.peers)
     if arguments.curves:
-        sweep = curves.measure(bench, arguments.pairs)
-        print(f"The usual floor is {sweep.usual_floor * 1e6:.3g} us.\n\n{sweep.table()}", flush=True)
-        curves.draw(sweep.panels(), arguments.curves)
+        sweeps = curves.measure(bench, arguments.pairs)
+        print("\n\n".join(sweep.report() for sweep in sweeps), flush=True)
+        curves.draw(sweeps, arguments.curves)
         return
     if arguments.failover:
         timeline = failover.measure(bench)
@@ -64,8 +63,7 @@ def compare() -> None:
         return
     print(table.heading(bench, arguments.pairs), flush=True)
     for row in rows:
-        pairs = [row.measure_pair(bench) for _ in range(arguments.pairs)]
-        print(table.result_line(row, pairs), flush=True)
+        print(table.result_line(row, row.measure(bench, arguments.pairs)), flush=True)
 
 
 def main() -> int:

@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""How a row is measured."""
+"""A row's result, and the rows whose two sides are separate programs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 from .bench import Bench
 from .probes import FLOOR, Probe, Unit
@@ -21,7 +23,30 @@ class Pair:
 
 
 @dataclass(frozen=True)
+class Result:
+    label: str
+    """Of the reference."""
+    pairs: Sequence[Pair]
+    spread: tuple[float, float]
+    """Of the pairs' ratios."""
+    slower: Sequence[tuple[str, float]] = ()
+    """The other references' labels and figures."""
+
+
+class AnyRow(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def unit(self) -> Unit: ...
+
+    def measure(self, bench: Bench, runs: int) -> Result: ...
+
+
+@dataclass(frozen=True)
 class Row:
+    """The two programs run in turn. Its spread is the whole range."""
+
     name: str
     unit: Unit
     weft: Probe
@@ -32,3 +57,10 @@ class Row:
         # A host that moves virtual cores about moves every latency; the floor shows by how much.
         floor = FLOOR.measure(bench, self.unit) if self.unit is Unit.usec else None
         return Pair(weft, self.reference.measure(bench, self.unit), floor)
+
+    def result_of(self, pairs: Sequence[Pair]) -> Result:
+        ratios = [pair.ratio for pair in pairs]
+        return Result(self.reference.label, pairs, (min(ratios), max(ratios)))
+
+    def measure(self, bench: Bench, runs: int) -> Result:
+        return self.result_of([self.measure_pair(bench) for _ in range(runs)])

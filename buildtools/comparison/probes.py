@@ -32,6 +32,13 @@ def figure_from(seconds: float, size: int, unit: Unit) -> float:
     }[unit]
 
 
+def size_text(size: int) -> str:
+    for unit, name in ((2**20, "MiB"), (2**10, "KiB")):
+        if size % unit == 0:
+            return f"{size // unit} {name}"
+    return f"{size} B"
+
+
 class Probe(Protocol):
     @property
     def label(self) -> str: ...
@@ -39,8 +46,7 @@ class Probe(Protocol):
     def measure(self, bench: Bench, unit: Unit) -> float: ...
 
 
-def ucx_environment() -> dict[str, str]:
-    return {**os.environ, "UCX_TLS": "sm,self"}
+UCX_ON_SHARED_MEMORY = {"UCX_TLS": "sm,self"}
 
 
 def free_tcp_port() -> int:
@@ -53,10 +59,9 @@ def free_tcp_port() -> int:
 class Weft:
     options: str
     label: str = "Weft"
-    processes: str = "--pair"
 
     def measure(self, bench: Bench, unit: Unit) -> float:
-        words = f"{self.options} {self.processes} --json".split()
+        words = f"{self.options} --pair --json".split()
         output = output_of([bench.testpmd, "--", *words])
         return float(json.loads(output)[unit.name])
 
@@ -73,10 +78,11 @@ class UcxPerftest:
         server: Command = ["stdbuf", "-oL", *program, "-c", bench.cores[1]]
         test = f"-t {self.test} -s {self.size} -n {self.count} -w {self.count // 10} -f -v"
         client: Command = [*program, "-c", bench.cores[0], *test.split(), "127.0.0.1"]
-        with running(server, ucx_environment()) as process:
+        environment = {**os.environ, **UCX_ON_SHARED_MEMORY}
+        with running(server, environment) as process:
             if not any("Waiting for connection" in line for line in process.stdout or ()):
                 raise failure_of(server, "ucx_perftest did not listen")
-            output = output_of(client, ucx_environment())
+            output = output_of(client, environment)
         try:
             return self.figure_in(output, unit)
         except (KeyError, ValueError) as error:

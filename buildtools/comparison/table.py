@@ -9,8 +9,7 @@ from statistics import median
 
 from .bench import Bench
 from .commands import output_of
-from .method import Pair, Row
-from .side_by_side import SideBySideRow
+from .method import AnyRow, Pair, Result
 
 COLUMNS = ("Measure", "Weft", "Beside", "Ratio", "Spread", "Floor (Weft / floor)")
 
@@ -29,12 +28,12 @@ def ucx_version(bench: Bench) -> str:
     return found[1] if found else "of unknown version"
 
 
-def heading(bench: Bench, pairs: int) -> str:
+def heading(bench: Bench, runs: int) -> str:
     first, second = bench.cores
     libfabric = output_of([bench.own_program("fabric_peer"), "--version"]).strip()
     return (
         f"**{processor()}**, cores {first} and {second}; UCX {ucx_version(bench)}, "
-        f"libfabric {libfabric}. Medians of alternating runs, {pairs} of each.\n\n"
+        f"libfabric {libfabric}. Runs of each row: {runs}.\n\n"
         f"{line(COLUMNS)}\n{line('---' for _ in COLUMNS)}"
     )
 
@@ -47,21 +46,21 @@ def floor_cell(pairs: Sequence[Pair]) -> str:
     return f"{floor:.3g} us ({ratio:.2f})"
 
 
-def rounded(figures: Iterable[float]) -> str:
-    """Their median to three digits, with no exponent for thousands."""
-    return f"{float(f'{median(figures):.3g}'):g}"
+def rounded(figure: float) -> str:
+    """To three digits, with no exponent for thousands."""
+    return f"{float(f'{figure:.3g}'):g}"
 
 
-def result_line(row: Row | SideBySideRow, pairs: Sequence[Pair]) -> str:
-    ratios = [pair.ratio for pair in pairs]
-    unit = row.unit.value
+def result_line(row: AnyRow, result: Result) -> str:
+    pairs, unit = result.pairs, row.unit.value
+    references = [(result.label, median(pair.reference for pair in pairs)), *result.slower]
     return line(
         [
             row.name,
-            f"{rounded(pair.weft for pair in pairs)} {unit}",
-            f"{row.reference.label}: {rounded(pair.reference for pair in pairs)} {unit}",
-            f"{median(ratios):.2f}",
-            f"{min(ratios):.2f}-{max(ratios):.2f}",
+            f"{rounded(median(pair.weft for pair in pairs))} {unit}",
+            "; ".join(f"{label}: {rounded(figure)} {unit}" for label, figure in references),
+            f"{median(pair.ratio for pair in pairs):.2f}",
+            "{:.2f}-{:.2f}".format(*result.spread),
             floor_cell(pairs),
         ]
     )

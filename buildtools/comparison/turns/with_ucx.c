@@ -8,6 +8,7 @@
 
 static ucp_worker_h worker;
 static ucp_ep_h endpoint;
+static long pending;
 
 static void check(ucs_status_t status)
 {
@@ -28,56 +29,67 @@ static void open_worker(void *own_address)
     memcpy(own_address, own.address, own.address_length);
 }
 
-static void connect_to(const void *peer_address)
+static void connect_to(const void *peer_address, bool leads)
 {
+    (void)leads;
     const ucp_ep_params_t remote = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS,
                                     .address = peer_address};
     check(ucp_ep_create(worker, &remote, &endpoint));
 }
 
-static void on_sent(void *request, ucs_status_t status, void *busy)
+static void on_sent(void *request, ucs_status_t status, void *unused)
 {
+    (void)unused;
     check(status);
-    *(bool *)busy = false;
+    --pending;
     ucp_request_free(request);
 }
 
 static void on_received(void *request, ucs_status_t status, const ucp_tag_recv_info_t *info,
-                        void *busy)
+                        void *unused)
 {
     (void)info;
-    on_sent(request, status, busy);
+    on_sent(request, status, unused);
 }
 
-static void clear_if_done(ucs_status_ptr_t request, bool *busy)
+static void count_unless_done(ucs_status_ptr_t request)
 {
-    if (!UCS_PTR_IS_PTR(request)) {
+    if (UCS_PTR_IS_PTR(request))
+        ++pending;
+    else
         check(UCS_PTR_STATUS(request));
-        *busy = false;
-    }
 }
-
-enum { CALLS_BACK = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA };
 
 // The records are static, so that a post does not pay for zeroing the members that it leaves out.
 
-static void post_send(const void *buffer, size_t length, uint64_t tag, bool *busy)
+static void post_send(void *buffer, size_t length, int tag)
 {
-    static ucp_request_param_t how = {.op_attr_mask = CALLS_BACK, .cb.send = on_sent};
-    how.user_data = busy;
-    *busy = true;
-    clear_if_done(ucp_tag_send_nbx(endpoint, buffer, length, tag, &how), busy);
+    static const ucp_request_param_t how = {.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK,
+                                            .cb.send = on_sent};
+    count_unless_done(ucp_tag_send_nbx(endpoint, buffer, length, (ucp_tag_t)tag, &how));
 }
 
-static void post_receive(void *buffer, size_t length, uint64_t tag, bool *busy)
+static void post_receive(void *buffer, size_t length, int tag)
 {
-    static ucp_request_param_t how = {.op_attr_mask = CALLS_BACK, .cb.recv = on_received};
-    how.user_data = busy;
-    *busy = true;
-    clear_if_done(ucp_tag_recv_nbx(worker, buffer, length, tag, UINT64_MAX, &how), busy);
+    static const ucp_request_param_t how = {.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK,
+                                            .cb.recv = on_received};
+    count_unless_done(ucp_tag_recv_nbx(worker, buffer, length, (ucp_tag_t)tag, UINT64_MAX, &how));
 }
 
 static void poll_once(void) { ucp_worker_progress(worker); }
 
-const struct contender with_ucx = {open_worker,  connect_to, post_send,
-                                   post_receive, poll_once,  NULL};
+static void finish(void)
+{
+    while (pending != 0)
+        poll_once();
+}
+
+const struct contender with_ucx = {
+    .name = "ucx",
+    .open = open_worker,
+    .connect = connect_to,
+    .post_send = post_send,
+    .post_receive = post_receive,
+    .finish = finish,
+    .poll = poll_once,
+};
