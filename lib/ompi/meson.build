@@ -3,6 +3,7 @@
 ompi_sources = files('errors.cpp', 'modex.cpp', 'progress.cpp')
 ompi_stubs = {}
 subdir('pml')
+subdir('osc')
 
 ompi_deps = [
     open_mpi,

@@ -126,6 +126,17 @@ endif
 # The tests compile it for each MPI. This one is for the linter and test/rdma/on-card.
 mpi_checks = executable('mpi-checks', 'mpi_checks.c', dependencies: open_mpi)
 
+mpi_windows = executable('mpi-windows', 'mpi_windows.c', dependencies: [open_mpi, dependency('threads')])
+if has_ompi_component and get_option('b_sanitize') == 'none'
+    test('mpi-windows', python,
+        args: [runner, 'test_mpi_windows'],
+        env: system_env,
+        depends: [ompi_component, mpi_windows],
+        suite: 'mpi',
+        timeout: 900,
+    )
+endif
+
 if has_rdma_tests and libfabric.found() and get_option('b_sanitize') == 'none'
     test('rdma-hosts', python,
         args: [runner, 'test_rdma'],

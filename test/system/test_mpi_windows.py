@@ -1,0 +1,65 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""MPI windows on the Open MPI component. The checks are in mpi_windows.c."""
+
+import shlex
+
+from harness import BUILD, Outcome
+from mpi_jobs import HERE, LINKS, MpiTest
+
+PROGRAM = BUILD / "test" / "system" / "mpi-windows"
+CHECKS = (
+    "fences post_and_start locks datatypes requests atomicity misuse computing units attachments "
+    "shared"
+).split()
+
+
+class Windows(MpiTest):
+    def assert_passed(self, outcome: Outcome, ranks: int, *drivers: str) -> None:
+        counts = self.assert_carried(outcome, ranks, *drivers)
+        self.assertEqual(outcome.stdout, "passed\n")
+        self.assertGreater(min(counts["rma"], counts["atomics"]), 0, outcome.stderr)
+
+    def assert_pass_on_each_link(self, ranks: int, *checks: str) -> None:
+        for driver, arguments in LINKS.items():
+            with self.subTest(driver):
+                outcome = self.mpirun(ranks, PROGRAM, *checks, arguments=arguments)
+                self.assert_passed(outcome, ranks, driver)
+
+    def test_accesses_and_epochs(self) -> None:
+        self.assert_pass_on_each_link(3, *CHECKS)
+
+    def test_threads_and_every_operator(self) -> None:
+        self.assert_pass_on_each_link(2, "threads", "operators")
+
+    def test_two_hosts_at_one_percent_loss(self) -> None:
+        self.use_two_hosts()
+        self.assert_passed(self.across(2, PROGRAM, *CHECKS), 4, "shm", "udp")
+        self.assertGreater(self.network.dropped(), 0)
+
+    def test_windows_outgrow_the_shared_pool_and_the_region_table(self) -> None:
+        small_pool = "--vdev=weft_engine0,pool=1M"
+        outcome = self.mpirun(2, PROGRAM, "fences", "locks", "many", arguments=small_pool)
+        self.assert_passed(outcome, 2, "shm")
+
+    def test_a_local_peer_uses_an_allocated_window_while_its_owner_is_stopped(self) -> None:
+        self.assert_passed(self.mpirun(2, PROGRAM, "stopped"), 2, "shm")
+
+    def test_mpi4py(self) -> None:
+        # Debian's Python, which has its mpi4py. With `-m mpi4py` an exception ends the job.
+        program = ("/usr/bin/python3", "-m", "mpi4py", HERE / "mpi_windows.py")
+        self.assert_passed(self.mpirun(3, *program), 3, "shm")
+
+    def test_calls_that_need_a_killed_rank_fail(self) -> None:
+        # The shell hides the death from the launcher, so only Weft can tell the other rank.
+        script = f"{shlex.quote(str(PROGRAM))} killed; [ $? = 137 ] && exec sleep 100; exit 1"
+        for driver, arguments in LINKS.items():
+            with self.subTest(driver):
+                outcome = self.mpirun(2, "sh", "-c", script, arguments=arguments)
+                self.assertEqual(outcome.stdout, "passed\n", outcome)
+                self.assertIn("mca_pml_weft: rank 0: ", outcome.stderr)
+
+    def test_a_job_on_another_pml_keeps_its_own_windows(self) -> None:
+        self.OPTIONS = "--mca pml ob1 --mca btl self,vader --mca osc_base_verbose 10"
+        outcome = self.mpirun(2, PROGRAM, "fences")
+        self.assertEqual((outcome.status, outcome.stdout), (0, "passed\n"), outcome)
+        self.assertIn("found loaded component weft", outcome.stderr)
