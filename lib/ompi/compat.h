@@ -26,6 +26,7 @@ static inline bool opal_thread_compare_exchange_strong_ptr(volatile intptr_t *wo
 static inline uint32_t context_id(ompi_communicator_t *comm) { return ompi_comm_get_cid(comm); }
 static inline bool wants_fault_tolerance(void) { return false; }
 static inline bool commit_modex(void) { return opal_pmix.commit() == OPAL_SUCCESS; }
+static inline bool exchange_modex(void) { return opal_pmix.fence(NULL, true) == OPAL_SUCCESS; }
 
 /* False unless MPI_Comm_spawn started this job. */
 static inline bool find_parent_job(opal_jobid_t *job)
@@ -41,6 +42,37 @@ static inline bool find_parent_job(opal_jobid_t *job)
 }
 
 #else
+
+#undef MCA_threads_base_include_HEADER
+#undef MCA_threads_mutex_base_include_HEADER
+#undef MCA_threads_tsd_base_include_HEADER
+#define MCA_threads_base_include_HEADER "ompi/compat_threads.h"
+#define MCA_threads_mutex_base_include_HEADER "ompi/compat_threads.h"
+#define MCA_threads_tsd_base_include_HEADER "ompi/compat_threads.h"
+
+/* event.h opens `extern "C"` twice and closes it once. */
+BEGIN_C_DECLS
+#pragma push_macro("BEGIN_C_DECLS")
+#pragma push_macro("END_C_DECLS")
+#undef BEGIN_C_DECLS
+#undef END_C_DECLS
+#define BEGIN_C_DECLS
+#define END_C_DECLS
+#include <opal/util/event.h>
+#pragma pop_macro("BEGIN_C_DECLS")
+#pragma pop_macro("END_C_DECLS")
+END_C_DECLS
+
+#include <opal/class/opal_hash_table.h>
+
+#ifdef __cplusplus
+/* communicator.h converts a void * implicitly in its call of this function, which only C allows. */
+static inline int opal_hash_table_get_value_ptr(opal_hash_table_t *table, const void *key,
+                                                size_t size, void *value)
+{
+    return opal_hash_table_get_value_ptr(table, key, size, static_cast<void **>(value));
+}
+#endif
 
 #include <ompi/communicator/communicator.h>
 #include <opal/mca/pmix/pmix-internal.h>
@@ -63,6 +95,13 @@ static inline bool wants_fault_tolerance(void)
 }
 
 static inline bool commit_modex(void) { return PMIx_Commit() == PMIX_SUCCESS; }
+
+static inline bool exchange_modex(void)
+{
+    pmix_info_t collect;
+    PMIX_INFO_LOAD(&collect, PMIX_COLLECT_DATA, NULL, PMIX_BOOL);
+    return PMIx_Fence(NULL, 0, &collect, 1) == PMIX_SUCCESS;
+}
 
 static inline bool find_parent_job(opal_jobid_t *job)
 {

@@ -14,7 +14,10 @@ namespace {
 constexpr const char *address_key = "weft.address";
 constexpr const char *secret_key = "weft.secret";
 
-bool is_first_rank() { return own_name().vpid == 0; }
+Error launcher_failure()
+{
+    return {WEFT_ERR_RESOURCE, "the launcher did not pass on this rank's data; use one with PMIx"};
+}
 
 bool put(const char *key, auto value)
 {
@@ -24,7 +27,6 @@ bool put(const char *key, auto value)
     return result == OPAL_SUCCESS;
 }
 
-/// Waits until that process has committed its values.
 template <typename Value>
 std::optional<Value> get(const char *key, opal_process_name_t process)
 {
@@ -47,12 +49,8 @@ Result<JobSecret> secret_of(opal_jobid_t job)
                                        "`--mca pml weft` to every rank, and to a spawning job"};
 }
 
-} // namespace
-
-Result<JobSecret> agree_on_secret()
+Result<JobSecret> choose_secret()
 {
-    if (!is_first_rank())
-        return secret_of(own_name().jobid);
     if (opal_jobid_t parent = 0; find_parent_job(&parent))
         return secret_of(parent);
     JobSecret secret;
@@ -61,14 +59,24 @@ Result<JobSecret> agree_on_secret()
     return secret;
 }
 
-Result<> publish(const weft_address &address, const JobSecret &secret)
+} // namespace
+
+// A worker needs its key before it has an address, so the key takes an exchange of its own.
+Result<JobSecret> agree_on_secret()
 {
-    // Open MPI commits for every rank later, but the others need the secret to get that far.
-    if (put(address_key, address) &&
-        (!is_first_rank() || (put(secret_key, secret) && commit_modex())))
-        return {};
-    return Error{WEFT_ERR_RESOURCE, "the launcher did not take this rank's address; check that it "
-                                    "supports PMIx"};
+    if (own_name().vpid != 0)
+        return exchange_modex() ? secret_of(own_name().jobid) : launcher_failure();
+    const JobSecret secret = WEFT_TRY(choose_secret());
+    // A lone process may have no launcher.
+    if (put(secret_key, secret) &&
+        (ompi_proc_world_size() == 1 || (commit_modex() && exchange_modex())))
+        return secret;
+    return launcher_failure();
+}
+
+Result<> publish(const weft_address &address)
+{
+    return put(address_key, address) ? Result<>() : launcher_failure();
 }
 
 std::optional<weft_peer> peer_of(ompi_proc_t &proc)

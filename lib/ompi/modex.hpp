@@ -10,10 +10,10 @@ namespace weft::ompi {
 
 using JobSecret = std::array<std::byte, 32>;
 
-/// Rank 0 draws it, or takes that of the job that spawned this one. The others wait for rank 0's
-/// publish().
+/// Rank 0 draws it, or takes that of the job that spawned this one. Every rank must call this.
 Result<JobSecret> agree_on_secret();
 
-Result<> publish(const weft_address &address, const JobSecret &secret);
+/// Open MPI's own exchange, later in MPI_Init, takes it to the other ranks.
+Result<> publish(const weft_address &address);
 
 } // namespace weft::ompi

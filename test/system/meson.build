@@ -108,14 +108,20 @@ if libfabric.found() and get_option('b_sanitize') == 'none'
 endif
 
 if has_ompi_component and get_option('b_sanitize') == 'none'
+    mpi_messages = executable('mpi-messages', 'mpi_messages.c',
+        c_args: '-D_DEFAULT_SOURCE',
+        dependencies: [open_mpi, dependency('threads')],
+    )
     foreach name, arguments : {
         'mpi-applications': ['test_mpi', 'Applications'],
+        'mpi-jobs': ['test_mpi', 'Failures', 'Selection', 'TwoJobs'],
+        'mpi-messages': ['test_mpi', 'Messages'],
         'mpi-two-hosts': ['test_mpi', 'TwoHosts'],
     }
         test(name, python,
             args: [runner, arguments],
             env: system_env,
-            depends: ompi_component,
+            depends: [ompi_component, mpi_messages],
             is_parallel: name != 'mpi-applications',
             suite: 'mpi',
             timeout: 900,

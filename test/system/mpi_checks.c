@@ -2,48 +2,12 @@
 // mpi_checks messages|windows|threads|computing FILE|killed
 // What the well-known MPI programs leave out. Rank 0 prints "passed"; a wrong result aborts the
 // job.
-#include <mpi.h>
-#include <poll.h>
+#include "mpi_check.h"
+
 #include <pthread.h>
 #include <signal.h>
-#include <stdbool.h>
 #include <stddef.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
-
-enum { LONGEST = 1 << 18 };
-
-static int rank;
-static int ranks;
-static int out[LONGEST];
-static int in[LONGEST];
-
-#define CHECK(condition) check(condition, #condition, __LINE__)
-
-static void check(bool holds, const char *condition, int line)
-{
-    if (holds)
-        return;
-    fprintf(stderr, "rank %d, line %d: not %s\n", rank, line, condition);
-    MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
-}
-
-static int *fill(int count, int id)
-{
-    for (int at = 0; at < count; ++at)
-        out[at] = at * 31 + id;
-    return out;
-}
-
-static bool holds(const int *values, int count, int id)
-{
-    for (int at = 0; at < count; ++at)
-        if (values[at] != at * 31 + id)
-            return false;
-    return true;
-}
 
 /// Round the ring. The receiver probes for whoever sends.
 static void pass_on(int count, bool synchronous)
@@ -138,8 +102,7 @@ static void computing(const char *file)
     if (rank == 1) {
         for (int id = 0; id < MESSAGES; ++id)
             MPI_Send(fill(COUNT, id), COUNT, MPI_INT, 0, 0, MPI_COMM_WORLD);
-        while (access(file, F_OK) != 0)
-            poll(NULL, 0, 10);
+        await_file(file);
         sleep(SILENT_SECONDS);
         MPI_Send(NULL, 0, MPI_INT, 0, 1, MPI_COMM_WORLD);
     } else if (rank == 0) {
@@ -148,8 +111,7 @@ static void computing(const char *file)
             CHECK(holds(values, COUNT, id));
         }
         put_add_and_get(window, 1);
-        FILE *made = fopen(file, "w");
-        CHECK(made && fclose(made) == 0);
+        make_file(file);
         MPI_Recv(NULL, 0, MPI_INT, 1, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     }
     MPI_Win_free(&window);
@@ -171,8 +133,7 @@ static void *work_beside_others(void *own_comm)
     for (int round = 0; round < ROUNDS; ++round) {
         const int count = (int[]){1, 3000, LONGEST / THREADS}[round % 3];
         const int id = (round * THREADS + thread) * ranks;
-        for (int at = 0; at < count; ++at)
-            sent[at] = at * 31 + id + rank;
+        fill_at(sent, count, id + rank);
         MPI_Sendrecv(sent, count, MPI_INT, (rank + 1) % ranks, thread, received, count, MPI_INT,
                      previous, thread, comm, MPI_STATUS_IGNORE);
         CHECK(holds(received, count, id + previous));

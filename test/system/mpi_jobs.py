@@ -7,7 +7,7 @@ import subprocess
 from collections import Counter
 from pathlib import Path
 
-from harness import BUILD, UDP, Outcome, SystemTest, Word
+from harness import BUILD, UDP, Outcome, Process, SystemTest, Word
 from namespaces import hosts_for
 
 HERE = Path(__file__).parent
@@ -36,12 +36,15 @@ class MpiTest(SystemTest):
         self.prefix: list[str] = []
         self.variables = self.VARIABLES | {self.IFACE_VARIABLE: "lo"}
 
-    def launch(self, *command: Word, arguments: str = "") -> Outcome:
+    def start_job(self, *command: Word, arguments: str = "") -> Process:
         own = {self.ARGS_VARIABLE: arguments, "TMPDIR": str(self.directory)}
         env = os.environ | self.variables | own
         launcher = self.start(*self.prefix, *command, env=env, cwd=self.directory)
         self.addCleanup(self.end_job, launcher)
-        return launcher.finish(JOB_PATIENCE_SECONDS)
+        return launcher
+
+    def launch(self, *command: Word, arguments: str = "") -> Outcome:
+        return self.start_job(*command, arguments=arguments).finish(JOB_PATIENCE_SECONDS)
 
     @staticmethod
     def end_job(launcher: subprocess.Popen[bytes]) -> None:

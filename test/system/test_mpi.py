@@ -2,9 +2,137 @@
 """MPI programs on the Open MPI component."""
 
 import re
+import shlex
+import shutil
 from pathlib import Path
 
-from mpi_jobs import LAMMPS, LAMMPS_RESULT, LINKS, MpiTest
+from harness import BUILD, Outcome, Word, wait_until
+from mpi_jobs import IMPATIENT, LAMMPS, LAMMPS_RESULT, LINKS, MPIRUN, MpiTest
+
+MESSAGES = BUILD / "test/system/mpi-messages"
+POINT_TO_POINT = """modes synchronous buffered wildcards probes cancel_receives cancel_sends freed
+    datatypes truncation self intercommunicator collectives finalize""".split()
+
+
+class MessagesTest(MpiTest):
+    def assert_passed(self, outcome: Outcome, ranks: int, *drivers: str) -> None:
+        self.assert_carried(outcome, ranks, *drivers)
+        self.assertEqual(outcome.stdout, "passed\n")
+        self.assertNotIn("mca_pml_weft", outcome.stderr)
+
+    def assert_pass_on_each_link(self, ranks: int, *program: Word) -> None:
+        for driver, arguments in LINKS.items():
+            with self.subTest(driver):
+                self.assert_passed(self.mpirun(ranks, *program, arguments=arguments), ranks, driver)
+
+    def assert_ended_with(self, outcome: Outcome, cause: str) -> None:
+        self.assertNotEqual(outcome.status, 0)
+        self.assertRegex(outcome.stderr, rf"(?m)^mca_pml_weft: rank \d+: .*{cause}")
+        # Open MPI 4's launcher at times crashes while it logs an abort. No rank may.
+        for crash in outcome.stderr.split("Signal: Segmentation fault")[1:]:
+            self.assertIn("pmix_server_log_fn", crash)
+
+
+class Messages(MessagesTest):
+    def test_point_to_point(self) -> None:
+        self.assert_pass_on_each_link(3, MESSAGES, *POINT_TO_POINT)
+
+    def test_point_to_point_under_thread_multiple(self) -> None:
+        self.assert_pass_on_each_link(2, MESSAGES, "threads", *POINT_TO_POINT)
+
+    def test_callbacks_that_post(self) -> None:
+        self.variables |= {
+            "OMPI_MCA_coll_adapt_priority": "100",
+            "OMPI_MCA_coll_adapt_bcast_segment_size": "1000",
+        }
+        self.assert_pass_on_each_link(3, MESSAGES, "collectives")
+
+    def test_many_messages_many_communicators_and_over_two_gibibytes(self) -> None:
+        self.assert_passed(self.mpirun(2, MESSAGES, "order", "limits", "huge"), 2, "shm")
+
+    def test_spawned_jobs_share_the_key(self) -> None:
+        self.assert_passed(self.mpirun(2, MESSAGES, "spawn"), 5, "shm")
+
+    def test_ranks_wait_for_the_key_of_a_late_rank_0(self) -> None:
+        # PMIx gives up on a value after 2 s.
+        script = f"[ $PMIX_RANK != 0 ] || sleep 3; exec {shlex.quote(str(MESSAGES))} ring"
+        self.assert_passed(self.mpirun(2, "sh", "-c", script), 2, "shm")
+
+    def test_a_program_without_a_launcher(self) -> None:
+        self.variables |= {"OMPI_MCA_pml": "weft", "OMPI_MCA_ess_singleton_isolated": "1"}
+        self.assert_passed(self.launch(MESSAGES, "modes", "probes", "datatypes"), 1)
+
+
+class Failures(MessagesTest):
+    def mpirun_hiding_a_kill(self, check: str, arguments: str) -> Outcome:
+        """The shell hides the death from the launcher, so only Weft can tell the other rank."""
+        script = f"{shlex.quote(str(MESSAGES))} {check}; [ $? = 137 ] && exec sleep 100; exit 1"
+        return self.mpirun(2, "sh", "-c", script, arguments=arguments)
+
+    def test_a_killed_rank_ends_the_job(self) -> None:
+        outcome = self.mpirun_hiding_a_kill("killed", LINKS["shm"])
+        self.assert_ended_with(outcome, r"receive from \S+: ")
+        self.assertEqual(outcome.stdout, "")
+
+    def test_calls_return_errors_if_the_handler_says_so(self) -> None:
+        for driver, arguments in LINKS.items():
+            with self.subTest(driver):
+                outcome = self.mpirun_hiding_a_kill("survive", arguments)
+                self.assert_ended_with(outcome, r"(send to|receive from) \S+: ")
+                self.assertEqual(outcome.stdout, "survived\n", outcome.stderr)
+
+    def test_a_bad_parameter_is_named(self) -> None:
+        outcome = self.mpirun(2, MESSAGES, arguments="--vdev=weft_pigeon0")
+        self.assert_ended_with(outcome, "pml_weft_args: .*weft_pigeon0")
+        self.variables[self.IFACE_VARIABLE] = "pigeon0"
+        self.assert_ended_with(self.mpirun(2, MESSAGES), "pml_weft_iface: no interface")
+
+
+class Selection(MessagesTest):
+    def test_other_jobs_neither_use_nor_load_weft(self) -> None:
+        self.variables["LD_DEBUG"] = "files"
+        for choice in ((), ("--mca", "pml", "^cm,ucx")):
+            with self.subTest(choice):
+                outcome = self.launch(*MPIRUN, "-np", 2, *choice, MESSAGES, "ring")
+                self.assertEqual((outcome.status, outcome.stdout), (0, "passed\n"))
+                self.assertIn("mca_pml_weft.so", outcome.stderr)
+                self.assertNotRegex(outcome.stderr, r"libweft|librte|(?m:^weft:)")
+
+    def test_ompi_info_lists_the_parameters(self) -> None:
+        listed = self.launch("ompi_info", "--parsable", "--param", "pml", "weft").stdout
+        names = set(re.findall(r"param:(pml_weft_\w+):help", listed))
+        self.assertEqual(names, {"pml_weft_args", "pml_weft_iface", "pml_weft_stats"})
+
+    def test_a_missing_module_is_named(self) -> None:
+        shutil.copy(BUILD / "lib/ompi/mca_pml_weft.so", self.directory)
+        self.variables["OMPI_MCA_mca_base_component_path"] = f"{self.directory}:SYSTEM_DEFAULT"
+        outcome = self.mpirun(1, MESSAGES)
+        self.assertNotEqual(outcome.status, 0)
+        self.assertRegex(outcome.stderr, "(?m)^mca_pml_weft: .*libweft-ompi.so")
+
+
+class TwoJobs(MessagesTest):
+    """They have separate launchers, and meet by MPI_Comm_accept and MPI_Comm_connect."""
+
+    def setUp(self) -> None:
+        super().setUp()
+        self.uri = self.directory / "uri"
+        server = self.start_job("ompi-server", "--no-daemonize", "--report-uri", self.uri)
+        wait_until(lambda: self.uri.exists() and self.uri.read_text(), f"no answer: {server}")
+
+    def meet(self) -> list[Outcome]:
+        options = ("-np", 1, *self.OPTIONS.split(), "--ompi-server", f"file:{self.uri}", MESSAGES)
+        jobs = [self.start_job(*MPIRUN, *options, side) for side in ("accept_job", "connect_job")]
+        return [job.finish() for job in jobs]
+
+    def test_each_job_has_its_own_key(self) -> None:
+        for outcome in self.meet():
+            self.assert_ended_with(outcome, "the job keys differ")
+
+    def test_they_talk_if_they_are_given_one_key(self) -> None:
+        self.variables["WEFT_JOB_KEY"] = "shared by two jobs"
+        for outcome in self.meet():
+            self.assert_passed(outcome, 1, "shm")
 
 
 class Applications(MpiTest):
@@ -40,7 +168,7 @@ class Applications(MpiTest):
                 )
 
 
-class TwoHosts(MpiTest):
+class TwoHosts(MessagesTest):
     def setUp(self) -> None:
         super().setUp()
         self.use_two_hosts()
@@ -56,3 +184,15 @@ class TwoHosts(MpiTest):
         outcome = self.across(1, *LAMMPS)
         self.assertEqual(outcome.status, 0, outcome)
         self.assertRegex(outcome.stdout, LAMMPS_RESULT)
+
+    def test_point_to_point_a_computing_rank_and_spawn(self) -> None:
+        # The key comes by the launcher, and no key file is made.
+        self.variables["XDG_CONFIG_HOME"] = str(self.directory / "absent")
+        outcome = self.across(1, MESSAGES, "computing", "spawn", *POINT_TO_POINT, arguments=IMPATIENT)
+        self.assert_passed(outcome, 5, "shm", "udp")
+        self.assertFalse((self.directory / "absent").exists())
+
+    def test_a_rank_that_cannot_reach_another_says_why(self) -> None:
+        self.network.drop("meta l4proto udp")
+        only_udp = "--vdev=weft_udp0 --vdev=weft_engine0,connect_timeout=1s"
+        self.assert_ended_with(self.across(1, MESSAGES, "ring", arguments=only_udp), "nothing answers")

@@ -37,7 +37,6 @@ Result<> open_context(const weft_pml_parameters &parameters)
     const std::string interfaces = text_of(parameters.iface);
     const std::string listen = frontend::host_and_port(
         WEFT_TRY(blaming("pml_weft_iface", frontend::listening_ip(interfaces))), "0");
-    // Every rank starts EAL before it waits for rank 0, so that they all do so at once.
     WEFT_TRY(blaming("pml_weft_args", checked(frontend::open_runtime(
                                           text_of(parameters.args), interfaces, context.runtime))));
     const JobSecret secret = WEFT_TRY(agree_on_secret());
@@ -54,7 +53,7 @@ Result<> open_context(const weft_pml_parameters &parameters)
 
     weft_address address;
     weft_endpoint_address(context.endpoint, &address);
-    return publish(address, secret);
+    return publish(address);
 }
 
 /// Reports a failure of `Result<> body()`, from which no exception must reach Open MPI.
