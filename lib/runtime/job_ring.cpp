@@ -3,7 +3,10 @@
 
 #include "runtime/text.hpp"
 
+// DPDK 24.11 leaves rte_ring_get_memsize_elem outside its own `extern "C"`.
+extern "C" {
 #include <rte_ring.h>
+}
 
 // DPDK orders a ring with barriers that ThreadSanitizer cannot see, so it is told instead.
 #ifdef __SANITIZE_THREAD__

@@ -66,15 +66,16 @@ class MpiTest(SystemTest):
         # The launcher's own TCP is spared.
         self.network.drop("meta l4proto udp numgen random mod 100 < 1")
 
-    def across(self, each: int, *program: Word, arguments: str = "") -> Outcome:
-        """With so many ranks on each host, and 1% loss between them."""
+    def across(self, each: int, *program: Word, arguments: str = "", spare: int = 0) -> Outcome:
+        """With so many ranks and `spare` slots on each host, and 1% loss between the hosts."""
         a, b = self.network.a, self.network.b
         agent = self.directory / "in-place-of-ssh"
         # From within host a, the user namespace has been entered already.
         enter = f"nsenter --target={b.pid} --net unshare --uts"
         agent.write_text(f'#!/bin/sh\nshift\nexec {enter} sh -c "hostname b; $*"\n')
         agent.chmod(0o755)
-        hosts = ("--mca", "plm_rsh_agent", agent, "--host", f"{a.ip}:{each},{b.ip}:{each}")
+        slots = f"{a.ip}:{each + spare},{b.ip}:{each + spare}"
+        hosts = ("--mca", "plm_rsh_agent", agent, "--host", slots, *(("--map-by", "node") if spare else ()))
         return self.mpirun(2 * each, *hosts, *program, arguments=arguments)
 
     def assert_carried(self, outcome: Outcome, ranks: int, *drivers: str) -> Counter[str]:

@@ -648,7 +648,7 @@ static void killed(void)
     MPI_Recv(in, 1, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE);
 }
 
-/// Rank 1 dies. Each kind of call that names it fails on rank 0, which says so and exits.
+/// Rank 1 dies. Each kind of call that names it fails on rank 0, but what it sent can be received.
 static void survive(void)
 {
     MPI_Request requests[2];
@@ -656,6 +656,8 @@ static void survive(void)
     if (rank == 0) {
         MPI_Irecv(in, 1, MPI_INT, 1, 0, WORLD, &requests[0]);
         MPI_Issend(out, LONGEST, MPI_INT, 1, 0, WORLD, &requests[1]);
+    } else {
+        MPI_Send(payload(2, 1), 2, MPI_INT, 0, 1, WORLD);
     }
     MPI_Barrier(WORLD);
     if (rank == 1) {
@@ -671,6 +673,7 @@ static void survive(void)
     MPI_Send_init(out, 1, MPI_INT, 1, 0, WORLD, &requests[0]);
     MPI_Start(&requests[0]);
     CHECK(class_of(MPI_Wait(&requests[0], MPI_STATUS_IGNORE)) == MPI_ERR_OTHER);
+    receive(2, 1, WORLD);
     self();
     puts("survived");
     exit(EXIT_FAILURE);

@@ -9,6 +9,7 @@ import shutil
 import subprocess
 
 from harness import ANY_PORT, BUILD, ROOT, TESTPMD, SystemTest
+from mpi_jobs import LAMMPS, LAMMPS_RESULT, MPIRUN
 
 NOBODY = 65534
 BUILD_SECONDS = 500
@@ -137,10 +138,24 @@ class Package(Outsider):
         (provider,) = usr.glob("lib/**/libfabric/libweft-fi.so")
         offered = self.outside(f"FI_PROVIDER_PATH={provider.parent} fi_info -p weft")
         self.assertIn("provider: weft", offered)
+        self.assert_open_mpi_finds_the_component(usr)
         (description,) = usr.rglob("weft.pc")
         self.assertEqual(self.outside(f"pkg-config --variable=prefix {description}"), "/usr\n")
         packed = {str(path).removesuffix(".gz") for path in files_under(usr)}
         self.assertLessEqual(set(map(str, files_under(self.stage()))), packed)
+
+    def assert_open_mpi_finds_the_component(self, usr):
+        """With the package's folder of components merged into the system's, as dpkg would."""
+        (stub,) = usr.rglob("mca_pml_weft.so")
+        system_folder = "/usr" / stub.parent.relative_to(usr)
+        job = f"""{" ".join(MPIRUN)} -np 2 --mca pml weft --mca pml_weft_stats 1 \
+            --mca pml_weft_iface lo {" ".join(LAMMPS)} 2>&1"""
+        printed = self.outside(f"""
+            cp -r {stub.parent} merged; cp -n {system_folder}/*.so merged
+            TMPDIR=$HOME unshare --map-root-user --mount \
+                sh -ec 'mount --bind merged {system_folder}; {job}'""")
+        self.assertRegex(printed, LAMMPS_RESULT)
+        self.assertRegex(printed, r"(?m)^weft: \S+ shm sent=[1-9]")
 
 
 class Subproject(Outsider):

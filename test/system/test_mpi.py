@@ -71,7 +71,7 @@ class Failures(MessagesTest):
 
     def test_a_killed_rank_ends_the_job(self) -> None:
         outcome = self.mpirun_hiding_a_kill("killed", LINKS["shm"])
-        self.assert_ended_with(outcome, r"receive from \S+: ")
+        self.assert_ended_with(outcome, r"(receive from|connection to) \S+: ")
         self.assertEqual(outcome.stdout, "")
 
     def test_calls_return_errors_if_the_handler_says_so(self) -> None:
@@ -80,6 +80,7 @@ class Failures(MessagesTest):
                 outcome = self.mpirun_hiding_a_kill("survive", arguments)
                 self.assert_ended_with(outcome, r"(send to|receive from) \S+: ")
                 self.assertEqual(outcome.stdout, "survived\n", outcome.stderr)
+                self.assertEqual(outcome.stderr.count("mca_pml_weft"), 1, outcome.stderr)
 
     def test_a_bad_parameter_is_named(self) -> None:
         outcome = self.mpirun(2, MESSAGES, arguments="--vdev=weft_pigeon0")
@@ -188,7 +189,8 @@ class TwoHosts(MessagesTest):
     def test_point_to_point_a_computing_rank_and_spawn(self) -> None:
         # The key comes by the launcher, and no key file is made.
         self.variables["XDG_CONFIG_HOME"] = str(self.directory / "absent")
-        outcome = self.across(1, MESSAGES, "computing", "spawn", *POINT_TO_POINT, arguments=IMPATIENT)
+        program = (MESSAGES, "computing", "spawn", *POINT_TO_POINT)
+        outcome = self.across(1, *program, arguments=IMPATIENT, spare=2)
         self.assert_passed(outcome, 5, "shm", "udp")
         self.assertFalse((self.directory / "absent").exists())
 

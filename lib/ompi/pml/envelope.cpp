@@ -19,11 +19,10 @@ int remove_communicator(ompi_communicator_t *comm)
     return OMPI_SUCCESS;
 }
 
-std::optional<weft_peer> add_peer(ompi_communicator_t *comm, int rank)
+weft_peer add_peer(ompi_communicator_t *comm, int rank)
 {
-    const std::optional<weft_peer> peer = peer_of(*ompi_comm_peer_lookup(comm, rank));
-    if (peer)
-        peer_entry(comm, rank).store(*peer, std::memory_order_release);
+    const weft_peer peer = peer_of(*ompi_comm_peer_lookup(comm, rank)).value_or(unknown_peer);
+    peer_entry(comm, rank).store(peer, std::memory_order_release);
     return peer;
 }
 

@@ -4,16 +4,18 @@
 // travels as the immediate data.
 #pragma once
 
-#include "ompi/context.hpp"
+#include "ompi/pml/lost_peers.hpp"
 
 #include <atomic>
 
 namespace weft::ompi {
 
-/// A communicator's `c_pml_comm` is an array of peer handles, by rank. Each is 0 until first used.
+inline constexpr weft_peer unknown_peer = 0;
+
+/// A communicator's `c_pml_comm` is an array of peer handles, by rank, each filled in at first use.
 int add_communicator(ompi_communicator_t *comm);
 int remove_communicator(ompi_communicator_t *comm);
-std::optional<weft_peer> add_peer(ompi_communicator_t *comm, int rank);
+[[gnu::cold]] weft_peer add_peer(ompi_communicator_t *comm, int rank);
 
 inline std::atomic_ref<weft_peer> peer_entry(ompi_communicator_t *comm, int rank)
 {
@@ -25,34 +27,37 @@ struct Envelope {
     int tag;
     ompi_communicator_t *comm;
 
-    /// Empty, with the cause printed, if the rank has no address.
-    std::optional<weft_peer> peer() const
+    // These set the fields that matching needs, in a zeroed `op`. They return false, with the cause
+    // printed, if the rank has no address or has been lost.
+
+    [[gnu::always_inline]] bool address(weft_send_op &op) const
     {
-        if (rank == MPI_ANY_SOURCE)
-            return WEFT_ANY_PEER;
-        if (const weft_peer known = peer_entry(comm, rank).load(std::memory_order_acquire))
-            [[likely]]
-            return known;
-        return add_peer(comm, rank);
+        op.tag = with_context_id(tag);
+        op.data = static_cast<std::uint32_t>(ompi_comm_rank(comm));
+        op.flags = WEFT_DATA;
+        return find_peer(op.peer) && !lost_peers.refuses_send(op.peer);
     }
 
-    std::uint64_t weft_tag() const
+    [[gnu::always_inline]] bool address(weft_recv_op &op) const
     {
-        return std::uint64_t{context_id(comm)} << 32 | static_cast<std::uint32_t>(tag);
+        // A wildcard leaves the sign at 0, because negative tags are Open MPI's own.
+        op.tag = with_context_id(tag == MPI_ANY_TAG ? 0 : tag);
+        op.ignore = tag == MPI_ANY_TAG ? INT32_MAX : 0;
+        return rank == MPI_ANY_SOURCE || (find_peer(op.peer) && !lost_peers.refuses_receive(op));
     }
 
-    /// A receive with no buffer yet.
-    weft_recv_op pattern(weft_peer source) const
+private:
+    std::uint64_t with_context_id(int mpi_tag) const
     {
-        weft_recv_op op{};
-        op.peer = source;
-        op.tag = weft_tag();
-        if (tag == MPI_ANY_TAG) {
-            // The sign must be 0, because negative tags are Open MPI's own.
-            op.tag &= ~std::uint64_t{UINT32_MAX};
-            op.ignore = INT32_MAX;
-        }
-        return op;
+        return std::uint64_t{context_id(comm)} << 32 | static_cast<std::uint32_t>(mpi_tag);
+    }
+
+    bool find_peer(weft_peer &peer) const
+    {
+        peer = peer_entry(comm, rank).load(std::memory_order_acquire);
+        if (peer == unknown_peer) [[unlikely]]
+            peer = add_peer(comm, rank);
+        return peer != unknown_peer;
     }
 };
 

@@ -46,7 +46,9 @@ Result<> open_context(const weft_pml_parameters &parameters)
     weft_endpoint_options options{};
     options.size = sizeof options;
     options.listen = listen.c_str();
-    options.flags = WEFT_BACKGROUND | (opal_using_threads() ? WEFT_THREAD_SAFE : 0);
+    options.context = lost_peers.as_context();
+    options.flags =
+        WEFT_BACKGROUND | WEFT_PEER_EVENT | (opal_using_threads() ? WEFT_THREAD_SAFE : 0);
     WEFT_TRY(checked(weft_endpoint_open(context.runtime, &options, &context.endpoint)));
     context.worker = weft_endpoint_worker(context.endpoint);
     context.cq = weft_endpoint_cq(context.endpoint);
@@ -113,6 +115,7 @@ void close_pml(const weft_pml_parameters *parameters)
     succeeds([] { return weft_endpoint_close(context.endpoint); });
     weft_runtime_close(context.runtime);
     context = {};
+    lost_peers.clear();
     PooledRequest::empty_pool();
 }
 

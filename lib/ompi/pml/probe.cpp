@@ -12,10 +12,9 @@ namespace {
 int peek(const Envelope &from, int &matched, ompi_message_t *claim, ompi_status_public_t *status)
 {
     matched = false;
-    const std::optional<weft_peer> peer = from.peer();
-    if (!peer)
+    weft_recv_op op{};
+    if (!from.address(op))
         return MPI_ERR_OTHER;
-    weft_recv_op op = from.pattern(*peer);
     op.flags = claim ? WEFT_CLAIM : 0;
     weft_completion found;
     if (const Status result = weft_peek(context.endpoint, &op, &found); result != WEFT_OK)

@@ -24,10 +24,9 @@ namespace {
 [[gnu::always_inline]] inline Outcome start_receive(Request &request, const Buffer &buffer,
                                                     const Envelope &from)
 {
-    const std::optional<weft_peer> peer = from.peer();
-    if (!peer) [[unlikely]]
+    weft_recv_op op{};
+    if (!from.address(op)) [[unlikely]]
         return MPI_ERR_OTHER;
-    weft_recv_op op = from.pattern(*peer);
     return aim(op, request, buffer) ? request.posted(post<core::recv>(op)) : MPI_ERR_NO_MEM;
 }
 

@@ -10,19 +10,15 @@ namespace {
                                                 std::size_t length, const Envelope &to,
                                                 std::uint32_t level)
 {
-    const std::optional<weft_peer> peer = to.peer();
-    if (!peer) [[unlikely]] {
+    weft_send_op op{};
+    if (!to.address(op)) [[unlikely]] {
         request.staging.finish(0);
         return MPI_ERR_OTHER;
     }
-    weft_send_op op{};
     op.buffer = bytes;
     op.length = length;
-    op.peer = *peer;
-    op.tag = to.weft_tag();
-    op.data = static_cast<std::uint32_t>(ompi_comm_rank(to.comm));
     op.context = request.as_context();
-    op.flags = WEFT_DATA | level;
+    op.flags |= level;
     return request.posted(post<core::send>(op));
 }
 
