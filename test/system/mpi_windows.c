@@ -590,20 +590,25 @@ static void killed(void)
     MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
     MPI_Win_lock(MPI_LOCK_EXCLUSIVE, next, 0, window);
     barrier();
-    if (rank == 1)
+    if (rank == 1) {
+        MPI_Recv(NULL, 0, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
         raise(SIGKILL);
+    }
+    MPI_Send(NULL, 0, MPI_INT, 1, 0, MPI_COMM_WORLD);
     while (get(in, 1, 1) == MPI_SUCCESS && MPI_Win_flush(1, window) == MPI_SUCCESS) {
     }
     MPI_Request request;
     FAILS(MPI_SUCCESS, MPI_Rget(in, 1, MPI_INT, 1, 0, 1, MPI_INT, window, &request));
-    CHECK(MPI_Wait(&request, MPI_STATUS_IGNORE) != MPI_SUCCESS);
-    CHECK(MPI_Win_unlock(1, window) != MPI_SUCCESS);
-    CHECK(MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, window) != MPI_SUCCESS);
+    FAILS(MPI_ERR_OTHER, MPI_Wait(&request, MPI_STATUS_IGNORE));
+    FAILS(MPI_ERR_OTHER, MPI_Win_unlock(1, window));
+    FAILS(MPI_ERR_OTHER, MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, window));
+    FAILS(MPI_ERR_OTHER, MPI_Win_lock(MPI_LOCK_SHARED, 1, 0, window));
     MPI_Group dead = group_of(1);
-    CHECK(MPI_Win_post(dead, 0, window) != MPI_SUCCESS || MPI_Win_wait(window) != MPI_SUCCESS);
-    CHECK(MPI_Win_start(dead, 0, window) != MPI_SUCCESS);
-    CHECK(MPI_Win_fence(0, window) != MPI_SUCCESS);
-    CHECK(MPI_Win_free(&window) != MPI_SUCCESS);
+    FAILS(MPI_SUCCESS, MPI_Win_post(dead, 0, window));
+    FAILS(MPI_ERR_OTHER, MPI_Win_wait(window));
+    FAILS(MPI_ERR_OTHER, MPI_Win_start(dead, 0, window));
+    FAILS(MPI_ERR_OTHER, MPI_Win_fence(0, window));
+    FAILS(MPI_ERR_OTHER, MPI_Win_free(&window));
     puts("passed");
     fflush(stdout);
     _exit(EXIT_FAILURE);

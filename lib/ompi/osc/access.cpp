@@ -3,8 +3,6 @@
 
 #include <ompi/request/request.h>
 
-#include <cstring>
-
 namespace weft::ompi::osc {
 
 /// It counts as one of the target's accesses, and deletes itself after its last release().
@@ -71,8 +69,6 @@ void *allocated(void *copy)
     return copy;
 }
 
-void *own_bytes(const Piece &piece) { return reinterpret_cast<void *>(piece.place.address); }
-
 } // namespace
 
 Transfer &Access::transfer()
@@ -111,15 +107,11 @@ void Access::let_go() { transfer_->release(MPI_SUCCESS); }
 void put(Access &access, const Buffer &origin, const TargetBuffer &target)
 {
     const RemoteBuffer remote(access.window(), target, origin.length());
-    const bool is_own = target.rank == access.window().rank();
     const std::byte *source = access.source(origin);
     access.start([&](Batch &batch) {
         remote.for_each_piece([&](const Piece &piece) {
-            if (is_own)
-                std::memmove(own_bytes(piece), source + piece.offset, piece.length);
-            else
-                batch.write(piece.place, source + piece.offset, piece.length,
-                            remote.flags_for(piece.offset + piece.length));
+            batch.write(piece.place, source + piece.offset, piece.length,
+                        remote.flags_for(piece.offset + piece.length));
         });
     });
 }
@@ -127,15 +119,11 @@ void put(Access &access, const Buffer &origin, const TargetBuffer &target)
 void get(Access &access, const Buffer &origin, const TargetBuffer &target)
 {
     const RemoteBuffer remote(access.window(), target, target.length());
-    const bool is_own = target.rank == access.window().rank();
     std::byte *destination = access.destination(origin, target.length());
     access.start([&](Batch &batch) {
         remote.for_each_piece([&](const Piece &piece) {
-            if (is_own)
-                std::memmove(destination + piece.offset, own_bytes(piece), piece.length);
-            else
-                batch.read(piece.place, destination + piece.offset, piece.length,
-                           remote.flags_for(piece.offset + piece.length));
+            batch.read(piece.place, destination + piece.offset, piece.length,
+                       remote.flags_for(piece.offset + piece.length));
         });
     });
 }

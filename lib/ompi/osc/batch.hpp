@@ -8,7 +8,10 @@
 
 namespace weft::ompi::osc {
 
-/// A byte of a peer's region.
+/// In place of a peer's handle. A rank accesses its own memory within the call.
+inline constexpr weft_peer this_process = WEFT_ANY_PEER;
+
+/// A byte of a region.
 struct Place {
     weft_peer peer;
     std::uint64_t key;
@@ -20,23 +23,16 @@ struct Place {
 /// Posting never throws: the wait reports a refusal too. Any threads may use a batch at once.
 class Batch : public Operation {
 public:
-    void read(const Place &from, void *to, std::size_t length, std::uint32_t flags = 0)
-    {
-        start<core::read>(from, rma_op(to, length, flags));
-    }
-
-    void write(const Place &to, const void *from, std::size_t length, std::uint32_t flags = 0)
-    {
-        start<core::write>(to, rma_op(const_cast<void *>(from), length, flags));
-    }
-
-    void atomic(const Place &at, const weft_atomic_op &op) { start<core::atomic>(at, op); }
-
+    void read(const Place &from, void *to, std::size_t length, std::uint32_t flags = 0);
+    void write(const Place &to, const void *from, std::size_t length, std::uint32_t flags = 0);
+    /// This fills in the members of `op` that name the target.
+    void atomic(const Place &at, weft_atomic_op &op);
     /// An atomic on one word. `old` may be null.
-    void update(const Place &word, weft_operator op, std::uint64_t operand, std::uint64_t *old);
+    void update(const Place &word, weft_operator op, std::uint64_t operand, std::uint64_t *old,
+                std::uint32_t flags = 0);
 
     /// Counts one more operation, until release().
-    void hold() { ++pending_; }
+    void hold() { add_pending(1); }
     virtual void release(int error) { count_down(error); }
 
     /// Polls until nothing is pending. Gives an error that has occurred since the last wait.
@@ -53,35 +49,24 @@ protected:
     {
         if (error != MPI_SUCCESS) [[unlikely]]
             error_ = error;
-        return --pending_ == 0;
+        return add_pending(-1) == 0;
     }
 
 private:
-    static weft_rma_op rma_op(void *buffer, std::size_t length, std::uint32_t flags)
+    int add_pending(int change)
     {
-        weft_rma_op op{};
-        op.buffer = buffer;
-        op.length = length;
-        op.flags = flags;
-        return op;
+        if (opal_using_threads())
+            return pending_ += change;
+        const int sum = pending_.load(std::memory_order_relaxed) + change;
+        pending_.store(sum, std::memory_order_relaxed);
+        return sum;
     }
 
     template <auto call>
-    void start(const Place &place, auto op)
-    {
-        op.peer = place.peer;
-        op.key = place.key;
-        op.offset = place.address;
-        op.context = as_context();
-        op.flags |= WEFT_AT_ONCE;
-        hold();
-        if (const Status status = ompi::post<call>(op); status != WEFT_QUEUED)
-            release(status == WEFT_OK ? MPI_SUCCESS : report(status));
-    }
-
+    void start(const Place &place, auto &op);
     void complete(const weft_completion &completion) final;
 
-    std::atomic<std::uint32_t> pending_ = 0;
+    std::atomic<int> pending_ = 0;
     std::atomic<int> error_ = MPI_SUCCESS;
 };
 

@@ -6,13 +6,6 @@
 
 namespace weft::ompi::osc {
 
-/// After the last fence, any kind of epoch may follow. Call it under the window's mutex.
-inline void open_epoch(Window &window, Epoch kind)
-{
-    require(window.epoch == Epoch::none || window.epoch == Epoch::fence, MPI_ERR_RMA_SYNC);
-    window.epoch = kind;
-}
-
 // passive_target.cpp
 
 void lock(Window &window, int type, int rank, int promises);
@@ -26,7 +19,8 @@ void sync(Window &window);
 void flush(Window &window, int rank);
 void flush_all(Window &window);
 
-/// Waits for all accesses, and gives up every grant. Returns an error of any of them.
+/// These wait for the accesses to one rank or to all, give up the grant, and return any error.
+[[nodiscard]] int end_access(Window &window, int rank);
 [[nodiscard]] int end_all_access(Window &window);
 
 // active_target.cpp

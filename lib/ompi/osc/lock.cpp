@@ -43,7 +43,7 @@ void acquire(Window &window, int rank, std::size_t lock, LockMode mode)
     std::uint64_t ticket = 0, releases = 0;
     Batch batch;
     batch.update(words + offsetof(LockWords, requests), WEFT_OP_SUM,
-                 static_cast<std::uint64_t>(mode), &ticket);
+                 static_cast<std::uint64_t>(mode), &ticket, WEFT_MORE);
     batch.update(releases_word, WEFT_OP_LOAD, 0, &releases);
     check(batch.wait());
     if (is_granted(ticket, releases, mode))

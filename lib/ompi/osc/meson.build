@@ -8,6 +8,7 @@ ompi_sources += files(
     'lock.cpp',
     'memory.cpp',
     'module.cpp',
+    'notices.cpp',
     'passive_target.cpp',
     'reduction.cpp',
     'remote_buffer.cpp',

@@ -17,18 +17,6 @@ void begin_access(Window &window, int rank, LockMode mode, int promises)
     }
 }
 
-/// Waits for the accesses to that rank, and posts the release of its lock.
-int end_access(Window &window, int rank)
-{
-    Target &target = window.target(rank);
-    const int error = target.accesses.wait();
-    const Grant grant = target.grant.exchange(Grant::none);
-    if (grant == Grant::shared_lock || grant == Grant::exclusive_lock)
-        release(window, rank, epoch_lock,
-                grant == Grant::exclusive_lock ? LockMode::exclusive : LockMode::shared);
-    return error;
-}
-
 int wait_for_all(Window &window, int error = MPI_SUCCESS)
 {
     for (Target &target : window.targets)
@@ -43,9 +31,9 @@ void lock(Window &window, int type, int rank, int promises)
     Target &target = window.target(rank);
     {
         const auto guard = lock_if_threaded(window.mutex);
+        require(window.is_between_epochs() || window.epoch == Epoch::lock, MPI_ERR_RMA_SYNC);
         require(target.grant == Grant::none, MPI_ERR_RMA_SYNC);
-        if (window.epoch != Epoch::lock)
-            open_epoch(window, Epoch::lock);
+        window.epoch = Epoch::lock;
         ++window.locked_targets;
         target.grant = Grant::without_lock;
     }
@@ -60,21 +48,19 @@ void lock(Window &window, int type, int rank, int promises)
 
 void unlock(Window &window, int rank)
 {
-    require(window.epoch == Epoch::lock, MPI_ERR_RMA_SYNC);
-    Target &target = window.accessible(rank);
+    require(window.epoch == Epoch::lock && window.target(rank).grant != Grant::none,
+            MPI_ERR_RMA_SYNC);
     const int error = end_access(window, rank);
     if (const auto guard = lock_if_threaded(window.mutex); --window.locked_targets == 0)
         window.epoch = Epoch::none;
     sync(window);
-    check(first_error(error, target.accesses.wait()));
+    check(error);
 }
 
 void lock_all(Window &window, int promises)
 {
-    {
-        const auto guard = lock_if_threaded(window.mutex);
-        open_epoch(window, Epoch::lock_all);
-    }
+    require(window.is_between_epochs(), MPI_ERR_RMA_SYNC);
+    window.epoch = Epoch::lock_all;
     try {
         // One after the other. Two ranks that took them in different orders could each wait behind
         // a writer that waits for the other.
@@ -92,6 +78,17 @@ void unlock_all(Window &window)
 {
     require(window.epoch == Epoch::lock_all, MPI_ERR_RMA_SYNC);
     check(end_all_access(window));
+}
+
+int end_access(Window &window, int rank)
+{
+    Target &target = window.target(rank);
+    const int error = target.accesses.wait();
+    const Grant grant = target.grant.exchange(Grant::none);
+    if (grant == Grant::shared_lock || grant == Grant::exclusive_lock)
+        release(window, rank, epoch_lock,
+                grant == Grant::exclusive_lock ? LockMode::exclusive : LockMode::shared);
+    return error;
 }
 
 int end_all_access(Window &window)

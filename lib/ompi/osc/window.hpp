@@ -5,6 +5,7 @@
 
 #include "ompi/osc/batch.hpp"
 #include "ompi/osc/memory.hpp"
+#include "ompi/osc/notices.hpp"
 
 #include <ompi/mca/osc/osc.h>
 #include <ompi/win/win.h>
@@ -68,6 +69,9 @@ public:
     int size() const { return ompi_comm_size(comm()); }
     int barrier() const;
 
+    /// After the last fence, any kind of epoch may follow.
+    bool is_between_epochs() const { return epoch == Epoch::none || epoch == Epoch::fence; }
+
     /// Throws unless an epoch allows access to that rank.
     Target &accessible(int rank)
     {
@@ -84,6 +88,8 @@ public:
 
     weft_peer peer(int rank) const
     {
+        if (rank == this->rank())
+            return this_process;
         const std::optional<weft_peer> found = peer_of(*ompi_comm_peer_lookup(comm(), rank));
         if (!found) [[unlikely]]
             throw MpiError{MPI_ERR_OTHER};
@@ -105,14 +111,13 @@ public:
     const bool is_dynamic;
     std::vector<Target> targets;
 
-    /// For `locked_targets` and changes of `epoch`, and for each Target's `table`. It is never held
-    /// while waiting.
+    /// Threads may lock different targets at once, and access any. This guards what those calls
+    /// change: `epoch`, `locked_targets` and each Target's `table`. It is never held while waiting.
     std::mutex mutex;
     std::atomic<Epoch> epoch = Epoch::none;
-    int locked_targets = 0;   ///< With Epoch::lock.
-    std::vector<int> started; ///< With Epoch::start.
-    /// From MPI_Win_post to MPI_Win_wait, the messages to and from the origins.
-    std::optional<std::vector<ompi_request_t *>> exposure;
+    int locked_targets = 0;          ///< With Epoch::lock.
+    std::vector<int> started;        ///< With Epoch::start.
+    std::optional<Notices> exposure; ///< From MPI_Win_post to MPI_Win_wait.
 
     // In a dynamic window. Control::table_lock guards them.
     std::vector<Region> attached; ///< By address.
