@@ -3,10 +3,12 @@
 
 #include "runtime/text.hpp"
 
-// DPDK 24.11 leaves rte_ring_get_memsize_elem outside its own `extern "C"`.
-extern "C" {
+#include <sys/types.h>
+
+// DPDK 24.11's header declares it outside `extern "C"`.
+extern "C" ssize_t rte_ring_get_memsize_elem(unsigned esize, unsigned count);
+
 #include <rte_ring.h>
-}
 
 // DPDK orders a ring with barriers that ThreadSanitizer cannot see, so it is told instead.
 #ifdef __SANITIZE_THREAD__

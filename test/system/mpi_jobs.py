@@ -14,7 +14,7 @@ HERE = Path(__file__).parent
 LINKS = {"shm": "", "udp": UDP}
 IMPATIENT = "--vdev=weft_engine0,peer_timeout=2s"
 MPIRUN = ("mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none")
-COMPONENT_PATH = {"OMPI_MCA_mca_base_component_path": f"{BUILD}/lib/ompi:SYSTEM_DEFAULT"}
+COMPONENT_PATH = "OMPI_MCA_opal_mca_base_component_path"
 
 # Ranks that wait for each other at every step crawl while other work has the cores.
 JOB_PATIENCE_SECONDS = 300
@@ -27,7 +27,7 @@ class MpiTest(SystemTest):
     """Jobs run on the Open MPI component, unless a subclass replaces these four."""
 
     OPTIONS = "--mca pml weft"
-    VARIABLES = COMPONENT_PATH | {"OMPI_MCA_pml_weft_stats": "1"}
+    VARIABLES = {COMPONENT_PATH: f"{BUILD}/lib/ompi:SYSTEM_DEFAULT", "OMPI_MCA_pml_weft_stats": "1"}
     ARGS_VARIABLE = "OMPI_MCA_pml_weft_args"
     IFACE_VARIABLE = "OMPI_MCA_pml_weft_iface"
 

@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 
 from harness import BUILD, Outcome, Word, wait_until
-from mpi_jobs import IMPATIENT, LAMMPS, LAMMPS_RESULT, LINKS, MPIRUN, MpiTest
+from mpi_jobs import COMPONENT_PATH, IMPATIENT, LAMMPS, LAMMPS_RESULT, LINKS, MPIRUN, MpiTest
 
 MESSAGES = BUILD / "test/system/mpi-messages"
 POINT_TO_POINT = """modes synchronous buffered wildcards probes cancel_receives cancel_sends freed
@@ -91,13 +91,13 @@ class Failures(MessagesTest):
 
 class Selection(MessagesTest):
     def test_other_jobs_neither_use_nor_load_weft(self) -> None:
-        self.variables["LD_DEBUG"] = "files"
+        self.variables |= {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(self.directory / "loaded")}
         for choice in ((), ("--mca", "pml", "^cm,ucx")):
-            with self.subTest(choice):
-                outcome = self.launch(*MPIRUN, "-np", 2, *choice, MESSAGES, "ring")
-                self.assertEqual((outcome.status, outcome.stdout), (0, "passed\n"))
-                self.assertIn("mca_pml_weft.so", outcome.stderr)
-                self.assertNotRegex(outcome.stderr, r"libweft|librte|(?m:^weft:)")
+            outcome = self.launch(*MPIRUN, "-np", 2, *choice, MESSAGES, "ring")
+            self.assertEqual((outcome.status, outcome.stdout), (0, "passed\n"))
+        logs = "".join(log.read_text() for log in self.directory.glob("loaded.*"))
+        loaded = set(re.findall(r"[\w-]*(?:weft|librte)[\w-]*\.so(?= \[0\];  generating)", logs))
+        self.assertEqual(loaded, {"mca_pml_weft.so", "mca_osc_weft.so"})
 
     def test_ompi_info_lists_the_parameters(self) -> None:
         listed = self.launch("ompi_info", "--parsable", "--param", "pml", "weft").stdout
@@ -106,7 +106,7 @@ class Selection(MessagesTest):
 
     def test_a_missing_module_is_named(self) -> None:
         shutil.copy(BUILD / "lib/ompi/mca_pml_weft.so", self.directory)
-        self.variables["OMPI_MCA_mca_base_component_path"] = f"{self.directory}:SYSTEM_DEFAULT"
+        self.variables[COMPONENT_PATH] = f"{self.directory}:SYSTEM_DEFAULT"
         outcome = self.mpirun(1, MESSAGES)
         self.assertNotEqual(outcome.status, 0)
         self.assertRegex(outcome.stderr, "(?m)^mca_pml_weft: .*libweft-ompi.so")

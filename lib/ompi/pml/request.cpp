@@ -56,6 +56,8 @@ PooledRequest::PooledRequest()
     reset();
 }
 
+PooledRequest *PooledRequest::create() { return new (std::nothrow) PooledRequest; }
+
 /// To the state of a request in flight, so that starting one has little to do.
 inline void PooledRequest::reset()
 {
@@ -67,7 +69,7 @@ inline void PooledRequest::reset()
     holders_ = 2;
 }
 
-inline void PooledRequest::release()
+[[gnu::always_inline]] inline void PooledRequest::release()
 {
     if (OPAL_THREAD_ADD_FETCH32(&holders_, -1) != 0)
         return;

@@ -96,10 +96,12 @@ public:
 private:
     PooledRequest();
 
-    static PooledRequest *take()
+    [[gnu::cold]] static PooledRequest *create();
+
+    [[gnu::always_inline]] static PooledRequest *take()
     {
         const auto lock = lock_if_threaded(pool_mutex_);
-        return pool_ ? std::exchange(pool_, pool_->next_) : new (std::nothrow) PooledRequest;
+        return pool_ ? std::exchange(pool_, pool_->next_) : create();
     }
 
     void put_back()
