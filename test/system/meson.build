@@ -112,16 +112,18 @@ if has_ompi_component and get_option('b_sanitize') == 'none'
         c_args: '-D_DEFAULT_SOURCE',
         dependencies: [open_mpi, dependency('threads')],
     )
+    mpi_windows = executable('mpi-windows', 'mpi_windows.c', dependencies: [open_mpi, dependency('threads')])
     foreach name, arguments : {
         'mpi-applications': ['test_mpi', 'Applications'],
         'mpi-jobs': ['test_mpi', 'Failures', 'Selection', 'TwoJobs'],
         'mpi-messages': ['test_mpi', 'Messages'],
         'mpi-two-hosts': ['test_mpi', 'TwoHosts'],
+        'mpi-windows': ['test_mpi_windows'],
     }
         test(name, python,
             args: [runner, arguments],
             env: system_env,
-            depends: [ompi_component, mpi_messages],
+            depends: [ompi_component, mpi_messages, mpi_windows],
             is_parallel: name != 'mpi-applications',
             suite: 'mpi',
             timeout: 900,
@@ -131,17 +133,6 @@ endif
 
 # The tests compile it for each MPI. This one is for the linter and test/rdma/on-card.
 mpi_checks = executable('mpi-checks', 'mpi_checks.c', dependencies: open_mpi)
-
-mpi_windows = executable('mpi-windows', 'mpi_windows.c', dependencies: [open_mpi, dependency('threads')])
-if has_ompi_component and get_option('b_sanitize') == 'none'
-    test('mpi-windows', python,
-        args: [runner, 'test_mpi_windows'],
-        env: system_env,
-        depends: [ompi_component, mpi_windows],
-        suite: 'mpi',
-        timeout: 900,
-    )
-endif
 
 if has_rdma_tests and libfabric.found() and get_option('b_sanitize') == 'none'
     test('rdma-hosts', python,

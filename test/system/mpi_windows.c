@@ -18,10 +18,11 @@
 #define CHECK(condition) check(condition, #condition, __LINE__)
 #define FAILS(error, call) check((call) == (error), #call " giving " #error, __LINE__)
 
-enum { MOST_RANKS = 8, INTS = 300000, BYTES = INTS * sizeof(int), ROUNDS = 30, THREADS = 3 };
+enum { MOST_RANKS = 8, INTS = 300000, BYTES = INTS * sizeof(int), ROUNDS = 30 };
 
 static int rank, ranks, next, previous;
 static int flavor;
+static int adders = 1; ///< How many threads `atomicity` uses.
 static const char *subject = "";
 static int out[INTS], in[INTS];
 
@@ -339,14 +340,14 @@ static long long_at(int offset)
 }
 
 /// Each round adds 3 to each of two longs on rank 0, by three calls, and 1 to a long double.
-static void *add_in_every_way(void *rounds)
+static void *add_in_every_way(void *number)
 {
     const long ones[2] = {1, 1};
     const long double wide_one = 1;
     MPI_Datatype both;
     MPI_Type_create_hvector(2, 1, UNALIGNED, MPI_LONG, &both);
     MPI_Type_commit(&both);
-    for (int round = 0; round < *(int *)rounds; ++round) {
+    for (int round = 0; round < ROUNDS / adders; ++round) {
         const int located[2] = {round, rank};
         MPI_Accumulate(ones, 2, MPI_LONG, 0, starts[0], 1, both, MPI_SUM, window);
         MPI_Accumulate(&wide_one, 1, MPI_LONG_DOUBLE, 0, starts[0] + WIDE, 1, MPI_LONG_DOUBLE,
@@ -367,32 +368,61 @@ static void *add_in_every_way(void *rounds)
         }
     }
     MPI_Type_free(&both);
-    return NULL;
+    return number;
 }
 
-static void add_in_threads(int count)
+/// The caller is one of them. Each gets a pointer to its number.
+static void run_in_threads(int count, void *(*work)(void *))
 {
-    pthread_t running[THREADS];
-    int each = ROUNDS / count;
-    MPI_Win_lock_all(0, window);
-    for (int thread = 1; thread < count; ++thread)
-        CHECK(pthread_create(&running[thread], NULL, add_in_every_way, &each) == 0);
-    add_in_every_way(&each);
+    pthread_t running[MOST_RANKS];
+    int numbers[MOST_RANKS] = {0};
+    for (int thread = 1; thread < count; ++thread) {
+        numbers[thread] = thread;
+        CHECK(pthread_create(&running[thread], NULL, work, &numbers[thread]) == 0);
+    }
+    work(numbers);
     for (int thread = 1; thread < count; ++thread)
         CHECK(pthread_join(running[thread], NULL) == 0);
+}
+
+static void atomicity(void)
+{
+    MPI_Win_lock_all(0, window);
+    run_in_threads(adders, add_in_every_way);
     barrier();
     MPI_Win_sync(window);
-    const long rounds = (long)count * ranks * each;
+    const long rounds = (long)ranks * ROUNDS;
     if (rank == 0) {
         CHECK(long_at(ALIGNED) == 3 * rounds && long_at(UNALIGNED) == 3 * rounds);
-        CHECK(*(long double *)(memory + WIDE / sizeof(int)) == rounds);
-        CHECK(long_at(LOCATED) == each - 1); // The lowest rank wins a tie.
+        CHECK(*(long double *)((char *)memory + WIDE) == rounds);
+        CHECK(long_at(LOCATED) == ROUNDS / adders - 1); // The lowest rank wins a tie.
     }
     MPI_Win_unlock_all(window);
 }
 
-static void atomicity(void) { add_in_threads(1); }
-static void threads(void) { add_in_threads(THREADS); }
+static void *count_under_lock(void *number)
+{
+    const int target = *(int *)number;
+    for (int round = 0; round < ROUNDS; ++round) {
+        int count;
+        MPI_Request request;
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, target, 0, window);
+        MPI_Rget(&count, 1, MPI_INT, target, starts[target], 1, MPI_INT, window, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        ++count;
+        put(&count, 1, target, 0);
+        MPI_Win_unlock(target, window);
+    }
+    return NULL;
+}
+
+/// One thread for each target.
+static void threads(void)
+{
+    run_in_threads(ranks, count_under_lock);
+    MPI_Win_fence(MPI_MODE_NOSUCCEED, window);
+    CHECK(memory[0] == ranks * ROUNDS);
+}
 
 static void misuse(void)
 {
@@ -482,7 +512,10 @@ static bool is_stopped(int pid)
     char path[32], state = 0;
     snprintf(path, sizeof path, "/proc/%d/stat", pid);
     FILE *file = fopen(path, "r");
-    CHECK(file && fscanf(file, "%*s %*s %c", &state) == 1 && fclose(file) == 0);
+    if (file) {
+        CHECK(fscanf(file, "%*s %*s %c", &state) == 1);
+        fclose(file);
+    }
     return state == 'T';
 }
 
@@ -663,6 +696,8 @@ int main(int argc, char **argv)
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     CHECK(ranks > 1 && ranks <= MOST_RANKS && (!threaded || level == MPI_THREAD_MULTIPLE));
+    if (threaded)
+        adders = 3;
     next = (rank + 1) % ranks;
     previous = (rank + ranks - 1) % ranks;
     for (int at = 1; at < argc; ++at)

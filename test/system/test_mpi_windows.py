@@ -29,7 +29,7 @@ class Windows(MpiTest):
         self.assert_pass_on_each_link(3, *CHECKS)
 
     def test_threads_and_every_operator(self) -> None:
-        self.assert_pass_on_each_link(2, "threads", "operators")
+        self.assert_pass_on_each_link(2, "threads", "atomicity", "operators")
 
     def test_two_hosts_at_one_percent_loss(self) -> None:
         self.use_two_hosts()
