@@ -355,8 +355,8 @@ static void *add_in_every_way(void *number)
         MPI_Accumulate(located, 1, MPI_2INT, 0, starts[0] + LOCATED, 1, MPI_2INT, MPI_MAXLOC,
                        window);
         for (MPI_Aint place = starts[0]; place <= starts[0] + UNALIGNED; place += UNALIGNED) {
-            long seen, expected;
-            MPI_Fetch_and_op(ones, &seen, MPI_LONG, 0, place, MPI_SUM, window);
+            long seen = 1, expected;
+            MPI_Fetch_and_op(&seen, &seen, MPI_LONG, 0, place, MPI_SUM, window);
             MPI_Win_flush(0, window);
             CHECK(seen > 3L * round);
             do {

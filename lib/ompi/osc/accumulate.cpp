@@ -46,31 +46,34 @@ public:
     /// Reads the pieces, changes them here, and writes them back.
     void apply_locked(Window &window, int rank, std::span<const Piece> pieces) const
     {
-        std::vector<std::byte> values(length_);
+        std::vector<std::byte> old(length_);
         const ScopedLock lock(window, rank, offsetof(Control, accumulate_lock),
                               LockMode::exclusive);
         Batch batch;
         for (const Piece &piece : pieces)
-            batch.read(piece.place, &values[piece.offset], piece.length, WEFT_MORE);
+            batch.read(piece.place, &old[piece.offset], piece.length, WEFT_MORE);
         check(batch.wait());
-        // The program may give one buffer for the result and for `compare`.
-        const bool changes =
-            operands_ && (!compare_ || std::memcmp(values.data(), compare_, length_) == 0);
+        if (operands_ && (!compare_ || std::memcmp(old.data(), compare_, length_) == 0))
+            write_back(pieces, old);
+        // Last, since programs give one buffer for the result and for an operand.
         if (results_)
             for (const Piece &piece : pieces)
-                std::memcpy(results_ + piece.offset, &values[piece.offset], piece.length);
-        if (!changes)
-            return;
+                std::memcpy(results_ + piece.offset, &old[piece.offset], piece.length);
+    }
+
+private:
+    void write_back(std::span<const Piece> pieces, std::vector<std::byte> values) const
+    {
         if (reduction_.op == MPI_REPLACE)
             std::memcpy(values.data(), operands_, length_);
         else
             reduction_.apply(operands_, values);
+        Batch batch;
         for (const Piece &piece : pieces)
             batch.write(piece.place, &values[piece.offset], piece.length, WEFT_MORE);
         check(batch.wait());
     }
 
-private:
     Reduction reduction_;
     const void *compare_;
     std::size_t length_;
