@@ -47,7 +47,25 @@ void Poller::activate(PolledRing &ring)
     note_use(ring);
 }
 
-void Poller::answer_doorbell()
+[[gnu::noinline]] std::size_t Poller::visit_rings(std::span<link::Packet> burst)
+{
+    if (doorbell_.rung.load(std::memory_order_relaxed) != 0) [[unlikely]]
+        answer_doorbell();
+    link::Packet *next = burst.data();
+    const link::Packet *const end = std::to_address(burst.end());
+    for (PolledRing &ring : active_) {
+        next = ring.channel->receive(next, end);
+        if (next == end) [[unlikely]] {
+            // The rings behind this one go first next time.
+            while (active_.back() != &ring)
+                active_.push_back(*active_.pop_front());
+            break;
+        }
+    }
+    return static_cast<std::size_t>(next - burst.data());
+}
+
+[[gnu::noinline]] void Poller::answer_doorbell()
 {
     // Pairs with the release in RingChannel::ring_doorbell().
     std::uint64_t rung = doorbell_.rung.exchange(0, std::memory_order_acquire);
@@ -106,6 +124,7 @@ void Poller::sweep(Instant now)
 bool Poller::review(PolledRing &ring)
 {
     RingReader &reader = ring.channel->reader;
+    ring.channel->on_tick();
     if (is_closed_or_damaged(*ring.channel))
         return false;
     const bool can_ring = reader.control().can_ring.load(std::memory_order_acquire) != 0;

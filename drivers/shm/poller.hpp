@@ -30,29 +30,11 @@ public:
     std::size_t receive(std::span<link::Packet> burst)
     {
         if (doorbell_.rung.load(std::memory_order_relaxed) != 0) [[unlikely]]
-            answer_doorbell();
-        std::size_t count = 0;
-        for (PolledRing &ring : active_) {
-            RingReader &reader = ring.channel->reader;
-            if (reader.should_release()) [[unlikely]]
-                ring.channel->release_packets();
-            for (Bytes packet = ring.channel->first_packet(); !packet.empty();
-                 packet = reader.next()) {
-                burst[count++] = {ring.channel, packet};
-                if (count == burst.size()) {
-                    // The rings behind this one go first next time.
-                    while (active_.back() != &ring)
-                        active_.push_back(*active_.pop_front());
-                    return count;
-                }
-                if (reader.should_release())
-                    break;
-            }
-        }
-        if (count == 0)
-            for (PolledRing &ring : active_)
-                ring.channel->on_idle();
-        return count;
+            return visit_rings(burst);
+        for (const PolledRing &ring : active_)
+            if (ring.channel->needs_visit())
+                return visit_rings(burst);
+        return 0;
     }
 
     /// Parks quiet rings, and calls `suspect` for each that is damaged or was closed by its writer.
@@ -71,6 +53,7 @@ public:
 private:
     using Rings = List<PolledRing, PolledRing>;
 
+    std::size_t visit_rings(std::span<link::Packet> burst);
     void answer_doorbell();
     void update_heartbeat();
     void sweep(Instant now);

@@ -46,18 +46,23 @@ protected:
     }
     bool is_of_this_lap(std::uint32_t header) const { return (header ^ stamp_) < one_lap; }
 
-    /// Steps over a record, and on to the next lap if it reached the end. Returns the next record.
-    std::byte *advance(std::size_t length)
+    static std::size_t record_size(std::size_t length)
+    {
+        return round_up(record_header + length, cache_line);
+    }
+
+    /// Moves on to that record, or to the next lap if it lies past the end.
+    void advance_to(std::byte *next)
     {
         WEFT_ASSERT(record_ == base_ + position_ % size_);
-        const std::size_t record = round_up(record_header + length, cache_line);
-        if (record_ + record < end_) [[likely]] {
-            position_ += record;
-            return record_ += record;
+        if (next < end_) [[likely]] {
+            position_ += static_cast<std::size_t>(next - record_);
+            record_ = next;
+            return;
         }
         position_ += static_cast<std::size_t>(end_ - record_);
         stamp_ += one_lap;
-        return record_ = base_;
+        record_ = base_;
     }
 
     Outbox *outbox_ = nullptr;
@@ -95,30 +100,35 @@ public:
     {
         // Pairs with the release in RingReader::release().
         const std::uint64_t consumed = control().consumed.load(std::memory_order_acquire);
-        if (consumed < consumed_ || consumed > position_ || consumed % cache_line != 0)
+        if (consumed > position_ || ours_until(consumed) < ours_until_ ||
+            consumed % cache_line != 0)
             damaged_ = true;
         else
-            consumed_ = consumed;
+            ours_until_ = ours_until(consumed);
     }
 
-    /// Hands over the first `length` > 0 bytes of room().
-    void publish(std::size_t length)
+    /// Hands over the first `length` > 0 bytes of room(), and returns the next room().
+    MutableBytes publish(std::size_t length)
     {
         WEFT_ASSERT(length != 0 && length <= max_packet);
         const std::atomic_ref<std::uint32_t> ready = header_of(record_);
         const std::uint32_t word = stamp_ | static_cast<std::uint32_t>(length);
-        std::byte *next = advance(length);
-        if (record_header + length > cache_line)
+        advance_to(record_ + record_size(length));
+        const std::uint64_t position = position_;
+        if (record_header + length > cache_line) [[unlikely]]
             stale_payload_until_ = position_ + size_;
         // The reader looks at the next header at once, and the last lap's payload may lie there.
         // Reading it is cheaper than taking the line away from the reader to clear it.
         if (position_ < stale_payload_until_ &&
-            is_of_this_lap(header_of(next).load(std::memory_order_relaxed))) [[unlikely]]
-            header_of(next).store(~stamp_, std::memory_order_relaxed);
-        // Pairs with the acquire in RingReader::next().
+            is_of_this_lap(header_of(record_).load(std::memory_order_relaxed))) [[unlikely]]
+            header_of(record_).store(~stamp_, std::memory_order_relaxed);
+        const MutableBytes next = room(); // Now, as the stores below make the compiler load anew.
+        std::atomic<std::uint64_t> &produced = control().produced;
+        // Pairs with the acquire in RingReader::read().
         ready.store(word, std::memory_order_release);
         // Pairs with the acquire in RingReader::check_consistency().
-        control().produced.store(position_, std::memory_order_release);
+        produced.store(position, std::memory_order_release);
+        return next;
     }
 
     /// If the reader has given back all that was written: the memory before and after the next
@@ -126,7 +136,7 @@ public:
     std::optional<std::array<MutableBytes, 2>> unneeded()
     {
         refresh();
-        if (consumed_ != position_)
+        if (ours_until_ != ours_until(position_))
             return std::nullopt;
         stale_payload_until_ = position_ + size_;
         return std::array{MutableBytes(base_, record_),
@@ -135,9 +145,10 @@ public:
 
 private:
     /// The line after a record must be ours too: publish() may have to write there.
-    std::size_t free() const { return consumed_ + size_ - position_ - cache_line; }
+    std::uint64_t ours_until(std::uint64_t consumed) const { return consumed + size_ - cache_line; }
+    std::size_t free() const { return ours_until_ - position_; }
 
-    std::uint64_t consumed_ = 0;
+    std::uint64_t ours_until_ = ours_until(0);
     std::uint64_t stale_payload_until_ = 0; ///< Beyond it, each line starts with our header.
 };
 
@@ -150,23 +161,44 @@ public:
         return !damaged_ && is_of_this_lap(header_of(record_).load(std::memory_order_relaxed));
     }
 
-    /// The next packet, or nothing. It stays in place until release().
+    /// Passes `take` the packets that have come, until it returns false, the lap ends or a release
+    /// is due. They stay in place until release().
+    [[gnu::always_inline]] void read(auto &&take)
+    {
+        const std::uint32_t stamp = stamp_;
+        std::byte *record = record_;
+        const std::byte *stop =
+            record + std::min(end_ - record, static_cast<std::ptrdiff_t>(due_at_ - position_));
+        for (bool goes_on = true; goes_on;) {
+            // Pairs with the release in RingWriter::publish().
+            const std::uint32_t length = header_of(record).load(std::memory_order_acquire) ^ stamp;
+            if (length - 1 >= max_packet) {
+                if (length < one_lap) [[unlikely]]
+                    damaged_ = true;
+                break;
+            }
+            goes_on = take(Bytes(record + record_header, length));
+            // Stepping by a constant lets the processor run ahead, and fetch several records at
+            // once.
+            if (length <= cache_line - record_header) [[likely]] {
+                record += cache_line;
+            } else {
+                record += record_size(length);
+                asm("" : "+r"(record)); // Or the compiler would merge the two.
+            }
+            goes_on = goes_on && record < stop;
+        }
+        advance_to(record);
+    }
+
+    /// The next packet, or nothing.
     Bytes next()
     {
-        // Pairs with the release in RingWriter::publish().
-        const std::uint32_t length = header_of(record_).load(std::memory_order_acquire) ^ stamp_;
-        if (length - 1 >= max_packet) {
-            if (length < one_lap) [[unlikely]]
-                damaged_ = true;
-            return {};
-        }
-        const Bytes found(record_ + record_header, length);
-        // Stepping by a constant lets the processor run ahead, and fetch several records at once.
-        if (length <= cache_line - record_header) [[likely]] {
-            advance(cache_line - record_header);
-            return found;
-        }
-        advance(length);
+        Bytes found;
+        read([&](Bytes packet) {
+            found = packet;
+            return false;
+        });
         return found;
     }
 

@@ -10,6 +10,7 @@ RingChannel::RingChannel(Mapping outbox, const SharedPool &own_pool)
       outbox_(std::move(outbox))
 {
     writer_.control().name = random_id();
+    open(writer_.room().first(0));
 }
 
 void RingChannel::allow_sending(bool may_share_memory)
@@ -57,19 +58,15 @@ bool RingChannel::is_partner(const Mapping &inbox) const
            writer_.control().name;
 }
 
-inline void RingChannel::open()
+void RingChannel::flush()
 {
-    const MutableBytes room = writer_.room();
-    packet_ = cursor_ = room.data();
-    limit_ = cursor_ + room.size();
-}
-
-inline void RingChannel::seal()
-{
-    WEFT_ASSERT(packet_ < cursor_ && cursor_ <= limit_);
-    const auto length = static_cast<std::size_t>(cursor_ - packet_);
-    writer_.publish(length);
-    prefetcher_.on_sent(writer_, packet_ - record_header, length);
+    const std::size_t length = written();
+    if (length == 0)
+        return;
+    WEFT_ASSERT(cursor_ <= limit_);
+    const std::byte *record = writer_.record();
+    open(writer_.publish(length));
+    prefetcher_.on_sent(writer_, record, length);
     // No fence: the reader looks again for a while after it parks, even if it sleeps in between.
     std::atomic_signal_fence(std::memory_order_seq_cst);
     if (writer_.control().parked.load(std::memory_order_relaxed) != 0) [[unlikely]]
@@ -119,7 +116,7 @@ void RingChannel::shrink_if_idle(Duration polled)
     if (!idle_for_)
         return;
     *idle_for_ += polled;
-    if (*idle_for_ < idle_limit || cursor_ != packet_ || (copier_ && copier_->needs_pieces()))
+    if (*idle_for_ < idle_limit || written() != 0 || (copier_ && copier_->needs_pieces()))
         return;
     const auto parts = writer_.unneeded();
     if (!parts)
@@ -130,23 +127,14 @@ void RingChannel::shrink_if_idle(Duration polled)
     idle_for_.reset();
 }
 
-void RingChannel::flush()
-{
-    if (cursor_ == packet_)
-        return;
-    seal();
-    open();
-}
-
 bool RingChannel::open_packet(std::size_t length)
 {
     if (!may_send_)
         return false;
-    if (cursor_ != packet_)
-        seal();
+    RingChannel::flush();
     if (writer_.room().size() < max_packet)
         writer_.refresh();
-    open();
+    open(writer_.room());
     return room().size() >= length;
 }
 

@@ -2,7 +2,7 @@
 // One connection's data path: the ring that we write, the ring that we read, and large copies.
 #pragma once
 
-#include "link/channel.hpp"
+#include "link/link.hpp"
 #include "runtime/clock.hpp"
 #include "shm/copy.hpp"
 #include "shm/prefetcher.hpp"
@@ -30,20 +30,34 @@ public:
     /// Only once is_established().
     RingReader reader;
 
-    /// The reader's next packet, for the first look of a poll.
-    Bytes first_packet()
+    /// False if receive() would have nothing to do. This is all that an empty poll does with a
+    /// ring.
+    bool needs_visit() const
     {
-        const Bytes packet = reader.next();
-        if (!packet.empty())
-            prefetcher_.on_received(writer_, packet);
-        return packet;
+        return reader.has_packet() || reader.should_release() ||
+               prefetcher_.on_idle(writer_, reader);
     }
 
-    /// For a poll that found no packet in any ring.
-    void on_idle() { prefetcher_.on_idle(writer_, cursor_ != packet_); }
+    /// Gives the last poll's packets back if that is due, and stores new ones from `first` on.
+    /// There is room for one at least. Returns the end of them.
+    [[gnu::always_inline]] link::Packet *receive(link::Packet *first, const link::Packet *end)
+    {
+        if (reader.should_release()) [[unlikely]]
+            release_packets();
+        end = first + std::min(end - first, prefetcher_.burst_size(writer_));
+        link::Packet *next = first;
+        reader.read([&](Bytes packet) {
+            *next = {this, packet};
+            return ++next != end;
+        });
+        if (next != first)
+            prefetcher_.on_received(writer_, first->bytes, next == first + 1);
+        else if (prefetcher_.on_idle(writer_, reader))
+            prefetcher_.on_first_idle(writer_, written() != 0);
+        return next;
+    }
 
-    /// Gives the room of all that has been read back to the peer.
-    void release_packets();
+    void on_tick() { prefetcher_.forget_answers(); }
 
     bool is_established() const { return copier_.has_value(); }
     bool is_damaged() const;
@@ -78,13 +92,21 @@ protected:
     void map_regions(link::SharedRegionTable &ours, Mapping theirs, PeerPool their_pool);
 
 private:
-    void seal();
-    void open();
+    void open(MutableBytes room)
+    {
+        cursor_ = room.data();
+        limit_ = cursor_ + room.size();
+    }
+    /// The length of the open packet.
+    std::size_t written() const
+    {
+        return static_cast<std::size_t>(cursor_ - writer_.record()) - record_header;
+    }
+    void release_packets();
     void wake_peer();
 
     RingWriter writer_;
     RingPrefetcher prefetcher_;
-    std::byte *packet_ = nullptr; ///< The start of the open packet.
     Doorbell *doorbell_ = nullptr;
     std::uint64_t doorbell_mask_ = 0;
     std::uint32_t woken_epoch_ = 0;

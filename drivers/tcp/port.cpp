@@ -50,6 +50,7 @@ public:
                 .queue_depth = 1024,
                 .detects_corruption = true,
                 .descriptor = epoll_.get(),
+                .is_socket = true,
                 .is_stream = true,
                 .listens = bool(listener_),
                 .driver = "tcp"};

@@ -31,6 +31,7 @@ public:
                 .queue_depth = granted / bytes_per_datagram * 3 / 4,
                 .detects_corruption = !checksum_,
                 .descriptor = socket_.descriptor(),
+                .is_socket = true,
                 .driver = "udp"};
     }
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// How a front end, the C ABI or the libfabric provider, calls into the core: from a handle to its
-// object, under the worker's lock if it is shared, and with no exception coming back.
+// How a front end, such as the C ABI, calls into the core: from a handle to its
+// object, under the worker's lock, and with no exception coming back.
 #pragma once
 
 #include "core/post.hpp"
@@ -43,44 +43,43 @@ try {
     return otherwise;
 }
 
-[[gnu::noinline]] Status guarded_locked(auto body, Worker &worker) noexcept
+/// guarded(), within a WorkerGuard.
+inline Status guarded(weft_endpoint *endpoint, auto body) noexcept
 {
-    return unless_forked(Status{WEFT_ERR_INVALID}, [&] {
-        const WorkerGuard guard(worker);
-        return guarded(body);
+    return guarded([&] {
+        const WorkerGuard guard(unwrap(endpoint).worker);
+        return body();
     });
 }
 
-/// A post: guarded, and within a WorkerGuard. A worker with one thread pays only a test for the
-/// latter, if `body` captures by value.
-[[gnu::always_inline]] inline Status guarded(weft_endpoint *endpoint, auto body) noexcept
-{
-    Worker &worker = unwrap(endpoint).worker;
-    return worker.lock.is_shared() ? guarded_locked(body, worker) : guarded(body);
-}
-
-/// Makes one of the calls in core/post.hpp, such as `post<send>(endpoint, op)`.
+/// The same for one of the calls in core/post.hpp, such as `post<send>(endpoint, op)`.
 template <auto call>
 [[gnu::always_inline]] inline Status post(weft_endpoint *endpoint, const auto *op) noexcept
-{
-    return guarded(endpoint, [=] { return call(unwrap(endpoint), *op); });
+try {
+    const WorkerGuard guard(unwrap(endpoint).worker);
+    return call(unwrap(endpoint), *op);
+} catch (const std::exception &thrown) {
+    return refuse(thrown);
 }
 
-[[gnu::noinline]] inline std::size_t poll_locked(CompletionQueue &queue,
-                                                 std::span<weft_completion> room)
-{
-    return unless_forked(std::size_t{0}, [&] {
-        const WorkerGuard guard(queue.worker);
-        return queue.poll(room);
-    });
+/// Runs the queue's worker once, and gives `reader` the completions. A forked child gets none.
+[[gnu::always_inline]] inline void poll(weft_cq *cq, proto::CompletionReader auto &reader) noexcept
+try {
+    const WorkerGuard guard(unwrap(cq).worker);
+    unwrap(cq).poll(reader);
+} catch (const UsedAfterFork &forked) {
+    refuse(forked);
 }
 
-inline std::size_t poll(weft_cq *cq, std::span<weft_completion> room)
-{
-    CompletionQueue &queue = unwrap(cq);
-    if (queue.worker.lock.is_shared()) [[unlikely]]
-        return poll_locked(queue, room);
-    return queue.poll(room);
+/// As weft_poll.
+[[gnu::always_inline]] inline std::size_t poll(weft_cq *cq,
+                                               std::span<weft_completion> room) noexcept
+try {
+    const WorkerGuard guard(unwrap(cq).worker);
+    return unwrap(cq).poll(room);
+} catch (const UsedAfterFork &forked) {
+    refuse(forked);
+    return 0;
 }
 
 } // namespace weft::core

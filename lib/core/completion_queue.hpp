@@ -20,11 +20,22 @@ public:
     ~CompletionQueue()
     {
         worker.all_queues.remove(*this);
-        for (weft_completion dropped; pass_on_release() || read({&dropped, 1}) != 0;) {
-        }
+        for (weft_completion dropped; completions.count != 0;)
+            if (proto::ArrayReader reader(completions, {&dropped, 1}); !pass_on_release())
+                read(reader);
     }
 
-    std::size_t poll(std::span<weft_completion> room)
+    [[gnu::always_inline]] void poll(proto::CompletionReader auto &reader)
+    {
+        if (completions.count != 0)
+            read(reader);
+        worker.progress(reader);
+        if (completions.count != 0)
+            read(reader);
+    }
+
+    /// With the mail.
+    [[gnu::always_inline]] std::size_t poll(std::span<weft_completion> room)
     {
         if (mailbox) [[unlikely]]
             return poll_with_mail(room);
@@ -42,18 +53,15 @@ public:
 
     bool has_unread() const { return completions.count != 0 || (mailbox && !mailbox->empty()); }
 
-    std::size_t read(std::span<weft_completion> room)
+    [[gnu::noinline]] void read(proto::CompletionReader auto &reader)
     {
-        std::size_t count = 0;
-        for (; count < room.size() && !completions.ready.empty(); ++count) {
+        while (completions.count != 0 && reader.take(completions.ready.front()->result)) {
             proto::Operation &operation = *completions.ready.pop_front();
-            room[count] = operation.result;
+            --completions.count;
             if ((operation.result.flags & WEFT_MULTI) != 0) [[unlikely]]
                 proto::on_slice_read(worker.engine, completions, operation);
             worker.engine.blocks.give_back(&operation);
         }
-        completions.count -= count;
-        return count;
     }
 
     Worker &worker;
@@ -80,14 +88,11 @@ private:
         return false;
     }
 
-    std::size_t poll_worker(std::span<weft_completion> room)
+    [[gnu::always_inline]] std::size_t poll_worker(std::span<weft_completion> room)
     {
-        completions.direct = room.data();
-        completions.direct_end = room.data() + (completions.count == 0 ? room.size() : 0);
-        worker.progress();
-        completions.direct_end = completions.direct;
-        const auto filled = static_cast<std::size_t>(completions.direct - room.data());
-        return completions.count == 0 ? filled : filled + read(room.subspan(filled));
+        proto::ArrayReader reader(completions, room);
+        poll(reader);
+        return static_cast<std::size_t>(reader.next - room.data());
     }
 
     /// Mail and other completions take turns to go first, so that neither can starve the other.

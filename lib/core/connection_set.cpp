@@ -137,7 +137,7 @@ void ConnectionSet::rematch(PeerId source)
                 return;
             if (proto::Receive *receive =
                     proto::take_receive(endpoint_, message.label(), source, message.length))
-                proto::deliver_waiting(message, *receive);
+                proto::deliver_waiting(queues.unexpected, message, *receive);
         });
     }
 }

@@ -121,7 +121,7 @@ bool DatagramEndpoint::match(PeerId source, const wire::Label &label, std::size_
     proto::Receive *receive = proto::take_receive(endpoint_, label, source, length);
     if (!receive)
         return false;
-    proto::describe_match(receive->result, *receive, label, source, length);
+    proto::describe_match(*receive, label, source, length);
     fill(receive->buffer.segments());
     proto::complete(endpoint_, *receive);
     return true;

@@ -52,7 +52,6 @@ Endpoint::Endpoint(std::unique_ptr<Worker> created, Worker &used, const Options 
       send_queue(options.send_queue ? options.send_queue : &own_queue),
       recv_queue(options.recv_queue ? *options.recv_queue : own_queue),
       receive_limit(options.lend_limit == 0 && !options.receiver ? max_receives : 0),
-      fast_path_limit(options.datagrams ? 0 : receive_limit),
       connections(*this, options.peer_events), counters_(options.counters)
 {
     context = options.context;
@@ -65,7 +64,6 @@ Endpoint::Endpoint(std::unique_ptr<Worker> created, Worker &used, const Options 
         return counters_[at] ? &counters_[at]->counts : nullptr;
     };
     counters = {counts(0), counts(1), counts(2), counts(3), counts(4), counts(5)};
-    default_role = counters.recv ? proto::Receive::Role::single : proto::Receive::Role::plain;
     bind(+1);
 }
 
@@ -124,7 +122,6 @@ void Endpoint::end_receives(Status status)
 {
     fail_posted(status, PeerId::any);
     has_ended = true;
-    fast_path_limit = 0;
 }
 
 bool Endpoint::consumes_unexpected(const proto::Message &message)

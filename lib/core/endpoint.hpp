@@ -58,6 +58,7 @@ public:
 
     Address address() const { return worker.links.address(number); }
     std::string name_of(PeerId peer) const;
+    bool has_room_for_receive() const { return receives_pending + received.count < receive_limit; }
     bool takes_receives() const { return !buffered_recv && receiver == this; }
     weft_room room(PeerId peer);
     Result<weft_path> path(PeerId peer);
@@ -68,9 +69,12 @@ public:
     proto::Route *route_to(PeerId peer)
     {
         const std::uint32_t slot = slot_of(peer);
-        const bool known =
-            slot < routes.size() && routes[slot].usable->load(std::memory_order_relaxed) == peer;
-        return known ? &routes[slot] : nullptr;
+        if (slot >= routes.size() || routes[slot].usable->load(std::memory_order_relaxed) != peer)
+            [[unlikely]]
+            return nullptr;
+        proto::Route *route = &routes[slot];
+        WEFT_ASSUME(route);
+        return route;
     }
     /// Connects to the peer if need be. An alias becomes the handle that its connection has.
     Status reach(PeerId &peer) { return route_to(peer) ? WEFT_OK : connections.connect(peer); }
@@ -93,11 +97,8 @@ public:
     CompletionQueue *send_queue;
     CompletionQueue &recv_queue;
     const std::size_t receive_limit; ///< 0 if it takes no receives.
-    /// receive_limit, or 0 to turn the fast path off. One comparison then tests both.
-    std::size_t fast_path_limit;
-    proto::Receive::Role default_role;
-    bool has_ended = false;  ///< It is a connected endpoint, and its connection is over.
-    std::size_t members = 0; ///< How many other endpoints have it as their `receiver`.
+    bool has_ended = false;          ///< It is a connected endpoint, and its connection is over.
+    std::size_t members = 0;         ///< How many other endpoints have it as their `receiver`.
     ConnectionSet connections;
     std::array<std::unique_ptr<InternalProtocol>, 2> protocols;
     std::unique_ptr<DatagramEndpoint> datagrams; ///< With WEFT_DATAGRAM.

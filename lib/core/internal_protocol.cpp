@@ -8,13 +8,8 @@ namespace weft::core {
 
 void ReservedCompletion::deliver(const weft_completion &result)
 {
-    proto::Completions &to = queue_->completions;
-    if (to.direct != to.direct_end) {
-        *to.direct++ = result;
-        return drop();
-    }
     operation_->result = result;
-    to.push(*std::exchange(operation_, nullptr));
+    queue_->completions.push(*std::exchange(operation_, nullptr));
     --queue_->bindings;
 }
 
@@ -35,7 +30,9 @@ Status InternalProtocol::send(const Label &label, Bytes message, CompletionHandl
     proto::Connection &connection = *connection_to(label.peer);
     const wire::Label head = {label.tag, label.data, wire::Label::internal | wire::Label::has_data};
     if ((flags & ~WEFT_INJECT) == 0 && !connection.tx.peer_stopped_reading &&
-        proto::write_short(connection, head, message)) {
+        proto::may_send_eagerly(connection, message.size()) &&
+        connection.make_room(wire::max_eager_header + message.size())) {
+        proto::write_eager(connection, head, message);
         connection.channel->flush();
         return WEFT_OK;
     }
@@ -84,7 +81,7 @@ Status InternalProtocol::receive(const Label &label, std::uint64_t ignore, Mutab
     if (awaits_peer)
         ++endpoint_.routes[slot_of(source)].directed;
     if (message)
-        proto::deliver_waiting(*message, *receive);
+        proto::deliver_waiting(queues.unexpected, *message, *receive);
     else
         queues.posted.push(*receive);
     return WEFT_QUEUED;

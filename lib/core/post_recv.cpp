@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Posting receives, and taking messages that wait.
+#include "core/post_recv.hpp"
+
 #include "core/datagram_endpoint.hpp"
-#include "core/post.hpp"
-#include "proto/msg/message.hpp"
 #include "proto/msg/receive.hpp"
 #include "proto/send.hpp"
 
@@ -20,21 +19,11 @@ match::Pattern pattern_of(const weft_recv_op &op)
     return {{tagged ? op.tag : 0, PeerId{op.peer}}, tagged ? op.ignore : 0};
 }
 
-Message *find_waiting(Endpoint &endpoint, match::UnexpectedQueue &waiting, match::Pattern pattern)
+Message *find_waiting(Endpoint &endpoint, match::UnexpectedQueue &waiting,
+                      const match::Pattern &pattern)
 {
-    pattern.wanted.source = endpoint.connections.source_of(pattern.wanted.source);
-    return static_cast<Message *>(waiting.find(pattern));
-}
-
-[[gnu::noinline]] Status assign_checked(Receive &receive, const weft_recv_op &op,
-                                        proto::Engine &engine)
-{
-    const weft_segment whole{op.buffer, op.length};
-    const Result<Segments> segments = checked_segments(op, recv_flags, whole);
-    if (segments && engine.assign(receive.buffer, *segments))
-        return WEFT_OK;
-    engine.blocks.give_back(&receive);
-    return refuse(segments ? engine.shortage() : segments.error());
+    const PeerId source = endpoint.connections.source_of(pattern.wanted.source);
+    return static_cast<Message *>(waiting.find({{pattern.wanted.tag, source}, pattern.ignore}));
 }
 
 [[gnu::cold]] Status refuse_stale_message()
@@ -43,62 +32,13 @@ Message *find_waiting(Endpoint &endpoint, match::UnexpectedQueue &waiting, match
                                      "or discard each message once"});
 }
 
-[[gnu::noinline]] Status refuse_receive(Endpoint &endpoint)
-{
-    if (endpoint.takes_receives())
-        return WEFT_AGAIN;
-    if (!endpoint.buffered_recv)
-        return refuse(
-            {WEFT_ERR_INVALID, "the endpoint was opened with a `receiver`; post to that"});
-    return refuse({WEFT_ERR_INVALID, "an endpoint with `lend_limit` reports each message by "
-                                     "itself; use weft_claim, or open it without that"});
-}
-
 // A sender that has gone can still be named, for the messages that it left.
-[[gnu::noinline]] Status check_source(Endpoint &endpoint, PeerId source)
+Status check_source(Endpoint &endpoint, PeerId source)
 {
-    const Result<> usable = source == PeerId::any || endpoint.route_to(source)
-                                ? Result<>()
-                                : endpoint.worker.runtime.peers.check(source);
+    if (source == PeerId::any || endpoint.route_to(source)) [[likely]]
+        return WEFT_OK;
+    const Result<> usable = endpoint.worker.runtime.peers.check(source);
     return usable ? WEFT_OK : refuse(usable.error());
-}
-
-template <typename Record>
-[[gnu::always_inline]] inline Status prepare_receive(Endpoint &endpoint, const weft_recv_op &op,
-                                                     Record *&receive)
-{
-    receive = endpoint.engine.create<Record>();
-    if (!receive) [[unlikely]]
-        return refuse(endpoint.engine.shortage());
-    if (is_plain(op, WEFT_UNTAGGED)) [[likely]] {
-        receive->buffer.set(op.buffer, op.length);
-        receive->role = endpoint.default_role;
-    } else {
-        if (is_plain(op, recv_flags))
-            receive->buffer.set(op.buffer, op.length);
-        else if (const Status status = assign_checked(*receive, op, endpoint.engine); status < 0)
-            return status;
-        receive->role = Receive::Role::single;
-        receive->quiet = (op.flags & WEFT_QUIET) != 0;
-    }
-    receive->pattern = pattern_of(op);
-    receive->context = op.context;
-    return WEFT_OK;
-}
-
-[[gnu::always_inline]] inline Status await_message(Endpoint &endpoint, proto::MatchQueues &queues,
-                                                   Receive &receive)
-{
-    if (PeerId &source = receive.pattern.wanted.source; source != PeerId::any) {
-        // Connecting is how we would learn that the peer is not there.
-        if (const Status status = endpoint.reach(source); status < 0) [[unlikely]]
-            return status;
-        ++endpoint.routes[slot_of(source)].directed;
-    } else if (endpoint.has_ended) [[unlikely]] {
-        return refuse(endpoint.connections.restriction().error());
-    }
-    queues.posted.push(receive);
-    return WEFT_QUEUED;
 }
 
 /// A peek that names a peer watches it as a receive would. The first one after a failure tells of
@@ -127,30 +67,52 @@ Status peek_not_found(Endpoint &endpoint, PeerId source)
 
 } // namespace
 
-[[gnu::noinline]] Status recv_general(Endpoint &endpoint, const weft_recv_op &op)
+[[gnu::noinline]] Status refuse_receive(Endpoint &endpoint)
 {
-    if (endpoint.receives_pending + endpoint.received.count >= endpoint.receive_limit) [[unlikely]]
-        return refuse_receive(endpoint);
-    Receive *receive = nullptr;
-    if (const Status status = prepare_receive(endpoint, op, receive); status < 0) [[unlikely]]
-        return status;
+    if (endpoint.takes_receives())
+        return WEFT_AGAIN;
+    if (!endpoint.buffered_recv)
+        return refuse(
+            {WEFT_ERR_INVALID, "the endpoint was opened with a `receiver`; post to that"});
+    return refuse({WEFT_ERR_INVALID, "an endpoint with `lend_limit` reports each message by "
+                                     "itself; use weft_claim, or open it without that"});
+}
 
-    proto::MatchQueues &queues = endpoint.matcher(op.flags);
-    auto *message = find_waiting(endpoint, queues.unexpected, receive->pattern);
-    if (const Status status = message ? check_source(endpoint, PeerId{op.peer})
-                                      : await_message(endpoint, queues, *receive);
-        status < 0) [[unlikely]] {
-        endpoint.engine.destroy(*receive);
+[[gnu::noinline]] Status assign_checked(proto::Engine &engine, Receive &receive,
+                                        const weft_recv_op &op)
+{
+    receive.pattern = pattern_of(op);
+    receive.quiet = (op.flags & WEFT_QUIET) != 0;
+    receive.role =
+        receive.quiet || op.segment_count > 1 ? Receive::Role::single : Receive::Role::plain;
+    if (is_plain(op, recv_flags)) {
+        receive.buffer.set(op.buffer, op.length);
+        return WEFT_OK;
+    }
+    const weft_segment whole{op.buffer, op.length};
+    const Result<Segments> segments = checked_segments(op, recv_flags, whole);
+    if (segments && engine.assign(receive.buffer, *segments))
+        return WEFT_OK;
+    engine.blocks.give_back(&receive);
+    return refuse(segments ? engine.shortage() : segments.error());
+}
+
+[[gnu::noinline]] Status take_waiting(Endpoint &endpoint, match::UnexpectedQueue &waiting,
+                                      Receive &receive)
+{
+    Message *message = find_waiting(endpoint, waiting, receive.pattern);
+    if (!message)
+        return WEFT_ERR_NOT_FOUND;
+    if (const Status status = check_source(endpoint, receive.pattern.wanted.source); status < 0)
         return status;
-    }
-    ++endpoint.receives_pending;
-    if (message) {
-        endpoint.engine.took_unexpected = true;
-        proto::deliver_waiting(*message, *receive);
-    } else if (endpoint.datagrams) {
-        endpoint.datagrams->match_waiting();
-    }
+    endpoint.engine.took_unexpected = true;
+    proto::deliver_waiting(waiting, *message, receive);
     return WEFT_QUEUED;
+}
+
+[[gnu::noinline]] void match_datagrams(Endpoint &endpoint) noexcept
+{
+    endpoint.datagrams->match_waiting();
 }
 
 Status recv_burst(Endpoint &endpoint, std::span<const weft_recv_op> ops, std::size_t &accepted)
@@ -167,7 +129,7 @@ Status recv_multi(Endpoint &endpoint, const weft_recv_op &op, std::size_t min_fr
         return refuse(
             {WEFT_ERR_LIMIT,
              "a multi-receive has one segment, and a `min_free` below 4 GiB; post several"});
-    if (endpoint.receives_pending + endpoint.received.count >= endpoint.receive_limit)
+    if (!endpoint.has_room_for_receive())
         return refuse_receive(endpoint);
     proto::MultiReceive *multi = nullptr;
     if (const Status status = check_source(endpoint, PeerId{op.peer}); status < 0)
@@ -188,7 +150,7 @@ Status recv_multi(Endpoint &endpoint, const weft_recv_op &op, std::size_t min_fr
             break;
         }
         if (Receive *slice = proto::take_slice(endpoint, *multi, message->length))
-            proto::deliver_waiting(*message, *slice);
+            proto::deliver_waiting(queues.unexpected, *message, *slice);
     }
     if (endpoint.datagrams)
         endpoint.datagrams->match_waiting();

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "core/worker.hpp"
 
-#include "proto/dispatch.hpp"
 #include "proto/failure.hpp"
 #include "proto/msg/receive.hpp"
 #include "proto/msg/rendezvous.hpp"
@@ -86,8 +85,6 @@ Result<> Worker::share(std::uint64_t flags)
     if (background && !reads_its_links())
         return Error{WEFT_ERR_INVALID, "WEFT_BACKGROUND cannot read a port that the application "
                                        "runs; leave it out, or leave out attached=1"};
-    if (flags != 0)
-        lock.share();
     if ((flags & WEFT_THREAD_SAFE) != 0 || (background && !WorkerLock::can_be_asymmetric())) {
         WEFT_TRY(sleep.share_among_threads());
         lock.make_mutex();
@@ -131,28 +128,14 @@ Endpoint *Worker::endpoint(EndpointIndex context) const
     return found == endpoints_.end() ? nullptr : found->second;
 }
 
-inline bool Worker::receive(OpenLink &open)
-{
-    if (open.unmatched.empty()) [[likely]] {
-        const std::size_t count = open.link->receive(open.burst);
-        if (count == 0)
-            return false;
-        open.unmatched = std::span(open.burst).first(count);
-    }
-    ++events;
-    open.unmatched = proto::dispatch(
-        open.unmatched, engine.took_unexpected ? proto::OnUnexpected::pause
-                                               : proto::OnUnexpected::pause_after_a_match);
-    return true;
-}
-
 [[gnu::noinline]] bool Worker::receive_with_placed_reassembly()
 {
     const auto &stage = engine.reassembly;
+    proto::ArrayReader no_reader;
     bool found_work = false;
     for (const std::unique_ptr<OpenLink> &open : links) {
         const std::uint64_t before = stage.submitted();
-        found_work |= stage.collected() >= open->busy_until_job && receive(*open);
+        found_work |= stage.collected() >= open->busy_until_job && receive(*open, no_reader);
         if (stage.submitted() != before)
             open->busy_until_job = stage.submitted();
     }
@@ -161,9 +144,10 @@ inline bool Worker::receive(OpenLink &open)
 
 [[gnu::noinline]] void Worker::finish_bursts()
 {
+    proto::ArrayReader no_reader;
     for (const std::unique_ptr<OpenLink> &open : links) {
         events += open->unmatched.size();
-        open->unmatched = proto::dispatch(open->unmatched, proto::OnUnexpected::keep);
+        open->unmatched = proto::dispatch(open->unmatched, proto::OnUnexpected::keep, no_reader);
         // What is left waits for memory, and must not outlive its channel.
         const auto gone = std::ranges::remove_if(open->unmatched, [](const link::Packet &packet) {
             return proto::Connection::of(*packet.channel).failed();
@@ -174,17 +158,13 @@ inline bool Worker::receive(OpenLink &open)
 }
 
 void Worker::progress() noexcept
-try {
-    if (slow_timer.should_read_clock()) [[unlikely]]
-        run_tick();
+{
+    proto::ArrayReader no_reader;
+    progress(no_reader);
+}
 
-    bool found_work = false;
-    if (engine.reassembly.is_placed()) [[unlikely]]
-        found_work = receive_with_placed_reassembly();
-    else
-        for (const std::unique_ptr<OpenLink> &open : links)
-            found_work |= receive(*open);
-    engine.took_unexpected = false;
+[[gnu::noinline]] void Worker::run_stages_after_match()
+{
     if (!engine.reassembly.idle())
         proto::run_reassembly(engine);
     if (!engine.rendezvous.idle())
@@ -199,9 +179,6 @@ try {
         finish_bursts();
         proto::tear_down_failed(engine);
     }
-    yield_policy.polled(found_work);
-} catch (const std::exception &) { // NOLINT(bugprone-empty-catch)
-    // Slow work ran out of memory before it had changed anything, and is due again.
 }
 
 [[gnu::noinline]] void Worker::run_tick()

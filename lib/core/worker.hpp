@@ -9,7 +9,7 @@
 #include "core/slow_timer.hpp"
 #include "core/worker_sleep.hpp"
 #include "core/yield_policy.hpp"
-#include "proto/engine.hpp"
+#include "proto/dispatch.hpp"
 
 #include <map>
 #include <memory>
@@ -34,7 +34,8 @@ public:
     /// Sets the lock up for the sharing flags. Call it once, before any WorkerGuard.
     Result<> share(std::uint64_t flags);
 
-    /// Runs every stage once, to completion.
+    /// Runs every stage once, to completion. The match stage may hand completions to `reader`.
+    void progress(proto::CompletionReader auto &reader) noexcept;
     void progress() noexcept;
     /// The stage in which internal protocols hear of their operations, and post more.
     void run_protocols();
@@ -130,8 +131,15 @@ private:
            proto::Stage<proto::RendezvousJob> rendezvous);
 
     /// Whether anything came.
-    bool receive(OpenLink &open);
+    bool receive(OpenLink &open, proto::CompletionReader auto &reader);
     bool receive_with_placed_reassembly();
+    /// The stages after match. Most polls have nothing for them.
+    bool has_work_after_match() const
+    {
+        return !engine.reassembly.idle() || !engine.rendezvous.idle() || !engine.lending.empty() ||
+               has_work_for_protocols() || !engine.transmitting.empty() || !engine.ending.empty();
+    }
+    void run_stages_after_match();
     /// Matches the rest of each link's last burst, because a tick or the end of a channel takes
     /// the packets away. A link whose packets wait for memory keeps them, and gets no tick.
     void finish_bursts();
@@ -142,15 +150,49 @@ private:
     std::string numbers_taken_; ///< A byte for each, so that the lowest free one is soon found.
 };
 
-/// Each call of the ABI holds one while it uses a worker, or anything that was opened on it; the
-/// data path only if the lock is shared. They do not nest. In a forked child, taking one throws.
+[[gnu::always_inline]] inline bool Worker::receive(OpenLink &open,
+                                                   proto::CompletionReader auto &reader)
+{
+    std::span<link::Packet> burst = open.unmatched;
+    if (burst.empty()) [[likely]] {
+        burst = std::span(open.burst).first(open.link->receive(open.burst));
+        if (burst.empty())
+            return false;
+    }
+    ++events;
+    using enum proto::OnUnexpected;
+    open.unmatched =
+        proto::dispatch(burst, engine.took_unexpected ? pause : pause_after_a_match, reader);
+    return true;
+}
+
+[[gnu::always_inline]] inline void Worker::progress(proto::CompletionReader auto &reader) noexcept
+try {
+    if (slow_timer.should_read_clock()) [[unlikely]]
+        run_tick();
+    bool found_work = false;
+    if (engine.reassembly.is_placed()) [[unlikely]]
+        found_work = receive_with_placed_reassembly();
+    else
+        for (const std::unique_ptr<OpenLink> &open : links)
+            found_work |= receive(*open, reader);
+    engine.took_unexpected = false;
+    if (has_work_after_match()) [[unlikely]]
+        run_stages_after_match();
+    yield_policy.polled(found_work);
+} catch (const std::exception &) { // NOLINT(bugprone-empty-catch)
+    // Slow work ran out of memory before it had changed anything, and is due again.
+}
+
+/// Each call holds one while it uses a worker, or anything that was opened on it. They do not nest.
+/// In a forked child, taking one throws.
 class WorkerGuard {
 public:
     explicit WorkerGuard(Worker &worker) : worker_(worker) { worker.lock.enter(); }
     WorkerGuard(const WorkerGuard &) = delete;
     WorkerGuard &operator=(const WorkerGuard &) = delete;
 
-    ~WorkerGuard()
+    [[gnu::always_inline]] ~WorkerGuard()
     {
         if (worker_.lock.is_mutex() && wakes_) [[unlikely]]
             worker_.sleep.end_locked_call();

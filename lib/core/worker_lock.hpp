@@ -17,15 +17,12 @@ class WorkerLock {
 public:
     static bool can_be_asymmetric();
 
-    // Before a second thread knows of it.
-    void share() { is_shared_ = true; }
+    /// Before a second thread knows of it.
     void make_mutex() { slow_path_ = is_mutex_ = true; }
 
-    /// In a forked child: enter() throws UsedAfterFork from now on. Posts and polls ask is_shared()
-    /// in any case, so they need no test of their own.
-    void disable_after_fork() { slow_path_ = is_shared_ = is_locked_out_ = true; }
+    /// In a forked child: enter() throws UsedAfterFork from now on.
+    void disable_after_fork() { slow_path_ = is_locked_out_ = true; }
 
-    bool is_shared() const { return is_shared_; }
     bool is_mutex() const { return is_mutex_; }
 
     // The users' side.
@@ -41,7 +38,7 @@ public:
 
     void leave()
     {
-        if (is_mutex_)
+        if (is_mutex_) [[unlikely]]
             mutex_.unlock();
         else
             wanted_.store(false, std::memory_order_release); // Pairs with the load in is_wanted().
@@ -63,13 +60,12 @@ public:
     bool relock_after_sleep();
 
 private:
-    void enter_slow();
+    [[gnu::cold]] void enter_slow();
     void take_back();
 
     /// The sole owner is in a call. With a mutex: a user has come since borrow().
     std::atomic<bool> wanted_ = false;
     std::atomic<bool> slow_path_ = false;
-    bool is_shared_ = false;
     bool is_mutex_ = false;
     bool is_locked_out_ = false;
     std::mutex mutex_;

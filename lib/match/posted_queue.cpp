@@ -5,7 +5,7 @@
 
 namespace weft::match {
 
-Posted *PostedQueue::search(Envelope envelope)
+Posted *PostedQueue::search(Envelope envelope) noexcept
 {
     if (Posted *found = indexed_count_ != 0 ? oldest_indexed(envelope) : nullptr)
         return found;
@@ -63,7 +63,7 @@ void PostedQueue::index(Posted &receive)
     tables_in_use_ |= 1U << chosen;
 }
 
-void PostedQueue::unindex(Posted &receive)
+void PostedQueue::unindex(Posted &receive) noexcept
 {
     const std::size_t table = std::exchange(receive.table_, Posted::not_indexed);
     --indexed_count_;

@@ -37,9 +37,12 @@ public:
     /// The oldest receive that matches, or null.
     Posted *find(const Envelope &envelope)
     {
-        Posted *oldest = unhashed_.front();
-        if (indexed_count_ == 0 && (!oldest || oldest->pattern.matches(envelope))) [[likely]]
-            return oldest;
+        if (indexed_count_ == 0) [[likely]] {
+            if (unhashed_.empty()) [[unlikely]]
+                return nullptr;
+            if (Posted &oldest = *unhashed_.begin(); oldest.pattern.matches(envelope)) [[likely]]
+                return &oldest;
+        }
         return search(envelope);
     }
 
@@ -125,10 +128,10 @@ private:
     ContextIndex<Posted> *complete(LazyIndex &finder, NumberOf number_of) noexcept;
     void remove_from_indexes(const Posted &receive);
 
-    Posted *search(Envelope envelope);
+    Posted *search(Envelope envelope) noexcept;
     Posted *oldest_indexed(const Envelope &envelope);
     void index(Posted &receive);
-    void unindex(Posted &receive);
+    void unindex(Posted &receive) noexcept;
 
     Receives unhashed_; ///< Newer than all that were passed.
     std::size_t indexed_count_ = 0;

@@ -34,10 +34,11 @@ public:
     /// The oldest message that matches, or null.
     Unexpected *find(const Pattern &pattern)
     {
-        Unexpected *oldest = front();
-        if (!oldest || pattern.matches(oldest->envelope)) [[likely]]
-            return oldest;
-        return search(pattern);
+        if (messages_.empty())
+            return nullptr;
+        if (Unexpected &oldest = *messages_.begin(); pattern.matches(oldest.envelope)) [[likely]]
+            return &oldest;
+        return search(Pattern(pattern));
     }
 
     void remove(Unexpected &message)

@@ -3,6 +3,7 @@
 
 #include "net/datagram_port.hpp"
 #include "net/handshake.hpp"
+#include "net/read_throttle.hpp"
 #include "runtime/log.hpp"
 #include "runtime/round.hpp"
 #include "runtime/unwinding.hpp"
@@ -66,7 +67,9 @@ public:
 
     std::size_t receive(std::span<link::Packet> burst) override
     {
-        return dozing_ && !datagrams_.in_use() ? 0 : read_port(burst);
+        if (dozing_ && !datagrams_.in_use())
+            return 0;
+        return state_.due.empty() && throttle_.skips_poll(traffic()) ? 0 : read_port(burst);
     }
     std::size_t input(std::span<rte_mbuf *> packets) override
     {
@@ -86,6 +89,7 @@ public:
     }
 
 private:
+    std::uint64_t traffic() const { return state_.counters.sent + state_.counters.received; }
     std::size_t read_port(std::span<link::Packet> burst);
     void on_arrival(const Arrival &arrival, Instant now) noexcept;
     void on_packet(const Arrival &arrival, Instant now);
@@ -105,6 +109,7 @@ private:
     Duration polled_{};              ///< Since the round before.
     std::size_t next_slot_ = 0;
     Backoff naps_;
+    ReadThrottle throttle_;
     bool dozing_ = false; ///< It has no connection, and all its ports doze.
     bool has_warned_ = false;
     std::array<Arrival, LinkState::burst_size> arrivals_;
@@ -280,6 +285,8 @@ void PortLink::settle_endings()
 void PortLink::tick(Instant now)
 {
     dozing_ = false;
+    if (!state_.ports.any(&Port::Traits::is_socket, false))
+        throttle_.tick(traffic());
     state_.ports.tick(now);
     handshake_.aliases.review_paused();
     if (liveness_round_.is_over()) {
@@ -302,6 +309,7 @@ void PortLink::tick(Instant now)
 link::WakeDeadlines PortLink::arm(Instant now)
 {
     dozing_ = false;
+    throttle_.reset();
     state_.ports.arm();
     if (!state_.failed.empty() || !state_.finished.empty() || !state_.inbox.is_drained() ||
         !state_.ports.is_drained())
@@ -316,8 +324,7 @@ link::WakeDeadlines PortLink::arm(Instant now)
         rest.tick_by = now;
     // Nothing tells us when a full port has room again.
     if (!state_.ports.have_descriptors() || !state_.due.empty())
-        rest.poll_by = std::min(rest.poll_by,
-                                naps_.next(now, state_.counters.sent + state_.counters.received));
+        rest.poll_by = std::min(rest.poll_by, naps_.next(now, traffic()));
     return rest;
 }
 

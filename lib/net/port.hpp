@@ -109,6 +109,7 @@ public:
         bool detects_corruption;
         /// Readable while something waits for receive(). Without one, a sleeper looks now and then.
         int descriptor = -1;
+        bool is_socket = false;       ///< Each receive() is a system call.
         bool is_input_driven = false; ///< As link::Link::is_input_driven.
         /// A kernel's offloads may hand it several datagrams as one, which it would drop. Its peers
         /// then send with FourTuple::single_datagrams, so `detects_corruption` must be false.

@@ -44,7 +44,6 @@ struct Connection : ListNode<Engine::TransmittingTag>,
         tx.is_paused = is_paused;
         eager_below =
             is_paused ? 0 : std::min(thresholds.eager_limit + 1, thresholds.rendezvous_from);
-        short_below = std::min(eager_below, wire::max_short_payload + 1);
     }
 
     static Connection &of(const link::Channel &from)
@@ -94,9 +93,20 @@ struct Connection : ListNode<Engine::TransmittingTag>,
         return lent.outstanding * 2 >= lent.window || replenish(*this, credit_type);
     }
 
+    /// Counts a message against the budget while it waits; a negative cost lets it go.
+    void hold(wire::CreditType credit_type, std::int64_t cost)
+    {
+        issued(credit_type).held += cost;
+        engine.credit_pool(credit_type).held += cost;
+        WEFT_ASSERT(issued(credit_type).held >= 0);
+        WEFT_ASSERT(issued(credit_type).held <= engine.credit_pool(credit_type).held);
+    }
+
     bool make_room(std::size_t length) const
     {
-        return channel->room().size() >= length || channel->open_packet(length);
+        if (channel->room().size() >= length) [[likely]]
+            return true;
+        return length <= channel->packet_size() && channel->open_packet(length);
     }
 
     /// Adds a frame to the open packet, which has room for it. The caller fills the tail.
@@ -141,7 +151,6 @@ struct Connection : ListNode<Engine::TransmittingTag>,
     Engine &engine;
     PeerId peer;
     std::size_t eager_below = 0;
-    std::size_t short_below = 0;
     Status status = WEFT_OK;
     std::array<CreditBalance, wire::credit_types> balances{};
     std::array<IssuedCredit, wire::credit_types> issued_credit{};

@@ -2,6 +2,7 @@
 // An endpoint as the protocols see it: where messages are matched, and where results go.
 #pragma once
 
+#include "proto/completions.hpp"
 #include "proto/engine.hpp"
 
 #include <array>
@@ -10,35 +11,6 @@
 #include <vector>
 
 namespace weft::proto {
-
-/// Finished operations, until the user reads them.
-struct Completions {
-    /// With this many unread, what would add to them is held back, unless it was accepted already.
-    static constexpr std::size_t max_unread = std::size_t{1} << 18;
-
-    bool is_at_limit() const { return count >= max_unread; }
-
-    void push(Operation &operation)
-    {
-        ready.push_back(operation);
-        ++count;
-        direct_end = direct;
-    }
-
-    void move(Operation &operation, Completions &to)
-    {
-        ready.remove(operation);
-        --count;
-        to.push(operation);
-    }
-
-    List<Operation, Operation> ready;
-    std::size_t count = 0;
-
-    /// During a poll, and while nothing older is ready: what is left of the caller's array.
-    weft_completion *direct = nullptr;
-    weft_completion *direct_end = nullptr;
-};
 
 /// Each may be null.
 struct Counters {
@@ -111,15 +83,17 @@ public:
 
     MatchQueues &matcher(std::uint32_t flags)
     {
-        if ((flags & wire::Label::internal) != 0)
-            return matchers[2];
-        return matchers[(flags & WEFT_UNTAGGED) != 0 ? 1 : 0];
+        if ((flags & (WEFT_UNTAGGED | wire::Label::internal)) == 0) [[likely]]
+            return matchers[0];
+        return matchers[(flags & wire::Label::internal) != 0 ? 2 : 1];
     }
 
     /// Where such messages are matched, and their receives counted.
     MatchScope &receiver_of(std::uint32_t flags)
     {
-        return (flags & wire::Label::internal) != 0 ? *this : *receiver;
+        if ((flags & wire::Label::internal) != 0) [[unlikely]]
+            return *this;
+        return *receiver;
     }
 
     bool has_posted_for_users() const

@@ -71,7 +71,7 @@ private:
 struct Operation : ListNode<Operation> {
     /// Of a receive.
     enum class Role : std::uint8_t {
-        plain,  ///< Single, and not quiet, counted or in segments.
+        plain,  ///< Single, a user's, and neither quiet nor in segments.
         single, ///< Takes one message.
         multi,
         slice,  ///< One message's part of a multi-receive buffer.

@@ -57,8 +57,9 @@ Step write_eager_or_segments(Connection &connection, Send &send)
         const auto fill = [&](MutableBytes room, std::size_t offset) {
             gather(room, send.buffer.segments(), offset);
         };
-        if (!connection.make_room(whole) || !write_eager(connection, label, length, fill))
+        if (!connection.make_room(whole))
             return Step::next_poll;
+        write_eager(connection, label, length, fill);
     } else if (!write_segments(connection, send)) {
         return Step::next_poll;
     }

@@ -25,6 +25,10 @@ extern "C" {
 #define WEFT_ASSERT(condition) void(sizeof(bool(condition)))
 #endif
 
+/// An assertion that the optimiser may rely on.
+#define WEFT_ASSUME(condition)                                                                     \
+    (WEFT_ASSERT(condition), (condition) ? void() : __builtin_unreachable())
+
 namespace weft {
 
 [[noreturn, gnu::cold]] inline void assertion_failed(const char *condition, const char *file,

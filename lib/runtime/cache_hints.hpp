@@ -16,14 +16,15 @@ namespace weft {
 /// At least the first line.
 inline void prefetch_to_write(Bytes lines)
 {
-    for (std::size_t at = 0; at == 0 || at < lines.size(); at += cache_line) {
+    std::size_t at = 0;
+    do {
 #ifdef __x86_64__
         // The builtin gives a plain prefetch at DPDK's baseline -march.
         asm volatile("prefetchw (%0)" : : "r"(lines.data() + at));
 #else
         __builtin_prefetch(lines.data() + at, 1);
 #endif
-    }
+    } while ((at += cache_line) < lines.size());
 }
 
 /// Takes the lines from other cores, by spoiling the last byte of each.

@@ -129,7 +129,7 @@ try {
     return false;
 }
 
-void Pool::spill()
+void Pool::spill() noexcept
 {
     cached_ -= batch;
     taken_ -= batch;

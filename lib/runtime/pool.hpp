@@ -33,17 +33,19 @@ public:
         return take_cached();
     }
 
-    /// Makes sure that the next `count` calls of take() succeed. False as take() is null.
-    bool reserve(std::size_t count) { return capacity_ - in_use() >= count || grow_by(count); }
-
     /// For a path that makes no call.
     bool has_cached() const { return cached_ != 0; }
     void *take_cached()
     {
         WEFT_ASSERT(cached_ != 0);
         set_poisoned(cache_[cached_ - 1], block_size_, false);
-        return cache_[--cached_];
+        void *block = cache_[--cached_];
+        WEFT_ASSUME(block);
+        return block;
     }
+
+    /// Makes sure that the next `count` calls of take() succeed. False as take() is null.
+    bool reserve(std::size_t count) { return capacity_ - in_use() >= count || grow_by(count); }
 
     void give_back(void *block)
     {
@@ -65,9 +67,9 @@ public:
 private:
     static constexpr unsigned batch = 128;
 
-    bool refill() noexcept;
+    [[gnu::cold]] bool refill() noexcept;
     bool grow_by(std::size_t count) noexcept;
-    void spill();
+    [[gnu::cold]] void spill() noexcept;
     Result<> grow();
 
     // A cache of our own. Measured beside an rte_mempool_cache, it takes and returns one block

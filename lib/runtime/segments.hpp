@@ -42,7 +42,7 @@ void copy_ends(std::byte *to, const std::byte *from, std::size_t length)
 }
 
 /// memcpy that takes null with length 0, and makes no call for the shortest messages.
-inline void copy_bytes(void *to, const void *from, std::size_t length)
+[[gnu::always_inline]] inline void copy_bytes(void *to, const void *from, std::size_t length)
 {
     if (length <= 64)
         copy_short(static_cast<std::byte *>(to), static_cast<const std::byte *>(from), length);

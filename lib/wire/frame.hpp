@@ -8,7 +8,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
-#include <optional>
 
 namespace weft::wire {
 
@@ -85,32 +84,24 @@ struct Eager {
 
 inline constexpr std::size_t max_eager_header = sizeof(FrameHeader) + 2 * sizeof(std::uint64_t);
 
-/// The commonest frame, read with the fewest checks.
+/// An Eager frame in its packet. It is small, so that matching can keep it in registers.
 struct EagerFrame {
-    /// Empty unless the packet starts with one that is whole, and a user's.
-    [[gnu::always_inline]] static std::optional<EagerFrame> read(Bytes packet)
-    {
-        constexpr std::size_t bare_head = sizeof(FrameHeader) + sizeof(Label::tag);
-        if (packet.size() < bare_head) [[unlikely]]
-            return {};
-        const auto header = std::bit_cast<FrameHeader>(load_once<std::uint32_t>(packet.data()));
-        const std::size_t size = sizeof header + header.length;
-        const std::size_t head = bare_head + (header.flags & Label::has_data);
-        if (header.type != FrameType::eager || (header.flags & Label::internal) != 0 ||
-            size < head || size > packet.size()) [[unlikely]]
-            return {};
-        return EagerFrame{
-            {.tag = load_once<std::uint64_t>(&packet[sizeof header]),
-             .data = head == bare_head ? 0 : load_once<std::uint64_t>(&packet[bare_head]),
-             .flags =
-                 static_cast<std::uint8_t>(header.flags & (Label::untagged | Label::has_data))},
-            {packet.data() + head, size - head},
-            size};
-    }
+    static constexpr std::size_t bare_head = sizeof(FrameHeader) + sizeof(Label::tag);
 
-    Label label;
-    Bytes payload;
-    std::size_t size;
+    std::size_t head() const { return bare_head + (flags & Label::has_data); }
+
+    // These need a `size` of head() at least. The peer may be changing the packet, so call each
+    // once.
+    std::uint64_t tag() const { return load_once<std::uint64_t>(start + sizeof(FrameHeader)); }
+    std::uint64_t data() const
+    {
+        return head() == bare_head ? 0 : load_once<std::uint64_t>(start + bare_head);
+    }
+    Bytes payload() const { return {start + head(), size - head()}; }
+
+    const std::byte *start;
+    std::uint32_t size;
+    std::uint8_t flags; ///< Of its Label.
 };
 
 /// Label; tail: the whole message. It costs no credit, and may be dropped.
@@ -195,13 +186,13 @@ struct CreditRequest {
 /// What each side may spend before it has heard from the other, by CreditType.
 inline constexpr std::int64_t initial_credit[credit_types] = {std::int64_t{128} << 10, 128};
 
-inline constexpr std::size_t max_short_payload = 48;
-
 /// What a message that carries its payload costs: no less than the memory that it takes to keep.
 constexpr std::int64_t cost_in_bytes(std::size_t length)
 {
-    return static_cast<std::int64_t>(
-        length <= max_short_payload ? 256 : 256 + (length + 511) / 512 * 544);
+    constexpr std::size_t kept_in_record = 48;
+    if (length <= kept_in_record) [[likely]]
+        return 256;
+    return static_cast<std::int64_t>(256 + (length + 511) / 512 * 544);
 }
 
 /// From a sender: answer once you have dealt with all that came before this.

@@ -113,14 +113,16 @@ struct Victim {
     bool fails_on(const Packet &packet)
     {
         link::Packet burst[] = {{&channel, packet}};
-        proto::dispatch(burst, proto::OnUnexpected::keep);
+        proto::ArrayReader no_reader;
+        proto::dispatch(burst, proto::OnUnexpected::keep, no_reader);
         const bool failed = proto::Connection::of(channel).failed();
         endpoint->worker.progress();
         CHECK(in.is_blank_from(message_size) && fetched.is_blank_from(fetch_size) &&
               exposed.is_blank_from(region_size));
         if (failed) {
             std::array<weft_completion, 16> room{};
-            const std::span done = std::span(room).first(endpoint->own_queue.read(room));
+            const std::span done =
+                std::span(room).first(endpoint->own_queue.poll(std::span<weft_completion>(room)));
             CHECK_EQ(std::ranges::count_if(
                          done,
                          [](const weft_completion &one) { return (one.flags & WEFT_REMOTE) == 0; }),

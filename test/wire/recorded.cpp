@@ -519,10 +519,11 @@ TEST(the_recorded_handshake_and_its_packets_open_with_the_fixed_keys)
             std::to_string(epoch));
         const std::vector<std::byte> plain = open_recorded(receiver, packet);
         CHECK_EQ(load_once<Control>(plain.data()).value, joining.first_sequence + epoch);
-        const EagerFrame frame =
-            EagerFrame::read(Bytes(plain).subspan(sizeof(Control))).value_or(EagerFrame{});
-        CHECK_EQ(frame.label.tag, 7U);
-        CHECK(std::ranges::equal(frame.payload, std::as_bytes(std::span("Hello"))));
+        const auto header = load_once<FrameHeader>(&plain.at(sizeof(Control)));
+        const EagerFrame frame{&plain[sizeof(Control)],
+                               std::uint32_t{sizeof header} + header.length, header.flags};
+        CHECK(header.type == FrameType::eager && frame.tag() == 7);
+        CHECK(std::ranges::equal(frame.payload(), std::as_bytes(std::span("Hello"))));
 
         std::vector<std::byte> again(packet.size());
         sender.seal(again.data(),

@@ -35,7 +35,7 @@ constexpr auto flags_of_messages = [] {
 
 /// Each format adds members to the one before it.
 template <typename Entry>
-void describe(Entry &entry, const weft_completion &completion)
+[[gnu::always_inline]] inline void describe(Entry &entry, const weft_completion &completion)
 {
     const auto fill = [&](void *context, std::uint64_t flags, std::size_t length) {
         entry.op_context = context;
@@ -57,6 +57,31 @@ void describe(Entry &entry, const weft_completion &completion)
     if constexpr (requires { entry.tag; })
         entry.tag = completion.tag;
 }
+
+/// Writes completions straight into the application's entries. It leaves a failure and a release
+/// in Weft's queue, since those have to be held.
+template <typename Entry>
+struct EntryReader {
+    [[gnu::always_inline]] bool take(const weft_completion &done)
+    {
+        if (next == end || done.status != WEFT_OK || (done.flags & WEFT_RELEASED) != 0)
+            [[unlikely]] {
+            has_left_one = true;
+            return false;
+        }
+        describe(*next++, done);
+        if (sources) [[unlikely]]
+            *sources++ = owner.source_of(done.flags, done.peer);
+        return true;
+    }
+
+    const CompletionQueue &owner;
+    const proto::Completions *queue;
+    Entry *next;
+    Entry *end;
+    fi_addr_t *sources;
+    bool has_left_one = false;
+};
 
 template <typename Entry>
 [[gnu::noinline]] ssize_t read_from(fid_cq *handle, void *entries, std::size_t count,
@@ -223,21 +248,15 @@ template <typename Entry>
 [[gnu::always_inline]] inline ssize_t CompletionQueue::poll(std::span<Entry> entries,
                                                             fi_addr_t *sources)
 {
-    weft_completion done[burst];
-    const std::size_t count = core::poll(queue, {done, std::min(entries.size(), burst)});
-    if (count == 0)
-        return entries.empty() ? look_at_oldest() : -FI_EAGAIN;
-    for (std::size_t at = 0; at < count; ++at) {
-        if (done[at].status != WEFT_OK || (done[at].flags & WEFT_RELEASED) != 0) [[unlikely]] {
-            held.append({done + at, count - at});
-            const ssize_t more = read_held(entries.subspan(at), sources ? sources + at : nullptr);
-            return at == 0 ? more : static_cast<ssize_t>(at) + std::max<ssize_t>(more, 0);
-        }
-        describe(entries[at], done[at]);
-        if (sources)
-            sources[at] = source_of(done[at]);
-    }
-    return static_cast<ssize_t>(count);
+    EntryReader<Entry> reader{*this, &core::unwrap(queue).completions, entries.data(),
+                              std::to_address(entries.end()), sources};
+    core::poll(queue, reader);
+    if (reader.next != entries.data())
+        return reader.next - entries.data();
+    if (!reader.has_left_one) [[likely]]
+        return -FI_EAGAIN;
+    hold_oldest();
+    return read_held(entries, sources);
 }
 
 template <typename Entry>
@@ -253,7 +272,7 @@ ssize_t CompletionQueue::read_held(std::span<Entry> entries, fi_addr_t *sources)
          ++count) {
         describe(entries[count], held.front());
         if (sources)
-            sources[count] = source_of(held.front());
+            sources[count] = source_of(held.front().flags, held.front().peer);
         held.pop_front();
     }
     return static_cast<ssize_t>(count);
@@ -358,20 +377,17 @@ void CompletionQueue::collect(weft_cq *from) noexcept
     }
 }
 
-/// For a read of no entries, while nothing is held.
-[[gnu::noinline]] ssize_t CompletionQueue::look_at_oldest()
+/// There is room for it while nothing is held.
+[[gnu::noinline]] void CompletionQueue::hold_oldest()
 {
     weft_completion oldest;
-    if (weft_poll(queue, &oldest, 1) == 0)
-        return -FI_EAGAIN;
-    held.append({&oldest, 1});
-    return oldest.status == WEFT_OK ? 0 : -FI_EAVAIL;
+    held.append({&oldest, weft_poll(queue, &oldest, 1)});
 }
 
-fi_addr_t CompletionQueue::source_of(const weft_completion &completion) const
+fi_addr_t CompletionQueue::source_of(std::uint32_t flags, weft_peer peer) const
 {
-    const bool incoming = (completion.flags & (WEFT_RECV | WEFT_REMOTE)) != 0;
-    return senders && incoming ? senders->index_of(completion.peer) : FI_ADDR_NOTAVAIL;
+    const bool incoming = (flags & (WEFT_RECV | WEFT_REMOTE)) != 0;
+    return senders && incoming ? senders->index_of(peer) : FI_ADDR_NOTAVAIL;
 }
 
 } // namespace weft::ofi

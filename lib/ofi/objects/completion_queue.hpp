@@ -35,6 +35,8 @@ public:
     bool holds_failure(weft_peer peer) const;
     /// Polls, and moves all that Weft's queue has to `held`. False if it had nothing.
     bool collect() noexcept;
+    /// What FI_SOURCE reports for a completion with these flags and that peer.
+    fi_addr_t source_of(std::uint32_t flags, weft_peer peer) const;
 
     Use<Domain> domain;
     weft_cq *queue = nullptr;
@@ -56,9 +58,8 @@ private:
     template <typename Entry>
     ssize_t read_held(std::span<Entry> entries, fi_addr_t *sources);
     void collect(weft_cq *from) noexcept;
-    fi_addr_t source_of(const weft_completion &completion) const;
     void add_explanation(fi_cq_err_entry &entry, const weft_completion &failed);
-    ssize_t look_at_oldest();
+    void hold_oldest();
     bool pass_on_early_releases();
 
     std::array<char, offer::longest_explanation> explanation_{}; ///< Of the last error entry.

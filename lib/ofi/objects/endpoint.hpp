@@ -120,7 +120,7 @@ protected:
 
 private:
     template <auto call>
-    [[gnu::noinline]] ssize_t lock_and_post(auto &op, fi_addr_t index)
+    [[gnu::noinline]] ssize_t lock_and_post(auto op, fi_addr_t index)
     {
         return post([&] {
             set_peer(op, index);

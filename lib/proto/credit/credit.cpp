@@ -76,15 +76,6 @@ try {
     return false;
 }
 
-void hold(Connection &connection, CreditType credit_type, std::int64_t cost)
-{
-    connection.issued(credit_type).held += cost;
-    connection.engine.credit_pool(credit_type).held += cost;
-    WEFT_ASSERT(connection.issued(credit_type).held >= 0);
-    WEFT_ASSERT(connection.issued(credit_type).held <=
-                connection.engine.credit_pool(credit_type).held);
-}
-
 void withdraw_credit(Connection &connection)
 {
     for (const CreditType credit_type : all_currencies)

@@ -48,9 +48,6 @@ struct CreditPool {
 /// Lends more if the budget allows. False if the peer has overspent, which fails the connection.
 bool replenish(Connection &connection, wire::CreditType credit_type) noexcept;
 
-/// Counts a message against the budget while it waits; a negative cost lets it go.
-void hold(Connection &connection, wire::CreditType credit_type, std::int64_t cost);
-
 /// Returns a failed connection's windows to the budget.
 void withdraw_credit(Connection &connection);
 

@@ -30,8 +30,7 @@ Receive *create_prefix_receive(MatchScope &scope, Message &message)
     prefix->context = nullptr;
     prefix->buffer.set(lent, message.length <= buffered_recv.limit ? message.length
                                                                    : buffered_recv.minimum);
-    describe_match(prefix->result, *prefix, message.label(), message.envelope.source,
-                   message.length);
+    describe_match(*prefix, message.label(), message.envelope.source, message.length);
     return prefix;
 }
 

@@ -7,92 +7,76 @@
 
 namespace weft::proto {
 
-inline bool fits_eagerly(const Connection &connection, const wire::Label &label, std::size_t length)
+/// Whether a new message may be written at once, if the link has room for it.
+inline bool may_send_eagerly(Connection &connection, std::size_t length)
 {
-    return length < connection.eager_below &&
-           wire::head_size<wire::Eager>(&label) + length <= connection.channel->packet_size();
+    return length < connection.eager_below && connection.tx.backlog.empty() &&
+           connection.balance(wire::CreditType::bytes).available >= wire::cost_in_bytes(length);
 }
 
-/// Writes a message that fits eagerly; `fill(room, offset)` copies a part of the payload.
-/// False if the link has no room. The caller has checked the credit.
-[[gnu::always_inline]] inline bool write_eager(Connection &connection, const wire::Label &label,
+/// Writes a message; `fill(room, offset)` copies a part of the payload. The caller has made sure of
+/// the credit, and of room in the open packet.
+[[gnu::always_inline]] inline void write_eager(Connection &connection, const wire::Label &label,
                                                std::size_t length, auto &&fill)
 {
-    WEFT_ASSERT(connection.balance(wire::CreditType::bytes).available >=
-                wire::cost_in_bytes(length));
     const std::size_t head = wire::head_size<wire::Eager>(&label);
-    if (!connection.make_room(head + length)) [[unlikely]]
-        return false;
-    const MutableBytes frame = connection.channel->room().first(head + length);
-    connection.channel->commit(frame.size());
-    connection.balance(wire::CreditType::bytes).available -= wire::cost_in_bytes(length);
+    std::int64_t &credit = connection.balance(wire::CreditType::bytes).available;
+    WEFT_ASSERT(credit >= wire::cost_in_bytes(length));
+    WEFT_ASSERT(connection.channel->room().size() >= head + length);
+    credit -= wire::cost_in_bytes(length);
     ++connection.sent.eager;
+    std::byte *frame = connection.channel->room().data();
+    connection.channel->commit(head + length);
 
+    if (length <= cache_line) [[likely]]
+        return fill(wire::write_header(frame, &label, wire::Eager{}, length), 0);
     // A receiver may be spinning on the first cache line. Write it last, so it moves only once.
-    if (length <= cache_line) {
-        fill(wire::write_header(frame.data(), &label, wire::Eager{}, length), 0);
-    } else {
-        fill(frame.subspan(head + cache_line), cache_line);
-        fill(wire::write_header(frame.data(), &label, wire::Eager{}, length).first(cache_line), 0);
-    }
-    return true;
+    [fill](std::byte *at, wire::Label copy, std::size_t all) __attribute__((noinline)) {
+        fill({at + wire::head_size<wire::Eager>(&copy) + cache_line, all - cache_line}, cache_line);
+        fill(wire::write_header(at, &copy, wire::Eager{}, all).first(cache_line), 0);
+    }(frame, {label.tag, label.data, label.flags}, length);
 }
 
-/// The fast path for short messages. False if there is a backlog, or no credit or room.
-[[gnu::always_inline]] inline bool write_short(Connection &connection, const wire::Label &label,
+[[gnu::always_inline]] inline void write_eager(Connection &connection, const wire::Label &label,
                                                Bytes payload)
 {
-    std::int64_t &credit = connection.balance(wire::CreditType::bytes).available;
-    const MutableBytes room = connection.channel->room();
-    if (payload.size() >= connection.short_below || credit < wire::cost_in_bytes(0) ||
-        !connection.tx.backlog.empty() ||
-        room.size() < wire::max_eager_header + wire::max_short_payload) [[unlikely]]
-        return false;
-    credit -= wire::cost_in_bytes(0);
-    ++connection.sent.eager;
-    connection.channel->commit(wire::head_size<wire::Eager>(&label) + payload.size());
-    copy_short(wire::write_header(room.data(), &label, wire::Eager{}, payload.size()).data(),
-               payload.data(), payload.size());
-    return true;
+    write_eager(connection, label, payload.size(),
+                [from = payload.data()](MutableBytes room, std::size_t offset) {
+                    copy_bytes(room.data(), from + offset, room.size());
+                });
 }
 
-/// False if no receive takes it.
-inline bool deliver_eager(Connection &connection, const wire::Label &label, Bytes payload)
-{
-    Receive *receive = take_receive(connection.scope, label, connection.peer, payload.size());
-    if (!receive)
-        return false;
-    describe_match(receive->result, *receive, label, connection.peer, payload.size());
-    receive->buffer.store(0, payload);
-    complete(connection.scope, *receive);
-    connection.charge(wire::CreditType::bytes, wire::cost_in_bytes(payload.size()));
-    return true;
-}
+/// Has a message wait for its receive. False, with nothing changed, if memory is short.
+bool keep_eager(Connection &from, wire::EagerFrame frame, std::uint64_t tag) noexcept;
 
-/// The usual case: a plain receive has room for the message, and its completion goes straight to
-/// the caller of poll. False, with nothing changed, in any other. The caller charges for it.
-[[gnu::always_inline]] inline bool deliver_directly(MatchScope &scope, MatchQueues &queues,
-                                                    Receive &receive, PeerId source,
-                                                    const wire::Label &label, Bytes payload)
+/// Gives a message to the receive that was found for it, whose record then carries the completion.
+/// False if that was a multi-receive buffer without room, and no other receive matches.
+bool deliver_to_queue(Connection &from, wire::EagerFrame frame, std::uint64_t tag,
+                      Receive &found) noexcept;
+
+/// The record of a receive need not carry its completion to a poll that is reading its queue now.
+/// False, with nothing changed, unless the receive is plain and nothing is ahead of the completion.
+[[gnu::always_inline]] inline bool deliver_to_reader(Connection &from, wire::EagerFrame frame,
+                                                     std::uint64_t tag, Receive &receive,
+                                                     CompletionReader auto &reader)
 {
-    Completions &to = scope.received;
-    if (receive.role != Receive::Role::plain || receive.buffer.size() < payload.size() ||
-        to.direct == to.direct_end) [[unlikely]]
+    MatchScope &scope = from.scope;
+    const Bytes payload = frame.payload();
+    if (receive.role != Receive::Role::plain || payload.size() > receive.buffer.size()) [[unlikely]]
         return false;
-    void *buffer = receive.buffer.contiguous();
-    *to.direct++ = {.context = receive.context,
-                    .buffer = buffer,
-                    .length = payload.size(),
-                    .lost = 0,
-                    .tag = label.tag,
-                    .data = label.data,
-                    .peer = static_cast<weft_peer>(source),
-                    .flags = WEFT_RECV | label.flags,
-                    .status = WEFT_OK};
-    scope.withdraw(queues, receive);
-    --scope.receives_pending;
-    scope.engine.blocks.give_back(&receive);
-    copy_bytes(buffer, payload.data(), payload.size());
+    if (&scope.received != reader.queue || scope.received.count != 0) [[unlikely]]
+        return false;
+    void *target = receive.buffer.contiguous();
+    if (!reader.take(describe_stored(receive.context, target, {tag, frame.data(), frame.flags},
+                                     from.peer, payload.size()))) [[unlikely]]
+        return false;
+    count(scope.counters.recv, WEFT_OK);
+    MatchScope &receiver = *scope.receiver;
+    --receiver.receives_pending;
+    receiver.withdraw(receiver.matcher(frame.flags), receive);
+    from.engine.blocks.give_back(&receive);
+    copy_bytes(target, payload.data(), payload.size());
+    from.charge(wire::CreditType::bytes, wire::cost_in_bytes(payload.size()));
     return true;
 }
 

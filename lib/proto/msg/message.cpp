@@ -3,7 +3,7 @@
 
 #include "proto/credit/pushback.hpp"
 #include "proto/failure.hpp"
-#include "proto/msg/receive.hpp"
+#include "proto/msg/eager.hpp"
 #include "proto/msg/rendezvous.hpp"
 
 namespace weft::proto {
@@ -31,10 +31,10 @@ void account(const Message &message, std::int64_t sign)
 {
     message.connection->stats.held += sign;
     if (message.kind == Message::Kind::with_payload)
-        hold(*message.connection, wire::CreditType::bytes,
-             sign * wire::cost_in_bytes(message.length));
+        message.connection->hold(wire::CreditType::bytes,
+                                 sign * wire::cost_in_bytes(message.length));
     else
-        hold(*message.connection, wire::CreditType::announcements, sign);
+        message.connection->hold(wire::CreditType::announcements, sign);
 }
 
 Message &create_message(Connection &connection, Message::Kind kind, const wire::Label &label,
@@ -74,12 +74,14 @@ void arrive(Message &message)
         keep(message);
 }
 
-void keep(Message &message)
+bool keep(Message &message)
 {
     Connection &connection = *message.connection;
     const bool internal = (message.flags & wire::Label::internal) != 0;
-    if (internal && connection.scope.consumes_unexpected(message))
-        return discard(message, false);
+    if (internal && connection.scope.consumes_unexpected(message)) {
+        discard(message, false);
+        return false;
+    }
     account(message, +1);
     ++connection.stats.unexpected;
     if (message.kind == Message::Kind::with_payload)
@@ -90,20 +92,37 @@ void keep(Message &message)
     } else {
         connection.scope.receiver_of(message.flags).matcher(message.flags).unexpected.push(message);
     }
+    return true;
 }
 
-[[gnu::flatten]] bool keep_eager(Connection &connection, const wire::Label &label,
-                                 Bytes payload) noexcept
+[[gnu::flatten]] bool keep_eager(Connection &from, wire::EagerFrame frame,
+                                 std::uint64_t tag) noexcept
 {
-    const std::size_t length = payload.size();
-    if (!reserve_for_arrival(connection.engine, length)) [[unlikely]]
+    const Bytes payload = frame.payload();
+    if (!reserve_for_arrival(from.engine, payload.size())) [[unlikely]]
         return false;
-    if (connection.charge(wire::CreditType::bytes, wire::cost_in_bytes(length))) {
-        Message &message =
-            create_message(connection, Message::Kind::with_payload, label, length, length);
+    if (!from.charge(wire::CreditType::bytes, wire::cost_in_bytes(payload.size()))) [[unlikely]]
+        return true;
+    Message &message =
+        create_message(from, Message::Kind::with_payload, {tag, frame.data(), frame.flags},
+                       payload.size(), payload.size());
+    if (keep(message))
         message.bounce.append(payload);
-        keep(message);
-    }
+    return true;
+}
+
+[[gnu::flatten]] bool deliver_to_queue(Connection &from, wire::EagerFrame frame, std::uint64_t tag,
+                                       Receive &found) noexcept
+{
+    const wire::Label label{tag, frame.data(), frame.flags};
+    const Bytes payload = frame.payload();
+    Receive *receive = take_receive(from.scope, &found, label, from.peer, payload.size());
+    if (!receive) [[unlikely]]
+        return false;
+    describe_match(*receive, label, from.peer, payload.size());
+    receive->buffer.store(0, payload);
+    complete(from.scope, *receive);
+    from.charge(wire::CreditType::bytes, wire::cost_in_bytes(payload.size()));
     return true;
 }
 
@@ -128,7 +147,7 @@ std::size_t drain_bounce_buffer(Message &message, const Receive &receive)
 void deliver(Message &message, Receive &receive)
 {
     Connection &connection = *message.connection;
-    describe_match(receive.result, receive, message.label(), connection.peer, message.length);
+    describe_match(receive, message.label(), connection.peer, message.length);
     if (message.kind != Message::Kind::with_payload || connection.rx.assembling == &message)
         return deliver_rest(message, receive);
     drain_bounce_buffer(message, receive);
@@ -136,9 +155,11 @@ void deliver(Message &message, Receive &receive)
     release(message);
 }
 
-[[gnu::flatten]] void deliver_waiting(Message &message, Receive &receive)
+[[gnu::flatten]] void deliver_waiting(match::UnexpectedQueue &from, Message &message,
+                                      Receive &receive)
 {
-    take(message);
+    from.remove(message);
+    account(message, -1);
     deliver(message, receive);
 }
 

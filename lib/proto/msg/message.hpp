@@ -7,20 +7,32 @@
 
 namespace weft::proto {
 
-/// Fills in the completion of a receive that takes this message.
-inline void describe_match(weft_completion &result, const Receive &receive,
-                           const wire::Label &label, PeerId source, std::size_t length)
+/// The completion of a receive that holds all of a message.
+inline weft_completion describe_stored(void *context, void *buffer, const wire::Label &label,
+                                       PeerId source, std::size_t length)
 {
-    const std::size_t stored = std::min(length, receive.buffer.size());
-    result.buffer = receive.buffer.start();
-    result.context = receive.context;
-    result.length = stored;
-    result.lost = length - stored;
-    result.tag = label.tag;
-    result.data = label.data;
-    result.peer = static_cast<weft_peer>(source);
-    result.flags = WEFT_RECV | label.flags;
-    result.status = stored == length ? WEFT_OK : WEFT_ERR_TRUNCATED;
+    return {.context = context,
+            .buffer = buffer,
+            .length = length,
+            .lost = 0,
+            .tag = label.tag,
+            .data = label.data,
+            .peer = static_cast<weft_peer>(source),
+            .flags = WEFT_RECV | label.flags,
+            .status = WEFT_OK};
+}
+
+/// Fills in the result of a receive that takes this message.
+inline void describe_match(Receive &receive, const wire::Label &label, PeerId source,
+                           std::size_t length)
+{
+    weft_completion &result = receive.result;
+    result = describe_stored(receive.context, receive.buffer.start(), label, source, length);
+    if (length > receive.buffer.size()) [[unlikely]] {
+        result.length = receive.buffer.size();
+        result.lost = length - result.length;
+        result.status = WEFT_ERR_TRUNCATED;
+    }
 }
 
 /// A record with room for `buffered` bytes, which reserve_for_arrival() has made sure of.
@@ -34,12 +46,9 @@ void arrive(Message &message);
 /// Counts a waiting message against the budget, or with a `sign` of -1 no longer.
 void account(const Message &message, std::int64_t sign);
 
-/// Has it wait, against the budget, for a receive or to be lent.
-void keep(Message &message);
-
-/// The same for the message of an eager frame, which it charges for. False, with nothing changed,
-/// if the frame has to wait for memory.
-bool keep_eager(Connection &connection, const wire::Label &label, Bytes payload) noexcept;
+/// Has it wait, against the budget, for a receive or to be lent. False if an internal protocol has
+/// consumed it instead.
+bool keep(Message &message);
 
 /// Takes it off the unexpected queue, and out of the budget.
 void take(Message &message);
@@ -50,8 +59,8 @@ std::size_t drain_bounce_buffer(Message &message, const Receive &receive);
 /// Gives a message to the receive that matched it.
 void deliver(Message &message, Receive &receive);
 
-/// take(), and then deliver().
-void deliver_waiting(Message &message, Receive &receive);
+/// take() and deliver(), for a message in that queue.
+void deliver_waiting(match::UnexpectedQueue &from, Message &message, Receive &receive);
 
 /// Drops a message that was taken, and frees its sender if that waits.
 void discard(Message &message, bool refused);

@@ -35,37 +35,14 @@ void describe_unmatched(Receive &receive, std::uint32_t flags)
 
 } // namespace
 
-Receive *take_receive(MatchScope &addressee, const wire::Label &label, PeerId source,
-                      std::size_t length)
+void complete_slice(MatchScope &scope, Receive &slice)
 {
-    MatchScope &scope = addressee.receiver_of(label.flags);
-    MatchQueues &queues = scope.matcher(label.flags);
-    while (auto *receive = static_cast<Receive *>(queues.posted.find({label.tag, source}))) {
-        if (receive->role != Role::multi) {
-            scope.withdraw(queues, *receive);
-            return receive;
-        }
-        if (Receive *slice = take_slice(scope, static_cast<MultiReceive &>(*receive), length))
-            return slice;
-    }
-    return nullptr;
-}
-
-void complete(MatchScope &scope, Receive &receive)
-{
-    if (receive.role == Role::prefix) {
-        lend(scope, receive);
-    } else if (receive.role == Role::slice) {
-        MultiReceive &whole = *receive.whole;
-        receive.result.flags |= WEFT_MULTI;
-        const std::size_t unread = scope.received.count;
-        scope.report(receive, scope.received, scope.counters.recv);
-        whole.unread += scope.received.count - unread;
-        unref_multi(scope, whole);
-    } else {
-        --scope.receiver_of(receive.result.flags).receives_pending;
-        scope.report(receive, scope.received, scope.counters.recv);
-    }
+    MultiReceive &whole = *slice.whole;
+    slice.result.flags |= WEFT_MULTI;
+    const std::size_t unread = scope.received.count;
+    scope.report(slice, scope.received, scope.counters.recv);
+    whole.unread += scope.received.count - unread;
+    unref_multi(scope, whole);
 }
 
 void fail(MatchScope &scope, Receive &receive, Status status)

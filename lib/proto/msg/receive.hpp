@@ -8,13 +8,7 @@
 
 namespace weft::proto {
 
-/// The oldest receive that matches a message of this length, taken off the queue; or null.
-Receive *take_receive(MatchScope &addressee, const wire::Label &label, PeerId source,
-                      std::size_t length);
-
-/// Reports a receive whose result is filled in.
-void complete(MatchScope &scope, Receive &receive);
-/// The same for one that got nothing of the message that it had matched.
+/// Reports a receive that got nothing of the message that it had matched.
 void fail(MatchScope &scope, Receive &receive, Status status);
 /// Withdraws a posted receive, and reports that.
 void fail_posted(MatchScope &scope, MatchQueues &from, Receive &receive, Status status);
@@ -24,11 +18,43 @@ void open_multi(MultiReceive &multi, std::uint32_t flags, std::uint32_t min_free
 bool is_open(const MultiReceive &multi);
 /// The room for the next message. Null if there is none; the buffer is then closed.
 Receive *take_slice(MatchScope &scope, MultiReceive &multi, std::size_t length);
+void complete_slice(MatchScope &scope, Receive &slice);
 /// For a completion with WEFT_MULTI that has left its queue. A shared buffer's messages complete in
 /// several queues, so its release waits for the last of them to be read, and comes next there.
 void on_slice_read(Engine &engine, Completions &queue, const Operation &slice);
 /// It takes no more messages, and is released after those that it has.
 void close_multi(MatchScope &scope, MultiReceive &multi, Status status);
+
+/// The oldest receive that matches a message, or null.
+[[gnu::always_inline]] inline Receive *find_receive(MatchScope &addressee, std::uint32_t flags,
+                                                    const match::Envelope &envelope)
+{
+    return static_cast<Receive *>(
+        addressee.receiver_of(flags).matcher(flags).posted.find(envelope));
+}
+
+/// Takes what find_receive() gave off the queue. Of a multi-receive buffer it takes a slice for
+/// `length` bytes, and goes on to the next receive if there is no room. Null if none is left.
+inline Receive *take_receive(MatchScope &addressee, Receive *found, const wire::Label &label,
+                             PeerId source, std::size_t length)
+{
+    MatchScope &scope = addressee.receiver_of(label.flags);
+    while (found && found->role == Receive::Role::multi) [[unlikely]] {
+        if (Receive *slice = take_slice(scope, static_cast<MultiReceive &>(*found), length))
+            return slice;
+        found = find_receive(addressee, label.flags, {label.tag, source});
+    }
+    if (found)
+        scope.withdraw(scope.matcher(label.flags), *found);
+    return found;
+}
+
+inline Receive *take_receive(MatchScope &addressee, const wire::Label &label, PeerId source,
+                             std::size_t length)
+{
+    return take_receive(addressee, find_receive(addressee, label.flags, {label.tag, source}), label,
+                        source, length);
+}
 
 // Messages that the user has claimed. They count against the budget until they are given up.
 
@@ -56,5 +82,16 @@ void lend(MatchScope &scope, Receive &prefix);
 
 /// For closing: turns down the messages that wait for their turn.
 void drop_awaiting_buffer(Connection &connection);
+
+/// Reports a receive of any kind, whose result is filled in.
+inline void complete(MatchScope &scope, Receive &receive)
+{
+    if (receive.role == Receive::Role::prefix) [[unlikely]]
+        return lend(scope, receive);
+    if (receive.role == Receive::Role::slice) [[unlikely]]
+        return complete_slice(scope, receive);
+    --scope.receiver_of(receive.result.flags).receives_pending;
+    scope.report(receive, scope.received, scope.counters.recv);
+}
 
 } // namespace weft::proto
