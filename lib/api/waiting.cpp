@@ -17,7 +17,7 @@ weft_status weft_worker_arm(weft_worker *worker)
 {
     return guarded([&] {
         const WorkerGuard guard(unwrap(worker));
-        const Result<bool> armed = unwrap(worker).sleep.arm();
+        const Result<bool> armed = unwrap(worker).sleep.arm(WorkerSleep::Unread::forbids_sleep);
         if (!armed)
             return refuse(armed.error());
         return *armed ? WEFT_OK : WEFT_AGAIN;

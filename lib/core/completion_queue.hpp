@@ -21,12 +21,13 @@ public:
     {
         worker.all_queues.remove(*this);
         for (weft_completion dropped; completions.count != 0;)
-            if (proto::ArrayReader reader(completions, {&dropped, 1}); !pass_on_release())
+            if (proto::ArrayReader reader({&dropped, 1}); !pass_on_release())
                 read(reader);
     }
 
     [[gnu::always_inline]] void poll(proto::CompletionReader auto &reader)
     {
+        reader.queue = &completions;
         if (completions.count != 0)
             read(reader);
         worker.progress(reader);
@@ -90,7 +91,7 @@ private:
 
     [[gnu::always_inline]] std::size_t poll_worker(std::span<weft_completion> room)
     {
-        proto::ArrayReader reader(completions, room);
+        proto::ArrayReader reader(room);
         poll(reader);
         return static_cast<std::size_t>(reader.next - room.data());
     }

@@ -160,7 +160,7 @@ Result<int> WorkerSleep::descriptor()
     return wait_fd_.emplace(std::move(wait_fd)).descriptor();
 }
 
-Result<bool> WorkerSleep::arm()
+Result<bool> WorkerSleep::arm(Unread completions)
 {
     if (!wait_fd_)
         return Error{WEFT_ERR_INVALID,
@@ -172,7 +172,7 @@ Result<bool> WorkerSleep::arm()
     if (const std::uint64_t latest = event_count(); std::exchange(events_at_arm_, latest) != latest)
         return false;
     for (const CompletionQueue &queue : worker_.all_queues)
-        if (queue.has_unread())
+        if (completions == Unread::forbids_sleep && queue.has_unread())
             return false;
 
     const Instant now = worker_.runtime.clock->now();

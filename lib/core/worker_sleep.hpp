@@ -36,8 +36,9 @@ public:
     Result<int> descriptor();
     /// Adds a source of work to that descriptor, if it exists.
     Result<> watch(int source) const { return wait_fd_ ? wait_fd_->watch(source) : Result<>(); }
+    enum class Unread : bool { forbids_sleep, is_ignored };
     /// False if the user has to poll first.
-    Result<bool> arm();
+    Result<bool> arm(Unread completions);
     /// For threads that push to a ring which the worker reads. It is made on first use.
     Result<Waker *> waker();
 

@@ -20,6 +20,7 @@ struct Completions {
     {
         ready.push_back(operation);
         ++count;
+        ++pushed;
     }
 
     void move(Operation &operation, Completions &to)
@@ -31,10 +32,11 @@ struct Completions {
 
     List<Operation, Operation> ready;
     std::size_t count = 0;
+    std::uint64_t pushed = 0; ///< Ever, so that it shows whether any are new.
 };
 
 /// The caller of a poll. Each front end has its own, which writes completions in its own format.
-/// If take() is false, that completion and all later ones stay in `queue`.
+/// If take() is false, that completion and all later ones stay unread. The poll sets `queue`.
 template <typename T>
 concept CompletionReader = requires(T &reader, const weft_completion &done) {
     { reader.queue } -> std::convertible_to<const Completions *>;
@@ -43,9 +45,8 @@ concept CompletionReader = requires(T &reader, const weft_completion &done) {
 
 /// Fills an array of the C ABI's records. A poll that only makes progress has an empty one.
 struct ArrayReader {
-    ArrayReader() = default;
-    ArrayReader(const Completions &from, std::span<weft_completion> room)
-        : queue(&from), next(room.data()), end(next + room.size())
+    explicit ArrayReader(std::span<weft_completion> room = {})
+        : next(room.data()), end(next + room.size())
     {
     }
 
@@ -69,8 +70,8 @@ struct ArrayReader {
     }
 
     const Completions *queue = nullptr;
-    weft_completion *next = nullptr;
-    weft_completion *end = nullptr;
+    weft_completion *next;
+    weft_completion *end;
 };
 
 } // namespace weft::proto

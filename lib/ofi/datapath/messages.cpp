@@ -19,6 +19,16 @@ struct Label {
     return self.post<core::send>(op, to);
 }
 
+[[gnu::noinline]] ssize_t post_multi_receive(Endpoint &self, weft_recv_op op, fi_addr_t from)
+{
+    return self.post([&] {
+        self.set_peer(op, from);
+        return core::guarded(self.endpoint, [&] {
+            return core::recv_multi(core::unwrap(self.endpoint), op, self.min_multi_receive);
+        });
+    });
+}
+
 /// `Tag` is one type for the tagged calls, and none for the others.
 template <typename Message, typename... Tag>
 struct Calls {
@@ -34,9 +44,7 @@ struct Calls {
         weft_recv_op op = receive_for(buffers, wanted, context, space | quiet_flag);
         if (is_tagged || (flags & FI_MULTI_RECV) == 0)
             return self.post<core::recv>(op, from);
-        return self.post([&] {
-            return weft_recv_multi(self.endpoint, self.set_peer(op, from), self.min_multi_receive);
-        });
+        return post_multi_receive(self, op, from);
     }
 
     [[gnu::always_inline]] static ssize_t recvv(fid_ep *handle, const iovec *vector, void **,

@@ -5,28 +5,19 @@
 namespace weft::ofi {
 namespace {
 
-/// Adds an entry for a message that was looked at, and not received.
-void report(Endpoint &self, const weft_recv_op &op, weft_completion found)
-{
-    found.context = op.context;
-    found.flags = WEFT_RECV | (found.flags & WEFT_DATA);
-    if ((op.flags & WEFT_QUIET) == 0 || found.status != WEFT_OK)
-        self.receive.queue->held.append({&found, 1});
-}
+// Each of these returns what a post does, and describes the message in `found`. WEFT_OK then asks
+// for an entry, and WEFT_QUEUED says that a receive will have one.
 
-weft_status peek(Endpoint &self, const weft_recv_op &op, std::uint64_t flags)
+Status peek(Endpoint &self, const weft_recv_op &op, std::uint64_t flags, weft_completion &found)
 {
-    // Receives that have ended come first, and messages that have arrived are seen.
-    self.receive.queue->collect();
-    if (!self.receive.queue->held.make_room())
-        return WEFT_AGAIN;
+    core::Endpoint &endpoint = core::unwrap(self.endpoint);
+    endpoint.worker.progress(); // So that messages which have arrived are seen.
     weft_recv_op look = op;
     look.flags = (flags & (FI_CLAIM | FI_DISCARD)) != 0 ? WEFT_CLAIM : 0;
     // Memory comes first: a claim cannot be taken back.
     const bool keeps = (flags & (FI_CLAIM | FI_DISCARD)) == FI_CLAIM;
     const bool is_new = keeps && self.claimed.try_emplace(op.context).second;
-    weft_completion found{};
-    found.status = weft_peek(self.endpoint, &look, &found);
+    found.status = core::peek(endpoint, look, found);
     if (is_new && found.status != WEFT_OK)
         self.claimed.erase(op.context);
     if (found.status == WEFT_ERR_NOT_FOUND) {
@@ -35,29 +26,43 @@ weft_status peek(Endpoint &self, const weft_recv_op &op, std::uint64_t flags)
     } else if (found.status != WEFT_OK) {
         return found.status;
     } else if ((flags & FI_DISCARD) != 0) {
-        weft_discard(self.endpoint, found.message);
+        core::discard(endpoint, found.message);
     } else if (keeps) {
         self.claimed[op.context] = found;
     }
-    report(self, op, found);
     return WEFT_OK;
 }
 
-weft_status take_claimed(Endpoint &self, const weft_recv_op &op, std::uint64_t flags)
+Status take_claimed(Endpoint &self, const weft_recv_op &op, std::uint64_t flags,
+                    weft_completion &found)
 {
-    if (!self.receive.queue->held.make_room())
-        return WEFT_AGAIN;
-    const auto claim = self.claimed.find(op.context);
     // No message has the handle 0, so Weft refuses it.
-    const weft_completion found = claim != self.claimed.end() ? claim->second : weft_completion{};
-    const bool discards = (flags & FI_DISCARD) != 0;
-    const weft_status status = discards ? weft_discard(self.endpoint, found.message)
-                                        : weft_claim(self.endpoint, found.message, &op);
-    if (status < 0)
+    if (const auto claim = self.claimed.find(op.context); claim != self.claimed.end())
+        found = claim->second;
+    core::Endpoint &endpoint = core::unwrap(self.endpoint);
+    const Status status = (flags & FI_DISCARD) != 0 ? core::discard(endpoint, found.message)
+                                                    : core::claim(endpoint, found.message, op);
+    if (status >= 0)
+        self.claimed.erase(op.context);
+    return status;
+}
+
+/// A message that is looked at, and not received, has an entry too.
+Status look_and_report(Endpoint &self, const weft_recv_op &op, std::uint64_t flags)
+{
+    core::Endpoint &endpoint = core::unwrap(self.endpoint);
+    auto *entry = endpoint.engine.create<proto::Operation>();
+    if (!entry)
+        return core::refuse(endpoint.engine.shortage());
+    ScopeGuard unused([&] { endpoint.engine.destroy(*entry); });
+    weft_completion &found = entry->result = {};
+    const Status status = ((flags & FI_PEEK) != 0 ? peek : take_claimed)(self, op, flags, found);
+    if (status != WEFT_OK || ((op.flags & WEFT_QUIET) != 0 && found.status == WEFT_OK))
         return status;
-    self.claimed.erase(op.context);
-    if (discards)
-        report(self, op, found);
+    found.context = op.context;
+    found.flags = WEFT_RECV | (found.flags & WEFT_DATA);
+    endpoint.received.push(*entry);
+    unused.keep();
     return WEFT_OK;
 }
 
@@ -74,11 +79,9 @@ weft_status take_claimed(Endpoint &self, const weft_recv_op &op, std::uint64_t f
                              (flags & (FI_PEEK | FI_DISCARD)) != 0 ? 0 : message.iov_count};
     weft_recv_op op = receive_for(buffers, {message.tag, message.ignore}, message.context,
                                   self.receive.quiet_flag(flags));
-    return guarded([&] {
-        return self.post([&] {
-            self.set_peer(op, message.addr);
-            return (flags & FI_PEEK) != 0 ? peek(self, op, flags) : take_claimed(self, op, flags);
-        });
+    return self.post([&] {
+        self.set_peer(op, message.addr);
+        return core::guarded(self.endpoint, [&] { return look_and_report(self, op, flags); });
     });
 }
 

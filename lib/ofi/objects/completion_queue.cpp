@@ -8,8 +8,6 @@
 namespace weft::ofi {
 namespace {
 
-constexpr std::size_t burst = HeldCompletions::burst;
-
 [[gnu::noinline]] constexpr std::uint64_t translate(std::uint32_t flags)
 {
     const auto has = [flags](std::uint32_t flag) { return (flags & flag) != 0; };
@@ -58,15 +56,13 @@ template <typename Entry>
         entry.tag = completion.tag;
 }
 
-/// Writes completions straight into the application's entries. It leaves a failure and a release
-/// in Weft's queue, since those have to be held.
+/// Writes completions straight into the application's entries, up to the first failure.
 template <typename Entry>
 struct EntryReader {
     [[gnu::always_inline]] bool take(const weft_completion &done)
     {
-        if (next == end || done.status != WEFT_OK || (done.flags & WEFT_RELEASED) != 0)
-            [[unlikely]] {
-            has_left_one = true;
+        if (next == end || done.status != WEFT_OK) [[unlikely]] {
+            if_none = done.status == WEFT_OK ? 0 : -FI_EAVAIL;
             return false;
         }
         describe(*next++, done);
@@ -76,29 +72,42 @@ struct EntryReader {
     }
 
     const CompletionQueue &owner;
-    const proto::Completions *queue;
-    Entry *next;
-    Entry *end;
-    fi_addr_t *sources;
-    bool has_left_one = false;
+    Entry *next = nullptr;
+    Entry *end = nullptr;
+    fi_addr_t *sources = nullptr;
+    ssize_t if_none = -FI_EAGAIN; ///< The result of a read that fills no entry.
+    const proto::Completions *queue = nullptr;
+};
+
+/// Takes the oldest completion, if it is a failure.
+struct ErrorReader {
+    bool take(const weft_completion &done)
+    {
+        if (failed || done.status == WEFT_OK)
+            return false;
+        failed = done;
+        return true;
+    }
+
+    std::optional<weft_completion> failed;
+    const proto::Completions *queue = nullptr;
 };
 
 template <typename Entry>
-[[gnu::noinline]] ssize_t read_from(fid_cq *handle, void *entries, std::size_t count,
-                                    fi_addr_t *sources)
+ssize_t read_from(fid_cq *handle, void *entries, std::size_t count, fi_addr_t *sources)
 {
     CompletionQueue &queue = as<CompletionQueue>(handle);
     const Domain::Lock lock(*queue.domain);
-    return queue.read(std::span(static_cast<Entry *>(entries), count), sources);
+    auto *first = static_cast<Entry *>(entries);
+    EntryReader<Entry> reader{queue, first, first + count, sources};
+    queue.poll(reader);
+    return reader.next != first ? reader.next - first : reader.if_none;
 }
 
 template <typename Entry>
 ssize_t read(fid_cq *handle, void *entries, std::size_t count)
 {
-    CompletionQueue &queue = as<CompletionQueue>(handle);
-    if (queue.domain->thread_safe || !queue.held.empty() || !queue.extra_cqs.empty()) [[unlikely]]
-        return read_from<Entry>(handle, entries, count, nullptr);
-    return queue.poll(std::span(static_cast<Entry *>(entries), count), nullptr);
+    return read_from<Entry>(handle, entries, count, nullptr);
 }
 
 /// A threshold is a hint, which libfabric lets a provider ignore.
@@ -194,18 +203,11 @@ fi_ops CompletionQueue::base_operations =
 
 CompletionQueue::CompletionQueue(Domain &owner, const fi_cq_attr &attributes)
     : fid_cq{{}, operations_for(attributes.format)}, domain(owner),
-      wait_object(owner, attributes.wait_obj, [this] {
-          collect();
-          return !held.empty() || signals != 0;
-      })
+      wait_object(owner, attributes.wait_obj, [this] { return has_unread() || signals != 0; })
 {
 }
 
-CompletionQueue::~CompletionQueue()
-{
-    std::erase(domain->wait_queue.queues, this);
-    weft_cq_close(queue);
-}
+CompletionQueue::~CompletionQueue() { weft_cq_close(queue); }
 
 int CompletionQueue::open(fid_domain *handle, fi_cq_attr *attributes, fid_cq **queue, void *context)
 {
@@ -220,7 +222,6 @@ int CompletionQueue::open(fid_domain *handle, fi_cq_attr *attributes, fid_cq **q
         auto opened = std::make_unique<CompletionQueue>(domain, *attributes);
         if (const weft_status status = weft_cq_open(domain.worker, &opened->queue))
             return log_and_errno(status);
-        domain.wait_queue.queues.push_back(opened.get());
         return release_to_app(std::move(opened), FI_CLASS_CQ, context, queue);
     });
 }
@@ -236,64 +237,40 @@ bool CompletionQueue::take_signal()
     return left != 0;
 }
 
-template <typename Entry>
-ssize_t CompletionQueue::read(std::span<Entry> entries, fi_addr_t *sources)
+[[gnu::always_inline]] inline void CompletionQueue::poll(auto &reader)
 {
-    if (held.empty() && !extra_cqs.empty())
-        collect();
-    return held.empty() ? poll(entries, sources) : read_held(entries, sources);
-}
-
-template <typename Entry>
-[[gnu::always_inline]] inline ssize_t CompletionQueue::poll(std::span<Entry> entries,
-                                                            fi_addr_t *sources)
-{
-    EntryReader<Entry> reader{*this, &core::unwrap(queue).completions, entries.data(),
-                              std::to_address(entries.end()), sources};
     core::poll(queue, reader);
-    if (reader.next != entries.data())
-        return reader.next - entries.data();
-    if (!reader.has_left_one) [[likely]]
-        return -FI_EAGAIN;
-    hold_oldest();
-    return read_held(entries, sources);
+    if (!extra_cqs.empty()) [[unlikely]]
+        poll_extra(reader);
 }
 
-template <typename Entry>
-ssize_t CompletionQueue::read_held(std::span<Entry> entries, fi_addr_t *sources)
+[[gnu::noinline]] void CompletionQueue::poll_extra(auto &reader)
 {
-    weft_poll(queue, nullptr, 0);
-    if (!pass_on_early_releases())
-        return -FI_EAGAIN;
-    if (held.front().status != WEFT_OK)
-        return -FI_EAVAIL;
-    std::size_t count = 0;
-    for (; count < entries.size() && pass_on_early_releases() && held.front().status == WEFT_OK;
-         ++count) {
-        describe(entries[count], held.front());
-        if (sources)
-            sources[count] = source_of(held.front().flags, held.front().peer);
-        held.pop_front();
-    }
-    return static_cast<ssize_t>(count);
+    for (weft_cq *extra : extra_cqs)
+        core::poll(extra, reader);
+}
+
+bool CompletionQueue::has_unread()
+{
+    EntryReader<fi_cq_entry> no_room{*this};
+    poll(no_room);
+    return no_room.if_none != -FI_EAGAIN;
 }
 
 ssize_t CompletionQueue::read_error(fi_cq_err_entry &entry)
 {
-    if (held.empty())
-        collect();
-    if (!pass_on_early_releases() || held.front().status == WEFT_OK)
+    ErrorReader reader;
+    poll(reader);
+    if (!reader.failed)
         return -FI_EAGAIN;
-    const weft_completion &failed = held.front();
+    const weft_completion &failed = *reader.failed;
     // Open MPI would follow the null context of a failed inject. And it keeps an error for the
     // request's own wait, which never comes if the rank first awaits the peer's answer.
     const bool is_cut_off =
         failed.status == WEFT_ERR_UNREACHABLE || failed.status == WEFT_ERR_REJECTED;
     if ((!failed.context || is_cut_off) && runs_under_open_mpi()) { // This makes it end the job.
-        const int error = error_number(failed.status);
         report_failure(failed.status, weft_explain(domain->runtime, &failed));
-        held.pop_front();
-        return -error;
+        return -error_number(failed.status);
     }
     describe(entry, failed);
     entry.olen = failed.lost;
@@ -306,7 +283,6 @@ ssize_t CompletionQueue::read_error(fi_cq_err_entry &entry)
     } else {
         add_explanation(entry, failed);
     }
-    held.pop_front();
     return 1;
 }
 
@@ -326,62 +302,14 @@ void CompletionQueue::add_explanation(fi_cq_err_entry &entry, const weft_complet
     entry.err_data_size = length + 1;
 }
 
-bool CompletionQueue::holds_failure(weft_peer peer) const
+void CompletionQueue::drop_extra(weft_cq *extra)
 {
-    return held.has([peer](const weft_completion &done) {
-        return done.status != WEFT_OK && done.peer == peer &&
-               (done.flags & (WEFT_SEND | WEFT_READ | WEFT_WRITE)) != 0;
-    });
-}
-
-/// Weft takes the messages of a shared multi-receive buffer for read once any queue holds them. So
-/// the buffer's release goes behind those that another still holds. False if nothing can be read.
-bool CompletionQueue::pass_on_early_releases()
-{
-    for (; !held.empty() && (held.front().flags & WEFT_RELEASED) != 0; held.pop_front()) {
-        const weft_completion &release = held.front();
-        const auto is_in_buffer = [&](const weft_completion &done) {
-            const auto offset = reinterpret_cast<std::uintptr_t>(done.buffer) -
-                                reinterpret_cast<std::uintptr_t>(release.buffer);
-            return (done.flags & WEFT_MULTI) != 0 && done.context == release.context &&
-                   offset <= release.length;
-        };
-        const std::vector<CompletionQueue *> &queues = domain->wait_queue.queues;
-        const auto other = std::ranges::find_if(queues, [&](const CompletionQueue *each) {
-            return each != this && each->held.has(is_in_buffer);
-        });
-        if (other == queues.end())
-            return true;
-        if (!(*other)->held.make_room())
-            return false;
-        (*other)->held.append({&release, 1});
-    }
-    return !held.empty();
-}
-
-bool CompletionQueue::collect() noexcept
-{
-    const std::size_t before = held.size();
-    collect(queue);
-    for (weft_cq *other : extra_cqs)
-        collect(other);
-    return held.size() != before;
-}
-
-void CompletionQueue::collect(weft_cq *from) noexcept
-{
-    weft_completion done[burst];
-    for (std::size_t count = burst; count == burst && held.make_room();) {
-        count = weft_poll(from, done, burst);
-        held.append({done, count});
-    }
-}
-
-/// There is room for it while nothing is held.
-[[gnu::noinline]] void CompletionQueue::hold_oldest()
-{
-    weft_completion oldest;
-    held.append({&oldest, weft_poll(queue, &oldest, 1)});
+    if (std::erase(extra_cqs, extra) == 0)
+        return;
+    const core::WorkerGuard guard(core::unwrap(extra).worker);
+    proto::Completions &left = core::unwrap(extra).completions;
+    for (proto::Operation &unread : left.ready)
+        left.move(unread, core::unwrap(queue).completions);
 }
 
 fi_addr_t CompletionQueue::source_of(std::uint32_t flags, weft_peer peer) const

@@ -3,7 +3,6 @@
 
 #include "ofi/info/offer.hpp"
 #include "ofi/objects/address_vector.hpp"
-#include "ofi/objects/held_completions.hpp"
 #include "ofi/objects/wait_object.hpp"
 
 #include <array>
@@ -24,17 +23,13 @@ public:
     bool take_signal();
 
     // The domain is locked for these.
-    template <typename Entry>
-    ssize_t read(std::span<Entry> entries, fi_addr_t *sources);
-    /// The same, if nothing is held and there are no further queues.
-    template <typename Entry>
-    ssize_t poll(std::span<Entry> entries, fi_addr_t *sources);
+    /// Polls, and gives `reader` the completions.
+    void poll(auto &reader);
+    /// Polls too.
+    bool has_unread();
     ssize_t read_error(fi_cq_err_entry &entry);
-    /// Whether the application has yet to read the failure of an operation to that peer, which has
-    /// left Weft's queue.
-    bool holds_failure(weft_peer peer) const;
-    /// Polls, and moves all that Weft's queue has to `held`. False if it had nothing.
-    bool collect() noexcept;
+    /// Stops reading one of `extra_cqs`, and keeps what that has.
+    void drop_extra(weft_cq *extra);
     /// What FI_SOURCE reports for a completion with these flags and that peer.
     fi_addr_t source_of(std::uint32_t flags, weft_peer peer) const;
 
@@ -42,9 +37,6 @@ public:
     weft_cq *queue = nullptr;
     std::vector<weft_cq *>
         extra_cqs; ///< Of contexts that were enabled too late to be bound to that.
-
-    /// Before Weft's own: those from a failure on, and those that the provider made.
-    HeldCompletions held;
 
     /// Completions do not name their endpoint, so those with FI_SOURCE must agree on a vector.
     const AddressVector *senders = nullptr;
@@ -55,12 +47,8 @@ public:
     WaitObject wait_object;
 
 private:
-    template <typename Entry>
-    ssize_t read_held(std::span<Entry> entries, fi_addr_t *sources);
-    void collect(weft_cq *from) noexcept;
+    void poll_extra(auto &reader);
     void add_explanation(fi_cq_err_entry &entry, const weft_completion &failed);
-    void hold_oldest();
-    bool pass_on_early_releases();
 
     std::array<char, offer::longest_explanation> explanation_{}; ///< Of the last error entry.
 };

@@ -266,24 +266,6 @@ void Endpoint::translate_op_flags()
     receive.weft_flags = receive.quiet_flag(receive.op_flags);
 }
 
-weft_status Endpoint::fail_at_fence(weft_peer peer, void *context, std::uint32_t kind)
-{
-    if (!transmit.queue->held.make_room())
-        return WEFT_AGAIN;
-    weft_completion failed{};
-    failed.context = context;
-    failed.peer = peer;
-    failed.flags = kind;
-    failed.status = WEFT_ERR_FENCE;
-    transmit.queue->held.append({&failed, 1});
-    const std::uint64_t memory_way = (kind & WEFT_READ) != 0 ? FI_READ : FI_WRITE;
-    const std::uint64_t way = (kind & WEFT_SEND) != 0 ? FI_SEND : memory_way;
-    for (std::size_t at = 0; at < counted.size(); ++at)
-        if (counted[at] == way && counters_[at])
-            ++counters_[at]->added.failed;
-    return WEFT_QUEUED;
-}
-
 ssize_t Endpoint::not_posted(weft_status status) const
 {
     if (status != WEFT_AGAIN)

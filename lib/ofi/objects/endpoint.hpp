@@ -59,8 +59,9 @@ public:
     template <auto call>
     [[gnu::always_inline]] ssize_t post(auto &op, fi_addr_t index)
     {
-        if (domain->thread_safe || !endpoint || (op.flags & WEFT_FENCE) != 0) [[unlikely]]
-            return lock_and_post<call>(op, index);
+        const Domain::Lock lock(*domain);
+        if (!endpoint && !open_for_post()) [[unlikely]]
+            return -FI_EOPBADSTATE;
         return result_of(core::post<call>(endpoint, set_peer(op, index)));
     }
 
@@ -119,31 +120,6 @@ protected:
     void end();
 
 private:
-    template <auto call>
-    [[gnu::noinline]] ssize_t lock_and_post(auto op, fi_addr_t index)
-    {
-        return post([&] {
-            set_peer(op, index);
-            if ((op.flags & WEFT_FENCE) != 0 && transmit.queue &&
-                transmit.queue->holds_failure(op.peer))
-                return fail_at_fence(op.peer, op.context, kind_of<call>(op));
-            return core::post<call>(endpoint, &op);
-        });
-    }
-    /// The flags of its completion.
-    template <auto call, typename Op>
-    static std::uint32_t kind_of(const Op &op)
-    {
-        if constexpr (std::is_same_v<Op, weft_atomic_op>)
-            return WEFT_ATOMIC | (op.result || op.segment_count != 0 ? WEFT_READ : WEFT_WRITE);
-        else if constexpr (std::is_same_v<Op, weft_rma_op>)
-            return call == core::read ? WEFT_READ : WEFT_WRITE;
-        else
-            return WEFT_SEND | (op.flags & WEFT_UNTAGGED);
-    }
-    /// As Weft would, if it knew that the earlier error is still unread.
-    weft_status fail_at_fence(weft_peer peer, void *context, std::uint32_t kind);
-
     virtual bool open_for_post() { return false; }
     ssize_t result_of(weft_status status) const { return status >= 0 ? 0 : not_posted(status); }
     [[gnu::cold]] ssize_t not_posted(weft_status status) const;

@@ -130,10 +130,8 @@ int Context::join_late(weft_endpoint *running)
 
 void Context::stop_reading_spare() const
 {
-    if (CompletionQueue *reader = queue()) {
-        reader->collect();
-        std::erase(reader->extra_cqs, pair().spares[way_]);
-    }
+    if (CompletionQueue *reader = queue())
+        reader->drop_extra(pair().spares[way_]);
 }
 
 void Context::close_spares()

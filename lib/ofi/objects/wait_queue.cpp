@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "ofi/objects/wait_queue.hpp"
 
-#include "ofi/objects/completion_queue.hpp"
+#include "core/call.hpp"
 #include "ofi/objects/event_feed.hpp"
 
 namespace weft::ofi {
@@ -15,21 +15,29 @@ void WaitQueue::prepare(weft_worker *worker)
     worker_ = worker;
 }
 
-// Weft lets no one sleep beside an unread completion, and libfabric does if it is another queue's.
-bool WaitQueue::collect()
+bool WaitQueue::has_news()
 {
-    bool has_moved_some = false;
-    for (CompletionQueue *queue : queues)
-        has_moved_some |= queue->collect();
+    bool has_events = false;
     for (EventFeed *feed : feeds)
-        has_moved_some |= feed->collect();
-    return has_moved_some;
+        has_events |= feed->collect();
+    const core::WorkerGuard guard(core::unwrap(worker_));
+    std::uint64_t completions = 0;
+    for (const core::CompletionQueue &queue : core::unwrap(worker_).all_queues)
+        completions += queue.completions.pushed;
+    return std::exchange(completions_seen_, completions) != completions || has_events;
 }
 
+// libfabric lets a thread sleep beside another queue's unread completions. But one that has come
+// since a sleeper looked may be its own.
 bool WaitQueue::arm()
 {
-    // What has come since a sleeper looked may be its news.
-    return !collect() && weft_worker_arm(worker_) == WEFT_OK;
+    const weft_status status = core::guarded([&] {
+        const core::WorkerGuard guard(core::unwrap(worker_));
+        const Result<bool> armed =
+            core::unwrap(worker_).sleep.arm(core::WorkerSleep::Unread::is_ignored);
+        return armed && *armed ? WEFT_OK : WEFT_AGAIN;
+    });
+    return status == WEFT_OK && !has_news();
 }
 
 bool WaitQueue::admit(Sleeper &sleeper)
@@ -46,7 +54,7 @@ void WaitQueue::check() noexcept
 {
     if (asleep_.empty())
         return;
-    collect(); // Before they look, so that another queue's completion does not wake them.
+    has_news(); // Before they look, so that another queue's completion does not wake them.
     const auto wake = [](Sleeper *sleeper) {
         sleeper->event_fd.ring();
         return true;

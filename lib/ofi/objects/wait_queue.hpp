@@ -11,7 +11,6 @@
 
 namespace weft::ofi {
 
-class CompletionQueue;
 class EventFeed;
 
 /// It sleeps on its eventfd and on the worker's descriptor.
@@ -36,16 +35,16 @@ public:
     /// Another thread's call may have brought the news, or taken what would have woken them.
     void check() noexcept;
 
-    std::vector<CompletionQueue *> queues; ///< All of the domain's.
     std::vector<EventFeed *> feeds;
 
 private:
-    /// Moves completions out of Weft's queues, and says whether there were any.
-    bool collect();
+    /// Whether there are completions or events that have come since it was last asked.
+    bool has_news();
     bool arm();
 
     weft_worker *worker_ = nullptr;
     int descriptor_ = -1;
+    std::uint64_t completions_seen_ = 0;
     bool among_threads_;
     std::vector<Sleeper *> asleep_;
 };
