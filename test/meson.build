@@ -11,6 +11,7 @@ fabric_sources = files('support/fabric.cpp')
 
 # One program for each entry, with the library's insides in view. Folders add theirs.
 unit_tests = {
+    'coll': files('coll/reduction.cpp'),
     'match': files('match/model.cpp'),
     'runtime': files('runtime/key_file.cpp', 'runtime/memory.cpp', 'runtime/options.cpp'),
     'proto': files('proto/bad_frames.cpp'),
@@ -112,7 +113,7 @@ endforeach
 staged_tests = [
     'sizes_around', 'truncates', 'vectors', 'pool_buffers', 'itself', 'half_there',
     'seeded_points', 'event_follows', 'multi_receive', 'level', 'lent_in_order',
-    'a_sleeper_connects', 'between_threads',
+    'a_sleeper_connects', 'between_threads', 'large_reductions',
 ]
 
 # Over TCP, each kill takes a second to show.

@@ -8,6 +8,7 @@ namespace weft::shm {
 namespace {
 
 constexpr std::size_t smallest_unit = 4096;
+constexpr std::size_t shortest_piece = std::size_t{16} << 10;
 
 /// Below this, inviting the sender takes longer than copying alone.
 constexpr std::size_t shared_from = std::size_t{32} << 10;
@@ -68,6 +69,10 @@ Copy::State Copy::advance()
         return read_relayed();
     case Part::relay:
         return relay_some();
+    case Part::consume_mapped:
+        return consume_mapped();
+    case Part::consume_relayed:
+        return consume_relayed();
     }
     return State::failed;
 }
@@ -99,12 +104,31 @@ Copy::State Copy::read_some()
     if (!sender_done)
         return peer_left ? State::failed : State::waiting;
 
+    return failed_ || is_revoked() || slot_->sender_failed.load(std::memory_order_relaxed) != 0
+               ? State::failed
+               : State::done;
+}
+
+bool Copy::is_revoked() const
+{
     // Pairs with the store in RingChannel::shut_down(): if our copies read anything that the sender
     // wrote after closing, we see that it closed.
     std::atomic_thread_fence(std::memory_order_acquire);
-    const bool revoked = copier_->theirs_.closed.load(std::memory_order_relaxed) != 0;
-    const bool sender_failed = slot_->sender_failed.load(std::memory_order_relaxed) != 0;
-    return failed_ || revoked || sender_failed ? State::failed : State::done;
+    return copier_->theirs_.closed.load(std::memory_order_relaxed) != 0;
+}
+
+Copy::State Copy::consume_mapped()
+{
+    if (copier_->aborted)
+        return State::failed;
+    const std::size_t offset = claimed_ * unit_size_;
+    claimed_ += static_cast<std::uint16_t>(
+        std::min<std::size_t>(units_ - claimed_, (largest_claim - 1) / unit_size_ + 1));
+    const std::size_t end = std::min(claimed_ * unit_size_, length_);
+    consumer_->consume(offset, {remote_.parts[0].mapped + offset, end - offset});
+    if (claimed_ != units_)
+        return State::running;
+    return is_revoked() ? State::failed : State::done;
 }
 
 Copy::State Copy::sender_copy_step()
@@ -134,6 +158,11 @@ void Copier::prepare(Copy &copy, Copy::Part part, Segments local, const RemoteBu
     copy.share_ = length < shared_from ? length : std::min(length / 2, Copy::largest_claim);
     if (part == Copy::Part::read_relayed)
         copy.share_ = first_claim;
+    // Each copy into the relay ends with a wait for the other core, so pieces should be long. But
+    // the receiver waits for the first.
+    copy.piece_size_ =
+        std::clamp(std::bit_floor(length / relay_pieces), shortest_piece, sizeof(Piece));
+    copy.consumer_ = nullptr;
     copy.length_ = copy.unrelayed_ = length;
     copy.polls_without_piece_ = 0;
     copy.stall_timer_ = {};
@@ -162,23 +191,45 @@ link::StartedCopy Copier::read(Bytes description, Segments target, std::size_t l
     const bool relayed = needs_kernel && way == CopyMethod::relay;
     prepare(*copy, relayed ? Copy::Part::read_relayed : Copy::Part::read, target, *source, length);
     copy->is_timed_ = is_timed;
-    const auto slot = static_cast<std::uint32_t>(copy - reads_.begin());
-    generation_ = std::max(generation_ + 1, 1U);
-    copy->slot_ = &ours_.slots[slot];
-    copy->id_ = {slot, generation_};
-    // Relaxed: the ring that carries the invitation publishes these.
-    copy->slot_->relayed.store(relayed ? generation_ : 0, std::memory_order_relaxed);
-    copy->slot_->sender_units_done.store(0, std::memory_order_relaxed);
-    copy->slot_->sender_failed.store(0, std::memory_order_relaxed);
-    copy->slot_->claims.store(std::bit_cast<std::uint64_t>(Claims{generation_, 0, copy->units_}),
-                              std::memory_order_relaxed);
-
+    const Bytes invitation = invite(*copy, target);
     // A half through the kernel takes longer than the whole by loads and stores.
-    const bool is_quicker_alone = length < shared_from || (loads && !stores);
+    const bool is_quicker_alone = !relayed && (length < shared_from || (loads && !stores));
+    return {link::StartedCopy::Outcome::started, copy, is_quicker_alone ? Bytes() : invitation};
+}
+
+link::StartedCopy Copier::read_for(Bytes description, ByteConsumer &consumer, std::size_t length)
+{
+    Copy *copy = std::ranges::find(reads_, false, &Copy::in_use_);
+    if (copy == reads_.end())
+        return {.outcome = link::StartedCopy::Outcome::busy};
+    wire::Reader in(description);
+    std::optional<RemoteBuffer> source = RemoteBuffer::read(in, length);
+    if (!source || !memory.map(*source))
+        return {.outcome = link::StartedCopy::Outcome::unable};
+
+    const bool is_mapped = source->count == 1 && source->is_in_pool();
+    prepare(*copy, is_mapped ? Copy::Part::consume_mapped : Copy::Part::consume_relayed, {},
+            *source, length);
+    copy->consumer_ = &consumer;
+    return {link::StartedCopy::Outcome::started, copy, is_mapped ? Bytes() : invite(*copy, {})};
+}
+
+Bytes Copier::invite(Copy &copy, Segments target)
+{
+    const auto slot = static_cast<std::uint32_t>(&copy - reads_.data());
+    generation_ = std::max(generation_ + 1, 1U);
+    copy.slot_ = &ours_.slots[slot];
+    copy.id_ = {slot, generation_};
+    // Relaxed: the ring that carries the invitation publishes these.
+    copy.slot_->relayed.store(copy.part_ != Copy::Part::read ? generation_ : 0,
+                              std::memory_order_relaxed);
+    copy.slot_->sender_units_done.store(0, std::memory_order_relaxed);
+    copy.slot_->sender_failed.store(0, std::memory_order_relaxed);
+    copy.slot_->claims.store(std::bit_cast<std::uint64_t>(Claims{generation_, 0, copy.units_}),
+                             std::memory_order_relaxed);
     wire::Writer out(invitation_.data());
-    if (relayed || !is_quicker_alone)
-        RemoteBuffer::write(out.put(slot, generation_, std::uint64_t{length}), target, own_pool_);
-    return {link::StartedCopy::Outcome::started, copy, {invitation_.data(), out.position()}};
+    RemoteBuffer::write(out.put(slot, generation_, std::uint64_t{copy.length_}), target, own_pool_);
+    return {invitation_.data(), out.position()};
 }
 
 link::Transfer *Copier::assist(Bytes invitation, Segments source)
@@ -187,15 +238,15 @@ link::Transfer *Copier::assist(Bytes invitation, Segments source)
     const auto slot = in.get<std::uint32_t>();
     const auto generation = in.get<std::uint32_t>();
     const auto length = in.get<std::uint64_t>();
-    std::optional<RemoteBuffer> target = RemoteBuffer::read(in, length);
+    const bool has_target = !in.rest().empty();
+    std::optional<RemoteBuffer> target = RemoteBuffer::read(in, has_target ? length : 0);
     Copy *copy = std::ranges::find(sender_copies_, false, &Copy::in_use_);
     if (!target || slot >= copy_slots || length == 0 || length > total_length(source) ||
         copy == sender_copies_.end())
         return nullptr;
     const bool relayed = theirs_.slots[slot].relayed.load(std::memory_order_relaxed) == generation;
-    if (!relayed && !memory.allows(Direction::write) && !target->is_in_pool())
-        return nullptr;
-    if (!memory.map(*target))
+    const bool can_write = has_target && (memory.allows(Direction::write) || target->is_in_pool());
+    if (!(relayed || can_write) || !memory.map(*target))
         return nullptr;
 
     prepare(*copy, relayed ? Copy::Part::relay : Copy::Part::help, source, *target, length);

@@ -6,6 +6,9 @@
 // Where both would need the kernel, the receiver may have the sender relay instead. That claims
 // nothing at first: the receiver claims only while no pieces come, and the sender only once none
 // are taken.
+//
+// A consumer has no buffer to copy to. It is shown the sender's own, if that lies in the pool, and
+// otherwise the relay's pieces.
 #pragma once
 
 #include "link/channel.hpp"
@@ -48,7 +51,7 @@ public:
 private:
     friend class Copier;
 
-    enum class Part { read, help, read_relayed, relay };
+    enum class Part { read, help, read_relayed, relay, consume_mapped, consume_relayed };
 
     /// A claim moves a cache line, and may cost a system call; but a poll should not take long.
     static constexpr std::size_t largest_claim = std::size_t{512} << 10;
@@ -60,12 +63,16 @@ private:
 
     State read_some();
     State sender_copy_step();
+    State consume_mapped();
+    bool is_revoked() const;
     Claim claim(std::size_t most_bytes);
     bool copy(const Claim &units);
 
     // In copy_relayed.cpp.
     State read_relayed();
+    State consume_relayed();
     State relay_some();
+    std::size_t last_piece_start() const;
     bool take_pieces();
     Claims claims() const;
 
@@ -80,11 +87,13 @@ private:
     std::uint16_t claimed_ = 0; ///< By this side.
     std::size_t unit_size_ = 0;
     std::size_t share_ = 0; ///< The bytes to claim at a time.
+    std::size_t piece_size_ = 0;
     std::size_t length_ = 0;
     std::size_t unrelayed_ = 0;        ///< The bytes before this are yet to pass through the relay.
     unsigned polls_without_piece_ = 0; ///< Since a piece last came for this read.
     StallTimer stall_timer_;
     Segments local_;
+    ByteConsumer *consumer_ = nullptr; ///< If not null, it stands in for `local_`.
     RemoteBuffer remote_;
 };
 
@@ -100,6 +109,7 @@ public:
     }
 
     link::StartedCopy read(Bytes description, Segments target, std::size_t length);
+    link::StartedCopy read_for(Bytes description, ByteConsumer &consumer, std::size_t length);
     link::Transfer *assist(Bytes invitation, Segments source);
 
     /// Whether the peer may yet read a piece that we have relayed, or we may relay another.
@@ -115,6 +125,9 @@ private:
 
     void prepare(Copy &copy, Copy::Part part, Segments local, const RemoteBuffer &remote,
                  std::size_t length);
+
+    /// Opens the read's slot. `target` is empty if the sender may only relay.
+    Bytes invite(Copy &copy, Segments target);
 
     Control &ours_;
     Control &theirs_;

@@ -7,18 +7,12 @@
 namespace weft::shm {
 namespace {
 
-/// The next piece is worth about the wait that a system call would take.
-constexpr Duration wait_for_piece = std::chrono::microseconds(3);
+/// The next piece is worth about the wait that a system call would take for as many bytes.
+Duration wait_for_piece(std::size_t size) { return std::chrono::microseconds(3 * size >> 14); }
 /// Other reads' pieces may go on for ever, and the sender may have missed this one's invitation.
 constexpr unsigned max_polls_without_piece = 1024;
-/// A receiver that takes nothing for so long has other work, which the copy can overlap with.
-constexpr Duration wait_for_room = std::chrono::microseconds(500);
-
-/// Pieces go from the back, and start at multiples of their size.
-std::size_t start_of_last_piece(std::size_t length)
-{
-    return (length - 1) / sizeof(Piece) * sizeof(Piece);
-}
+/// A peer that does nothing for so long has other work.
+constexpr Duration wait_for_peer = std::chrono::microseconds(500);
 
 bool takes_pieces(const Control &receiver, ReadId read)
 {
@@ -33,6 +27,9 @@ Claims Copy::claims() const
     return std::bit_cast<Claims>(slot_->claims.load(std::memory_order_relaxed));
 }
 
+/// Of those yet to pass. Pieces go from the back, and start at multiples of their size.
+std::size_t Copy::last_piece_start() const { return (unrelayed_ - 1) / piece_size_ * piece_size_; }
+
 /// Whether any came, even for another read.
 bool Copy::take_pieces()
 {
@@ -42,8 +39,13 @@ bool Copy::take_pieces()
         if (!owner || (*owner != id_ && takes_pieces(copier_->ours_, *owner)))
             return owner || taken != 0;
         if (*owner == id_ && unrelayed_ != 0) {
-            const std::size_t end = std::exchange(unrelayed_, start_of_last_piece(unrelayed_));
-            relay.read(local_, unrelayed_, end - unrelayed_);
+            const std::size_t end = std::exchange(unrelayed_, last_piece_start());
+            relay.read(end - unrelayed_, [this](Bytes piece) {
+                if (consumer_)
+                    consumer_->consume(unrelayed_, piece);
+                else
+                    scatter(local_, unrelayed_, piece);
+            });
             polls_without_piece_ = 0;
         }
     }
@@ -67,12 +69,29 @@ Copy::State Copy::read_relayed()
     }
 
     if (came ? ++polls_without_piece_ > max_polls_without_piece
-             : stall_timer_.has_stalled_for(wait_for_piece, copier_->incoming_.emptied())) {
+             : stall_timer_.has_stalled_for(wait_for_piece(piece_size_),
+                                            copier_->incoming_.emptied())) {
         const Claim units = claim(std::min(share_, unrelayed_ - read));
         failed_ = units.count != 0 && !copy(units);
         share_ = std::min(2 * share_, largest_claim);
     }
     return State::running;
+}
+
+Copy::State Copy::consume_relayed()
+{
+    const bool is_cut_off = copier_->aborted || copier_->damaged;
+    const bool came = !is_cut_off && take_pieces();
+    const bool has_stalled =
+        came ? ++polls_without_piece_ > max_polls_without_piece
+             : stall_timer_.has_stalled_for(wait_for_peer, copier_->incoming_.emptied());
+    // A sender that has begun will go on. One that has not may have missed the invitation.
+    const bool is_unaided = has_stalled && unrelayed_ == length_;
+    if (unrelayed_ != 0 && !is_cut_off && !is_unaided)
+        return has_stalled && !came ? State::waiting : State::running;
+    // Pairs with the acquire in needs_pieces().
+    slot_->relayed.store(0, std::memory_order_release);
+    return unrelayed_ == 0 ? State::done : State::failed;
 }
 
 Copy::State Copy::relay_some()
@@ -82,17 +101,17 @@ Copy::State Copy::relay_some()
             claims().front * unit_size_ >= unrelayed_)
             return State::done;
         Piece *piece = copier_->outgoing_.next();
-        if (!piece && !stall_timer_.has_stalled_for(wait_for_room, copier_->outgoing_.filled()))
+        if (!piece && !stall_timer_.has_stalled_for(wait_for_peer, copier_->outgoing_.filled()))
             return State::running;
-        if (!piece && !copier_->memory.allows(Direction::write))
+        if (!piece && (remote_.count == 0 || !copier_->memory.allows(Direction::write)))
             return State::waiting;
         if (!piece) {
             // What still lies in the relay is written again, and the rest only claimed.
-            length_ = std::min(length_, unrelayed_ + relay_pieces * sizeof(Piece));
+            length_ = std::min(length_, unrelayed_ + relay_pieces * piece_size_);
             part_ = Part::help;
             return State::running;
         }
-        const std::size_t end = std::exchange(unrelayed_, start_of_last_piece(unrelayed_));
+        const std::size_t end = std::exchange(unrelayed_, last_piece_start());
         gather(MutableBytes(*piece).first(end - unrelayed_), local_, unrelayed_);
         copier_->outgoing_.push(id_);
     }

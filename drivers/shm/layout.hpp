@@ -40,8 +40,8 @@ struct alignas(false_sharing_distance) CopySlot {
 inline constexpr std::size_t copy_slots = 4;
 
 /// For relay.hpp.
-inline constexpr std::size_t relay_pieces = 16;
-using Piece = std::array<std::byte, std::size_t{16} << 10>;
+inline constexpr std::size_t relay_pieces = 8;
+using Piece = std::array<std::byte, std::size_t{64} << 10>;
 
 struct alignas(false_sharing_distance) PieceLabel {
     std::atomic<std::uint64_t> serial; ///< How many pieces have been filled, with this one.

@@ -67,11 +67,11 @@ public:
 
     std::uint64_t emptied() const { return emptied_; }
 
-    /// Copies the start of the oldest piece, which is spoilt afterwards.
-    void read(Segments to, std::size_t offset, std::size_t length)
+    /// Calls `use` with the start of the oldest piece, which is spoilt afterwards.
+    void read(std::size_t length, auto &&use)
     {
         const MutableBytes piece = MutableBytes(pieces_[emptied_ % relay_pieces]).first(length);
-        scatter(to, offset, piece);
+        use(Bytes(piece));
         if (needs_store_prefetch())
             claim_cache_lines(piece);
     }

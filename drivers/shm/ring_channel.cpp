@@ -174,6 +174,12 @@ link::StartedCopy RingChannel::read(Bytes description, Segments target, std::siz
     return copier_ ? copier_->read(description, target, length) : link::StartedCopy{};
 }
 
+link::StartedCopy RingChannel::read_for(Bytes description, ByteConsumer &consumer,
+                                        std::size_t length)
+{
+    return copier_ ? copier_->read_for(description, consumer, length) : link::StartedCopy{};
+}
+
 link::Transfer *RingChannel::assist(Bytes invitation, Segments source)
 {
     return copier_ ? copier_->assist(invitation, source) : nullptr;

@@ -23,6 +23,8 @@ public:
 
     std::size_t pack_buffer(link::RendezvousId, Segments source, MutableBytes description) override;
     link::StartedCopy read(Bytes description, Segments target, std::size_t length) override;
+    link::StartedCopy read_for(Bytes description, ByteConsumer &consumer,
+                               std::size_t length) override;
     link::Transfer *assist(Bytes invitation, Segments source) override;
 
     void report(StatsRow &row) const override;

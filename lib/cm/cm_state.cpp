@@ -36,7 +36,8 @@ Status CmState::connect(PeerId listener, Bytes data, weft_cq *events)
     token_ = random_id();
     if (const Status status = begin(State::requesting, events); status < 0)
         return status;
-    if (const Status status = receive(label(ConnectionStep::answer), 0, answer_, *this); status < 0)
+    if (const Status status = receive(label(ConnectionStep::answer), 0, {answer_}, *this);
+        status < 0)
         return status;
 
     // From here on it has an operation pending, so a failure is an event.

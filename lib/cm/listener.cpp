@@ -33,7 +33,7 @@ Status Listener::await_request()
     if (!next_request_ && !if_memory_allows(make_record))
         return refuse(out_of_memory());
     const Status status = receive({PeerId::any, connection_tag(wire::ConnectionStep::request, 0)},
-                                  wire::token_mask, next_request_.mapped().data, *this);
+                                  wire::token_mask, {next_request_.mapped().data}, *this);
     receiving_ = status >= 0;
     return status;
 }

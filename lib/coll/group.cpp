@@ -122,7 +122,7 @@ Status Group::send(Rank to, Sequence sequence, std::uint64_t data, Bytes message
     return handle_post_status(groups_.send(label, message, &waiter), to, sequence);
 }
 
-Status Group::receive(Rank from, Sequence sequence, MutableBytes room,
+Status Group::receive(Rank from, Sequence sequence, const Groups::Room &room,
                       core::CompletionHandler &waiter)
 {
     const Groups::Label label = {members_[from], Tag{id_, Tag::Kind::step, sequence}.encode()};

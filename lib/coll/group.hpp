@@ -29,7 +29,7 @@ public:
     // again.
     Status send(Rank to, Sequence sequence, std::uint64_t data, Bytes message,
                 core::CompletionHandler &waiter);
-    Status receive(Rank from, Sequence sequence, MutableBytes room,
+    Status receive(Rank from, Sequence sequence, const Groups::Room &room,
                    core::CompletionHandler &waiter);
     void cancel(const core::CompletionHandler &waiter) { groups_.cancel(waiter); }
     void mark_member_lost(PeerId peer, Sequence sequence, Status status);

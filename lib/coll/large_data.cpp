@@ -29,19 +29,21 @@ void Planner::exchange()
     add_copy(result_ + offset(rank_), input_ + offset(rank_), block_);
 }
 
-void Planner::reduce_scatter_halving(Area work, Area incoming)
+void Planner::reduce_scatter_halving(Area work)
 {
     Area source{input_};
     for (Rank held = size_; held > 1;) {
         const Rank passed = held / 2;
         const Rank kept = held - passed;
-        const Area arrival = source.base == work.base ? incoming : work;
-        receive_blocks(behind(rank_, kept), arrival, {rank_, passed});
+        for_pieces({rank_, passed}, [&](std::size_t start, std::size_t length) {
+            add({.kind = receive_reduced,
+                 .rank = behind(rank_, kept),
+                 .to = at(work, start),
+                 .from = at(source, start),
+                 .length = length});
+        });
         send_blocks(ahead(rank_, kept), source, {ahead(rank_, kept), passed});
         add({wait});
-        for_pieces({rank_, passed}, [&](auto start, auto length) {
-            add_reduce(at(work, start), at(source, start), at(arrival, start), length);
-        });
         for_pieces({ahead(rank_, passed), kept - passed}, [&](auto start, auto length) {
             add_copy(at(work, start), at(source, start), length);
         });
@@ -99,16 +101,12 @@ void Planner::tree_gather(const Tree &place, Area blocks)
 
 void Planner::reduce_large()
 {
-    const Rank half = size_ / 2;
     const bool in_result =
         call_.result_length == total_ || (size_ == 2 && call_.result_length != 0);
-    const std::size_t work_size = in_result ? 0 : room_for(size_ - half);
-    // Unless it is in place, the first round's blocks go straight into `work`.
-    const bool in_place = in_result && input_ == result_;
-    std::byte *scratch = begin(work_size + room_for(in_place ? half : (size_ - half) / 2));
+    std::byte *scratch = begin(in_result ? 0 : room_for(size_ - size_ / 2));
     const Area work =
         call_.result_length == total_ ? Area{result_} : from_own(in_result ? result_ : scratch);
-    reduce_scatter_halving(work, from_own(scratch + work_size));
+    reduce_scatter_halving(work);
     if (call_.kind == WEFT_ALLREDUCE)
         allgather_doubling(work, size_);
     else if (call_.kind == WEFT_REDUCE)

@@ -9,4 +9,5 @@ weft_sources += files(
     'reduction.cpp',
     'run.cpp',
     'small_data.cpp',
+    'stream_reducer.cpp',
 )

@@ -15,15 +15,18 @@ inline constexpr std::size_t min_recv_scratch = 32;
 
 struct Step {
     enum class Kind : std::uint8_t {
-        send,    ///< `from`, to `rank`.
-        receive, ///< Into `to`. Messages between two members match in order.
-        wait,    ///< For the sends and receives so far.
-        verdict, ///< All have compared their calls. If those differ, it ends here.
-        clear,   ///< `to`.
-        copy,    ///< `from` to `to`, `repeats` times, moving on by the strides.
-        reduce,  ///< `from` with `with`, into `to`.
+        send,            ///< `from`, to `rank`.
+        receive,         ///< Into `to`. Messages between two members match in order.
+        receive_reduced, ///< As `receive`, but `to` gets `from` reduced with the message.
+        wait,            ///< For the sends and receives so far.
+        verdict,         ///< All have compared their calls. If those differ, it ends here.
+        clear,           ///< `to`.
+        copy,            ///< `from` to `to`, `repeats` times, moving on by the strides.
+        reduce,          ///< `from` with `with`, into `to`.
     };
 
+    bool is_receive() const { return kind == Kind::receive || kind == Kind::receive_reduced; }
+    bool is_message() const { return kind == Kind::send || is_receive(); }
     /// Of a receive. A member whose call differs may send more than `length`.
     std::size_t room() const { return into_inbox ? std::max(length, min_recv_scratch) : length; }
 

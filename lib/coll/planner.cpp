@@ -103,7 +103,10 @@ void Planner::recursive_doubling(const std::byte *own, std::byte *all, std::size
         receive_from(other, expected);
     };
     const auto take_in = [&](Rank other) {
-        add_reduce(all, rank_ < other ? own : inbox, rank_ < other ? inbox : own, length);
+        const std::byte *left = rank_ < other ? own : inbox;
+        const std::byte *right = rank_ < other ? inbox : own;
+        if (length != 0)
+            add({.kind = reduce, .to = all, .from = left, .with = right, .length = length});
         own = all;
     };
     // Those beyond a power of two go through a partner. That one speaks first too: a member
@@ -136,13 +139,6 @@ std::byte *Planner::begin(std::size_t length)
     std::byte *scratch = take_scratch(0, length);
     recursive_doubling(nullptr, nullptr, 0);
     return scratch;
-}
-
-void Planner::add_reduce(std::byte *to, const std::byte *left, const std::byte *right,
-                         std::size_t length)
-{
-    if (length != 0)
-        add({.kind = reduce, .to = to, .from = left, .with = right, .length = length});
 }
 
 void Planner::add_copy(std::byte *to, const std::byte *from, std::size_t length,

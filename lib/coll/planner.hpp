@@ -50,7 +50,7 @@ private:
     void exchange();
     /// Reduce-scatter by halving, for any number of members: of the blocks from its own on, each
     /// passes the far half to the member at which that starts. `work` holds half of the blocks.
-    void reduce_scatter_halving(Area work, Area incoming);
+    void reduce_scatter_halving(Area work);
     /// Allgather: halving, backwards. The member `informed` has it all, and is sent nothing.
     void allgather_doubling(Area all, Rank informed);
     Tree tree() const;
@@ -85,8 +85,6 @@ private:
     {
         add({.kind = receive, .rank = from, .to = to, .length = length});
     }
-    void add_reduce(std::byte *to, const std::byte *left, const std::byte *right,
-                    std::size_t length);
     void add_copy(std::byte *to, const std::byte *from, std::size_t length, std::size_t repeats = 1,
                   std::ptrdiff_t to_stride = 0, std::ptrdiff_t from_stride = 0);
     void send_blocks(Rank to, Area from, Blocks blocks);

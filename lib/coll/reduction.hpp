@@ -5,6 +5,7 @@
 #include <weft/weft.h>
 
 #include <cstddef>
+#include <cstdint>
 
 namespace weft::coll {
 
@@ -13,7 +14,12 @@ namespace weft::coll {
 using Reduction = void (*)(std::byte *to, const std::byte *left, const std::byte *right,
                            std::size_t length);
 
-/// Null if there is no such reduction.
-Reduction find_reduction(weft_operator op, weft_type type);
+enum class VectorWidth : std::uint8_t { bytes_16, bytes_32, bytes_64 };
+
+/// Of those that suit this processor.
+VectorWidth widest_vectors();
+
+/// Null if there is no such reduction. The width changes only which of two NaNs a result is.
+Reduction find_reduction(weft_operator op, weft_type type, VectorWidth width = widest_vectors());
 
 } // namespace weft::coll

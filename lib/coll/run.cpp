@@ -81,7 +81,7 @@ void Run::advance()
 
 bool Run::take(const Step &step)
 {
-    if (step.kind == Step::Kind::send || step.kind == Step::Kind::receive)
+    if (step.is_message())
         return post(step);
     if (step.kind == Step::Kind::wait)
         return pending_ == 0;
@@ -94,14 +94,19 @@ bool Run::post(const Step &step)
 {
     WEFT_ASSERT(step.rank < group_.place.size);
     Status status = WEFT_OK;
-    if (step.kind == Step::Kind::receive)
-        status = group_.receive(step.rank, sequence, {step.to, step.room()}, *this);
-    else if (mismatch_)
+    if (step.kind == Step::Kind::receive) {
+        status = group_.receive(step.rank, sequence, MutableBytes(step.to, step.room()), *this);
+    } else if (step.kind == Step::Kind::receive_reduced) {
+        StreamReducer &reducer = reducer_of(next_step_);
+        reducer.start(plan_.reduction, call_.element, step.to, step.from);
+        status = group_.receive(step.rank, sequence, {reducer, step.length}, *this);
+    } else if (mismatch_) {
         status = group_.send(step.rank, sequence, mismatched,
                              std::as_bytes(std::span(&*mismatch_, 1)), *this);
-    else
+    } else {
         status = group_.send(step.rank, sequence, static_cast<std::uint64_t>(call_.signature),
                              {step.from, step.length}, *this);
+    }
     pending_ += status == WEFT_QUEUED ? 1 : 0;
     return status >= 0;
 }
@@ -114,7 +119,7 @@ void Run::finished(const weft_completion &result) noexcept
                        (result.status == WEFT_OK || result.status == WEFT_ERR_TRUNCATED);
     if (heard && Signature{result.data} != call_.signature)
         note_mismatch(result);
-    else if (heard && !has_planned_length(result))
+    else if (heard && result.length + result.lost != step_of(result).length)
         group_.mark_member_lost(PeerId{result.peer}, sequence, WEFT_ERR_PROTOCOL);
     else if (result.status != WEFT_OK && !given_up_)
         group_.mark_member_lost(PeerId{result.peer}, sequence, result.status);
@@ -122,24 +127,27 @@ void Run::finished(const weft_completion &result) noexcept
         advance();
 }
 
-bool Run::has_planned_length(const weft_completion &heard) const
+const Step &Run::step_of(const weft_completion &heard)
 {
     // Receives that are pending together have different buffers.
-    for (std::size_t at = next_step_; at-- > 0;)
-        if (const Step &step = plan_.steps[at];
-            step.kind == Step::Kind::receive && step.to == heard.buffer)
-            return heard.length + heard.lost == step.length;
-    return false;
+    for (std::size_t at = next_step_ - 1;; --at) {
+        WEFT_ASSERT(at < next_step_);
+        const Step &step = plan_.steps[at];
+        if (step.kind == Step::Kind::receive ? heard.buffer == step.to
+                                             : step.is_receive() && heard.buffer == &reducer_of(at))
+            return step;
+    }
 }
 
 void Run::note_mismatch(const weft_completion &heard)
 {
     if (mismatch_)
         return;
-    mismatch_ = {{group_.place.rank, group_.rank_of(PeerId{heard.peer})},
-                 {call_.signature, Signature{heard.data}}};
-    if (heard.data == mismatched && heard.length == sizeof(Mismatch))
-        std::memcpy(&*mismatch_, heard.buffer, sizeof(Mismatch));
+    Mismatch found = {{group_.place.rank, group_.rank_of(PeerId{heard.peer})},
+                      {call_.signature, Signature{heard.data}}};
+    if (heard.data == mismatched && heard.length == sizeof found && step_of(heard).into_inbox)
+        std::memcpy(&found, heard.buffer, sizeof found);
+    mismatch_ = found;
 }
 
 bool Run::give_up()
@@ -148,8 +156,7 @@ bool Run::give_up()
         group_.cancel(*this);
     // Until it has begun, whoever waits for it has sent it something, and that is answered.
     return next_step_ == 0 || std::ranges::all_of(plan_.steps, [this](const Step &step) {
-               return (step.kind != Step::Kind::send && step.kind != Step::Kind::receive) ||
-                      group_.notify_abort(step.rank);
+               return !step.is_message() || group_.notify_abort(step.rank);
            });
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "coll/plan.hpp"
+#include "coll/stream_reducer.hpp"
 #include "coll/tags.hpp"
 #include "core/internal_protocol.hpp"
 
@@ -42,7 +43,10 @@ private:
     bool take(const Step &step);
     bool post(const Step &step);
     void finished(const weft_completion &result) noexcept override;
-    bool has_planned_length(const weft_completion &heard) const;
+    /// A round has two such steps at most, and they are neighbours.
+    StreamReducer &reducer_of(std::size_t step) { return reducers_[step % reducers_.size()]; }
+    /// The receive that has completed.
+    const Step &step_of(const weft_completion &heard);
     void note_mismatch(const weft_completion &heard);
     /// False if memory is short for the notices.
     bool give_up();
@@ -59,6 +63,7 @@ private:
     bool given_up_ = false;
     bool owes_notices_ = false;
     std::optional<Mismatch> mismatch_;
+    std::array<StreamReducer, 2> reducers_;
 };
 
 } // namespace weft::coll

@@ -53,7 +53,7 @@ Status InternalProtocol::send(const Label &label, Bytes message, CompletionHandl
     return status;
 }
 
-Status InternalProtocol::receive(const Label &label, std::uint64_t ignore, MutableBytes room,
+Status InternalProtocol::receive(const Label &label, std::uint64_t ignore, const Room &room,
                                  CompletionHandler &waiter)
 {
     proto::MatchQueues &queues = endpoint_.matcher(wire::Label::internal);
@@ -69,7 +69,10 @@ Status InternalProtocol::receive(const Label &label, std::uint64_t ignore, Mutab
     auto *receive = endpoint_.engine.create<proto::Receive>();
     if (!receive)
         return refuse(endpoint_.engine.shortage());
-    receive->buffer.set(room.data(), room.size());
+    if (room.consumer)
+        receive->buffer.set_consumer(*room.consumer, room.length);
+    else
+        receive->buffer.set(room.start, room.length);
     receive->role = proto::Receive::Role::single;
     // One by one: a wide load of narrow stores would wait until the last send has left the core.
     receive->pattern.wanted.tag = label.tag;

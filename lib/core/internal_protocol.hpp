@@ -63,6 +63,16 @@ public:
         std::uint64_t data = 0;
     };
 
+    /// Where a message goes. The buffer or the consumer is the `buffer` of the completion.
+    struct Room {
+        Room(MutableBytes buffer) : start(buffer.data()), length(buffer.size()) {}
+        Room(ByteConsumer &to, std::size_t most) : consumer(&to), length(most) {}
+
+        std::byte *start = nullptr;
+        ByteConsumer *consumer = nullptr;
+        std::size_t length;
+    };
+
     explicit InternalProtocol(Endpoint &owner) : endpoint_(owner) {}
     InternalProtocol(const InternalProtocol &) = delete;
     InternalProtocol &operator=(const InternalProtocol &) = delete;
@@ -92,7 +102,7 @@ public:
     /// WEFT_INJECT, WEFT_ARRIVED and WEFT_DELIVERED.
     Status send(const Label &label, Bytes message, CompletionHandler *waiter,
                 std::uint32_t flags = 0);
-    Status receive(const Label &label, std::uint64_t ignore, MutableBytes room,
+    Status receive(const Label &label, std::uint64_t ignore, const Room &room,
                    CompletionHandler &waiter);
     /// Withdraws what can be withdrawn of the waiter's operations.
     void cancel(const CompletionHandler &waiter);

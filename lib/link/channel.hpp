@@ -180,6 +180,13 @@ public:
         return {};
     }
 
+    /// As read(), for a driver that can show the bytes to a consumer without a copy on this side.
+    /// It has shown none if it fails and the channel does not.
+    virtual StartedCopy read_for(Bytes /*description*/, ByteConsumer &, std::size_t /*length*/)
+    {
+        return {};
+    }
+
     /// Joins in the peer's read of `source`. Null if this side cannot, which costs only speed.
     virtual Transfer *assist(Bytes /*invitation*/, Segments /*source*/) { return nullptr; }
 

@@ -30,21 +30,35 @@ public:
     void set_vector(std::span<weft_segment> block)
     {
         whole_ = {block.data(), total_length(block)};
-        count_ = static_cast<std::uint8_t>(block.size());
+        count_ = static_cast<std::int8_t>(block.size());
+    }
+
+    /// For a receive. It then has no segments, and its start is the consumer.
+    void set_consumer(ByteConsumer &consumer, std::size_t length)
+    {
+        whole_ = {&consumer, length};
+        count_ = -1;
+    }
+
+    ByteConsumer *consumer() const
+    {
+        return count_ < 0 ? static_cast<ByteConsumer *>(whole_.base) : nullptr;
     }
 
     /// The block, or null.
     weft_segment *vector() const
     {
-        return count_ != 0 ? static_cast<weft_segment *>(whole_.base) : nullptr;
+        return count_ > 0 ? static_cast<weft_segment *>(whole_.base) : nullptr;
     }
     /// For one that is no vector.
     void *contiguous() const { return whole_.base; }
-    void *start() const { return count_ != 0 ? vector()->base : whole_.base; }
+    void *start() const { return count_ > 0 ? vector()->base : whole_.base; }
     std::size_t size() const { return whole_.length; }
     Segments segments() const
     {
-        return count_ != 0 ? Segments(vector(), count_) : Segments(&whole_, 1);
+        WEFT_ASSERT(!consumer());
+        return count_ > 0 ? Segments(vector(), static_cast<std::size_t>(count_))
+                          : Segments(&whole_, 1);
     }
 
     /// Drops what lies past its end.
@@ -59,11 +73,14 @@ public:
 private:
     [[gnu::noinline]] void store_in_pieces(std::size_t offset, Bytes bytes) const
     {
-        scatter(segments(), offset, bytes);
+        if (!consumer())
+            scatter(segments(), offset, bytes);
+        else if (offset < size())
+            consumer()->consume(offset, bytes.first(std::min(bytes.size(), size() - offset)));
     }
 
     weft_segment whole_;
-    std::uint8_t count_ = 0;
+    std::int8_t count_ = 0; ///< Of a vector's segments; -1 for a consumer.
 };
 
 /// It can become its own completion, which is why a completion queue cannot overflow. What a small

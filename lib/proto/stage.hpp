@@ -4,6 +4,7 @@
 #pragma once
 
 #include "link/channel.hpp"
+#include "proto/operation.hpp"
 #include "runtime/event_fd.hpp"
 #include "runtime/job_ring.hpp"
 
@@ -14,8 +15,6 @@
 namespace weft::proto {
 
 struct Connection;
-struct Operation;
-struct Receive;
 
 /// Waiting: all its jobs are, for a peer or a NIC.
 enum class Activity { none, waiting, working };
@@ -163,15 +162,14 @@ private:
 /// Copies one segment from the link's buffer to its place in the user's.
 struct ReassemblyJob {
     Receive *receive;
-    const weft_segment *target;
-    std::size_t target_count;
+    const UserBuffer *target; ///< The receive's, which does not change while it has jobs.
     std::size_t offset;
     const std::byte *piece;
     std::size_t piece_length;
 
     bool step() const
     {
-        scatter({target, target_count}, offset, {piece, piece_length});
+        target->store(offset, {piece, piece_length});
         return true;
     }
 

@@ -15,6 +15,16 @@ using Bytes = std::span<const std::byte>;
 using MutableBytes = std::span<std::byte>;
 using Segments = std::span<const weft_segment>;
 
+/// Stands in for a buffer: it is shown each byte of a message once, where that lies. The pieces
+/// come in order, unless they are cut at multiples of 4 KiB. A stage's lcore may call it.
+class ByteConsumer {
+public:
+    virtual void consume(std::size_t offset, Bytes piece) noexcept = 0;
+
+protected:
+    ~ByteConsumer() = default;
+};
+
 /// For `Size` to twice as many bytes, as two pieces that may overlap.
 template <std::size_t Size>
 void copy_ends(std::byte *to, const std::byte *from, std::size_t length)

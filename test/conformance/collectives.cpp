@@ -5,6 +5,7 @@
 #include "support/trial.hpp"
 
 #include <complex>
+#include <cstring>
 #include <list>
 #include <random>
 
@@ -107,32 +108,67 @@ T reduced(Operator op, T left, T right)
     return none;
 }
 
+/// Each member's input and result, as bytes that need not be aligned.
+struct Operands {
+    std::array<std::byte *, 2> inputs;
+    std::array<std::byte *, 2> results;
+};
+
 template <typename T>
-void check_reductions(Team &team)
+std::vector<T> random_terms(std::size_t count, std::mt19937_64 &random)
 {
-    constexpr std::size_t count = 37; // Whole vectors, and a rest.
+    std::vector<T> terms(count);
+    for (T &element : terms)
+        if constexpr (requires { element.imag(); })
+            element = T(short(random() % 3), short(random() % 3 - 1));
+        else
+            element = T(short(random() % 9) - 4);
+    return terms;
+}
+
+template <typename T>
+void check_reductions(Team &team, const Operands &at, std::size_t count)
+{
     std::mt19937_64 random(seed());
-    std::array<std::array<T, count>, 2> inputs;
-    std::array<std::array<T, count>, 2> results;
-    for (auto &input : inputs)
-        for (T &element : input)
-            if constexpr (requires { element.imag(); })
-                element = T(short(random() % 3), short(random() % 3 - 1));
-            else
-                element = T(short(random() % 9) - 4);
+    const std::vector<T> terms[] = {random_terms<T>(count, random), random_terms<T>(count, random)};
+    constexpr weft_type type = weft::detail::type_of<T>();
     for (int number = WEFT_OP_MIN; number <= WEFT_OP_AND_XOR; ++number) {
         const auto op = static_cast<Operator>(number);
-        const bool exists = op <= WEFT_OP_XOR && op != WEFT_OP_DIFFERENCE &&
-                            weft_atomic_size(op, weft::detail::type_of<T>()) != 0;
-        for (const std::size_t rank : {0U, 1U})
-            CHECK_EQ(bool(team[rank].allreduce(op, inputs[rank], std::span(results[rank]))),
-                     exists);
-        for (std::size_t rank = 0; exists && rank < 2; ++rank) {
-            CHECK(team.next(rank).ok());
-            for (std::size_t at = 0; at < count; ++at)
-                CHECK(results[rank][at] == reduced(op, inputs[0][at], inputs[1][at]));
+        const bool exists =
+            op <= WEFT_OP_XOR && op != WEFT_OP_DIFFERENCE && weft_atomic_size(op, type) != 0;
+        for (const std::size_t rank : {0U, 1U}) {
+            std::memcpy(at.inputs[rank], terms[rank].data(), count * sizeof(T));
+            weft_collective_op call{};
+            call.input = at.inputs[rank];
+            call.result = at.results[rank];
+            call.count = count;
+            call.kind = WEFT_ALLREDUCE;
+            call.type = type;
+            call.op = static_cast<std::uint16_t>(op);
+            CHECK_EQ(weft_collective(team[rank].handle(), &call) == WEFT_QUEUED, exists);
         }
+        if (!exists)
+            continue;
+        CHECK(team.next(0).ok() && team.next(1).ok());
+        std::vector<T> wanted(count);
+        std::ranges::transform(terms[0], terms[1], wanted.begin(),
+                               [op](T left, T right) { return reduced(op, left, right); });
+        std::vector<T> found(count);
+        std::memcpy(static_cast<void *>(found.data()), at.results[0], count * sizeof(T));
+        CHECK(found == wanted);
+        CHECK(std::memcmp(at.results[0], at.results[1], count * sizeof(T)) == 0);
     }
+}
+
+/// Of an odd number of elements, in at most `length` bytes.
+void check_each_type(Team &team, const Operands &at, std::size_t length)
+{
+    [&]<typename... T>(T...) {
+        (check_reductions<T>(team, at, (length / sizeof(T) - 1) | 1), ...);
+    }(std::int8_t{}, std::uint8_t{}, std::int16_t{}, std::uint16_t{}, std::int32_t{},
+      std::uint32_t{}, std::int64_t{}, std::uint64_t{}, __extension__ __int128_t{},
+      __extension__ __uint128_t{}, 0.0F, 0.0, 0.0L, std::complex<float>{}, std::complex<double>{},
+      std::complex<long double>{});
 }
 
 std::vector<Peer> add_all(Node &node, std::size_t size, const std::function<std::string()> &next)
@@ -235,13 +271,36 @@ TEST(each_collective_of_the_cpp_api_takes_spans_of_its_lengths)
 
 TEST(reductions_have_each_type_and_operator)
 {
+    constexpr std::size_t length = 608;
+    std::array<std::array<std::byte, length>, 4> memory;
     Team team(2);
-    [&]<typename... T>(T...) {
-        (check_reductions<T>(team), ...);
-    }(std::int8_t{}, std::uint8_t{}, std::int16_t{}, std::uint16_t{}, std::int32_t{},
-      std::uint32_t{}, std::int64_t{}, std::uint64_t{}, __extension__ __int128_t{},
-      __extension__ __uint128_t{}, 0.0F, 0.0, 0.0L, std::complex<float>{}, std::complex<double>{},
-      std::complex<long double>{});
+    check_each_type(
+        team, {{memory[0].data(), memory[1].data()}, {memory[2].data(), memory[3].data()}}, length);
+}
+
+TEST(large_reductions_have_each_type_and_operator_in_unaligned_buffers)
+{
+    // Each half goes in segments, and then by rendezvous.
+    for (const std::size_t length : {9'000U, 40'000U}) {
+        std::vector<std::byte> ordinary(2 * length + 3);
+        Team team(2);
+        const Buffer pooled = must(team.nodes.b.runtime.allocate(length + 5));
+        // Rank 1 works in place, in a buffer that a local peer can read.
+        std::byte *both = &pooled.bytes()[5];
+        check_each_type(team, {{&ordinary[1], both}, {&ordinary[length + 3], both}}, length);
+    }
+}
+
+TEST(large_reductions_are_right_beyond_what_a_link_holds)
+{
+    for (const std::size_t size : {2U, 3U}) {
+        Team team(size);
+        const Trial::Shape shapes[] = {{WEFT_ALLREDUCE, 700'001},
+                                       {WEFT_ALLREDUCE, 700'001, 0, true},
+                                       {WEFT_REDUCE, 400'003, 1, true},
+                                       {WEFT_REDUCE_SCATTER, 200'003}};
+        team.run(shapes);
+    }
 }
 
 TEST(reductions_give_the_same_bits_on_every_member)
@@ -406,8 +465,8 @@ TEST(a_group_refuses_bad_input)
 
 namespace {
 
-/// It leaves after so many polls in an all-to-all, or with -1 before it.
-void close_in_the_middle(std::size_t leaver, int polls)
+/// It leaves after so many polls in an operation, or with -1 before it.
+void close_in_the_middle(const Trial::Shape &shape, std::size_t leaver, int polls)
 {
     constexpr std::size_t size = 5;
     std::deque<Trial> trials;
@@ -415,8 +474,7 @@ void close_in_the_middle(std::size_t leaver, int polls)
     team.run({WEFT_BARRIER});
     for (std::size_t rank = 0; rank < size; ++rank)
         if (rank != leaver || polls >= 0)
-            CHECK(trials.emplace_back(Trial::Shape{WEFT_ALLTOALL, 30'000}, rank, size)
-                      .post(team[rank]));
+            CHECK(trials.emplace_back(shape, rank, size).post(team[rank]));
     for (int left = polls; left > 0; --left)
         for (Team::Member &member : team.members)
             member.endpoint.poll({});
@@ -445,9 +503,11 @@ void close_in_the_middle(std::size_t leaver, int polls)
 
 TEST(a_member_that_closes_its_group_fails_the_others_operations)
 {
-    for (const std::size_t leaver : {0U, 4U})
-        for (const int polls : {-1, 0, 3, 10})
-            close_in_the_middle(leaver, polls);
+    for (const Trial::Shape shape :
+         {Trial::Shape{WEFT_ALLTOALL, 30'000}, {WEFT_ALLREDUCE, 150'000}})
+        for (const std::size_t leaver : {0U, 4U})
+            for (const int polls : {-1, 0, 3, 10})
+                close_in_the_middle(shape, leaver, polls);
 }
 
 TEST(a_member_that_was_never_there_fails_the_operation)
@@ -508,11 +568,13 @@ ROLE(member_until_one_dies)
     tell_parent(node.text());
     const std::vector<Peer> peers = add_all(node, std::stoul(arguments[0]), hear_parent);
     const Group group = must(Group::open(node.endpoint, peers));
-    // The last rank is a leaf of these, and most members never talk to it.
-    const Trial::Shape shapes[] = {
-        {WEFT_BROADCAST, 1}, {WEFT_BROADCAST, 2000}, {WEFT_SCATTER, 50'000}};
+    // The last rank is a leaf of the first three, and most members never talk to it.
+    const Trial::Shape shapes[] = {{WEFT_BROADCAST, 1},
+                                   {WEFT_BROADCAST, 2000},
+                                   {WEFT_SCATTER, 50'000},
+                                   {WEFT_ALLREDUCE, 500'000}};
     for (std::size_t round = 0;; ++round) {
-        Trial trial(shapes[round % 3], group.rank(), group.size());
+        Trial trial(shapes[round % std::size(shapes)], group.rank(), group.size());
         CHECK(trial.post(group));
         if (const Completion done = sleep_for_next(node); done.ok()) {
             trial.check();

@@ -40,9 +40,12 @@ struct Copiers {
     Copier receiver;
 };
 
-/// One message, from a buffer in two pieces to another that is cut elsewhere.
-struct Copied {
-    Copied(Copiers &both, std::size_t size, std::uint64_t number)
+enum class Into : std::uint8_t { buffer, consumer };
+
+/// One message, from a buffer in two pieces to another that is cut elsewhere. As a consumer it
+/// stores what it is shown.
+struct Copied final : ByteConsumer {
+    Copied(Copiers &both, std::size_t size, std::uint64_t number, Into into = Into::buffer)
         : length(size), id(number), out(payload(size, number)), in(size),
           source{{{out.data(), size / 3}, {&out[size / 3], size - size / 3}}},
           target{{{in.room().data(), size / 2}, {&in.room()[size / 2], size - size / 2}}}
@@ -50,11 +53,19 @@ struct Copied {
         std::array<std::byte, link::max_description> description{};
         wire::Writer writer(description.data());
         RemoteBuffer::write(writer, source, both.pool);
-        const link::StartedCopy read =
-            both.receiver.read({description.data(), writer.position()}, target, size);
+        const Bytes described(description.data(), writer.position());
+        const link::StartedCopy read = into == Into::buffer
+                                           ? both.receiver.read(described, target, size)
+                                           : both.receiver.read_for(described, *this, size);
         CHECK(read.outcome == link::StartedCopy::Outcome::started);
         reading = read.transfer;
         helping = both.sender.assist(read.invitation, source);
+    }
+
+    void consume(std::size_t offset, Bytes piece) noexcept override
+    {
+        scatter(target, offset, piece);
+        consumed += piece.size();
     }
 
     /// Null once it is over.
@@ -73,6 +84,7 @@ struct Copied {
     }
 
     std::size_t length;
+    std::size_t consumed = 0;
     std::uint64_t id;
     std::vector<std::byte> out;
     Inbox in;
@@ -170,6 +182,45 @@ TEST(copies_arrive_whole_in_any_order_of_the_two_sides_steps)
             }
         }
     }
+}
+
+TEST(a_consumer_sees_each_byte_once_however_long_either_side_pauses)
+{
+    Copiers both(false);
+    Copied message(both, 3 * relay_bytes + 5, 1, Into::consumer);
+    while (message.helping->advance() != State::waiting)
+        continue;
+    CHECK(message.in.is_blank_from(0));
+    while (message.reading->advance() != State::waiting)
+        continue;
+    CHECK(message.consumed != 0 && message.consumed < message.length);
+    while (message.reading) {
+        Copied::step(message.helping);
+        Copied::step(message.reading);
+    }
+    CHECK(message.consumed == message.length && message.in.has(message.length, 1));
+}
+
+TEST(a_consumers_read_fails_unbegun_if_the_sender_does_not_relay)
+{
+    Copiers both(true);
+    Copied message(both, 40'000, 1, Into::consumer);
+    State state = State::running;
+    while (state == State::running)
+        state = message.reading->advance();
+    CHECK(state == State::failed && message.consumed == 0);
+    Copied::finish(message.helping);
+    CHECK(!both.sender.needs_pieces());
+}
+
+TEST(a_consumers_read_ends_with_its_connection)
+{
+    Copiers both(true);
+    Copied message(both, 2 * relay_bytes, 1, Into::consumer);
+    Copied::step(message.helping);
+    Copied::step(message.reading);
+    both.receiver.aborted = true;
+    CHECK(message.reading->advance() == State::failed);
 }
 
 TEST(a_read_fails_if_its_sender_has_closed_by_the_time_that_it_ends)

@@ -42,9 +42,9 @@ TEST(shared_memory_lies_as_recorded)
                   offsetof(Claims, back)} == Figures{128, 8, 12, 16, 4, 6});
     CHECK(Figures{offsetof(RelayControl, labels), sizeof(PieceLabel), offsetof(PieceLabel, slot),
                   offsetof(PieceLabel, generation), offsetof(Outbox, pieces),
-                  sizeof(Piece)} == Figures{128, 128, 8, 12, 4096, 16'384});
+                  sizeof(Piece)} == Figures{128, 128, 8, 12, 4096, 65'536});
     CHECK(Figures{ring_offset, outbox_size(0), offsetof(Doorbell, sleep_epoch),
-                  offsetof(Doorbell, heartbeat)} == Figures{266'240, 274'496, 8, 128});
+                  offsetof(Doorbell, heartbeat)} == Figures{528'384, 536'640, 8, 128});
 }
 
 TEST(the_region_table_has_the_recorded_layout)

@@ -100,7 +100,7 @@ public:
     /// Sends a message of the first group's second operation, without having posted that.
     void send_step(std::size_t from, std::size_t to, coll::Signature signature, std::size_t length)
     {
-        static constexpr std::array<std::byte, 2000> zeros{};
+        static constexpr std::array<std::byte, 5000> zeros{};
         const core::InternalProtocol::Label label = {
             PeerId{static_cast<weft_peer>(nodes_[from]->peer(*nodes_[to]))},
             coll::Tag{{}, coll::Tag::Kind::step, coll::Sequence(1)}.encode(),
@@ -272,6 +272,9 @@ TEST(a_message_of_another_length_than_the_call_implies_fails_the_operation)
     receive({WEFT_BARRIER}, {1});
     for (const std::size_t length : {1199U, 1201U})
         receive({WEFT_BROADCAST, 300}, {0, length});
+    // Half of it is reduced as it arrives.
+    for (const std::size_t length : {4199U, 4201U})
+        receive({WEFT_ALLREDUCE, 2100}, {0, length});
 }
 
 TEST(no_member_sends_more_of_large_data_than_it_must)

@@ -90,7 +90,7 @@ private:
         Member &member = members_[rank];
         if (step.kind == Step::Kind::send)
             lines_[{rank, step.rank}].messages.emplace_back(step.from, step.from + step.length);
-        else if (step.kind == Step::Kind::receive)
+        else if (step.is_receive())
             member.receives.push_back(step);
         else if (step.kind == Step::Kind::wait)
             return receive_all(rank);
@@ -105,8 +105,13 @@ private:
             Line &line = lines_[{left.front().rank, rank}];
             if (line.received == line.messages.size())
                 return false;
-            CHECK_EQ(line.messages[line.received].size(), left.front().length);
-            std::ranges::copy(line.messages[line.received++], left.front().to);
+            const Step &step = left.front();
+            const std::vector<std::byte> &message = line.messages[line.received++];
+            CHECK_EQ(message.size(), step.length);
+            if (step.kind == Step::Kind::receive_reduced)
+                members_[rank].plan.reduction(step.to, step.from, message.data(), step.length);
+            else
+                std::ranges::copy(message, step.to);
         }
         return true;
     }

@@ -35,8 +35,8 @@ class Sink final : public link::BulkSink {
             connection.engine.reassembly.is_placed())
             return nullptr;
         const Receive *receive = find_granted(connection, data.id);
-        if (!receive || receive->role == Receive::Role::prefix || data.offset > receive->granted ||
-            length > receive->granted - data.offset)
+        if (!receive || receive->role == Receive::Role::prefix || receive->buffer.consumer() ||
+            data.offset > receive->granted || length > receive->granted - data.offset)
             return nullptr;
         if (data.offset < (trust == Trust::verified
                                ? receive->arrived

@@ -19,9 +19,8 @@ void reassemble(Receive &receive, Bytes piece)
     Connection &connection = *receive.message->connection;
     if (connection.engine.reassembly.full())
         finish_reassembly(connection.engine);
-    const Segments target = receive.buffer.segments();
     connection.engine.reassembly.submit_later(
-        {&receive, target.data(), target.size(), receive.arrived, piece.data(), piece.size()});
+        {&receive, &receive.buffer, receive.arrived, piece.data(), piece.size()});
     receive.arrived += piece.size();
     ++receive.jobs;
     ++connection.rx.reassembling;

@@ -26,11 +26,20 @@ void sender_copy_ended(Send &send)
 void read_ended(Receive &receive, link::Transfer::State state)
 {
     if (state == link::Transfer::State::done) {
-        mark_initialised(receive.buffer.segments(), receive.result.length);
+        if (!receive.buffer.consumer())
+            mark_initialised(receive.buffer.segments(), receive.result.length);
         send_fin(end_transfer(receive));
     } else if (!receive.message->connection->failed()) {
         queue_cts(receive);
     }
+}
+
+link::StartedCopy start_read(link::Channel &channel, const Receive &receive)
+{
+    const Bytes description = receive.message->bounce.contiguous();
+    if (ByteConsumer *consumer = receive.buffer.consumer())
+        return channel.read_for(description, *consumer, receive.result.length);
+    return channel.read(description, receive.buffer.segments(), receive.result.length);
 }
 
 } // namespace
@@ -137,8 +146,7 @@ bool start_reads(Connection &connection)
         if (connection.engine.rendezvous.full())
             return false;
         Receive &receive = *message->receive;
-        const link::StartedCopy read = connection.channel->read(
-            message->bounce.contiguous(), receive.buffer.segments(), receive.result.length);
+        const link::StartedCopy read = start_read(*connection.channel, receive);
         if (read.outcome == link::StartedCopy::Outcome::busy)
             return false;
         connection.rx.pending_reads.pop_front();
