@@ -227,15 +227,16 @@ void CmState::deliver(ReservedCompletion &report, weft_event event, Status statu
                                         cause));
         });
     const MutableBytes data = event == WEFT_CONNECTED ? private_data_ : MutableBytes();
-    report.deliver({.context = endpoint_.context,
-                    .buffer = data.data(),
-                    .length = data.size(),
-                    .lost = 0,
-                    .tag = event,
-                    .data = words,
-                    .peer = static_cast<weft_peer>(peer_),
-                    .flags = WEFT_CONNECTION,
-                    .status = status});
+    report.result() = {.context = endpoint_.context,
+                       .buffer = data.data(),
+                       .length = data.size(),
+                       .lost = 0,
+                       .tag = event,
+                       .data = words,
+                       .peer = static_cast<weft_peer>(peer_),
+                       .flags = WEFT_CONNECTION,
+                       .status = status};
+    report.deliver();
 }
 
 } // namespace weft::core

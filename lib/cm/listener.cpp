@@ -61,15 +61,16 @@ void Listener::finished(const weft_completion &result) noexcept
         Request &request = requests_.insert(std::exchange(next_request_, {})).position->second;
         request.peer = peer;
         request.token = result.tag & wire::token_mask;
-        next_event_.deliver({.context = endpoint_.context,
-                             .buffer = request.data.data(),
-                             .length = result.length,
-                             .lost = 0,
-                             .tag = WEFT_REQUESTED,
-                             .data = last_id_,
-                             .peer = result.peer,
-                             .flags = WEFT_CONNECTION,
-                             .status = WEFT_OK});
+        next_event_.result() = {.context = endpoint_.context,
+                                .buffer = request.data.data(),
+                                .length = result.length,
+                                .lost = 0,
+                                .tag = WEFT_REQUESTED,
+                                .data = last_id_,
+                                .peer = result.peer,
+                                .flags = WEFT_CONNECTION,
+                                .status = WEFT_OK};
+        next_event_.deliver();
     }
     await_request();
 }

@@ -31,9 +31,25 @@ Group::~Group()
         delete &run;
 }
 
+bool Group::is_full() const
+{
+    return !running_.empty() &&
+           next_sequence_.since(running_.front()->sequence) >= WEFT_MAX_COLLECTIVES;
+}
+
 Status Group::post(const weft_collective_op &op)
 try {
-    return start_operation(op);
+    if (is_full())
+        return WEFT_AGAIN;
+    if (spare_.empty()) [[unlikely]]
+        add_spare_run();
+    Run &run = *spare_.back();
+    const Status reserved =
+        groups_.reserve(run.report, op.cq, core::InternalProtocol::Direction::send);
+    if (reserved != WEFT_OK || !run.reuse_plan(op)) [[unlikely]]
+        return plan_and_start(op, reserved);
+    start(run);
+    return WEFT_QUEUED;
 } catch (const std::bad_alloc &shortage) {
     // It cannot even tell the others that it was refused, and they must not wait for it.
     if (!spare_.empty())
@@ -41,27 +57,23 @@ try {
     return handle_post_status(core::refuse(shortage), place.rank, next_sequence_);
 }
 
-bool Group::is_full() const
-{
-    return !running_.empty() &&
-           next_sequence_.since(running_.front()->sequence) >= WEFT_MAX_COLLECTIVES;
-}
+[[gnu::noinline]] void Group::add_spare_run() { spare_.push_back(std::make_unique<Run>(*this)); }
 
-Status Group::start_operation(const weft_collective_op &op)
+[[gnu::noinline]] Status Group::plan_and_start(const weft_collective_op &op, Status reserved)
 {
-    if (is_full())
-        return WEFT_AGAIN;
-    if (spare_.empty())
-        spare_.push_back(std::make_unique<Run>(*this));
+    if (reserved == WEFT_AGAIN)
+        return reserved;
     Run &run = *spare_.back();
-    Status status = groups_.reserve(run.report, op.cq, core::InternalProtocol::Direction::send);
-    if (status == WEFT_AGAIN)
-        return status;
     const Result<> prepared =
-        status < 0 ? Error{status, core::last_error.c_str()} : run.prepare(op);
+        reserved < 0 ? Error{reserved, core::last_error.c_str()} : run.prepare(op);
     if (!prepared)
         run.prepare_refused();
+    start(run);
+    return prepared ? WEFT_QUEUED : core::refuse(prepared.error());
+}
 
+[[gnu::always_inline]] inline void Group::start(Run &run)
+{
     running_.push_back(*spare_.back().release());
     spare_.pop_back();
     // The sequence stops with the group, so that it cannot wrap around to before its end.
@@ -71,7 +83,6 @@ Status Group::start_operation(const weft_collective_op &op)
         check_->start();
     if (may_advance(run))
         run.advance();
-    return prepared ? WEFT_QUEUED : core::refuse(prepared.error());
 }
 
 void Group::retire(Run &run)
@@ -113,44 +124,30 @@ bool Group::advance()
     return is_open_ || !running_.empty() || (check_ && check_->is_busy());
 }
 
-Status Group::send(Rank to, Sequence sequence, std::uint64_t data, Bytes message,
-                   core::CompletionHandler &waiter)
+Status Group::departure_of(Rank rank) const
 {
-    if (const auto gone = departed_.find(to); gone != departed_.end()) [[unlikely]]
-        return handle_post_status(gone->second, to, sequence);
-    const Groups::Label label = {members_[to], Tag{id_, Tag::Kind::step, sequence}.encode(), data};
-    return handle_post_status(groups_.send(label, message, &waiter), to, sequence);
-}
-
-Status Group::receive(Rank from, Sequence sequence, const Groups::Room &room,
-                      core::CompletionHandler &waiter)
-{
-    const Groups::Label label = {members_[from], Tag{id_, Tag::Kind::step, sequence}.encode()};
-    if (const auto gone = departed_.find(from);
-        gone != departed_.end() && !groups_.is_waiting(label)) [[unlikely]]
-        return handle_post_status(gone->second, from, sequence);
-    return handle_post_status(groups_.receive(label, 0, room, waiter), from, sequence);
+    const auto gone = departed_.find(rank);
+    return gone == departed_.end() ? WEFT_OK : gone->second;
 }
 
 Status Group::signal(Rank to, Tag::Kind kind, std::uint64_t data, core::CompletionHandler *waiter)
 {
-    if (const auto gone = departed_.find(to); gone != departed_.end())
-        return handle_post_status(gone->second, to, first_sequence);
+    if (has_departed(to))
+        return handle_post_status(departure_of(to), to, first_sequence);
     const Groups::Label label = {members_[to], Tag{id_, kind, first_sequence}.encode(), data};
     return handle_post_status(groups_.send(label, {}, waiter, waiter ? WEFT_ARRIVED : 0), to,
                               first_sequence);
 }
 
-Status Group::handle_post_status(Status posted, Rank other, Sequence sequence)
+void Group::on_failed_post(Status posted, Rank other, Sequence sequence)
 {
     if (posted == WEFT_ERR_RESOURCE && !ending_)
         shortage_ = make_error(posted, "{}", core::last_error.c_str()).message;
     if (posted == WEFT_AGAIN)
         groups_.schedule();
-    else if (posted < 0)
+    else
         mark_member_lost(members_[posted == WEFT_ERR_RESOURCE ? place.rank : other], sequence,
                          posted);
-    return posted;
 }
 
 void Group::mark_member_lost(PeerId peer, Sequence sequence, Status status)

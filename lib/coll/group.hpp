@@ -28,9 +28,22 @@ public:
     // For its operations. A send or receive that cannot be posted ends the group, or is tried
     // again.
     Status send(Rank to, Sequence sequence, std::uint64_t data, Bytes message,
-                core::CompletionHandler &waiter);
+                core::CompletionHandler &waiter)
+    {
+        const Groups::Label label = {members_[to], step_tag(sequence), data};
+        return handle_post_status(has_departed(to) ? departure_of(to)
+                                                   : groups_.send(label, message, &waiter),
+                                  to, sequence);
+    }
     Status receive(Rank from, Sequence sequence, const Groups::Room &room,
-                   core::CompletionHandler &waiter);
+                   core::CompletionHandler &waiter)
+    {
+        const Groups::Label label = {members_[from], step_tag(sequence)};
+        const bool can_come = !has_departed(from) || groups_.is_waiting(label);
+        return handle_post_status(can_come ? groups_.receive(label, 0, room, waiter)
+                                           : departure_of(from),
+                                  from, sequence);
+    }
     void cancel(const core::CompletionHandler &waiter) { groups_.cancel(waiter); }
     void mark_member_lost(PeerId peer, Sequence sequence, Status status);
     bool has_ended_by(Sequence sequence) const
@@ -52,14 +65,33 @@ public:
     /// Ends the group, since the members' lists differ. `source` is PeerId::any, or has shown that.
     void note_mismatch(PeerId source);
     bool has_mismatch() const { return ending_ && ending_->cause.status == WEFT_ERR_MISMATCH; }
-    Status handle_post_status(Status posted, Rank other, Sequence sequence);
+    Status handle_post_status(Status posted, Rank other, Sequence sequence)
+    {
+        if (posted < 0) [[unlikely]]
+            on_failed_post(posted, other, sequence);
+        return posted;
+    }
     void schedule() { groups_.schedule(); }
 
     const RankAndSize place;
     core::Endpoint &endpoint;
 
 private:
-    Status start_operation(const weft_collective_op &op);
+    void add_spare_run();
+    /// For the last spare run, if it has no plan for `op` or its completion could not be reserved.
+    Status plan_and_start(const weft_collective_op &op, Status reserved);
+    void start(Run &run);
+    std::uint64_t step_tag(Sequence sequence) const
+    {
+        return Tag{id_, Tag::Kind::step, sequence}.encode();
+    }
+    bool has_departed(Rank rank) const
+    {
+        return !departed_.empty() && departure_of(rank) != WEFT_OK;
+    }
+    /// Why its connection failed, or WEFT_OK.
+    [[gnu::cold]] Status departure_of(Rank rank) const;
+    [[gnu::cold]] void on_failed_post(Status posted, Rank other, Sequence sequence);
     void on_abort(PeerId sender, Abort ending);
     bool may_advance(const Run &run) const { return !check_ || has_ended_by(run.sequence); }
     void end(Sequence from, Cause cause) { ending_ = &groups_.end(id_, {from, cause}); }

@@ -29,6 +29,8 @@ struct Step {
     bool is_message() const { return kind == Kind::send || is_receive(); }
     /// Of a receive. A member whose call differs may send more than `length`.
     std::size_t room() const { return into_inbox ? std::max(length, min_recv_scratch) : length; }
+    /// Does a `clear` or a `copy`.
+    void move_bytes() const;
 
     Kind kind;
     bool into_inbox = false;
@@ -49,7 +51,13 @@ struct Plan {
     /// Replaces the last one, and uses its memory again.
     void make(const Call &call, RankAndSize place);
     /// Does a step that touches only memory.
-    void work(const Step &step) const;
+    void work(const Step &step) const
+    {
+        if (step.kind == Step::Kind::reduce)
+            reduction(step.to, step.from, step.with, step.length);
+        else if (step.kind != Step::Kind::verdict)
+            step.move_bytes();
+    }
 
     std::vector<Step> steps;
     Reduction reduction = nullptr;

@@ -32,16 +32,13 @@ void Plan::make(const Call &call, RankAndSize place)
     Planner(*this, call, place).make();
 }
 
-void Plan::work(const Step &step) const
+void Step::move_bytes() const
 {
-    if (step.kind == Step::Kind::reduce)
-        reduction(step.to, step.from, step.with, step.length);
-    else if (step.kind == Step::Kind::clear)
-        std::memset(step.to, 0, step.length);
-    else if (step.kind == Step::Kind::copy)
-        for (std::ptrdiff_t at = 0; at < static_cast<std::ptrdiff_t>(step.repeats); ++at)
-            std::memcpy(step.to + at * step.to_stride, step.from + at * step.from_stride,
-                        step.length);
+    if (kind == Kind::clear)
+        std::memset(to, 0, length);
+    else
+        for (std::ptrdiff_t at = 0; at < static_cast<std::ptrdiff_t>(repeats); ++at)
+            std::memcpy(to + at * to_stride, from + at * from_stride, length);
 }
 
 Planner::Planner(Plan &plan, const Call &call, RankAndSize place)

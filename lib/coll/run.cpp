@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <tuple>
 
 namespace weft::coll {
 
@@ -14,20 +13,15 @@ static_assert(sizeof(Mismatch) <= min_recv_scratch);
 
 Result<> Run::prepare(const weft_collective_op &op)
 {
-    const auto plan_key = [](const weft_collective_op &of) {
-        return std::tie(of.input, of.result, of.count, of.root, of.kind, of.type, of.op, of.flags);
-    };
-    if (!planned_ || plan_key(*planned_) != plan_key(op)) {
-        planned_.reset();
-        call_ = WEFT_TRY(Call::check(op, group_.place));
-        try {
-            plan_.make(call_, group_.place);
-        } catch (const std::bad_alloc &) {
-            return make_error(
-                WEFT_ERR_RESOURCE,
-                "out of memory for the {}, which may need as much again as its buffers; split it",
-                name_of(call_.kind));
-        }
+    planned_.reset();
+    call_ = WEFT_TRY(Call::check(op, group_.place));
+    try {
+        plan_.make(call_, group_.place);
+    } catch (const std::bad_alloc &) {
+        return make_error(
+            WEFT_ERR_RESOURCE,
+            "out of memory for the {}, which may need as much again as its buffers; split it",
+            name_of(call_.kind));
     }
     planned_ = op;
     return {};
@@ -54,61 +48,56 @@ void Run::prepare_sum(std::span<std::uint64_t> words)
     plan_.make(call_, group_.place);
 }
 
-void Run::start(Sequence given)
-{
-    WEFT_ASSERT(!is_running_ && pending_ == 0);
-    sequence = given;
-    next_step_ = 0;
-    is_running_ = true;
-    given_up_ = false;
-    mismatch_.reset();
-}
-
 void Run::advance()
 {
-    const std::size_t end = plan_.steps.size();
-    while (next_step_ < end && !group_.has_ended_by(sequence)) {
-        const Step &step = plan_.steps[next_step_];
-        if (!take(step) && !group_.has_ended_by(sequence))
-            return;
-        next_step_ = step.kind == Step::Kind::verdict && mismatch_ ? end : next_step_ + 1;
-    }
+    if (!group_.has_ended_by(sequence) && !take_steps())
+        return;
     if (group_.has_ended_by(sequence) && (!std::exchange(given_up_, true) || owes_notices_))
         owes_notices_ = !give_up();
     if (pending_ == 0 && !owes_notices_)
         finish();
 }
 
-bool Run::take(const Step &step)
+[[gnu::always_inline]] inline bool Run::take_steps()
 {
-    if (step.is_message())
-        return post(step);
-    if (step.kind == Step::Kind::wait)
-        return pending_ == 0;
-    if (!mismatch_)
-        plan_.work(step);
+    for (const Step &step : std::span(plan_.steps).subspan(next_step_)) {
+        if (step.is_message()) {
+            const Status status = post(step);
+            pending_ += status == WEFT_QUEUED ? 1 : 0;
+            if (group_.has_ended_by(sequence)) [[unlikely]] {
+                ++next_step_;
+                break;
+            }
+            if (status < 0) [[unlikely]]
+                return false;
+        } else if (step.kind == Step::Kind::wait) {
+            if (pending_ != 0)
+                return false;
+        } else if (!mismatch_) [[likely]] {
+            plan_.work(step);
+        } else if (step.kind == Step::Kind::verdict) {
+            next_step_ = plan_.steps.size();
+            break;
+        }
+        ++next_step_;
+    }
     return true;
 }
 
-bool Run::post(const Step &step)
+[[gnu::always_inline]] inline Status Run::post(const Step &step)
 {
     WEFT_ASSERT(step.rank < group_.place.size);
-    Status status = WEFT_OK;
-    if (step.kind == Step::Kind::receive) {
-        status = group_.receive(step.rank, sequence, MutableBytes(step.to, step.room()), *this);
-    } else if (step.kind == Step::Kind::receive_reduced) {
-        StreamReducer &reducer = reducer_of(next_step_);
-        reducer.start(plan_.reduction, call_.element, step.to, step.from);
-        status = group_.receive(step.rank, sequence, {reducer, step.length}, *this);
-    } else if (mismatch_) {
-        status = group_.send(step.rank, sequence, mismatched,
-                             std::as_bytes(std::span(&*mismatch_, 1)), *this);
-    } else {
-        status = group_.send(step.rank, sequence, static_cast<std::uint64_t>(call_.signature),
-                             {step.from, step.length}, *this);
+    if (step.kind == Step::Kind::send) {
+        const auto data = mismatch_ ? mismatched : static_cast<std::uint64_t>(call_.signature);
+        const Bytes message =
+            mismatch_ ? std::as_bytes(std::span(&*mismatch_, 1)) : Bytes(step.from, step.length);
+        return group_.send(step.rank, sequence, data, message, *this);
     }
-    pending_ += status == WEFT_QUEUED ? 1 : 0;
-    return status >= 0;
+    if (step.kind == Step::Kind::receive)
+        return group_.receive(step.rank, sequence, MutableBytes(step.to, step.room()), *this);
+    StreamReducer &reducer = reducer_of(next_step_);
+    reducer.start(plan_.reduction, call_.element, step.to, step.from);
+    return group_.receive(step.rank, sequence, {reducer, step.length}, *this);
 }
 
 void Run::finished(const weft_completion &result) noexcept
@@ -160,20 +149,21 @@ bool Run::give_up()
            });
 }
 
-void Run::finish()
+[[gnu::always_inline]] inline void Run::finish()
 {
     is_running_ = false;
     if (report && planned_) {
         const weft_collective_op &op = *planned_;
-        weft_completion result = {.context = op.context,
-                                  .buffer = call_.result,
-                                  .length = call_.result_length,
-                                  .lost = 0,
-                                  .tag = call_.kind,
-                                  .data = 0,
-                                  .peer = WEFT_ANY_PEER,
-                                  .flags = WEFT_COLLECTIVE,
-                                  .status = WEFT_OK};
+        weft_completion &result = report.result();
+        result = {.context = op.context,
+                  .buffer = call_.result,
+                  .length = call_.result_length,
+                  .lost = 0,
+                  .tag = call_.kind,
+                  .data = 0,
+                  .peer = WEFT_ANY_PEER,
+                  .flags = WEFT_COLLECTIVE,
+                  .status = WEFT_OK};
         if (given_up_ || mismatch_) [[unlikely]]
             describe_failure(result);
         if (!op.cq)
@@ -181,7 +171,7 @@ void Run::finish()
         if (result.status == WEFT_OK && (op.flags & WEFT_QUIET) != 0)
             report.drop();
         else
-            report.deliver(result);
+            report.deliver();
     }
     group_.retire(*this);
 }

@@ -8,6 +8,7 @@
 #include "core/internal_protocol.hpp"
 
 #include <optional>
+#include <tuple>
 
 namespace weft::coll {
 
@@ -17,14 +18,34 @@ class Run final : public ListNode<Run>, private core::CompletionHandler {
 public:
     explicit Run(Group &group) : group_(group) {}
 
-    /// Plans it, unless it is the same as the last time.
+    /// False unless its last plan was for the same arguments.
+    bool reuse_plan(const weft_collective_op &op)
+    {
+        const auto plan_key = [](const weft_collective_op &of) {
+            return std::tie(of.input, of.result, of.count, of.root, of.kind, of.type, of.op,
+                            of.flags);
+        };
+        if (!planned_ || plan_key(*planned_) != plan_key(op))
+            return false;
+        planned_->context = op.context;
+        planned_->cq = op.cq;
+        return true;
+    }
     Result<> prepare(const weft_collective_op &op);
     /// For a post that was refused: it only tells the other members so.
     void prepare_refused();
     /// For the membership check: adds up all members' words in place, and reports nothing.
     void prepare_sum(std::span<std::uint64_t> words);
     /// It takes its first step at the next advance().
-    void start(Sequence given);
+    void start(Sequence given)
+    {
+        WEFT_ASSERT(!is_running_ && pending_ == 0);
+        sequence = given;
+        next_step_ = 0;
+        is_running_ = true;
+        given_up_ = false;
+        mismatch_.reset();
+    }
     /// Goes as far as it can. It may finish, and be gone afterwards.
     void advance();
 
@@ -39,19 +60,19 @@ public:
     core::ReservedCompletion report; ///< Empty for an absence.
 
 private:
-    /// False if it has to wait.
-    bool take(const Step &step);
-    bool post(const Step &step);
+    /// False if it has to wait. It stops early if the group ends.
+    bool take_steps();
+    Status post(const Step &step);
     void finished(const weft_completion &result) noexcept override;
     /// A round has two such steps at most, and they are neighbours.
     StreamReducer &reducer_of(std::size_t step) { return reducers_[step % reducers_.size()]; }
     /// The receive that has completed.
     const Step &step_of(const weft_completion &heard);
-    void note_mismatch(const weft_completion &heard);
+    [[gnu::cold]] void note_mismatch(const weft_completion &heard);
     /// False if memory is short for the notices.
-    bool give_up();
+    [[gnu::cold]] bool give_up();
     void finish();
-    void describe_failure(weft_completion &result);
+    [[gnu::cold]] void describe_failure(weft_completion &result);
 
     Group &group_;
     std::optional<weft_collective_op> planned_;

@@ -5,10 +5,14 @@
 #include "proto/msg/eager.hpp"
 
 namespace weft::core {
+namespace {
 
-void ReservedCompletion::deliver(const weft_completion &result)
+constexpr std::uint8_t internal_label = wire::Label::internal | wire::Label::has_data;
+
+} // namespace
+
+void ReservedCompletion::deliver()
 {
-    operation_->result = result;
     queue_->completions.push(*std::exchange(operation_, nullptr));
     --queue_->bindings;
 }
@@ -21,22 +25,27 @@ void ReservedCompletion::drop()
     --queue_->bindings;
 }
 
-Status InternalProtocol::send(const Label &label, Bytes message, CompletionHandler *waiter,
-                              std::uint32_t flags)
+[[gnu::flatten]] Status InternalProtocol::send(const Label &label, Bytes message,
+                                               CompletionHandler *waiter, std::uint32_t flags)
+{
+    proto::Connection *connection = connection_to(label.peer);
+    if (!connection || (flags & ~WEFT_INJECT) != 0 || connection->tx.peer_stopped_reading ||
+        !proto::may_send_eagerly(*connection, message.size()) ||
+        !connection->make_room(wire::max_eager_header + message.size())) [[unlikely]]
+        return queue_send(label, message, waiter, flags);
+    proto::write_eager(*connection, {label.tag, label.data, internal_label}, message);
+    connection->channel->flush();
+    return WEFT_OK;
+}
+
+[[gnu::noinline]] Status InternalProtocol::queue_send(const Label &label, Bytes message,
+                                                      CompletionHandler *waiter,
+                                                      std::uint32_t flags)
 {
     if (!is_connected(label.peer))
         if (const Status dialled = endpoint_.connections.connect_internal(label.peer); dialled < 0)
             return dialled;
     proto::Connection &connection = *connection_to(label.peer);
-    const wire::Label head = {label.tag, label.data, wire::Label::internal | wire::Label::has_data};
-    if ((flags & ~WEFT_INJECT) == 0 && !connection.tx.peer_stopped_reading &&
-        proto::may_send_eagerly(connection, message.size()) &&
-        connection.make_room(wire::max_eager_header + message.size())) {
-        proto::write_eager(connection, head, message);
-        connection.channel->flush();
-        return WEFT_OK;
-    }
-
     const weft_segment whole{const_cast<std::byte *>(message.data()), message.size()};
     const Status status =
         enqueue<proto::Send>(connection, {&whole, 1}, flags, [&](proto::Send &send) {
@@ -45,7 +54,7 @@ Status InternalProtocol::send(const Label &label, Bytes message, CompletionHandl
             send.result.tag = label.tag;
             send.result.data = label.data;
             send.result.peer = static_cast<weft_peer>(label.peer);
-            send.result.flags = WEFT_SEND | head.flags;
+            send.result.flags = WEFT_SEND | internal_label;
             send.level = level_of(flags);
         });
     if (status >= 0)
@@ -104,7 +113,8 @@ bool InternalProtocol::is_waiting(const Label &label)
 
 proto::Connection *InternalProtocol::connection_to(PeerId peer) const
 {
-    return endpoint_.connections.find(peer);
+    const proto::Route *route = endpoint_.route_to(peer);
+    return route ? route->connection : endpoint_.connections.find(peer);
 }
 
 PeerId InternalProtocol::source_of(PeerId peer) const
@@ -136,16 +146,16 @@ Status InternalProtocol::reserve(ReservedCompletion &report, weft_cq *queue, Dir
     auto *chosen = reinterpret_cast<CompletionQueue *>(queue);
     if (!chosen)
         chosen = direction == Direction::send ? endpoint_.send_queue : &endpoint_.recv_queue;
-    if (const Result<> usable =
-            chosen == &endpoint_.own_queue ? Result<>() : chosen->check_bindable(&endpoint_.worker);
-        !usable)
-        return refuse(usable.error());
+    if (chosen != &endpoint_.own_queue)
+        if (const Result<> usable = chosen->check_bindable(&endpoint_.worker); !usable)
+            return refuse(usable.error());
     if (direction == Direction::send && chosen->completions.is_at_limit())
         return WEFT_AGAIN;
     report.drop();
     report.operation_ = endpoint_.engine.create<proto::Operation>();
     if (!report)
         return refuse(endpoint_.engine.shortage());
+    report.result_ = &report.operation_->result;
     report.queue_ = chosen;
     ++chosen->bindings;
     return WEFT_OK;

@@ -40,13 +40,16 @@ public:
     ~ReservedCompletion() { drop(); }
 
     explicit operator bool() const { return operation_ != nullptr; }
-    void deliver(const weft_completion &result);
+    /// To be filled in where it lies, before deliver().
+    weft_completion &result() { return *result_; }
+    void deliver();
     void drop();
 
 private:
     friend class InternalProtocol;
 
     proto::Operation *operation_ = nullptr;
+    weft_completion *result_ = nullptr;
     CompletionQueue *queue_ = nullptr;
 };
 
@@ -135,6 +138,11 @@ protected:
     proto::Connection *connection_to(PeerId peer) const;
 
     Endpoint &endpoint_;
+
+private:
+    /// For a send that cannot leave at once.
+    Status queue_send(const Label &label, Bytes message, CompletionHandler *waiter,
+                      std::uint32_t flags);
 };
 
 } // namespace weft::core
