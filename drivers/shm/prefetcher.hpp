@@ -41,14 +41,17 @@ public:
     /// For each tick, so that a worker that polls rarely does not fall behind.
     void forget_answers() { single_answers_ = 0; }
 
-    /// For a poll that has found packets. Taking our next lines from the peer overlaps with
-    /// matching.
-    void on_received(const RingWriter &writer, Bytes first, bool is_alone)
+    /// For a poll that has found packets, whose records have that `length`. Taking our next lines
+    /// from the peer overlaps with matching.
+    void on_received(const RingWriter &writer, Bytes first, bool is_alone, std::size_t length)
     {
-        received_length_ = record_header + first.size();
+        last_record_ = record_header + first.size();
         const std::size_t sent = turn_length(writer);
-        if (sent == 0)
+        if (sent == 0) {
+            answer_length_ += length;
+            single_answers_ = 0;
             return;
+        }
         if (sent <= tuning_.longest_answer)
             prefetch_to_write({writer.record(), sent});
         for (std::size_t at = cache_line - record_header; at < first.size(); at += cache_line)
@@ -59,7 +62,7 @@ public:
             --single_answers_;
         else if (is_alone)
             single_answers_ = turns_between_looks;
-        watched_offset_ = (received_length_ - 1) / cache_line == 1 ? cache_line : 0;
+        answer_length_ = length;
         ++turns_since_release_;
         turn_start_ = writer.position();
         turn_record_ = writer.record();
@@ -69,7 +72,7 @@ public:
     /// For each poll that finds the ring empty. True if on_first_idle() is due.
     bool on_idle(const RingWriter &writer, const RingReader &reader) const
     {
-        __builtin_prefetch(reader.record() + watched_offset_);
+        __builtin_prefetch(reader.record() + (answer_length_ == 2 * cache_line ? cache_line : 0));
         return !has_idled_ && turn_length(writer) > cache_line;
     }
 
@@ -91,7 +94,7 @@ public:
     {
         const auto [older, newer] = reader.unreleased();
         const std::size_t turns = std::exchange(turns_since_release_, 0);
-        if (tuning_.turn_for_reader != 0 && received_length_ >= tuning_.record_for_reader &&
+        if (tuning_.turn_for_reader != 0 && last_record_ >= tuning_.record_for_reader &&
             older.size() + newer.size() > turns * tuning_.turn_for_reader) {
             claim_cache_lines(older);
             claim_cache_lines(newer);
@@ -123,9 +126,9 @@ private:
     std::uint64_t turn_start_ = 0;
     const std::byte *turn_record_ = nullptr;
     bool has_idled_ = false;
-    unsigned single_answers_ = 0;    ///< How many more answers are expected to be one packet.
-    std::size_t watched_offset_ = 0; ///< That of an answer's second line, if two are expected.
-    std::size_t received_length_ = 0;
+    unsigned single_answers_ = 0;   ///< How many more answers are expected to be one packet.
+    std::size_t answer_length_ = 0; ///< Of the peer's last turn.
+    std::size_t last_record_ = 0;
     std::size_t turns_since_release_ = 0;
     PrefetchTuning tuning_ = can_demote() ? on_xeon : needs_store_prefetch() ? on_zen4 : elsewhere;
 };

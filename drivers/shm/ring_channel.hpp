@@ -47,13 +47,15 @@ public:
         if (reader.should_release()) [[unlikely]]
             release_packets();
         end = first + std::min(end - first, prefetcher_.burst_size(writer_));
+        const std::uint64_t start = reader.position();
         link::Packet *next = first;
         reader.read([&](Bytes packet) {
             *next = {this, packet};
             return ++next != end;
         });
         if (next != first)
-            prefetcher_.on_received(writer_, first->bytes, next == first + 1);
+            prefetcher_.on_received(writer_, first->bytes, next == first + 1,
+                                    reader.position() - start);
         else if (prefetcher_.on_idle(writer_, reader))
             prefetcher_.on_first_idle(writer_, written() != 0);
         return next;

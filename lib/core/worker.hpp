@@ -188,7 +188,10 @@ try {
 /// In a forked child, taking one throws.
 class WorkerGuard {
 public:
-    explicit WorkerGuard(Worker &worker) : worker_(worker) { worker.lock.enter(); }
+    [[gnu::always_inline]] explicit WorkerGuard(Worker &worker) : worker_(worker)
+    {
+        worker.lock.enter();
+    }
     WorkerGuard(const WorkerGuard &) = delete;
     WorkerGuard &operator=(const WorkerGuard &) = delete;
 

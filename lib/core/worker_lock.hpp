@@ -27,7 +27,7 @@ public:
 
     // The users' side.
 
-    void enter()
+    [[gnu::always_inline]] void enter()
     {
         wanted_.store(true, std::memory_order_relaxed);
         // These pair with the barrier in borrow().
@@ -36,7 +36,7 @@ public:
             enter_slow();
     }
 
-    void leave()
+    [[gnu::always_inline]] void leave()
     {
         if (is_mutex_) [[unlikely]]
             mutex_.unlock();

@@ -292,7 +292,8 @@ constexpr std::size_t head_size(const Label *label = nullptr)
 
 /// Writes all of a frame but its tail, and returns the room for that.
 template <typename Frame>
-MutableBytes write_header(std::byte *at, const Label *label, const Frame &frame, std::size_t tail)
+[[gnu::always_inline, gnu::flatten]] inline MutableBytes
+write_header(std::byte *at, const Label *label, const Frame &frame, std::size_t tail)
 {
     const std::size_t length = head_size<Frame>(label) - sizeof(FrameHeader) + tail;
     Writer out(at);

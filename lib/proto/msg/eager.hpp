@@ -41,9 +41,8 @@ inline bool may_send_eagerly(Connection &connection, std::size_t length)
                                                Bytes payload)
 {
     write_eager(connection, label, payload.size(),
-                [from = payload.data()](MutableBytes room, std::size_t offset) {
-                    copy_bytes(room.data(), from + offset, room.size());
-                });
+                [from = payload.data()](MutableBytes room, std::size_t offset) __attribute__((
+                    always_inline)) { copy_bytes(room.data(), from + offset, room.size()); });
 }
 
 /// Has a message wait for its receive. False, with nothing changed, if memory is short.
