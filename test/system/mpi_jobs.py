@@ -3,6 +3,7 @@
 
 import os
 import re
+import shlex
 import subprocess
 from collections import Counter
 from pathlib import Path
@@ -24,12 +25,13 @@ LAMMPS_RESULT = r"(?m)^ +250 +1.6645597 +-4.7774327 +0 +-2.2812174 +5.7526089 *$
 
 
 class MpiTest(SystemTest):
-    """Jobs run on the Open MPI component, unless a subclass replaces these four."""
+    """Jobs run on the Open MPI component, unless a subclass replaces these."""
 
     OPTIONS = "--mca pml weft"
     VARIABLES = {COMPONENT_PATH: f"{BUILD}/lib/ompi:SYSTEM_DEFAULT", "OMPI_MCA_pml_weft_stats": "1"}
     ARGS_VARIABLE = "OMPI_MCA_pml_weft_args"
     IFACE_VARIABLE = "OMPI_MCA_pml_weft_iface"
+    ERROR_PREFIX = r"mca_pml_weft: rank \d+: "
 
     def setUp(self) -> None:
         self.directory = self.scratch_directory()
@@ -57,6 +59,11 @@ class MpiTest(SystemTest):
         exported = "".join(f" -x {name}" for name in (*self.variables, self.ARGS_VARIABLE))
         options = (self.OPTIONS + exported).split()
         return self.launch(*MPIRUN, "-np", ranks, *options, *program, arguments=arguments)
+
+    def mpirun_hiding_a_kill(self, program: Path, check: str, arguments: str = "") -> Outcome:
+        """A shell hides one rank's death from the launcher, so only Weft can tell the other."""
+        script = f"{shlex.quote(str(program))} {check}; [ $? = 137 ] && exec sleep 100; exit 1"
+        return self.mpirun(2, "sh", "-c", script, arguments=arguments)
 
     def use_two_hosts(self) -> None:
         """For `across`. The launcher is on host a, and no option chooses a link."""
@@ -90,3 +97,11 @@ class MpiTest(SystemTest):
             counts[name] += int(count)
         self.assertGreater(counts["received"], 0)
         return counts
+
+    def assert_ended_with(self, outcome: Outcome, cause: str) -> None:
+        self.assertNotEqual(outcome.status, 0)
+        self.assertRegex(outcome.stderr, f"(?m)^{self.ERROR_PREFIX}.*{cause}")
+        self.assertNotIn("signal 11", outcome.stderr)
+        # Open MPI 4's launcher at times crashes while it logs an abort. No rank may.
+        for crash in outcome.stderr.split("Signal: Segmentation fault")[1:]:
+            self.assertIn("pmix_server_log_fn", crash)

@@ -25,13 +25,6 @@ class MessagesTest(MpiTest):
             with self.subTest(driver):
                 self.assert_passed(self.mpirun(ranks, *program, arguments=arguments), ranks, driver)
 
-    def assert_ended_with(self, outcome: Outcome, cause: str) -> None:
-        self.assertNotEqual(outcome.status, 0)
-        self.assertRegex(outcome.stderr, rf"(?m)^mca_pml_weft: rank \d+: .*{cause}")
-        # Open MPI 4's launcher at times crashes while it logs an abort. No rank may.
-        for crash in outcome.stderr.split("Signal: Segmentation fault")[1:]:
-            self.assertIn("pmix_server_log_fn", crash)
-
 
 class Messages(MessagesTest):
     def test_point_to_point(self) -> None:
@@ -64,20 +57,15 @@ class Messages(MessagesTest):
 
 
 class Failures(MessagesTest):
-    def mpirun_hiding_a_kill(self, check: str, arguments: str) -> Outcome:
-        """The shell hides the death from the launcher, so only Weft can tell the other rank."""
-        script = f"{shlex.quote(str(MESSAGES))} {check}; [ $? = 137 ] && exec sleep 100; exit 1"
-        return self.mpirun(2, "sh", "-c", script, arguments=arguments)
-
     def test_a_killed_rank_ends_the_job(self) -> None:
-        outcome = self.mpirun_hiding_a_kill("killed", LINKS["shm"])
+        outcome = self.mpirun_hiding_a_kill(MESSAGES, "killed")
         self.assert_ended_with(outcome, r"(receive from|connection to) \S+: ")
         self.assertEqual(outcome.stdout, "")
 
     def test_calls_return_errors_if_the_handler_says_so(self) -> None:
         for driver, arguments in LINKS.items():
             with self.subTest(driver):
-                outcome = self.mpirun_hiding_a_kill("survive", arguments)
+                outcome = self.mpirun_hiding_a_kill(MESSAGES, "survive", arguments)
                 self.assert_ended_with(outcome, r"(send to|receive from) \S+: ")
                 self.assertEqual(outcome.stdout, "survived\n", outcome.stderr)
                 self.assertEqual(outcome.stderr.count("mca_pml_weft"), 1, outcome.stderr)
@@ -198,3 +186,30 @@ class TwoHosts(MessagesTest):
         self.network.drop("meta l4proto udp")
         only_udp = "--vdev=weft_udp0 --vdev=weft_engine0,connect_timeout=1s"
         self.assert_ended_with(self.across(1, MESSAGES, "ring", arguments=only_udp), "nothing answers")
+
+    def test_a_job_runs_although_the_first_interfaces_are_the_wrong_ones(self) -> None:
+        # Both hosts have the first, and the default route of each is on one that the other lacks.
+        for host in (self.network.a, self.network.b):
+            host.run(f"""
+                for name in docker0 outside; do
+                    ip link add $name up type veth peer name $name-end
+                    ip link set $name-end up
+                done
+                ip address add 172.17.0.1/16 dev docker0
+                ip address add 192.168.{host.number}.2/24 dev outside
+                ip route add default via 192.168.{host.number}.1""")
+        self.variables["OMPI_MCA_oob_tcp_if_include"] = "eth0"
+        self.assert_passed(self.across(1, MESSAGES, "ring"), 2, "udp")
+
+    def test_a_job_keeps_to_the_interfaces_that_it_names_and_needs_only_one(self) -> None:
+        for link in (1, 2):
+            self.network.add_link(link)
+        self.network.cut(1)
+        self.network.drop(f"oifname {self.network.b.switch_port} meta l4proto udp")
+        self.variables |= {self.IFACE_VARIABLE: "eth1,eth2", "OMPI_MCA_oob_tcp_if_include": "eth0"}
+        self.assert_passed(self.across(1, MESSAGES, "ring"), 2, "udp")
+        self.assertEqual(self.network.dropped(), 0)
+
+    def test_a_rank_that_publishes_loopback_is_named(self) -> None:
+        self.variables[self.IFACE_VARIABLE] = "lo"
+        self.assert_ended_with(self.across(1, MESSAGES, "ring"), "loopback address on another host")

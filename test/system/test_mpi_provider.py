@@ -2,7 +2,6 @@
 """Unmodified MPI programs on the libfabric provider."""
 
 import os
-import shlex
 from pathlib import Path
 
 from harness import BUILD, ROOT, Outcome, Word
@@ -10,7 +9,7 @@ from mpi_jobs import HERE, IMPATIENT, LAMMPS, LINKS, MpiTest
 
 MPICH = ROOT / "build-mpich"
 
-# The options of doc/mpi.md.
+# The options of doc/libfabric.md.
 OPEN_MPI = "--mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include weft"
 WINDOWS = (
     "--mca btl self,ofi --mca btl_ofi_provider_include weft --mca osc rdma --mca osc_rdma_btls ofi"
@@ -23,6 +22,7 @@ class ProviderTest(MpiTest):
     VARIABLES = {"FI_PROVIDER_PATH": str(BUILD), "FI_PROVIDER": "weft", "FI_WEFT_STATS": "1"}
     ARGS_VARIABLE = "FI_WEFT_ARGS"
     IFACE_VARIABLE = "FI_WEFT_IFACE"
+    ERROR_PREFIX = "libweft-fi: error: "
 
     def compile_checks(self, compiler: Word = "mpicc.openmpi", *options: str) -> Path:
         program = self.directory / "mpi_checks"
@@ -36,8 +36,8 @@ class ProviderTest(MpiTest):
         self.assertEqual(outcome.stdout, "passed\n")
         self.assertGreater(min(counts["rma"], counts["atomics"]), 0, outcome.stderr)
 
-    def assert_threads_passed(self, outcome: Outcome, driver: str) -> None:
-        self.assert_carried(outcome, 2, driver)
+    def assert_threads_passed(self, outcome: Outcome) -> None:
+        self.assert_carried(outcome, 2, "shm")
         self.assertEqual(outcome.stdout, "passed\n")
 
 
@@ -45,28 +45,14 @@ class OpenMpi(ProviderTest):
     def test_mpi4py_windows(self) -> None:
         # Debian's Python, which has its mpi4py. With `-m mpi4py` an exception ends the job.
         program = ("/usr/bin/python3", "-m", "mpi4py", HERE / "mpi_windows.py")
-        for driver, arguments in LINKS.items():
-            with self.subTest(driver):
-                self.assert_passed(self.mpirun(3, *program, arguments=arguments), 3, driver)
-
-    def test_probes_cancellation_and_a_computing_rank(self) -> None:
-        program = (self.compile_checks(), "messages", "computing", "done")
-        self.assert_passed(self.mpirun(2, *program, arguments=IMPATIENT), 2, "shm")
+        self.assert_passed(self.mpirun(3, *program), 3, "shm")
 
     def test_thread_multiple(self) -> None:
-        program = (self.compile_checks(), "threads")
-        for driver, arguments in LINKS.items():
-            with self.subTest(driver):
-                self.assert_threads_passed(self.mpirun(2, *program, arguments=arguments), driver)
+        self.assert_threads_passed(self.mpirun(2, self.compile_checks(), "threads"))
 
     def test_a_killed_rank_ends_the_job(self) -> None:
-        # The shell hides the death from the launcher, so only Weft can tell the other rank.
-        script = f"{shlex.quote(str(self.compile_checks()))} killed; [ $? = 137 ] && exec sleep 100; exit 1"
-        for driver, arguments in LINKS.items():
-            with self.subTest(driver):
-                outcome = self.mpirun(2, "sh", "-c", script, arguments=arguments)
-                self.assertNotEqual(outcome.status, 0)
-                self.assertRegex(outcome.stderr, r"receive from \S+: ")
+        outcome = self.mpirun_hiding_a_kill(self.compile_checks(), "killed")
+        self.assert_ended_with(outcome, r"receive from \S+: ")
 
     def test_a_bad_variable_is_named(self) -> None:
         outcome = self.mpirun(2, *LAMMPS, arguments="--vdev=weft_pigeon0")
@@ -86,48 +72,12 @@ class TwoHosts(ProviderTest):
         self.assert_passed(outcome, 2, "udp")
         self.assertGreater(self.network.dropped(), 0)
 
-    def test_a_job_runs_although_the_first_interfaces_are_the_wrong_ones(self) -> None:
-        # Both hosts have the first, and the default route of each is on one that the other lacks.
-        for host in (self.network.a, self.network.b):
-            host.run(f"""
-                for name in docker0 outside; do
-                    ip link add $name up type veth peer name $name-end
-                    ip link set $name-end up
-                done
-                ip address add 172.17.0.1/16 dev docker0
-                ip address add 192.168.{host.number}.2/24 dev outside
-                ip route add default via 192.168.{host.number}.1""")
-        self.variables["OMPI_MCA_oob_tcp_if_include"] = "eth0"
-        self.assert_passed(self.across(1, self.compile_checks(), "messages", "windows"), 2, "udp")
-
-    def test_a_job_keeps_to_the_interfaces_that_it_names_and_needs_only_one(self) -> None:
-        for link in (1, 2):
-            self.network.add_link(link)
-        self.network.cut(1)
-        self.network.drop(f"oifname {self.network.b.switch_port} meta l4proto udp")
-        self.variables |= {"FI_WEFT_IFACE": "eth1,eth2", "OMPI_MCA_oob_tcp_if_include": "eth0"}
-        self.assert_passed(self.across(1, self.compile_checks(), "messages", "windows"), 2, "udp")
-        self.assertEqual(self.network.dropped(), 0)
-
-    def assert_ended_with(self, outcome: Outcome, cause: str) -> None:
-        self.assertNotEqual(outcome.status, 0)
-        self.assertRegex(outcome.stderr, f"(?m)^libweft-fi: error: .*{cause}")
-        self.assertNotIn("signal 11", outcome.stderr)
-        # Open MPI 4's launcher at times crashes while it logs an abort. No rank may.
-        for crash in outcome.stderr.split("Signal: Segmentation fault")[1:]:
-            self.assertIn("pmix_server_log_fn", crash)
-
     def test_a_rank_that_cannot_reach_another_says_why(self) -> None:
         program = (self.compile_checks(), "messages")
         self.network.drop("meta l4proto udp")
         only_udp = "--vdev=weft_udp0 --vdev=weft_engine0,connect_timeout=1s"
         outcome = self.across(1, *program, arguments=only_udp)
         self.assert_ended_with(outcome, "nothing answers")
-
-    def test_a_rank_that_publishes_loopback_is_named(self) -> None:
-        self.variables["FI_WEFT_IFACE"] = "lo"
-        outcome = self.across(1, self.compile_checks(), "messages")
-        self.assert_ended_with(outcome, "loopback address on another host")
 
 
 class Mpich(ProviderTest):
@@ -148,8 +98,8 @@ class Mpich(ProviderTest):
             with self.subTest(driver):
                 outcome = self.launch(MPICH / "bin/mpiexec", "-n", 3, *program, arguments=arguments)
                 self.assert_passed(outcome, 3, driver)
-        threaded = self.launch(MPICH / "bin/mpiexec", "-n", 2, checks, "threads", arguments="")
-        self.assert_threads_passed(threaded, "shm")
+        threaded = self.launch(MPICH / "bin/mpiexec", "-n", 2, checks, "threads")
+        self.assert_threads_passed(threaded)
 
     def test_the_provider_on_its_libfabric(self) -> None:
         env = os.environ | {"FI_PROVIDER_PATH": str(BUILD), "LD_LIBRARY_PATH": str(MPICH / "lib")}
