@@ -2,7 +2,13 @@
 /* All that differs between Open MPI 4.1 and 5.0. Include it before any other header of theirs. */
 #pragma once
 
+#ifdef __cplusplus
+#include "core/call.hpp" /* First, because Open MPI makes `restrict` a macro. */
+#endif
+
 #include <ompi_config.h>
+
+/* NOLINTBEGIN(modernize-use-nullptr): this is C too */
 
 #if OMPI_MAJOR_VERSION == 4
 
@@ -115,3 +121,5 @@ static inline bool find_parent_job(opal_jobid_t *job)
 }
 
 #endif
+
+/* NOLINTEND(modernize-use-nullptr) */

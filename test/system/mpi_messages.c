@@ -12,8 +12,6 @@
 
 #define WORLD MPI_COMM_WORLD
 #define LENGTH(array) ((int)(sizeof(array) / sizeof *(array)))
-#define FOR_EACH_COUNT(count)                                                                      \
-    for (int at_ = 0, count = 0; at_ < LENGTH(counts) && ((count) = counts[at_], true); ++at_)
 
 /// An empty message, and one for each of Weft's protocols.
 static const int counts[] = {0, 2, 300, 5000, LONGEST};
@@ -131,7 +129,8 @@ static void modes(void)
 {
     attach_buffer();
     for (int mode = 0; mode < LENGTH(send_modes); ++mode)
-        FOR_EACH_COUNT(count) send_in_every_form(&send_modes[mode], count);
+        for (int size = 0; size < LENGTH(counts); ++size)
+            send_in_every_form(&send_modes[mode], counts[size]);
     detach_buffer();
 }
 
@@ -252,8 +251,8 @@ static void probe_and_claim(int count, Nonblocking *isend, bool is_blocking)
 
 static void probes(void)
 {
-    FOR_EACH_COUNT(count)
-    {
+    for (int size = 0; size < LENGTH(counts); ++size) {
+        const int count = counts[size];
         for (int form = 0; form < 4; ++form)
             probe_and_claim(count, form < 2 ? MPI_Isend : MPI_Issend, form % 2);
     }
@@ -376,7 +375,8 @@ static MPI_Datatype absolute(int *values, int blocks)
 
 static void datatypes(void)
 {
-    FOR_EACH_COUNT(count) strided(count / 2);
+    for (int size = 0; size < LENGTH(counts); ++size)
+        strided(counts[size] / 2);
     for (int blocks = 1; blocks <= 2; ++blocks) {
         MPI_Status status;
         MPI_Datatype from = absolute(payload(200, 0), blocks);
@@ -391,10 +391,8 @@ static void datatypes(void)
 static void truncation(void)
 {
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
-    FOR_EACH_COUNT(count)
-    {
-        if (count == 0)
-            continue;
+    for (int size = 1; size < LENGTH(counts); ++size) {
+        const int count = counts[size];
         const int half = count / 2;
         MPI_Request requests[3];
         MPI_Status status;
@@ -416,8 +414,8 @@ static void truncation(void)
 static void self(void)
 {
     MPI_Status status;
-    FOR_EACH_COUNT(count)
-    {
+    for (int size = 0; size < LENGTH(counts); ++size) {
+        const int count = counts[size];
         MPI_Sendrecv(fill(count, 3), count, MPI_INT, rank, 4, cleared(), count, MPI_INT, rank, 4,
                      WORLD, &status);
         CHECK(describes(&status, rank, 4, count) && holds(in, count, 3));
@@ -540,8 +538,8 @@ static void *exchange_beside_others(void *number)
         const int count = (int[]){1, 3000, SHARE}[round % 3];
         const int id = (round * THREADS + thread) * ranks;
         MPI_Request request;
-        send_modes[round % 2 * 2].isend(fill_at(sent, count, id + rank), count, MPI_INT, next,
-                                        thread, WORLD, &request);
+        (round % 2 ? MPI_Issend : MPI_Isend)(fill_at(sent, count, id + rank), count, MPI_INT, next,
+                                             thread, WORLD, &request);
         // Another thread's poll may be completing it just now.
         if (round % 5 == 0)
             MPI_Request_free(&request);
@@ -617,18 +615,20 @@ static void computing(void)
 }
 
 /// It must be the last check. Rank 0 enters MPI_Finalize with its sends unfinished, and every rank
-/// abandons a receive.
+/// abandons a receive and a window.
 static void finalize(void)
 {
     static int never;
+    MPI_Win window;
+    MPI_Win_create(&never, sizeof never, 1, MPI_INFO_NULL, WORLD, &window);
     MPI_Request request;
     MPI_Irecv(&never, 1, MPI_INT, next, 9, WORLD, &request);
     MPI_Request_free(&request);
     if (rank == 0) {
         attach_buffer();
         MPI_Bsend(fill(LONGEST, 0), LONGEST, MPI_INT, 1, 0, WORLD);
-        FOR_EACH_COUNT(count)
-        {
+        for (int size = 0; size < LENGTH(counts); ++size) {
+            const int count = counts[size];
             MPI_Isend(out, count, MPI_INT, 1, 0, WORLD, &request);
             MPI_Request_free(&request);
         }
@@ -636,7 +636,8 @@ static void finalize(void)
     } else if (rank == 1) {
         await_file("finalizing");
         receive(LONGEST, 0, WORLD);
-        FOR_EACH_COUNT(count) receive(count, 0, WORLD);
+        for (int size = 0; size < LENGTH(counts); ++size)
+            receive(counts[size], 0, WORLD);
         CHECK(unlink("finalizing") == 0);
     }
 }
@@ -679,7 +680,11 @@ static void survive(void)
     exit(EXIT_FAILURE);
 }
 
-static void ring(void) { FOR_EACH_COUNT(count) pass_on(count, 0, WORLD); }
+static void ring(void)
+{
+    for (int size = 0; size < LENGTH(counts); ++size)
+        pass_on(counts[size], 0, WORLD);
+}
 
 #define NAMED(check) {#check, check}
 

@@ -9,7 +9,7 @@ int add_communicator(ompi_communicator_t *comm)
 {
     // An intra-communicator's remote group is its own. calloc leaves a large array untouched.
     const auto ranks = static_cast<std::size_t>(ompi_group_size(comm->c_remote_group));
-    comm->c_pml_comm = static_cast<mca_pml_comm_t *>(std::calloc(ranks, sizeof(weft_peer)));
+    comm->c_pml_comm = static_cast<mca_pml_comm_t *>(std::calloc(ranks, sizeof(mca_pml_comm_t)));
     return comm->c_pml_comm ? OMPI_SUCCESS : OMPI_ERR_OUT_OF_RESOURCE;
 }
 

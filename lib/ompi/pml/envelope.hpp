@@ -8,18 +8,22 @@
 
 #include <atomic>
 
+/// Open MPI leaves this type to the PML. A communicator's `c_pml_comm` points to one for each rank.
+struct mca_pml_comm_t {
+    weft_peer peer; ///< `unknown_peer` until first used.
+};
+
 namespace weft::ompi {
 
 inline constexpr weft_peer unknown_peer = 0;
 
-/// A communicator's `c_pml_comm` is an array of peer handles, by rank, each filled in at first use.
 int add_communicator(ompi_communicator_t *comm);
 int remove_communicator(ompi_communicator_t *comm);
 [[gnu::cold]] weft_peer add_peer(ompi_communicator_t *comm, int rank);
 
 inline std::atomic_ref<weft_peer> peer_entry(ompi_communicator_t *comm, int rank)
 {
-    return std::atomic_ref(reinterpret_cast<weft_peer *>(comm->c_pml_comm)[rank]);
+    return std::atomic_ref(comm->c_pml_comm[rank].peer);
 }
 
 struct Envelope {

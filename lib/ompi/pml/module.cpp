@@ -43,14 +43,18 @@ Result<> open_context(const weft_pml_parameters &parameters)
     if (text_of(std::getenv("WEFT_JOB_KEY")).empty())
         WEFT_TRY(checked(weft_runtime_set_job_key(context.runtime, secret.data(), secret.size())));
 
+    // Apart from the endpoint, which must close even if the program leaves a window open.
+    const weft_worker_options worker = {.size = sizeof worker,
+                                        .listen = listen.c_str(),
+                                        .flags = WEFT_BACKGROUND |
+                                                 (opal_using_threads() ? WEFT_THREAD_SAFE : 0)};
+    WEFT_TRY(checked(weft_worker_open(context.runtime, &worker, &context.worker)));
     weft_endpoint_options options{};
     options.size = sizeof options;
-    options.listen = listen.c_str();
+    options.worker = context.worker;
+    options.flags = WEFT_PEER_EVENT;
     options.context = lost_peers.as_context();
-    options.flags =
-        WEFT_BACKGROUND | WEFT_PEER_EVENT | (opal_using_threads() ? WEFT_THREAD_SAFE : 0);
     WEFT_TRY(checked(weft_endpoint_open(context.runtime, &options, &context.endpoint)));
-    context.worker = weft_endpoint_worker(context.endpoint);
     context.cq = weft_endpoint_cq(context.endpoint);
 
     weft_address address;
@@ -113,6 +117,7 @@ void close_pml(const weft_pml_parameters *parameters)
     if (parameters->stats)
         succeeds([] { return frontend::print_statistics(context.endpoint); });
     succeeds([] { return weft_endpoint_close(context.endpoint); });
+    weft_worker_close(context.worker);
     weft_runtime_close(context.runtime);
     context = {};
     lost_peers.clear();
