@@ -51,16 +51,24 @@ inline void wait_step(unsigned step)
         opal_progress();
 }
 
+template <auto call>
+[[gnu::cold, gnu::noinline]] Status poll_and_post_again(auto op)
+{
+    Status status = WEFT_AGAIN;
+    while (status == WEFT_AGAIN) {
+        progress();
+        status = core::post<call>(context.endpoint, &op);
+    }
+    return status;
+}
+
 /// Makes a call of core/post.hpp, such as `post<core::send>(op)`, and polls while it has no room.
+/// Rare paths take `op` by value, here and elsewhere, so that it can stay in registers.
 template <auto call>
 [[gnu::always_inline]] inline Status post(const auto &op)
 {
-    for (;;) {
-        const Status status = core::post<call>(context.endpoint, &op);
-        if (status != WEFT_AGAIN) [[likely]]
-            return status;
-        progress();
-    }
+    const Status status = core::post<call>(context.endpoint, &op);
+    return status == WEFT_AGAIN ? poll_and_post_again<call>(op) : status;
 }
 
 /// This process's job, and its rank in MPI_COMM_WORLD.
@@ -72,7 +80,7 @@ std::optional<weft_peer> peer_of(ompi_proc_t &proc);
 // These return the MPI error class of a failure, and print Weft's line, once for each status.
 
 /// For the call that this thread has just made.
-[[gnu::cold]] int report(Status refusal);
+[[gnu::cold, gnu::noinline]] int report(Status refusal);
 [[gnu::cold]] int report(const weft_completion &failed);
 [[gnu::cold]] int report(Status status, std::string_view line);
 

@@ -23,7 +23,7 @@ std::recursive_mutex delivering;
     return static_cast<int>(completions.size());
 }
 
-int poll_and_deliver()
+[[gnu::noinline, gnu::flatten]] int poll_and_deliver()
 {
     if (!undelivered.empty()) [[unlikely]]
         return deliver(undelivered);

@@ -47,7 +47,7 @@ void *Staging::for_buffered_send(const Buffer &source)
     return pack(source, hold(bytes, Use::buffered_send));
 }
 
-void *Staging::for_receive(const Buffer &destination)
+void *Staging::for_receive(Buffer destination)
 {
     if (!hold(std::malloc(destination.length()), Use::receive))
         return nullptr;

@@ -40,7 +40,7 @@ public:
     void *for_send(const Buffer &source);
     /// In the space that MPI_Buffer_attach gave.
     void *for_buffered_send(const Buffer &source);
-    void *for_receive(const Buffer &destination);
+    [[gnu::noinline]] void *for_receive(Buffer destination);
 
     /// Unpacks so many bytes if it is a receive's, and frees the copy if there is one.
     void finish(std::size_t received)
@@ -53,7 +53,7 @@ private:
     enum class Use : std::uint8_t { none, send, buffered_send, receive };
 
     void *hold(void *bytes, Use use);
-    void unpack_and_free(std::size_t received);
+    [[gnu::noinline]] void unpack_and_free(std::size_t received);
 
     Use use_ = Use::none;
     void *bytes_;

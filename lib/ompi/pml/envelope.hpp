@@ -19,7 +19,7 @@ inline constexpr weft_peer unknown_peer = 0;
 
 int add_communicator(ompi_communicator_t *comm);
 int remove_communicator(ompi_communicator_t *comm);
-[[gnu::cold]] weft_peer add_peer(ompi_communicator_t *comm, int rank);
+[[gnu::cold, gnu::noinline]] weft_peer add_peer(ompi_communicator_t *comm, int rank);
 
 inline std::atomic_ref<weft_peer> peer_entry(ompi_communicator_t *comm, int rank)
 {

@@ -15,14 +15,14 @@ void LostPeers::complete(const weft_completion &event)
         report(event);
 }
 
-bool LostPeers::refuses(weft_peer peer, const weft_recv_op *receive)
+bool LostPeers::refuses(weft_peer peer, std::optional<weft_recv_op> receive)
 {
     const auto lock = lock_if_threaded(mutex_);
     const Events &events = *events_;
     const auto event = events.find(peer);
     weft_completion waiting;
     if (event == events.end() ||
-        (receive && weft_peek(context.endpoint, receive, &waiting) == WEFT_OK))
+        (receive && weft_peek(context.endpoint, &*receive, &waiting) == WEFT_OK))
         return false;
     report(event->second);
     return true;

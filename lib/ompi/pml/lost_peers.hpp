@@ -16,9 +16,9 @@ public:
     void complete(const weft_completion &event) override;
 
     /// These print the cause if they refuse.
-    bool refuses_send(weft_peer peer) { return !is_empty() && refuses(peer, nullptr); }
+    bool refuses_send(weft_peer peer) { return !is_empty() && refuses(peer, std::nullopt); }
     /// What a peer sent before it went can still be received.
-    bool refuses_receive(const weft_recv_op &op) { return !is_empty() && refuses(op.peer, &op); }
+    bool refuses_receive(const weft_recv_op &op) { return !is_empty() && refuses(op.peer, op); }
 
     void clear() { delete events_.exchange(nullptr); }
 
@@ -26,7 +26,7 @@ private:
     using Events = std::unordered_map<weft_peer, weft_completion>;
 
     bool is_empty() const { return !events_.load(std::memory_order_relaxed); }
-    [[gnu::cold]] bool refuses(weft_peer peer, const weft_recv_op *receive);
+    [[gnu::cold, gnu::noinline]] bool refuses(weft_peer peer, std::optional<weft_recv_op> receive);
 
     std::mutex mutex_;
     /// No destructor frees it, because an exit handler may still call MPI_Finalize.

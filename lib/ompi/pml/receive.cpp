@@ -47,15 +47,15 @@ void free_message(ompi_message_t **message)
 
 } // namespace
 
-int recv(void *base, std::size_t count, ompi_datatype_t *type, int rank, int tag,
-         ompi_communicator_t *comm, ompi_status_public_t *status)
+[[gnu::flatten]] int recv(void *base, std::size_t count, ompi_datatype_t *type, int rank, int tag,
+                          ompi_communicator_t *comm, ompi_status_public_t *status)
 {
     Request request;
     return request.wait(start_receive(request, {base, count, type}, {rank, tag, comm}), status);
 }
 
-int irecv(void *base, std::size_t count, ompi_datatype_t *type, int rank, int tag,
-          ompi_communicator_t *comm, ompi_request_t **handle)
+[[gnu::flatten]] int irecv(void *base, std::size_t count, ompi_datatype_t *type, int rank, int tag,
+                           ompi_communicator_t *comm, ompi_request_t **handle)
 {
     return PooledRequest::start(comm, handle, [&](Request &request) {
         return start_receive(request, {base, count, type}, {rank, tag, comm});

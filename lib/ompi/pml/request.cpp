@@ -56,7 +56,17 @@ PooledRequest::PooledRequest()
     reset();
 }
 
-PooledRequest *PooledRequest::create() { return new (std::nothrow) PooledRequest; }
+PooledRequest *PooledRequest::take_locked()
+{
+    const std::scoped_lock lock(pool_mutex_);
+    return pool_ ? std::exchange(pool_, pool_->next_) : new (std::nothrow) PooledRequest;
+}
+
+void PooledRequest::put_back_locked()
+{
+    const std::scoped_lock lock(pool_mutex_);
+    next_ = std::exchange(pool_, this);
+}
 
 /// To the state of a request in flight, so that starting one has little to do.
 inline void PooledRequest::reset()

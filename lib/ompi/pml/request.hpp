@@ -96,19 +96,23 @@ public:
 private:
     PooledRequest();
 
-    [[gnu::cold]] static PooledRequest *create();
-
-    [[gnu::always_inline]] static PooledRequest *take()
+    /// Null if memory runs out.
+    static PooledRequest *take()
     {
-        const auto lock = lock_if_threaded(pool_mutex_);
-        return pool_ ? std::exchange(pool_, pool_->next_) : create();
+        if (opal_using_threads() || !pool_) [[unlikely]]
+            return take_locked();
+        return std::exchange(pool_, pool_->next_);
     }
 
     void put_back()
     {
-        const auto lock = lock_if_threaded(pool_mutex_);
+        if (opal_using_threads()) [[unlikely]]
+            return put_back_locked();
         next_ = std::exchange(pool_, this);
     }
+
+    [[gnu::noinline]] static PooledRequest *take_locked();
+    [[gnu::noinline]] void put_back_locked();
 
     /// Holding the communicator keeps its context id from being given to another.
     PooledRequest *bind(ompi_communicator_t *comm)

@@ -23,7 +23,7 @@ namespace {
 }
 
 /// A request of its own carries the copy, so the caller's is complete at once.
-[[gnu::noinline]] Outcome send_buffered(Buffer buffer, Envelope to)
+Outcome send_buffered(const Buffer &buffer, const Envelope &to)
 {
     ompi_request_t *carrier = nullptr;
     const int result = PooledRequest::start(to.comm, &carrier, [&](Request &request) {
@@ -36,13 +36,13 @@ namespace {
     return result == MPI_SUCCESS ? ompi_request_free(&carrier) : result;
 }
 
-[[gnu::always_inline]] inline Outcome start_send(Request &request, const Buffer &buffer,
-                                                 const Envelope &to, mca_pml_base_send_mode_t mode)
+[[gnu::noinline]] Outcome start_any_send(Request &request, Buffer buffer, Envelope to,
+                                         mca_pml_base_send_mode_t mode)
 {
-    if (mode == MCA_PML_BASE_SEND_BUFFERED) [[unlikely]]
+    if (mode == MCA_PML_BASE_SEND_BUFFERED)
         return send_buffered(buffer, to);
     const void *bytes = buffer.start();
-    if (!buffer.is_contiguous()) [[unlikely]] {
+    if (!buffer.is_contiguous()) {
         bytes = request.staging.for_send(buffer);
         if (!bytes)
             return MPI_ERR_NO_MEM;
@@ -51,18 +51,28 @@ namespace {
                      mode == MCA_PML_BASE_SEND_SYNCHRONOUS ? WEFT_DELIVERED : WEFT_AT_ONCE);
 }
 
+/// The core's code is much shorter if the flags are a constant.
+[[gnu::always_inline]] inline Outcome start_send(Request &request, const Buffer &buffer,
+                                                 const Envelope &to, mca_pml_base_send_mode_t mode)
+{
+    if (mode == MCA_PML_BASE_SEND_STANDARD && buffer.is_contiguous()) [[likely]]
+        return post_send(request, buffer.start(), buffer.length(), to, WEFT_AT_ONCE);
+    return start_any_send(request, buffer, to, mode);
+}
+
 } // namespace
 
-int send(const void *base, std::size_t count, ompi_datatype_t *type, int rank, int tag,
-         mca_pml_base_send_mode_t mode, ompi_communicator_t *comm)
+[[gnu::flatten]] int send(const void *base, std::size_t count, ompi_datatype_t *type, int rank,
+                          int tag, mca_pml_base_send_mode_t mode, ompi_communicator_t *comm)
 {
     Request request;
     return request.wait(start_send(request, {base, count, type}, {rank, tag, comm}, mode),
                         MPI_STATUS_IGNORE);
 }
 
-int isend(const void *base, std::size_t count, ompi_datatype_t *type, int rank, int tag,
-          mca_pml_base_send_mode_t mode, ompi_communicator_t *comm, ompi_request_t **handle)
+[[gnu::flatten]] int isend(const void *base, std::size_t count, ompi_datatype_t *type, int rank,
+                           int tag, mca_pml_base_send_mode_t mode, ompi_communicator_t *comm,
+                           ompi_request_t **handle)
 {
     return PooledRequest::start(comm, handle, [&](Request &request) {
         return start_send(request, {base, count, type}, {rank, tag, comm}, mode);
