@@ -411,6 +411,35 @@ static void truncation(void)
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_ARE_FATAL);
 }
 
+/// Requests of every kind in one wait, and then a failure that ends a wait early.
+static void waits(void)
+{
+    MPI_Request requests[6] = {[3] = MPI_REQUEST_NULL};
+    MPI_Status statuses[6];
+    int values[2] = {0};
+    MPI_Isend(payload(LONGEST, 0), 1, MPI_INT, next, 1, WORLD, &requests[0]);
+    MPI_Irecv(&values[0], 1, MPI_INT, previous, 1, WORLD, &requests[1]);
+    MPI_Irecv(cleared(), LONGEST, MPI_INT, previous, 0, WORLD, &requests[2]);
+    MPI_Isend(out, LONGEST, MPI_INT, next, 0, WORLD, &requests[4]);
+    MPI_Ibarrier(WORLD, &requests[5]);
+    CHECK(MPI_Request_f2c(MPI_Request_c2f(requests[1])) == requests[1]);
+    MPI_Waitall(LENGTH(requests), requests, statuses);
+    CHECK(describes(&statuses[1], previous, 1, 1) && values[0] == previous);
+    CHECK(has_arrived(&statuses[2], 0, LONGEST));
+    CHECK(describes(&statuses[3], MPI_ANY_SOURCE, MPI_ANY_TAG, 0));
+    for (int at = 0; at < LENGTH(requests); ++at)
+        CHECK(requests[at] == MPI_REQUEST_NULL);
+
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    MPI_Irecv(&values[0], 1, MPI_INT, previous, 2, WORLD, &requests[0]);
+    MPI_Irecv(&values[1], 1, MPI_INT, previous, 3, WORLD, &requests[1]);
+    MPI_Send(out, 2, MPI_INT, next, 3, WORLD);
+    CHECK(MPI_Waitall(2, requests, statuses) != MPI_SUCCESS);
+    CHECK(statuses[0].MPI_ERROR == MPI_ERR_PENDING && statuses[1].MPI_ERROR == MPI_ERR_TRUNCATE);
+    CHECK(was_cancelled(&requests[0]));
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_ARE_FATAL);
+}
+
 static void self(void)
 {
     MPI_Status status;
@@ -691,15 +720,34 @@ static void ring(void)
 static const struct {
     const char *name;
     void (*run)(void);
-} checks[] = {NAMED(ring),         NAMED(modes),       NAMED(synchronous),
-              NAMED(buffered),     NAMED(order),       NAMED(wildcards),
-              NAMED(limits),       NAMED(probes),      NAMED(cancel_receives),
-              NAMED(cancel_sends), NAMED(freed),       NAMED(datatypes),
-              NAMED(truncation),   NAMED(self),        NAMED(intercommunicator),
-              NAMED(spawn),        NAMED(child),       NAMED(grandchild),
-              NAMED(accept_job),   NAMED(connect_job), NAMED(collectives),
-              NAMED(threads),      NAMED(huge),        NAMED(computing),
-              NAMED(finalize),     NAMED(killed),      NAMED(survive)};
+} checks[] = {NAMED(ring),
+              NAMED(modes),
+              NAMED(synchronous),
+              NAMED(buffered),
+              NAMED(order),
+              NAMED(wildcards),
+              NAMED(limits),
+              NAMED(probes),
+              NAMED(cancel_receives),
+              NAMED(cancel_sends),
+              NAMED(freed),
+              NAMED(datatypes),
+              NAMED(truncation),
+              NAMED(waits),
+              NAMED(self),
+              NAMED(intercommunicator),
+              NAMED(spawn),
+              NAMED(child),
+              NAMED(grandchild),
+              NAMED(accept_job),
+              NAMED(connect_job),
+              NAMED(collectives),
+              NAMED(threads),
+              NAMED(huge),
+              NAMED(computing),
+              NAMED(finalize),
+              NAMED(killed),
+              NAMED(survive)};
 
 int main(int argc, char **argv)
 {

@@ -11,7 +11,7 @@ from mpi_jobs import COMPONENT_PATH, IMPATIENT, LAMMPS, LAMMPS_RESULT, LINKS, MP
 
 MESSAGES = BUILD / "test/system/mpi-messages"
 POINT_TO_POINT = """modes synchronous buffered wildcards probes cancel_receives cancel_sends freed
-    datatypes truncation self intercommunicator collectives finalize""".split()
+    datatypes self intercommunicator collectives waits truncation finalize""".split()
 
 
 class MessagesTest(MpiTest):

@@ -8,5 +8,6 @@ ompi_sources += files(
     'receive.cpp',
     'request.cpp',
     'send.cpp',
+    'wait.cpp',
 )
 ompi_stubs += {'mca_pml_weft': files('stub.c')}

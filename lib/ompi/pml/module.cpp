@@ -6,6 +6,7 @@
 #include "ompi/pml/calls.hpp"
 #include "ompi/pml/entry.h"
 #include "ompi/pml/request.hpp"
+#include "ompi/pml/wait.hpp"
 
 #include <ompi/mca/pml/base/base.h>
 
@@ -106,6 +107,7 @@ mca_pml_base_module_t *open_pml(const weft_pml_parameters *parameters)
     if (!succeeds([&] { return open_context(*parameters); }))
         return nullptr;
     opal_progress_register(progress);
+    replace_waits();
     static mca_pml_base_module_t pml = table_of_calls();
     return &pml;
 }
@@ -113,6 +115,7 @@ mca_pml_base_module_t *open_pml(const weft_pml_parameters *parameters)
 /// Every rank of the job has entered MPI_Finalize by now.
 void close_pml(const weft_pml_parameters *parameters)
 {
+    restore_waits();
     opal_progress_unregister(progress);
     if (parameters->stats)
         succeeds([] { return frontend::print_statistics(context.endpoint); });

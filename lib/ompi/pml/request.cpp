@@ -42,7 +42,7 @@ inline void Request::record(const weft_completion &completion)
 void Request::complete(const weft_completion &completion)
 {
     record(completion);
-    ompi_request_complete(this, true);
+    ompi_request_complete(this, opal_using_threads());
 }
 
 PooledRequest::PooledRequest()
@@ -68,37 +68,30 @@ void PooledRequest::put_back_locked()
     next_ = std::exchange(pool_, this);
 }
 
-/// To the state of a request in flight, so that starting one has little to do.
-inline void PooledRequest::reset()
-{
-    req_state = OMPI_REQUEST_ACTIVE;
-    req_complete = REQUEST_PENDING;
-    req_complete_cb = nullptr;
-    req_status.MPI_ERROR = MPI_SUCCESS; // Open MPI reads it while another request's wait fails.
-    req_persistent = false;
-    holders_ = 2;
-}
-
-[[gnu::always_inline]] inline void PooledRequest::release()
-{
-    if (OPAL_THREAD_ADD_FETCH32(&holders_, -1) != 0)
-        return;
-    if (req_persistent)
-        OMPI_DATATYPE_RELEASE(recipe_.buffer.type);
-    OBJ_RELEASE(req_mpi_object.comm);
-    OMPI_REQUEST_FINI(this);
-    reset();
-    put_back();
-}
-
 void PooledRequest::complete(const weft_completion &completion)
 {
     record(completion);
-    // No wait will report the failure of a request that has been freed.
-    if (req_status.MPI_ERROR != MPI_SUCCESS && holders_ == 1) [[unlikely]]
-        OMPI_ERRHANDLER_INVOKE(req_mpi_object.comm, req_status.MPI_ERROR, "a freed request");
+    finish();
+}
+
+inline void PooledRequest::finish()
+{
+    if (req_status.MPI_ERROR != MPI_SUCCESS) [[unlikely]] {
+        has_any_failed_.store(true, std::memory_order_relaxed);
+        // No wait will report the failure of a request that has been freed.
+        if (holders_ == 1)
+            OMPI_ERRHANDLER_INVOKE(req_mpi_object.comm, req_status.MPI_ERROR, "a freed request");
+    }
     ompi_request_complete(this, true);
     release();
+}
+
+void PooledRequest::clear_rare_state()
+{
+    if (req_persistent)
+        OMPI_DATATYPE_RELEASE(recipe_.buffer.type);
+    req_persistent = false;
+    OMPI_REQUEST_FINI(this);
 }
 
 int PooledRequest::free_handle(ompi_request_t **handle)
@@ -148,8 +141,7 @@ void PooledRequest::restart()
         return;
     // MPI_Start and MPI_Startall call no error handler, so an error is left for the wait.
     req_status.MPI_ERROR = outcome;
-    ompi_request_complete(this, true);
-    release();
+    finish();
 }
 
 void PooledRequest::empty_pool()

@@ -88,13 +88,43 @@ public:
     static int make_persistent(const Recipe &recipe, ompi_request_t **handle);
     static int start_persistent(std::size_t count, ompi_request_t **handles);
 
+    /// Null if the request is of another kind.
+    static PooledRequest *from(ompi_request_t *handle)
+    {
+        return handle->req_free == free_handle ? static_cast<PooledRequest *>(handle) : nullptr;
+    }
+
+    static bool has_any_failed() { return has_any_failed_.load(std::memory_order_relaxed); }
+
     /// Frees those that are not in use.
     static void empty_pool();
 
     void complete(const weft_completion &completion) override;
 
+    /// For one of its two holders.
+    [[gnu::always_inline]] void release()
+    {
+        if (OPAL_THREAD_ADD_FETCH32(&holders_, -1) != 0)
+            return;
+        if (req_persistent || req_f_to_c_index != MPI_UNDEFINED) [[unlikely]]
+            clear_rare_state();
+        OBJ_RELEASE(req_mpi_object.comm);
+        reset();
+        put_back();
+    }
+
 private:
     PooledRequest();
+
+    /// To the state of a request in flight, so that starting one has little to do.
+    void reset()
+    {
+        req_state = OMPI_REQUEST_ACTIVE;
+        req_complete = REQUEST_PENDING;
+        req_complete_cb = nullptr;
+        req_status.MPI_ERROR = MPI_SUCCESS; // Open MPI reads it when another request's wait fails.
+        holders_ = 2;
+    }
 
     /// Null if memory runs out.
     static PooledRequest *take()
@@ -125,11 +155,13 @@ private:
     static int free_handle(ompi_request_t **handle);
     static int cancel(ompi_request_t *handle, int);
     void restart();
-    void release();
-    void reset();
+    void finish();
+    /// What a persistent request has, or one with a Fortran handle.
+    void clear_rare_state();
 
     static inline PooledRequest *pool_ = nullptr;
     static inline std::mutex pool_mutex_;
+    static inline std::atomic<bool> has_any_failed_ = false;
 
     PooledRequest *next_ = nullptr;
     /// One for the handle, and one while it is in flight.
