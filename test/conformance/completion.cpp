@@ -2,6 +2,8 @@
 // Completion levels, counters, and room left.
 #include "conformance/node.hpp"
 
+#include <random>
+
 using namespace weft;
 using namespace weft::test;
 using namespace std::chrono_literals;
@@ -197,4 +199,32 @@ TEST(completions_that_no_one_posted_for_hold_their_senders_back_while_unread)
     while (in_order < count && pair.b.next().data == in_order)
         ++in_order;
     CHECK_EQ(in_order, count);
+}
+
+TEST(completions_keep_their_order_whatever_room_each_poll_has)
+{
+    constexpr std::uint64_t count = 3000;
+    Pair pair;
+    pair.shake_hands();
+    std::mt19937_64 random(seed());
+    std::vector<std::uint64_t> inbox(count);
+    std::array<Completion, 5> room;
+    std::uint64_t sent = 0;
+    std::uint64_t posted = 0;
+    std::uint64_t completed = 0;
+    pair.b.paused = true;
+    poll_until([&] {
+        for (auto more = random() % 4; more > 0 && sent < count; --more, ++sent)
+            pair.a.send(pair.to_b, std::as_bytes(std::span(&sent, 1)),
+                        {.flags = WEFT_INJECT | WEFT_QUIET});
+        // So some receives are early and some late, and some completions find older ones unread.
+        for (auto more = random() % 4; more > 0 && posted < count; --more, ++posted)
+            pair.b.recv(std::as_writable_bytes(std::span(&inbox[posted], 1)));
+        for (const Completion &done : pair.b.endpoint.poll(std::span(room).first(random() % 6))) {
+            CHECK(done.ok() && done.buffer == &inbox[completed] && inbox[completed] == completed);
+            ++completed;
+        }
+        return completed == count;
+    });
+    pair.b.paused = false;
 }

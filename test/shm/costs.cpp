@@ -5,6 +5,7 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <sys/socket.h>
 
 using namespace weft;
 using namespace weft::test;
@@ -13,6 +14,7 @@ namespace {
 
 std::size_t allocations = 0;
 std::size_t locks = 0;
+std::size_t socket_reads = 0;
 
 constexpr std::size_t rounds = 20'000;
 constexpr std::size_t messages_per_round = 3;
@@ -64,6 +66,14 @@ extern "C" int pthread_mutex_lock(pthread_mutex_t *mutex)
     return real(mutex);
 }
 
+extern "C" ssize_t recvmsg(int fd, msghdr *message, int flags)
+{
+    static auto *const real =
+        reinterpret_cast<ssize_t (*)(int, msghdr *, int)>(dlsym(RTLD_NEXT, "recvmsg"));
+    ++socket_reads;
+    return real(fd, message, flags);
+}
+
 TEST(small_messages_take_no_allocation_and_no_lock)
 {
     allocations = locks = 0;
@@ -98,4 +108,29 @@ TEST(small_messages_take_no_system_call)
     CHECK(calls.size() <= 1);
     CHECK(calls.empty() ||
           calls.begin()->second <= std::min(static_cast<std::size_t>(ticks), rounds / 4));
+}
+
+TEST(few_polls_read_the_socket_of_a_quiet_peer_and_all_do_once_it_is_used)
+{
+    Pair pair({.engine = ",yield=0", .devices = {"weft_udp0"}});
+    const auto reads_in = [&](std::size_t polls) {
+        socket_reads = 0;
+        for (; polls > 0; --polls)
+            pair.a.endpoint.poll({});
+        return socket_reads;
+    };
+    pair.shake_hands();
+    poll_until([&] { return reads_in(20'000) < 5000; });
+    CHECK(reads_in(1'000'000) > 0);
+
+    pair.a.send(pair.to_b, {}, {.flags = WEFT_QUIET});
+    // The next ticks may find it quiet again, but no poll has more than one.
+    CHECK(reads_in(4) >= 4);
+    pair.b.recv({});
+    pair.b.expect();
+
+    poll_until([&] { return reads_in(20'000) < 5000; });
+    pair.a.recv({});
+    pair.b.send(pair.to_a, {}, {.flags = WEFT_QUIET});
+    pair.a.expect();
 }

@@ -8,12 +8,14 @@ from mpi_jobs import HERE, LINKS, MpiTest
 
 PROGRAM = BUILD / "test" / "system" / "mpi-windows"
 CHECKS = (
-    "fences post_and_start locks datatypes requests atomicity misuse computing units attachments "
-    "shared"
+    "fences post_and_start locks datatypes requests atomicity misuse computing units attachments"
 ).split()
 
 
 class Windows(MpiTest):
+    # Or Open MPI's own component would take the windows that are allocated on one host.
+    OPTIONS = "--mca pml weft --mca osc weft"
+
     def assert_passed(self, outcome: Outcome, ranks: int, *drivers: str) -> None:
         counts = self.assert_carried(outcome, ranks, *drivers)
         self.assertEqual(outcome.stdout, "passed\n")
@@ -31,9 +33,14 @@ class Windows(MpiTest):
     def test_threads_and_every_operator(self) -> None:
         self.assert_pass_on_each_link(2, "threads", "atomicity", "operators")
 
+    def test_windows_of_every_kind_need_no_option(self) -> None:
+        self.OPTIONS = MpiTest.OPTIONS
+        self.assert_passed(self.mpirun(3, PROGRAM, "fences", "locks", "shared"), 3, "shm")
+
     def test_two_hosts_at_one_percent_loss(self) -> None:
         self.use_two_hosts()
-        self.assert_passed(self.across(2, PROGRAM, *CHECKS), 4, "shm", "udp")
+        self.OPTIONS = MpiTest.OPTIONS
+        self.assert_passed(self.across(2, PROGRAM, *CHECKS, "shared"), 4, "shm", "udp")
         self.assertGreater(self.network.dropped(), 0)
 
     def test_windows_outgrow_the_shared_pool_and_the_region_table(self) -> None:

@@ -131,11 +131,16 @@ constexpr ompi_osc_base_module_t calls = {
     .osc_flush_local_all = on_window<flush_all>,
 };
 
-/// Above all of Open MPI's own components. Its `sm` keeps MPI_Win_allocate_shared.
-int priority(ompi_win_t *, void **, std::size_t, int, ompi_communicator_t *, opal_info_t *,
+/// Above all of Open MPI's own components, except where its `sm` can map the whole window. That
+/// needs no atomic instruction for each element, and so is much faster at long accumulates.
+int priority(ompi_win_t *, void **, std::size_t, int, ompi_communicator_t *comm, opal_info_t *,
              int flavor)
 {
-    return flavor == MPI_WIN_FLAVOR_SHARED ? -1 : 250;
+    constexpr int below_sm = 99;
+    if (flavor == MPI_WIN_FLAVOR_SHARED)
+        return -1;
+    const bool is_local = !ompi_group_have_remote_peers(comm->c_local_group);
+    return flavor == MPI_WIN_FLAVOR_ALLOCATE && is_local ? below_sm : 250;
 }
 
 int create(ompi_win_t *win, void **base, std::size_t size, int displacement_unit,
