@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// How a front end, such as the C ABI, calls into the core: from a handle to its
-// object, under the worker's lock, and with no exception coming back.
+// How a front end, such as the C ABI, calls into the core: from a handle to its object, under the
+// worker's lock, and with no exception coming back.
 #pragma once
 
 #include "core/post.hpp"

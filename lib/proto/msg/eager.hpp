@@ -14,6 +14,15 @@ inline bool may_send_eagerly(Connection &connection, std::size_t length)
            connection.balance(wire::CreditType::bytes).available >= wire::cost_in_bytes(length);
 }
 
+/// A receiver may be spinning on the first cache line. That is written last, so it moves only once.
+[[gnu::noinline]] void fill_long_frame(std::byte *frame, wire::Label label, std::size_t length,
+                                       auto fill)
+{
+    const std::size_t head = wire::head_size<wire::Eager>(&label);
+    fill({frame + head + cache_line, length - cache_line}, cache_line);
+    fill(wire::write_header(frame, &label, wire::Eager{}, length).first(cache_line), 0);
+}
+
 /// Writes a message; `fill(room, offset)` copies a part of the payload. The caller has made sure of
 /// the credit, and of room in the open packet.
 [[gnu::always_inline]] inline void write_eager(Connection &connection, const wire::Label &label,
@@ -29,12 +38,9 @@ inline bool may_send_eagerly(Connection &connection, std::size_t length)
     connection.channel->commit(head + length);
 
     if (length <= cache_line) [[likely]]
-        return fill(wire::write_header(frame, &label, wire::Eager{}, length), 0);
-    // A receiver may be spinning on the first cache line. Write it last, so it moves only once.
-    [fill](std::byte *at, wire::Label copy, std::size_t all) __attribute__((noinline)) {
-        fill({at + wire::head_size<wire::Eager>(&copy) + cache_line, all - cache_line}, cache_line);
-        fill(wire::write_header(at, &copy, wire::Eager{}, all).first(cache_line), 0);
-    }(frame, {label.tag, label.data, label.flags}, length);
+        fill(wire::write_header(frame, &label, wire::Eager{}, length), 0);
+    else // A copy of the whole label would go through memory on the other path too.
+        fill_long_frame(frame, {label.tag, label.data, label.flags}, length, fill);
 }
 
 [[gnu::always_inline]] inline void write_eager(Connection &connection, const wire::Label &label,
