@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Each component's folder adds its code to the module's sources, and its stub (see loader.h).
-ompi_sources = files('errors.cpp', 'modex.cpp', 'progress.cpp')
+ompi_sources = files('errors.cpp', 'lost_peers.cpp', 'modex.cpp', 'progress.cpp')
 ompi_stubs = {}
 subdir('pml')
 subdir('osc')

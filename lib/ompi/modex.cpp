@@ -2,6 +2,7 @@
 #include "ompi/modex.hpp"
 
 #include "ompi/context.hpp"
+#include "ompi/lost_peers.hpp"
 
 #include <unistd.h>
 
@@ -96,6 +97,7 @@ std::optional<weft_peer> peer_of(ompi_proc_t &proc)
         report(status);
         return std::nullopt;
     }
+    lost_peers.forget(peer);
     known.store(reinterpret_cast<void *>(peer), std::memory_order_release);
     return peer;
 }

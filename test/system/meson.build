@@ -111,6 +111,7 @@ if has_ompi_component and get_option('b_sanitize') == 'none'
     mpi_messages = executable('mpi-messages', 'mpi_messages.c',
         c_args: '-D_DEFAULT_SOURCE',
         dependencies: [open_mpi, dependency('threads')],
+        export_dynamic: true,
     )
     mpi_windows = executable('mpi-windows', 'mpi_windows.c', dependencies: [open_mpi, dependency('threads')])
     foreach name, arguments : {

@@ -9,6 +9,7 @@
 #include <signal.h>
 #include <stdint.h>
 #include <string.h>
+#include <sys/random.h>
 
 #define WORLD MPI_COMM_WORLD
 #define LENGTH(array) ((int)(sizeof(array) / sizeof *(array)))
@@ -513,6 +514,27 @@ static void child(void)
     grandchild();
 }
 
+static int draws_to_bias;
+
+/// Weft takes its port from the low bits of a draw, so biased processes come to the same one.
+int getentropy(void *buffer, size_t length)
+{
+    if (getrandom(buffer, length, 0) != (ssize_t)length)
+        return -1;
+    if (length == sizeof(uint64_t) && draws_to_bias > 0 && draws_to_bias--)
+        memset(buffer, 0x5a, sizeof(uint16_t));
+    return 0;
+}
+
+/// Each child has the address of the one before, which has exited.
+static void respawn(void)
+{
+    for (int round = 0; round < 3; ++round)
+        spawn_from("twin", 1);
+}
+
+static void twin(void) { grandchild(); }
+
 /// The port's name passes through a file, so the two sides may be of different jobs.
 static void meet(MPI_Comm side, bool accepts)
 {
@@ -739,6 +761,8 @@ static const struct {
               NAMED(spawn),
               NAMED(child),
               NAMED(grandchild),
+              NAMED(respawn),
+              NAMED(twin),
               NAMED(accept_job),
               NAMED(connect_job),
               NAMED(collectives),
@@ -754,6 +778,7 @@ int main(int argc, char **argv)
     const bool threaded = argc > 1 && strcmp(argv[1], "threads") == 0;
     int level = MPI_THREAD_SINGLE;
     MPI_Comm parent;
+    draws_to_bias = argc > 1 && strcmp(argv[1], "twin") == 0 ? 8 : 0;
     MPI_Init_thread(&argc, &argv, threaded ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &level);
     MPI_Comm_get_parent(&parent);
     const bool is_spawned = parent != MPI_COMM_NULL;

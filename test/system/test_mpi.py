@@ -46,6 +46,9 @@ class Messages(MessagesTest):
     def test_spawned_jobs_share_the_key(self) -> None:
         self.assert_passed(self.mpirun(2, MESSAGES, "spawn"), 5, "shm")
 
+    def test_a_new_rank_may_have_the_port_of_one_that_has_exited(self) -> None:
+        self.assert_passed(self.mpirun(1, MESSAGES, "respawn"), 4, "shm")
+
     def test_ranks_wait_for_the_key_of_a_late_rank_0(self) -> None:
         # PMIx gives up on a value after 2 s.
         script = f"[ $PMIX_RANK != 0 ] || sleep 3; exec {shlex.quote(str(MESSAGES))} ring"

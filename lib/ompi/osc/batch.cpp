@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "ompi/osc/batch.hpp"
 
-#include "ompi/pml/lost_peers.hpp"
+#include "ompi/lost_peers.hpp"
 #include "proto/rma/atomic.hpp"
 
 #include <cstring>

@@ -4,7 +4,7 @@
 // travels as the immediate data.
 #pragma once
 
-#include "ompi/pml/lost_peers.hpp"
+#include "ompi/lost_peers.hpp"
 
 #include <atomic>
 

@@ -2,7 +2,6 @@
 ompi_sources += files(
     'buffer.cpp',
     'envelope.cpp',
-    'lost_peers.cpp',
     'module.cpp',
     'probe.cpp',
     'receive.cpp',

@@ -20,6 +20,8 @@ public:
     /// What a peer sent before it went can still be received.
     bool refuses_receive(const weft_recv_op &op) { return !is_empty() && refuses(op.peer, op); }
 
+    /// For a new process, which has the handle of any earlier one that had its port.
+    void forget(weft_peer peer);
     void clear() { delete events_.exchange(nullptr); }
 
 private:

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "ompi/pml/lost_peers.hpp"
+#include "ompi/lost_peers.hpp"
 
 namespace weft::ompi {
 
@@ -13,6 +13,15 @@ void LostPeers::complete(const weft_completion &event)
     });
     if (!is_noted)
         report(event);
+}
+
+void LostPeers::forget(weft_peer peer)
+{
+    // The earlier one's event may still be unread.
+    progress();
+    const auto lock = lock_if_threaded(mutex_);
+    if (!is_empty())
+        events_.load()->erase(peer);
 }
 
 bool LostPeers::refuses(weft_peer peer, std::optional<weft_recv_op> receive)
