@@ -118,8 +118,11 @@ class TwoJobs(MessagesTest):
         return [job.finish() for job in jobs]
 
     def test_each_job_has_its_own_key(self) -> None:
-        for outcome in self.meet():
-            self.assert_ended_with(outcome, "the job keys differ")
+        # The first to find out may be gone before the other tries.
+        outcomes = self.meet()
+        for outcome in outcomes:
+            self.assert_ended_with(outcome, "")
+        self.assertIn("the job keys differ", "".join(outcome.stderr for outcome in outcomes))
 
     def test_they_talk_if_they_are_given_one_key(self) -> None:
         self.variables["WEFT_JOB_KEY"] = "shared by two jobs"
@@ -177,13 +180,15 @@ class TwoHosts(MessagesTest):
         self.assertEqual(outcome.status, 0, outcome)
         self.assertRegex(outcome.stdout, LAMMPS_RESULT)
 
-    def test_point_to_point_a_computing_rank_and_spawn(self) -> None:
+    def test_point_to_point_and_spawn(self) -> None:
         # The key comes by the launcher, and no key file is made.
         self.variables["XDG_CONFIG_HOME"] = str(self.directory / "absent")
-        program = (MESSAGES, "computing", "spawn", *POINT_TO_POINT)
-        outcome = self.across(1, *program, arguments=IMPATIENT, spare=2)
+        outcome = self.across(1, MESSAGES, "spawn", *POINT_TO_POINT, spare=2)
         self.assert_passed(outcome, 5, "shm", "udp")
         self.assertFalse((self.directory / "absent").exists())
+
+    def test_a_computing_rank_is_not_taken_for_dead_and_delays_no_message(self) -> None:
+        self.assert_passed(self.across(1, MESSAGES, "computing", arguments=IMPATIENT), 2, "udp")
 
     def test_a_rank_that_cannot_reach_another_says_why(self) -> None:
         self.network.drop("meta l4proto udp")
