@@ -5,15 +5,17 @@ import argparse
 import os
 import signal
 import sys
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NoReturn
 
 from . import curves, failover, table
-from .bench import prepare
+from .bench import Bench, prepare
 from .commands import Failure
-from .method import AnyRow
+from .method import Result, Row
 from .rows import ROWS
+from .turn_taking import TurnRow, measure_together
 
 
 class Parser(argparse.ArgumentParser):
@@ -39,17 +41,40 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def select_rows(pattern: str) -> list[AnyRow]:
-    rows = [row for row in ROWS if fnmatchcase(row.name.lower(), f"*{pattern.lower()}*")]
-    if not rows:
-        names = ", ".join(repr(row.name) for row in ROWS)
-        raise Failure(f"no row matches {pattern!r}; the rows are {names}")
-    return rows
+def select_rows(patterns: Sequence[str]) -> list[Row | TurnRow]:
+    def matches(row: Row | TurnRow, pattern: str) -> bool:
+        return fnmatchcase(row.name.lower(), f"*{pattern.lower()}*")
+
+    for pattern in patterns:
+        if not any(matches(row, pattern) for row in ROWS):
+            names = ", ".join(repr(row.name) for row in ROWS)
+            raise Failure(f"no row matches {pattern!r}; the rows are {names}")
+    return [row for row in ROWS if any(matches(row, pattern) for pattern in patterns)]
+
+
+def in_batches(rows: Sequence[Row | TurnRow]) -> list[Row | list[TurnRow]]:
+    batches: list[Row | list[TurnRow]] = []
+    for row in rows:
+        if isinstance(row, Row):
+            batches.append(row)
+        elif batches and isinstance(batches[-1], list) and row.can_follow(batches[-1][-1]):
+            batches[-1].append(row)
+        else:
+            batches.append([row])
+    return batches
+
+
+def measure(rows: Sequence[Row | TurnRow], bench: Bench, runs: int) -> Iterator[Result]:
+    for batch in in_batches(rows):
+        if isinstance(batch, Row):
+            yield batch.measure(bench, runs)
+        else:
+            yield from measure_together(batch, bench, runs)
 
 
 def compare() -> None:
     arguments = parse_arguments()
-    rows = [row for pattern in arguments.only or [""] for row in select_rows(pattern)]
+    rows = select_rows(arguments.only or [""])
     bench = prepare(arguments.peers)
     if arguments.curves:
         sweeps = curves.measure(bench, arguments.pairs)
@@ -62,8 +87,8 @@ def compare() -> None:
         failover.draw(timeline, arguments.failover)
         return
     print(table.heading(bench, arguments.pairs), flush=True)
-    for row in rows:
-        print(table.result_line(row, row.measure(bench, arguments.pairs)), flush=True)
+    for row, result in zip(rows, measure(rows, bench, arguments.pairs), strict=True):
+        print(table.result_line(row, result), flush=True)
 
 
 def main() -> int:

@@ -3,7 +3,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 from .bench import Bench
 from .probes import FLOOR, Probe, Unit
@@ -31,16 +30,6 @@ class Result:
     """Of the pairs' ratios."""
     slower: Sequence[tuple[str, float]] = ()
     """The other references' labels and figures."""
-
-
-class AnyRow(Protocol):
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def unit(self) -> Unit: ...
-
-    def measure(self, bench: Bench, runs: int) -> Result: ...
 
 
 @dataclass(frozen=True)

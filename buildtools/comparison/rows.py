@@ -4,7 +4,7 @@
 from .ethdev import ETHDEV_ROWS
 from .failover import FAILOVER_ROWS
 from .links import LINK_ROWS
-from .method import AnyRow, Row
+from .method import Row
 from .mpi import ON_ITS_OWN, ON_WEFT, TRANSPORTS, EmptyJob, Lammps, beside_mpi
 from .network import Faster, Libfabric, WeftUdp, Wire
 from .probes import UcxPerftest, Unit, Weft, size_text
@@ -139,7 +139,7 @@ PROVIDER_ROWS = (
     *timed("provider, {} latency, 900 messages waiting", PROVIDERS, "pingpong,touched,waiting", 8),
 )
 
-MPI_ROWS: tuple[AnyRow, ...] = (
+MPI_ROWS: tuple[Row | TurnRow, ...] = (
     *timed("Open MPI, {} latency", TRANSPORTS, "pingpong,touched", 8, 4 * KIB),
     *streams("Open MPI, {}", TRANSPORTS),
     Row("Open MPI, start and end of a job", Unit.seconds, EmptyJob(ON_WEFT), EmptyJob(ON_ITS_OWN)),
@@ -148,7 +148,7 @@ MPI_ROWS: tuple[AnyRow, ...] = (
     lammps(4, whole_job=True),
 )
 
-ROWS: tuple[AnyRow, ...] = (
+ROWS: tuple[Row | TurnRow, ...] = (
     *NATIVE_ROWS,
     *TESTPMD_ROWS,
     *ALLREDUCE_ROWS,

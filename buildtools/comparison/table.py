@@ -9,7 +9,8 @@ from statistics import median
 
 from .bench import Bench
 from .commands import output_of
-from .method import AnyRow, Pair, Result
+from .method import Pair, Result, Row
+from .turn_taking import TurnRow
 
 COLUMNS = ("Measure", "Weft", "Beside", "Ratio", "Spread", "Floor (Weft / floor)")
 
@@ -51,7 +52,7 @@ def rounded(figure: float) -> str:
     return f"{float(f'{figure:.3g}'):g}"
 
 
-def result_line(row: AnyRow, result: Result) -> str:
+def result_line(row: Row | TurnRow, result: Result) -> str:
     pairs, unit = result.pairs, row.unit.value
     references = [(result.label, median(pair.reference for pair in pairs)), *result.slower]
     return line(

@@ -74,6 +74,12 @@ class TurnRow:
     size: int
     rounds_a_run: int = 41
 
+    def can_follow(self, last: "TurnRow") -> bool:
+        """In the same processes, which take longer to start than a row takes to measure."""
+        fills_queues = any(f",{what}" in last.test for what in ("posted", "waiting"))
+        is_alike = (self.contest, self.rounds_a_run) == (last.contest, last.rounds_a_run)
+        return is_alike and not fills_queues
+
     def result_of(self, rounds: Rounds) -> Result:
         def figures(label: str) -> list[float]:
             return [figure_from(seconds, self.size, self.unit) for seconds in rounds[label]]
@@ -87,7 +93,9 @@ class TurnRow:
         others = [(label, median(figures(label))) for label in slower]
         return Result(fastest, pairs, (lower, upper), others)
 
-    def measure(self, bench: Bench, runs: int) -> Result:
-        test = f"{self.test}:{self.size}"
-        found = joined(self.contest.run(bench, [test], self.rounds_a_run) for _ in range(runs))
-        return self.result_of(found[test])
+
+def measure_together(rows: Sequence[TurnRow], bench: Bench, runs: int) -> list[Result]:
+    """The rows have one contest, and share its processes."""
+    tests = [f"{row.test}:{row.size}" for row in rows]
+    found = joined(rows[0].contest.run(bench, tests, rows[0].rounds_a_run) for _ in range(runs))
+    return [row.result_of(found[test]) for row, test in zip(rows, tests, strict=True)]

@@ -277,6 +277,23 @@ TEST(a_message_of_another_length_than_the_call_implies_fails_the_operation)
         receive({WEFT_ALLREDUCE, 2100}, {0, length});
 }
 
+TEST(a_report_of_a_mismatch_is_not_read_from_a_message_that_was_reduced)
+{
+    const Trial::Shape shape = {WEFT_ALLREDUCE, 2100};
+    Crowd crowd(2);
+    crowd.run({WEFT_BARRIER});
+    const coll::Call call = test::must(coll::Call::check(Trial(shape, 0, 2).op(), {0, 2}));
+    crowd.send_step(0, 1, call.signature, 0);
+    for (int phase = 0; phase < 2; ++phase)
+        crowd.send_step(0, 1, coll::Signature{coll::mismatched}, sizeof(coll::Mismatch));
+    crowd.post(1, shape);
+    crowd.await_all([](const Runtime &runtime, const Completion &done) {
+        CHECK_EQ(done.status, WEFT_ERR_MISMATCH);
+        CHECK_CONTAINS(runtime.explain(done),
+                       "rank 1 posted allreduce of 2100 uint32 by sum, but rank 0");
+    });
+}
+
 TEST(no_member_sends_more_of_large_data_than_it_must)
 {
     for (const coll::Rank size : {3U, 8U, 13U, 100U}) {

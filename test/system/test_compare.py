@@ -12,6 +12,7 @@ sys.path.insert(0, str(ROOT / "buildtools"))
 
 from comparison import curves, failover
 from comparison.links import Iperf3, WeftByDefault
+from comparison.main import in_batches, select_rows
 from comparison.method import Pair, Row
 from comparison.probes import UcxPerftest, Unit, Weft
 from comparison.table import result_line
@@ -60,6 +61,18 @@ class Compare(SystemTest):
         rounds = rounds_in(printed("t:8", (0.1, 0.3), (0.1, 0.3)), LABELS)["t:8"]
         row = TurnRow("tail", Unit.usec, Native(LABELS), "t", 8)
         self.assertIn("| 0.3 us | floor: 0.1 us | 3.00 |", result_line(row, row.result_of(rounds)))
+
+    def test_rows_share_processes_until_one_has_filled_the_queues(self) -> None:
+        batches = in_batches(select_rows(["provider, 8 B", "allreduce, 8 B", "testpmd, 8 B rate, one"]))
+        self.assertEqual(
+            [[row.test for row in each] if isinstance(each, list) else each.name for each in batches],
+            [
+                "testpmd, 8 B rate, one message a call",
+                ["allreduce"],
+                ["pingpong,touched", "window,touched", "pingpong,touched,posted"],
+                ["pingpong,touched,waiting"],
+            ],
+        )
 
     def test_ucx_figures_are_converted(self) -> None:
         output = "overall_lat,overall_bw,overall_mr\n[1.5] UCX WARN a, b\n 0.25,1000,4000000\n"
