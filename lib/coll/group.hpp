@@ -55,6 +55,7 @@ public:
     std::string describe_end(weft_completion &result) const;
     std::uint64_t explain(std::string words) { return groups_.explain(std::move(words)); }
     void count(Status status) { groups_.count(status); }
+    bool is_in_pool(Bytes memory) const { return groups_.is_in_pool(memory); }
     void retire(Run &run);
     /// The group's size for one that is no member.
     Rank rank_of(PeerId peer) const;

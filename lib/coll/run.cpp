@@ -96,7 +96,8 @@ void Run::advance()
     if (step.kind == Step::Kind::receive)
         return group_.receive(step.rank, sequence, MutableBytes(step.to, step.room()), *this);
     StreamReducer &reducer = reducer_of(next_step_);
-    reducer.start(plan_.reduction, call_.element, step.to, step.from);
+    reducer.start({plan_.reduction, call_.element, step.to, step.from,
+                   group_.is_in_pool({step.to, step.length})});
     return group_.receive(step.rank, sequence, {reducer, step.length}, *this);
 }
 

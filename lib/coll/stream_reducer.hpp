@@ -11,15 +11,22 @@ namespace weft::coll {
 
 class StreamReducer final : public ByteConsumer {
 public:
-    /// The message is the right operand. `to` may be `left`.
-    void start(Reduction reduction, std::size_t element, std::byte *to, const std::byte *left);
+    /// The message is the right operand.
+    struct Job {
+        Reduction reduction;
+        std::size_t element;
+        std::byte *to;
+        const std::byte *left; ///< It may be `to`.
+        bool is_shared;        ///< Other processes read `to` where it lies.
+    };
+
+    void start(const Job &job) { job_ = job; }
     void consume(std::size_t offset, Bytes piece) noexcept override;
 
 private:
-    Reduction reduction_ = nullptr;
-    std::size_t element_ = 0;
-    std::byte *to_ = nullptr;
-    const std::byte *left_ = nullptr;
+    void reduce(std::size_t offset, Bytes elements) const;
+
+    Job job_{};
     /// An element that a piece ended in the middle of.
     std::array<std::byte, 2 * sizeof(long double)> split_{};
 };

@@ -173,6 +173,11 @@ bool InternalProtocol::is_self(const Address &address) const
     return endpoint_.worker.runtime.peers.same(address, endpoint_.address());
 }
 
+bool InternalProtocol::is_in_pool(Bytes memory) const
+{
+    return endpoint_.worker.runtime.shared_pool.holds(memory);
+}
+
 Result<> InternalProtocol::check(PeerId peer) const
 {
     return endpoint_.worker.runtime.peers.check(peer);

@@ -126,6 +126,8 @@ public:
     /// The handle that its messages have, which differs if this one is a second name for the peer.
     PeerId source_of(PeerId peer) const;
     bool is_self(const Address &address) const;
+    /// Whether local peers read and write that memory with loads and stores.
+    bool is_in_pool(Bytes memory) const;
     Result<> check(PeerId peer) const;
     /// Refuses what check() refuses.
     Result<Address> address_of(PeerId peer) const;

@@ -83,7 +83,8 @@ TEST(a_message_that_is_cut_inside_its_elements_reduces_as_a_whole_one_does)
             if (in_place)
                 std::memcpy(to, given.left, given.length);
             StreamReducer reducer;
-            reducer.start(find_reduction(op, type), given.element, to, in_place ? to : given.left);
+            reducer.start({find_reduction(op, type), given.element, to, in_place ? to : given.left,
+                           random() % 2 == 0});
             for (std::size_t at = 0, piece = 0; at < given.length; at += piece) {
                 piece = std::min(given.length - at, random() % (random() % 2 == 0 ? 5 : 200));
                 reducer.consume(at, {given.right + at, piece});

@@ -291,6 +291,20 @@ TEST(large_reductions_have_each_type_and_operator_in_unaligned_buffers)
     }
 }
 
+TEST(large_reductions_are_right_in_pool_buffers)
+{
+    constexpr std::size_t count = 160'001;
+    Team team(2);
+    const auto allocate = [](Node &node) {
+        return must(node.runtime.allocate(2 * count * sizeof(double)));
+    };
+    const Buffer buffers[] = {allocate(team.nodes.a), allocate(team.nodes.b)};
+    std::byte *first = buffers[0].bytes().data();
+    std::byte *second = buffers[1].bytes().data();
+    check_reductions<double>(team, {{first, second}, {first + count * sizeof(double), second}},
+                             count);
+}
+
 TEST(large_reductions_are_right_beyond_what_a_link_holds)
 {
     for (const std::size_t size : {2U, 3U}) {
