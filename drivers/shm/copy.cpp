@@ -164,6 +164,7 @@ void Copier::prepare(Copy &copy, Copy::Part part, Segments local, const RemoteBu
         std::clamp(std::bit_floor(length / relay_pieces), shortest_piece, sizeof(Piece));
     copy.consumer_ = nullptr;
     copy.length_ = copy.unrelayed_ = length;
+    copy.consumed_ = 0;
     copy.polls_without_piece_ = 0;
     copy.stall_timer_ = {};
     copy.local_ = local;
@@ -211,6 +212,7 @@ link::StartedCopy Copier::read_for(Bytes description, ByteConsumer &consumer, st
     prepare(*copy, is_mapped ? Copy::Part::consume_mapped : Copy::Part::consume_relayed, {},
             *source, length);
     copy->consumer_ = &consumer;
+    copy->stepped_at_ = std::chrono::steady_clock::now();
     return {link::StartedCopy::Outcome::started, copy, is_mapped ? Bytes() : invite(*copy, {})};
 }
 

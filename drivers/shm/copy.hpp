@@ -8,7 +8,7 @@
 // are taken.
 //
 // A consumer has no buffer to copy to. It is shown the sender's own, if that lies in the pool, and
-// otherwise the relay's pieces.
+// otherwise the relay's pieces. While either side is away, the receiver also reads from the front.
 #pragma once
 
 #include "link/channel.hpp"
@@ -71,6 +71,7 @@ private:
     // In copy_relayed.cpp.
     State read_relayed();
     State consume_relayed();
+    void consume_by_kernel(std::size_t most_bytes);
     State relay_some();
     std::size_t last_piece_start() const;
     bool take_pieces();
@@ -89,7 +90,9 @@ private:
     std::size_t share_ = 0; ///< The bytes to claim at a time.
     std::size_t piece_size_ = 0;
     std::size_t length_ = 0;
-    std::size_t unrelayed_ = 0;        ///< The bytes before this are yet to pass through the relay.
+    std::size_t unrelayed_ = 0; ///< The bytes before this are yet to pass through the relay.
+    std::size_t consumed_ = 0;  ///< Those before this, a consumer has had from the kernel.
+    Instant stepped_at_;
     unsigned polls_without_piece_ = 0; ///< Since a piece last came for this read.
     StallTimer stall_timer_;
     Segments local_;

@@ -38,11 +38,11 @@ bool Copy::take_pieces()
         const std::optional<ReadId> owner = relay.front();
         if (!owner || (*owner != id_ && takes_pieces(copier_->ours_, *owner)))
             return owner || taken != 0;
-        if (*owner == id_ && unrelayed_ != 0) {
+        if (*owner == id_ && unrelayed_ > consumed_) {
             const std::size_t end = std::exchange(unrelayed_, last_piece_start());
             relay.read(end - unrelayed_, [this](Bytes piece) {
-                if (consumer_)
-                    consumer_->consume(unrelayed_, piece);
+                if (const std::size_t from = std::max(unrelayed_, consumed_); consumer_)
+                    consumer_->consume(from, piece.subspan(from - unrelayed_));
                 else
                     scatter(local_, unrelayed_, piece);
             });
@@ -78,20 +78,46 @@ Copy::State Copy::read_relayed()
     return State::running;
 }
 
+void Copy::consume_by_kernel(std::size_t most_bytes)
+{
+    std::array<std::byte, std::size_t{16} << 10> scratch;
+    const std::size_t end = std::min(unrelayed_, consumed_ + most_bytes);
+    while (consumed_ < end) {
+        const std::size_t length = std::min(scratch.size(), end - consumed_);
+        const weft_segment in_place[] = {{nullptr, consumed_}, {scratch.data(), length}};
+        failed_ = !copier_->memory.copy(Direction::read, in_place, remote_, consumed_, length) ||
+                  is_revoked();
+        if (failed_)
+            return;
+        consumer_->consume(std::exchange(consumed_, consumed_ + length), {scratch.data(), length});
+    }
+}
+
 Copy::State Copy::consume_relayed()
 {
+    // A worker that polls rarely would take a poll for each relayful, so it does more at each.
+    constexpr std::size_t share_after_absence = 16 * largest_claim;
+    const bool was_away = std::chrono::steady_clock::now() - stepped_at_ > wait_for_peer;
     const bool is_cut_off = copier_->aborted || copier_->damaged;
     const bool came = !is_cut_off && take_pieces();
     const bool has_stalled =
         came ? ++polls_without_piece_ > max_polls_without_piece
              : stall_timer_.has_stalled_for(wait_for_peer, copier_->incoming_.emptied());
+    const auto can_read = [&] { return !failed_ && copier_->memory.allows(Direction::read); };
+    if (!is_cut_off && (was_away || has_stalled) && can_read())
+        consume_by_kernel(was_away ? share_after_absence : largest_claim);
+    stepped_at_ = std::chrono::steady_clock::now();
+
     // A sender that has begun will go on. One that has not may have missed the invitation.
-    const bool is_unaided = has_stalled && unrelayed_ == length_;
-    if (unrelayed_ != 0 && !is_cut_off && !is_unaided)
-        return has_stalled && !came ? State::waiting : State::running;
+    const bool is_stuck = has_stalled && !can_read();
+    const bool is_whole = consumed_ >= unrelayed_;
+    if (!is_whole && !is_cut_off && !(is_stuck && unrelayed_ == length_))
+        return is_stuck && !came ? State::waiting : State::running;
     // Pairs with the acquire in needs_pieces().
     slot_->relayed.store(0, std::memory_order_release);
-    return unrelayed_ == 0 ? State::done : State::failed;
+    if (is_whole)
+        return State::done;
+    return consumed_ == 0 && unrelayed_ == length_ ? State::failed : State::failed_partially;
 }
 
 Copy::State Copy::relay_some()
@@ -120,7 +146,7 @@ Copy::State Copy::relay_some()
 
 bool Copier::needs_pieces() const
 {
-    // Pairs with the release in read_relayed().
+    // Pairs with the releases in read_relayed() and consume_relayed().
     const auto is_relayed = [](const CopySlot &slot) {
         return slot.relayed.load(std::memory_order_acquire) != 0;
     };

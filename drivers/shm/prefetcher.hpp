@@ -125,7 +125,7 @@ private:
     // Our turn starts at this position, and this record.
     std::uint64_t turn_start_ = 0;
     const std::byte *turn_record_ = nullptr;
-    bool has_idled_ = false;
+    bool has_idled_ = true;
     unsigned single_answers_ = 0;   ///< How many more answers are expected to be one packet.
     std::size_t answer_length_ = 0; ///< Of the peer's last turn.
     std::size_t last_record_ = 0;

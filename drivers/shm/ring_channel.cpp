@@ -140,7 +140,7 @@ bool RingChannel::open_packet(std::size_t length)
 
 void RingChannel::shut_down()
 {
-    // Pairs with the fence in Copy::read_some().
+    // Pairs with the fence in Copy::is_revoked().
     writer_.control().closed.store(1, std::memory_order_seq_cst);
     // Pairs with the store and the load in link::PeerRegions::enter().
     writer_.control().access_allowed.store(0, std::memory_order_seq_cst);

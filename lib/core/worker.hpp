@@ -133,12 +133,12 @@ private:
     /// Whether anything came.
     bool receive(OpenLink &open, proto::CompletionReader auto &reader);
     bool receive_with_placed_reassembly();
-    /// The stages after match. Most polls have nothing for them.
     bool has_work_after_match() const
     {
         return !engine.reassembly.idle() || !engine.rendezvous.idle() || !engine.lending.empty() ||
                has_work_for_protocols() || !engine.transmitting.empty() || !engine.ending.empty();
     }
+    /// Most polls have nothing for them.
     void run_stages_after_match();
     /// Matches the rest of each link's last burst, because a tick or the end of a channel takes
     /// the packets away. A link whose packets wait for memory keeps them, and gets no tick.

@@ -28,7 +28,7 @@ struct Release {
 class Transfer {
 public:
     /// `waiting` counts as running: the rest of the work is the peer's. `failed_partially` counts
-    /// as failed: the access had already reached its region.
+    /// as failed: the access had already reached its region, or a consumer has had some bytes.
     enum class State { running, waiting, done, failed, failed_partially };
 
     /// Does a bounded piece of the work. Once it is not running, no side touches the local buffer.

@@ -69,7 +69,9 @@ public:
     {
         if (dozing_ && !datagrams_.in_use())
             return 0;
-        return state_.due.empty() && throttle_.skips_poll(traffic()) ? 0 : read_port(burst);
+        if (has_only_sockets_ && state_.due.empty() && throttle_.skips_poll(traffic()))
+            return 0;
+        return read_port(burst);
     }
     std::size_t input(std::span<rte_mbuf *> packets) override
     {
@@ -110,6 +112,7 @@ private:
     std::size_t next_slot_ = 0;
     Backoff naps_;
     ReadThrottle throttle_;
+    const bool has_only_sockets_ = !state_.ports.any(&Port::Traits::is_socket, false);
     bool dozing_ = false; ///< It has no connection, and all its ports doze.
     bool has_warned_ = false;
     std::array<Arrival, LinkState::burst_size> arrivals_;
@@ -285,8 +288,7 @@ void PortLink::settle_endings()
 void PortLink::tick(Instant now)
 {
     dozing_ = false;
-    if (!state_.ports.any(&Port::Traits::is_socket, false))
-        throttle_.tick(traffic());
+    throttle_.read_at_next_poll();
     state_.ports.tick(now);
     handshake_.aliases.review_paused();
     if (liveness_round_.is_over()) {
@@ -309,7 +311,7 @@ void PortLink::tick(Instant now)
 link::WakeDeadlines PortLink::arm(Instant now)
 {
     dozing_ = false;
-    throttle_.reset();
+    throttle_.read_at_next_poll();
     state_.ports.arm();
     if (!state_.failed.empty() || !state_.finished.empty() || !state_.inbox.is_drained() ||
         !state_.ports.is_drained())

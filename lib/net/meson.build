@@ -25,6 +25,7 @@ weft_sources += files(
     'port_device.cpp',
     'port_io.cpp',
     'port_set.cpp',
+    'read_throttle.cpp',
     'receive_window.cpp',
     'send_queue.cpp',
     'transmitter.cpp',

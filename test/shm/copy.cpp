@@ -19,15 +19,18 @@ namespace {
 
 using State = link::Transfer::State;
 
+enum class Reads : bool { allowed, denied };
+
 struct Copiers {
-    explicit Copiers(bool relays)
+    explicit Copiers(bool relays, Reads reads = Reads::allowed)
         : sender(outboxes[0], outboxes[1], pool, no_pool,
                  relays ? CopyMethod::relay : CopyMethod::kernel),
           receiver(outboxes[1], outboxes[0], pool, no_pool,
                    relays ? CopyMethod::relay : CopyMethod::kernel)
     {
-        for (Copier *side : {&sender, &receiver})
-            side->memory.probe(getpid(), reinterpret_cast<std::uintptr_t>(&proof), proof);
+        sender.memory.probe(getpid(), reinterpret_cast<std::uintptr_t>(&proof), proof);
+        if (reads == Reads::allowed)
+            receiver.memory.probe(getpid(), reinterpret_cast<std::uintptr_t>(&proof), proof);
         if (!sender.memory.allows(Direction::write))
             skip("this host denies process_vm_readv or process_vm_writev");
     }
@@ -186,7 +189,7 @@ TEST(copies_arrive_whole_in_any_order_of_the_two_sides_steps)
 
 TEST(a_consumer_sees_each_byte_once_however_long_either_side_pauses)
 {
-    Copiers both(false);
+    Copiers both(false, Reads::denied);
     Copied message(both, 3 * relay_bytes + 5, 1, Into::consumer);
     while (message.helping->advance() != State::waiting)
         continue;
@@ -201,9 +204,31 @@ TEST(a_consumer_sees_each_byte_once_however_long_either_side_pauses)
     CHECK(message.consumed == message.length && message.in.has(message.length, 1));
 }
 
-TEST(a_consumers_read_fails_unbegun_if_the_sender_does_not_relay)
+TEST(a_consumer_has_the_rest_from_the_kernel_when_the_sender_stops)
 {
+    std::mt19937_64 random(seed());
     Copiers both(true);
+    for (std::uint64_t id = 0; id < 30; ++id) {
+        Copied message(both, 40'000 + random() % (4 * relay_bytes), id, Into::consumer);
+        for (auto steps = random() % 3; steps > 0; --steps) {
+            Copied::step(message.helping);
+            Copied::step(message.reading);
+        }
+        // A sender that comes back relays pieces that have been read meanwhile.
+        for (const std::size_t before = message.consumed;
+             message.reading && message.consumed == before;)
+            Copied::step(message.reading);
+        if (id % 2 == 0)
+            Copied::step(message.helping);
+        Copied::finish(message.reading);
+        Copied::finish(message.helping);
+        CHECK(message.consumed == message.length && message.in.has(message.length, id));
+    }
+}
+
+TEST(a_consumers_read_fails_unbegun_if_the_sender_does_not_relay_and_cannot_be_read)
+{
+    Copiers both(true, Reads::denied);
     Copied message(both, 40'000, 1, Into::consumer);
     State state = State::running;
     while (state == State::running)
@@ -215,12 +240,12 @@ TEST(a_consumers_read_fails_unbegun_if_the_sender_does_not_relay)
 
 TEST(a_consumers_read_ends_with_its_connection)
 {
-    Copiers both(true);
+    Copiers both(true, Reads::denied);
     Copied message(both, 2 * relay_bytes, 1, Into::consumer);
     Copied::step(message.helping);
     Copied::step(message.reading);
     both.receiver.aborted = true;
-    CHECK(message.reading->advance() == State::failed);
+    CHECK(message.reading->advance() == State::failed_partially);
 }
 
 TEST(a_read_fails_if_its_sender_has_closed_by_the_time_that_it_ends)

@@ -7,6 +7,8 @@
 #include <pthread.h>
 #include <sys/socket.h>
 
+#include <thread>
+
 using namespace weft;
 using namespace weft::test;
 
@@ -110,7 +112,7 @@ TEST(small_messages_take_no_system_call)
           calls.begin()->second <= std::min(static_cast<std::size_t>(ticks), rounds / 4));
 }
 
-TEST(few_polls_read_the_socket_of_a_quiet_peer_and_all_do_once_it_is_used)
+TEST(few_polls_read_the_socket_of_a_quiet_peer_but_each_does_after_a_pause)
 {
     Pair pair({.engine = ",yield=0", .devices = {"weft_udp0"}});
     const auto reads_in = [&](std::size_t polls) {
@@ -120,16 +122,11 @@ TEST(few_polls_read_the_socket_of_a_quiet_peer_and_all_do_once_it_is_used)
         return socket_reads;
     };
     pair.shake_hands();
-    poll_until([&] { return reads_in(20'000) < 5000; });
-    CHECK(reads_in(1'000'000) > 0);
-
-    pair.a.send(pair.to_b, {}, {.flags = WEFT_QUIET});
-    // The next ticks may find it quiet again, but no poll has more than one.
-    CHECK(reads_in(4) >= 4);
-    pair.b.recv({});
-    pair.b.expect();
-
-    poll_until([&] { return reads_in(20'000) < 5000; });
+    for (int round = 0; round < 20; ++round) {
+        poll_until([&] { return reads_in(20'000) < 5000; });
+        std::this_thread::sleep_for(std::chrono::microseconds(100));
+        CHECK(reads_in(1) != 0);
+    }
     pair.a.recv({});
     pair.b.send(pair.to_a, {}, {.flags = WEFT_QUIET});
     pair.a.expect();

@@ -239,15 +239,18 @@ bool CompletionQueue::take_signal()
 
 [[gnu::always_inline]] inline void CompletionQueue::poll(auto &reader)
 {
-    core::poll(queue, reader);
-    if (!extra_cqs.empty()) [[unlikely]]
-        poll_extra(reader);
+    if (extra_cqs.empty()) [[likely]]
+        core::poll(queue, reader);
+    else
+        poll_in_turn(reader);
 }
 
-[[gnu::noinline]] void CompletionQueue::poll_extra(auto &reader)
+/// Each goes first at times, so that a busy one cannot starve the others.
+[[gnu::noinline]] void CompletionQueue::poll_in_turn(auto &reader)
 {
-    for (weft_cq *extra : extra_cqs)
-        core::poll(extra, reader);
+    const std::size_t count = extra_cqs.size() + 1;
+    for (std::size_t at = turn_++, end = at + count; at != end; ++at)
+        core::poll(at % count == 0 ? queue : extra_cqs[at % count - 1], reader);
 }
 
 bool CompletionQueue::has_unread()

@@ -47,9 +47,10 @@ public:
     WaitObject wait_object;
 
 private:
-    void poll_extra(auto &reader);
+    void poll_in_turn(auto &reader);
     void add_explanation(fi_cq_err_entry &entry, const weft_completion &failed);
 
+    std::size_t turn_ = 0;
     std::array<char, offer::longest_explanation> explanation_{}; ///< Of the last error entry.
 };
 

@@ -15,29 +15,33 @@ void WaitQueue::prepare(weft_worker *worker)
     worker_ = worker;
 }
 
-bool WaitQueue::has_news()
+bool WaitQueue::collect_events()
 {
-    bool has_events = false;
+    bool found = false;
     for (EventFeed *feed : feeds)
-        has_events |= feed->collect();
-    const core::WorkerGuard guard(core::unwrap(worker_));
+        found |= feed->collect();
+    return found;
+}
+
+bool WaitQueue::has_new_completions()
+{
     std::uint64_t completions = 0;
     for (const core::CompletionQueue &queue : core::unwrap(worker_).all_queues)
         completions += queue.completions.pushed;
-    return std::exchange(completions_seen_, completions) != completions || has_events;
+    return std::exchange(completions_seen_, completions) != completions;
 }
 
 // libfabric lets a thread sleep beside another queue's unread completions. But one that has come
-// since a sleeper looked may be its own.
+// since a sleeper looked may be its own. No poll may follow the arming, which it would undo.
 bool WaitQueue::arm()
 {
-    const weft_status status = core::guarded([&] {
-        const core::WorkerGuard guard(core::unwrap(worker_));
-        const Result<bool> armed =
-            core::unwrap(worker_).sleep.arm(core::WorkerSleep::Unread::is_ignored);
-        return armed && *armed ? WEFT_OK : WEFT_AGAIN;
-    });
-    return status == WEFT_OK && !has_news();
+    return !collect_events() &&
+           core::guarded([&] {
+               core::Worker &worker = core::unwrap(worker_);
+               const core::WorkerGuard guard(worker);
+               const Result<bool> armed = worker.sleep.arm(core::WorkerSleep::Unread::is_ignored);
+               return !has_new_completions() && armed && *armed ? WEFT_OK : WEFT_AGAIN;
+           }) == WEFT_OK;
 }
 
 bool WaitQueue::admit(Sleeper &sleeper)
@@ -54,7 +58,12 @@ void WaitQueue::check() noexcept
 {
     if (asleep_.empty())
         return;
-    has_news(); // Before they look, so that another queue's completion does not wake them.
+    // Before they look, so that what is meant for others does not wake them.
+    collect_events();
+    core::unless_forked(false, [&] {
+        const core::WorkerGuard guard(core::unwrap(worker_));
+        return has_new_completions();
+    });
     const auto wake = [](Sleeper *sleeper) {
         sleeper->event_fd.ring();
         return true;

@@ -38,8 +38,10 @@ public:
     std::vector<EventFeed *> feeds;
 
 private:
-    /// Whether there are completions or events that have come since it was last asked.
-    bool has_news();
+    /// Polls. Whether there were any events.
+    bool collect_events();
+    /// Whether any queue has had a completion since the last call. The worker is locked.
+    bool has_new_completions();
     bool arm();
 
     weft_worker *worker_ = nullptr;
