@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { FLOOR_LAPS = 500, TAIL_LAPS = 50000, IDLE_DEPTH = 900, FEWEST_LAPS = 2 };
+enum { FLOOR_LAPS = 500, TAIL_LAPS = 50000, IDLE_DEPTH = 900, FEWEST_LAPS = 2, WARM_UP_ROUNDS = 6 };
 
 static const double seconds_a_turn = 0.001;
 
@@ -56,20 +56,16 @@ static double seconds_a_lap(const struct pattern *pattern, const struct test *te
     return (seconds_now() - start) / (double)laps;
 }
 
-/// The leader decides, from ever longer trials. They also warm the contender up.
-static long laps_a_turn(const struct pattern *pattern, const struct test *test)
+/// The leader sets the next turn's length from the last. One interruption only halves it.
+static void adjust_laps(struct entry *entry, double seconds)
 {
-    for (long laps = FEWEST_LAPS;; laps *= 2) {
-        // The shorter of two, so that one interruption does not end the search.
-        const double one = seconds_a_lap(pattern, test, laps);
-        const double other = seconds_a_lap(pattern, test, laps);
-        if (test->leads)
-            board->laps = (long)(seconds_a_turn / (one < other ? one : other));
-        meet(test);
-        const long fitting = board->laps;
-        if (fitting <= 2 * laps)
-            return fitting > FEWEST_LAPS ? fitting : FEWEST_LAPS;
+    if (entry->test.leads) {
+        const long fitting = (long)(seconds_a_turn / seconds);
+        const long laps = fitting > entry->laps / 2 ? fitting : entry->laps / 2;
+        board->laps = laps > FEWEST_LAPS ? laps : FEWEST_LAPS;
     }
+    meet(&entry->test);
+    entry->laps = board->laps;
 }
 
 static int by_value(const void *one, const void *other)
@@ -89,12 +85,16 @@ static double seconds_of_slow_lap(const struct pattern *pattern, struct test tes
     return times[TAIL_LAPS - TAIL_LAPS / 1000];
 }
 
-static void take_turn(const char *name, const struct pattern *pattern, const struct entry *entry)
+static void take_turn(const char *name, const struct pattern *pattern, struct entry *entry,
+                      bool counts)
 {
     const struct test *test = &entry->test;
-    const double seconds = strstr(name, ",tail") ? seconds_of_slow_lap(pattern, *test)
-                                                 : seconds_a_lap(pattern, test, entry->laps);
-    if (test->leads)
+    const double seconds = counts && strstr(name, ",tail")
+                               ? seconds_of_slow_lap(pattern, *test)
+                               : seconds_a_lap(pattern, test, entry->laps);
+    if (test->with)
+        adjust_laps(entry, seconds);
+    if (test->leads && counts)
         printf("%s %s %g\n", name, test->with ? test->with->name : "floor",
                seconds / (double)pattern->steps_a_lap(test));
 }
@@ -112,23 +112,24 @@ static void prepare(const char *name, struct entry *entry)
         post_idle_receives(test, IDLE_DEPTH);
     if (strstr(name, ",waiting"))
         send_idle_messages(test, IDLE_DEPTH);
-    entry->laps = laps_a_turn(find_pattern(name), test);
+    entry->laps = FEWEST_LAPS;
 }
 
 static void measure(struct pair pair, const char *name, long rounds, struct entry *entries,
                     int count)
 {
-    const struct entry floor = {{.leads = pair.leads}, FLOOR_LAPS};
+    struct entry floor = {{.leads = pair.leads}, FLOOR_LAPS};
     struct pattern bare = *find_pattern("pingpong");
     bare.run = bare_pingpong;
     for (int each = 0; each < count; ++each)
         prepare(name, &entries[each]);
-    for (long round = 0; round < rounds; ++round) {
+    for (long round = 0; round < WARM_UP_ROUNDS + rounds; ++round) {
+        const bool counts = round >= WARM_UP_ROUNDS;
         if (pair.share_cores)
             pair.share_cores();
-        take_turn(name, &bare, &floor);
+        take_turn(name, &bare, &floor, counts);
         for (int each = 0; each < count; ++each)
-            take_turn(name, find_pattern(name), &entries[(round + each) % count]);
+            take_turn(name, find_pattern(name), &entries[(round + each) % count], counts);
     }
 }
 
