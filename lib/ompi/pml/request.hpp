@@ -40,7 +40,7 @@ public:
     {
         if (started != in_flight)
             return started;
-        // There, one thread polls while the others sleep.
+        // In this wait, one thread polls while the others sleep.
         if (opal_using_threads())
             ompi_request_wait_completion(this);
         for (unsigned step = 1; !REQUEST_COMPLETE(this); ++step)
