@@ -32,7 +32,8 @@ class OpenMpi:
         if self is ON_UCX:
             environment["LD_LIBRARY_PATH"] = str(bench.peers / "lib")
         if self is ON_WEFT:
-            environment["OMPI_MCA_mca_base_component_path"] = f"{bench.build}/lib/ompi:SYSTEM_DEFAULT"
+            folders = f"{bench.build}/lib/ompi:SYSTEM_DEFAULT"
+            environment["OMPI_MCA_opal_mca_base_component_path"] = folders
         return environment
 
 
