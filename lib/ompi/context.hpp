@@ -5,6 +5,7 @@
 #include "core/call.hpp"
 #include "ompi/compat.h"
 
+#include <atomic>
 #include <mutex>
 #include <optional>
 
@@ -40,10 +41,13 @@ protected:
 /// Polls once, and returns how many operations it completed. opal_progress calls it too.
 int progress();
 
-/// One step of a blocking call, whose steps are numbered from 1. Most poll only Weft, and a few let
-/// the rest of Open MPI make progress.
-inline void wait_step(unsigned step)
+/// One step of a call that waits or polls. Most poll only Weft, and a few let the rest of Open MPI
+/// make progress. The count runs on across calls, so that a loop of short calls does that too.
+inline void wait_step()
 {
+    static constinit std::atomic<unsigned> steps = 0;
+    const unsigned step = steps.load(std::memory_order_relaxed) + 1;
+    steps.store(step, std::memory_order_relaxed); // Threads may lose a step, which does no harm.
     constexpr unsigned steps_per_opal_progress = 32;
     if (step % steps_per_opal_progress != 0) [[likely]]
         progress();
@@ -56,7 +60,7 @@ template <auto call>
 {
     Status status = WEFT_AGAIN;
     while (status == WEFT_AGAIN) {
-        progress();
+        wait_step();
         status = core::post<call>(context.endpoint, &op);
     }
     return status;

@@ -584,6 +584,23 @@ static void attachments(void)
     CHECK(holds(in, 2, previous) && holds(in + 2, COUNT, previous));
 }
 
+/// Rank 0's part of a collective must go on while it only polls its window.
+static void polling(void)
+{
+    MPI_Request request;
+    flavor = MPI_WIN_FLAVOR_CREATE;
+    open_window();
+    MPI_Win_lock_all(0, window);
+    MPI_Iallreduce(out, in, INTS, MPI_INT, MPI_MAX, MPI_COMM_WORLD, &request);
+    for (int seen = 0; rank == 0 && !seen; MPI_Win_flush(0, window))
+        get(&seen, 1, 0);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    if (rank == 1)
+        put(fill(out, 1, 0), 1, 0, 0);
+    MPI_Win_unlock_all(window);
+    MPI_Win_free(&window);
+}
+
 /// Open MPI's own component makes this kind, for the ranks of each host.
 static void shared(void)
 {
@@ -665,6 +682,7 @@ static const struct {
     {"stopped", stopped, false},
     {"units", units, false},
     {"attachments", attachments, false},
+    {"polling", polling, false},
     {"shared", shared, false},
     {"many", many, false},
     {"killed", killed, false},

@@ -38,8 +38,8 @@ public:
     /// Polls until nothing is pending. Gives an error that has occurred since the last wait.
     [[nodiscard]] int wait()
     {
-        for (unsigned step = 1; pending_ != 0; ++step)
-            wait_step(step);
+        while (pending_ != 0)
+            wait_step();
         return error_ == MPI_SUCCESS ? MPI_SUCCESS : error_.exchange(MPI_SUCCESS);
     }
 

@@ -49,10 +49,10 @@ void acquire(Window &window, int rank, std::size_t lock, LockMode mode)
     if (is_granted(ticket, releases, mode))
         return;
     HolderWatch watch;
-    for (unsigned step = 1; !is_granted(ticket, load(releases_word), mode); ++step) {
+    while (!is_granted(ticket, load(releases_word), mode)) {
         // The holder, or a waiter that is ahead, may need this core.
         std::this_thread::yield();
-        wait_step(step);
+        wait_step();
         watch.check_when_due(window);
     }
 }

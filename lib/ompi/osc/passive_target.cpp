@@ -103,7 +103,7 @@ int end_all_access(Window &window)
 
 void sync(Window &)
 {
-    progress();
+    wait_step();
     std::atomic_thread_fence(std::memory_order_seq_cst);
 }
 

@@ -43,8 +43,8 @@ public:
         // In this wait, one thread polls while the others sleep.
         if (opal_using_threads())
             ompi_request_wait_completion(this);
-        for (unsigned step = 1; !REQUEST_COMPLETE(this); ++step)
-            wait_step(step);
+        while (!REQUEST_COMPLETE(this))
+            wait_step();
         if (status != MPI_STATUS_IGNORE)
             OMPI_COPY_STATUS(status, req_status, false);
         return req_status.MPI_ERROR;

@@ -18,9 +18,8 @@ ompi_request_fns_t original;
         if (!request || request->req_persistent)
             return false;
         // After a failure the request may never complete, and MPI_Waitall must return all the same.
-        for (unsigned step = 1; !REQUEST_COMPLETE(request) && !PooledRequest::has_any_failed();
-             ++step)
-            wait_step(step);
+        while (!REQUEST_COMPLETE(request) && !PooledRequest::has_any_failed())
+            wait_step();
         if (PooledRequest::has_any_failed()) [[unlikely]]
             return false;
         use(request->req_status);
