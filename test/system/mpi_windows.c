@@ -12,6 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #define LENGTH(array) (int)(sizeof(array) / sizeof *(array))
@@ -601,6 +602,32 @@ static void polling(void)
     MPI_Win_free(&window);
 }
 
+static long peak_kibibytes(void)
+{
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_maxrss;
+}
+
+/// One epoch packs 120 MB.
+static void packed_copies(void)
+{
+    enum { BLOCK = 1000, BLOCKS = INTS / BLOCK / 2 };
+    MPI_Datatype gaps;
+    MPI_Type_vector(BLOCKS, BLOCK, 2 * BLOCK, MPI_INT, &gaps);
+    MPI_Type_commit(&gaps);
+    flavor = MPI_WIN_FLAVOR_CREATE;
+    open_window();
+    const long before = peak_kibibytes();
+    MPI_Win_fence(0, window);
+    for (int round = 0; rank == 0 && round < 200; ++round)
+        MPI_Put(out, 1, gaps, 1, 0, BLOCKS * BLOCK, MPI_INT, window);
+    MPI_Win_fence(0, window);
+    CHECK(peak_kibibytes() - before < 40000);
+    MPI_Win_free(&window);
+    MPI_Type_free(&gaps);
+}
+
 /// Open MPI's own component makes this kind, for the ranks of each host.
 static void shared(void)
 {
@@ -683,6 +710,7 @@ static const struct {
     {"units", units, false},
     {"attachments", attachments, false},
     {"polling", polling, false},
+    {"packed_copies", packed_copies, false},
     {"shared", shared, false},
     {"many", many, false},
     {"killed", killed, false},

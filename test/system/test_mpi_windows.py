@@ -33,8 +33,8 @@ class Windows(MpiTest):
     def test_threads_and_every_operator(self) -> None:
         self.assert_pass_on_each_link(2, "threads", "atomicity", "operators")
 
-    def test_polling_advances_collectives(self) -> None:
-        self.assert_passed(self.mpirun(2, PROGRAM, "polling"), 2, "shm")
+    def test_polling_advances_collectives_and_packed_copies_are_bounded(self) -> None:
+        self.assert_passed(self.mpirun(2, PROGRAM, "packed_copies", "polling", "locks"), 2, "shm")
 
     def test_windows_of_every_kind_need_no_option(self) -> None:
         self.OPTIONS = MpiTest.OPTIONS

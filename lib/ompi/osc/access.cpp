@@ -4,6 +4,13 @@
 #include <ompi/request/request.h>
 
 namespace weft::ompi::osc {
+namespace {
+
+/// Of the packed copies of all Transfers. Above the limit, an access that needs one waits.
+std::atomic<std::size_t> staged_bytes;
+constexpr std::size_t staging_limit = 8 << 20;
+
+} // namespace
 
 /// It counts as one of the target's accesses, and deletes itself after its last release().
 class Transfer final : public Batch {
@@ -21,6 +28,8 @@ public:
         error = wait();
         source.finish(0);
         destination.finish(error == MPI_SUCCESS && is_committed ? fetched : 0);
+        if (staged != 0)
+            staged_bytes -= staged;
         if (request) {
             request->req_status.MPI_ERROR = error;
             ompi_request_complete(request, true);
@@ -32,6 +41,7 @@ public:
 
     Staging source;
     Staging destination;
+    std::size_t staged = 0; ///< Its part of `staged_bytes`.
     std::size_t fetched = 0;
     bool is_committed = false; ///< The call has posted all its operations.
     ompi_request_t *request = nullptr;
@@ -78,11 +88,24 @@ Transfer &Access::transfer()
     return *transfer_;
 }
 
-void *Access::pack(const Buffer &buffer) { return allocated(transfer().source.for_send(buffer)); }
+Transfer &Access::make_room(const Buffer &buffer)
+{
+    // An access that has one copy already would wait for itself.
+    while (!transfer_ && staged_bytes > staging_limit)
+        wait_step();
+    transfer().staged += buffer.length();
+    staged_bytes += buffer.length();
+    return *transfer_;
+}
+
+void *Access::pack(const Buffer &buffer)
+{
+    return allocated(make_room(buffer).source.for_send(buffer));
+}
 
 void *Access::unpack_later(const Buffer &buffer, std::size_t length)
 {
-    transfer().fetched = length;
+    make_room(buffer).fetched = length;
     return allocated(transfer_->destination.for_receive(buffer));
 }
 

@@ -52,6 +52,8 @@ public:
 
 private:
     Transfer &transfer();
+    /// Counts a packed copy of the buffer, and first polls while there are too many.
+    Transfer &make_room(const Buffer &buffer);
     void *pack(const Buffer &buffer);
     void *unpack_later(const Buffer &buffer, std::size_t length);
     Batch &own_batch();
