@@ -564,6 +564,7 @@ static void attachments(void)
     MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &window);
     MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
     MPI_Win_lock_all(0, window);
+    FAILS(MPI_SUCCESS, MPI_Win_attach(window, in + 1, 0));
     for (int at = 0; at < COUNT; ++at)
         FAILS(MPI_SUCCESS, MPI_Win_attach(window, in + at * 7 % COUNT, sizeof(int)));
     FAILS(MPI_ERR_RMA_ATTACH, MPI_Win_attach(window, in + COUNT - 1, sizeof(int[2])));
@@ -576,6 +577,8 @@ static void attachments(void)
 
     for (int at = 1; at < COUNT; ++at)
         FAILS(MPI_SUCCESS, MPI_Win_detach(window, in + at));
+    FAILS(MPI_SUCCESS, MPI_Win_detach(window, in + 1));
+    FAILS(MPI_ERR_BASE, MPI_Win_detach(window, in + 1));
     MPI_Win_attach(window, in + 2, sizeof(int[COUNT]));
     barrier();
     FAILS(MPI_ERR_RMA_RANGE, put(out, 1, next, 1));

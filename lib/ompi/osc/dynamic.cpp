@@ -53,6 +53,10 @@ void attach(Window &window, void *base, std::size_t size)
 {
     std::vector<Region> &attached = window.attached;
     change_table(window, base, [&](std::uint64_t address, auto next) {
+        if (size == 0) {
+            window.attached_empty.insert(address);
+            return;
+        }
         require(next == attached.begin() || next[-1].extent().end() <= address, MPI_ERR_RMA_ATTACH);
         require(next == attached.end() || size <= next->extent().address - address,
                 MPI_ERR_RMA_ATTACH);
@@ -63,8 +67,10 @@ void attach(Window &window, void *base, std::size_t size)
 void detach(Window &window, const void *base)
 {
     change_table(window, base, [&](std::uint64_t address, auto found) {
-        require(found != window.attached.end() && found->extent().address == address, MPI_ERR_BASE);
-        window.attached.erase(found);
+        if (found != window.attached.end() && found->extent().address == address)
+            window.attached.erase(found);
+        else
+            require(!window.attached_empty.extract(address).empty(), MPI_ERR_BASE);
     });
 }
 

@@ -6,10 +6,12 @@
 #include "ompi/osc/batch.hpp"
 #include "ompi/osc/memory.hpp"
 #include "ompi/osc/notices.hpp"
+#include "ompi/pml/envelope.hpp"
 
 #include <ompi/mca/osc/osc.h>
 #include <ompi/win/win.h>
 
+#include <set>
 #include <unordered_map>
 #include <vector>
 
@@ -90,10 +92,9 @@ public:
     {
         if (rank == this->rank())
             return this_process;
-        const std::optional<weft_peer> found = peer_of(*ompi_comm_peer_lookup(comm(), rank));
-        if (!found) [[unlikely]]
-            throw MpiError{MPI_ERR_OTHER};
-        return *found;
+        const weft_peer found = peer_of(comm(), rank);
+        require(found != unknown_peer, MPI_ERR_OTHER);
+        return found;
     }
 
     /// Where a member of that rank's Control lies.
@@ -122,6 +123,8 @@ public:
     // In a dynamic window. Control::table_lock guards them.
     std::vector<Region> attached; ///< By address.
     Region table;                 ///< Over `attached`.
+    /// The addresses of attachments of 0 bytes, which overlap nothing.
+    std::multiset<std::uint64_t> attached_empty;
 
 private:
     struct FreeComm {

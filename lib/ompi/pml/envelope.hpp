@@ -26,6 +26,15 @@ inline std::atomic_ref<weft_peer> peer_entry(ompi_communicator_t *comm, int rank
     return std::atomic_ref(comm->c_pml_comm[rank].peer);
 }
 
+/// `unknown_peer`, with the cause printed, if the rank has no address.
+inline weft_peer peer_of(ompi_communicator_t *comm, int rank)
+{
+    const weft_peer peer = peer_entry(comm, rank).load(std::memory_order_acquire);
+    if (peer == unknown_peer) [[unlikely]]
+        return add_peer(comm, rank);
+    return peer;
+}
+
 struct Envelope {
     int rank; ///< The destination, or the source.
     int tag;
@@ -58,9 +67,7 @@ private:
 
     bool find_peer(weft_peer &peer) const
     {
-        peer = peer_entry(comm, rank).load(std::memory_order_acquire);
-        if (peer == unknown_peer) [[unlikely]]
-            peer = add_peer(comm, rank);
+        peer = peer_of(comm, rank);
         return peer != unknown_peer;
     }
 };
