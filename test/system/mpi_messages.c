@@ -7,6 +7,7 @@
 #include <limits.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdint.h>
 #include <string.h>
 #include <sys/random.h>
@@ -345,6 +346,19 @@ static void freed(void)
     CHECK(holds_every_other(COUNT, previous));
 }
 
+/// The second communicator has the context id of the first, which leaves a message unreceived.
+static void unreceived(void)
+{
+    MPI_Comm comm;
+    MPI_Comm_dup(WORLD, &comm);
+    MPI_Send(out, 1, MPI_INT, next, 0, comm);
+    MPI_Probe(previous, 0, comm, MPI_STATUS_IGNORE);
+    MPI_Comm_free(&comm);
+    MPI_Comm_dup(WORLD, &comm);
+    pass_on(2, 0, comm);
+    MPI_Comm_free(&comm);
+}
+
 static void strided(int count)
 {
     MPI_Status status;
@@ -622,6 +636,52 @@ static void threads(void)
         CHECK(pthread_join(running[thread], NULL) == 0);
 }
 
+static void *receive_from_any(void *comm)
+{
+    MPI_Status status;
+    MPI_Recv(cleared(), 2, MPI_INT, MPI_ANY_SOURCE, 0, comm, &status);
+    CHECK(has_arrived(&status, 0, 2));
+    return NULL;
+}
+
+static pthread_t main_thread;
+static atomic_bool is_blocked;
+
+static int note_other_thread(void)
+{
+    if (!pthread_equal(pthread_self(), main_thread))
+        is_blocked = true;
+    return 0;
+}
+
+/// Open MPI calls a function that is registered here from any thread that waits.
+__attribute__((weak)) int opal_progress_register(int (*callback)(void));
+
+/// Rank 0 frees a communicator on which its other thread waits, and sends on a new one.
+static void freed_while_blocked(void)
+{
+    MPI_Comm comm;
+    pthread_t thread;
+    MPI_Comm_dup(WORLD, &comm);
+    if (rank == 0) {
+        main_thread = pthread_self();
+        opal_progress_register(note_other_thread);
+        CHECK(pthread_create(&thread, NULL, receive_from_any, comm) == 0);
+        while (!is_blocked)
+            poll(NULL, 0, 1);
+        MPI_Comm_free(&comm);
+        MPI_Comm_dup(MPI_COMM_SELF, &comm);
+        MPI_Send(out, 1, MPI_INT, 0, 0, comm);
+        MPI_Barrier(WORLD);
+        CHECK(pthread_join(thread, NULL) == 0);
+    } else {
+        MPI_Barrier(WORLD);
+        if (next == 0)
+            MPI_Send(payload(2, 0), 2, MPI_INT, 0, 0, comm);
+    }
+    MPI_Comm_free(&comm);
+}
+
 /// Over 2 GiB, from rank 0 to rank 1. Only every 64th page is marked, which saves the sender
 /// memory.
 static void huge(void)
@@ -753,6 +813,7 @@ static const struct {
               NAMED(cancel_receives),
               NAMED(cancel_sends),
               NAMED(freed),
+              NAMED(unreceived),
               NAMED(datatypes),
               NAMED(truncation),
               NAMED(waits),
@@ -767,6 +828,7 @@ static const struct {
               NAMED(connect_job),
               NAMED(collectives),
               NAMED(threads),
+              NAMED(freed_while_blocked),
               NAMED(huge),
               NAMED(computing),
               NAMED(finalize),

@@ -11,7 +11,7 @@ from mpi_jobs import COMPONENT_PATH, IMPATIENT, LAMMPS, LAMMPS_RESULT, LINKS, MP
 
 MESSAGES = BUILD / "test/system/mpi-messages"
 POINT_TO_POINT = """modes synchronous buffered wildcards probes cancel_receives cancel_sends freed
-    datatypes self intercommunicator collectives waits truncation finalize""".split()
+    unreceived datatypes self intercommunicator collectives waits truncation finalize""".split()
 
 
 class MessagesTest(MpiTest):
@@ -31,7 +31,7 @@ class Messages(MessagesTest):
         self.assert_pass_on_each_link(3, MESSAGES, *POINT_TO_POINT)
 
     def test_point_to_point_under_thread_multiple(self) -> None:
-        self.assert_pass_on_each_link(2, MESSAGES, "threads", *POINT_TO_POINT)
+        self.assert_pass_on_each_link(2, MESSAGES, "threads", "freed_while_blocked", *POINT_TO_POINT)
 
     def test_callbacks_that_post(self) -> None:
         self.variables |= {

@@ -4,6 +4,20 @@
 #include <cstdlib>
 
 namespace weft::ompi {
+namespace {
+
+/// The next communicator with this context id would receive them.
+void discard_unreceived(ompi_communicator_t *comm)
+{
+    weft_recv_op op{};
+    op.tag = weft_tag(comm, 0);
+    op.ignore = UINT32_MAX;
+    op.flags = WEFT_CLAIM;
+    for (weft_completion found; weft_peek(context.endpoint, &op, &found) == WEFT_OK;)
+        weft_discard(context.endpoint, found.message);
+}
+
+} // namespace
 
 int add_communicator(ompi_communicator_t *comm)
 {
@@ -15,6 +29,8 @@ int add_communicator(ompi_communicator_t *comm)
 
 int remove_communicator(ompi_communicator_t *comm)
 {
+    if (context.is_open())
+        discard_unreceived(comm);
     std::free(std::exchange(comm->c_pml_comm, nullptr));
     return OMPI_SUCCESS;
 }

@@ -35,6 +35,33 @@ inline weft_peer peer_of(ompi_communicator_t *comm, int rank)
     return peer;
 }
 
+inline std::uint64_t weft_tag(ompi_communicator_t *comm, int mpi_tag)
+{
+    return std::uint64_t{context_id(comm)} << 32 | static_cast<std::uint32_t>(mpi_tag);
+}
+
+/// For a blocking call. Another thread may free the communicator meanwhile, and its context id must
+/// not pass to a new one.
+class CommunicatorHold {
+public:
+    explicit CommunicatorHold(ompi_communicator_t *comm)
+        : comm_(opal_using_threads() ? comm : nullptr)
+    {
+        if (comm_) [[unlikely]]
+            OBJ_RETAIN(comm_);
+    }
+    CommunicatorHold(const CommunicatorHold &) = delete;
+    CommunicatorHold &operator=(const CommunicatorHold &) = delete;
+    ~CommunicatorHold()
+    {
+        if (comm_) [[unlikely]]
+            OBJ_RELEASE(comm_);
+    }
+
+private:
+    ompi_communicator_t *comm_;
+};
+
 struct Envelope {
     int rank; ///< The destination, or the source.
     int tag;
@@ -45,7 +72,7 @@ struct Envelope {
 
     [[gnu::always_inline]] bool address(weft_send_op &op) const
     {
-        op.tag = with_context_id(tag);
+        op.tag = weft_tag(comm, tag);
         op.data = static_cast<std::uint32_t>(ompi_comm_rank(comm));
         op.flags = WEFT_DATA;
         return find_peer(op.peer) && !lost_peers.refuses_send(op.peer);
@@ -54,17 +81,12 @@ struct Envelope {
     [[gnu::always_inline]] bool address(weft_recv_op &op) const
     {
         // A wildcard leaves the sign at 0, because negative tags are Open MPI's own.
-        op.tag = with_context_id(tag == MPI_ANY_TAG ? 0 : tag);
+        op.tag = weft_tag(comm, tag == MPI_ANY_TAG ? 0 : tag);
         op.ignore = tag == MPI_ANY_TAG ? INT32_MAX : 0;
         return rank == MPI_ANY_SOURCE || (find_peer(op.peer) && !lost_peers.refuses_receive(op));
     }
 
 private:
-    std::uint64_t with_context_id(int mpi_tag) const
-    {
-        return std::uint64_t{context_id(comm)} << 32 | static_cast<std::uint32_t>(mpi_tag);
-    }
-
     bool find_peer(weft_peer &peer) const
     {
         peer = peer_of(comm, rank);

@@ -73,12 +73,14 @@ int improbe(int rank, int tag, ompi_communicator_t *comm, int *matched, ompi_mes
 
 int probe(int rank, int tag, ompi_communicator_t *comm, ompi_status_public_t *status)
 {
+    const CommunicatorHold hold(comm);
     return until_matched([&](int *matched) { return iprobe(rank, tag, comm, matched, status); });
 }
 
 int mprobe(int rank, int tag, ompi_communicator_t *comm, ompi_message_t **message,
            ompi_status_public_t *status)
 {
+    const CommunicatorHold hold(comm);
     return until_matched(
         [&](int *matched) { return improbe(rank, tag, comm, matched, message, status); });
 }

@@ -50,6 +50,7 @@ void free_message(ompi_message_t **message)
 [[gnu::flatten]] int recv(void *base, std::size_t count, ompi_datatype_t *type, int rank, int tag,
                           ompi_communicator_t *comm, ompi_status_public_t *status)
 {
+    const CommunicatorHold hold(comm);
     Request request;
     return request.wait(start_receive(request, {base, count, type}, {rank, tag, comm}), status);
 }
