@@ -1,39 +1,97 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "ompi/lost_peers.hpp"
 
+#include <bit>
+#include <vector>
+
 namespace weft::ompi {
+
+bool announce_finalize()
+{
+    // A peer that has connected to this process may be one that this process has never named.
+    std::vector<weft_peer> peers;
+    core::guarded(context.endpoint, [&] {
+        for (const proto::Connection &connection : core::unwrap(context.endpoint).connections)
+            if (!connection.failed() && !connection.channel->block_reason().is_connecting)
+                peers.push_back(static_cast<weft_peer>(connection.peer));
+        return WEFT_OK;
+    });
+    weft_send_op op{};
+    op.data = std::bit_cast<std::uint64_t>(own_name());
+    op.flags = WEFT_UNTAGGED | WEFT_DATA;
+    bool has_sent = false;
+    for (const weft_peer peer : peers) {
+        op.peer = peer;
+        has_sent |= weft_send(context.endpoint, &op) == WEFT_QUEUED;
+    }
+    return has_sent;
+}
+
+LostPeers::Records &LostPeers::records()
+{
+    if (is_empty())
+        records_ = new Records;
+    return *records_;
+}
+
+void LostPeers::read_last_messages()
+{
+    weft_recv_op op{};
+    op.flags = WEFT_UNTAGGED | WEFT_CLAIM;
+    for (weft_completion last; weft_peek(context.endpoint, &op, &last) == WEFT_OK;) {
+        if_memory_allows([&] { records().finalized[last.peer] = last.data; });
+        weft_discard(context.endpoint, last.message);
+    }
+}
 
 void LostPeers::complete(const weft_completion &event)
 {
     const auto lock = lock_if_threaded(mutex_);
-    const bool is_noted = if_memory_allows([&] {
-        if (is_empty())
-            events_ = new Events;
-        events_.load()->emplace(event.peer, event);
-    });
-    if (!is_noted)
+    if (!if_memory_allows([&] { records().events.emplace(event.peer, event); }))
         report(event);
 }
 
-void LostPeers::forget(weft_peer peer)
+bool LostPeers::has_finalized(weft_peer peer)
+{
+    const auto lock = lock_if_threaded(mutex_);
+    read_last_messages();
+    return !is_empty() && records().finalized.contains(peer);
+}
+
+void LostPeers::forget(weft_peer peer, opal_process_name_t name)
 {
     // The earlier one's event may still be unread.
     progress();
     const auto lock = lock_if_threaded(mutex_);
-    if (!is_empty())
-        events_.load()->erase(peer);
+    read_last_messages();
+    if (is_empty())
+        return;
+    auto &[events, finalized] = records();
+    // A process may have finalized before this one first names it.
+    const auto found = finalized.find(peer);
+    if (found != finalized.end() && found->second == std::bit_cast<std::uint64_t>(name))
+        return;
+    events.erase(peer);
+    finalized.erase(peer);
 }
 
-bool LostPeers::refuses(weft_peer peer, std::optional<weft_recv_op> receive)
+bool LostPeers::is_lost(weft_peer peer)
 {
     const auto lock = lock_if_threaded(mutex_);
-    const Events &events = *events_;
-    const auto event = events.find(peer);
+    return records().events.contains(peer);
+}
+
+bool LostPeers::has_left_message(weft_recv_op op)
+{
     weft_completion waiting;
-    if (event == events.end() ||
-        (receive && weft_peek(context.endpoint, &*receive, &waiting) == WEFT_OK))
-        return false;
-    report(event->second);
+    return weft_peek(context.endpoint, &op, &waiting) == WEFT_OK;
+}
+
+bool LostPeers::refuse(weft_peer peer)
+{
+    const auto lock = lock_if_threaded(mutex_);
+    if (const auto event = records().events.find(peer); event != records().events.end())
+        report(event->second);
     return true;
 }
 

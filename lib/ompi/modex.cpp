@@ -97,7 +97,7 @@ std::optional<weft_peer> peer_of(ompi_proc_t &proc)
         report(status);
         return std::nullopt;
     }
-    lost_peers.forget(peer);
+    lost_peers.forget(peer, proc.super.proc_name);
     known.store(reinterpret_cast<void *>(peer), std::memory_order_release);
     return peer;
 }

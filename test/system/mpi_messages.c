@@ -528,6 +528,45 @@ static void child(void)
     grandchild();
 }
 
+/// It ends while it is still connected to its parent.
+static void worker(void)
+{
+    MPI_Comm parent;
+    MPI_Comm_get_parent(&parent);
+    const int pid = getpid();
+    MPI_Send(&pid, 1, MPI_INT, 0, 0, parent);
+    MPI_Recv(NULL, 0, MPI_INT, 0, 0, parent, MPI_STATUS_IGNORE);
+    MPI_Send(payload(2, 1), 2, MPI_INT, 0, 1, parent);
+}
+
+/// For one rank, whose worker finalizes first.
+static void outlive(void)
+{
+    MPI_Comm inter;
+    MPI_Request requests[3];
+    int pid = 0;
+    int found = false;
+    MPI_Comm_spawn(program, (char *[]){"worker", NULL}, 1, MPI_INFO_NULL, 0, WORLD, &inter,
+                   MPI_ERRCODES_IGNORE);
+    MPI_Recv(&pid, 1, MPI_INT, 0, 0, inter, MPI_STATUS_IGNORE);
+    for (int at = 0; at < 2; ++at)
+        MPI_Irecv(NULL, 0, MPI_INT, 0, 2, inter, &requests[at]);
+    MPI_Send(NULL, 0, MPI_INT, 0, 0, inter);
+    while (kill(pid, 0) == 0)
+        poll(NULL, 0, 10);
+    CHECK(was_cancelled(&requests[0]));
+    for (int round = 0; round < 100; ++round) {
+        MPI_Iprobe(0, 2, inter, &found, MPI_STATUS_IGNORE);
+        CHECK(!found);
+    }
+    MPI_Irecv(NULL, 0, MPI_INT, 0, 2, inter, &requests[2]);
+    for (int at = 1; at < 3; ++at) {
+        MPI_Test(&requests[at], &found, MPI_STATUS_IGNORE);
+        CHECK(!found && was_cancelled(&requests[at]));
+    }
+    receive(2, 1, inter);
+}
+
 static int draws_to_bias;
 
 /// Weft takes its port from the low bits of a draw, so biased processes come to the same one.
@@ -782,6 +821,7 @@ static void survive(void)
     CHECK(class_of(MPI_Send(out, 1, MPI_INT, 1, 0, WORLD)) == MPI_ERR_OTHER);
     CHECK(class_of(MPI_Recv(in, 1, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE)) == MPI_ERR_OTHER);
     CHECK(class_of(MPI_Probe(1, 0, WORLD, MPI_STATUS_IGNORE)) == MPI_ERR_OTHER);
+    CHECK(class_of(MPI_Iprobe(1, 0, WORLD, &(int){0}, MPI_STATUS_IGNORE)) == MPI_ERR_OTHER);
     MPI_Send_init(out, 1, MPI_INT, 1, 0, WORLD, &requests[0]);
     MPI_Start(&requests[0]);
     CHECK(class_of(MPI_Wait(&requests[0], MPI_STATUS_IGNORE)) == MPI_ERR_OTHER);
@@ -822,6 +862,8 @@ static const struct {
               NAMED(spawn),
               NAMED(child),
               NAMED(grandchild),
+              NAMED(worker),
+              NAMED(outlive),
               NAMED(respawn),
               NAMED(twin),
               NAMED(accept_job),

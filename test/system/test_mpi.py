@@ -46,6 +46,9 @@ class Messages(MessagesTest):
     def test_spawned_jobs_share_the_key(self) -> None:
         self.assert_passed(self.mpirun(2, MESSAGES, "spawn"), 5, "shm")
 
+    def test_a_worker_may_finalize_while_its_parent_listens(self) -> None:
+        self.assert_pass_on_each_link(1, MESSAGES, "outlive")
+
     def test_a_new_rank_may_have_the_port_of_one_that_has_exited(self) -> None:
         self.assert_passed(self.mpirun(1, MESSAGES, "respawn"), 4, "shm")
 

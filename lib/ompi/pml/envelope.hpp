@@ -78,12 +78,13 @@ struct Envelope {
         return find_peer(op.peer) && !lost_peers.refuses_send(op.peer);
     }
 
-    [[gnu::always_inline]] bool address(weft_recv_op &op) const
+    [[gnu::always_inline]] bool address(weft_recv_op &op, bool is_blocking) const
     {
         // A wildcard leaves the sign at 0, because negative tags are Open MPI's own.
         op.tag = weft_tag(comm, tag == MPI_ANY_TAG ? 0 : tag);
         op.ignore = tag == MPI_ANY_TAG ? INT32_MAX : 0;
-        return rank == MPI_ANY_SOURCE || (find_peer(op.peer) && !lost_peers.refuses_receive(op));
+        return rank == MPI_ANY_SOURCE ||
+               (find_peer(op.peer) && !lost_peers.refuses_receive(op, is_blocking));
     }
 
 private:

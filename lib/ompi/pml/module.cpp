@@ -15,6 +15,8 @@
 namespace weft::ompi {
 namespace {
 
+bool knows_other_jobs = false;
+
 std::string text_of(const char *text) { return text ? text : ""; }
 
 Result<> checked(Status status)
@@ -77,6 +79,8 @@ mca_pml_base_module_t table_of_calls()
     mca_pml_base_module_t pml{};
     // Peers are added at first use.
     pml.pml_add_procs = [](ompi_proc_t **procs, std::size_t count) {
+        for (const ompi_proc_t *proc : std::span(procs, count))
+            knows_other_jobs |= proc->super.proc_name.jobid != own_name().jobid;
         return mca_pml_base_pml_check_selected("weft", procs, count);
     };
     pml.pml_del_procs = [](ompi_proc_t **, std::size_t) -> int { return OMPI_SUCCESS; };
@@ -119,7 +123,12 @@ void close_pml(const weft_pml_parameters *parameters)
     opal_progress_unregister(progress);
     if (parameters->stats)
         succeeds([] { return frontend::print_statistics(context.endpoint); });
-    succeeds([] { return weft_endpoint_close(context.endpoint); });
+    const bool has_announced = knows_other_jobs && announce_finalize();
+    succeeds([=] {
+        // A peer that closes at the same time does not take the announcement.
+        const Status status = weft_endpoint_close(context.endpoint);
+        return has_announced && status == WEFT_ERR_UNDELIVERED ? WEFT_OK : status;
+    });
     weft_worker_close(context.worker);
     weft_runtime_close(context.runtime);
     context = {};

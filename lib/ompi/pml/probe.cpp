@@ -9,16 +9,24 @@ namespace weft::ompi {
 namespace {
 
 /// Looks once, and claims what it finds if there is a `claim` to fill in.
-int peek(const Envelope &from, int &matched, ompi_message_t *claim, ompi_status_public_t *status)
+int peek(const Envelope &from, bool is_blocking, int &matched, ompi_message_t *claim,
+         ompi_status_public_t *status)
 {
     matched = false;
     weft_recv_op op{};
-    if (!from.address(op))
+    if (!from.address(op, is_blocking))
         return MPI_ERR_OTHER;
     op.flags = claim ? WEFT_CLAIM : 0;
     weft_completion found;
-    if (const Status result = weft_peek(context.endpoint, &op, &found); result != WEFT_OK)
-        return result == WEFT_ERR_NOT_FOUND ? MPI_SUCCESS : report(result);
+    const Status result = weft_peek(context.endpoint, &op, &found);
+    if (result == WEFT_ERR_NOT_FOUND)
+        return MPI_SUCCESS;
+    if (result != WEFT_OK) {
+        // The peek may learn of a peer's end before `lost_peers` does.
+        const std::string cause = weft_last_error(); // has_finalized() replaces it.
+        return !is_blocking && lost_peers.has_finalized(op.peer) ? MPI_SUCCESS
+                                                                 : report(result, cause);
+    }
 
     matched = true;
     if (status != MPI_STATUS_IGNORE)
@@ -33,22 +41,25 @@ int peek(const Envelope &from, int &matched, ompi_message_t *claim, ompi_status_
     return MPI_SUCCESS;
 }
 
-int peek_or_poll(const Envelope &from, int &matched, ompi_message_t *claim,
+int peek_or_poll(const Envelope &from, bool is_blocking, int &matched, ompi_message_t *claim,
                  ompi_status_public_t *status)
 {
-    if (const int result = peek(from, matched, claim, status); result != MPI_SUCCESS || matched)
+    const int result = peek(from, is_blocking, matched, claim, status);
+    if (result != MPI_SUCCESS || matched)
         return result;
     opal_progress();
-    return peek(from, matched, claim, status);
+    return peek(from, is_blocking, matched, claim, status);
 }
 
-/// Repeats `int look(int *matched)` until it matches or fails.
-int until_matched(auto look)
+/// Looks until it matches or fails, if it has no `matched` to fill in.
+int look(const Envelope &from, int *matched, ompi_message_t *claim, ompi_status_public_t *status)
 {
-    int matched = false;
+    if (matched)
+        return peek_or_poll(from, false, *matched, claim, status);
+    const CommunicatorHold hold(from.comm);
     int result = MPI_SUCCESS;
-    while (result == MPI_SUCCESS && !matched)
-        result = look(&matched);
+    for (int found = false; result == MPI_SUCCESS && !found;)
+        result = peek_or_poll(from, true, found, claim, status);
     return result;
 }
 
@@ -56,7 +67,7 @@ int until_matched(auto look)
 
 int iprobe(int rank, int tag, ompi_communicator_t *comm, int *matched, ompi_status_public_t *status)
 {
-    return peek_or_poll({rank, tag, comm}, *matched, nullptr, status);
+    return look({rank, tag, comm}, matched, nullptr, status);
 }
 
 int improbe(int rank, int tag, ompi_communicator_t *comm, int *matched, ompi_message_t **message,
@@ -65,24 +76,21 @@ int improbe(int rank, int tag, ompi_communicator_t *comm, int *matched, ompi_mes
     *message = ompi_message_alloc();
     if (!*message)
         return MPI_ERR_NO_MEM;
-    const int result = peek_or_poll({rank, tag, comm}, *matched, *message, status);
-    if (!*matched)
+    const int result = look({rank, tag, comm}, matched, *message, status);
+    if (result != MPI_SUCCESS || (matched && !*matched))
         ompi_message_return(std::exchange(*message, MPI_MESSAGE_NULL));
     return result;
 }
 
 int probe(int rank, int tag, ompi_communicator_t *comm, ompi_status_public_t *status)
 {
-    const CommunicatorHold hold(comm);
-    return until_matched([&](int *matched) { return iprobe(rank, tag, comm, matched, status); });
+    return iprobe(rank, tag, comm, nullptr, status);
 }
 
 int mprobe(int rank, int tag, ompi_communicator_t *comm, ompi_message_t **message,
            ompi_status_public_t *status)
 {
-    const CommunicatorHold hold(comm);
-    return until_matched(
-        [&](int *matched) { return improbe(rank, tag, comm, matched, message, status); });
+    return improbe(rank, tag, comm, nullptr, message, status);
 }
 
 } // namespace weft::ompi

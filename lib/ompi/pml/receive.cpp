@@ -22,10 +22,10 @@ namespace {
 }
 
 [[gnu::always_inline]] inline Outcome start_receive(Request &request, const Buffer &buffer,
-                                                    const Envelope &from)
+                                                    const Envelope &from, bool is_blocking = false)
 {
     weft_recv_op op{};
-    if (!from.address(op)) [[unlikely]]
+    if (!from.address(op, is_blocking)) [[unlikely]]
         return MPI_ERR_OTHER;
     return aim(op, request, buffer) ? request.posted(post<core::recv>(op)) : MPI_ERR_NO_MEM;
 }
@@ -52,7 +52,8 @@ void free_message(ompi_message_t **message)
 {
     const CommunicatorHold hold(comm);
     Request request;
-    return request.wait(start_receive(request, {base, count, type}, {rank, tag, comm}), status);
+    return request.wait(start_receive(request, {base, count, type}, {rank, tag, comm}, true),
+                        status);
 }
 
 [[gnu::flatten]] int irecv(void *base, std::size_t count, ompi_datatype_t *type, int rank, int tag,

@@ -70,14 +70,34 @@ void PooledRequest::put_back_locked()
 
 void PooledRequest::complete(const weft_completion &completion)
 {
+    if (completion.status != WEFT_OK && stays_pending(completion)) [[unlikely]]
+        return;
     record(completion);
     finish();
+}
+
+bool PooledRequest::stays_pending(const weft_completion &failed)
+{
+    // A receive that a message has matched has WEFT_DATA.
+    if ((failed.flags & (WEFT_RECV | WEFT_DATA)) != WEFT_RECV ||
+        failed.status == WEFT_ERR_CANCELED || !lost_peers.has_finalized(failed.peer))
+        return false;
+    weft_recv_op op{};
+    op.context = as_context();
+    match_nothing(op);
+    if (weft_recv(context.endpoint, &op) != WEFT_QUEUED)
+        return false;
+    // MPI_Cancel finds nothing to cancel between the failure and this post.
+    if ((marks_ & cancel_requested) != 0)
+        weft_cancel(context.endpoint, as_context());
+    return true;
 }
 
 inline void PooledRequest::finish()
 {
     if (req_status.MPI_ERROR != MPI_SUCCESS) [[unlikely]] {
-        has_any_failed_.store(true, std::memory_order_relaxed);
+        marks_ |= counted_as_failure;
+        ++failures_;
         // No wait will report the failure of a request that has been freed.
         if (holders_ == 1)
             OMPI_ERRHANDLER_INVOKE(req_mpi_object.comm, req_status.MPI_ERROR, "a freed request");
@@ -92,6 +112,13 @@ void PooledRequest::clear_rare_state()
         OMPI_DATATYPE_RELEASE(recipe_.buffer.type);
     req_persistent = false;
     OMPI_REQUEST_FINI(this);
+    clear_marks();
+}
+
+void PooledRequest::clear_marks()
+{
+    if (marks_ != 0 && (marks_.exchange(0) & counted_as_failure) != 0)
+        --failures_;
 }
 
 int PooledRequest::free_handle(ompi_request_t **handle)
@@ -102,10 +129,11 @@ int PooledRequest::free_handle(ompi_request_t **handle)
 
 int PooledRequest::cancel(ompi_request_t *handle, int)
 {
+    auto *request = static_cast<PooledRequest *>(handle);
+    request->marks_ |= cancel_requested;
     // If it is too late, the request completes as usual.
-    if (!REQUEST_COMPLETE(handle) &&
-        weft_cancel(context.endpoint, static_cast<PooledRequest *>(handle)->as_context()) ==
-            WEFT_OK)
+    if (!REQUEST_COMPLETE(request) &&
+        weft_cancel(context.endpoint, request->as_context()) == WEFT_OK)
         progress(); // Programs expect their next MPI_Test to find it complete.
     return OMPI_SUCCESS;
 }
@@ -132,6 +160,7 @@ int PooledRequest::start_persistent(std::size_t count, ompi_request_t **handles)
 
 void PooledRequest::restart()
 {
+    clear_marks();
     req_state = OMPI_REQUEST_ACTIVE;
     req_complete = REQUEST_PENDING;
     req_status = ompi_status_empty;

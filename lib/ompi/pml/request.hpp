@@ -94,7 +94,8 @@ public:
         return handle->req_free == free_handle ? static_cast<PooledRequest *>(handle) : nullptr;
     }
 
-    static bool has_any_failed() { return has_any_failed_.load(std::memory_order_relaxed); }
+    /// Of those that have not been freed or restarted since.
+    static bool has_any_failed() { return failures_.load(std::memory_order_relaxed) != 0; }
 
     /// Frees those that are not in use.
     static void empty_pool();
@@ -106,7 +107,8 @@ public:
     {
         if (OPAL_THREAD_ADD_FETCH32(&holders_, -1) != 0)
             return;
-        if (req_persistent || req_f_to_c_index != MPI_UNDEFINED) [[unlikely]]
+        if (req_persistent || req_f_to_c_index != MPI_UNDEFINED ||
+            marks_.load(std::memory_order_relaxed) != 0) [[unlikely]]
             clear_rare_state();
         OBJ_RELEASE(req_mpi_object.comm);
         reset();
@@ -114,6 +116,8 @@ public:
     }
 
 private:
+    enum Mark : std::uint8_t { counted_as_failure = 1, cancel_requested = 2 };
+
     PooledRequest();
 
     /// To the state of a request in flight, so that starting one has little to do.
@@ -156,16 +160,20 @@ private:
     static int cancel(ompi_request_t *handle, int);
     void restart();
     void finish();
-    /// What a persistent request has, or one with a Fortran handle.
+    /// Posts a receive that only MPI_Cancel ends, in place of one whose source has finalized.
+    [[gnu::cold, gnu::noinline]] bool stays_pending(const weft_completion &failed);
+    /// What a persistent request has, or one with a Fortran handle or a mark.
     void clear_rare_state();
+    void clear_marks();
 
     static inline PooledRequest *pool_ = nullptr;
     static inline std::mutex pool_mutex_;
-    static inline std::atomic<bool> has_any_failed_ = false;
+    static inline std::atomic<int> failures_ = 0;
 
     PooledRequest *next_ = nullptr;
     /// One for the handle, and one while it is in flight.
     volatile std::int32_t holders_;
+    std::atomic<std::uint8_t> marks_ = 0;
     Recipe recipe_{};
 };
 
