@@ -4,8 +4,12 @@
 #include "core/call.hpp"
 #include "core/runtime.hpp"
 #include "runtime/interfaces.hpp"
+#include "runtime/text.hpp"
+
+#include <net/if.h>
 
 #include <algorithm>
+#include <ranges>
 
 namespace weft::frontend {
 namespace {
@@ -13,6 +17,18 @@ namespace {
 bool names_several(std::string_view interfaces)
 {
     return interfaces.find_first_of(",+") != std::string_view::npos;
+}
+
+Result<> check_each_exists(std::string names)
+{
+    std::ranges::replace(names, '+', ',');
+    for (const auto part : std::views::split(names, ','))
+        if (const std::string name(part.begin(), part.end()); if_nametoindex(name.c_str()) == 0)
+            return make_error(WEFT_ERR_INVALID,
+                              "this host has no interface {}; give names from `ip address`, "
+                              "separated by commas",
+                              quote(name));
+    return {};
 }
 
 } // namespace
@@ -29,6 +45,8 @@ Status open_runtime(const std::string &options, std::string_view interfaces, wef
 
 Result<std::string> listening_ip(std::string_view interfaces)
 {
+    if (names_several(interfaces))
+        WEFT_TRY(check_each_exists(std::string(interfaces)));
     if (interfaces.empty() || names_several(interfaces))
         return std::string("::");
     const std::vector<Interface> all = weft::interfaces();

@@ -81,6 +81,8 @@ class Failures(MessagesTest):
         self.assert_ended_with(outcome, "pml_weft_args: .*weft_pigeon0")
         self.variables[self.IFACE_VARIABLE] = "pigeon0"
         self.assert_ended_with(self.mpirun(2, MESSAGES), "pml_weft_iface: no interface")
+        self.variables[self.IFACE_VARIABLE] = "lo,pigeon0"
+        self.assert_ended_with(self.mpirun(1, MESSAGES), "pml_weft_iface: .*pigeon0.*commas")
 
 
 class Selection(MessagesTest):
