@@ -574,8 +574,10 @@ int getentropy(void *buffer, size_t length)
 {
     if (getrandom(buffer, length, 0) != (ssize_t)length)
         return -1;
-    if (length == sizeof(uint64_t) && draws_to_bias > 0 && draws_to_bias--)
+    if (length == sizeof(uint64_t) && draws_to_bias > 0) {
+        --draws_to_bias;
         memset(buffer, 0x5a, sizeof(uint16_t));
+    }
     return 0;
 }
 
