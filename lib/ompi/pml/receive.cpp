@@ -30,6 +30,23 @@ namespace {
     return aim(op, request, buffer) ? request.posted(post<core::recv>(op)) : MPI_ERR_NO_MEM;
 }
 
+[[gnu::always_inline]] inline int receive_and_wait(const Buffer &buffer, const Envelope &from,
+                                                   ompi_status_public_t *status)
+{
+    Request request;
+    return request.wait(start_receive(request, buffer, from, true), status);
+}
+
+/// It has the arguments of recv(), which can then jump here and need keep nothing for it.
+[[gnu::noinline, gnu::flatten]] int recv_among_threads(void *base, std::size_t count,
+                                                       ompi_datatype_t *type, int rank, int tag,
+                                                       ompi_communicator_t *comm,
+                                                       ompi_status_public_t *status)
+{
+    const CommunicatorHold hold(comm);
+    return receive_and_wait({base, count, type}, {rank, tag, comm}, status);
+}
+
 Outcome start_claimed(Request &request, const Buffer &buffer, const ompi_message_t &message)
 {
     weft_recv_op op{};
@@ -50,10 +67,9 @@ void free_message(ompi_message_t **message)
 [[gnu::flatten]] int recv(void *base, std::size_t count, ompi_datatype_t *type, int rank, int tag,
                           ompi_communicator_t *comm, ompi_status_public_t *status)
 {
-    const CommunicatorHold hold(comm);
-    Request request;
-    return request.wait(start_receive(request, {base, count, type}, {rank, tag, comm}, true),
-                        status);
+    if (opal_using_threads()) [[unlikely]]
+        return recv_among_threads(base, count, type, rank, tag, comm, status);
+    return receive_and_wait({base, count, type}, {rank, tag, comm}, status);
 }
 
 [[gnu::flatten]] int irecv(void *base, std::size_t count, ompi_datatype_t *type, int rank, int tag,
