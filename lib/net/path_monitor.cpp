@@ -271,7 +271,7 @@ void PathMonitor::on_overdue(Path &path, Instant now)
         else if (!other.is_up() && other.health.state != PathState::unused &&
                  now >=
                      other.health.checked_at + 50ms + 2 * other.recovery.round_trip.probe_timeout())
-            check(other, now);
+            check_again(other, now);
     }
 }
 
@@ -304,9 +304,14 @@ void PathMonitor::review(bool is_active, Instant now)
 
 void PathMonitor::check_if_due(Path &path, Instant now)
 {
+    if (now >= path.health.checked_at + check_interval(path, now))
+        check_again(path, now);
+}
+
+// Each new check puts the next one off, so each must count the miss of the last.
+void PathMonitor::check_again(Path &path, Instant now)
+{
     Health &health = path.health;
-    if (now < health.checked_at + check_interval(path, now))
-        return;
     if (health.answered_at >= health.checked_at) {
         health.misses = 0;
     } else if (path.is_live()) {

@@ -47,6 +47,7 @@ private:
     Path *witness(const Path &against, Instant since) const;
     void suspend(Path &path, Path &successor, Instant now);
     void check_if_due(Path &path, Instant now);
+    void check_again(Path &path, Instant now);
     void warn_of_loss(const Path &path) const;
 
     Session &session_;

@@ -100,6 +100,23 @@ TEST(a_busy_peer_gets_no_path_blamed)
     CHECK(links.rate(*links.far, 100ms) > 180);
 }
 
+TEST(a_cut_link_is_found_down_although_the_peer_is_often_late_on_the_other)
+{
+    Links links(2);
+    links.network.step = 100us;
+    links.shape(0, 100);
+    links.shape(1, 100);
+    links.join();
+    Links::flood(*links.near);
+    links.network.run_for(100ms);
+    links.cut = {0};
+    for (int turn = 0; turn < 100 && Links::state(*links.near, 0) != "down"; ++turn) {
+        links.b.polling = turn % 2 == 0;
+        links.network.run_for(links.b.polling ? 3ms : 40ms);
+    }
+    CHECK(Links::state(*links.near, 0) == "down");
+}
+
 TEST(a_link_that_loses_half_is_avoided_unless_it_is_the_last)
 {
     for (const unsigned lossy : {0U, 1U}) {
