@@ -167,8 +167,9 @@ class Processes(TelemetryTest):
         lost += network.dropped()
         duplicates = receiver.await_row("peers")["dropped_duplicate"]
         self.assertGreater(lost, 30)
-        # A probe of the path's MTU may be among the lost, and is not sent again.
-        self.assertIn(lost + duplicates - peer["retransmitted"], range(4))
+        # Packets without a message, such as probes of the path's MTU, are not sent again.
+        others = sender.await_row("links")["packets_sent"] - 500 - peer["retransmitted"]
+        self.assertIn(lost + duplicates - peer["retransmitted"], range(others + 1))
         self.assert_has(sender.await_row("links"), retransmitted=peer["retransmitted"])
         self.assertGreater(peer["rtt_ns"], 1000)
 
