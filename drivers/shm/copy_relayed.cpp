@@ -111,7 +111,8 @@ Copy::State Copy::consume_relayed()
     // A sender that has begun will go on. One that has not may have missed the invitation.
     const bool is_stuck = has_stalled && !can_read();
     const bool is_whole = consumed_ >= unrelayed_;
-    if (!is_whole && !is_cut_off && !(is_stuck && unrelayed_ == length_))
+    const bool is_unaided = is_stuck && unrelayed_ == length_;
+    if (!is_whole && !is_cut_off && !is_unaided)
         return is_stuck && !came ? State::waiting : State::running;
     // Pairs with the acquire in needs_pieces().
     slot_->relayed.store(0, std::memory_order_release);
