@@ -116,13 +116,14 @@ staged_tests = [
     'a_sleeper_connects', 'between_threads', 'large_reductions',
 ]
 
-# Over TCP, each kill takes a second to show.
-too_slow = {'tcp': ['-killed_at_seeded']}
+# Over TCP each kill takes a second to show, and the other two differ little from beds that have it.
+kills_only_if_thorough = ['tcp', 'verbs-model', 'efa-no-read-model']
 
 # Every bed runs in `buildtools/check`, here or under sanitizers. `--thorough` has each in both.
 foreach bed : beds + ['shm-staged', 'udp-staged']
+    left_out = all_but_scale_tests + (bed in kills_only_if_thorough ? ['-killed_at_seeded'] : [])
     test('conformance-' + bed, test_programs['conformance'],
-        args: bed.endswith('-staged') ? staged_tests : all_but_scale_tests + too_slow.get(bed, []),
+        args: bed.endswith('-staged') ? staged_tests : left_out,
         env: {'WEFT_TEST_BED': bed},
         suite: bed in ['sim', 'mlx5-model', 'efa-model'] ? 'thorough' : 'conformance',
         timeout: 400,
@@ -130,7 +131,7 @@ foreach bed : beds + ['shm-staged', 'udp-staged']
 endforeach
 foreach bed : beds
     test('scale-' + bed, test_programs['conformance'],
-        args: scale_tests,
+        args: scale_tests + (bed in kills_only_if_thorough ? ['killed_at_seeded'] : []),
         env: {'WEFT_TEST_BED': bed},
         priority: 1,
         suite: bed in ['shm', 'udp'] ? 'conformance' : 'thorough',

@@ -37,7 +37,7 @@ endforeach
 foreach name, program : programs
     if name != 'conformance'
         test('asan-' + name, program,
-            args: name == 'sim' ? ['-thousand'] : [],
+            args: name == 'sim' ? ['-thousand', '-grow_as_log_n'] : [],
             env: {'WEFT_TEST_BED': unit_test_beds.get(name, 'shm'), 'WEFT_SIM_SEEDS': '10'},
             suite: 'sanitized',
             timeout: 400,
