@@ -46,6 +46,7 @@ std::string_view explain(const ibv_wc &done)
 
 Result<wire::QueueAddress> Channel::prepare()
 {
+    transport_.spare_buffers.prepare(net::max_datagram);
     const wire::QueueAddress address = transport_.add_channel(*this);
     own_id_ = address.connection;
     return address;

@@ -74,20 +74,25 @@ public:
     {
     }
 
-    /// Maps memory for packets of `ethernet_datagram` bytes, if the host allows. A receiver whose
-    /// messages have taken all other memory must still be able to send credit.
-    void prepare() { pools_[1].reserve(1); }
+    /// Maps memory for packets of up to that length, if the host allows. A receiver whose messages
+    /// have taken all other memory must still be able to send credit, and to restore order.
+    void prepare(std::size_t capacity = ethernet_datagram)
+    {
+        pools_[class_for(capacity)].reserve(1);
+    }
 
     /// Null if the host has no more memory.
     Buffer *take(std::size_t capacity)
     {
-        const std::uint8_t size_class = capacity <= capacities[0]   ? 0
-                                        : capacity <= capacities[1] ? 1
-                                                                    : 2;
+        std::uint8_t size_class = class_for(capacity);
         void *block = pools_[size_class].take();
         if (!block) [[unlikely]] {
             last_short_ = size_class;
-            return nullptr;
+            // A larger buffer will do, if its memory is mapped already.
+            while (!block && ++size_class < pools_.size())
+                block = pools_[size_class].spare_bytes() != 0 ? pools_[size_class].take() : nullptr;
+            if (!block)
+                return nullptr;
         }
         in_use_ += block_size(size_class);
         auto *buffer = new (block) Buffer;
@@ -115,6 +120,11 @@ public:
 private:
     static constexpr std::array<std::size_t, 3> capacities = {link::bulk_head_size,
                                                               ethernet_datagram, max_datagram};
+
+    static std::uint8_t class_for(std::size_t capacity)
+    {
+        return capacity <= capacities[0] ? 0 : capacity <= capacities[1] ? 1 : 2;
+    }
 
     static constexpr std::size_t block_size(std::size_t size_class)
     {
