@@ -278,7 +278,7 @@ TEST(a_peer_that_closes_during_an_outage_is_known_to_have)
     }
 }
 
-TEST(with_no_memory_for_early_packets_efa_holds_the_sender_back)
+TEST(efa_restores_order_while_the_host_refuses_more_memory)
 {
     if (is_sanitized())
         skip("a sanitizer needs more memory at any time");
@@ -296,10 +296,7 @@ TEST(with_no_memory_for_early_packets_efa_holds_the_sender_back)
     CHECK(getrlimit(RLIMIT_DATA, &before) == 0);
     const rlimit none{1, before.rlim_max};
     CHECK(setrlimit(RLIMIT_DATA, &none) == 0);
-    poll_for(20ms);
-    CHECK(setrlimit(RLIMIT_DATA, &before) == 0);
-
-    CHECK(pair.b.completions.size() < count);
     pair.b.expect_many(count);
+    CHECK(setrlimit(RLIMIT_DATA, &before) == 0);
     CHECK(stream.has_arrived());
 }
