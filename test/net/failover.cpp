@@ -83,15 +83,20 @@ TEST(a_link_that_was_cut_while_idle_delays_the_next_message_little)
     links.network.run_until([&] { return links.near->finished(); }, 20ms);
 }
 
-TEST(a_busy_peer_gets_no_path_blamed)
+void saturate(Links &links)
 {
-    Links links(2);
     links.network.step = 100us;
     links.shape(0, 100);
     links.shape(1, 100);
     links.join();
     Links::flood(*links.near);
     links.network.run_for(100ms);
+}
+
+TEST(a_busy_peer_gets_no_path_blamed)
+{
+    Links links(2);
+    saturate(links);
     links.b.polling = false;
     links.network.run_for(3s);
     CHECK(Links::state(*links.near, 0) != "down" && Links::state(*links.near, 1) != "down");
@@ -103,12 +108,7 @@ TEST(a_busy_peer_gets_no_path_blamed)
 TEST(a_cut_link_is_found_down_although_the_peer_is_often_late_on_the_other)
 {
     Links links(2);
-    links.network.step = 100us;
-    links.shape(0, 100);
-    links.shape(1, 100);
-    links.join();
-    Links::flood(*links.near);
-    links.network.run_for(100ms);
+    saturate(links);
     links.cut = {0};
     for (int turn = 0; turn < 100 && Links::state(*links.near, 0) != "down"; ++turn) {
         links.b.polling = turn % 2 == 0;
