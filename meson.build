@@ -3,7 +3,8 @@ project('weft', 'c', 'cpp',
     version: '0.1.0',
     license: 'BSD-3-Clause',
     meson_version: '>= 1.0.0',
-    default_options: ['buildtype=release', 'c_std=c11', 'cpp_std=c++20', 'warning_level=3'],
+    default_options: ['buildtype=release', 'c_std=c11', 'cpp_std=c++20', 'warning_level=3',
+        'unity=on', 'unity_size=20'], # Most of a file's time goes on its headers.
 )
 
 cpp = meson.get_compiler('cpp')
@@ -61,6 +62,8 @@ core_archive = static_library('weft-core', weft_sources,
     cpp_pch: precompiled,
     gnu_symbol_visibility: 'inlineshidden',
     link_whole: weft_parts,
+    # A subproject's default options do not reach these two.
+    override_options: meson.is_subproject() ? ['unity=on', 'unity_size=20'] : [],
     pic: true,
 )
 core_dep = declare_dependency(

@@ -17,9 +17,6 @@ TEST_PACKAGES=(ccache gnuplot-nox dpdk dpdk-dev iproute2 nftables strace ethtool
     netpipe-openmpi "${PYTHON_PACKAGES[@]}" g++-aarch64-linux-gnu "${GUEST_PACKAGES[@]}"
     doxygen abigail-tools cmake git tshark man-db python3-dissononce)
 
-# Most of a file's time goes on its headers, so files are compiled together.
-UNITY=(-Dunity=on -Dunity_size=20)
-
 # Without this, ccache passes on every file that has a precompiled header.
 export CCACHE_SLOPPINESS=pch_defines,time_macros
 # So that checkouts share the cache.
@@ -81,6 +78,6 @@ configure() {
 
 # build_release [TARGET...]: in build/
 build_release() {
-    configure build -Dbuildtype=release "${UNITY[@]}"
+    configure build -Dbuildtype=release
     ninja -C build "$@" >&2
 }
