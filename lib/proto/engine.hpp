@@ -122,6 +122,7 @@ struct Engine {
     Stage<RendezvousJob> rendezvous;
     Regions regions;
     weft_message next_claim = random_id(); ///< So that another worker's handle is unknown here.
+    std::uint32_t last_nonce = static_cast<std::uint32_t>(random_id()); ///< Of a granted Message.
 };
 
 } // namespace weft::proto

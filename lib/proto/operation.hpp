@@ -238,6 +238,7 @@ struct Message : match::Unexpected {
     Kind kind;
     std::uint8_t flags;
     wire::Fin::Refusal refused = wire::Fin::Refusal::none;
+    std::uint32_t nonce; ///< Once it is granted: see placed_piece().
     Connection *connection;
     union {
         std::uint64_t data;

@@ -153,11 +153,13 @@ struct Data {
     std::uint64_t offset;
 };
 
-/// A Data frame whose bytes the link has already stored, up to `end`. It never crosses the wire.
+/// Takes the place of a Data frame whose bytes the link has already stored. It never crosses the
+/// wire.
 struct Placed {
     static constexpr FrameType type = FrameType::placed;
     TransferId id;
-    std::uint64_t end;
+    std::uint64_t
+        piece; ///< The offset and the length of those bytes, as the receiver encodes them.
 };
 
 /// From the receiver: I need nothing more of this message.

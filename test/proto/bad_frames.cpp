@@ -145,6 +145,20 @@ struct Victim {
         return failed;
     }
 
+    /// Stores bytes of `out` in the receive's buffer, as a network link does as soon as they
+    /// arrive. Returns the frame that it passes on in their place.
+    Packet place(std::size_t offset, std::size_t length)
+    {
+        Packet head = frame(Data{theirs, offset}, length);
+        head.resize(link::bulk_head_size);
+        std::byte *target =
+            channel.bulk_sink->locate(channel, head, length, link::BulkSink::Trust::verified);
+        CHECK(target);
+        std::memcpy(target, &out[offset], length);
+        channel.bulk_sink->note_placed(channel, head, length);
+        return head;
+    }
+
     Sink channel;
     core::ConfiguredDevice device{"test", {100, 500, 4096}, false, nullptr};
     Packet out = payload(message_size, 1);
@@ -250,6 +264,38 @@ TEST(data_outside_its_grant_fails_the_peer)
         CHECK(!victim.fails_on(frame(Rts{2000, theirs}, 0, &label)));
         CHECK(victim.fails_on(packet));
     }
+}
+
+TEST(placed_bytes_complete_a_receive_in_whichever_order_they_were_stored)
+{
+    Victim victim;
+    CHECK(!victim.fails_on(frame(Rts{message_size, theirs}, 0, &label)));
+    const Packet second = victim.place(400, 600);
+    CHECK(!victim.fails_on(victim.place(0, 400) + second));
+    weft_completion done{};
+    CHECK_EQ(victim.endpoint->own_queue.poll(std::span<weft_completion>(&done, 1)), 1U);
+    CHECK(done.status == WEFT_OK && done.length == message_size && victim.in.has(message_size, 1));
+}
+
+TEST(a_placed_frame_never_stands_for_bytes_that_were_not_stored)
+{
+    const Packet rts = frame(Rts{message_size, theirs}, 0, &label);
+    for (const bool is_forged : {false, true}) {
+        Victim victim;
+        CHECK(!victim.fails_on(rts));
+        const Packet after_gap = victim.place(1, message_size - 1);
+        CHECK(victim.fails_on(is_forged ? frame(Placed{theirs, message_size}) : after_gap));
+    }
+
+    // This one is held back until a second message has the same id.
+    Victim victim;
+    constexpr Label second_label{.tag = ~std::uint64_t{0}, .data = 0, .flags = 0};
+    CHECK(!victim.fails_on(rts));
+    const Packet stale = victim.place(0, message_size);
+    CHECK(!victim.fails_on(frame(Data{theirs, 0}, message_size)));
+    CHECK(!victim.fails_on(frame(Rts{message_size, theirs}, 0, &second_label)));
+    victim.place(message_size - 1, 1);
+    CHECK(victim.fails_on(stale));
 }
 
 TEST(a_lists_bytes_stay_within_its_ranges_and_a_users_receive_cannot_be_aborted)

@@ -54,7 +54,8 @@ class Sink final : public link::BulkSink {
         const wire::Data data = data_in(head);
         Message &message = *find_granted(Connection::of(channel), data.id)->message;
         message.placed_end = std::max(message.placed_end, data.offset + length);
-        wire::write_header(head.data(), nullptr, wire::Placed{data.id, data.offset + length}, 0);
+        wire::write_header(head.data(), nullptr,
+                           wire::Placed{data.id, placed_piece(message, data.offset, length)}, 0);
     }
 
     void on_returned(link::Channel &channel, std::uint64_t position) override

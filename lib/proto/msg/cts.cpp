@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-
+// Granted bytes: the CTS, and the frames that answer it.
 #include "proto/failure.hpp"
 #include "proto/msg/message.hpp"
 #include "proto/msg/rendezvous.hpp"
@@ -30,6 +30,8 @@ bool write_cts(Receive &receive)
         // A prefix is never placed, and its message is matched again.
         if (receive.role != Receive::Role::prefix)
             receive.message->placed_end = 0;
+        // The step is large, so that no offset makes up for the difference between two nonces.
+        receive.message->nonce = connection.engine.last_nonce += 0x9e3779b9;
         connection.engine.granted.insert(receive);
     }
     return true;
@@ -64,12 +66,14 @@ void on_data(Connection &connection, const wire::Data &data, Bytes piece)
 void on_placed(Connection &connection, const wire::Placed &placed)
 {
     Receive *receive = find_granted(connection, placed.id);
-    if (!receive || receive->role == Receive::Role::prefix || placed.end <= receive->arrived ||
-        placed.end > receive->message->placed_end) {
+    // Another offset or nonce gives an impossible length.
+    const std::uint64_t length =
+        receive ? placed.piece - placed_piece(*receive->message, receive->arrived, 0) : 0;
+    if (length == 0 || length > UINT16_MAX || length > receive->granted - receive->arrived) {
         violation(connection, "data that was not granted");
         return;
     }
-    receive->arrived = placed.end;
+    receive->arrived += length;
     grant_more(*receive);
     if (receive->jobs == 0 && receive->arrived == receive->result.length)
         end_transfer_and_release(*receive);

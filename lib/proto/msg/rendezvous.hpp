@@ -55,15 +55,21 @@ void queue_cts(Receive &receive);
 bool write_cts(Receive &receive);
 void on_data(Connection &connection, const wire::Data &data, Bytes piece);
 void on_placed(Connection &connection, const wire::Placed &placed);
+/// The value of Placed::piece, for a `length` below 65,536. A peer can send such a frame too, but
+/// it does not know the nonce.
+inline std::uint64_t placed_piece(const Message &message, std::uint64_t offset, std::size_t length)
+{
+    return (std::uint64_t{message.nonce} << 32) + (offset << 16) + length;
+}
 /// The receive that has granted bytes of that message, or null.
 Receive *find_granted(Connection &connection, wire::TransferId id);
-/// Writes a packet of granted bytes. False if the link has no room.
-bool write_data(Connection &connection, Send &send);
 
 // The sender.
 
 void on_cts(Connection &connection, const wire::Cts &cts);
 /// Returns false if granted bytes are left for later.
 bool write_granted(Connection &connection);
+/// Writes a packet of granted bytes. False if the link has no room.
+bool write_data(Connection &connection, Send &send);
 
 } // namespace weft::proto
