@@ -41,6 +41,20 @@ public:
     bool empty() const { return keys_ == 0; }
     T *oldest(const Key &key) { return *slot(key); }
 
+    /// Offers the items with that key, oldest first, until `take` is true. Only then may it have
+    /// removed the item.
+    bool take_one(const Key &key, auto &&take)
+    {
+        T *const first = oldest(key);
+        for (T *item = first; item;) {
+            if (take(*item))
+                return true;
+            T *newer = access.links(*item).newer;
+            item = newer == first ? nullptr : newer;
+        }
+        return false;
+    }
+
     void insert(T &item)
     {
         IndexLinks<T> &links = access.links(item);

@@ -5,6 +5,7 @@
 #include "core/post_common.hpp"
 #include "proto/msg/receive.hpp"
 #include "proto/msg/withdrawal.hpp"
+#include "runtime/unwinding.hpp"
 #include "wire/call.hpp"
 
 namespace weft::rpc {
@@ -51,6 +52,11 @@ Client::Client(core::Endpoint &owner)
 inline bool Client::is_trusted(const proto::Connection &connection) const
 {
     return now_.get() - connection.liveness.answered_at <= trust_in_answer;
+}
+
+inline void Client::note_answer(proto::Connection &connection) const
+{
+    connection.liveness.answered_at = endpoint_.worker.slow_timer.caught_up_at();
 }
 
 [[gnu::flatten]] Status Client::call(const weft_call_op &op)
@@ -181,7 +187,7 @@ void Client::end_probe(Probe &probe, Status status)
     PeerId peer = probe.peer;
     proto::Connection *connection = status == WEFT_OK ? connection_to(peer) : nullptr;
     if (connection)
-        connection->liveness.answered_at = endpoint_.worker.slow_timer.caught_up_at();
+        note_answer(*connection);
     else if (status == WEFT_OK) // It has failed since.
         status = WEFT_ERR_PEER_GONE;
 
@@ -241,7 +247,7 @@ void Client::unhold(Call &call)
     unlist(call);
     endpoint_.engine.blocks.give_back(receive);
     endpoint_.engine.blocks.give_back(&call);
-    from.liveness.answered_at = endpoint_.worker.slow_timer.caught_up_at();
+    note_answer(from);
     from.charge(wire::CreditType::bytes, wire::cost_in_bytes(reply.size()));
     return endpoint_.sent;
 }
@@ -266,7 +272,7 @@ void Client::on_reply(Call &call, const weft_completion &result)
     call.result.status = status_of_reply(result.data, result.status);
     if (proto::Connection *connection = connection_to(PeerId{result.peer});
         connection && (result.status == WEFT_OK || result.status == WEFT_ERR_TRUNCATED))
-        connection->liveness.answered_at = endpoint_.worker.slow_timer.caught_up_at();
+        note_answer(*connection);
     end(call, call.result.status);
 }
 
@@ -309,23 +315,44 @@ void Client::report(Call &call, Status status)
 
 void Client::unlist(Call &call)
 {
-    if (call.sorted) [[unlikely]]
-        deadlines_.erase(*call.sorted);
+    if (call.is_indexed) [[unlikely]]
+        unindex(call);
     if (call.held_by) [[unlikely]]
         unhold(call);
     calls_.remove(static_cast<proto::Operation &>(call));
     --pending_;
 }
 
+Client::Call *Client::first_without(auto Call::*member) const
+{
+    Call *first = nullptr;
+    for (Call *call = calls_.back(); call && !(call->*member); call = calls_.before(*call))
+        first = call;
+    return first;
+}
+
+void Client::index_contexts()
+{
+    for (Call *call = first_without(&Call::is_indexed); call; call = calls_.after(*call)) {
+        by_context_.insert(*call);
+        call->is_indexed = true;
+    }
+}
+
 bool Client::sort_deadlines()
 {
-    Call *oldest = nullptr;
-    for (Call *call = calls_.back(); call && !call->sorted; call = calls_.before(*call))
-        oldest = call;
+    index_contexts();
     return if_memory_allows([&] {
-        for (Call *call = oldest; call; call = calls_.after(*call))
+        for (Call *call = first_without(&Call::sorted); call; call = calls_.after(*call))
             call->sorted = deadlines_.emplace_hint(deadlines_.end(), call->deadline, call);
     });
+}
+
+[[gnu::noinline]] void Client::unindex(Call &call)
+{
+    by_context_.remove(call);
+    if (call.sorted)
+        deadlines_.erase(*call.sorted);
 }
 
 void Client::run() noexcept
@@ -341,17 +368,9 @@ void Client::run() noexcept
 
 bool Client::cancel_for_user(const void *context)
 {
-    // From both ends, since many are canceled in the order of posting or against it.
-    Call *older = calls_.front();
-    Call *newer = calls_.back();
-    for (std::size_t left = (pending_ + 1) / 2; left > 0; --left) {
-        for (Call *call : {older, newer})
-            if (call->result.context == context && end(*call, WEFT_ERR_CANCELED))
-                return true;
-        older = calls_.after(*older);
-        newer = calls_.before(*newer);
-    }
-    return false;
+    index_contexts();
+    return by_context_.take_one(ByContext::key(context),
+                                [this](Call &call) { return end(call, WEFT_ERR_CANCELED); });
 }
 
 void Client::connection_replaced(PeerId peer, Status status)

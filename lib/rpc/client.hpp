@@ -7,6 +7,7 @@
 #pragma once
 
 #include "core/endpoint.hpp"
+#include "match/key_index.hpp"
 #include "rpc/recent_time.hpp"
 
 #include <weft/rpc.h>
@@ -56,9 +57,19 @@ private:
         proto::Send *request = nullptr;  ///< Unless it has left, or is held.
         proto::Receive *reply = nullptr; ///< Null while it is held, and once the reply has ended.
         bool has_left = false;           ///< The server may have got it.
+        bool is_indexed = false;
         Instant deadline = Instant::max();
-        /// Most calls end before any timer has looked at them, and are never sorted.
-        std::optional<Deadlines::iterator> sorted;
+        std::optional<Deadlines::iterator> sorted; ///< Only one that is indexed has it.
+        match::IndexLinks<Call> by_context;
+    };
+
+    struct ByContext {
+        static match::Key key(const void *context)
+        {
+            return {reinterpret_cast<std::uintptr_t>(context), 0};
+        }
+        static match::Key key(const Call &call) { return key(call.result.context); }
+        static auto &links(Call &call) { return call.by_context; }
     };
 
     struct Probe final : core::CompletionHandler {
@@ -76,6 +87,7 @@ private:
     bool is_probing(PeerId peer) const;
     Call &create_call(const weft_call_op &op, PeerId peer);
     bool is_trusted(const proto::Connection &connection) const;
+    void note_answer(proto::Connection &connection) const;
     /// For a call that cannot leave at once. It connects, and probes, if need be.
     Status hold_or_queue(const weft_call_op &op);
     Result<Probe *> probe_for(const proto::Connection &connection);
@@ -92,15 +104,23 @@ private:
     bool end(Call &call, Status status);
     void report(Call &call, Status status);
     void unlist(Call &call);
+
+    // Most calls end before a timer or a cancel looks for them, so only those two index and sort.
+
+    /// The oldest of the newest calls for which that member is false. Null if there is none.
+    Call *first_without(auto Call::*member) const;
+    void index_contexts();
+    /// False if memory is short.
     bool sort_deadlines();
+    void unindex(Call &call);
 
     RecentTime now_;
-    List<Call, proto::Operation>
-        calls_; ///< In the order of posting. The newest are not sorted yet.
+    List<Call, proto::Operation> calls_; ///< In the order of posting.
     std::size_t pending_ = 0;
     std::uint64_t next_id_ = 1;
     Deadlines deadlines_;
     std::map<PeerId, Probe> probes_;
+    match::KeyIndex<Call, ByContext> by_context_;
 };
 
 } // namespace weft::rpc

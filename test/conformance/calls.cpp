@@ -303,6 +303,41 @@ TEST(timeouts_end_in_the_order_of_their_deadlines)
     service.a.expect(WEFT_ERR_CANCELED);
 }
 
+TEST(calls_are_canceled_in_any_order_and_the_others_get_their_replies)
+{
+    constexpr std::size_t calls = 600;
+    Service service;
+    service.warm_up();
+    std::mt19937_64 random(seed());
+    const std::vector<std::byte> out = payload(8, 1);
+    std::deque<Inbox> rooms;
+    // Several calls share each context, which counts those that are pending.
+    std::array<std::size_t, 100> pending{};
+    std::size_t canceled = 0;
+    for (std::size_t id = 0; id < calls; ++id) {
+        std::size_t &context = pending[random() % pending.size()];
+        service.call(out, rooms.emplace_back(out.size()).room(),
+                     {.method = echo, .context = &context});
+        ++context;
+        if (random() % 2 == 0)
+            continue;
+        std::size_t &chosen = pending[random() % pending.size()];
+        CHECK_EQ(service.a.endpoint.cancel(&chosen), chosen != 0);
+        if (chosen == 0)
+            continue;
+        CHECK(service.a.expect(WEFT_ERR_CANCELED).context == &chosen);
+        --chosen;
+        ++canceled;
+    }
+    poll_until(
+        [&] { return echo_all(service.b), service.a.completions.size() == calls - canceled; });
+    for (std::size_t left = calls - canceled; left > 0; --left)
+        --*static_cast<std::size_t *>(service.a.expect().context);
+    CHECK(pending == decltype(pending){});
+    CHECK_EQ(std::ranges::count_if(rooms, [](const Inbox &room) { return room.has(8, 1); }),
+             std::ptrdiff_t(calls - canceled));
+}
+
 TEST(a_reply_reaches_only_the_connection_that_asked)
 {
     Service service;
