@@ -125,12 +125,7 @@ void Link::tick(Instant now)
         auto &connection = static_cast<ShmChannel &>(channel);
         end(connection, channel.is_damaged() ? damage : connection.peer_closed_error());
     });
-    if (const std::optional<Duration> polled = silence_timer_.due(now)) {
-        for (const auto &[ends, connection] : connections_) {
-            connection->shrink_if_idle(*polled);
-            check_silence(*connection, *polled);
-        }
-    }
+    scan_channels(now);
     report_endings(accepts_pending);
 }
 
@@ -143,7 +138,7 @@ link::WakeDeadlines Link::arm(Instant now)
     for (const ShmChannel &connection : dialling_)
         rest.tick_by = std::min(rest.tick_by, connection.next_dial);
     if (!connections_.empty())
-        rest.tick_by = std::min(rest.tick_by, silence_timer_.next());
+        rest.tick_by = std::min(rest.tick_by, scan_.is_over() ? silence_timer_.next() : now);
     return rest;
 }
 
@@ -218,6 +213,28 @@ void Link::end(ShmChannel &connection, Error error) noexcept
     Connections::exclude(connection);
     ending_.push_back(connection);
     activate_in_order(connection);
+}
+
+void Link::scan_channels(Instant now)
+{
+    if (scan_.is_over()) {
+        const std::optional<Duration> polled = silence_timer_.due(now);
+        if (!polled)
+            return;
+        scan_polled_ = *polled;
+        scan_from_ = {};
+        scan_.begin(connections_.size(), silence_timer_.next() - now, now);
+    }
+    auto next = connections_.lower_bound(scan_from_);
+    for (std::size_t left = scan_.take(now); left > 0 && next != connections_.end();
+         --left, ++next) {
+        next->second->shrink_if_idle(scan_polled_);
+        check_silence(*next->second, scan_polled_);
+    }
+    if (next == connections_.end())
+        scan_.end();
+    else
+        scan_from_ = next->first;
 }
 
 void Link::check_silence(ShmChannel &connection, Duration polled)

@@ -2,6 +2,7 @@
 // One worker's shared-memory link: it listens, dials, and watches its peers on the slow timer.
 #pragma once
 
+#include "runtime/round.hpp"
 #include "shm/shm_channel.hpp"
 
 #include <sys/epoll.h>
@@ -89,6 +90,8 @@ private:
     /// False if the answer has to wait for a later tick.
     bool read_hello_reply(ShmChannel &connection) noexcept;
     void end(ShmChannel &connection, Error error) noexcept;
+    /// Visits this tick's share of the channels, to free idle rings and to time silent peers.
+    void scan_channels(Instant now);
     void check_silence(ShmChannel &connection, Duration polled);
     void report_endings(bool accepts_pending);
     void report_if_drained(ShmChannel &connection);
@@ -111,6 +114,9 @@ private:
     Instant last_shortage_ = Instant::min();
     Backoff accept_backoff_;
     link::SilenceTimer silence_timer_;
+    IncrementalScan scan_;
+    Pair scan_from_;
+    Duration scan_polled_{}; ///< As SilenceTimer::due() gave it for this scan.
     std::map<Pair, ShmChannel *> connections_;
     /// Heard only after their peers had left them, and a later one was begun. Oldest first.
     std::vector<ShmChannel *> superseded_;

@@ -2,6 +2,7 @@
 // The driver on hosts that make things hard, and with peers that misbehave.
 #include "conformance/node.hpp"
 #include "conformance/processes.hpp"
+#include "runtime/round.hpp"
 #include "runtime/text.hpp"
 #include "shm/hello.hpp"
 #include "support/output.hpp"
@@ -279,6 +280,22 @@ TEST(three_hundred_peers_are_heard_after_their_rings_were_parked)
             for (int polls = 0; polls < 40; ++polls)
                 endpoints.front().poll({});
         }
+    }
+}
+
+TEST(more_silent_peers_than_one_tick_visits_all_time_out_for_a_sleeper)
+{
+    constexpr std::size_t count = IncrementalScan::min_batch + 10;
+    Pair pair({.engine = ",peer_timeout=50ms"}, {.shares_worker = true});
+    std::list<Endpoint> silent;
+    while (silent.size() < count) {
+        silent.push_back(must(pair.b.runtime.open_endpoint({.worker = &pair.b.worker.value()})));
+        pair.a.recv({}, {.from = must(pair.a.runtime.add_peer(silent.back().address()))});
+    }
+    for (std::size_t left = count; left > 0; --left) {
+        Completion done;
+        CHECK(!pair.a.endpoint.wait({&done, 1}, 1min).empty());
+        CHECK_CONTAINS(pair.a.runtime.explain(done), "silent for 50ms");
     }
 }
 
