@@ -27,9 +27,9 @@ struct SentCounts {
 
 /// How far the peer has confirmed our messages. Each number is a SentCounts::unanswered().
 struct Confirmations {
-    std::uint64_t wanted = 0;
     std::uint64_t asked = 0;
     std::uint64_t answered = 0;
+    bool must_ask = false;             ///< A Confirm is yet to be written.
     std::optional<std::uint64_t> owed; ///< To the peer.
 };
 

@@ -165,7 +165,11 @@ struct Outgoing : Operation {
     std::uint8_t result_parts : 4 = 0; ///< Of an access: the segments at `old_values`, if several.
     bool is_part : 1 = false;          ///< Of the SplitAccess that is its context.
     BounceBuffer copy; ///< Of an inject, or of an atomic's operands; `buffer` then points into it.
-    std::size_t sent;  ///< Bytes; of a send that is unanswered, the Confirm that will end it.
+    union {
+        std::size_t sent;           ///< The bytes that have left so far.
+        std::uint64_t lent_until;   ///< On TxState::lent: as from link::Channel::lend.
+        std::uint64_t confirmed_by; ///< On TxState::confirming: the number of its Confirm.
+    };
 
     bool is_send() const { return (result.flags & WEFT_SEND) != 0; }
     bool is_in_backlog() const { return phase <= Phase::segmenting; }

@@ -246,7 +246,7 @@ void finish_rendezvous_send(Send &send, Status status)
     }
     send.phase = Send::Phase::finished;
     send.result.status = status;
-    send.sent = connection.tx.lent_until;
+    send.lent_until = connection.tx.lent_until;
     connection.tx.awaiting.remove(send);
     (is_lent ? connection.tx.lent : connection.tx.awaiting).push_back(send);
 }

@@ -64,7 +64,7 @@ class Sink final : public link::BulkSink {
         if (position >= connection.tx.lent_until)
             connection.tx.lent_until = 0;
         for (Send &send : connection.tx.lent) {
-            if (send.sent > position)
+            if (send.lent_until > position)
                 break;
             complete(connection, send, send.result.status);
         }

@@ -9,7 +9,7 @@ namespace weft::proto {
 void await_confirmation(Connection &connection, Send &send)
 {
     send.phase = Send::Phase::unanswered;
-    send.sent = connection.sent.unanswered();
+    send.confirmed_by = connection.sent.unanswered();
     connection.tx.confirming.push_back(send);
     // A later message may have been confirmed while a stage job still held this one.
     if (confirm_all(connection))
@@ -19,22 +19,24 @@ void await_confirmation(Connection &connection, Send &send)
 bool confirm_all(Connection &connection)
 {
     Confirmations &numbers = connection.tx.confirmations;
-    numbers.wanted = connection.sent.unanswered();
+    numbers.must_ask = numbers.asked != connection.sent.unanswered();
     if (!connection.failed() && !write_confirmations(connection))
         connection.schedule_transmit();
-    return numbers.answered == numbers.wanted;
+    return numbers.answered == connection.sent.unanswered();
 }
 
 bool write_confirmations(Connection &connection)
 {
     Confirmations &numbers = connection.tx.confirmations;
-    WEFT_ASSERT(numbers.answered <= numbers.asked && numbers.asked <= numbers.wanted);
-    if (numbers.asked != numbers.wanted && connection.write(wire::Confirm{numbers.wanted}))
-        numbers.asked = numbers.wanted;
+    WEFT_ASSERT(numbers.answered <= numbers.asked && numbers.asked <= connection.sent.unanswered());
+    if (numbers.must_ask && connection.write(wire::Confirm{connection.sent.unanswered()})) {
+        numbers.asked = connection.sent.unanswered();
+        numbers.must_ask = false;
+    }
     if (numbers.owed && connection.rx.reassembling == 0 &&
         connection.write(wire::Confirmed{*numbers.owed}))
         numbers.owed.reset();
-    return numbers.asked == numbers.wanted && !numbers.owed;
+    return !numbers.must_ask && !numbers.owed;
 }
 
 void on_confirm(Connection &connection, const wire::Confirm &confirm)
@@ -52,7 +54,7 @@ void on_confirmed(Connection &connection, const wire::Confirmed &confirmed)
     }
     numbers.answered = confirmed.number;
     for (Send &send : connection.tx.confirming) {
-        if (send.sent > confirmed.number)
+        if (send.confirmed_by > confirmed.number)
             break;
         complete(connection, send, WEFT_OK);
     }
