@@ -23,10 +23,15 @@ struct Completions {
         ++pushed;
     }
 
-    void move(Operation &operation, Completions &to)
+    void remove(Operation &operation)
     {
         ready.remove(operation);
         --count;
+    }
+
+    void move(Operation &operation, Completions &to)
+    {
+        remove(operation);
         to.push(operation);
     }
 

@@ -10,7 +10,6 @@
 #include "proto/rma/initiator.hpp"
 #include "proto/rma/list_initiator.hpp"
 #include "proto/rma/responder.hpp"
-#include "runtime/unwinding.hpp"
 
 namespace weft::proto {
 namespace {
@@ -50,9 +49,9 @@ Handling handle(Connection &to, wire::FrameHeader header, Bytes body)
         break;
     case FrameType::rts: {
         const auto label = wire::Label::read(in, header);
-        with<wire::Rts>(in, [&](auto announce) {
+        with<wire::Rts>(in, [&](auto rts) {
             if (has_memory(std::min(in.rest().size(), link::max_description)))
-                on_rts(to, label, announce, in.rest());
+                on_rts(to, label, rts, in.rest());
         });
         break;
     }
@@ -61,7 +60,7 @@ Handling handle(Connection &to, wire::FrameHeader header, Bytes body)
                                    [&](auto invite) { on_copy_invitation(to, invite, in.rest()); });
         break;
     case FrameType::cts:
-        with<wire::Cts>(in, [&](auto grant) { on_cts(to, grant); });
+        with<wire::Cts>(in, [&](auto cts) { on_cts(to, cts); });
         break;
     case FrameType::data:
         with<wire::Data>(in, [&](auto data) { on_data(to, data, in.rest()); });
@@ -70,7 +69,7 @@ Handling handle(Connection &to, wire::FrameHeader header, Bytes body)
         with<wire::Placed>(in, [&](auto placed) { on_placed(to, placed); });
         break;
     case FrameType::fin:
-        with<wire::Fin>(in, [&](auto finish) { on_fin(to, finish); });
+        with<wire::Fin>(in, [&](auto fin) { on_fin(to, fin); });
         break;
     case FrameType::withdraw: {
         const auto label = wire::Label::read(in, header);
@@ -134,8 +133,7 @@ Handling handle(Connection &to, wire::FrameHeader header, Bytes body)
 
 bool refuse_malformed(Connection &from) noexcept
 {
-    if (!if_memory_allows([&] { violation(from, "a malformed frame"); }))
-        fail(from, {WEFT_ERR_PROTOCOL, {}}); // Without the words.
+    violation(from, "a malformed frame");
     return true;
 }
 
@@ -152,7 +150,7 @@ try {
     const Handling handling = handle(to, header, body);
     return handling == Handling::malformed ? refuse_malformed(to) : handling == Handling::done;
 } catch (const std::bad_alloc &) {
-    // Only the words for a failure take memory, so the connection was failing anyway.
+    // The frame may be half done, so it cannot wait for memory.
     fail(to, {WEFT_ERR_RESOURCE, {}});
     return true;
 }

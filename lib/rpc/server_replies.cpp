@@ -129,10 +129,8 @@ void Server::close_request(Request &request)
 {
     if (request.state == Request::State::reported || request.state == Request::State::fetching)
         handles_.remove(request.handle);
-    if (proto::Message *message = std::exchange(request.unfetched, nullptr)) [[unlikely]] {
-        proto::account(*message, -1);
-        proto::discard(*message, endpoint_.closing);
-    }
+    if (proto::Message *message = std::exchange(request.unfetched, nullptr)) [[unlikely]]
+        proto::discard_kept(*message, endpoint_.closing);
 }
 
 void Server::release(Request &request)

@@ -3,6 +3,7 @@
 #include "core/internal_messages.hpp"
 #include "proto/msg/message.hpp"
 #include "rpc/server.hpp"
+#include "runtime/unwinding.hpp"
 #include "wire/call.hpp"
 
 namespace weft::rpc {
@@ -159,8 +160,7 @@ bool Server::admit(Caller &caller)
     // request.
     if (message.connection->failed() || message.envelope.tag == wire::request_tag(wire::probe_id) ||
         (!is_small && message.kind != proto::Message::Kind::announced)) [[unlikely]] {
-        proto::account(message, -1);
-        proto::discard(message, false);
+        proto::discard_kept(message, false);
         return true;
     }
 
@@ -272,12 +272,9 @@ void Server::Request::finished(const weft_completion &result) noexcept
 
 void Server::release_for_close()
 {
-    for (std::size_t slot = 0; waiting_ != 0; ++slot) {
-        for (; proto::Message *message = callers_[slot].waiting.pop_front(); --waiting_) {
-            proto::account(*message, -1);
-            proto::discard(*message, true);
-        }
-    }
+    for (std::size_t slot = 0; waiting_ != 0; ++slot)
+        for (; proto::Message *message = callers_[slot].waiting.pop_front(); --waiting_)
+            proto::discard_kept(*message, true);
     if (handles_.size() == 0)
         return;
     // Their buffers are about to go.
@@ -289,8 +286,7 @@ void Server::release_for_close()
         if (request && result.buffer != request->bytes.data()) { // The user's, from weft_fetch.
             result.status = WEFT_ERR_CANCELED;
         } else if (request) {
-            queue.completions.ready.remove(unread);
-            --queue.completions.count;
+            queue.completions.remove(unread);
             queue.note_request_gone();
             endpoint_.engine.blocks.give_back(&unread);
         }

@@ -64,16 +64,13 @@ bool is_known(Connection &connection, CreditType credit_type)
 } // namespace
 
 [[gnu::noinline]] bool replenish(Connection &connection, CreditType credit_type) noexcept
-try {
+{
     const IssuedCredit &issued = connection.issued(credit_type);
     if (issued.outstanding < 0)
         return violation(connection, "more messages than it had credit for");
     if (may_grant_credit(connection, credit_type))
         top_up(connection, credit_type);
     return true;
-} catch (const std::bad_alloc &) {
-    fail(connection, {WEFT_ERR_PROTOCOL, {}}); // Without the words.
-    return false;
 }
 
 void withdraw_credit(Connection &connection)

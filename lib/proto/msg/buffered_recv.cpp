@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: BSD-3-Clause
-
 #include "proto/msg/message.hpp"
 #include "proto/msg/receive.hpp"
 #include "proto/msg/rendezvous.hpp"
@@ -100,10 +99,8 @@ void run_buffered_recv(Engine &engine)
 void drop_awaiting_buffer(Connection &connection)
 {
     Engine::Lending::exclude(connection);
-    while (Message *message = connection.rx.awaiting_buffer.pop_front()) {
-        account(*message, -1);
-        discard(*message, true);
-    }
+    while (Message *message = connection.rx.awaiting_buffer.pop_front())
+        discard_kept(*message, true);
 }
 
 } // namespace weft::proto

@@ -36,8 +36,7 @@ void refuse_claimed(MatchScope &scope)
         return;
     for (Operation &unread : scope.received.ready) {
         if ((unread.result.flags & WEFT_CLAIM) != 0 && find_claim(scope, unread.result.message)) {
-            scope.received.ready.remove(unread);
-            --scope.received.count;
+            scope.received.remove(unread);
             scope.engine.blocks.give_back(&unread);
         }
     }

@@ -65,6 +65,13 @@ void deliver_waiting(match::UnexpectedQueue &from, Message &message, Receive &re
 /// Drops a message that was taken, and frees its sender if that waits.
 void discard(Message &message, bool refused);
 
+/// The same for one that is on no queue, but still counts against the budget.
+inline void discard_kept(Message &message, bool refused)
+{
+    account(message, -1);
+    discard(message, refused);
+}
+
 void begin_transfer(Message &message, Receive &receive);
 
 /// Completes the receive with the status in its result, and returns the message that it had.

@@ -5,7 +5,7 @@
 #include "proto/msg/message.hpp"
 #include "proto/rma/initiator.hpp"
 #include "proto/send.hpp"
-#include "runtime/unwinding.hpp"
+#include "runtime/text.hpp"
 #include "runtime/valgrind.hpp"
 
 namespace weft::proto {
@@ -32,11 +32,9 @@ void read_ended(Receive &receive, link::Transfer::State state)
         send_fin(end_transfer(receive));
     } else if (state == link::Transfer::State::failed_partially && receive.buffer.consumer()) {
         // Starting again would show it those bytes twice.
-        Error cause{WEFT_ERR_PEER_GONE, {}};
-        if_memory_allows([&] {
-            cause.message = "its buffer can no longer be read; check whether it has exited";
-        });
-        fail(*receive.message->connection, cause);
+        fail(*receive.message->connection,
+             make_error(WEFT_ERR_PEER_GONE,
+                        "its buffer can no longer be read; check whether it has exited"));
     } else if (!receive.message->connection->failed()) {
         queue_cts(receive);
     }

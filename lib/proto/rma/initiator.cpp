@@ -4,6 +4,7 @@
 #include "proto/failure.hpp"
 #include "proto/msg/segment.hpp"
 #include "proto/rma/list_initiator.hpp"
+#include "runtime/text.hpp"
 
 namespace weft::proto {
 namespace {
@@ -176,8 +177,8 @@ void on_rma_ack(Connection &connection, const wire::RmaAck &answer, Bytes tail)
             finish_reassembly(connection.engine);
         if (refused && connection.scope.closing)
             connection.scope.note_undelivered(
-                connection,
-                {WEFT_ERR_KEY, "it refused an access; wait for completions to learn why"});
+                connection, make_error(WEFT_ERR_KEY,
+                                       "it refused an access; wait for completions to learn why"));
         if (refused) // What was true of that key may not be when it is next opened.
             connection.rma.locations.known.erase(access->request.key);
         connection.rma.requests_cost -= access->request.cost();
