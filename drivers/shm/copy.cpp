@@ -188,9 +188,9 @@ link::StartedCopy Copier::read(Bytes description, Segments target, std::size_t l
         {static_cast<const std::byte *>(target.front().base), target.front().length});
     const bool needs_kernel = !loads && !stores;
     const bool is_timed = needs_kernel && !method_;
-    const std::optional<CopyMethod> way =
+    const std::optional<CopyMethod> method =
         is_timed ? selector_.begin_read(length, std::chrono::steady_clock::now()) : method_;
-    const bool relayed = needs_kernel && way == CopyMethod::relay;
+    const bool relayed = needs_kernel && method == CopyMethod::relay;
     prepare(*copy, relayed ? Copy::Part::read_relayed : Copy::Part::read, target, *source, length);
     copy->is_timed_ = is_timed;
     const Bytes invitation = invite(*copy, target);

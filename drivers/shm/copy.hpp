@@ -106,11 +106,11 @@ private:
 /// The copies of one connection.
 class Copier {
 public:
-    /// Without a `way`, it takes the faster.
+    /// Without a `method`, it takes the faster.
     Copier(Outbox &ours, Outbox &theirs, const SharedPool &own_pool, PeerPool &their_pool,
-           std::optional<CopyMethod> way)
+           std::optional<CopyMethod> method)
         : memory(their_pool), ours_(ours.control), theirs_(theirs.control), own_pool_(own_pool),
-          method_(way), outgoing_(ours), incoming_(theirs)
+          method_(method), outgoing_(ours), incoming_(theirs)
     {
     }
 

@@ -14,9 +14,9 @@ namespace {
 constexpr unsigned untimed_reads = copy_slots;
 constexpr unsigned reads_per_batch = 4 * copy_slots;
 
-CopyMethod other_than(CopyMethod way)
+CopyMethod other_than(CopyMethod method)
 {
-    return way == CopyMethod::relay ? CopyMethod::kernel : CopyMethod::relay;
+    return method == CopyMethod::relay ? CopyMethod::kernel : CopyMethod::relay;
 }
 
 } // namespace
@@ -25,7 +25,7 @@ CopyMethod CopyMethodSelector::begin_read(std::size_t length, Instant now)
 {
     std::optional<CopyMethod> last_best;
     if (last_length_ != 0) {
-        // A way also costs what the application then spends on fetching the bytes from another
+        // A method also costs what the application then spends on fetching the bytes from another
         // core. Cap the idle time that is charged to the last read.
         const Instant counted_until =
             under_way_ != 0 ? now : std::min(now, ended_at_ + Duration(last_length_ / 2));
@@ -39,7 +39,7 @@ CopyMethod CopyMethodSelector::begin_read(std::size_t length, Instant now)
     SizeClass &size_class = size_class_of(length);
     if (!size_class.best_method)
         size_class.best_method = last_best.value_or(CopyMethod::relay);
-    return size_class.way();
+    return size_class.method();
 }
 
 void CopyMethodSelector::end_read(Instant now)
@@ -55,7 +55,7 @@ CopyMethodSelector::SizeClass &CopyMethodSelector::size_class_of(std::size_t len
                                                size_classes_.size() - 1)];
 }
 
-CopyMethod CopyMethodSelector::SizeClass::way() const
+CopyMethod CopyMethodSelector::SizeClass::method() const
 {
     const CopyMethod best = best_method.value_or(CopyMethod::relay);
     return batches_to_trial == 0 ? other_than(best) : best;
@@ -82,7 +82,7 @@ void CopyMethodSelector::SizeClass::end_batch(double ns_per_byte)
         return;
     }
     if (ns_per_byte < 0.97 * best_ns_per_byte) {
-        best_method = way();
+        best_method = method();
         batches_between_trials = 2;
     } else {
         // Trials are to take about 1% of the time. A batch may mislead, so the gap grows in steps.

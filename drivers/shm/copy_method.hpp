@@ -13,7 +13,7 @@ enum class CopyMethod : std::uint8_t { relay, kernel };
 
 class CopyMethodSelector {
 public:
-    /// The way for a read that starts now.
+    /// The method for a read that starts now.
     CopyMethod begin_read(std::size_t length, Instant now);
     void end_read(Instant now);
 
@@ -21,7 +21,7 @@ private:
     /// For lengths within a factor of two. Reads go in batches: the best method's, and then one
     /// trial.
     struct SizeClass {
-        CopyMethod way() const;
+        CopyMethod method() const;
         void count(std::size_t length, Duration spent);
         void end_batch(double ns_per_byte);
 

@@ -54,7 +54,7 @@ StatsRow probe_kernel_copies(const Options &options)
     PeerPool none;
     PeerMemory own(none);
     own.probe(getpid(), reinterpret_cast<std::uintptr_t>(&word), word);
-    if (!own.allows(options.way != CopyMethod::kernel ? Direction::read : Direction::write))
+    if (!own.allows(options.method != CopyMethod::kernel ? Direction::read : Direction::write))
         return denied("process_vm_readv or process_vm_writev is denied",
                       "allow them in the seccomp filter; for a container, --cap-add SYS_PTRACE");
 
@@ -119,7 +119,7 @@ std::unique_ptr<link::Device> configure(Devargs &args)
     const Options options = {
         .ring_size = args.size("ring", std::size_t{256} << 10, min_ring, max_ring),
         .kernel_copies = args.flag("cma", true),
-        .way = parse_relay(args),
+        .method = parse_relay(args),
         .folder = parse_folder(args),
     };
     if (!std::has_single_bit(options.ring_size))

@@ -31,8 +31,8 @@ struct Claims {
 /// The grant for one read into a buffer of the outbox's owner; see copy.hpp.
 struct alignas(false_sharing_distance) CopySlot {
     std::atomic<std::uint64_t> claims; ///< Both sides, by compare-and-swap.
-    std::atomic<std::uint32_t>
-        sender_units_done; ///< The helping sender: how many units it has finished.
+    /// The helping sender: how many units it has finished.
+    std::atomic<std::uint32_t> sender_units_done;
     std::atomic<std::uint32_t> sender_failed; ///< The helping sender: one of them failed.
     std::atomic<std::uint32_t> relayed;       ///< The owner: the generation, while it takes pieces.
 };
@@ -50,8 +50,8 @@ struct alignas(false_sharing_distance) PieceLabel {
 };
 
 struct RelayControl {
-    alignas(false_sharing_distance)
-        std::atomic<std::uint64_t> emptied; ///< The reader's count of pieces.
+    /// The reader's count of pieces.
+    alignas(false_sharing_distance) std::atomic<std::uint64_t> emptied;
     std::array<PieceLabel, relay_pieces> labels;
 };
 
@@ -72,9 +72,9 @@ struct Control {
     /// The owner has ended the connection: what is read from its buffers from now on is void.
     std::atomic<std::uint32_t> closed;
     std::array<CopySlot, copy_slots> slots;
-    /// For link::PeerRegions: the other side may visit the owner's regions; the owner is in one of
-    /// its.
+    /// For link::PeerRegions: the other side may access the owner's regions.
     alignas(false_sharing_distance) std::atomic<std::uint32_t> access_allowed;
+    /// For link::PeerRegions: the other side's region that the owner is accessing.
     alignas(false_sharing_distance) std::atomic<std::uint64_t> our_hazard;
     RelayControl relay;
 };

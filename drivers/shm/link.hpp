@@ -68,7 +68,7 @@ private:
     /// Stops watching a channel while memory or descriptors are short. Each tick retries it.
     void postpone(ShmChannel &connection);
     bool is_watched(const ShmChannel &connection) const;
-    /// Each is true if more pending accepts may be waiting.
+    /// Each of these two is true if more callers may be waiting to be accepted.
     bool serve_sockets();
     bool accept_connections(EndpointIndex local, const Descriptor &listener);
     /// Reads it, if the event is no more than a peer's wake-up.

@@ -156,7 +156,7 @@ try {
 
 bool Link::accept_connections(EndpointIndex local, const Descriptor &listener)
 try {
-    // Few at a time, so that a crowd of pending accepts does not use up the descriptors.
+    // Few at a time, so that many callers do not use up the descriptors.
     constexpr std::size_t most_at_once = 64;
     for (std::size_t count = 0; count < most_at_once; ++count) {
         pending_accepts_.reserve(std::bit_ceil(pending_accepts_.size() + 1));

@@ -15,7 +15,7 @@ struct PolledRing : ListNode<PolledRing> {
     RingChannel *channel = nullptr;
     unsigned doorbell_bit = 0;
     unsigned quiet_ticks = 0;
-    unsigned ticks_since_parking = 0; ///< To ring the doorbell.
+    unsigned ticks_since_parking = 0; ///< Since its writer was told to ring the doorbell.
     std::uint64_t position_at_tick = 0;
 };
 

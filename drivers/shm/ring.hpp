@@ -122,8 +122,8 @@ public:
         if (position_ < stale_payload_until_ &&
             is_of_this_lap(header_of(record_).load(std::memory_order_relaxed))) [[unlikely]]
             header_of(record_).store(~stamp_, std::memory_order_relaxed);
-        const MutableBytes next =
-            room(); // After an atomic store, its inputs would be loaded again.
+        // After an atomic store, the inputs of room() would be loaded again.
+        const MutableBytes next = room();
         std::atomic<std::uint64_t> &produced = control().produced;
         // Pairs with the acquire in RingReader::read().
         ready.store(word, std::memory_order_release);

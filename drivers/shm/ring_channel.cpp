@@ -20,7 +20,7 @@ void RingChannel::allow_sending(bool may_share_memory)
 }
 
 Copier &RingChannel::establish(Mapping inbox, Mapping doorbell, unsigned doorbell_bit,
-                               std::optional<CopyMethod> way)
+                               std::optional<CopyMethod> method)
 {
     inbox_ = std::move(inbox);
     reader = RingReader(inbox_.bytes());
@@ -29,7 +29,7 @@ Copier &RingChannel::establish(Mapping inbox, Mapping doorbell, unsigned doorbel
     doorbell_mask_ = std::uint64_t{1} << doorbell_bit;
     writer_.control().partner.store(reader.control().name, std::memory_order_relaxed);
     writer_.control().can_ring.store(1, std::memory_order_relaxed);
-    return copier_.emplace(writer_.outbox(), reader.outbox(), own_pool_, peer_regions.pool, way);
+    return copier_.emplace(writer_.outbox(), reader.outbox(), own_pool_, peer_regions.pool, method);
 }
 
 void RingChannel::map_regions(link::SharedRegionTable &ours, Mapping theirs, PeerPool their_pool)

@@ -92,7 +92,7 @@ protected:
 
     /// Takes the peer's side of the shared memory. Both mappings have been checked for size.
     Copier &establish(Mapping inbox, Mapping doorbell, unsigned doorbell_bit,
-                      std::optional<CopyMethod> way);
+                      std::optional<CopyMethod> method);
 
     /// Lets the peer visit the regions in `ours`, and us those in `theirs`, if it is not empty.
     void map_regions(link::SharedRegionTable &ours, Mapping theirs, PeerPool their_pool);

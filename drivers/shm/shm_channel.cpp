@@ -33,20 +33,20 @@ void send_refusal(const Descriptor &socket, Verdict verdict)
 Result<std::optional<PeerHello>> PeerHello::peek(const Descriptor &socket, const Identity &identity)
 {
     const link::Setup &setup = identity.setup;
-    SocketMessage received_message = WEFT_TRY(peek_message(socket));
-    if (received_message.bytes.empty())
+    SocketMessage message = WEFT_TRY(peek_message(socket));
+    if (message.bytes.empty())
         return std::optional<PeerHello>();
     PeerHello greeting;
     greeting.sender = credentials_of(socket);
     const Hello hello =
-        WEFT_TRY(decode(received_message.bytes, setup.settings.job_key, greeting.sender.uid));
+        WEFT_TRY(decode(message.bytes, setup.settings.job_key, greeting.sender.uid));
     greeting.hello = hello;
     greeting.hello.from.host =
         identity.folder && hello.origin.host.known() ? hello.origin.host : setup.address.host;
     if (hello.verdict != Verdict::welcome)
         return std::optional(std::move(greeting));
 
-    std::vector<Descriptor> &files = received_message.descriptors;
+    std::vector<Descriptor> &files = message.descriptors;
     if (files.size() != std::size_t{hello.has_pool ? 4U : 2U} + hello.has_process)
         return bad_hello();
     Mapping inbox = WEFT_TRY(Mapping::shared(files[0]));
@@ -219,7 +219,7 @@ void ShmChannel::establish(PeerHello greeting)
     allow_sending(trusted);
     PeerMemory &memory =
         RingChannel::establish(std::move(greeting.inbox), std::move(greeting.doorbell),
-                               hello.doorbell_bit, identity_.options.way)
+                               hello.doorbell_bit, identity_.options.method)
             .memory;
     if (trusted)
         map_regions(*identity_.setup.shared_regions, std::move(greeting.region_table),

@@ -19,8 +19,8 @@ inline const Log log("shm");
 struct Options {
     std::size_t ring_size;
     bool kernel_copies;
-    std::optional<CopyMethod>
-        way;            ///< For large messages; none has each connection find the faster.
+    /// For large messages. Without one, each channel finds the faster.
+    std::optional<CopyMethod> method;
     std::string folder; ///< An absolute path, or empty.
 };
 

@@ -121,11 +121,11 @@ int send_message(const Descriptor &socket, Bytes bytes, std::span<const int> des
 
 Result<SocketMessage> peek_message(const Descriptor &socket)
 {
-    SocketMessage received_message;
-    received_message.bytes.resize(max_message);
-    received_message.descriptors.reserve(
-        max_descriptors); // Once they have come, they must not be dropped.
-    iovec part{received_message.bytes.data(), received_message.bytes.size()};
+    SocketMessage peeked;
+    peeked.bytes.resize(max_message);
+    // Once descriptors have come, a lack of memory must not leak them.
+    peeked.descriptors.reserve(max_descriptors);
+    iovec part{peeked.bytes.data(), peeked.bytes.size()};
     ControlBuffer control{};
     msghdr message{};
     message.msg_iov = &part;
@@ -140,20 +140,20 @@ Result<SocketMessage> peek_message(const Descriptor &socket)
     while ((length = recvmsg(socket.get(), &message, MSG_PEEK | MSG_CMSG_CLOEXEC)) < 0)
         if (errno != ECONNRESET && errno != EINTR)
             return SocketMessage{};
-    received_message.bytes.resize(static_cast<std::size_t>(length));
+    peeked.bytes.resize(static_cast<std::size_t>(length));
 
     if (message.msg_controllen != 0 && control.header.cmsg_type == SCM_RIGHTS) {
         for (std::size_t at = CMSG_LEN(0); at < control.header.cmsg_len; at += sizeof(int)) {
             int received = -1;
             std::memcpy(&received, control.bytes + at, sizeof received);
-            received_message.descriptors.emplace_back(received);
+            peeked.descriptors.emplace_back(received);
         }
     }
-    const bool is_cut = (message.msg_flags & MSG_CTRUNC) != 0 &&
-                        received_message.descriptors.size() < max_descriptors;
-    if (is_cut || !std::ranges::all_of(received_message.descriptors, &Descriptor::operator bool))
+    const bool is_cut =
+        (message.msg_flags & MSG_CTRUNC) != 0 && peeked.descriptors.size() < max_descriptors;
+    if (is_cut || !std::ranges::all_of(peeked.descriptors, &Descriptor::operator bool))
         return system_error("accept a local peer", EMFILE);
-    return received_message;
+    return peeked;
 }
 
 void drop_message(const Descriptor &socket)

@@ -115,9 +115,8 @@ private:
 
         void note_walk(std::size_t steps) { long_walks += steps > few ? 1 : 0; }
 
-        std::unique_ptr<ContextIndex<Posted>>
-            context_index; ///< Of the passed ones before `order_end`.
-        std::uint64_t order_end = 0;
+        std::unique_ptr<ContextIndex<Posted>> context_index;
+        std::uint64_t order_end = 0; ///< The index has the receives of a lower order.
         unsigned long_walks = 0;
     };
 

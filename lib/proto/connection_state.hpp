@@ -57,16 +57,16 @@ struct TxState {
 
 /// Messages from the peer that take more than one frame.
 struct RxState {
+    using Messages = List<Message, match::Unexpected>;
+
     std::size_t segments_due = 0;       ///< Bytes still to come of a segmented message.
     Message *assembling = nullptr;      ///< That message, unless it was discarded.
     std::size_t reassembling = 0;       ///< Jobs in the reassembly stage.
     List<Receive, Operation> receiving; ///< Matched, with bytes on their way.
-    List<Message, match::Unexpected>
-        pending_reads;                        ///< Matched, and waiting for the driver to read them.
-    List<Message, match::Unexpected> replies; ///< With a CTS or a FIN to write.
+    Messages pending_reads;             ///< Matched, and waiting for the driver to read them.
+    Messages replies;                   ///< With a CTS or a FIN to write.
 
-    List<Message, match::Unexpected>
-        awaiting_buffer;          ///< Waiting for a buffered receive's buffer, in order.
+    Messages awaiting_buffer;     ///< Waiting for a buffered receive's buffer, in order.
     bool fetching_prefix = false; ///< The start of the one before those is being fetched.
 
     std::size_t messages = 0; ///< Records that point here. Unexpected ones outlive the channel.

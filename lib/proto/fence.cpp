@@ -56,8 +56,8 @@ void fail_later_fences(Connection &connection, Outgoing &failed)
     if (!failed.is_in_backlog() || &failed == connection.tx.backlog.front() || connection.failed())
         return fail_all_fences(connection);
     scope.routes[slot_of(connection.peer)].has_failures = true;
-    // It was cancelled, and fences may stand before it too. The next one fails those that follow
-    // it.
+    // It was canceled in the middle of the backlog, so the fences before it must not fail. Only the
+    // next one is marked: its own failure fails the later ones.
     Outgoing *next = connection.tx.backlog.after(failed);
     while (next && !next->fenced)
         next = connection.tx.backlog.after(*next);

@@ -153,10 +153,9 @@ struct Outgoing : Operation {
     Level level : 2 = Level::reusable; ///< Of a send.
     /// A send whose buffer only this side reads, and only as it writes frames. See revoke().
     bool is_revocable : 1 = false;
-    bool is_unlimited : 1 = false; ///< Its poster bounds how many wait, so the backlog does not.
-    bool is_withdrawn : 1 = false; ///< A send whose receiver is told to drop it.
-    bool is_answer : 1 =
-        false; ///< A send of the bytes that a peer reads, and no operation of ours.
+    bool is_unlimited : 1 = false;    ///< Its poster bounds how many wait, so the backlog does not.
+    bool is_withdrawn : 1 = false;    ///< A send whose receiver is told to drop it.
+    bool is_answer : 1 = false;       ///< A send of the bytes of a page list that the peer reads.
     bool owes_withdrawal : 1 = false; ///< Its Withdraw or Abort frame is yet to be written.
     bool fenced : 1 = false;
     bool follows_failure : 1 = false; ///< It is fenced, and is to fail when its turn comes.

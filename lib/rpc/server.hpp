@@ -68,8 +68,8 @@ private:
         std::array<std::byte, 64> room;
     };
 
-    /// It is on a list of the server's while it has waiting requests, unless too many are
-    /// unreported.
+    /// One client. While it has waiting requests it is on `ready_` or `over_budget_`, unless too
+    /// many of its requests are unreported.
     struct Caller : ListNode<Caller> {
         List<proto::Message, match::Unexpected> waiting;
         List<Request, Caller> unreported; ///< From the oldest that is still being received.
@@ -129,7 +129,7 @@ private:
     Pool buffers_;
     std::size_t admitted_ = 0;
     std::size_t buffered_ = 0;  ///< The bytes of their buffers.
-    const std::size_t budget_;  ///< For both.
+    const std::size_t budget_;  ///< For their records and their buffers together.
     bool has_arrivals_ = false; ///< Some unexpected messages may be requests.
     std::size_t waiting_ = 0;
 };

@@ -50,8 +50,7 @@ inline constexpr std::size_t max_frame_size =
 struct Label {
     static constexpr std::uint8_t untagged = 1 << 2;
     static constexpr std::uint8_t has_data = 1 << 3;
-    /// Of Weft's own internal protocols. It matches only their receives, and the user never sees
-    /// it.
+    /// Of an internal protocol. It matches only their receives, and the user never sees it.
     static constexpr std::uint8_t internal = 1 << 4;
     static constexpr std::uint8_t all_flags = untagged | has_data | internal;
 

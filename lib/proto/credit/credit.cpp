@@ -12,7 +12,7 @@ namespace {
 
 using wire::CreditType;
 
-constexpr CreditType all_currencies[] = {CreditType::bytes, CreditType::announcements};
+constexpr CreditType all_credit_types[] = {CreditType::bytes, CreditType::announcements};
 
 /// A peer with nothing waiting here may always go on: another's flood does not stop it.
 bool may_grant_credit(Connection &connection, CreditType credit_type)
@@ -75,7 +75,7 @@ bool is_known(Connection &connection, CreditType credit_type)
 
 void withdraw_credit(Connection &connection)
 {
-    for (const CreditType credit_type : all_currencies)
+    for (const CreditType credit_type : all_credit_types)
         connection.engine.credit_pool(credit_type).window_growth -=
             connection.issued(credit_type).window - wire::initial_credit[std::size_t(credit_type)];
     Engine::Refused::exclude(connection);
@@ -88,7 +88,7 @@ void retry_refused_credit(Engine &engine)
         warn_of_shortage(engine);
     for (Connection &connection : engine.refused) {
         bool still_refused = false;
-        for (const CreditType credit_type : all_currencies) {
+        for (const CreditType credit_type : all_credit_types) {
             const IssuedCredit &issued = connection.issued(credit_type);
             if (issued.refused && may_grant_credit(connection, credit_type))
                 top_up(connection, credit_type);
@@ -101,7 +101,7 @@ void retry_refused_credit(Engine &engine)
 
 bool write_due_credit(Connection &connection)
 {
-    for (const CreditType credit_type : all_currencies) {
+    for (const CreditType credit_type : all_credit_types) {
         IssuedCredit &issued = connection.issued(credit_type);
         if (!issued.frame_due)
             continue;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-
+// Reads and writes that a network card does.
 #include "proto/failure.hpp"
 #include "proto/msg/rendezvous.hpp"
 #include "proto/rma/initiator.hpp"

@@ -35,7 +35,7 @@ public:
     /// The rest of the page that has that byte.
     MutableBytes from(std::size_t offset);
 
-    /// For the page so far behind the one that from() gave last.
+    /// Prefetches the page that comes so many after the one that from() gave last.
     void prefetch_page(std::size_t ahead) const;
 
     void consume(std::size_t offset, Bytes piece) noexcept override;
@@ -49,7 +49,7 @@ protected:
 
 private:
     struct Page {
-        std::byte *limit; ///< Behind its last byte.
+        std::byte *limit; ///< Just past its last byte.
         std::size_t end;  ///< The offset of that in the list.
     };
 
