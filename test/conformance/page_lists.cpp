@@ -169,8 +169,12 @@ TEST(wrong_lists_are_refused_and_so_are_a_wrong_key_and_missing_rights)
     local[1].base = &memory[60];
     CHECK_CONTAINS(write(key).error().message, "100 bytes and the remote one 99");
     ranges.resize(WEFT_MAX_LIST + 1);
-    CHECK_EQ(write(key).status, WEFT_ERR_LIMIT);
+    CHECK_CONTAINS(must_fail(Result<>(write(key).error()), WEFT_ERR_LIMIT), "`remote` has 1048577");
     ranges = {{0, 100}};
+    local.resize(WEFT_MAX_LIST + 1);
+    CHECK_CONTAINS(must_fail(Result<>(write(key).error()), WEFT_ERR_LIMIT), "`local` has 1048577");
+    CHECK_EQ(pair.a.endpoint.read_list({pair.to_b, key, ranges}, local).status, WEFT_ERR_LIMIT);
+    local.resize(2);
     CHECK(!pair.a.endpoint.read_list({pair.to_b, key, ranges}, local, {.data = 1}));
     CHECK(write(key) && write(Key{static_cast<std::uint64_t>(key) + 1}));
     const std::array statuses = {pair.a.next().status, pair.a.next().status};
@@ -203,6 +207,25 @@ TEST(lists_go_both_ways_at_once_and_keep_to_fences_and_cancels)
     pair.b.expect_idle(1);
     pair.a.expect_idle(1);
     CHECK(holds(at_b, 0));
+}
+
+TEST(a_fifth_list_waits_until_the_peer_has_answered_one)
+{
+    if (Bed::current().has_card())
+        skip("a card does a list without its target");
+    Pair pair;
+    pair.shake_hands();
+    Scattered test(pair, Exposed::In::heap, 100, 20);
+    pair.b.paused = true;
+    std::array<int, 6> contexts{};
+    for (int &context : contexts)
+        test.read({.context = &context});
+    // Only a list that has not left can be canceled.
+    CHECK(!pair.a.endpoint.cancel(&contexts[3]) && pair.a.endpoint.cancel(&contexts[4]));
+    CHECK(pair.a.expect(WEFT_ERR_CANCELED).context == &contexts[4]);
+    pair.b.paused = false;
+    pair.a.expect_many(contexts.size() - 1);
+    CHECK(test.sides_agree());
 }
 
 TEST(a_fence_that_is_posted_at_any_step_of_a_failing_list_fails)

@@ -4,6 +4,8 @@
 #include "support/insides.hpp"
 #include "support/process.hpp"
 
+#include <weft/rpc.hpp>
+
 #include <malloc.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -130,6 +132,30 @@ TEST(a_flood_from_many_senders_stays_within_the_budget_and_starves_none)
             CHECK(blocks_in_use(receiver.endpoint.handle()) <= senders * each + most_chunks);
         }
     }
+}
+
+TEST(an_endpoint_has_up_to_a_million_calls_pending)
+{
+    constexpr std::size_t most_for_one_peer = 65'536;
+    Node client(1, {.engine = ",connect_timeout=60s"});
+    Crowd servers(client, 20);
+    servers.node.paused = true;
+    Peer server{};
+    const auto offer = [&] {
+        return call(client.endpoint, server, std::span<char>(), std::span<char>());
+    };
+    std::size_t pending = 0;
+    for (const Endpoint &member : servers.members) {
+        server = must(client.runtime.add_peer(member.address()));
+        const std::size_t before = pending;
+        while (pending <= WEFT_MAX_CALLS && offer())
+            ++pending;
+        CHECK(offer().again() && pending - before <= most_for_one_peer);
+    }
+    CHECK_EQ(pending, std::size_t{WEFT_MAX_CALLS});
+
+    CHECK(client.endpoint.cancel(nullptr));
+    CHECK(offer() && offer().again());
 }
 
 TEST(ten_thousand_clients_come_and_go_and_leave_nothing_behind)

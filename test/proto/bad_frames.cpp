@@ -323,6 +323,14 @@ TEST(more_accesses_than_the_window_holds_fail_the_peer)
     CHECK(Victim().fails_on(many + one));
 }
 
+TEST(a_fifth_unanswered_list_fails_the_peer)
+{
+    const Packet one = list_of(RmaHeader::Kind::read, 8, 1, {0, 8});
+    Victim victim;
+    CHECK(!victim.fails_on(one + one + one + one));
+    CHECK(victim.fails_on(one));
+}
+
 TEST(randomly_damaged_frames_never_write_outside_a_buffer)
 {
     std::mt19937_64 random(seed());
