@@ -225,12 +225,15 @@ void release(MatchScope &scope, SplitAccess &access, Status status)
 
 void cancel_from_fence(Connection &connection)
 {
+    // All are marked first, or fail_later_fences() would walk the rest of the backlog for each.
     bool is_behind = false;
     for (Outgoing &queued : connection.tx.backlog) {
         is_behind |= queued.fenced;
-        if (is_behind && (queued.result.flags & wire::Label::internal) == 0)
-            complete(connection, queued, WEFT_ERR_CANCELED);
+        queued.fenced = is_behind && (queued.result.flags & wire::Label::internal) == 0;
     }
+    for (Outgoing &queued : connection.tx.backlog)
+        if (queued.fenced)
+            complete(connection, queued, WEFT_ERR_CANCELED);
     connection.schedule_transmit();
 }
 
