@@ -114,7 +114,7 @@ endforeach
 
 # These take as long as all the others together, and most of what they try is above the drivers.
 scale_tests = ['beyond_4_gib', 'ten_thousand_clients', 'seventeen_processes', 'silent_for_seconds',
-    'a_million_entries']
+    'up_to_a_million']
 all_but_scale_tests = []
 foreach name : scale_tests
     all_but_scale_tests += '-' + name

@@ -192,17 +192,6 @@ public:
         advance_to(record);
     }
 
-    /// The next packet, or nothing.
-    Bytes next()
-    {
-        Bytes found;
-        read([&](Bytes packet) {
-            found = packet;
-            return false;
-        });
-        return found;
-    }
-
     /// Whether enough has been read that the writer should be given it back before more is.
     bool should_release() const { return position_ >= due_at_; }
 

@@ -157,8 +157,8 @@ struct Data {
 struct Placed {
     static constexpr FrameType type = FrameType::placed;
     TransferId id;
-    std::uint64_t
-        piece; ///< The offset and the length of those bytes, as the receiver encodes them.
+    /// The offset and the length of those bytes, as the receiver encodes them.
+    std::uint64_t piece;
 };
 
 /// From the receiver: I need nothing more of this message.

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // What a local peer can write to: its ring, both sides' control words, the doorbells, and the
 // directory of its regions.
+#include "../shm/next_packet.hpp"
 #include "scene.hpp"
 #include "shm/ring_channel.hpp"
 
@@ -31,7 +32,7 @@ void damage_record(Scene &scene)
     MutableBytes target = outbox_read_by(*channel).subspan(shm::ring_offset);
     shm::RingReader ahead = channel->reader;
     for (unsigned count = scene.input.get() % 8U; count > 0; --count)
-        if (const Bytes packet = ahead.next(); !packet.empty())
+        if (const Bytes packet = next_packet(ahead); !packet.empty())
             target = {const_cast<std::byte *>(packet.data()) - shm::record_header,
                       packet.size() + shm::record_header};
     scene.input.damage(target);

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The cost of matching, the ring and the pools, each alone on one core.
+#include "../shm/next_packet.hpp"
 #include "match/posted_queue.hpp"
 #include "match/unexpected_queue.hpp"
 #include "runtime/eal.hpp"
 #include "runtime/pool.hpp"
 #include "runtime/shared_pool.hpp"
-#include "shm/ring.hpp"
 
 #include <benchmark/benchmark.h>
 
@@ -71,7 +71,7 @@ void ring_round_trip(benchmark::State &state)
             writer.refresh();
         copy_bytes(writer.room().data(), bytes.data(), bytes.size());
         writer.publish(bytes.size());
-        copy_bytes(bytes.data(), reader.next().data(), bytes.size());
+        copy_bytes(bytes.data(), next_packet(reader).data(), bytes.size());
         if (reader.should_release())
             reader.release();
     }

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "shm/ring.hpp"
-
+#include "next_packet.hpp"
 #include "runtime/cache_hints.hpp"
 #include "support/payload.hpp"
 #include "support/test.hpp"
@@ -59,8 +58,8 @@ TEST(packets_cross_between_threads_whole_and_in_order)
                 std::this_thread::yield();
     });
     for (std::uint64_t id = 0; id < count; std::this_thread::yield()) {
-        for (Bytes packet = ring.reader.next(); !packet.empty();
-             packet = ring.reader.next(), ++id) {
+        for (Bytes packet = next_packet(ring.reader); !packet.empty();
+             packet = next_packet(ring.reader), ++id) {
             CHECK(packet.size() == length_of(id) && holds(packet, id));
             ring.release();
         }
@@ -81,8 +80,8 @@ TEST(stale_payload_never_passes_for_a_header)
         CHECK(ring.write(words * 4, [&](MutableBytes room) {
             std::fill_n(reinterpret_cast<std::uint32_t *>(room.data()), words, (lap + 2) << 16 | 8);
         }));
-        CHECK_EQ(ring.reader.next().size(), words * 4);
-        CHECK(ring.reader.next().empty());
+        CHECK_EQ(next_packet(ring.reader).size(), words * 4);
+        CHECK(next_packet(ring.reader).empty());
         ring.release();
     }
 }
@@ -93,8 +92,8 @@ TEST(the_lap_stamp_may_wrap)
     std::size_t wrong = 0;
     for (std::uint64_t id = 0; ring.reader.position() / min_ring < 66'000; ++id) {
         const std::size_t length = max_packet - id % 64 * cache_line;
-        wrong += !ring.write(length, [](MutableBytes) {}) || ring.reader.next().size() != length ||
-                 !ring.reader.next().empty();
+        wrong += !ring.write(length, [](MutableBytes) {}) ||
+                 next_packet(ring.reader).size() != length || !next_packet(ring.reader).empty();
         ring.release();
     }
     CHECK_EQ(wrong, 0U);
@@ -106,10 +105,10 @@ TEST(a_full_ring_overwrites_nothing)
     std::uint64_t written = 0;
     for (std::uint64_t read = 0; read < 5000; ++read) {
         ring.release();
-        const Bytes held = ring.reader.next();
+        const Bytes held = next_packet(ring.reader);
         while (ring.write(length_of(written), [&](MutableBytes room) { fill(room, written); }))
             ++written;
-        const Bytes packet = held.empty() ? ring.reader.next() : held;
+        const Bytes packet = held.empty() ? next_packet(ring.reader) : held;
         CHECK(packet.size() == length_of(read) && holds(packet, read));
     }
 }
@@ -119,7 +118,7 @@ TEST(the_unreleased_lines_are_those_that_were_read)
     BothEnds ring;
     std::uint64_t released = 0;
     for (std::uint64_t id = 0; id < 1000; ++id) {
-        CHECK(ring.write(length_of(id), [](MutableBytes) {}) && !ring.reader.next().empty());
+        CHECK(ring.write(length_of(id), [](MutableBytes) {}) && !next_packet(ring.reader).empty());
         const auto [older, newer] = ring.reader.unreleased();
         CHECK_EQ(older.size() + newer.size(), ring.reader.position() - released);
         CHECK(std::to_address(newer.end()) == ring.reader.record());
@@ -134,7 +133,7 @@ TEST(damage_is_noticed_on_both_sides)
         BothEnds ring;
         ring.write(8, [](MutableBytes) {});
         std::memcpy(&ring.memory.bytes()[ring_offset], &header, sizeof header);
-        CHECK(ring.reader.next().empty());
+        CHECK(next_packet(ring.reader).empty());
         ring.reader.check_consistency();
         CHECK(ring.reader.is_damaged());
     }
