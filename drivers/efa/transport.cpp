@@ -59,7 +59,7 @@ Result<std::unique_ptr<rdma::Transport>> Transport::open(rdma::LinkContext &link
 
 Transport::Transport(rdma::LinkContext &link_context, const Limits &limits)
     : spare_buffers(link_context.setup.placement), link_context_(link_context), limits_(limits),
-      room_(limits.sends), sweeper_(link_context, limits.sends + limits.receives)
+      room_(limits.sends), drain_counter_(link_context, limits.sends + limits.receives)
 {
 }
 
@@ -135,7 +135,7 @@ Result<Destination> Transport::create_destination(const QueueAddress &peer)
 
 void Transport::add(const Destination &to, rdma::Buffer &packet)
 {
-    ++batched_;
+    ++added_;
     --room_;
     const auto bytes = reinterpret_cast<std::uintptr_t>(packet.data);
     queues_->add(to, Operation::send, {bytes, 0, packet.key, 0, packet.length},
@@ -144,7 +144,7 @@ void Transport::add(const Destination &to, rdma::Buffer &packet)
 
 void Transport::add(const Destination &to, rdma::Copy &copy, const rdma::Piece &piece)
 {
-    ++batched_;
+    ++added_;
     --room_;
     queues_->add(to, copy.direction == link::Direction::read ? Operation::read : Operation::write,
                  piece, id_of(Kind::piece, reinterpret_cast<std::uintptr_t>(&copy)));
@@ -153,8 +153,8 @@ void Transport::add(const Destination &to, rdma::Copy &copy, const rdma::Piece &
 bool Transport::end_batch()
 {
     const bool posted = queues_->end_batch();
-    room_ += posted ? 0 : batched_;
-    batched_ = 0;
+    room_ += posted ? 0 : added_;
+    added_ = 0;
     return posted;
 }
 
@@ -162,12 +162,12 @@ void Transport::tick(Instant)
 {
     for (Channel &channel : owe_receipts)
         if (channel.send_receipt())
-            owe_receipts.remove(channel);
+            owe_receipts.exclude(channel); // A post that fails may have stopped it.
 }
 
 void Transport::on_event(const ibv_async_event &)
 {
-    if (!link_context_.is_dead)
+    if (!link_context_.is_dead())
         return;
     // The card has no buffer after this, and none of its completions is read.
     queues_.reset();
@@ -197,12 +197,12 @@ bool Transport::on_received(const ibv_wc &done, std::uint32_t buffer)
 
 std::size_t Transport::receive(std::span<link::Packet> burst)
 {
-    refill(intake_.take_used());
+    refill(batch_.take_used());
     inbox.begin(burst);
     const std::size_t asked = std::min(inbox.room(), rdma::max_burst);
     if (asked == 0)
         return inbox.filled();
-    const auto polled = queues_ ? intake_.poll(*queues_, asked) : std::span<const ibv_wc>();
+    const auto polled = queues_ ? batch_.poll(*queues_, asked) : std::span<const ibv_wc>();
 
     for (const ibv_wc &done : polled) {
         const std::uint64_t value = subject_of(done);
@@ -212,10 +212,10 @@ std::size_t Transport::receive(std::span<link::Packet> burst)
             const auto buffer = static_cast<std::uint32_t>(value);
             if (!on_received(done, buffer)) [[unlikely]] {
                 // The card then runs out of buffers, and so holds the senders back.
-                intake_.put_back({&done, polled.data() + polled.size()});
+                batch_.put_back({&done, polled.data() + polled.size()});
                 return inbox.filled();
             }
-            intake_.note_used(buffer);
+            batch_.note_used(buffer);
         } else if (kind == Kind::piece) {
             auto &copy = *reinterpret_cast<rdma::Copy *>(value);
             static_cast<Channel &>(copy.channel).on_piece_done(copy, done);
@@ -226,16 +226,16 @@ std::size_t Transport::receive(std::span<link::Packet> burst)
         }
     }
     // A drain is over only when its packets have all gone to the engine.
-    sweeper_.polled(polled.size(), asked, inbox.is_drained());
+    drain_counter_.polled(polled.size(), asked, inbox.is_drained());
     return inbox.filled();
 }
 
 Instant Transport::arm(Instant now)
 {
-    refill(intake_.take_used());
+    refill(batch_.take_used());
     if (queues_ && descriptor() >= 0)
-        intake_.arm(*queues_);
-    if ((queues_ && intake_.has_entry()) || !inbox.is_drained())
+        batch_.arm(*queues_);
+    if ((queues_ && batch_.has_entry()) || !inbox.is_drained())
         return now;
     Instant poll_by = Instant::max();
     for (const Channel &channel : owe_receipts)

@@ -61,7 +61,7 @@ private:
     rdma::LinkContext &link_context_;
     Limits limits_;
     std::size_t room_;
-    std::size_t batched_ = 0;
+    std::size_t added_ = 0; ///< Requests since begin_batch().
 
     rdma::Slab buffers_;
     /// A card has few of these, and requests that outlive their channel use them: one for each
@@ -71,8 +71,8 @@ private:
     std::unique_ptr<Queues> queues_; ///< Null once the card has failed.
     std::string why_not_direct_;
     std::unordered_map<std::uint32_t, Channel *> channels_;
-    rdma::CqDrainCounter sweeper_;
-    rdma::CompletionBatch<ibv_wc> intake_;
+    rdma::CqDrainCounter drain_counter_;
+    rdma::CompletionBatch<ibv_wc> batch_;
 };
 
 } // namespace weft::efa

@@ -41,8 +41,12 @@ public:
     link::MemoryRegistration *register_region(MutableBytes memory, std::uint32_t rights) override;
     link::StartedCopy start_rma(Bytes description, std::uint64_t offset, Segments local,
                                 link::Direction direction) override;
-    void take_back(Copy &copy);
-    void take_back(StripedCopy &copy);
+    /// For the Copy or StripedCopy that one of those calls has started.
+    void take_back(auto &copy)
+    {
+        --live_copies_;
+        destroy(copy);
+    }
 
     void report(StatsRow &row) const override;
     link::BlockReason block_reason() const override;
@@ -64,7 +68,7 @@ public:
     /// The bootstrap link's word replaces the card's: it knows more.
     void on_bootstrap_failure(const Error &error) noexcept;
     /// Whether what had arrived before it failed has been returned.
-    bool is_ready_to_fail() const { return link_context_.cq_drains >= fails_at_sweep_; }
+    bool is_ready_to_fail() const { return link_context_.cq_drains >= fails_at_drain_; }
     /// Why it failed or declined.
     const Error &outcome() const { return outcome_; }
     /// Times an outage, and tells the bootstrap link whether the peer's silence counts. `polled` is
@@ -205,11 +209,11 @@ private:
     void halt();
     link::StartedCopy start_copy(Bytes description, std::uint64_t offset, Segments local,
                                  std::size_t length, link::Direction direction);
-    /// Null if it cannot be made. It is on no list yet.
-    Copy *make_copy(std::size_t rail, const Extents &remote, Segments local, std::size_t length,
-                    link::Direction direction);
-    StripedCopy *make_stripes(Bytes description, std::uint64_t offset, const weft_segment &local,
-                              link::Direction direction);
+    // These two add to `copies_`, or return null.
+    Copy *add_copy(std::size_t rail, const Extents &remote, Segments local, std::size_t length,
+                   link::Direction direction);
+    StripedCopy *add_stripes(Bytes description, std::uint64_t offset, const weft_segment &local,
+                             link::Direction direction);
     void destroy(Copy &copy);
     void destroy(StripedCopy &copy);
 
@@ -219,10 +223,10 @@ private:
     std::uint64_t written_ = 0;
     std::uint64_t confirmed_ = 0;
     std::uint64_t marked_ = 0;
-    List<ExposedSendBuffer> leases_;
+    List<ExposedSendBuffer> exposed_; ///< By ticket.
     std::size_t live_copies_ = 0;
     std::uint64_t pieces_done_ = 0;
-    std::uint64_t progress_at_review_ = 0;
+    std::uint64_t brought_at_review_ = 0;
     std::optional<std::uint64_t> confirmed_at_outage_;
     Duration outage_{}; ///< How long the last one has lasted.
 
@@ -231,12 +235,11 @@ private:
     Duration avoid_rails_for_{};
 
     wire::QueueAddress offered_{};
-    std::vector<std::byte>
-        notice_backlog_; ///< Notices that the bootstrap link has had no room for.
+    std::vector<std::byte> notice_backlog_; ///< Those that the bootstrap link has had no room for.
     bool peer_passed_ = false;
     bool peer_declined_ = false;
     bool is_broken_ = false;
-    std::uint64_t fails_at_sweep_ = 0;
+    std::uint64_t fails_at_drain_ = 0;
     Error outcome_{WEFT_OK, {}};
 };
 

@@ -106,7 +106,7 @@ void Channel::offer()
     }
     state_ = State::offered;
     notice_backlog_.reserve(reserved_notice_backlog * link_context_.rails.size());
-    if (link_context_.is_dead)
+    if (link_context_.is_dead())
         return decline(
             fmt::format("{} has failed; see the kernel's log", quote(link_context_.card.name)));
     const Result<wire::QueueAddress> own = prepare();
@@ -279,7 +279,7 @@ void Channel::fail(Status status, std::string_view why) noexcept
         channel_log.warning("a connection has failed: {}", why);
     outcome_ = make_error(status, "{}", why);
     // One drain may be under way; the bootstrap link needs two polls to tell of a close.
-    fails_at_sweep_ = link_context_.cq_drains + 3;
+    fails_at_drain_ = link_context_.cq_drains + 3;
     link_context_.failing.push_back(*this);
     link_context_.with_notices.exclude(*this);
     link_context_.expects_notice = true;
@@ -307,7 +307,7 @@ void Channel::review(Duration polled)
     // What the card brings from a peer breaks its silence, although the bootstrap link hears
     // nothing.
     const std::uint64_t brought = received_ + pieces_done_;
-    bootstrap->awaited = std::exchange(progress_at_review_, brought) == brought &&
+    bootstrap->awaited = std::exchange(brought_at_review_, brought) == brought &&
                          (awaited || !is_open() || !delivered_to_mark());
     if (is_in_outage())
         outage_ += polled;

@@ -23,20 +23,19 @@ constexpr Duration rail_avoidance = std::chrono::seconds(30);
 /// Writes the extents that wire::Extent describes, the first rail's first.
 class DescriptionWriter {
 public:
-    explicit DescriptionWriter(MutableBytes room) : out_(room.data()) {}
+    explicit DescriptionWriter(MutableBytes room) : start_(room.data()), out_(room.data()) {}
 
     void add(const wire::Extent &extent, std::size_t rail)
     {
         if (rail == 1)
-            add({}, 0);
+            wire::Extent{}.write(out_);
         extent.write(out_);
-        size_ += wire::Extent::size;
     }
-    std::size_t size() const { return size_; }
+    Bytes written() const { return {start_, out_.position()}; }
 
 private:
+    const std::byte *start_;
     wire::Writer out_;
-    std::size_t size_ = 0;
 };
 
 class RegionRegistration final : public link::MemoryRegistration {
@@ -44,7 +43,7 @@ public:
     /// It goes on until a card refuses, and so the description may be empty.
     RegionRegistration(std::deque<Rail> &rails, MutableBytes memory, unsigned access)
     {
-        DescriptionWriter out(description_);
+        DescriptionWriter out(room_);
         const std::size_t count = memory.size() >= worth_striping ? rails.size() : 1;
         for (std::size_t rail = 0; rail < count; ++rail) {
             Registered &made = registered_[rail];
@@ -53,16 +52,16 @@ public:
                 break;
             out.add({made.address, memory.size(), made.handle->rkey}, rail);
         }
-        size_ = out.size();
+        description_ = out.written();
     }
 
-    Bytes description() const override { return Bytes(description_).first(size_); }
+    Bytes description() const override { return description_; }
     void release() override { delete this; }
 
 private:
     std::array<Registered, max_rails> registered_;
-    std::array<std::byte, link::max_description> description_;
-    std::size_t size_;
+    std::array<std::byte, link::max_description> room_;
+    Bytes description_;
 };
 
 std::uint8_t ability_for(Direction direction)
@@ -79,10 +78,10 @@ std::size_t Channel::pack_buffer(link::RendezvousId ticket, Segments source,
         (abilities_ & wire::QueueAddress::reads) != 0 ? link_context_.records.take() : nullptr;
     if (!block)
         return 0;
-    auto *lease = new (block) ExposedSendBuffer(ticket);
+    auto *buffer = new (block) ExposedSendBuffer(ticket);
     DescriptionWriter out(description);
     const auto offer_on = [&](std::size_t rail, Bytes segment) {
-        const std::optional<wire::Extent> extent = lease->add(link_context_.rails[rail], segment);
+        const std::optional<wire::Extent> extent = buffer->add(link_context_.rails[rail], segment);
         if (extent)
             out.add(*extent, rail);
         return extent.has_value();
@@ -96,27 +95,27 @@ std::size_t Channel::pack_buffer(link::RendezvousId ticket, Segments source,
             ++rail;
     });
     if (is_whole) {
-        leases_.push_back(*lease);
-        return out.size();
+        exposed_.push_back(*buffer);
+        return out.written().size();
     }
-    std::destroy_at(lease);
-    link_context_.records.give_back(lease);
+    std::destroy_at(buffer);
+    link_context_.records.give_back(buffer);
     return 0;
 }
 
 void Channel::withdraw(link::RendezvousId ticket)
 {
-    for (ExposedSendBuffer &lease : leases_) {
-        if (lease.ticket < ticket)
+    for (ExposedSendBuffer &buffer : exposed_) {
+        if (buffer.ticket < ticket)
             continue;
-        if (lease.ticket > ticket)
+        if (buffer.ticket > ticket)
             return;
         // The peer has not said that it is done, and must not read what the owner writes next.
         if (state_ == State::over)
-            lease.revoke();
-        leases_.remove(lease);
-        std::destroy_at(&lease);
-        return link_context_.records.give_back(&lease);
+            buffer.revoke();
+        exposed_.remove(buffer);
+        std::destroy_at(&buffer);
+        return link_context_.records.give_back(&buffer);
     }
 }
 
@@ -163,24 +162,19 @@ link::StartedCopy Channel::start_copy(Bytes description, std::uint64_t offset, S
         (abilities_ & ability_for(direction)) == 0)
         return {};
     const bool stripes = rails_ > 1 && length >= worth_striping && local.front().length >= length;
-    if (StripedCopy *striped =
-            stripes ? make_stripes(description, offset, {local.front().base, length}, direction)
-                    : nullptr) {
-        for (Copy *stripe : striped->stripes())
-            copies_.push_back(*stripe);
-        ++live_copies_;
-        return {link::StartedCopy::Outcome::started, striped};
-    }
-    Copy *copy = make_copy(0, *remote, local, length, direction);
-    if (!copy)
+    link::Transfer *transfer =
+        stripes ? add_stripes(description, offset, {local.front().base, length}, direction)
+                : nullptr;
+    if (!transfer)
+        transfer = add_copy(0, *remote, local, length, direction);
+    if (!transfer)
         return {};
-    copies_.push_back(*copy);
     ++live_copies_;
-    return {link::StartedCopy::Outcome::started, copy};
+    return {link::StartedCopy::Outcome::started, transfer};
 }
 
-Copy *Channel::make_copy(std::size_t rail, const Extents &remote, Segments local,
-                         std::size_t length, Direction direction)
+Copy *Channel::add_copy(std::size_t rail, const Extents &remote, Segments local, std::size_t length,
+                        Direction direction)
 {
     void *block = link_context_.records.take();
     if (!block)
@@ -195,18 +189,20 @@ Copy *Channel::make_copy(std::size_t rail, const Extents &remote, Segments local
         destroy(*copy);
         return nullptr;
     }
+    copies_.push_back(*copy);
     return copy;
 }
 
-StripedCopy *Channel::make_stripes(Bytes description, std::uint64_t offset,
-                                   const weft_segment &local, Direction direction)
+StripedCopy *Channel::add_stripes(Bytes description, std::uint64_t offset,
+                                  const weft_segment &local, Direction direction)
 {
-    std::array<std::size_t, max_rails> usable{};
+    // A description that names a further rail has a single extent for each.
+    std::array<std::pair<std::size_t, wire::Extent>, max_rails> usable{};
     std::size_t count = 0;
     for (std::size_t rail = 0; rail < rails_; ++rail)
-        if ((avoided_rails_ >> rail & 1) == 0 && !link_context_.rails[rail].is_dead &&
-            Extents::read(description, rail, offset, local.length))
-            usable[count++] = rail;
+        if (const auto whole = Extents::read(description, rail, offset, local.length);
+            whole && (avoided_rails_ >> rail & 1) == 0 && !link_context_.rails[rail].is_dead)
+            usable[count++] = {rail, whole->front()};
     void *block = count > 1 ? link_context_.records.take() : nullptr;
     if (!block)
         return nullptr;
@@ -218,10 +214,13 @@ StripedCopy *Channel::make_stripes(Bytes description, std::uint64_t offset,
         const std::size_t start = at * share;
         const weft_segment part{static_cast<std::byte *>(local.base) + start,
                                 std::min(share, local.length - start)};
-        const auto remote = Extents::read(description, usable[at], offset + start, part.length);
-        Copy *stripe =
-            remote ? make_copy(usable[at], *remote, {&part, 1}, part.length, direction) : nullptr;
+        const auto &[rail, whole] = usable[at];
+        Extents remote;
+        remote.add({whole.address + start, part.length, whole.key});
+        Copy *stripe = add_copy(rail, remote, {&part, 1}, part.length, direction);
         if (!stripe) {
+            for (Copy *earlier : striped->stripes())
+                copies_.remove(*earlier);
             destroy(*striped);
             return nullptr;
         }
@@ -234,18 +233,6 @@ void Channel::avoid_rail(std::size_t rail)
 {
     avoided_rails_ |= static_cast<std::uint8_t>(1U << rail);
     avoid_rails_for_ = rail_avoidance;
-}
-
-void Channel::take_back(Copy &copy)
-{
-    --live_copies_;
-    destroy(copy);
-}
-
-void Channel::take_back(StripedCopy &copy)
-{
-    --live_copies_;
-    destroy(copy);
 }
 
 void Channel::destroy(StripedCopy &copy)

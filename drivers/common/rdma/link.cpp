@@ -67,7 +67,7 @@ public:
             .level("card_port", link_context_.card.port_number)
             .text("send_keys", windows && windows->can_bind(1) ? "windows" : "registrations")
             .level("cards", link_context_.rails.size())
-            .text("problem", link_context_.is_dead ? "the card has failed" : "");
+            .text("problem", link_context_.is_dead() ? "the card has failed" : "");
         transport_->report(row);
     }
 
@@ -251,10 +251,8 @@ void CardLink::read_events(Rail &rail)
         rail.is_dead |= event.event_type == IBV_EVENT_DEVICE_FATAL ||
                         event.event_type == IBV_EVENT_CQ_ERR ||
                         event.event_type == IBV_EVENT_SRQ_ERR;
-        if (is_first) {
-            link_context_.is_dead |= rail.is_dead;
+        if (is_first)
             transport_->on_event(event);
-        }
         if (!rail.is_dead)
             continue;
         for (const auto &[key, channel] : channels_) {

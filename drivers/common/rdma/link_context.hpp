@@ -24,6 +24,8 @@ struct LinkContext {
     {
     }
 
+    bool is_dead() const { return rails.front().is_dead; }
+
     const link::Setup &setup;
     const Config &config;
     std::deque<Rail> rails;
@@ -33,18 +35,15 @@ struct LinkContext {
     Pool records; ///< Copies and exposed send buffers.
 
     // An idle channel is on none of these lists, and so costs a poll nothing.
-    List<Channel, HasNotices>
-        with_notices;               ///< Has something to do when its bootstrap link lets it.
-    List<Channel, Waiting> waiting; ///< Has work that the card is yet to be given.
-    List<Channel, Ending> failing;  ///< The worker is yet to be told.
-    List<Channel, Ending> released; ///< To be destroyed.
+    List<Channel, HasNotices> with_notices; ///< Waits for its bootstrap link.
+    List<Channel, Waiting> waiting;         ///< Has work that the card is yet to be given.
+    List<Channel, Ending> failing;          ///< The worker is yet to be told.
+    List<Channel, Ending> released;         ///< To be destroyed.
 
     /// Goes up when all that the card had reported by the last time has been returned.
     std::uint64_t cq_drains = 0;
     /// An answer may come on the bootstrap link soon, so it is worth a system call at each poll.
     bool expects_notice = false;
-    /// The first card, or a queue that all share, has failed for good.
-    bool is_dead = false;
 };
 
 } // namespace weft::rdma

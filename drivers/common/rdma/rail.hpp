@@ -19,7 +19,7 @@ struct Rail {
     Card card;
     std::unique_ptr<Windows> windows; ///< Null if the card has none.
     RegistrationCache registry;
-    bool is_dead = false;
+    bool is_dead = false; ///< The card, or a queue that all its peers share, has failed for good.
 };
 
 inline std::deque<Rail> make_rails(std::vector<Card> cards, const link::Setup &setup,

@@ -84,7 +84,7 @@ RcTransport::RcTransport(LinkContext &link_context, std::size_t rail, SharedQueu
                          std::size_t works, std::size_t receives)
     : link_context_(link_context), rail_(static_cast<std::uint8_t>(rail)),
       card_(link_context.rails[rail].card), shared_(std::move(shared)), works_(works), room_(works),
-      depth_(link_context.config.depth), sweeper_(link_context, works + receives),
+      depth_(link_context.config.depth), drain_counter_(link_context, works + receives),
       budget_(link_context.config.active_peers != 0 ? link_context.config.active_peers
                                                     : default_active_peers(card_),
               link_context.setup.clock)
@@ -192,7 +192,7 @@ void RcTransport::drain(QueuePair &pair)
 {
     flush(pair);
     pair.flushed_by = link_context_.setup.clock.now() + flush_time;
-    pair.ends_at_sweep.reset();
+    pair.ends_at_drain.reset();
     draining_.include(pair);
 }
 
@@ -247,9 +247,9 @@ void RcTransport::on_event(const ibv_async_event &event)
 void RcTransport::tick(Instant now)
 {
     for (QueuePair &pair : draining_) {
-        if (!pair.ends_at_sweep && (pair.is_flushed || now >= pair.flushed_by))
-            pair.ends_at_sweep = link_context_.cq_drains + 2;
-        if (!pair.ends_at_sweep || link_context_.cq_drains < *pair.ends_at_sweep)
+        if (!pair.ends_at_drain && (pair.is_flushed || now >= pair.flushed_by))
+            pair.ends_at_drain = link_context_.cq_drains + 2;
+        if (!pair.ends_at_drain || link_context_.cq_drains < *pair.ends_at_drain)
             continue;
         draining_.remove(pair);
         if (pair.owner)
@@ -279,7 +279,7 @@ inline QueuePair *RcTransport::find(std::uint32_t number)
 
 inline void RcTransport::refill()
 {
-    if (const std::span used = intake_.take_used(); !used.empty())
+    if (const std::span used = batch_.take_used(); !used.empty())
         queues_->refill(used);
 }
 
@@ -288,7 +288,7 @@ void RcTransport::poll_further_rails()
     for (const std::unique_ptr<RcTransport> &rail : further_) {
         if (!rail->has_work())
             continue;
-        for (const WorkCompletion &done : rail->intake_.poll(*rail->queues_, max_burst))
+        for (const WorkCompletion &done : rail->batch_.poll(*rail->queues_, max_burst))
             if (QueuePair *pair = rail->find(done.queue); pair && pair->owner)
                 pair->owner->on_work_done(*pair, done.status);
     }
@@ -300,8 +300,8 @@ std::size_t RcTransport::receive(std::span<link::Packet> burst)
         poll_further_rails();
     refill();
     const std::size_t asked = std::min(burst.size(), max_burst);
-    const std::span polled = intake_.poll(*queues_, asked);
-    sweeper_.polled(polled.size(), asked);
+    const std::span polled = batch_.poll(*queues_, asked);
+    drain_counter_.polled(polled.size(), asked);
 
     std::size_t count = 0;
     for (const WorkCompletion &done : polled) {
@@ -312,7 +312,7 @@ std::size_t RcTransport::receive(std::span<link::Packet> burst)
                 owner->on_work_done(*pair, done.status);
             continue;
         }
-        intake_.note_used(done.buffer);
+        batch_.note_used(done.buffer);
         if (owner && owner->on_received(done))
             burst[count++] = {owner, {shared_.buffers.buffer(done.buffer), done.length}};
     }
@@ -324,8 +324,8 @@ Instant RcTransport::arm(Instant now)
     // A receiver that sleeps with no buffer posted would never be woken.
     refill();
     if (descriptor() >= 0)
-        intake_.arm(*queues_);
-    if (intake_.has_entry())
+        batch_.arm(*queues_);
+    if (batch_.has_entry())
         return now;
     if (std::ranges::any_of(further_, [](const auto &rail) { return rail->has_work(); }))
         return now + further_rail_nap;

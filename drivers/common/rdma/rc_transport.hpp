@@ -34,7 +34,7 @@ struct QueuePair : ListNode<> {
 
     // While it drains.
     Instant flushed_by{};
-    std::optional<std::uint64_t> ends_at_sweep;
+    std::optional<std::uint64_t> ends_at_drain;
 };
 
 class RcTransport final : public Transport {
@@ -123,8 +123,8 @@ private:
     std::size_t room_;
     std::uint32_t depth_;
     std::uint32_t inline_wanted_ = longest_inline;
-    CqDrainCounter sweeper_;
-    CompletionBatch<WorkCompletion> intake_;
+    CqDrainCounter drain_counter_;
+    CompletionBatch<WorkCompletion> batch_;
     QpBudget budget_;
     std::vector<std::unique_ptr<RcTransport>> further_;
 };

@@ -37,9 +37,9 @@ public:
 
     void polled(std::size_t got, std::size_t asked, bool all_returned = true)
     {
-        since_sweep_ += got;
-        if (all_returned && (got < asked || since_sweep_ >= queue_size_)) {
-            since_sweep_ = 0;
+        since_drain_ += got;
+        if (all_returned && (got < asked || since_drain_ >= queue_size_)) {
+            since_drain_ = 0;
             ++link_context_.cq_drains;
         }
     }
@@ -47,7 +47,7 @@ public:
 private:
     LinkContext &link_context_;
     std::size_t queue_size_;
-    std::size_t since_sweep_ = 0;
+    std::size_t since_drain_ = 0;
 };
 
 } // namespace weft::rdma
