@@ -36,6 +36,8 @@ void read_efa_keys(Devargs &args, rdma::Config &config)
         args.refuse("direct", "auto, 0 or 1");
     if (config.traffic_class != 0)
         args.refuse("tclass", "0, because EFA has no traffic classes");
+    if (config.devices.size() > 1)
+        args.refuse("device", "one card's name, and open a worker for each card");
 }
 
 constexpr rdma::Kind efa_kind{
@@ -45,15 +47,14 @@ const link::Registration registration(rdma::driver<efa_kind>("efa", 41));
 
 } // namespace
 
-Result<std::unique_ptr<rdma::Transport>> Transport::open(rdma::LinkContext &link_context,
-                                                         const rdma::Config &config)
+Result<std::unique_ptr<rdma::Transport>> Transport::open(rdma::LinkContext &link_context)
 {
     Limits limits = WEFT_TRY(Limits::of(link_context.card));
     limits.sends = std::min(limits.sends, most_sends);
-    limits.receives = std::min(limits.receives, config.receives);
+    limits.receives = std::min(limits.receives, link_context.config.receives);
     limits.longest_packet = std::min<std::uint32_t>(limits.longest_packet, rdma::buffer_size);
     auto transport = std::make_unique<Transport>(link_context, limits);
-    WEFT_TRY(transport->start(config.direct));
+    WEFT_TRY(transport->start());
     return std::unique_ptr<rdma::Transport>(std::move(transport));
 }
 
@@ -63,18 +64,19 @@ Transport::Transport(rdma::LinkContext &link_context, const Limits &limits)
 {
 }
 
-Result<> Transport::start(std::optional<bool> direct)
+Result<> Transport::start()
 {
     buffers_ = WEFT_TRY(
         rdma::Slab::open(link_context_.card, limits_.receives, link_context_.setup.placement));
-    WEFT_TRY(open_queues(direct));
+    WEFT_TRY(open_queues());
     for (std::uint32_t buffer = 0; buffer < limits_.receives; ++buffer)
         refill({&buffer, 1});
     return {};
 }
 
-Result<> Transport::open_queues(std::optional<bool> direct)
+Result<> Transport::open_queues()
 {
+    const std::optional<bool> direct = link_context_.config.direct;
     const rdma::Card &card = link_context_.card;
     Result<> usable = direct == false ? Error{WEFT_ERR_INVALID, "direct=0 was given"}
                                       : check_direct_queues_exist(card);

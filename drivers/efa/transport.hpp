@@ -17,8 +17,7 @@ struct OwesReceipt;
 
 class Transport final : public rdma::Transport {
 public:
-    static Result<std::unique_ptr<rdma::Transport>> open(rdma::LinkContext &link_context,
-                                                         const rdma::Config &config);
+    static Result<std::unique_ptr<rdma::Transport>> open(rdma::LinkContext &link_context);
 
     Transport(rdma::LinkContext &link_context, const Limits &limits);
 
@@ -52,8 +51,8 @@ public:
     List<Channel, OwesReceipt> owe_receipts; ///< Each sends one at the next tick.
 
 private:
-    Result<> start(std::optional<bool> direct);
-    Result<> open_queues(std::optional<bool> direct);
+    Result<> start();
+    Result<> open_queues();
     void refill(std::span<const std::uint32_t> buffers);
     /// False if memory is short, and the packet has to wait.
     bool on_received(const ibv_wc &done, std::uint32_t buffer);

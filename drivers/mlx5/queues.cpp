@@ -103,11 +103,10 @@ bool is_mlx5(ibv_context *card)
 const Log mlx5_log("mlx5");
 
 // If the self-test fails, the worker goes on to the verbs driver.
-Result<std::unique_ptr<rdma::Transport>> open_mlx5(rdma::LinkContext &link_context,
-                                                   const rdma::Config &config)
+Result<std::unique_ptr<rdma::Transport>> open_mlx5(rdma::LinkContext &link_context)
 {
     const Result<> tested =
-        config.is_named ? Result<>() : rdma::self_test(link_context.card, make_queues);
+        link_context.config.is_named ? Result<>() : rdma::self_test(link_context.card, make_queues);
     if (tested)
         return rdma::RcTransport::open(link_context, make_queues);
     static std::atomic_flag warned;

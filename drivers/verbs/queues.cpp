@@ -86,8 +86,10 @@ private:
 constexpr rdma::Kind verbs_kind{
     .cards = {"InfiniBand or RoCE",
               [](ibv_context *card) { return card->device->transport_type == IBV_TRANSPORT_IB; }},
-    .open = [](rdma::LinkContext &link_context,
-               const rdma::Config &) { return rdma::RcTransport::open(link_context, make_queues); },
+    .open =
+        [](rdma::LinkContext &link_context) {
+            return rdma::RcTransport::open(link_context, make_queues);
+        },
     .read_own_keys = rdma::read_rc_keys};
 
 const link::Registration registration(rdma::driver<verbs_kind>("verbs", 42));

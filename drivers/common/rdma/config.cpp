@@ -38,7 +38,6 @@ Config::Config(Devargs &args)
 
 void read_rc_keys(Devargs &args, Config &config)
 {
-    config.takes_rails = true;
     config.pkey_index = static_cast<std::uint16_t>(args.size("pkey_index", 0, 0, UINT16_MAX));
     config.ack_timeout = args.duration("ack_timeout", std::chrono::milliseconds(250));
     config.depth = static_cast<std::uint32_t>(args.size("depth", max_depth, 4, max_depth));

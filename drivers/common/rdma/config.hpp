@@ -31,7 +31,6 @@ struct Config {
     std::size_t receives;
     std::uint32_t packet_size;
     std::size_t cache;
-    bool takes_rails = false;   ///< Whether `devices` may name several.
     std::optional<bool> direct; ///< For EFA's queues. If it is empty, a self-test decides.
 
     // For reliable connected queue pairs.

@@ -2,17 +2,15 @@
 // Makes a driver from a kind of card and its queues.
 #pragma once
 
-#include "common/rdma/transport.hpp"
+#include "common/rdma/link.hpp"
 
 namespace weft::rdma {
-
-using OpenTransport = Result<std::unique_ptr<Transport>> (*)(LinkContext &, const Config &);
 
 struct Kind {
     CardKind cards;
     OpenTransport open;
     /// It also refuses the values of common keys that such a card cannot honour.
-    void (*read_own_keys)(Devargs &, Config &) = [](Devargs &, Config &) {};
+    void (*read_own_keys)(Devargs &, Config &);
 };
 
 std::unique_ptr<link::Device> configure(const Kind &kind, Devargs &args);

@@ -1,12 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// A worker's link on a card. It meets its peers on the worker's UDP port: that settles the job key,
-// crossed connects and restarts, shows whether a peer is alive, and is there to fall back to.
-// doc/rdma.md explains.
-#include "common/rdma/driver.hpp"
+#include "common/rdma/link.hpp"
+
 #include "link/silence.hpp"
 #include "runtime/log.hpp"
 
-#include <cerrno>
 #include <ctime>
 #include <unordered_map>
 
@@ -38,7 +35,7 @@ public:
     {
     }
 
-    Result<> open(OpenTransport open_transport, const Config &config);
+    Result<> open(OpenTransport open_transport);
 
     std::optional<Ip> ip() const override { return bootstrap_->ip(); }
     std::vector<Ip> ips() override { return bootstrap_->ips(); }
@@ -139,11 +136,11 @@ link::Setup CardLink::setup_for_bootstrap(const link::Setup &setup)
             .is_any_port = setup.is_any_port};
 }
 
-Result<> CardLink::open(OpenTransport open_transport, const Config &config)
+Result<> CardLink::open(OpenTransport open_transport)
 {
     bootstrap_ = WEFT_TRY(link_context_.setup.bootstrap->open(bootstrap_setup_));
     WEFT_TRY(link_context_.buffers.grow());
-    transport_ = WEFT_TRY(open_transport(link_context_, config));
+    transport_ = WEFT_TRY(open_transport(link_context_));
 
     for (const Rail &rail : link_context_.rails)
         link_log.info("using {}", rail.card.describe());
@@ -293,61 +290,15 @@ link::WakeDeadlines CardLink::arm(Instant now)
     return rest;
 }
 
-class CardDevice final : public link::Device {
-public:
-    CardDevice(const Kind &kind, Devargs &args) : kind_(kind), config_(args)
-    {
-        kind.read_own_keys(args, config_);
-        if (config_.devices.size() > 1 && !config_.takes_rails)
-            args.refuse("device", "one card's name, and open a worker for each card");
-        avoid_needless_fork_protection();
-    }
-
-    Result<std::unique_ptr<link::Link>> open(const link::Setup &setup) override
-    {
-        std::vector<Card> cards =
-            WEFT_TRY(Card::open(config_, kind_.cards, setup.address.ip, setup.placement.node));
-        auto link = std::make_unique<CardLink>(std::move(cards), config_, setup);
-        const Result<> opened = link->open(kind_.open, config_);
-        if (opened)
-            return std::unique_ptr<link::Link>(std::move(link));
-        static std::atomic_flag warned;
-        if (!config_.is_named && opened.error().status == WEFT_ERR_RESOURCE &&
-            !warned.test_and_set())
-            link_log.warning("RDMA is disabled for this worker: {}", opened.error().message);
-        return opened.error();
-    }
-
-    StatsTable probe(std::string_view driver) const override
-    {
-        const Result<std::vector<Card>> cards =
-            Card::open(config_, kind_.cards, {}, Placement::here(false).node);
-        const Result<Slab> buffers =
-            cards ? Slab::open(cards->front(), config_.receives, {.hugepages = false})
-                  : cards.error();
-        if (!buffers)
-            return {lacking(driver, buffers.error())};
-        const Card &card = cards->front();
-        StatsRow row = offered(driver, card.describe());
-        if (!config_.devices.empty())
-            row.level("card_port", card.port_number)
-                .level("mtu", std::size_t{128} << card.port.active_mtu)
-                .text("network", card.port.link_layer == IBV_LINK_LAYER_INFINIBAND ? "InfiniBand"
-                                 : card.port.link_layer == IBV_LINK_LAYER_ETHERNET ? "Ethernet"
-                                                                                   : "Unspecified");
-        return {row};
-    }
-
-private:
-    const Kind &kind_;
-    Config config_;
-};
-
 } // namespace
 
-std::unique_ptr<link::Device> configure(const Kind &kind, Devargs &args)
+Result<std::unique_ptr<link::Link>> open_link(std::vector<Card> cards, const Config &config,
+                                              const link::Setup &setup,
+                                              OpenTransport open_transport)
 {
-    return std::make_unique<CardDevice>(kind, args);
+    auto link = std::make_unique<CardLink>(std::move(cards), config, setup);
+    WEFT_TRY(link->open(open_transport));
+    return std::unique_ptr<link::Link>(std::move(link));
 }
 
 } // namespace weft::rdma

@@ -14,6 +14,7 @@ if ibverbs.found()
         'completions.cpp',
         'config.cpp',
         'copy.cpp',
+        'driver.cpp',
         'exposed_buffer.cpp',
         'link.cpp',
         'qp_budget.cpp',
