@@ -2,7 +2,7 @@
 // What posting and completing one small message costs the CPU, in the mlx5 driver and in libmlx5.
 // The queues are plain memory from the card's model, which is stopped: the loop itself writes the
 // one completion of each burst, in the same way for both.
-#include "common/rdma/rc_transport.hpp"
+#include "common/rdma/rc_queues.hpp"
 #include "mlx5/queues.hpp"
 #include "nic/nic.hpp"
 #include "verbs/queues.hpp"

@@ -21,6 +21,7 @@ if ibverbs.found()
         'rc_copies.cpp',
         'rc_packets.cpp',
         'rc_parking.cpp',
+        'rc_rail.cpp',
         'rc_restart.cpp',
         'rc_self_test.cpp',
         'rc_states.cpp',

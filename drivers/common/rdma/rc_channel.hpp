@@ -53,6 +53,8 @@ private:
     bool on_qp_notice(wire::Notice type, wire::Reader body) override;
     void continue_restart() noexcept override;
 
+    RcRail &first_rail() const { return transport_.rail(0); }
+
     void seal();
     void post_packets();
     void post_empty_packet();
@@ -64,8 +66,8 @@ private:
     void on_packets_done();
 
     bool on_lane_notice(wire::Notice type, const wire::QueueAddress &peer);
-    void request_rma_qp(std::size_t rail);
-    void accept_rma_qp(const wire::QueueAddress &peer);
+    void request_lane(std::size_t rail);
+    void accept_lane(const wire::QueueAddress &peer);
     void give_up_copies(std::size_t rail);
     void interrupt_copies();
     void post_pieces();
@@ -74,7 +76,8 @@ private:
     bool has_pieces_on_card() const;
     bool is_serving() const;
     void stop_serving();
-    void retire(QueuePair *&pair);
+    /// For one for copies or service, which has no work outstanding.
+    void destroy_lane(QueuePair *&pair);
 
     void begin_restart();
     void say_restart();

@@ -17,27 +17,35 @@ bool is_refusal(ibv_wc_status status)
 
 } // namespace
 
-void RcChannel::request_rma_qp(std::size_t rail)
+void RcChannel::destroy_lane(QueuePair *&pair)
 {
-    RcTransport &transport = transport_.of_rail(rail);
+    if (QueuePair *lane = std::exchange(pair, nullptr)) {
+        WEFT_ASSERT(lane->outstanding == 0);
+        transport_.rail(lane->rail).destroy(*lane);
+    }
+}
+
+void RcChannel::request_lane(std::size_t rail)
+{
+    RcRail &card = transport_.rail(rail);
     std::unique_ptr<Copying> copying(new (std::nothrow) Copying);
     if (copying)
-        copying->pair = transport.create_qp(QueuePair::Role::copies, *this);
+        copying->pair = card.create_qp(QueuePair::Role::copies, *this);
     if (!copying || !copying->pair)
         return give_up_copies(rail);
-    send_notice(wire::Notice::qp_request, transport.address_of(*copying->pair));
+    send_notice(wire::Notice::qp_request, card.address_of(*copying->pair));
     lanes_[rail].copying = std::move(copying);
 }
 
-void RcChannel::accept_rma_qp(const wire::QueueAddress &peer)
+void RcChannel::accept_lane(const wire::QueueAddress &peer)
 {
-    RcTransport &transport = transport_.of_rail(peer.rail);
+    RcRail &card = transport_.rail(peer.rail);
     QueuePair *&service = lanes_[peer.rail].service;
-    retire(service);
-    service = transport.create_qp(QueuePair::Role::service, *this);
-    if (service && transport.connect(*service, peer) == 0)
-        return send_notice(wire::Notice::qp_reply, transport.address_of(*service));
-    retire(service);
+    destroy_lane(service);
+    service = card.create_qp(QueuePair::Role::service, *this);
+    if (service && card.connect(*service, peer) == 0)
+        return send_notice(wire::Notice::qp_reply, card.address_of(*service));
+    destroy_lane(service);
     wire::QueueAddress none{};
     none.rail = peer.rail;
     send_notice(wire::Notice::qp_reply, none);
@@ -50,13 +58,13 @@ bool RcChannel::on_lane_notice(wire::Notice type, const wire::QueueAddress &peer
     if (phase_ != Phase::running)
         return true; // This side's restart ends the peer's lanes.
     if (type == wire::Notice::qp_request) {
-        accept_rma_qp(peer);
+        accept_lane(peer);
         return true;
     }
     Copying *copying = lanes_[peer.rail].copying.get();
     if (!copying || copying->state != Copying::State::requested)
         return true;
-    if (peer.queue == 0 || transport_.of_rail(peer.rail).connect(*copying->pair, peer) != 0) {
+    if (peer.queue == 0 || transport_.rail(peer.rail).connect(*copying->pair, peer) != 0) {
         give_up_copies(peer.rail);
         return true;
     }
@@ -73,7 +81,7 @@ void RcChannel::give_up_copies(std::size_t rail)
         if (copy.rail == rail)
             copy.abandon();
     if (const std::unique_ptr<Copying> copying = std::move(lanes_[rail].copying))
-        retire(copying->pair);
+        destroy_lane(copying->pair);
 }
 
 /// Those with a piece on the card fail, unless it is done already. The others wait for a new queue
@@ -83,9 +91,9 @@ void RcChannel::interrupt_copies()
     for (auto &[copying, service] : lanes_) {
         if (copying && copying->pair->outstanding != 0) {
             copying->state = Copying::State::interrupted;
-            transport_.flush(*copying->pair);
+            copying->pair->flush();
         } else if (copying) {
-            retire(std::exchange(copying, nullptr)->pair);
+            destroy_lane(std::exchange(copying, nullptr)->pair);
         }
     }
 }
@@ -105,7 +113,7 @@ bool RcChannel::is_serving() const
 void RcChannel::stop_serving()
 {
     for (Lanes &lanes : lanes_)
-        retire(lanes.service);
+        destroy_lane(lanes.service);
 }
 
 void RcChannel::post_pieces()
@@ -126,11 +134,11 @@ void RcChannel::post_pieces(std::size_t rail)
 {
     Copying *copying = lanes_[rail].copying.get();
     if (!copying)
-        return request_rma_qp(rail);
+        return request_lane(rail);
     if (copying->state != Copying::State::ready)
         return;
 
-    RcTransport &transport = transport_.of_rail(rail);
+    RcRail &card = transport_.rail(rail);
     QueuePair &pair = *copying->pair;
     const auto next_place = [&]() -> Copy *& {
         return copying->pieces[(copying->oldest + pair.outstanding) % max_depth];
@@ -138,7 +146,7 @@ void RcChannel::post_pieces(std::size_t rail)
     std::array<WorkRequest, max_depth> works;
     std::size_t count = 0;
     for (Copy &copy : copies_) {
-        while (copy.rail == rail && copies_.is_listed(copy) && transport.has_room(pair)) {
+        while (copy.rail == rail && copies_.is_listed(copy) && card.has_room(pair)) {
             const Piece piece = copy.next_piece(longest_piece);
             const bool writes = copy.direction == link::Direction::write;
             // Only a bounce buffer has the same address for the card as for the process.
@@ -152,16 +160,16 @@ void RcChannel::post_pieces(std::size_t rail)
                               .local_key = piece.local_key,
                               .remote_key = piece.remote_key};
             next_place() = &copy;
-            transport.reserve(pair);
+            card.reserve(pair);
         }
     }
-    if (!transport.has_room(pair) && !link_context_.waiting.is_listed(*this))
+    if (!card.has_room(pair) && !link_context_.waiting.is_listed(*this))
         link_context_.waiting.insert_after(nullptr, *this);
     if (count == 0)
         return;
     const std::size_t taken = pair.queue->post(std::span(works).first(count));
     for (std::size_t refused = taken; refused < count; ++refused) {
-        transport.vacate(pair, 1);
+        card.vacate(pair, 1);
         next_place()->on_piece(false);
     }
     if (taken < count)
@@ -175,7 +183,7 @@ void RcChannel::drop_pieces()
             continue;
         const std::unique_ptr<Copying> copying = std::move(lanes_[rail].copying);
         const std::uint32_t outstanding = copying->pair->outstanding;
-        transport_.of_rail(rail).destroy(*copying->pair);
+        transport_.rail(rail).destroy(*copying->pair);
         for (std::uint32_t at = 0; at < outstanding; ++at) {
             Copy &copy = *copying->pieces[(copying->oldest + at) % max_depth];
             copy.assume_begun();
@@ -198,13 +206,13 @@ void RcChannel::on_piece_done(std::size_t rail, ibv_wc_status status)
             on_error(ibv_wc_status_str(status));
     }
     QueuePair &pair = *copying->pair;
-    transport_.of_rail(rail).vacate(pair, 1);
+    transport_.rail(rail).vacate(pair, 1);
     Copy &copy = *copying->pieces[copying->oldest++ % max_depth];
     if (copying->state == interrupted)
         copy.assume_begun();
     on_piece(copy, status == IBV_WC_SUCCESS);
     if (copying->state != ready && pair.outstanding == 0) {
-        retire(std::exchange(copying, nullptr)->pair);
+        destroy_lane(std::exchange(copying, nullptr)->pair);
         post_pieces();
     }
     continue_stopping();

@@ -22,10 +22,10 @@ void describe_send(WorkRequest &work, const Buffer &packet, const QueuePair &pai
 
 Result<wire::QueueAddress> RcChannel::prepare()
 {
-    packets_ = &transport_.add_qp(QueuePair::Role::packets, *this);
+    packets_ = &first_rail().add_qp(QueuePair::Role::packets, *this);
     phase_ = Phase::parked;
     if (QpBudget &budget = transport_.budget(); budget.take_spare(*this)) {
-        const Result<> made = transport_.unpark(*packets_);
+        const Result<> made = first_rail().unpark(*packets_);
         if (made)
             phase_ = Phase::reset;
         else
@@ -33,7 +33,7 @@ Result<wire::QueueAddress> RcChannel::prepare()
         if (!made && !budget.on_card_full() && link_context_.setup.falls_back)
             return made.error();
     }
-    return transport_.address_of(*packets_);
+    return first_rail().address_of(*packets_);
 }
 
 // If either side is parked, the trial packet has them connect as after any other parking.
@@ -45,23 +45,17 @@ Result<> RcChannel::join(const wire::QueueAddress &peer)
         return {};
     }
     phase_ = Phase::running;
-    if (const int code = transport_.connect(*packets_, peer))
+    if (const int code = first_rail().connect(*packets_, peer))
         return link_context_.card.error("create an address handle for the peer's card", code);
     return {};
 }
 
 bool RcChannel::probe()
 {
-    if (!transport_.has_room(*packets_))
+    if (!first_rail().has_room(*packets_))
         return false;
     post_empty_packet();
     return true;
-}
-
-void RcChannel::retire(QueuePair *&pair)
-{
-    if (QueuePair *retired = std::exchange(pair, nullptr))
-        transport_.of_rail(retired->rail).retire(*retired);
 }
 
 void RcChannel::stop()
@@ -69,7 +63,8 @@ void RcChannel::stop()
     while (Buffer *packet = staged_.pop_front())
         give_back(*packet);
     staged_count_ = 0;
-    retire(packets_);
+    if (QueuePair *pair = std::exchange(packets_, nullptr))
+        transport_.retire(*pair);
     transport_.budget().release(*this);
     stop_serving();
     interrupt_copies();
@@ -82,7 +77,7 @@ inline void RcChannel::seal()
         staged_.push_back(*packet);
         ++staged_count_;
     } else if (was_open) {
-        transport_.vacate(*packets_, 1);
+        first_rail().vacate(*packets_, 1);
     }
 }
 
@@ -99,9 +94,9 @@ bool RcChannel::open_packet(std::size_t length)
     seal();
     if (staged_count_ == batch)
         post_packets();
-    if (!transport_.has_room(*packets_) || !begin_packet(0)) [[unlikely]]
+    if (!first_rail().has_room(*packets_) || !begin_packet(0)) [[unlikely]]
         return false;
-    transport_.reserve(*packets_);
+    first_rail().reserve(*packets_);
     return true;
 }
 
@@ -139,7 +134,7 @@ void RcChannel::post_empty_packet()
     WorkRequest work{};
     work.signalled = true;
     signals_ |= std::uint64_t{1} << (sealed_++ - completed_);
-    transport_.reserve(*packets_);
+    first_rail().reserve(*packets_);
     post({&work, 1});
 }
 
@@ -179,7 +174,7 @@ void RcChannel::on_work_done(QueuePair &pair, ibv_wc_status status)
 void RcChannel::complete_packets(std::uint32_t count)
 {
     completed_ += count;
-    transport_.vacate(*packets_, count);
+    first_rail().vacate(*packets_, count);
     for (List<Buffer> &held = packets_->buffers;
          !held.empty() && held.front()->number < completed_;)
         give_back(*held.pop_front());

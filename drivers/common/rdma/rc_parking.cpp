@@ -53,7 +53,7 @@ void RcChannel::review_turn() noexcept
 void RcChannel::unpark() noexcept
 {
     Result<> made = out_of_memory();
-    if_memory_allows([&] { made = transport_.unpark(*packets_); });
+    if_memory_allows([&] { made = first_rail().unpark(*packets_); });
     if (!made) {
         QpBudget &budget = transport_.budget();
         budget.release(*this);
@@ -94,7 +94,7 @@ void RcChannel::continue_stopping()
 void RcChannel::finish_parking()
 {
     stop_serving();
-    transport_.park(*packets_);
+    first_rail().park(*packets_);
     transport_.budget().release(*this);
     phase_ = Phase::parked;
     is_to_park_ = said_rest_ = false;

@@ -57,7 +57,7 @@ void RcChannel::on_drained()
     const bool peer_parks = std::exchange(heard_rest_, false) || peer_phase_ == Phase::parked;
     if (is_to_park_ || (peer_parks && !has_work()))
         return finish_parking();
-    if (!transport_.reset(*packets_))
+    if (!first_rail().reset(*packets_))
         return on_broken("it cannot reset a queue pair");
     phase_ = Phase::reset;
     say_restart();
@@ -68,8 +68,8 @@ void RcChannel::say_restart()
 {
     if (peer_phase_ == Phase::joined)
         peer_phase_ = Phase::reset;
-    RcTransport::draw_first_sequence(*packets_);
-    const wire::QueueAddress own = transport_.address_of(*packets_);
+    packets_->draw_first_sequence();
+    const wire::QueueAddress own = first_rail().address_of(*packets_);
     ++restarts_said_;
     send_notice(wire::Notice::restart, wire::Restart{received_, own.secret, own.queue});
 }
@@ -83,7 +83,7 @@ bool RcChannel::on_peer_restart(const wire::Restart &restart)
     } else if (phase_ == Phase::joined) {
         // Neither side has sent anything, so there is nothing to drain.
         phase_ = Phase::reset;
-        if (!transport_.reset(*packets_))
+        if (!first_rail().reset(*packets_))
             on_broken("it cannot reset a queue pair");
     } else if (peer_phase_ == Phase::joined) {
         say_restart(); // The peer takes the address that it had joined for spent.
@@ -107,7 +107,7 @@ void RcChannel::continue_restart() noexcept
     if (phase_ != Phase::reset || peer_phase_ < Phase::reset || state() >= State::declined)
         return;
     // On RoCE the kernel resolves the peer's address now, which fails while the fabric is cut.
-    if (transport_.connect(*packets_, peer_) != 0) {
+    if (first_rail().connect(*packets_, peer_) != 0) {
         on_unreachable("no route to it");
         return;
     }
