@@ -102,7 +102,7 @@ DmaMap::Chunk DmaMap::find(Bytes bytes)
     if (const auto after = entries_.lower_bound(pages.data() + pages.size());
         after != entries_.begin()) {
         const Entry &entry = std::prev(after)->second;
-        if (address_of(*entry.chunk) + entry.chunk->size() > address_of(pages))
+        if (UnmapLog::Range::of(*entry.chunk).overlaps(UnmapLog::Range::of(pages)))
             return entry.is_stale ? nullptr : entry.chunk;
     }
     if (is_full_)
@@ -124,10 +124,8 @@ void DmaMap::sweep()
 void DmaMap::sweep_locked()
 {
     pool_.unmap_log().catch_up(unmappings_seen_, [this](const UnmapLog::Range &gone) {
-        for (auto &[start, entry] : entries_) {
-            const std::uintptr_t address = address_of(*entry.chunk);
-            entry.is_stale |= gone.overlaps({address, address + entry.chunk->size()});
-        }
+        for (auto &[start, entry] : entries_)
+            entry.is_stale |= gone.overlaps(UnmapLog::Range::of(*entry.chunk));
         has_stale_ = true;
     });
     if (!std::exchange(has_stale_, false))

@@ -3,7 +3,6 @@
 
 #include "common/sockets/address.hpp"
 #include "common/sockets/netlink.hpp"
-#include "runtime/interfaces.hpp"
 #include "runtime/text.hpp"
 
 #include <linux/if_vlan.h>
@@ -34,6 +33,14 @@ bool is_vlan(const std::string &name, const std::string &parent, std::uint16_t i
 
 } // namespace
 
+Subnet subnet_of(const Interface &address)
+{
+    unsigned prefix = 0;
+    for (const std::uint8_t byte : std::span(address.mask.bytes).last(address.ip.is_v4() ? 4 : 16))
+        prefix += static_cast<unsigned>(std::popcount(byte));
+    return {address.ip, std::max(prefix, 1U)};
+}
+
 std::optional<KernelInterface> KernelInterface::find(unsigned index)
 {
     ifreq request{};
@@ -60,15 +67,10 @@ std::optional<KernelInterface> KernelInterface::for_vlan(std::uint16_t id) const
 std::optional<Subnet> KernelInterface::subnet() const
 {
     std::optional<Subnet> best;
-    for (const Interface &each : interfaces()) {
-        if (each.index != index || each.ip.is_link_local() ||
-            (best && (best->own.is_v4() || !each.ip.is_v4())))
-            continue;
-        unsigned prefix = 0;
-        for (const std::uint8_t byte : std::span(each.mask.bytes).last(each.ip.is_v4() ? 4 : 16))
-            prefix += static_cast<unsigned>(std::popcount(byte));
-        best = Subnet{each.ip, std::max(prefix, 1U)};
-    }
+    for (const Interface &each : interfaces())
+        if (each.index == index && !each.ip.is_link_local() &&
+            (!best || (each.ip.is_v4() && !best->own.is_v4())))
+            best = subnet_of(each);
     return best;
 }
 

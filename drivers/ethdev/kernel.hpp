@@ -4,9 +4,12 @@
 
 #include "ethdev/subnet.hpp"
 #include "runtime/descriptor.hpp"
+#include "runtime/interfaces.hpp"
 #include "runtime/result.hpp"
 
 namespace weft::ethdev {
+
+Subnet subnet_of(const Interface &address);
 
 struct KernelInterface {
     /// Empty if there is none of this index.

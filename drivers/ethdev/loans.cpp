@@ -8,8 +8,7 @@ namespace {
 
 bool covers(Bytes whole, Bytes part)
 {
-    return std::greater_equal()(part.data(), whole.data()) &&
-           std::less_equal()(part.data() + part.size(), whole.data() + whole.size());
+    return UnmapLog::Range::of(whole).holds(UnmapLog::Range::of(part));
 }
 
 } // namespace

@@ -2,6 +2,7 @@
 #include "ethdev/memif_socket.hpp"
 
 #include "runtime/text.hpp"
+#include "wire/bytes.hpp"
 
 #include <fcntl.h>
 #include <sys/socket.h>
@@ -43,14 +44,6 @@ struct MessageHeader : msghdr {
     iovec part;
     alignas(cmsghdr) std::array<std::byte, CMSG_LEN(sizeof(int))> control{};
 };
-
-template <typename T>
-T read_at(const std::byte *start)
-{
-    T value;
-    std::memcpy(&value, start, sizeof value);
-    return value;
-}
 
 } // namespace
 
@@ -108,7 +101,7 @@ ControlMessage::Outcome ControlMessage::receive(const Descriptor &connection)
     if (length < 0)
         return errno == EAGAIN ? Outcome::nothing : Outcome::hang_up;
     if (const cmsghdr *first = CMSG_FIRSTHDR(&header); first && first->cmsg_type == SCM_RIGHTS)
-        attached = Descriptor(read_at<int>(&header.control[CMSG_LEN(0)]));
+        attached = Descriptor(wire::load_once<int>(&header.control[CMSG_LEN(0)]));
     return length == std::ssize(bytes) ? Outcome::message : Outcome::hang_up;
 }
 
@@ -127,12 +120,12 @@ bool ControlMessage::send(const Descriptor &connection)
     return sendmsg(connection.get(), &header, MSG_NOSIGNAL) == std::ssize(bytes);
 }
 
-ControlMessage::Type ControlMessage::type() const { return read_at<Type>(bytes.data()); }
+ControlMessage::Type ControlMessage::type() const { return wire::load_once<Type>(bytes.data()); }
 
 std::uint32_t ControlMessage::id() const
 {
     constexpr std::size_t after_type_and_version = 4;
-    return read_at<std::uint32_t>(&bytes[after_type_and_version]);
+    return wire::load_once<std::uint32_t>(&bytes[after_type_and_version]);
 }
 
 } // namespace weft::ethdev::memif

@@ -8,6 +8,7 @@ weft_sources += files(
     'interrupts.cpp',
     'kernel.cpp',
     'kernel_tap.cpp',
+    'loaded_pmds.cpp',
     'loans.cpp',
     'mbuf_pool.cpp',
     'memif.cpp',

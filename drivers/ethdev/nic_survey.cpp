@@ -1,25 +1,24 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "ethdev/nic_survey.hpp"
 
+#include "ethdev/kernel.hpp"
+#include "ethdev/loaded_pmds.hpp"
 #include "runtime/host.hpp"
 #include "runtime/interfaces.hpp"
 #include "runtime/limits.hpp"
 #include "runtime/text.hpp"
 
 #include <fcntl.h>
-#include <link.h>
 #include <linux/capability.h>
 #include <net/if.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <bit>
 #include <climits>
-#include <cstring>
+#include <cstdlib>
 #include <filesystem>
 #include <iterator>
 #include <set>
-#include <span>
 #include <sstream>
 
 namespace weft::ethdev {
@@ -58,54 +57,6 @@ unsigned long read_hex(const fs::path &file)
 void append(std::string &list, std::string_view separator, std::string_view item)
 {
     list += fmt::format("{}{}", list.empty() ? "" : separator, item);
-}
-
-/// One of DPDK's drivers that EAL has loaded.
-struct Pmd {
-    std::string name;
-    std::string_view info; ///< JSON, with its PCI ids and the kernel modules that it needs.
-};
-
-/// DPDK has no public call that lists PCI ids. Each driver holds them as text, for dpdk-pmdinfo.py.
-std::vector<Pmd> loaded_pmds()
-{
-    struct Found {
-        std::array<std::pair<const char *, std::string_view>, 1024> segments;
-        std::size_t count = 0;
-    } found; // Fixed, because nothing may throw while the loader's lock is held.
-    const auto add_segments = [](dl_phdr_info *library, std::size_t, void *data) {
-        auto &[segments, count] = *static_cast<Found *>(data);
-        const char *name = std::strstr(library->dlpi_name, "librte_net_");
-        for (const auto &header : std::span(library->dlpi_phdr, library->dlpi_phnum)) {
-            // NOLINTNEXTLINE(performance-no-int-to-ptr)
-            const auto *start = reinterpret_cast<const char *>(library->dlpi_addr + header.p_vaddr);
-            if (name && header.p_type == PT_LOAD && (header.p_flags & (PF_R | PF_W)) == PF_R &&
-                count < segments.size())
-                segments[count++] = {name + std::strlen("librte_"), {start, header.p_filesz}};
-        }
-        return 0;
-    };
-    dl_iterate_phdr(add_segments, &found);
-
-    constexpr std::string_view mark = "PMD_INFO_STRING=";
-    std::vector<Pmd> pmds;
-    for (auto [file, rest] : std::span(found.segments).first(found.count))
-        while (const void *at = memmem(rest.data(), rest.size(), mark.data(), mark.size())) {
-            rest = {static_cast<const char *>(at) + mark.size(), rest.end()};
-            pmds.push_back({{file, std::strcspn(file, ".")}, rest.substr(0, rest.find('\0'))});
-        }
-    return pmds;
-}
-
-/// Empty if there is none.
-std::string pmd_for(const fs::path &device, const std::vector<Pmd> &pmds)
-{
-    const std::string ids =
-        fmt::format("[{}, {}, ", read_hex(device / "vendor"), read_hex(device / "device"));
-    for (const Pmd &pmd : pmds) // net_ice_dcf lists the ids of net_iavf, but leaves them to it.
-        if (pmd.info.find(ids) != pmd.info.npos && pmd.info.find("_dcf\"") == pmd.info.npos)
-            return pmd.name;
-    return {};
 }
 
 /// The interface of the best default route in one of the kernel's tables, given its columns.
@@ -148,14 +99,9 @@ Names netdevs_of(const fs::path &device)
 /// An address that someone gave to one of these, as IP/PREFIX. Empty if there is none.
 std::string address_on(const Names &netdevs)
 {
-    for (const Interface &each : interfaces()) {
-        if (each.ip.is_link_local() || !netdevs.contains(each.name.substr(0, each.name.find(':'))))
-            continue;
-        int prefix = 0;
-        for (const std::uint8_t byte : std::span(each.mask.bytes).last(each.ip.is_v4() ? 4 : 16))
-            prefix += std::popcount(byte);
-        return fmt::format("{}/{}", to_string(each.ip), prefix);
-    }
+    for (const Interface &each : interfaces())
+        if (!each.ip.is_link_local() && netdevs.contains(each.name.substr(0, each.name.find(':'))))
+            return fmt::format("{}/{}", to_string(each.ip), subnet_of(each).prefix);
     return {};
 }
 
@@ -401,7 +347,7 @@ private:
 StatsTable all_rows()
 {
     constexpr unsigned long ethernet_class = 0x020000;
-    const std::vector<Pmd> pmds = loaded_pmds();
+    const LoadedPmds pmds;
     StatsTable rows;
     Names others = names_in(net_devices);
     for (const std::string &address : names_in(pci_devices)) {
@@ -411,7 +357,7 @@ StatsTable all_rows()
             others.erase(netdev);
         if (read_hex(device / "class") != ethernet_class)
             continue;
-        const std::string pmd = pmd_for(device, pmds);
+        const std::string pmd = pmds.find(read_hex(device / "vendor"), read_hex(device / "device"));
         if (netdevs.size() > 1 && (pmd == "net_mana" || pmd == "net_mlx4")) // A port for each.
             for (const std::string &netdev : netdevs)
                 rows.push_back(PortSurvey(address, pmd, {netdev}).row("NIC " + netdev));
