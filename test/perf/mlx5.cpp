@@ -3,6 +3,7 @@
 // The queues are plain memory from the card's model, which is stopped: the loop itself writes the
 // one completion of each burst, in the same way for both.
 #include "common/rdma/rc_queues.hpp"
+#include "common/rdma/rc_states.hpp"
 #include "mlx5/queues.hpp"
 #include "nic/nic.hpp"
 #include "verbs/queues.hpp"
@@ -12,6 +13,7 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <stdexcept>
 
 using namespace weft;
 
@@ -47,7 +49,7 @@ public:
         request.qp_type = IBV_QPT_RC;
         request.send_cq = request.recv_cq = shared.completions.queue.get();
         request.srq = shared.receives.get();
-        request.cap = {rdma::max_depth, 0, 1, 0, 188};
+        request.cap = {rdma::max_depth, 0, 1, 0, rdma::longest_inline};
         sender = queues->create(card_.domain.get(), request);
         mlx5dv_obj object{};
         object.cq = {shared.completions.queue.get(), &ring_};
@@ -59,12 +61,9 @@ public:
     void learn_completion(auto &&send_one)
     {
         // libmlx5 takes no work before the queue pair has been ready to send.
-        move_to(IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
-        move_to(IBV_QPS_RTR, IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-                                 IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
-        move_to(IBV_QPS_RTS, IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
-                                 IBV_QP_MAX_QP_RD_ATOMIC);
-        move_to(IBV_QPS_ERR, 0);
+        if (rdma::connect_qp_to_itself(card_, sender->pair.get(), 0) != 0 ||
+            rdma::move_qp(sender->pair.get(), IBV_QPS_ERR) != 0)
+            throw std::runtime_error("the model refused to connect the queue pair");
         send_one();
         nic::step();
         nic::set({.paused = true, .by_hand = true, .survive_violations = true});
@@ -82,19 +81,6 @@ public:
     }
 
 private:
-    /// It is its own peer.
-    void move_to(ibv_qp_state next, int fields) const
-    {
-        ibv_qp_attr state{};
-        state.qp_state = next;
-        state.port_num = 1;
-        state.ah_attr = card_.ah_attr_for(card_.address());
-        state.path_mtu = IBV_MTU_1024;
-        state.dest_qp_num = sender->pair->qp_num;
-        if (const int code = ibv_modify_qp(sender->pair.get(), &state, IBV_QP_STATE | fields))
-            throw std::system_error(code, std::generic_category());
-    }
-
     rdma::Card card_ = open_card();
     mlx5dv_cq ring_{};
     mlx5_cqe64 pattern_{};
