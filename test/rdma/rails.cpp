@@ -11,6 +11,7 @@ using namespace weft::test;
 namespace {
 
 constexpr std::size_t long_size = (6 << 20) + 12'345;
+constexpr std::size_t striped_size = 600'000; // A little above the shortest that is striped.
 
 NodeOptions on_three_cards(const std::string &driver, const std::string &keys = "")
 {
@@ -20,14 +21,14 @@ NodeOptions on_three_cards(const std::string &driver, const std::string &keys = 
     return on(driver, ",device=mlx5_0+mlx5_1+mlx5_2" + keys);
 }
 
-void move_in_every_way(Pair &pair, std::uint64_t id)
+void move_in_every_way(Pair &pair, std::uint64_t id, std::size_t size = long_size)
 {
-    std::vector<std::byte> local = payload(long_size, id);
+    std::vector<std::byte> local = payload(size, id);
     send_and_check(pair.a, pair.to_b, pair.b, local);
-    Exposed target(pair.b, Exposed::In::heap, long_size + 7);
+    Exposed target(pair.b, Exposed::In::heap, size + 7);
     const Remote at{pair.to_b, target.region.key(), 7};
     CHECK(pair.a.endpoint.write(at, std::span(local)));
-    CHECK(pair.a.expect().ok() && target.has_only(7, long_size, id));
+    CHECK(pair.a.expect().ok() && target.has_only(7, size, id));
     fill(local, 0);
     CHECK(pair.a.endpoint.read(at, std::span(local)));
     CHECK(pair.a.expect().ok() && holds(local, id));
@@ -74,6 +75,52 @@ TEST(when_a_further_card_is_cut_off_the_others_carry_its_share)
         CHECK(tally(&nic::Counts::timeouts) == 0 &&
               tally(&nic::Counts::read_bytes) == 2 * long_size);
     }
+}
+
+TEST(a_read_goes_in_packets_if_only_its_first_stripe_can_be_registered)
+{
+    Pair pair(on_three_cards("mlx5", ",cache=0"));
+    Exposed source(pair.b, Exposed::In::heap, striped_size);
+    const auto bytes_read_by_cards = [&] {
+        const NicCounts tally;
+        std::vector<std::byte> in(striped_size);
+        CHECK(pair.a.endpoint.read({pair.to_b, source.region.key()}, std::span(in)));
+        CHECK(pair.a.expect().ok() && holds(in, 0));
+        return tally(&nic::Counts::read_bytes);
+    };
+    CHECK_EQ(bytes_read_by_cards(), striped_size);
+    nic::set({.by_hand = true, .locked_limit = nic::counts().locked_bytes + striped_size / 2});
+    output_of([&] { CHECK_EQ(bytes_read_by_cards(), 0U); });
+    nic::set({.by_hand = true});
+    CHECK_EQ(bytes_read_by_cards(), striped_size);
+}
+
+TEST(a_parked_connection_has_no_queue_pair_on_any_card_and_reads_again_afterwards)
+{
+    Pair pair(on_three_cards("mlx5", ",active_peers=1"));
+    Node other(1, on("mlx5"));
+    move_in_every_way(pair, 1, striped_size);
+    CHECK_EQ(link_value(pair.a, "queue_pairs"), 7U);
+    send_and_check(pair.a, pair.a.add(other), other, payload(8, 1));
+    poll_until([&] { return link_value(pair.a, "queue_pairs") == 1; });
+    const NicCounts tally;
+    move_in_every_way(pair, 2, striped_size);
+    CHECK_EQ(tally(&nic::Counts::read_bytes), 2 * striped_size);
+}
+
+TEST(cards_that_die_in_a_striped_copy_end_it_and_udp_takes_over)
+{
+    Pair pair(with_udp(on_three_cards("mlx5")));
+    const std::vector<std::byte> out = payload(long_size, 1);
+    Inbox in(long_size);
+    pair.b.recv(in.room());
+    pair.a.send(pair.to_b, out);
+    poll_until([&] { return in.room()[0] == out[0]; });
+    nic::set({.paused = true, .by_hand = true, .fatal = true});
+    pair.a.expect(WEFT_ERR_PEER_GONE);
+    pair.b.expect(WEFT_ERR_PEER_GONE);
+    poll_for(std::chrono::milliseconds(5));
+    exchange_in_every_protocol(pair);
 }
 
 TEST(rails_on_real_devices_each_carry_a_share)
