@@ -1,10 +1,17 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The domains of RDMA cards, on the models of test/nic.
+#include "nic/nic.hpp"
 #include "ofi/side.hpp"
 #include "support/output.hpp"
 #include "support/process.hpp"
 
+#include <sys/mman.h>
+
 #include <algorithm>
+
+namespace weft::nic {
+[[gnu::weak]] Counts counts(); // Only the roles have the model.
+}
 
 using namespace weft::test;
 
@@ -94,4 +101,33 @@ TEST(a_domain_uses_its_card_and_reaches_every_other_domain)
     CHECK_CONTAINS(carried({"weft", "mlx5_1"}), " mlx5 sent=1");
     CHECK_CONTAINS(carried({"efa_0", "mlx5_0"}), " udp sent=1");
     CHECK_CONTAINS(carried({"efa_0", "mlx5_0", "local"}), " shm sent=1");
+}
+
+ROLE(write_from_a_local_region)
+{
+    constexpr std::size_t size = 1 << 20;
+    const Pair pair({.caps = FI_RMA | FI_REMOTE_COMM, .domain_name = "mlx5_0"});
+    // The cache of registrations does not take shared mappings.
+    void *mapped = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    require(mapped != MAP_FAILED, "cannot map memory");
+    const std::span out(static_cast<std::byte *>(mapped), size);
+    Inbox in(size);
+    const Owned<fid_mr> source = pair.a.expose(out, 0, FI_WRITE);
+    const Owned<fid_mr> target = pair.b.expose(in.room(), 1);
+    const auto write = [&](std::uint64_t id) {
+        fill(out, id);
+        POST(fi_write(pair.a.ep, mapped, size, nullptr, other, 0, 1, context(1)));
+        pair.a.expect(context(1), FI_RMA | FI_WRITE);
+        CHECK(in.has(size, id));
+        return weft::nic::counts();
+    };
+    const weft::nic::Counts first = write(1);
+    const weft::nic::Counts second = write(2);
+    CHECK_EQ(second.written_bytes - first.written_bytes, size);
+    tell_parent(show(second.registrations - first.registrations));
+}
+
+TEST(a_card_registers_a_local_region_only_once)
+{
+    CHECK_EQ(hear_with_cards("mlx5_0", "write_from_a_local_region", {}, "FI_WEFT_STATS=0"), "0");
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Memory registration. A region is open on each of its domain's workers, also where no peer may
-// access it: being open is what lets an RDMA card keep its registration.
+// access it: WEFT_REGISTER lets an RDMA card keep its registration while the region is open.
 #include "ofi/info/offer.hpp"
 #include "ofi/objects/counter.hpp"
 #include "runtime/random.hpp"
@@ -49,7 +49,7 @@ void Region::open_on(const DomainWorker &worker)
     weft_region_options here = options;
     // Without rights it has a key that Weft draws, since applications give such regions any.
     if (auth_key != worker.choice.auth_key || (here.flags & (WEFT_READ | WEFT_WRITE)) == 0)
-        here.flags = 0;
+        here.flags &= WEFT_REGISTER;
     else if (writes)
         here.writes = writes->counters.on(worker.handle);
     throw_if_failed(weft_region_open(worker.handle, &here, &entry->second));
