@@ -316,3 +316,16 @@ TEST(endpoints_share_a_transmit_and_a_receive_context)
     members[1].reset();
     CHECK(fi_close(&queues[1].release()->fid) == 0 && fi_close(&side.av.release()->fid) == 0);
 }
+
+TEST(a_shared_transmit_context_has_no_options_and_nothing_to_cancel)
+{
+    const Side side;
+    const Owned<fid_stx> shared = must_open(fi_stx_context, side.domain.get(), side.info->tx_attr);
+    std::size_t value = 0;
+    std::size_t length = sizeof value;
+    CHECK_EQ(fi_getopt(&shared->fid, FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV, &value, &length),
+             -FI_ENOPROTOOPT);
+    CHECK_EQ(fi_setopt(&shared->fid, FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV, &value, length),
+             -FI_ENOPROTOOPT);
+    CHECK_EQ(fi_cancel(&shared->fid, context(1)), -FI_ENOSYS);
+}

@@ -3,11 +3,25 @@
 #include "ofi/objects/endpoint.hpp"
 
 namespace weft::ofi {
+namespace {
+
+fi_ops_ep shared_transmit_options = {
+    .size = sizeof shared_transmit_options,
+    .cancel = unsupported,
+    .getopt = [](fid *, int, int, void *, std::size_t *) { return -FI_ENOPROTOOPT; },
+    .setopt = [](fid *, int, int, const void *, std::size_t) { return -FI_ENOPROTOOPT; },
+    .tx_ctx = unsupported,
+    .rx_ctx = unsupported,
+    .rx_size_left = unsupported,
+    .tx_size_left = unsupported,
+};
+
+} // namespace
 
 fi_ops SharedTransmit::base_operations = base_table(close_in_domain<SharedTransmit>);
 
 SharedTransmit::SharedTransmit(Domain &owner, const fi_tx_attr *attributes)
-    : fid_stx{{}, &option_operations}, domain(owner),
+    : fid_stx{{}, &shared_transmit_options}, domain(owner),
       op_flags(attributes ? std::optional(attributes->op_flags) : std::nullopt)
 {
 }
