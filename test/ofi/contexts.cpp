@@ -329,3 +329,36 @@ TEST(a_shared_transmit_context_has_no_options_and_nothing_to_cancel)
              -FI_ENOPROTOOPT);
     CHECK_EQ(fi_cancel(&shared->fid, context(1)), -FI_ENOSYS);
 }
+
+TEST(a_shared_receive_context_heeds_selective_completion_from_the_first_post)
+{
+    for (const bool has_own_queue : {true, false}) {
+        const Side sender;
+        const Side side({.enabled = false});
+        const Owned<fid_ep> shared =
+            must_open(fi_srx_context, side.domain.get(), side.info->rx_attr);
+        const auto open_member = [&](std::uint64_t binding) {
+            Owned<fid_ep> member = side.open_endpoint(binding);
+            CHECK(fi_ep_bind(member.get(), &shared->fid, 0) == 0 && fi_enable(member.get()) == 0);
+            return member;
+        };
+        Owned<fid_ep> member;
+        if (has_own_queue) {
+            CHECK_EQ(fi_ep_bind(shared.get(), &side.cq->fid, FI_RECV | FI_SELECTIVE_COMPLETION), 0);
+        } else {
+            const Owned<fid_ep> oldest = open_member(0);
+            member = open_member(FI_SELECTIVE_COMPLETION);
+        }
+        Inbox in(8);
+        const fi_msg reported = {nullptr, nullptr, 0, FI_ADDR_UNSPEC, context(2), 0};
+        POST(fi_recv(shared.get(), in.room().data(), 8, nullptr, FI_ADDR_UNSPEC, context(1)));
+        POST(fi_recvmsg(shared.get(), &reported, FI_COMPLETION));
+        if (!member)
+            member = open_member(0);
+        const fi_addr_t to = sender.insert(name_of(member.get()));
+        POST(fi_inject(sender.ep, payload(8, 1).data(), 8, to));
+        POST(fi_inject(sender.ep, nullptr, 0, to));
+        side.expect(context(2), FI_MSG | FI_RECV);
+        CHECK(in.has(8, 1));
+    }
+}

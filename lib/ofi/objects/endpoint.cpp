@@ -54,6 +54,7 @@ Endpoint::Endpoint(Domain &owner, const fi_info &info)
 {
     transmit.op_flags = info.tx_attr ? info.tx_attr->op_flags : 0;
     receive.op_flags = info.rx_attr ? info.rx_attr->op_flags : 0;
+    translate_op_flags();
 }
 
 Endpoint::~Endpoint()
@@ -118,6 +119,7 @@ int Endpoint::bind_queue(CompletionQueue &queue, std::uint64_t flags)
             direction->selective = (flags & FI_SELECTIVE_COMPLETION) != 0;
         }
     }
+    translate_op_flags();
     return 0;
 }
 
@@ -192,7 +194,6 @@ void Endpoint::begin(weft_endpoint *opened)
         receive.queue->senders = peers.get();
         ++receive.queue->endpoints_with_source;
     }
-    translate_op_flags();
 }
 
 void Endpoint::end()

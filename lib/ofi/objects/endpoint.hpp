@@ -122,12 +122,14 @@ public:
 
 protected:
     int place_at(const fi_info &info, const std::optional<weft_address> &source);
+    /// After each change of `op_flags` or `selective`. Doing it as Weft's endpoint opens would be
+    /// too late, because a post that opens it has read the flags by then.
+    void translate_op_flags();
 
     // The steps of enable() and close().
     int check_bindings() const;
     void add_bindings(weft_endpoint_options &options) const;
     int bind_counters_late(weft_endpoint *running) const;
-    void translate_op_flags();
     void begin(weft_endpoint *opened);
     void end();
     int open_on_worker(const weft_endpoint_options &options, DomainWorker::Number taken);

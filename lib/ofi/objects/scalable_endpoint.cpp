@@ -40,6 +40,11 @@ public:
         : Endpoint(*parent.domain, wanted), parent_(parent), way_(way), index_(index)
     {
         worker = parent.worker;
+        if (!wanted.tx_attr)
+            transmit.op_flags = parent.transmit.op_flags;
+        if (!wanted.rx_attr)
+            receive.op_flags = parent.receive.op_flags;
+        translate_op_flags();
         parent.pairs[index].contexts[way] = this;
     }
     ~Context() override { pair().contexts[way_] = nullptr; }
@@ -78,7 +83,6 @@ int Context::enable()
         peers = Use(*parent_->peers);
     if (const int result = check_bindings())
         return result;
-    translate_op_flags(); // A post that opens the context pair has read them by then.
     // Weft's endpoint takes its bindings as it opens, so it waits for those of the other way.
     const Context *other = partner();
     int result = 0;
@@ -187,10 +191,6 @@ int ScalableEndpoint::open_context(Side way, int index, fi_info wanted, fid_ep *
         wanted_caps_ &
         (way == transmitting ? offer::tx_caps : offer::rx_caps | offer::tagged_multi_receive);
     std::unique_ptr<Endpoint> made = std::make_unique<Context>(*this, wanted, way, at);
-    if (!wanted.tx_attr)
-        made->transmit.op_flags = transmit.op_flags;
-    if (!wanted.rx_attr)
-        made->receive.op_flags = receive.op_flags;
     return release_to_app(std::move(made), way == transmitting ? FI_CLASS_TX_CTX : FI_CLASS_RX_CTX,
                           context, opened);
 }

@@ -69,6 +69,7 @@ int Endpoint::bind_shared(struct fid *other)
     if (transmits) {
         transmitter_ = Use<Used>(as<SharedTransmit>(other));
         transmit.op_flags = as<SharedTransmit>(other).op_flags.value_or(transmit.op_flags);
+        translate_op_flags();
     } else {
         receiver_ = Use(as<SharedReceive>(other));
     }
@@ -126,14 +127,16 @@ void SharedReceive::follow_oldest()
 {
     const Endpoint *oldest = members_.empty() ? nullptr : members_.front();
     peers = Use(oldest ? *oldest->peers : no_peers_);
-    if (!spare_ || receive.queue.get() == (oldest ? oldest->receive.queue.get() : nullptr))
+    if (!spare_)
         return;
-    if (receive.queue)
+    if (receive.queue && (!oldest || receive.queue.get() != oldest->receive.queue.get()))
         std::exchange(receive.queue, {})->drop_extra(spare_);
     if (!oldest)
         return;
-    oldest->receive.queue->add_extra(spare_);
-    receive.queue = Use(*oldest->receive.queue);
+    if (!receive.queue) {
+        oldest->receive.queue->add_extra(spare_);
+        receive.queue = Use(*oldest->receive.queue);
+    }
     receive.selective = oldest->receive.selective;
     translate_op_flags();
 }
