@@ -177,11 +177,10 @@ int ConnectedEndpoint::get_peer(void *bytes, std::size_t *length)
 
 int ConnectedEndpoint::close()
 {
-    if (feed_)
-        feed_->handlers.erase(static_cast<Endpoint *>(this));
     if (const int result = Endpoint::close())
         return result;
     if (feed_) {
+        feed_->handlers.erase(static_cast<Endpoint *>(this));
         feed_->collect(); // Or the next endpoint at this address would get its events.
         events->forget(&fid);
     }

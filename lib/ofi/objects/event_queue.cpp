@@ -35,12 +35,14 @@ ssize_t wait_and_read(fid_eq *handle, std::uint32_t *event, void *buffer, std::s
     if (!queue.can_block)
         return -FI_EINVAL;
     pollfd news[] = {{queue.news.descriptor(), POLLIN, 0}};
-    for (Deadline deadline(timeout);;) {
-        const ssize_t result = read(handle, event, buffer, length, flags);
-        if (result != -FI_EAGAIN || deadline.has_passed() ||
-            (queue.try_wait() == 0 ? !deadline.sleep_on(news) : deadline.was_signalled()))
-            return result;
-    }
+    return guarded([&] {
+        for (Deadline deadline(timeout);;) {
+            const ssize_t result = read(handle, event, buffer, length, flags);
+            if (result != -FI_EAGAIN || deadline.has_passed() ||
+                (queue.try_wait() == 0 ? !deadline.sleep_on(news) : deadline.was_signalled()))
+                return result;
+        }
+    });
 }
 
 const char *explain(fid_eq *, int number, const void *, char *buffer, std::size_t length)
