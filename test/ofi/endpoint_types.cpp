@@ -5,6 +5,7 @@
 
 #include <poll.h>
 #include <rdma/fi_collective.h>
+#include <sys/epoll.h>
 
 #include <cstring>
 #include <deque>
@@ -160,7 +161,17 @@ struct Trio {
     std::vector<Owned<fid_mc>> groups;
 };
 
+thread_local bool is_held_up = false;
+
 } // namespace
+
+/// The shared memory driver calls it as it arms. The delay brings the worker's next tick due.
+extern "C" int epoll_wait(int epfd, epoll_event *events, int maxevents, int timeout)
+{
+    if (is_held_up)
+        std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    return epoll_pwait(epfd, events, maxevents, timeout, nullptr);
+}
 
 TEST(each_endpoint_type_is_offered_with_its_own_limits)
 {
@@ -337,6 +348,32 @@ TEST(an_event_queues_descriptor_shows_that_a_peer_has_closed)
         if (fi_trywait(call.server.fabric.get(), &queue, 1) == 0)
             CHECK_EQ(poll(&news, 1, patience_ms), 1);
     CHECK(type == FI_SHUTDOWN && event.about == &call.server.ep->fid);
+}
+
+// Collecting a connection's events polls, and a tick within that poll would undo the arming.
+TEST(a_descriptor_wakes_although_its_thread_was_held_up_while_arming)
+{
+    Approach call;
+    call.accept();
+    fid *queue = &call.server.cq->fid;
+    pollfd news = {-1, POLLIN, 0};
+    CHECK_EQ(fi_control(queue, FI_GETWAIT, &news.fd), 0);
+    POST(fi_recv(call.server.ep, nullptr, 0, nullptr, 0, context(1)));
+    POST(fi_inject(call.client.ep, nullptr, 0, 0));
+    call.server.expect(context(1), FI_MSG | FI_RECV);
+
+    Inbox in(8);
+    POST(fi_recv(call.server.ep, in.room().data(), 8, nullptr, 0, &in));
+    is_held_up = true;
+    await([&] {
+        return fi_trywait(call.server.fabric.get(), &queue, 1) == 0 && poll(&news, 1, 0) == 0;
+    });
+    is_held_up = false;
+    POST(fi_inject(call.client.ep, payload(8, 1).data(), 8, 0));
+    // A local sender wakes it within the post. Waiting would let a timer hide the failure.
+    CHECK_EQ(poll(&news, 1, is_over_udp() ? patience_ms : 0), 1);
+    call.server.expect(&in, FI_MSG | FI_RECV);
+    CHECK(in.has(8, 1));
 }
 
 TEST(datagrams_arrive_with_their_source_and_have_a_limit)

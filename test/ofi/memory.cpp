@@ -143,6 +143,31 @@ TEST(a_fence_fails_until_the_application_has_read_the_earlier_error)
     CHECK_EQ(pair.b.next().data, 7U);
 }
 
+TEST(a_fence_ignores_the_failure_of_another_endpoint_on_its_queue)
+{
+    const Pair pair;
+    const Owned<fid_ep> second = pair.a.open_endpoint();
+    CHECK_EQ(fi_enable(second.get()), 0);
+    Inbox target(8);
+    const Owned<fid_mr> region = pair.b.expose(target.room(), key);
+    auto out = payload(8, 1);
+    const iovec whole = {out.data(), 8};
+    const fi_rma_iov place = {0, 8, key};
+    const fi_msg_rma fenced = {&whole, nullptr, 1, other, &place, 1, context(2), 0};
+    const auto fail = [&](fid_ep *ep) {
+        POST(fi_write(ep, out.data(), 8, nullptr, other, 8, key, context(1)));
+        await([&] { return fi_cq_read(pair.a.cq.get(), nullptr, 0) == -FI_EAVAIL; });
+    };
+    // A failure of its own makes its next fence search the queue.
+    fail(second.get());
+    pair.a.expect(context(1), written, FI_EACCES);
+    fail(pair.a.ep);
+    POST(fi_writemsg(second.get(), &fenced, FI_FENCE));
+    pair.a.expect(context(1), written, FI_EACCES);
+    pair.a.expect(context(2), written);
+    CHECK(target.has(8, 1));
+}
+
 TEST(a_bad_access_is_an_error_entry_and_changes_nothing)
 {
     const Pair pair;

@@ -215,8 +215,7 @@ ROLE(counted)
 
 TEST(statistics_name_the_driver_and_what_it_carried)
 {
-    const char *arguments = std::getenv("FI_WEFT_ARGS");
-    const std::string driver = arguments && std::strstr(arguments, "udp") ? "udp" : "shm";
+    const std::string driver = is_over_udp() ? "udp" : "shm";
     const std::string said = hear_from("counted", "FI_WEFT_STATS=1");
     CHECK(said.starts_with("weft: ") && std::ranges::count(said, '|') == 2);
     // b closes first, so a's connection has ended by the time that it is counted.

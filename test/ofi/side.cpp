@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "ofi/side.hpp"
 
+#include <cstdlib>
 #include <thread>
 
 namespace weft::test {
@@ -29,6 +30,12 @@ Owned<fid_fabric> open_fabric(const fi_info &info)
     fid_fabric *opened = nullptr;
     CHECK_EQ(fi_fabric(info.fabric_attr, &opened, nullptr), 0);
     return Owned<fid_fabric>(opened);
+}
+
+bool is_over_udp()
+{
+    const char *arguments = std::getenv("FI_WEFT_ARGS");
+    return arguments && std::strstr(arguments, "udp");
 }
 
 void await(const std::function<bool()> &condition)

@@ -51,6 +51,9 @@ Info get_info(const fi_info *hints, int *result = nullptr, const char *node = nu
 
 Owned<fid_fabric> open_fabric(const fi_info &info);
 
+/// Whether FI_WEFT_ARGS makes local peers use UDP.
+bool is_over_udp();
+
 /// Fails the test if it does not come true.
 void await(const std::function<bool()> &condition);
 
