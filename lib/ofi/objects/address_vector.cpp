@@ -184,17 +184,23 @@ int AddressVector::look_up(fi_addr_t index, void *bytes, std::size_t *length)
 
 std::uint64_t AddressVector::fingerprint(fi_addr_t named) const
 {
-    const fi_addr_t index = named << context_bits_ >> context_bits_;
-    const std::uint64_t context = context_bits_ == 0 ? 0 : named >> (64 - context_bits_);
-    return index < peers_.size() ? fingerprint_of(fingerprints_[index], context) : 0;
+    const auto [index, context] = split(named);
+    return index < peers_.size() ? fingerprint_of(fingerprint_of(names_[index]), context) : 0;
+}
+
+AddressVector::IndexAndContext AddressVector::split(fi_addr_t named) const
+{
+    if (context_bits_ == 0)
+        return {named, 0};
+    return {named << context_bits_ >> context_bits_,
+            static_cast<std::uint32_t>(named >> (64 - context_bits_))};
 }
 
 weft_peer AddressVector::peer_of_context(fi_addr_t named) noexcept
 try {
     if (context_bits_ == 0)
         return otherwise;
-    const auto context = static_cast<std::uint32_t>(named >> (64 - context_bits_));
-    const fi_addr_t index = named << context_bits_ >> context_bits_;
+    const auto [index, context] = split(named);
     if (const auto known = contexts_.find({index, context}); known != contexts_.end())
         return known->second;
     weft_address address;
@@ -233,9 +239,7 @@ try {
 
 fi_addr_t AddressVector::insert(const weft_address &address)
 {
-    fingerprints_.resize(peers_.size() + 1);
-    if (domain->format != Format::weft)
-        names_.resize(peers_.size() + 1);
+    names_.resize(peers_.size() + 1);
     weft_peer added = no_peer;
     if (const weft_status status = domain->add_peer(address, added); status != WEFT_OK) {
         log_and_errno(status);
@@ -246,9 +250,7 @@ fi_addr_t AddressVector::insert(const weft_address &address)
     peers_.resize(std::max<std::size_t>(peers_.size(), index + 1), no_peer);
     indices_.emplace(added, index);
     peers_[index] = added;
-    fingerprints_[index] = fingerprint_of(address);
-    if (!names_.empty())
-        names_[index] = address;
+    names_[index] = address;
     return index;
 }
 

@@ -29,7 +29,7 @@ public:
         return index < peers_.size() ? peers_[index] : peer_of_context(index);
     }
 
-    /// A hash of the address as it was inserted. Weft knows a local peer by its last spelling.
+    /// A hash of the address as it was inserted, for the id of a group.
     std::uint64_t fingerprint(fi_addr_t named) const;
 
     /// As fi_av_lookup.
@@ -50,17 +50,21 @@ public:
     weft_peer otherwise = no_peer; ///< For an index that is not in it.
 
 private:
+    /// The two arguments of fi_rx_addr.
+    using IndexAndContext = std::pair<fi_addr_t, std::uint32_t>;
+
+    IndexAndContext split(fi_addr_t named) const;
     fi_addr_t insert(const weft_address &address);
     /// For what fi_rx_addr gives. Contexts are added as they are first named.
     weft_peer peer_of_context(fi_addr_t named) noexcept;
     fi_addr_t index_of_context(weft_peer peer) const noexcept;
 
     std::vector<weft_peer> peers_;
-    std::vector<std::uint64_t> fingerprints_;
-    std::vector<weft_address> names_; ///< As they were inserted, if those are socket addresses.
+    /// As they were inserted. Weft itself knows a local peer only by its latest address.
+    std::vector<weft_address> names_;
     std::set<fi_addr_t> vacant_;
     std::set<std::pair<weft_peer, fi_addr_t>> indices_;
-    std::map<std::pair<fi_addr_t, std::uint32_t>, weft_peer> contexts_; ///< By index and context.
+    std::map<IndexAndContext, weft_peer> contexts_;
     mutable std::unordered_map<weft_peer, fi_addr_t> sending_contexts_; ///< Those looked up so far.
     int context_bits_;
     bool reports_events_;
