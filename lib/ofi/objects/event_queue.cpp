@@ -56,13 +56,7 @@ const char *explain(fid_eq *, int number, const void *, char *buffer, std::size_
 int control_events(fid *handle, int command, void *argument)
 {
     const EventQueue &queue = as<EventQueue>(handle);
-    if (command == FI_GETWAITOBJ)
-        *static_cast<fi_wait_obj *>(argument) = queue.can_block ? FI_WAIT_FD : FI_WAIT_NONE;
-    else if (command == FI_GETWAIT && queue.can_block)
-        *static_cast<int *>(argument) = queue.news.descriptor();
-    else
-        return command == FI_GETWAIT ? -FI_ENODATA : -FI_ENOSYS;
-    return 0;
+    return control_wait(queue.can_block ? &queue.news : nullptr, command, argument);
 }
 
 fi_ops_eq event_operations = {

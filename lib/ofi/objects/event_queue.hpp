@@ -8,6 +8,7 @@
 
 #include <deque>
 #include <mutex>
+#include <span>
 #include <vector>
 
 namespace weft::ofi {
@@ -39,8 +40,8 @@ public:
     bool is_empty();
 
     const bool can_block;
-    const EventFd event_fd; ///< It rings while anything is queued.
-    const Epoll news;       ///< Of the eventfd, and of the feeds.
+    const EventFd event_fd = open_event_fd(); ///< It rings while anything is queued.
+    const Epoll news;                         ///< Of the eventfd, and of the feeds.
 
 private:
     struct Event {

@@ -2,6 +2,7 @@
 // Blocking on a completion queue or a counter: in the provider, or on a descriptor outside it.
 #pragma once
 
+#include "ofi/objects/deadline.hpp"
 #include "ofi/objects/domain.hpp"
 
 #include <optional>

@@ -2,8 +2,8 @@
 // The threads that sleep until a domain has news for them. The domain is locked in every call.
 #pragma once
 
+#include "ofi/objects/descriptors.hpp"
 #include "ofi/objects/domain_worker.hpp"
-#include "ofi/objects/event_fd.hpp"
 
 #include <deque>
 #include <functional>
@@ -16,7 +16,7 @@ class EventFeed;
 /// It sleeps on its eventfd and on the workers' descriptors.
 struct Sleeper {
     std::function<bool()> is_ready; ///< Polls.
-    EventFd event_fd{};
+    EventFd event_fd = open_event_fd();
 };
 
 class WaitQueue {

@@ -36,13 +36,7 @@ bool arm_member(fid *member)
 
 int control_wait_set(fid *handle, int command, void *argument)
 {
-    if (command == FI_GETWAITOBJ)
-        *static_cast<fi_wait_obj *>(argument) = FI_WAIT_FD;
-    else if (command == FI_GETWAIT)
-        *static_cast<int *>(argument) = as<WaitSet>(handle).news.descriptor();
-    else
-        return -FI_ENOSYS;
-    return 0;
+    return control_wait(&as<WaitSet>(handle).news, command, argument);
 }
 
 fi_ops_wait wait_set_operations = {

@@ -2,7 +2,7 @@
 // fi_poll(3): wait sets and poll sets. A set is locked before the domains of its members.
 #pragma once
 
-#include "ofi/objects/event_fd.hpp"
+#include "ofi/objects/descriptors.hpp"
 #include "ofi/objects/object.hpp"
 
 #include <rdma/fi_eq.h>
@@ -33,7 +33,7 @@ private:
     bool arm_all();
 
     Use<Fabric> fabric_;
-    EventFd joined_; ///< A thread that sleeps has to arm a new member too.
+    EventFd joined_ = open_event_fd(); ///< So that a sleeping thread arms a new member too.
     std::mutex mutex_;
     std::vector<struct fid *> members_;
 };

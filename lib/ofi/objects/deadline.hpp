@@ -1,56 +1,20 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// What a sleeping thread is woken by, and for how long it sleeps.
+// The timeout of a blocking call, and the signals that end it early.
 #pragma once
 
-#include "runtime/event_fd.hpp"
 #include "runtime/signals.hpp"
 
 #include <poll.h>
-#include <sys/epoll.h>
 
 #include <algorithm>
 #include <chrono>
 #include <optional>
 #include <span>
-#include <system_error>
-#include <utility>
 
 namespace weft::ofi {
 
-/// Throws if it cannot be opened.
-struct EventFd : weft::EventFd {
-    EventFd()
-    {
-        Result<weft::EventFd> opened = open();
-        if (!opened)
-            throw std::system_error(errno, std::generic_category());
-        weft::EventFd::operator=(std::move(*opened));
-    }
-};
-
-/// Readable while any descriptor that it watches is. Throws if it cannot be opened.
-class Epoll {
-public:
-    Epoll()
-    {
-        if (!epoll_)
-            throw std::system_error(errno, std::generic_category());
-    }
-
-    int descriptor() const { return epoll_.get(); }
-    /// Repeating it is harmless.
-    bool watch(int source) const
-    {
-        epoll_event readable = {.events = EPOLLIN, .data = {}};
-        return epoll_ctl(descriptor(), EPOLL_CTL_ADD, source, &readable) == 0 || errno == EEXIST;
-    }
-
-private:
-    Descriptor epoll_ = Descriptor::open(epoll_create1, EPOLL_CLOEXEC);
-};
-
-/// The end of a blocking call. From its first sleep on, signals are let in only while it sleeps, so
-/// that none can come between two sleeps and be missed.
+/// From the call's first sleep on, signals are let in only while it sleeps, so that none can come
+/// between two sleeps and be missed.
 class Deadline {
 public:
     /// A negative timeout never ends.
