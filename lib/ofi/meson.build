@@ -5,6 +5,7 @@ provider_sources = files(
     'datapath/atomic.cpp',
     'datapath/buffered_receive.cpp',
     'datapath/collective.cpp',
+    'datapath/gni_atomic.cpp',
     'datapath/messages.cpp',
     'datapath/peek.cpp',
     'datapath/rma.cpp',

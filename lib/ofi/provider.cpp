@@ -63,11 +63,11 @@ void print_error(std::string_view subject, std::string_view problem)
 
 bool runs_under_open_mpi()
 {
-    // Other launchers than its own, such as Slurm's, set no variable of its.
+    // Another launcher, such as Slurm's, does not set Open MPI's variables.
     return std::getenv("OMPI_COMM_WORLD_RANK") || is_loaded("libmpi.so.40");
 }
 
-/// MPICH's kin share a library's name.
+/// MPICH and the libraries derived from it are all named libmpi.so.12.
 bool runs_under_mpi()
 {
     return runs_under_open_mpi() || std::getenv("PMI_RANK") || std::getenv("PMIX_RANK") ||

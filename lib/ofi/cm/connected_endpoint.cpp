@@ -154,7 +154,7 @@ int ConnectedEndpoint::shut_down()
         if (const weft_status status = weft_shutdown(endpoint))
             return log_and_errno(status);
     }
-    // fi_cm(3) has the buffers free on return. That takes a word from the peer, which may be slow.
+    // fi_cm(3) has the buffers free on return. That needs the peer's answer, which may be slow.
     Deadline endless(-1);
     for (bool was_over = false; !was_over;
          std::this_thread::sleep_for(std::chrono::microseconds(50))) {

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// How the members of a joined set come to the same id without a word. Those of other releases must
-// too, so this is part of the wire format.
+// The members of a joined set each compute its group id, with no exchange. Other releases must
+// compute the same id, so this is part of the wire format.
 #pragma once
 
 #include <weft/collective.h>

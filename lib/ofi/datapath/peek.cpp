@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-
+// fi_trecvmsg with FI_PEEK, FI_CLAIM or FI_DISCARD.
 #include "ofi/datapath/posting.hpp"
 
 namespace weft::ofi {

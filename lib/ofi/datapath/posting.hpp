@@ -72,7 +72,7 @@ struct Wanted {
     std::uint64_t ignore = 0;
 };
 
-/// But for its peer.
+/// The caller still has to set the peer.
 [[gnu::always_inline]] inline weft_recv_op receive_for(Buffers buffers, Wanted wanted,
                                                        void *context, std::uint32_t flags)
 {

@@ -126,12 +126,6 @@ std::string host_and_port_of(const weft_address &address)
     return frontend::host_and_port(to_string(place.ip), std::to_string(place.port));
 }
 
-std::string to_text(const weft_address &address)
-{
-    char text[WEFT_ADDRESS_TEXT];
-    return weft_address_format(&address, text) == WEFT_OK ? text : "(no address)";
-}
-
 void *duplicate(const void *bytes, std::size_t length)
 {
     void *copy = std::malloc(length);

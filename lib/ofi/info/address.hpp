@@ -41,7 +41,6 @@ std::uint32_t number_of(const weft_address &address);
 std::uint16_t port_of(const weft_address &address);
 /// `HOST:PORT`, without the number.
 std::string host_and_port_of(const weft_address &address);
-std::string to_text(const weft_address &address);
 
 /// For an address as text.
 inline std::string with_any_port(const std::string &text)

@@ -65,11 +65,11 @@ int print_nic(const fid *handle, char *text, std::size_t room)
 fi_ops nic_operations = {
     .size = sizeof nic_operations,
     .close = close_nic,
-    .bind = [](fid *, fid *, std::uint64_t) { return -FI_ENOSYS; },
+    .bind = unsupported,
     .control = control_nic,
-    .ops_open = [](fid *, const char *, std::uint64_t, void **, void *) { return -FI_ENOSYS; },
+    .ops_open = unsupported,
     .tostr = print_nic,
-    .ops_set = nullptr,
+    .ops_set = unsupported,
 };
 
 } // namespace

@@ -38,11 +38,6 @@ public:
             object(field, std::string("can only be ") + offered);
     }
 
-    void own_name(const char *field, const char *asked)
-    {
-        require(!asked || std::strcmp(asked, name) == 0, field, name);
-    }
-
     const fi_ep_type type;
     std::string mismatches;
 
@@ -140,8 +135,8 @@ std::string hint_mismatch(const fi_info &hints)
         check_endpoint(check, *hints.ep_attr);
     if (hints.domain_attr)
         check_domain(check, *hints.domain_attr);
-    if (hints.fabric_attr)
-        check.own_name("fabric_attr.name", hints.fabric_attr->name);
+    if (hints.fabric_attr && hints.fabric_attr->name)
+        check.require(std::strcmp(hints.fabric_attr->name, name) == 0, "fabric_attr.name", name);
     return check.mismatches;
 }
 

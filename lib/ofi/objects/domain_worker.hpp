@@ -35,12 +35,12 @@ public:
     /// It sets the options' size, worker and number.
     int open_endpoint(weft_endpoint_options options, Number number, weft_endpoint *&opened);
 
-    // A number is kept for an endpoint that has a name before it opens, and so are those a stride
-    // apart, for its contexts.
+    // An endpoint that has a name before it opens reserves its number. That also reserves the
+    // numbers that are a multiple of offer::context_stride away, for its contexts.
 
     bool is_free(std::uint32_t number) const;
-    /// They come from the top of the first stride; but number 0, which a node and service name,
-    /// goes to a worker's first endpoint.
+    /// The highest below offer::context_stride. But a worker's first endpoint gets number 0, which
+    /// is the one that a node and a service resolve to.
     std::optional<std::uint32_t> free_number() const;
     void reserve(std::uint32_t number);
     void release(std::uint32_t number);

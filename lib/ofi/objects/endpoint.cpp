@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// An endpoint's life.
+// Opening, binding, enabling and closing an endpoint.
 #include "ofi/objects/endpoint.hpp"
 
 #include "frontend/statistics.hpp"
@@ -263,8 +263,8 @@ int Endpoint::close()
     if (domain->parameters.stats)
         if (const Result<> printed = frontend::print_statistics(endpoint); !printed)
             warn(printed.error().message);
-    // libfabric wants no word of what closing cancels. But the other context of an index wants its
-    // buffers back.
+    // What closing cancels has no entry in libfabric. But the other context of an index stays open,
+    // so its operations need one.
     const std::uint32_t own = (fid.fclass != FI_CLASS_RX_CTX ? WEFT_SEND : 0) |
                               (fid.fclass != FI_CLASS_TX_CTX ? WEFT_RECV : 0);
     const weft_status status = weft_endpoint_close_quietly(endpoint, own);

@@ -9,21 +9,21 @@ namespace {
 
 class Context;
 
-enum Side : std::uint8_t { transmitting, receiving };
+enum Way : std::uint8_t { transmitting, receiving };
 
 /// As an endpoint it is never enabled, so it takes bindings and refuses posts.
 class ScalableEndpoint final : public Endpoint {
 public:
     struct ContextPair {
         std::array<Context *, 2> contexts; ///< By their way. Each may be null.
-        std::array<weft_cq *, 2>
-            spares; ///< For a way whose context is not bound to Weft's endpoint.
+        /// The queue of a way whose context was not there when Weft's endpoint opened, or has left.
+        std::array<weft_cq *, 2> spares;
     };
 
     ScalableEndpoint(Domain &owner, const fi_info &wanted);
 
     int enable() override { return 0; }
-    int open_context(Side way, int index, fi_info wanted, fid_ep **opened, void *context);
+    int open_context(Way way, int index, fi_info wanted, fid_ep **opened, void *context);
 
     std::uint32_t number() const { return number_.value_or(0); }
 
@@ -36,7 +36,7 @@ private:
 
 class Context final : public Endpoint {
 public:
-    Context(ScalableEndpoint &parent, const fi_info &wanted, Side way, std::uint32_t index)
+    Context(ScalableEndpoint &parent, const fi_info &wanted, Way way, std::uint32_t index)
         : Endpoint(*parent.domain, wanted), parent_(parent), way_(way), index_(index)
     {
         worker = parent.worker;
@@ -70,7 +70,7 @@ private:
     void close_spares();
 
     Use<ScalableEndpoint> parent_;
-    Side way_;
+    Way way_;
     std::uint32_t index_;
     bool enabled_ = false;
 };
@@ -134,7 +134,7 @@ void Context::stop_reading_spare() const
 
 void Context::close_spares()
 {
-    for (const Side way : {transmitting, receiving}) {
+    for (const Way way : {transmitting, receiving}) {
         if (const Context *reader = pair().contexts[way])
             reader->stop_reading_spare();
         weft_cq_close(std::exchange(pair().spares[way], nullptr));
@@ -149,8 +149,9 @@ bool Context::unbind()
         weft_endpoint_rebind_sends(endpoint, spare) != WEFT_OK)
         return false;
     stop_reading_spare();
+    // Closing drops the errors that are unread.
     for (weft_completion dropped; weft_poll(spare, &dropped, 1) != 0;) {
-    } // Errors that closing drops.
+    }
     end();
     return true;
 }
@@ -160,8 +161,8 @@ bool Context::unbind()
 int Context::close()
 {
     Context *other = partner();
-    const bool spares_partner = endpoint && way_ == transmitting && other && other->endpoint;
-    if (endpoint && !(spares_partner && unbind())) {
+    const bool can_unbind = endpoint && way_ == transmitting && other && other->endpoint;
+    if (endpoint && !(can_unbind && unbind())) {
         if (const int result = Endpoint::close())
             return result;
         if (other && other->endpoint)
@@ -174,7 +175,7 @@ int Context::close()
     return 0;
 }
 
-int ScalableEndpoint::open_context(Side way, int index, fi_info wanted, fid_ep **opened,
+int ScalableEndpoint::open_context(Way way, int index, fi_info wanted, fid_ep **opened,
                                    void *context)
 {
     if (!offer::check_info(wanted, "context"))
@@ -195,7 +196,7 @@ int ScalableEndpoint::open_context(Side way, int index, fi_info wanted, fid_ep *
                           context, opened);
 }
 
-template <Side way, auto fi_info::*member>
+template <Way way, auto fi_info::*member>
 int open_context(fid_ep *handle, int index,
                  std::remove_reference_t<decltype(fi_info().*member)> attributes, fid_ep **opened,
                  void *context)
