@@ -5,13 +5,47 @@
 #include <vector>
 
 namespace weft::ompi {
+namespace {
+
+// The worker is locked for these two.
+
+bool has_connection(core::Endpoint &endpoint, auto is_such)
+{
+    for (const proto::Connection &connection : endpoint.connections)
+        if (!connection.failed() && is_such(connection))
+            return true;
+    return false;
+}
+
+/// Waits for the links' acknowledgements, but not for a send that needs a receive. Prints any loss
+/// so far.
+bool have_all_sends_arrived(core::Endpoint &endpoint)
+{
+    const auto is_sending = [](const proto::Connection &each) {
+        return each.has_unfinished_sends();
+    };
+    const auto awaits_ack = [](const proto::Connection &each) {
+        return !each.channel->delivered();
+    };
+    if (has_connection(endpoint, is_sending) ||
+        !endpoint.worker.linger_until([&] { return !has_connection(endpoint, awaits_ack); }))
+        return false;
+    if (const Result<> earlier = endpoint.connections.take_first_loss(); !earlier)
+        report(earlier.error().status, earlier.error().message);
+    return true;
+}
+
+} // namespace
 
 bool announce_finalize()
 {
-    // A peer that has connected to this process may be one that this process has never named.
+    bool have_arrived = false;
     std::vector<weft_peer> peers;
     core::guarded(context.endpoint, [&] {
-        for (const proto::Connection &connection : core::unwrap(context.endpoint).connections)
+        core::Endpoint &endpoint = core::unwrap(context.endpoint);
+        have_arrived = have_all_sends_arrived(endpoint);
+        // A peer that has connected to this process may be one that this process has never named.
+        for (const proto::Connection &connection : endpoint.connections)
             if (!connection.failed() && !connection.channel->block_reason().is_connecting)
                 peers.push_back(static_cast<weft_peer>(connection.peer));
         return WEFT_OK;
@@ -19,12 +53,11 @@ bool announce_finalize()
     weft_send_op op{};
     op.data = std::bit_cast<std::uint64_t>(own_name());
     op.flags = WEFT_UNTAGGED | WEFT_DATA;
-    bool has_sent = false;
     for (const weft_peer peer : peers) {
         op.peer = peer;
-        has_sent |= weft_send(context.endpoint, &op) == WEFT_QUEUED;
+        weft_send(context.endpoint, &op);
     }
-    return has_sent;
+    return have_arrived;
 }
 
 LostPeers::Records &LostPeers::records()

@@ -22,7 +22,8 @@ inline void match_nothing(weft_recv_op &op)
     op.ignore = 0;
 }
 
-/// Sends the last message to each connected peer. False if there is none.
+/// Sends the last message to each connected peer. True if nothing of the program's is under way any
+/// more, so that closing can lose only those messages.
 bool announce_finalize();
 
 /// The endpoint's WEFT_PEER_EVENT completions come here.

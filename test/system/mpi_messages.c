@@ -502,11 +502,17 @@ static void intercommunicator(void)
     MPI_Comm_free(&half);
 }
 
-static void spawn_from(char *check, int children)
+static MPI_Comm spawn_job(char *check, int children)
 {
     MPI_Comm inter;
     MPI_Comm_spawn(program, (char *[]){check, NULL}, children, MPI_INFO_NULL, 0, WORLD, &inter,
                    MPI_ERRCODES_IGNORE);
+    return inter;
+}
+
+static void spawn_from(char *check, int children)
+{
+    MPI_Comm inter = spawn_job(check, children);
     exchange_across(inter);
     MPI_Comm_disconnect(&inter);
 }
@@ -539,21 +545,38 @@ static void worker(void)
     MPI_Send(payload(2, 1), 2, MPI_INT, 0, 1, parent);
 }
 
-/// For one rank, whose worker finalizes first.
-static void outlive(void)
+/// Its parent never receives the last message.
+static void unheard_worker(void)
 {
-    MPI_Comm inter;
-    MPI_Request requests[3];
+    MPI_Comm parent;
+    MPI_Request request;
+    MPI_Comm_get_parent(&parent);
+    worker();
+    MPI_Isend(out, LONGEST, MPI_INT, 0, 3, parent, &request);
+    MPI_Request_free(&request);
+}
+
+/// Lets the worker go on, and returns when it has exited.
+static void await_worker(MPI_Comm inter)
+{
     int pid = 0;
-    int found = false;
-    MPI_Comm_spawn(program, (char *[]){"worker", NULL}, 1, MPI_INFO_NULL, 0, WORLD, &inter,
-                   MPI_ERRCODES_IGNORE);
     MPI_Recv(&pid, 1, MPI_INT, 0, 0, inter, MPI_STATUS_IGNORE);
-    for (int at = 0; at < 2; ++at)
-        MPI_Irecv(NULL, 0, MPI_INT, 0, 2, inter, &requests[at]);
     MPI_Send(NULL, 0, MPI_INT, 0, 0, inter);
     while (kill(pid, 0) == 0)
         poll(NULL, 0, 10);
+}
+
+static void ignore_worker(void) { await_worker(spawn_job("unheard_worker", 1)); }
+
+/// For one rank, whose worker finalizes first.
+static void outlive(void)
+{
+    MPI_Request requests[3];
+    int found = false;
+    MPI_Comm inter = spawn_job("worker", 1);
+    for (int at = 0; at < 2; ++at)
+        MPI_Irecv(NULL, 0, MPI_INT, 0, 2, inter, &requests[at]);
+    await_worker(inter);
     CHECK(was_cancelled(&requests[0]));
     for (int round = 0; round < 100; ++round) {
         MPI_Iprobe(0, 2, inter, &found, MPI_STATUS_IGNORE);
@@ -865,6 +888,8 @@ static const struct {
               NAMED(child),
               NAMED(grandchild),
               NAMED(worker),
+              NAMED(unheard_worker),
+              NAMED(ignore_worker),
               NAMED(outlive),
               NAMED(respawn),
               NAMED(twin),

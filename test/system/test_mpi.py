@@ -76,6 +76,11 @@ class Failures(MessagesTest):
                 self.assertEqual(outcome.stdout, "survived\n", outcome.stderr)
                 self.assertEqual(outcome.stderr.count("mca_pml_weft"), 1, outcome.stderr)
 
+    def test_a_spawned_rank_says_that_a_message_was_not_received(self) -> None:
+        outcome = self.mpirun(1, MESSAGES, "ignore_worker", arguments="--vdev=weft_engine0,linger=50ms")
+        self.assertEqual((outcome.status, outcome.stdout), (0, "passed\n"), outcome)
+        self.assertRegex(outcome.stderr, f"(?m)^{self.ERROR_PREFIX}messages to .* may not have arrived")
+
     def test_a_bad_parameter_is_named(self) -> None:
         outcome = self.mpirun(2, MESSAGES, arguments="--vdev=weft_pigeon0")
         self.assert_ended_with(outcome, "pml_weft_args: .*weft_pigeon0")

@@ -126,11 +126,11 @@ void close_pml(const weft_pml_parameters *parameters)
     opal_progress_unregister(progress);
     if (parameters->stats)
         succeeds([] { return frontend::print_statistics(context.endpoint); });
-    const bool has_announced = knows_other_jobs && announce_finalize();
+    const bool only_announcements_remain = knows_other_jobs && announce_finalize();
     succeeds([=] {
         // A peer that closes at the same time does not take the announcement.
         const Status status = weft_endpoint_close(context.endpoint);
-        return has_announced && status == WEFT_ERR_UNDELIVERED ? WEFT_OK : status;
+        return only_announcements_remain && status == WEFT_ERR_UNDELIVERED ? WEFT_OK : status;
     });
     weft_worker_close(context.worker);
     weft_runtime_close(context.runtime);
