@@ -4,7 +4,6 @@
 // job.
 #include "mpi_check.h"
 
-#include <pthread.h>
 #include <signal.h>
 #include <stddef.h>
 #include <string.h>
@@ -12,11 +11,10 @@
 /// Round the ring. The receiver probes for whoever sends.
 static void pass_on(int count, bool synchronous)
 {
-    const int previous = (rank + ranks - 1) % ranks;
     const int tag = count * 2 + synchronous;
     MPI_Request sent;
-    (synchronous ? MPI_Issend : MPI_Isend)(fill(count, rank), count, MPI_INT, (rank + 1) % ranks,
-                                           tag, MPI_COMM_WORLD, &sent);
+    (synchronous ? MPI_Issend : MPI_Isend)(fill(count, rank), count, MPI_INT, next, tag,
+                                           MPI_COMM_WORLD, &sent);
     MPI_Status status;
     // Open MPI 4.1 never acknowledges a synchronous send that a matched probe takes.
     if (synchronous) {
@@ -81,15 +79,15 @@ static void put_add_and_get(MPI_Win window, int target)
     MPI_Win_flush(target, window);
     MPI_Get(back, LONGEST, MPI_INT, target, 0, LONGEST, MPI_INT, window);
     MPI_Win_unlock(target, window);
-    CHECK(old == 7 && back[0] == 12 && holds(back + 1, LONGEST - 1, 7 + 31));
+    CHECK(old == value(0, 7) && back[0] == old + 5 && holds(back + 1, LONGEST - 1, 7 + 31));
 }
 
 static void windows(void)
 {
     MPI_Win window = open_window();
-    put_add_and_get(window, (rank + 1) % ranks);
+    put_add_and_get(window, next);
     MPI_Win_free(&window);
-    CHECK(in[0] == 12);
+    CHECK(in[0] == value(0, 7) + 5);
 }
 
 /// Rank 1 sends, and then makes no call until rank 0 has it all and has used its window. Rank 0
@@ -123,19 +121,18 @@ static MPI_Comm comms[THREADS];
 static MPI_Win tally;
 
 /// Round the ring, in every protocol. Half of the threads share the world's communicator.
-static void *work_beside_others(void *own_comm)
+static void *work_beside_others(void *number)
 {
-    const int thread = (int)((MPI_Comm *)own_comm - comms);
+    const int thread = *(int *)number;
     MPI_Comm comm = thread % 2 == 0 ? MPI_COMM_WORLD : comms[thread];
-    const int previous = (rank + ranks - 1) % ranks;
     int *sent = out + (ptrdiff_t)thread * (LONGEST / THREADS);
     int *received = in + (ptrdiff_t)thread * (LONGEST / THREADS);
     for (int round = 0; round < ROUNDS; ++round) {
         const int count = (int[]){1, 3000, LONGEST / THREADS}[round % 3];
         const int id = (round * THREADS + thread) * ranks;
         fill_at(sent, count, id + rank);
-        MPI_Sendrecv(sent, count, MPI_INT, (rank + 1) % ranks, thread, received, count, MPI_INT,
-                     previous, thread, comm, MPI_STATUS_IGNORE);
+        MPI_Sendrecv(sent, count, MPI_INT, next, thread, received, count, MPI_INT, previous, thread,
+                     comm, MPI_STATUS_IGNORE);
         CHECK(holds(received, count, id + previous));
 
         const long one = 1;
@@ -152,19 +149,12 @@ static void *work_beside_others(void *own_comm)
 
 static void threads(void)
 {
-    int level = MPI_THREAD_SINGLE;
-    MPI_Query_thread(&level);
-    CHECK(level == MPI_THREAD_MULTIPLE);
     static long counted;
     MPI_Win_create(&counted, sizeof counted, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &tally);
     MPI_Win_lock_all(0, tally);
     for (int thread = 0; thread < THREADS; ++thread)
         MPI_Comm_dup(MPI_COMM_WORLD, &comms[thread]);
-    pthread_t running[THREADS];
-    for (int thread = 0; thread < THREADS; ++thread)
-        CHECK(pthread_create(&running[thread], NULL, work_beside_others, &comms[thread]) == 0);
-    for (int thread = 0; thread < THREADS; ++thread)
-        CHECK(pthread_join(running[thread], NULL) == 0);
+    run_in_threads(THREADS, work_beside_others);
     MPI_Win_unlock_all(tally);
     MPI_Win_free(&tally);
     CHECK(counted == (long)THREADS * ROUNDS);
@@ -180,11 +170,7 @@ static void killed(void)
 
 int main(int argc, char **argv)
 {
-    const bool threaded = argc > 1 && strcmp(argv[1], "threads") == 0;
-    int level = MPI_THREAD_SINGLE;
-    MPI_Init_thread(&argc, &argv, threaded ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &level);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+    start_mpi(argc, argv);
     for (int at = 1; at < argc; ++at) {
         if (strcmp(argv[at], "messages") == 0)
             messages();

@@ -20,6 +20,9 @@ COMPONENT_PATH = "OMPI_MCA_opal_mca_base_component_path"
 # Ranks that wait for each other at every step crawl while other work has the cores.
 JOB_PATIENCE_SECONDS = 300
 
+# Debian's Python, which has its mpi4py. With `-m mpi4py` an exception ends the job.
+MPI4PY_WINDOWS = ("/usr/bin/python3", "-m", "mpi4py", HERE / "mpi_windows.py")
+
 LAMMPS = ("lmp", "-in", "/usr/share/lammps/examples/melt/in.melt", "-log", "none")
 LAMMPS_RESULT = r"(?m)^ +250 +1.6645597 +-4.7774327 +0 +-2.2812174 +5.7526089 *$"
 
@@ -32,6 +35,7 @@ class MpiTest(SystemTest):
     ARGS_VARIABLE = "OMPI_MCA_pml_weft_args"
     IFACE_VARIABLE = "OMPI_MCA_pml_weft_iface"
     ERROR_PREFIX = r"mca_pml_weft: rank \d+: "
+    USES_WINDOWS = False  # Then a job passes only if Weft has carried RMA and atomics.
 
     def setUp(self) -> None:
         self.directory = self.scratch_directory()
@@ -97,6 +101,18 @@ class MpiTest(SystemTest):
             counts[name] += int(count)
         self.assertGreater(counts["received"], 0)
         return counts
+
+    def assert_passed(self, outcome: Outcome, ranks: int, *drivers: str) -> None:
+        counts = self.assert_carried(outcome, ranks, *drivers)
+        self.assertEqual(outcome.stdout, "passed\n")
+        self.assertNotIn("mca_pml_weft", outcome.stderr)
+        if self.USES_WINDOWS:
+            self.assertGreater(min(counts["rma"], counts["atomics"]), 0, outcome.stderr)
+
+    def assert_pass_on_each_link(self, ranks: int, *program: Word) -> None:
+        for driver, arguments in LINKS.items():
+            with self.subTest(driver):
+                self.assert_passed(self.mpirun(ranks, *program, arguments=arguments), ranks, driver)
 
     def assert_ended_with(self, outcome: Outcome, cause: str) -> None:
         self.assertNotEqual(outcome.status, 0)

@@ -13,15 +13,12 @@
 #include <sys/random.h>
 
 #define WORLD MPI_COMM_WORLD
-#define LENGTH(array) ((int)(sizeof(array) / sizeof *(array)))
 
 /// An empty message, and one for each of Weft's protocols.
 static const int counts[] = {0, 2, 300, 5000, LONGEST};
 enum { UNTOUCHED = -1 };
 
 static char *program;
-static int next;
-static int previous;
 
 static int *cleared(void) { return memset(in, UNTOUCHED, sizeof in); }
 
@@ -320,7 +317,7 @@ static MPI_Datatype every_other(int count)
 static bool holds_every_other(int count, int id)
 {
     for (int at = 0; at < LONGEST; ++at)
-        if (in[at] != (at % 2 == 0 && at / 2 < count ? at / 2 * 31 + id : UNTOUCHED))
+        if (in[at] != (at % 2 == 0 && at / 2 < count ? value(at / 2, id) : UNTOUCHED))
             return false;
     return true;
 }
@@ -439,7 +436,7 @@ static void waits(void)
     MPI_Ibarrier(WORLD, &requests[5]);
     CHECK(MPI_Request_f2c(MPI_Request_c2f(requests[1])) == requests[1]);
     MPI_Waitall(LENGTH(requests), requests, statuses);
-    CHECK(describes(&statuses[1], previous, 1, 1) && values[0] == previous);
+    CHECK(describes(&statuses[1], previous, 1, 1) && values[0] == value(0, previous));
     CHECK(has_arrived(&statuses[2], 0, LONGEST));
     CHECK(describes(&statuses[3], MPI_ANY_SOURCE, MPI_ANY_TAG, 0));
     for (int at = 0; at < LENGTH(requests); ++at)
@@ -660,7 +657,7 @@ enum { THREADS = 4, SHARE = LONGEST / THREADS };
 
 static void *exchange_beside_others(void *number)
 {
-    const int thread = (int)(intptr_t)number;
+    const int thread = *(int *)number;
     int *sent = out + (ptrdiff_t)thread * SHARE;
     int *received = in + (ptrdiff_t)thread * SHARE;
     for (int round = 0; round < 120; ++round) {
@@ -687,18 +684,7 @@ static void *exchange_beside_others(void *number)
     return NULL;
 }
 
-/// If it is the first check, the job has MPI_THREAD_MULTIPLE.
-static void threads(void)
-{
-    int level = MPI_THREAD_SINGLE;
-    MPI_Query_thread(&level);
-    CHECK(level == MPI_THREAD_MULTIPLE);
-    pthread_t running[THREADS];
-    for (intptr_t thread = 0; thread < THREADS; ++thread)
-        CHECK(pthread_create(&running[thread], NULL, exchange_beside_others, (void *)thread) == 0);
-    for (int thread = 0; thread < THREADS; ++thread)
-        CHECK(pthread_join(running[thread], NULL) == 0);
-}
+static void threads(void) { run_in_threads(THREADS, exchange_beside_others); }
 
 static void *receive_from_any(void *comm)
 {
@@ -906,18 +892,12 @@ static const struct {
 
 int main(int argc, char **argv)
 {
-    const bool threaded = argc > 1 && strcmp(argv[1], "threads") == 0;
-    int level = MPI_THREAD_SINGLE;
     MPI_Comm parent;
     draws_to_bias = argc > 1 && strcmp(argv[1], "twin") == 0 ? 8 : 0;
-    MPI_Init_thread(&argc, &argv, threaded ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &level);
+    start_mpi(argc, argv);
     MPI_Comm_get_parent(&parent);
     const bool is_spawned = parent != MPI_COMM_NULL;
-    MPI_Comm_rank(WORLD, &rank);
-    MPI_Comm_size(WORLD, &ranks);
     program = argv[0];
-    next = (rank + 1) % ranks;
-    previous = (rank + ranks - 1) % ranks;
     for (int at = 1; at < argc; ++at) {
         int found = 0;
         while (strcmp(argv[at], checks[found].name) != 0)

@@ -2,69 +2,39 @@
 // mpi-windows CHECK...
 // Checks of MPI windows, which `checks` names. Rank 0 prints "passed"; a wrong result aborts the
 // job.
-#include <complex.h>
-#include <mpi.h>
-#include <poll.h>
-#include <pthread.h>
-#include <signal.h>
-#include <stdbool.h>
-#include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/resource.h>
-#include <unistd.h>
+#include "mpi_check.h"
 
-#define LENGTH(array) (int)(sizeof(array) / sizeof *(array))
-#define CHECK(condition) check(condition, #condition, __LINE__)
+#include <complex.h>
+#include <signal.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/resource.h>
+
 #define FAILS(error, call) check((call) == (error), #call " giving " #error, __LINE__)
 
-enum { MOST_RANKS = 8, INTS = 300000, BYTES = INTS * sizeof(int), ROUNDS = 30 };
+enum { MOST_RANKS = 8, BYTES = LONGEST * sizeof(int), ROUNDS = 30 };
 
-static int rank, ranks, next, previous;
 static int flavor;
 static int adders = 1; ///< How many threads `atomicity` uses.
-static const char *subject = "";
-static int out[INTS], in[INTS];
 
 // The window in use: BYTES on each rank, in units of a byte.
 static MPI_Win window;
 static int *memory;
 static MPI_Aint starts[MOST_RANKS];
 
-static void check(bool holds, const char *condition, int line)
+static void set_subject(const char *detail)
 {
-    if (holds)
-        return;
-    fprintf(stderr, "rank %d, flavor %d, line %d: not %s %s\n", rank, flavor, line, condition,
-            subject);
-    MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
-}
-
-static int value(int at, int id) { return at * 31 + id + 1; }
-
-static int *fill(int *values, int count, int id)
-{
-    for (int at = 0; at < count; ++at)
-        values[at] = value(at, id);
-    return values;
-}
-
-static bool holds(const int *values, int count, int id)
-{
-    for (int at = 0; at < count; ++at)
-        if (values[at] != value(at, id))
-            return false;
-    return true;
+    snprintf(subject, sizeof subject, "(flavor %d) %s", flavor, detail);
 }
 
 static void barrier(void) { MPI_Barrier(MPI_COMM_WORLD); }
 
 static void open_window(void)
 {
-    static _Alignas(64) int own[INTS];
+    static _Alignas(64) int own[LONGEST];
     MPI_Aint start = 0;
     memory = own;
+    set_subject("");
     if (flavor == MPI_WIN_FLAVOR_CREATE) {
         MPI_Win_create(memory, BYTES, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
     } else if (flavor == MPI_WIN_FLAVOR_ALLOCATE) {
@@ -91,10 +61,10 @@ static int get(int *values, int count, int target)
 
 static void fences(void)
 {
-    for (int count = 0; count < INTS; count = count * 12 + 1) {
+    for (int count = 0; count < LONGEST; count = count * 12 + 1) {
         const int target = (rank + count) % ranks;
         MPI_Win_fence(MPI_MODE_NOPRECEDE, window);
-        put(fill(out, count, target), count, target, 0);
+        put(fill(count, target), count, target, 0);
         MPI_Win_fence(0, window);
         CHECK(holds(memory, count, rank) && memory[count] == 0);
         in[count] = -1;
@@ -129,7 +99,7 @@ static void post_and_start(void)
             barrier();
         }
         MPI_Win_start(target, promise, window);
-        put(fill(out, COUNT, round + rank), COUNT, next, 0);
+        put(fill(COUNT, round + rank), COUNT, next, 0);
         MPI_Win_complete(window);
         if (round % 2 == 0)
             MPI_Win_wait(window);
@@ -194,7 +164,7 @@ static void datatypes(void)
     int *const old = in + (ptrdiff_t)2 * COUNT;
     const MPI_Aint start = starts[next];
     MPI_Datatype here = strided(COUNT, 1, 2), there = strided(COUNT, 3, 4);
-    fill(out, 2 * COUNT, rank);
+    fill(2 * COUNT, rank);
     memset(in, 0, sizeof(int[4 * COUNT]));
     MPI_Win_fence(0, window);
     MPI_Put(out, 1, here, next, start, 1, there, window);
@@ -221,10 +191,10 @@ static void requests(void)
     MPI_Datatype spread = strided(COUNT, 1, 2);
     MPI_Request pending[3];
     MPI_Win_lock_all(MPI_MODE_NOCHECK, window);
-    MPI_Rput(fill(out, COUNT, 1), COUNT, MPI_INT, next, start, COUNT, MPI_INT, window, pending);
+    MPI_Rput(fill(COUNT, 1), COUNT, MPI_INT, next, start, COUNT, MPI_INT, window, pending);
     MPI_Rput(NULL, 0, MPI_INT, next, start, 0, MPI_INT, window, pending + 1);
     MPI_Waitall(2, pending, MPI_STATUSES_IGNORE);
-    fill(out, COUNT, 2);
+    fill(COUNT, 2);
     MPI_Win_flush_all(window);
 
     MPI_Rget_accumulate(out, COUNT, MPI_INT, in, COUNT, MPI_INT, next, start, COUNT, MPI_INT,
@@ -321,12 +291,11 @@ static void operators(void)
     MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
     MPI_Win_lock(MPI_LOCK_SHARED, next, 0, window);
     for (int at = 0; at < LENGTH(elements); ++at) {
-        subject = elements[at].name;
+        set_subject(elements[at].name);
         for (int op = 0; op < LENGTH(ops); ++op)
             for (int misalignment = 0; misalignment < 2; ++misalignment)
                 apply_operator(&elements[at], ops[op], starts[next] + misalignment);
     }
-    subject = "";
     MPI_Win_unlock(next, window);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
 }
@@ -372,20 +341,6 @@ static void *add_in_every_way(void *number)
     return number;
 }
 
-/// The caller is one of them. Each gets a pointer to its number.
-static void run_in_threads(int count, void *(*work)(void *))
-{
-    pthread_t running[MOST_RANKS];
-    int numbers[MOST_RANKS] = {0};
-    for (int thread = 1; thread < count; ++thread) {
-        numbers[thread] = thread;
-        CHECK(pthread_create(&running[thread], NULL, work, &numbers[thread]) == 0);
-    }
-    work(numbers);
-    for (int thread = 1; thread < count; ++thread)
-        CHECK(pthread_join(running[thread], NULL) == 0);
-}
-
 static void atomicity(void)
 {
     MPI_Win_lock_all(0, window);
@@ -428,11 +383,11 @@ static void threads(void)
 static void misuse(void)
 {
     MPI_Request request;
-    MPI_Datatype overhanging = strided(2, 1, INTS);
+    MPI_Datatype overhanging = strided(2, 1, LONGEST);
     MPI_Group target = group_of(next), origin = group_of(previous);
     const double real = 1;
     int flag;
-    fill(out, 2, 0);
+    fill(2, 0);
     MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
     FAILS(MPI_ERR_RMA_SYNC, put(out, 1, next, 0));
     FAILS(MPI_ERR_RMA_SYNC, MPI_Rget(in, 1, MPI_INT, next, 0, 1, MPI_INT, window, &request));
@@ -454,7 +409,7 @@ static void misuse(void)
     FAILS(MPI_ERR_RMA_SYNC, MPI_Win_start(target, 0, window));
     FAILS(MPI_ERR_RMA_SYNC, put(out, 1, rank, 0));
     FAILS(MPI_ERR_RANK, MPI_Win_flush(ranks, window));
-    FAILS(MPI_ERR_RMA_RANGE, put(out, 2, next, INTS - 1));
+    FAILS(MPI_ERR_RMA_RANGE, put(out, 2, next, LONGEST - 1));
     FAILS(MPI_ERR_RMA_RANGE, MPI_Get(in, 1, MPI_INT, next, PTRDIFF_MAX, 1, MPI_INT, window));
     FAILS(MPI_ERR_RMA_RANGE,
           MPI_Accumulate(out, 2, MPI_INT, next, starts[next], 1, overhanging, MPI_SUM, window));
@@ -471,7 +426,7 @@ static void misuse(void)
     FAILS(MPI_SUCCESS, put(out, 1, next, 1));
     MPI_Win_complete(window);
     MPI_Win_wait(window);
-    CHECK(memory[0] == 0 && memory[1] == out[0] && memory[INTS - 1] == 0);
+    CHECK(memory[0] == 0 && memory[1] == out[0] && memory[LONGEST - 1] == 0);
     MPI_Type_free(&overhanging);
     MPI_Group_free(&target);
     MPI_Group_free(&origin);
@@ -487,11 +442,11 @@ static void use_window_of_rank_1(void)
     MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1, 0, window);
     MPI_Fetch_and_op(&one, &old, MPI_LONG_DOUBLE, 1, starts[1], MPI_SUM, window);
     MPI_Win_flush(1, window);
-    put(fill(out, INTS, 7), INTS, 1, 0);
+    put(fill(LONGEST, 7), LONGEST, 1, 0);
     MPI_Win_flush(1, window);
-    get(in, INTS, 1);
+    get(in, LONGEST, 1);
     MPI_Win_unlock(1, window);
-    CHECK(old == 0 && holds(in, INTS, 7));
+    CHECK(old == 0 && holds(in, LONGEST, 7));
 }
 
 /// Rank 1 makes no call until rank 0 has used its window, and has said so by making a file.
@@ -501,11 +456,11 @@ static void computing(void)
     snprintf(file, sizeof file, "done-%d", flavor);
     if (rank == 0) {
         use_window_of_rank_1();
-        FILE *made = fopen(file, "w");
-        CHECK(made && fclose(made) == 0);
+        make_file(file);
+    } else if (rank == 1) {
+        await_file(file);
+        CHECK(unlink(file) == 0);
     }
-    while (rank == 1 && unlink(file) != 0)
-        poll(NULL, 0, 10);
 }
 
 static bool is_stopped(int pid)
@@ -570,7 +525,7 @@ static void attachments(void)
     FAILS(MPI_ERR_RMA_ATTACH, MPI_Win_attach(window, in + COUNT - 1, sizeof(int[2])));
     FAILS(MPI_ERR_BASE, MPI_Win_detach(window, in + COUNT));
     MPI_Allgather(&start, 1, MPI_AINT, starts, 1, MPI_AINT, MPI_COMM_WORLD);
-    FAILS(MPI_SUCCESS, put(fill(out, COUNT, rank), COUNT, next, 0));
+    FAILS(MPI_SUCCESS, put(fill(COUNT, rank), COUNT, next, 0));
     MPI_Win_flush(next, window);
     barrier();
     CHECK(holds(in, COUNT, previous));
@@ -595,12 +550,12 @@ static void polling(void)
     flavor = MPI_WIN_FLAVOR_CREATE;
     open_window();
     MPI_Win_lock_all(0, window);
-    MPI_Iallreduce(out, in, INTS, MPI_INT, MPI_MAX, MPI_COMM_WORLD, &request);
+    MPI_Iallreduce(out, in, LONGEST, MPI_INT, MPI_MAX, MPI_COMM_WORLD, &request);
     for (int seen = 0; rank == 0 && !seen; MPI_Win_flush(0, window))
         get(&seen, 1, 0);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
     if (rank == 1)
-        put(fill(out, 1, 0), 1, 0, 0);
+        put(fill(1, 0), 1, 0, 0);
     MPI_Win_unlock_all(window);
     MPI_Win_free(&window);
 }
@@ -615,7 +570,7 @@ static long peak_kibibytes(void)
 /// One epoch packs 120 MB.
 static void packed_copies(void)
 {
-    enum { BLOCK = 1000, BLOCKS = INTS / BLOCK / 2 };
+    enum { BLOCK = 1000, BLOCKS = LONGEST / BLOCK / 2 };
     MPI_Datatype gaps;
     MPI_Type_vector(BLOCKS, BLOCK, 2 * BLOCK, MPI_INT, &gaps);
     MPI_Type_commit(&gaps);
@@ -739,16 +694,9 @@ static void run(const char *name)
 
 int main(int argc, char **argv)
 {
-    const bool threaded = argc > 1 && strcmp(argv[1], "threads") == 0;
-    int level = MPI_THREAD_SINGLE;
-    MPI_Init_thread(&argc, &argv, threaded ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &level);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-    CHECK(ranks > 1 && ranks <= MOST_RANKS && (!threaded || level == MPI_THREAD_MULTIPLE));
-    if (threaded)
+    if (start_mpi(argc, argv))
         adders = 3;
-    next = (rank + 1) % ranks;
-    previous = (rank + ranks - 1) % ranks;
+    CHECK(ranks > 1 && ranks <= MOST_RANKS);
     for (int at = 1; at < argc; ++at)
         run(argv[at]);
     barrier();

@@ -6,7 +6,7 @@ import shlex
 import shutil
 from pathlib import Path
 
-from harness import BUILD, Outcome, Word, wait_until
+from harness import BUILD, Outcome, wait_until
 from mpi_jobs import COMPONENT_PATH, IMPATIENT, LAMMPS, LAMMPS_RESULT, LINKS, MPIRUN, MpiTest
 
 MESSAGES = BUILD / "test/system/mpi-messages"
@@ -14,19 +14,7 @@ POINT_TO_POINT = """modes synchronous buffered wildcards probes cancel_receives 
     unreceived datatypes self intercommunicator collectives waits truncation finalize""".split()
 
 
-class MessagesTest(MpiTest):
-    def assert_passed(self, outcome: Outcome, ranks: int, *drivers: str) -> None:
-        self.assert_carried(outcome, ranks, *drivers)
-        self.assertEqual(outcome.stdout, "passed\n")
-        self.assertNotIn("mca_pml_weft", outcome.stderr)
-
-    def assert_pass_on_each_link(self, ranks: int, *program: Word) -> None:
-        for driver, arguments in LINKS.items():
-            with self.subTest(driver):
-                self.assert_passed(self.mpirun(ranks, *program, arguments=arguments), ranks, driver)
-
-
-class Messages(MessagesTest):
+class Messages(MpiTest):
     def test_point_to_point(self) -> None:
         self.assert_pass_on_each_link(3, MESSAGES, *POINT_TO_POINT)
 
@@ -62,7 +50,7 @@ class Messages(MessagesTest):
         self.assert_passed(self.launch(MESSAGES, "modes", "probes", "datatypes"), 1)
 
 
-class Failures(MessagesTest):
+class Failures(MpiTest):
     def test_a_killed_rank_ends_the_job(self) -> None:
         outcome = self.mpirun_hiding_a_kill(MESSAGES, "killed")
         self.assert_ended_with(outcome, r"(receive from|connection to) \S+: ")
@@ -90,7 +78,7 @@ class Failures(MessagesTest):
         self.assert_ended_with(self.mpirun(1, MESSAGES), "pml_weft_iface: .*pigeon0.*commas")
 
 
-class Selection(MessagesTest):
+class Selection(MpiTest):
     def test_other_jobs_neither_use_nor_load_weft(self) -> None:
         self.variables |= {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(self.directory / "loaded")}
         for choice in ((), ("--mca", "pml", "^cm,ucx")):
@@ -113,7 +101,7 @@ class Selection(MessagesTest):
         self.assertRegex(outcome.stderr, "(?m)^mca_pml_weft: .*libweft-ompi.so")
 
 
-class TwoJobs(MessagesTest):
+class TwoJobs(MpiTest):
     """They have separate launchers, and meet by MPI_Comm_accept and MPI_Comm_connect."""
 
     def setUp(self) -> None:
@@ -173,7 +161,7 @@ class Applications(MpiTest):
                 )
 
 
-class TwoHosts(MessagesTest):
+class TwoHosts(MpiTest):
     def setUp(self) -> None:
         super().setUp()
         self.use_two_hosts()

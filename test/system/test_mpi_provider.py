@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from harness import BUILD, ROOT, Outcome, Word
-from mpi_jobs import HERE, IMPATIENT, LAMMPS, LINKS, MpiTest
+from mpi_jobs import HERE, IMPATIENT, LAMMPS, LINKS, MPI4PY_WINDOWS, MpiTest
 
 MPICH = ROOT / "build-mpich"
 
@@ -23,18 +23,13 @@ class ProviderTest(MpiTest):
     ARGS_VARIABLE = "FI_WEFT_ARGS"
     IFACE_VARIABLE = "FI_WEFT_IFACE"
     ERROR_PREFIX = "libweft-fi: error: "
+    USES_WINDOWS = True
 
     def compile_checks(self, compiler: Word = "mpicc.openmpi", *options: str) -> Path:
         program = self.directory / "mpi_checks"
         command = (compiler, "-o", program, HERE / "mpi_checks.c", *options)
         self.assert_succeeded(self.execute(*command, env=os.environ | {"MPICH_CC": "gcc"}))
         return program
-
-    def assert_passed(self, outcome: Outcome, ranks: int, *drivers: str) -> None:
-        """For jobs with windows."""
-        counts = self.assert_carried(outcome, ranks, *drivers)
-        self.assertEqual(outcome.stdout, "passed\n")
-        self.assertGreater(min(counts["rma"], counts["atomics"]), 0, outcome.stderr)
 
     def assert_threads_passed(self, outcome: Outcome) -> None:
         self.assert_carried(outcome, 2, "shm")
@@ -43,9 +38,7 @@ class ProviderTest(MpiTest):
 
 class OpenMpi(ProviderTest):
     def test_mpi4py_windows(self) -> None:
-        # Debian's Python, which has its mpi4py. With `-m mpi4py` an exception ends the job.
-        program = ("/usr/bin/python3", "-m", "mpi4py", HERE / "mpi_windows.py")
-        self.assert_passed(self.mpirun(3, *program), 3, "shm")
+        self.assert_passed(self.mpirun(3, *MPI4PY_WINDOWS), 3, "shm")
 
     def test_thread_multiple(self) -> None:
         self.assert_threads_passed(self.mpirun(2, self.compile_checks(), "threads"))

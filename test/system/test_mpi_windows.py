@@ -1,10 +1,8 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """MPI windows on the Open MPI component. The checks are in mpi_windows.c."""
 
-import shlex
-
-from harness import BUILD, Outcome
-from mpi_jobs import HERE, LINKS, MpiTest
+from harness import BUILD
+from mpi_jobs import LINKS, MPI4PY_WINDOWS, MpiTest
 
 PROGRAM = BUILD / "test" / "system" / "mpi-windows"
 CHECKS = (
@@ -15,23 +13,13 @@ CHECKS = (
 class Windows(MpiTest):
     # Or Open MPI's own component would take the windows that are allocated on one host.
     OPTIONS = "--mca pml weft --mca osc weft"
-
-    def assert_passed(self, outcome: Outcome, ranks: int, *drivers: str) -> None:
-        counts = self.assert_carried(outcome, ranks, *drivers)
-        self.assertEqual(outcome.stdout, "passed\n")
-        self.assertGreater(min(counts["rma"], counts["atomics"]), 0, outcome.stderr)
-
-    def assert_pass_on_each_link(self, ranks: int, *checks: str) -> None:
-        for driver, arguments in LINKS.items():
-            with self.subTest(driver):
-                outcome = self.mpirun(ranks, PROGRAM, *checks, arguments=arguments)
-                self.assert_passed(outcome, ranks, driver)
+    USES_WINDOWS = True
 
     def test_accesses_and_epochs(self) -> None:
-        self.assert_pass_on_each_link(3, *CHECKS)
+        self.assert_pass_on_each_link(3, PROGRAM, *CHECKS)
 
     def test_threads_and_every_operator(self) -> None:
-        self.assert_pass_on_each_link(2, "threads", "atomicity", "operators")
+        self.assert_pass_on_each_link(2, PROGRAM, "threads", "atomicity", "operators")
 
     def test_polling_advances_collectives_and_packed_copies_are_bounded(self) -> None:
         self.assert_passed(self.mpirun(2, PROGRAM, "packed_copies", "polling", "locks"), 2, "shm")
@@ -55,16 +43,12 @@ class Windows(MpiTest):
         self.assert_passed(self.mpirun(2, PROGRAM, "stopped"), 2, "shm")
 
     def test_mpi4py(self) -> None:
-        # Debian's Python, which has its mpi4py. With `-m mpi4py` an exception ends the job.
-        program = ("/usr/bin/python3", "-m", "mpi4py", HERE / "mpi_windows.py")
-        self.assert_passed(self.mpirun(3, *program), 3, "shm")
+        self.assert_passed(self.mpirun(3, *MPI4PY_WINDOWS), 3, "shm")
 
     def test_calls_that_need_a_killed_rank_fail(self) -> None:
-        # The shell hides the death from the launcher, so only Weft can tell the other rank.
-        script = f"{shlex.quote(str(PROGRAM))} killed; [ $? = 137 ] && exec sleep 100; exit 1"
         for driver, arguments in LINKS.items():
             with self.subTest(driver):
-                outcome = self.mpirun(2, "sh", "-c", script, arguments=arguments)
+                outcome = self.mpirun_hiding_a_kill(PROGRAM, "killed", arguments)
                 self.assertEqual(outcome.stdout, "passed\n", outcome)
                 self.assertIn("mca_pml_weft: rank 0: ", outcome.stderr)
 
