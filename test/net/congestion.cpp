@@ -113,10 +113,7 @@ TEST(a_lone_flow_leaves_a_deep_queue_nearly_empty)
 {
     Flows flows({100, 1ms, 1000});
     CHECK(flows.add_and_measure(5s).loss == 0);
-    StatsRow row;
-    flows.network.host(1).streams[0].channel->report(row);
-    CHECK(std::ranges::find(row.fields, std::string_view("in_flight"), &StatsField::name)->value <
-          60);
+    CHECK(flows.network.host(1).streams[0].reported("in_flight") < 60);
 }
 
 TEST(a_receiver_that_pauses_does_not_slow_a_long_path)

@@ -8,15 +8,6 @@ namespace {
 using wire::PacketHeader;
 using wire::PacketType;
 
-std::uint64_t reported(const Stream &stream, std::string_view name)
-{
-    StatsRow row;
-    stream.channel->report(row);
-    const auto field = std::ranges::find(row.fields, name, &StatsField::name);
-    CHECK(field != row.fields.end());
-    return field->value;
-}
-
 /// Whether any holds a run of ascending bytes, which is what records are filled with.
 bool shows_payload(const std::vector<Datagram> &capture)
 {
@@ -41,7 +32,7 @@ TEST(a_capture_shows_payloads_only_if_both_sides_ask_for_that)
             network.run_until([&] { return near.read == 21 && far.read == 21; });
             const bool encrypts = connector_encrypts || listener_encrypts;
             CHECK_EQ(shows_payload(network.seen), !encrypts);
-            CHECK_EQ(reported(near, "encrypted") == 1, encrypts);
+            CHECK_EQ(near.reported("encrypted") == 1, encrypts);
         }
     }
 }
@@ -157,7 +148,7 @@ TEST(keys_are_updated_in_mid_stream_through_loss_and_reordering)
             network.run_until([&] { return far.finished() && near.finished(); });
         }
         CHECK(near.read == 2001 && far.read == 2001);
-        CHECK(reported(far, "key_updates") > 50 && reported(near, "key_updates") > 5);
+        CHECK(far.reported("key_updates") > 50 && near.reported("key_updates") > 5);
     }
 }
 
@@ -199,9 +190,8 @@ TEST(a_datagram_is_secret_and_neither_a_changed_nor_a_repeated_one_is_delivered)
     CHECK_EQ(b.counters().dropped.duplicate, 40U);
 }
 
-/// A host that sends and receives datagrams.
-struct Station {
-    Station(Network &network, std::uint32_t number) : host(network.add(number))
+struct DatagramHost {
+    DatagramHost(Network &network, std::uint32_t number) : host(network.add(number))
     {
         host.link->datagrams()->deliver_to({}, &mailbox);
     }
@@ -220,9 +210,9 @@ struct Station {
 TEST(a_recorded_datagram_reaches_no_other_worker_and_no_later_run)
 {
     Network network;
-    const Station a(network, 1);
-    const Station b(network, 2);
-    const Station c(network, 3);
+    const DatagramHost a(network, 1);
+    const DatagramHost b(network, 2);
+    const DatagramHost c(network, 3);
     network.record();
     // The second shows the ticket that the reply has brought.
     a.send(b.host.address);
@@ -235,8 +225,8 @@ TEST(a_recorded_datagram_reaches_no_other_worker_and_no_later_run)
 
     const std::vector<Datagram> recorded = {network.seen.at(0), network.seen.at(2)};
     network.kill(b.host);
-    const Station restarted(network, 2);
-    for (const Station *victim : {&c, &restarted}) {
+    const DatagramHost restarted(network, 2);
+    for (const DatagramHost *victim : {&c, &restarted}) {
         for (Datagram copy : recorded) {
             copy.to = victim->host.address;
             network.inject(copy);
@@ -254,8 +244,8 @@ TEST(a_recorded_datagram_reaches_no_other_worker_and_no_later_run)
 TEST(datagrams_are_answered_through_a_nat)
 {
     Network network;
-    const Station client(network, 1);
-    const Station server(network, 2);
+    const DatagramHost client(network, 1);
+    const DatagramHost server(network, 2);
     network.nat[client.host.address] = Network::address(9);
     client.send(server.host.address);
     network.run_for(1ms);
@@ -268,8 +258,8 @@ TEST(a_forwarded_port_or_a_wrong_clock_costs_only_the_first_datagram)
 {
     for (const Duration skew : {Duration(0s), Duration(-1h), Duration(1h)}) {
         Network network;
-        const Station client(network, 1);
-        const Station server(network, 2);
+        const DatagramHost client(network, 1);
+        const DatagramHost server(network, 2);
         const Address outside = skew == 0s ? Network::address(9) : server.host.address;
         network.nat[server.host.address] = outside;
         for (int count = 0; count < 3; ++count) {

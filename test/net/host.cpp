@@ -39,6 +39,20 @@ void need_eal()
 
 } // namespace
 
+std::uint64_t value_in(const StatsRow &row, std::string_view name)
+{
+    const auto field = std::ranges::find(row.fields, name, &StatsField::name);
+    require(field != row.fields.end(), name);
+    return field->value;
+}
+
+std::uint64_t Stream::reported(std::string_view name) const
+{
+    StatsRow row;
+    channel->report(row);
+    return value_in(row, name);
+}
+
 void Stream::write_backlog()
 {
     if (backlog.empty() || !channel || failure || is_paused)

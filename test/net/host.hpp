@@ -9,6 +9,9 @@
 
 namespace weft::test {
 
+/// The test fails if the row has no such field.
+std::uint64_t value_in(const StatsRow &row, std::string_view name);
+
 /// One channel, and what went through it.
 struct Stream {
     link::ChannelPtr channel;
@@ -38,6 +41,9 @@ struct Stream {
     }
     bool finished() const { return backlog.empty() && channel->delivered(); }
     Error error() const { return failure.value_or(Error{WEFT_OK, "it has not failed"}); }
+
+    /// A field of the channel's report.
+    std::uint64_t reported(std::string_view name) const;
 
     void write_backlog();
     void check(Bytes packet);
