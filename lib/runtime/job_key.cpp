@@ -2,31 +2,35 @@
 #include "runtime/job_key.hpp"
 
 #include <openssl/crypto.h>
-#include <openssl/err.h>
-#include <openssl/hmac.h>
 
-#include <new>
+#include <algorithm>
+#include <string>
 
 namespace weft {
 
-std::array<std::byte, 32> JobKey::derive(std::string_view label) const
+struct JobKey::Text {
+    explicit Text(std::string_view given) : letters(given) {}
+    ~Text() { OPENSSL_cleanse(letters.data(), letters.size()); }
+
+    std::string letters;
+};
+
+JobKey::JobKey(std::string_view secret)
+    : text_(secret.empty() ? nullptr : std::make_shared<Text>(secret))
 {
-    std::array<std::byte, 32> digest;
-    if (!HMAC(EVP_sha256(), secret_.data(), static_cast<int>(secret_.size()),
-              reinterpret_cast<const unsigned char *>(label.data()), label.size(),
-              reinterpret_cast<unsigned char *>(digest.data()), nullptr)) {
-        ERR_clear_error(); // The application may use OpenSSL too.
-        throw std::bad_alloc();
-    }
-    return digest;
+}
+
+Bytes JobKey::bytes() const { return text_ ? std::as_bytes(std::span(text_->letters)) : Bytes(); }
+
+Secret JobKey::derive(std::string_view label) const
+{
+    return hmac(bytes(), std::as_bytes(std::span(label)));
 }
 
 JobKey::Proof JobKey::prove(Bytes statement) const
 {
     Proof proof;
-    std::memcpy(proof.data(),
-                derive({reinterpret_cast<const char *>(statement.data()), statement.size()}).data(),
-                proof.size());
+    std::copy_n(hmac(bytes(), statement).begin(), proof.size(), proof.begin());
     return proof;
 }
 

@@ -2,31 +2,37 @@
 // The secret that a job's endpoints share. Only proofs made with it leave the process.
 #pragma once
 
+#include "runtime/secret.hpp"
 #include "runtime/segments.hpp"
 
 #include <array>
-#include <string>
-#include <utility>
+#include <memory>
+#include <string_view>
 
 namespace weft {
 
+/// Its copies share the secret, and the last of them wipes it.
 class JobKey {
 public:
     using Proof = std::array<std::byte, 16>;
 
     JobKey() = default;
-    explicit JobKey(std::string secret) : secret_(std::move(secret)) {}
+    explicit JobKey(std::string_view secret);
 
-    bool is_set() const { return !secret_.empty(); }
+    bool is_set() const { return text_ != nullptr; }
 
     /// HMAC-SHA-256 of the statement, cut to 128 bits.
     Proof prove(Bytes statement) const;
     bool verify(Bytes statement, const Proof &proof) const;
     /// A key for one use: the whole HMAC-SHA-256 of its label.
-    std::array<std::byte, 32> derive(std::string_view label) const;
+    Secret derive(std::string_view label) const;
 
 private:
-    std::string secret_;
+    struct Text;
+
+    Bytes bytes() const;
+
+    std::shared_ptr<const Text> text_;
 };
 
 } // namespace weft

@@ -8,12 +8,12 @@
 #include "runtime/unwinding.hpp"
 
 #include <fcntl.h>
+#include <openssl/crypto.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
-#include <cinttypes>
-#include <cstdio>
 #include <cstdlib>
 #include <system_error>
 
@@ -22,6 +22,11 @@ namespace {
 
 constexpr std::size_t longest_key_file = 4096;
 constexpr std::string_view job_key_hint = ", or give every process the same WEFT_JOB_KEY";
+
+template <std::size_t Size>
+struct KeyText : std::array<char, Size> {
+    ~KeyText() { OPENSSL_cleanse(this->data(), Size); }
+};
 
 Error unusable(const std::string &path, std::string_view problem_and_remedy)
 {
@@ -56,11 +61,9 @@ bool is_root_in_a_users_folder(std::string path)
 /// fails for all callers but the first, also on NFS.
 int make_key_file(const std::string &path)
 {
-    std::array<char, 66> line{};
-    std::snprintf(line.data(), line.size(),
-                  "%016" PRIx64 "%016" PRIx64 "%016" PRIx64 "%016" PRIx64 "\n", random_id(),
-                  random_id(), random_id(), random_id());
-    const std::string_view text = line.data();
+    KeyText<65> text;
+    fmt::format_to(text.data(), "{:016x}{:016x}{:016x}{:016x}\n", random_id(), random_id(),
+                   random_id(), random_id());
     if (soft_limit(RLIMIT_FSIZE) < text.size())
         return EFBIG; // Writing would raise SIGXFSZ.
 
@@ -93,22 +96,24 @@ Result<> check_private(const std::string &path, const Descriptor &file)
     return {};
 }
 
-Result<JobKey> parse_key(const std::string &path, std::string text)
+/// It works in place, so as to leave no copy of the key.
+Result<JobKey> parse_key(const std::string &path, std::span<char> content)
 {
     constexpr std::string_view utf8_mark = "\xef\xbb\xbf";
     constexpr std::string_view blanks = " \t";
+    std::string_view text(content.data(), content.size());
     if (text.size() > longest_key_file)
         return unusable(path, fmt::format("has more than {} bytes; shorten it", longest_key_file));
     if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
         return unusable(path, "is saved as UTF-16; save it as UTF-8");
+    const auto is_line_end = [](char letter) { return letter == '\r' || letter == '\n'; };
+    text.remove_suffix(std::ranges::remove_if(content, is_line_end).size());
     if (text.starts_with(utf8_mark))
-        text.erase(0, utf8_mark.size());
-    std::erase_if(text, [](char letter) { return letter == '\r' || letter == '\n'; });
-    text.erase(text.find_last_not_of(blanks) + 1);
-    text.erase(0, text.find_first_not_of(blanks));
+        text.remove_prefix(utf8_mark.size());
+    text = text.substr(0, text.find_last_not_of(blanks) + 1);
     if (text.empty())
         return unusable(path, "is empty; remove it, so that Weft makes a new one");
-    return JobKey(std::move(text));
+    return JobKey(text.substr(text.find_first_not_of(blanks)));
 }
 
 } // namespace
@@ -150,12 +155,11 @@ Result<JobKey> load_key_file()
         return failure("read", errno, "check its owner, and that of its folders");
     WEFT_TRY(check_private(path, file));
 
-    std::string text(longest_key_file + 1, '\0');
+    KeyText<longest_key_file + 1> text;
     const ssize_t length = read(file.get(), text.data(), text.size());
     if (length < 0)
         return failure("read", errno, "check its file system");
-    text.resize(static_cast<std::size_t>(length));
-    return parse_key(path, std::move(text));
+    return parse_key(path, {text.data(), static_cast<std::size_t>(length)});
 }
 
 } // namespace weft

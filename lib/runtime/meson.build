@@ -20,6 +20,7 @@ weft_sources += files(
     'peer_pool.cpp',
     'pool.cpp',
     'pool_mappings.cpp',
+    'secret.cpp',
     'shared_pool.cpp',
     'stats.cpp',
     'text.cpp',

@@ -1,16 +1,20 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "runtime/key_file.hpp"
 
+#include "runtime/descriptor.hpp"
 #include "support/test.hpp"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
+#include <cstdio>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <optional>
 #include <set>
 
 using namespace weft;
@@ -65,6 +69,38 @@ TEST(the_key_file_is_made_once_random_and_private)
     setenv("XDG_CONFIG_HOME", (home.folder / "new/config").c_str(), 1);
     CHECK(print_of(must(load_key_file())) != print_of(made));
     CHECK(fs::exists(home.folder / "new/config/weft/job-key"));
+}
+
+bool heap_holds(std::string_view text)
+{
+    std::ifstream maps("/proc/self/maps");
+    for (std::string line; std::getline(maps, line);) {
+        void *start = nullptr;
+        void *end = nullptr;
+        if (line.ends_with("[heap]") && std::sscanf(line.c_str(), "%p-%p", &start, &end) == 2 &&
+            std::string_view(static_cast<char *>(start), static_cast<char *>(end)).find(text) !=
+                std::string_view::npos)
+            return true;
+    }
+    return false;
+}
+
+TEST(no_copy_of_the_key_stays_on_the_heap)
+{
+    if (is_sanitized())
+        skip("it reads freed memory");
+    const Home home;
+    std::optional key = must(load_key_file());
+    std::array<char, 64> text{};
+    const Descriptor file(open(home.file.c_str(), O_RDONLY | O_CLOEXEC));
+    CHECK_EQ(read(file.get(), text.data(), text.size()), std::ssize(text));
+    // Freeing a block overwrites its start.
+    const std::string_view second_half(&text[32], 32);
+    std::optional copy = key;
+    key.reset();
+    CHECK(heap_holds(second_half));
+    copy.reset();
+    CHECK(!heap_holds(second_half));
 }
 
 TEST(processes_that_start_at_once_get_one_key)

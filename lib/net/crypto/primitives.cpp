@@ -6,8 +6,6 @@
 #include <openssl/crypto.h>
 #include <openssl/err.h>
 #include <openssl/evp.h>
-#include <openssl/hmac.h>
-#include <unistd.h>
 
 namespace weft::net {
 namespace {
@@ -29,8 +27,6 @@ void require(bool succeeded)
 
 } // namespace
 
-Secret::~Secret() { OPENSSL_cleanse(data(), size()); }
-
 Key sha256(Bytes first, Bytes second)
 {
     const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX *)> context(EVP_MD_CTX_new(),
@@ -40,14 +36,6 @@ Key sha256(Bytes first, Bytes second)
             EVP_DigestUpdate(context.get(), first.data(), first.size()) == 1 &&
             EVP_DigestUpdate(context.get(), second.data(), second.size()) == 1 &&
             EVP_DigestFinal_ex(context.get(), raw(digest.data()), nullptr) == 1);
-    return digest;
-}
-
-Secret hmac(const Key &key, Bytes message)
-{
-    Secret digest;
-    require(HMAC(EVP_sha256(), key.data(), sizeof key, raw(message), message.size(),
-                 raw(digest.data()), nullptr));
     return digest;
 }
 

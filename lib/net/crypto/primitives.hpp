@@ -2,6 +2,7 @@
 // AES-256-GCM, X25519 and SHA-256, from OpenSSL. Each throws std::bad_alloc if OpenSSL fails.
 #pragma once
 
+#include "runtime/secret.hpp"
 #include "wire/packet.hpp"
 
 #include <openssl/types.h>
@@ -13,6 +14,8 @@ namespace weft::net {
 
 /// A key, a public key or a hash.
 using Key = std::array<std::byte, 32>;
+using weft::hmac;
+using weft::Secret;
 using Random = std::function<std::uint64_t()>;
 
 template <typename Array>
@@ -24,17 +27,7 @@ Array draw(const Random &random)
     return drawn;
 }
 
-/// A key that is wiped from memory when it is destroyed.
-struct Secret : Key {
-    Secret() : Key{} {}
-    Secret(const Key &key) : Key(key) {}
-    Secret(const Secret &) = default;
-    Secret &operator=(const Secret &) = default;
-    ~Secret();
-};
-
 Key sha256(Bytes first, Bytes second);
-Secret hmac(const Key &key, Bytes message);
 /// The first half of the HMAC.
 wire::Tag mac(const Key &key, Bytes message);
 /// It takes the same time wherever they differ.
