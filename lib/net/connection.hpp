@@ -29,10 +29,10 @@ struct Attempt {
 
 /// What the two offers come to.
 struct Agreement {
-    wire::Offer own;
     wire::Offer peer;
     FourTuple tuple;
     PacketProtection protection;
+    bool is_peer_behind_nat = false; ///< Only the side that got the join can tell.
 };
 
 class Connection final : public link::Channel,

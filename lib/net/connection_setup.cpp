@@ -132,7 +132,7 @@ void Connection::establish(Agreement agreement, std::vector<std::byte> welcome) 
     session_.window.start_at(peer.first_sequence);
     peer_negotiates_ = (peer.features & wire::Offer::negotiates) != 0;
     is_behind_nat_ = (peer.features & wire::Offer::sees_nat) != 0;
-    is_peer_behind_nat_ = (agreement.own.features & wire::Offer::sees_nat) != 0;
+    is_peer_behind_nat_ = agreement.is_peer_behind_nat;
     heard_at_ = greeted_at_ = active_at_ = now;
     session_.point(path, agreement.tuple);
     path.tuple.single_datagrams = (peer.features & wire::Offer::single_datagrams) != 0;

@@ -89,6 +89,14 @@ bool Greetings::suits(const Offer &peer) const
     return is_enough_for(peer.features, features_) && is_enough_for(features_, peer.features);
 }
 
+PacketProtection::Mode Greetings::protection_with(const Offer &peer) const
+{
+    using enum PacketProtection::Mode;
+    if ((features_ & peer.features & Offer::unencrypted) == 0)
+        return encrypted;
+    return ((features_ | peer.features) & Offer::checksums) != 0 ? checksummed : none;
+}
+
 std::string Greetings::explain(Refusal why, const Greeting &peers) const
 {
     switch (why) {

@@ -21,6 +21,7 @@ public:
     wire::Offer offer(const Connection::Origin &origin, const FourTuple &tuple);
     /// Whether the two sides have a link in common.
     bool suits(const wire::Offer &peer) const;
+    PacketProtection::Mode protection_with(const wire::Offer &peer) const;
     std::string explain(wire::Refusal why, const wire::Greeting &peers) const;
 
 private:

@@ -36,14 +36,6 @@ Greeting greeting_for(PacketType type, const Connection &connection)
             .to = connection.origin.remote};
 }
 
-PacketProtection::Mode mode_for(const Offer &one, const Offer &other)
-{
-    using enum PacketProtection::Mode;
-    if ((one.features & other.features & Offer::unencrypted) == 0)
-        return encrypted;
-    return ((one.features | other.features) & Offer::checksums) != 0 ? checksummed : none;
-}
-
 } // namespace
 
 link::ChannelPtr Handshake::begin(EndpointIndex local, EndpointIndex remote, const Contact &contact)
@@ -193,7 +185,8 @@ void Handshake::on_join(const Heard &join, Connection *current)
     Greeting head = greeting_for(PacketType::welcome, connection);
     head.receiver = peer.connection;
     std::vector<std::byte> welcome = greetings_.build(head, reply->message);
-    Agreement agreement = agree(connection, join, own, peer, reply->keys);
+    Agreement agreement = agree(connection, join, peer, reply->keys);
+    agreement.is_peer_behind_nat = is_behind_nat;
     if (current)
         link_.events.identified(connection, peer.worker);
     else
@@ -366,11 +359,11 @@ void Handshake::on_challenge(Connection &connection, const Heard &challenge)
     table_.set_worker(connection, worker);
 
     const Offer own = greetings_.offer(origin, challenge.from);
+    // The address may be a name of this very endpoint.
     if (worker == link_.worker && origin.remote == origin.local) {
-        const Secret key =
-            draw<Secret>(link_.options.random); // It is a name of this very endpoint.
+        const auto key = draw<Secret>(link_.options.random);
         connection.prepare_paths(own, challenge.from, challenge.from.port);
-        return establish(connection, agree(connection, challenge, own, own, {key, key}), {});
+        return establish(connection, agree(connection, challenge, own, {key, key}), {});
     }
     Greeting join = greeting_for(PacketType::join, connection);
     join.port = link_.ports.number();
@@ -397,8 +390,7 @@ void Handshake::on_welcome(Connection &connection, const Heard &welcome)
         ++link_.counters.dropped.unauthentic;
         return;
     }
-    Agreement agreement =
-        agree(connection, welcome, greetings_.offer(connection.origin, welcome.from), peer, *keys);
+    Agreement agreement = agree(connection, welcome, peer, *keys);
     connection.prepare_paths(peer, welcome.from, welcome.greeting.port);
     link_.events.identified(connection, peer.worker);
     establish(connection, std::move(agreement), {});
@@ -406,8 +398,8 @@ void Handshake::on_welcome(Connection &connection, const Heard &welcome)
 
 // Both sides
 
-Agreement Handshake::agree(Connection &connection, const Heard &heard, const Offer &own,
-                           const Offer &peer, const SessionKeys &keys)
+Agreement Handshake::agree(Connection &connection, const Heard &heard, const Offer &peer,
+                           const SessionKeys &keys)
 {
     table_.set_worker(connection, peer.worker);
     table_.set_peers_id(connection, peer.connection);
@@ -415,8 +407,8 @@ Agreement Handshake::agree(Connection &connection, const Heard &heard, const Off
     for (const Ip &ip : peer.ips.all())
         if (ip != heard.from.remote || heard.greeting.port != heard.from.port)
             table_.add_name(connection, ip, heard.greeting.port, Basis::claimed);
-    return {own, peer, heard.from,
-            PacketProtection(mode_for(own, peer), keys, link_.options.key_lifetime)};
+    return {peer, heard.from,
+            PacketProtection(greetings_.protection_with(peer), keys, link_.options.key_lifetime)};
 }
 
 void Handshake::establish(Connection &connection, Agreement agreement,

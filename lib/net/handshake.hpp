@@ -58,8 +58,8 @@ private:
 
     link::ChannelPtr begin(EndpointIndex local, EndpointIndex remote, const Contact &contact);
     /// Takes all the memory that the connection needs, so that establishing it cannot fail.
-    Agreement agree(Connection &connection, const Heard &heard, const wire::Offer &own,
-                    const wire::Offer &peer, const SessionKeys &keys);
+    Agreement agree(Connection &connection, const Heard &heard, const wire::Offer &peer,
+                    const SessionKeys &keys);
     void establish(Connection &connection, Agreement agreement, std::vector<std::byte> welcome);
 
     LinkState &link_;
