@@ -22,10 +22,7 @@ public:
         return udp::open_port(config_, setup);
     }
 
-    StatsTable probe(std::string_view driver) const override
-    {
-        return examine_host(config_, driver);
-    }
+    StatsTable probe(std::string_view driver) const override { return probe_host(config_, driver); }
 
 private:
     Config config_;

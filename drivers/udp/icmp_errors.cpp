@@ -10,17 +10,12 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <utility>
 
 namespace weft::udp {
 namespace {
 
 using net::Arrival;
-
-Arrival::Kind why_unreachable(const Ip &remote)
-{
-    return sockets::dead_interface(remote) ? Arrival::Kind::link_down
-                                           : Arrival::Kind::host_unreachable;
-}
 
 /// As the kernel queues it: SO_EE_OFFENDER is the address that follows.
 struct IcmpReport {
@@ -59,12 +54,7 @@ std::optional<IcmpReport> find_report(msghdr &message, int family)
 
 std::optional<Arrival> IcmpErrors::next(const Socket &socket)
 {
-    if (queued_)
-        return read_queue(socket);
-    std::optional<Arrival> refusal = std::exchange(refused_, std::nullopt);
-    if (refusal && refusal->kind == Arrival::Kind::host_unreachable)
-        refusal->kind = why_unreachable(refusal->path.remote);
-    return refusal;
+    return queued_ ? read_queue(socket) : std::exchange(refused_, std::nullopt);
 }
 
 std::optional<Arrival> IcmpErrors::read_queue(const Socket &socket)
@@ -96,7 +86,7 @@ std::optional<Arrival> IcmpErrors::read_queue(const Socket &socket)
         bounce.kind = Arrival::Kind::too_big;
         bounce.fits = static_cast<std::uint16_t>(mtu - overhead);
     } else {
-        bounce.kind = why_unreachable(bounce.path.remote);
+        bounce.kind = Arrival::Kind::host_unreachable;
     }
     return bounce;
 }

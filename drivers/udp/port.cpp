@@ -18,7 +18,7 @@ public:
     SocketPort(const Config &config, Socket socket, sockets::Routes routes, Mapping memory)
         : checksum_(config.checksum), routes_(std::move(routes)), socket_(std::move(socket)),
           sender_(socket_, bounces_, config.offload),
-          receiver_(socket_, bounces_, std::move(memory), config.offload)
+          receiver_(socket_, routes_, bounces_, std::move(memory), config.offload)
     {
     }
 
@@ -93,15 +93,13 @@ Result<std::unique_ptr<net::Port>> open_port(const Config &config, const link::S
         return socket.error();
     sockets::Routes routes = WEFT_TRY(sockets::Routes::open(
         socket->bound(), config.interfaces.value_or(setup.settings.interfaces)));
-    Result<Mapping> memory =
-        Mapping::anonymous(Receiver::slots * Receiver::slot_size, setup.placement);
-    if (!memory)
-        return memory.error();
+    Mapping memory =
+        WEFT_TRY(Mapping::anonymous(Receiver::slots * Receiver::slot_size, setup.placement));
     return std::unique_ptr<net::Port>(std::make_unique<SocketPort>(
-        config, std::move(*socket), std::move(routes), std::move(*memory)));
+        config, std::move(*socket), std::move(routes), std::move(memory)));
 }
 
-StatsTable examine_host(const Config &config, std::string_view driver)
+StatsTable probe_host(const Config &config, std::string_view driver)
 {
     const Result<Socket> socket = Socket::open({}, 0, config.buffer);
     if (!socket)

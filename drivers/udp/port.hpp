@@ -17,7 +17,7 @@ struct Config {
 
 Result<std::unique_ptr<net::Port>> open_port(const Config &config, const link::Setup &setup);
 
-/// As link::Device::examine.
-StatsTable examine_host(const Config &config, std::string_view driver);
+/// As link::Device::probe.
+StatsTable probe_host(const Config &config, std::string_view driver);
 
 } // namespace weft::udp

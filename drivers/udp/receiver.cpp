@@ -32,8 +32,9 @@ bool has_congestion_mark(msghdr &message)
 
 } // namespace
 
-Receiver::Receiver(const Socket &socket, IcmpErrors &bounces, Mapping memory, bool offload)
-    : socket_(socket), bounces_(bounces), memory_(std::move(memory))
+Receiver::Receiver(const Socket &socket, const sockets::Routes &routes, IcmpErrors &bounces,
+                   Mapping memory, bool offload)
+    : socket_(socket), routes_(routes), bounces_(bounces), memory_(std::move(memory))
 {
     socket.set(SOL_UDP, UDP_GRO, offload);
     for (std::size_t i = 0; i < slots; ++i) {
@@ -57,6 +58,9 @@ std::size_t Receiver::receive(std::span<net::Arrival> burst)
         }
         const bool overdue = bounce_ && ++refills_since_bounce_ > most_refills_per_bounce;
         if ((overdue || !refill()) && bounce_) [[unlikely]] {
+            if (bounce_->kind == net::Arrival::Kind::host_unreachable &&
+                routes_.dead_interface(bounce_->path.remote))
+                bounce_->kind = net::Arrival::Kind::link_down;
             burst[0] = *bounce_;
             bounce_.reset();
             return 1;

@@ -2,6 +2,7 @@
 // Receives a burst with one system call, and cuts apart the datagrams that UDP_GRO has joined.
 #pragma once
 
+#include "common/sockets/routes.hpp"
 #include "runtime/mapping.hpp"
 #include "udp/control.hpp"
 #include "udp/icmp_errors.hpp"
@@ -14,7 +15,8 @@ public:
     /// The longest datagram or train, and a little more to spread the slots over the cache.
     static constexpr std::size_t slot_size = (std::size_t{64} << 10) + 23 * cache_line;
 
-    Receiver(const Socket &socket, IcmpErrors &bounces, Mapping memory, bool offload);
+    Receiver(const Socket &socket, const sockets::Routes &routes, IcmpErrors &bounces,
+             Mapping memory, bool offload);
 
     /// As Port::receive.
     std::size_t receive(std::span<net::Arrival> burst);
@@ -31,6 +33,7 @@ private:
     void take_message();
 
     const Socket &socket_;
+    const sockets::Routes &routes_;
     IcmpErrors &bounces_;
     Mapping memory_;
 

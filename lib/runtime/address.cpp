@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "runtime/address.hpp"
 
+#include "runtime/descriptor.hpp"
 #include "runtime/interfaces.hpp"
 #include "runtime/number.hpp"
+#include "runtime/result.hpp"
 #include "runtime/text.hpp"
 #include "runtime/unwinding.hpp"
 
@@ -83,6 +85,16 @@ Result<Ip> resolve_host(const std::string &host)
     return *chosen;
 }
 
+/// Proves that the host lacks an IPv4 address. One of IPv6 is also refused while it is tentative.
+bool refuses_to_bind(const Ip &ip)
+{
+    const sockaddr_in address{AF_INET, 0, {htonl(ip.as_v4())}, {}};
+    const Descriptor trial = Descriptor::open(socket, AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    return trial &&
+           bind(trial.get(), reinterpret_cast<const sockaddr *>(&address), sizeof address) != 0 &&
+           errno == EADDRNOTAVAIL;
+}
+
 } // namespace
 
 std::optional<Ip> Ip::from(const sockaddr &address)
@@ -138,8 +150,12 @@ std::vector<Ip> PackedIps::all() const
 
 bool is_local(const Ip &ip)
 {
-    return ip.is_any() || ip.is_loopback() ||
-           std::ranges::count(interfaces(), ip, &Interface::ip) != 0;
+    if (ip.is_any() || ip.is_loopback())
+        return true;
+    // This is asked for each peer, and listing hundreds of interfaces takes milliseconds.
+    if (ip.is_v4() && refuses_to_bind(ip))
+        return false;
+    return std::ranges::count(interfaces(), ip, &Interface::ip) != 0;
 }
 
 Result<Address> resolve_address(std::string_view text)
@@ -165,11 +181,8 @@ Result<Address> resolve_address(std::string_view text)
     if (!context)
         return malformed(text, "needs an endpoint number from 0 to 65535 after the slash");
 
-    const Result<Ip> ip = resolve_host(std::string(host));
-    if (!ip)
-        return ip.error();
-    return Address{is_local(*ip) ? HostId::current() : HostId{}, *ip, *port,
-                   EndpointIndex{*context}};
+    const Ip ip = WEFT_TRY(resolve_host(std::string(host)));
+    return Address{is_local(ip) ? HostId::current() : HostId{}, ip, *port, EndpointIndex{*context}};
 }
 
 std::string to_string(const Ip &ip)

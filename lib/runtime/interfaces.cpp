@@ -4,26 +4,12 @@
 #include "runtime/unwinding.hpp"
 
 #include <ifaddrs.h>
-#include <linux/if_packet.h>
 #include <net/if.h>
 
 #include <cerrno>
 #include <memory>
 
 namespace weft {
-namespace {
-
-unsigned index_of(const ifaddrs *list, std::string_view name)
-{
-    name = name.substr(0, name.find(':'));
-    for (const ifaddrs *entry = list; entry; entry = entry->ifa_next)
-        if (entry->ifa_addr && entry->ifa_addr->sa_family == AF_PACKET && name == entry->ifa_name)
-            return static_cast<unsigned>(
-                reinterpret_cast<const sockaddr_ll *>(entry->ifa_addr)->sll_ifindex);
-    return 0;
-}
-
-} // namespace
 
 bool Interface::is_on_subnet(const Ip &other) const
 {
@@ -49,7 +35,7 @@ std::vector<Interface> interfaces()
         const std::optional<Ip> mask = Ip::from(*entry->ifa_netmask);
         if (ip && mask)
             found.push_back({entry->ifa_name, *ip, *mask, (entry->ifa_flags & IFF_RUNNING) != 0,
-                             index_of(list, entry->ifa_name)});
+                             if_nametoindex(entry->ifa_name)});
     }
     return found;
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The two things about routes that only rtnetlink(7) tells.
+// What only rtnetlink(7) tells about routes.
 #pragma once
 
 #include "runtime/address.hpp"
@@ -7,7 +7,7 @@
 
 namespace weft::sockets {
 
-/// A socket that has something to read whenever an interface, an address or a route has changed.
+/// A socket that has something to read whenever an interface, address, route or rule has changed.
 /// It holds no descriptor if a sandbox denies it, and throws if descriptors are short.
 Descriptor watch_routes();
 
@@ -18,5 +18,19 @@ struct KernelRoute {
 
 /// The way of a packet between the two, by that interface unless it is 0. None is sent.
 KernelRoute look_up_route(const Ip &local, const Ip &remote, unsigned interface = 0);
+
+/// What `ip rule add from PREFIX` makes.
+struct SourceRule {
+    Ip prefix;
+    unsigned length; ///< From 1 to 128. That of IPv4 includes the 96 bits of its mapped form.
+
+    bool selects(const Ip &ip) const
+    {
+        return (prefix.number() ^ ip.number()) >> (128 - length) == 0;
+    }
+};
+
+/// Empty if a sandbox denies the question. It throws if descriptors are short.
+std::vector<SourceRule> source_rules();
 
 } // namespace weft::sockets

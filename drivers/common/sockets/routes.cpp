@@ -10,46 +10,12 @@
 
 #include <algorithm>
 #include <ranges>
+#include <set>
 #include <system_error>
 #include <tuple>
 
 namespace weft::sockets {
 namespace {
-
-Error no_route(const Ip &remote, int code)
-{
-    if (const std::optional<std::string> name = dead_interface(remote))
-        return make_error(WEFT_ERR_UNREACHABLE, "the link {} is down; bring it up", *name);
-    return make_error(WEFT_ERR_UNREACHABLE,
-                      "no route to {} ({}); check the address, and this host's routes",
-                      to_string(remote), std::generic_category().message(code));
-}
-
-/// The route from `local`, which may be "any". Connecting a UDP socket only looks it up.
-Result<net::Route> look_up(const Ip &local, const Ip &remote)
-{
-    const int family = family_of(remote);
-    const Descriptor scout = Descriptor::open(socket, family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    if (!scout && errno == EAFNOSUPPORT)
-        return no_route(remote, errno);
-    if (!scout)
-        return net::Route{net::max_datagram}; // Out of descriptors: probes will find the size.
-    const SocketAddress source = SocketAddress::of(family, local, 0);
-    const SocketAddress target = SocketAddress::of(family, remote, 1);
-    if ((!local.is_any() && bind(scout.get(), &source.any, source.size()) != 0) ||
-        connect(scout.get(), &target.any, target.size()) != 0)
-        return no_route(remote, errno);
-    int mtu = UINT16_MAX;
-    socklen_t size = sizeof mtu;
-    getsockopt(scout.get(), remote.is_v4() ? IPPROTO_IP : IPPROTO_IPV6,
-               remote.is_v4() ? IP_MTU : IPV6_MTU, &mtu, &size);
-    const std::size_t least = net::min_datagram + header_overhead(remote);
-    if (static_cast<std::size_t>(mtu) < least)
-        return make_error(WEFT_ERR_UNREACHABLE,
-                          "the route to {} has an MTU of {}; raise it to {} at least",
-                          to_string(remote), mtu, least);
-    return net::Route{static_cast<std::size_t>(mtu) - header_overhead(remote), name_of(scout).ip()};
-}
 
 /// The address that this host sends from on its default route, in IPv4 or else in IPv6.
 Ip default_source()
@@ -67,20 +33,36 @@ Ip default_source()
     return {};
 }
 
-} // namespace
-
-std::optional<std::string> dead_interface(const Ip &remote)
+std::vector<Interface> interfaces_best_first()
 {
-    std::optional<std::string> dead;
-    for (const Interface &interface : interfaces()) {
-        if (!interface.is_on_subnet(remote))
-            continue;
-        if (interface.running)
-            return std::nullopt;
-        dead = interface.name;
-    }
-    return dead;
+    std::vector<Interface> all = interfaces();
+    const auto routed = std::ranges::find(all, default_source(), &Interface::ip);
+    const unsigned default_index = routed == all.end() ? 0 : routed->index;
+    std::set<unsigned> with_ipv4;
+    for (const Interface &each : all)
+        if (each.ip.is_v4())
+            with_ipv4.insert(each.index);
+    std::ranges::stable_sort(all, {}, [&](const Interface &each) {
+        return std::tuple(!each.running, each.index != default_index,
+                          !with_ipv4.contains(each.index), each.index, !each.ip.is_v4());
+    });
+    return all;
 }
+
+/// Only these can have routes of their own. Asking the kernel about every address, for every peer,
+/// would be slow on a host with hundreds.
+std::vector<net::LocalIp> selected_by_rules(std::vector<net::LocalIp> ips)
+{
+    if (ips.empty() || ips.front().interface == ips.back().interface)
+        return {};
+    std::erase_if(ips, [rules = source_rules()](const net::LocalIp &each) {
+        return std::ranges::none_of(rules,
+                                    [&](const SourceRule &rule) { return rule.selects(each.ip); });
+    });
+    return ips;
+}
+
+} // namespace
 
 Result<Routes> Routes::open(const SocketAddress &bound, std::string_view names)
 {
@@ -107,24 +89,16 @@ Result<Routes> Routes::open(const SocketAddress &bound, std::string_view names)
 
 void Routes::load()
 {
-    std::vector<Interface> all = interfaces();
-    const auto routed = std::ranges::find(all, default_source(), &Interface::ip);
-    const unsigned default_index = routed == all.end() ? 0 : routed->index;
-    const auto has_ipv4 = [with_ipv4 = all](unsigned index) {
-        return std::ranges::any_of(with_ipv4, [&](const Interface &each) {
-            return each.index == index && each.ip.is_v4();
-        });
-    };
-    std::ranges::stable_sort(all, {}, [&](const Interface &each) {
-        return std::tuple(!each.running, each.index != default_index, !has_ipv4(each.index),
-                          each.index, !each.ip.is_v4());
-    });
-    std::vector<unsigned> named;
-    named.reserve(names_.size());
+    interfaces_ = interfaces_best_first();
+    std::set<unsigned> named;
     for (const std::string &name : names_)
-        named.push_back(if_nametoindex(name.c_str()));
-    named_ = std::move(named);
-    interfaces_ = std::move(all);
+        named.insert(if_nametoindex(name.c_str()));
+    std::vector<Interface> admitted = interfaces_;
+    std::erase_if(admitted, [&](const Interface &each) {
+        return has_names() && !named.contains(each.index);
+    });
+    admitted_ = std::move(admitted);
+    ruled_ips_ = selected_by_rules(ips());
 }
 
 bool Routes::has_changed()
@@ -137,11 +111,6 @@ bool Routes::has_changed()
     return std::exchange(is_stale_, false);
 }
 
-bool Routes::is_named(const Interface &interface) const
-{
-    return names_.empty() || std::ranges::count(named_, interface.index) != 0;
-}
-
 const Interface *Routes::interface_with(const Ip &ip) const
 {
     const auto found = std::ranges::find(interfaces_, ip, &Interface::ip);
@@ -150,8 +119,8 @@ const Interface *Routes::interface_with(const Ip &ip) const
 
 bool Routes::admits(const Ip &local) const
 {
-    const Interface *interface = interface_with(local);
-    return local.is_any() || local.is_loopback() || (interface && is_named(*interface));
+    return local.is_any() || local.is_loopback() ||
+           std::ranges::find(admitted_, local, &Interface::ip) != admitted_.end();
 }
 
 std::vector<net::LocalIp> Routes::ips() const
@@ -159,10 +128,10 @@ std::vector<net::LocalIp> Routes::ips() const
     if (!bound_.is_any())
         return {{bound_}};
     std::vector<net::LocalIp> found;
-    for (const Interface &each : interfaces_)
+    for (const Interface &each : admitted_)
         // One that is down counts only on a host that has no better.
-        if (is_named(each) && !each.ip.is_loopback() && !each.ip.is_link_local() &&
-            (has_ipv6_ || each.ip.is_v4()) && (each.running || found.empty()))
+        if (!each.ip.is_loopback() && !each.ip.is_link_local() && (has_ipv6_ || each.ip.is_v4()) &&
+            (each.running || found.empty()))
             found.push_back({each.ip, each.index});
     return found;
 }
@@ -173,6 +142,49 @@ Ip Routes::public_ip() const
     return all.empty() ? Ip::loopback() : all.front().ip;
 }
 
+const Interface *Routes::dead_interface(const Ip &remote) const
+{
+    // Those that are running come first.
+    const auto found = std::ranges::find_if(
+        interfaces_, [&](const Interface &each) { return each.is_on_subnet(remote); });
+    return found == interfaces_.end() || found->running ? nullptr : &*found;
+}
+
+Error Routes::no_route(const Ip &remote, int code) const
+{
+    if (const Interface *dead = dead_interface(remote))
+        return make_error(WEFT_ERR_UNREACHABLE, "the link {} is down; bring it up", dead->name);
+    return make_error(WEFT_ERR_UNREACHABLE,
+                      "no route to {} ({}); check the address, and this host's routes",
+                      to_string(remote), std::generic_category().message(code));
+}
+
+// Connecting a UDP socket only looks its route up.
+Result<net::Route> Routes::look_up(const Ip &local, const Ip &remote) const
+{
+    const int family = family_of(remote);
+    const Descriptor scout = Descriptor::open(socket, family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (!scout && errno == EAFNOSUPPORT)
+        return no_route(remote, errno);
+    if (!scout)
+        return net::Route{net::max_datagram}; // Out of descriptors: probes will find the size.
+    const SocketAddress source = SocketAddress::of(family, local, 0);
+    const SocketAddress target = SocketAddress::of(family, remote, 1);
+    if ((!local.is_any() && bind(scout.get(), &source.any, source.size()) != 0) ||
+        connect(scout.get(), &target.any, target.size()) != 0)
+        return no_route(remote, errno);
+    int mtu = UINT16_MAX;
+    socklen_t size = sizeof mtu;
+    getsockopt(scout.get(), remote.is_v4() ? IPPROTO_IP : IPPROTO_IPV6,
+               remote.is_v4() ? IP_MTU : IPV6_MTU, &mtu, &size);
+    const std::size_t least = net::min_datagram + header_overhead(remote);
+    if (static_cast<std::size_t>(mtu) < least)
+        return make_error(WEFT_ERR_UNREACHABLE,
+                          "the route to {} has an MTU of {}; raise it to {} at least",
+                          to_string(remote), mtu, least);
+    return net::Route{static_cast<std::size_t>(mtu) - header_overhead(remote), name_of(scout).ip()};
+}
+
 Result<net::Route> Routes::route(const Ip &remote) const
 {
     if (!bound_.is_any())
@@ -180,7 +192,7 @@ Result<net::Route> Routes::route(const Ip &remote) const
     Result<net::Route> route = look_up({}, remote);
     if (!has_names() || (route && admits(route->local)))
         return route;
-    if (const std::vector<net::Route> named = routes_by_source(remote, {}); !named.empty())
+    if (const std::vector<net::Route> named = routes_by_source(ips(), remote, {}); !named.empty())
         return named.front();
     return !route ? route
                   : make_error(
@@ -192,18 +204,18 @@ Result<net::Route> Routes::route(const Ip &remote) const
 
 std::vector<net::Route> Routes::other_routes(const Ip &remote) const
 {
-    const std::vector<net::LocalIp> sources = ips();
-    if (sources.empty() || sources.front().interface == sources.back().interface)
+    if (ruled_ips_.empty())
         return {};
-    return routes_by_source(remote, {look_up_route({}, remote).interface});
+    return routes_by_source(ruled_ips_, remote, {look_up_route({}, remote).interface});
 }
 
 // Such routes come from `ip rule`, which clouds set up for a machine's further interfaces.
-std::vector<net::Route> Routes::routes_by_source(const Ip &remote,
+std::vector<net::Route> Routes::routes_by_source(std::span<const net::LocalIp> sources,
+                                                 const Ip &remote,
                                                  std::vector<unsigned> taken) const
 {
     std::vector<net::Route> found;
-    for (const auto &[ip, interface] : ips()) {
+    for (const auto &[ip, interface] : sources) {
         if (ip.is_v4() != remote.is_v4() || std::ranges::count(taken, interface) != 0 ||
             look_up_route(ip, remote).interface != interface)
             continue;

@@ -11,10 +11,7 @@ namespace weft::sockets {
 /// The IP and UDP headers of a datagram to or from this address.
 inline std::size_t header_overhead(const Ip &ip) { return ip.is_v4() ? 28 : 48; }
 
-/// The interface on whose subnet `remote` lies, if that is down or has no carrier.
-std::optional<std::string> dead_interface(const Ip &remote);
-
-/// The interfaces that one port may use.
+/// The interfaces that one port may use, as they were at the last has_changed().
 class Routes {
 public:
     /// For a socket with that address. `names` is as Settings::interfaces.
@@ -31,25 +28,31 @@ public:
     bool has_names() const { return !names_.empty(); }
     /// Whether the host has the address, on an interface that the port may use.
     bool admits(const Ip &local) const;
+    /// The interface on whose subnet `remote` lies, if that is down or has no carrier. Else null.
+    const Interface *dead_interface(const Ip &remote) const;
 
 private:
     Routes() = default;
 
     void load();
-    bool is_named(const Interface &interface) const;
+    Error no_route(const Ip &remote, int code) const;
+    /// The route from `local`, which may be "any".
+    Result<net::Route> look_up(const Ip &local, const Ip &remote) const;
     /// Null if the host does not have it.
     const Interface *interface_with(const Ip &ip) const;
     /// Those that leave by an interface that is not `taken`, because of their source addresses.
-    std::vector<net::Route> routes_by_source(const Ip &remote, std::vector<unsigned> taken) const;
+    std::vector<net::Route> routes_by_source(std::span<const net::LocalIp> sources,
+                                             const Ip &remote, std::vector<unsigned> taken) const;
     Result<net::Route> route_from_bound(const Ip &remote) const;
 
     Ip bound_;
     bool has_ipv6_ = false;
     std::vector<std::string> names_;
-    std::vector<unsigned> named_; ///< Their indices.
-    Descriptor changes_;          ///< A netlink socket.
+    Descriptor changes_; ///< A netlink socket.
     bool is_stale_ = false;
-    std::vector<Interface> interfaces_; ///< The best first.
+    std::vector<Interface> interfaces_;   ///< The best first.
+    std::vector<Interface> admitted_;     ///< Those of them that the port may use.
+    std::vector<net::LocalIp> ruled_ips_; ///< Those of ips() that a SourceRule selects.
 };
 
 } // namespace weft::sockets
