@@ -1,12 +1,18 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "net/path_finder.hpp"
 
+#include "runtime/log.hpp"
+
 namespace weft::net {
 namespace {
 
 // In rounds of review. A peer that computes is silent too, and a stream costs both a descriptor.
 constexpr unsigned silence_for_other_address = 2;
 constexpr unsigned silence_for_streams = 10;
+// A path lasts as its connection does, so neither kind may take the other's places.
+constexpr int most_datagram_paths = 12;
+constexpr int most_stream_paths = 4;
+static_assert(most_datagram_paths + most_stream_paths == wire::max_paths);
 
 bool is_troubled(const Path &path)
 {
@@ -224,11 +230,17 @@ Path *PathFinder::spare_path(const FourTuple &tuple)
         return !path.is_live() && path.tuple.via == tuple.via &&
                std::ranges::count(candidates_, path.tuple.remote, &Candidate::ip) == 0;
     });
-    // Addresses that lead nowhere must leave some for streams.
-    const std::size_t most = wire::max_paths - (tuple.dials ? 0 : 4);
-    return abandoned || paths.size() >= most
-               ? abandoned
-               : &paths.add(static_cast<std::uint8_t>(paths.size()), tuple);
+    if (abandoned)
+        return abandoned;
+    const auto of_its_kind = std::ranges::count(paths.all(), tuple.dials, &Path::is_stream);
+    if (paths.size() < wire::max_paths &&
+        of_its_kind < (tuple.dials ? most_stream_paths : most_datagram_paths))
+        return &paths.add(static_cast<std::uint8_t>(paths.size()), tuple);
+    if (!std::exchange(has_logged_limit_, true))
+        Log("net").info("no path to {} is opened: a peer gets at most {}, and {} more for TCP; to "
+                        "choose among its interfaces, give it iface",
+                        to_string(tuple.remote), most_datagram_paths, most_stream_paths);
+    return nullptr;
 }
 
 } // namespace weft::net

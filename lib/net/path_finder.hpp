@@ -58,6 +58,7 @@ private:
     std::uint32_t peers_features_ = 0;
     std::uint32_t peers_ip_version_ = 0;
     std::uint16_t peers_port_ = 0;
+    bool has_logged_limit_ = false;
     // What the last review saw.
     std::uint32_t changes_;
     std::optional<std::uint32_t> troubles_;

@@ -1,13 +1,45 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "net/port_set.hpp"
 
+#include "runtime/log.hpp"
+
 #include <climits>
+#include <cstdint>
 
 namespace weft::net {
 namespace {
 
 // Longer than the time between two calls of keep().
 constexpr Duration idle_before_dozing = std::chrono::milliseconds(500);
+
+// The interface at which a peer sees this side may always list this many addresses.
+constexpr std::size_t usual_share = 4;
+
+/// Lists `first` and the others of its interface, and then up to `share` addresses of each other
+/// interface. False if they do not all fit.
+bool fill_ip_list(wire::IpList &list, const std::vector<LocalIp> &ips, const Ip &first,
+                  std::size_t share)
+{
+    const auto home = std::ranges::find(ips, first, &LocalIp::ip);
+    const unsigned home_interface = home == ips.end() ? UINT_MAX : home->interface;
+    list = {.count = 1, .ips = {first}};
+    unsigned last_interface = home_interface;
+    std::size_t run = 1;
+    for (const bool is_home : {true, false}) {
+        for (const LocalIp &each : ips) {
+            if (each.ip == first || (each.interface == home_interface) != is_home)
+                continue;
+            run = std::exchange(last_interface, each.interface) == each.interface ? run + 1 : 1;
+            if (run > (is_home ? std::max(share, usual_share) : share))
+                continue;
+            if (list.count == wire::IpList::capacity)
+                return false;
+            list.same_interface |= static_cast<std::uint16_t>(run > 1 ? 1U << list.count : 0);
+            list.ips[list.count++] = each.ip;
+        }
+    }
+    return true;
+}
 
 } // namespace
 
@@ -93,38 +125,29 @@ void PortSet::refresh()
     if (!is_stale_)
         return;
     std::vector<LocalIp> all;
+    std::set<Ip> own;
     for (unsigned via = 0; via < ports_.size(); ++via)
         for (const LocalIp &each : ports_[via]->port->ips())
-            if (std::ranges::count(all, each.ip, &LocalIp::ip) == 0)
+            if (own.insert(each.ip).second)
                 all.push_back({each.ip, each.interface << 8 | via});
+    if (all.size() > wire::IpList::capacity && ips_.size() <= wire::IpList::capacity)
+        Log("net").info("this host has {} addresses, and peers are told at most {}; to choose "
+                        "among its interfaces, give iface",
+                        all.size(), wire::IpList::capacity);
     ip_version_ += all == ips_ ? 0U : 1U;
     ips_ = std::move(all);
+    own_ips_ = std::move(own);
     ++changes_;
     is_stale_ = false;
 }
 
+// Each interface is worth a path, and its further addresses are only spares. So those give way.
 wire::IpList PortSet::ip_list(const Ip &first) const
 {
-    const auto home = std::ranges::find(ips_, first, &LocalIp::ip);
-    const unsigned home_interface = home == ips_.end() ? UINT_MAX : home->interface;
-    wire::IpList list{.count = 1, .ips = {first}};
-    unsigned last_interface = home_interface;
-    // One interface with many addresses must not crowd the others out.
-    constexpr unsigned most_of_one_interface = 4;
-    const bool is_crowded = ips_.size() >= wire::IpList::capacity;
-    unsigned run = 1;
-    for (const bool is_home : {true, false}) {
-        for (const LocalIp &each : ips_) {
-            if (each.ip == first || (each.interface == home_interface) != is_home ||
-                list.count == wire::IpList::capacity)
-                continue;
-            run = std::exchange(last_interface, each.interface) == each.interface ? run + 1 : 1;
-            if (is_crowded && run > most_of_one_interface)
-                continue;
-            list.same_interface |= static_cast<std::uint16_t>(run > 1 ? 1U << list.count : 0);
-            list.ips[list.count++] = each.ip;
-        }
-    }
+    wire::IpList list;
+    for (const std::size_t share : {SIZE_MAX, usual_share, 2UL, 1UL})
+        if (fill_ip_list(list, ips_, first, share))
+            break;
     return list;
 }
 

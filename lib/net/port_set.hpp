@@ -5,6 +5,7 @@
 #include "net/port_io.hpp"
 
 #include <ranges>
+#include <set>
 
 namespace weft::net {
 
@@ -61,10 +62,7 @@ public:
     /// Counts the changes to ips() alone.
     std::uint32_t ip_version() const { return ip_version_; }
     const std::vector<LocalIp> &ips() const { return ips_; }
-    bool is_own(const Ip &ip) const
-    {
-        return ip.is_loopback() || std::ranges::count(ips_, ip, &LocalIp::ip) != 0;
-    }
+    bool is_own(const Ip &ip) const { return ip.is_loopback() || own_ips_.contains(ip); }
     /// For a peer that sees this side at `first`.
     wire::IpList ip_list(const Ip &first) const;
 
@@ -73,6 +71,7 @@ private:
     std::size_t first_read_ = 0; ///< So that a busy port cannot starve the others.
     Instant ticked_at_;
     std::vector<LocalIp> ips_;
+    std::set<Ip> own_ips_; ///< The same, for look-ups.
     bool is_stale_ = true;
     std::uint32_t changes_ = 0;
     std::uint32_t ip_version_ = 0;

@@ -10,6 +10,7 @@ unit_tests += {
         'encryption.cpp',
         'handshake.cpp',
         'identity.cpp',
+        'limits.cpp',
         'liveness.cpp',
         'path_mtu.cpp',
     ),

@@ -88,6 +88,23 @@ TEST(addresses_read_back_as_they_were_written)
         CHECK_CONTAINS(must_fail(resolve_address(text), WEFT_ERR_INVALID), "write HOST:PORT");
 }
 
+TEST(an_address_holds_six_more_ips_of_ipv4_or_two_and_one_of_ipv6)
+{
+    const auto v4 = [](unsigned number) { return Ip::v4(0xc6120000 + number); };
+    const auto v6 = [](unsigned number) {
+        return Ip::from_number(Ip::Number{0xfd} << 120 | number);
+    };
+    PackedIps only_v4;
+    PackedIps both;
+    for (unsigned number = 0; number < 60; ++number) {
+        only_v4.add(v4(number));
+        both.add(v6(number));
+        both.add(v4(number));
+    }
+    CHECK(only_v4.all() == std::vector{v4(0), v4(1), v4(2), v4(3), v4(4), v4(5)});
+    CHECK(both.all() == std::vector{v4(0), v4(1), v6(0)});
+}
+
 TEST(wefts_devices_are_taken_out_of_eals_options)
 {
     const EalOptions options =
