@@ -16,8 +16,7 @@ struct Counters {
         std::uint64_t stale = 0;       ///< For a connection that is over, or outside its window.
         std::uint64_t foreign = 0;     ///< An answer to a greeting, from where none went.
         std::uint64_t duplicate = 0;   ///< Repeated or replayed.
-        std::uint64_t refused =
-            0; ///< Another job key or wire version, no such endpoint, or a flood.
+        std::uint64_t refused = 0;     ///< Another key or version, no such endpoint, or a flood.
         std::uint64_t no_buffer = 0; ///< Out of order with no room to keep it, or memory was short.
 
         /// Those that can be of one connection.

@@ -104,12 +104,11 @@ private:
     void settle_endings();
 
     LinkState state_;
-
     ConnectionTable table_{state_};
     Handshake handshake_;
     DatagramPort datagrams_{state_};
     link::SilenceTimer silence_timer_;
-    IncrementalScan liveness_round_; ///< Of the directory's slots.
+    IncrementalScan liveness_round_; ///< Of the table's slots.
     Duration polled_{};              ///< Since the round before.
     std::size_t next_slot_ = 0;
     Backoff naps_;

@@ -19,7 +19,6 @@ inline constexpr link::Thresholds default_thresholds{
 };
 
 struct Options {
-
     bool encrypts = true;
     /// How many packets one key seals. The default is the limit for AES-GCM in RFC 9001.
     std::uint32_t key_lifetime = 1 << 23;

@@ -82,8 +82,8 @@ Result<std::unique_ptr<LcoreTask>> LcoreTask::start(Lcore lcore, std::function<v
     std::future<void> ended = work->get_future();
     std::unique_ptr<LcoreTask> task(new LcoreTask(lcore));
     const auto run = [](void *given) {
-        std::unique_lock(launches().mutex)
-            .unlock(); // EAL's own hand-over is hidden from sanitizers.
+        // EAL's own hand-over is hidden from sanitizers.
+        std::unique_lock(launches().mutex).unlock();
         (*std::unique_ptr<Work>(static_cast<Work *>(given)))();
         return 0;
     };

@@ -97,8 +97,7 @@ Error SharedPool::refuse_for_room(std::size_t length) const
 
 void SharedPool::note_unmapped(Bytes memory)
 {
-    const auto start = reinterpret_cast<std::uintptr_t>(memory.data());
-    holes_.note([&] { return UnmapLog::Range{start, start + memory.size()}; });
+    holes_.note([memory] { return UnmapLog::Range::of(memory); });
 }
 
 void SharedPool::pin(const std::byte *address)

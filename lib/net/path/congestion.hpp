@@ -89,9 +89,8 @@ private:
     bool stands_aside_ = false;
     Epoch epoch_;
 
-    std::uint64_t recovery_ends_at_ =
-        0;                            ///< Packets before this were sent before the last reduction.
-    std::uint64_t outage_before_ = 0; ///< Packets before this were lost to an outage, if at all.
+    std::uint64_t recovery_ends_at_ = 0; ///< The first packet after the last reduction.
+    std::uint64_t outage_before_ = 0;    ///< Losses before this packet were in an outage.
     std::uint32_t losses_in_recovery_ = 0;
     std::uint32_t losses_since_ack_ = 0;
     Instant first_of_them_sent_at_;

@@ -67,7 +67,6 @@ struct Health {
 /// A new address that the peer's packets have come from. It is yet to answer.
 struct Move {
     FourTuple to;
-
     Instant checked_at;
 };
 
@@ -131,8 +130,8 @@ struct Path {
     LossRecovery recovery;
     Pacer pacer;
     PathMtu mtu;
-    Instant
-        rests_until; ///< It is much slower than another, and takes only what that has no room for.
+    /// Until then it takes only what a much faster path has no room for.
+    Instant rests_until;
     unsigned rests = 0;
     /// The newest key that it has sealed with, and the first packet that had it.
     std::uint64_t key_epoch = 0;
