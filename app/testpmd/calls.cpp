@@ -95,7 +95,7 @@ bool CallLoop::answer(const weft::Completion &request, std::uint32_t flags)
     Slot *slot = nullptr;
     if (request.length > WEFT_MAX_IN_PLACE) [[unlikely]]
         slot = &slots_[std::size_t(request.bytes().data() - slots_[0].in.data()) /
-                       slot_stride(request.length)];
+                       slot_stride(slots_[0].in.size())];
     const weft::Posted posted =
         weft::reply(*endpoint_, request, request.bytes(), {.context = slot, .flags = flags});
     if (posted.status == WEFT_QUEUED) [[unlikely]]

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // scripted-peer HOST:PORT TAG:HEX...: sends those messages, and stays until the other side goes.
-#include <weft/weft.hpp>
+// With `call` in place of a tag, it makes that request of weft-testpmd, which must echo it.
+#include <weft/rpc.hpp>
 
 #include <iostream>
 
@@ -24,6 +25,19 @@ std::string from_hex(const std::string &digits)
     return bytes;
 }
 
+/// Repeats the call until the other side has begun to serve.
+bool is_echoed(weft::Endpoint &endpoint, weft::Peer peer, const std::string &request)
+{
+    std::string reply(request.size(), 0);
+    weft::Completion done;
+    do {
+        if (!weft::call(endpoint, peer, std::span(request), std::span(reply), {.method = 1}))
+            return false;
+        endpoint.wait({&done, 1});
+    } while (done.status == WEFT_ERR_METHOD);
+    return done.ok() && reply == request;
+}
+
 } // namespace
 
 int main(int argc, char **argv)
@@ -34,6 +48,11 @@ int main(int argc, char **argv)
 
     for (const std::string step : std::span(argv + 2, argv + argc)) {
         const std::string message = from_hex(step.substr(step.find(':') + 1));
+        if (step.starts_with("call:")) {
+            if (!is_echoed(endpoint, peer, message))
+                return EXIT_FAILURE;
+            continue;
+        }
         const weft::SendOptions options = {.tag = std::stoul(step),
                                            .flags = WEFT_INJECT | WEFT_QUIET};
         while (endpoint.send(peer, std::span(message), options).again())

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Wrong input to weft-testpmd, from its user or its peer, gets one line and a non-zero status."""
 
+import random
 import struct
 import subprocess
 
@@ -126,7 +127,7 @@ class FromTheUser(SystemTest):
         self.assert_failed(typed.finish(), "cannot write the results")
 
 
-CONTROL_TAG, MEASURED_TAG = 1, 2
+CONTROL_TAG, MEASURED_TAG, SIGNAL_TAG = 1, 2, 3
 VERSION = int.from_bytes(b"weft\0\0\0\2", "big")
 FINISH = struct.pack(">2Q", VERSION, 0)
 
@@ -138,7 +139,7 @@ def order(mode: bytes = b"stream", /, **changes: int) -> bytes:
 
 
 class FromThePeer(SystemTest):
-    def serve(self, *messages: tuple[int, bytes]) -> Outcome:
+    def serve(self, *messages: tuple[int | str, bytes]) -> Outcome:
         listener, address = self.start_listener()
         script = (f"{tag}:{message.hex()}" for tag, message in messages)
         self.start(BUILD / "test/system/scripted-peer", address, *script)
@@ -155,6 +156,11 @@ class FromThePeer(SystemTest):
         for message in (*orders, order(b"other"), order(b"incast"), order()[:30], b""):
             with self.subTest(message):
                 self.assert_refused(self.serve((CONTROL_TAG, message)), "cannot understand")
+
+    def test_requests_may_be_shorter_than_the_order_said(self) -> None:
+        calls = [("call", random.Random(seed).randbytes(5000)) for seed in range(3)]
+        start = (CONTROL_TAG, order(op=4, size=2**20, count=3))
+        self.assert_succeeded(self.serve(start, *calls, (SIGNAL_TAG, b""), (CONTROL_TAG, FINISH)))
 
     def test_verify_counts_writes_that_never_came(self) -> None:
         script = (CONTROL_TAG, order(op=1, count=3)), (MEASURED_TAG, b""), (CONTROL_TAG, FINISH)
