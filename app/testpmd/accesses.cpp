@@ -5,6 +5,7 @@
 
 #include <cstring>
 #include <random>
+#include <utility>
 
 namespace testpmd {
 namespace {
@@ -83,11 +84,26 @@ weft::Status RmaLoop::post_list(const weft::AccessOptions &options)
         .status;
 }
 
-bool RmaLoop::retry_post(auto &&attempt)
+weft::Status RmaLoop::post_checked_or_list(std::uint32_t flags)
 {
-    for (;;)
-        if (const weft::Posted posted = attempt(); posted || !recover(posted))
-            return bool(posted);
+    const std::span<std::byte> local = slot_of(local_, out_.slot);
+    Fetch &fetch = fetches_[out_.slot];
+    // Room in the window does not prove it free: completions may come out of order.
+    if (fetch.busy)
+        return WEFT_AGAIN;
+
+    weft::AccessOptions options = {.flags = flags};
+    if (is_watched())
+        options.data = out_.serial;
+    if (handling_ != DataMode::none && fetches())
+        options.context = &fetch;
+    else if (handling_ != DataMode::none)
+        write_payload(handling_, local, out_.serial);
+
+    const weft::Status status = test_.page != 0 ? post_list(options) : post_plain(local, options);
+    if (options.context)
+        fetch = {out_.serial, status >= 0};
+    return status;
 }
 
 bool RmaLoop::signal()
@@ -110,21 +126,10 @@ bool RmaLoop::await_signal()
     return true;
 }
 
-weft::Status RmaLoop::post_checked_fetch(const weft::Remote &at, std::uint32_t flags)
-{
-    // Room in the window does not prove it free: completions may come out of order.
-    Fetch &fetch = fetches_[out_.slot];
-    if (fetch.busy)
-        return WEFT_AGAIN;
-    const weft::Status status = post_fetch(at, {.context = &fetch, .flags = flags});
-    fetch = {out_.serial, status >= 0};
-    return status;
-}
-
 bool RmaLoop::handle(const weft::Completion &done)
 {
     if (!done.ok())
-        return fail(session_->failure_of(done));
+        return fail(done);
     if (done.is_recv()) {
         signalled_ = true;
         return true;
@@ -143,8 +148,8 @@ bool RmaLoop::verify_completion(const weft::Completion &done)
         const std::size_t slot = done.data % slots_;
         const std::uint64_t lap = done.data / slots_;
         return std::exchange(laps_written_[slot], lap + 1) == lap &&
-               (test_.handling == DataMode::none ||
-                payload_is_correct(test_.handling, slot_of(region_, slot), done.data));
+               (handling_ == DataMode::none ||
+                payload_is_correct(handling_, slot_of(region_, slot), done.data));
     }
 
     const auto slot =
@@ -152,17 +157,12 @@ bool RmaLoop::verify_completion(const weft::Completion &done)
     const std::span<std::byte> local = slot_of(local_, slot);
     fetches_[slot].busy = false;
     const bool right = test_.op == Op::read
-                           ? payload_is_correct(test_.handling, local, slot)
+                           ? payload_is_correct(handling_, local, slot)
                            : std::memcmp(local.data(), &fetches_[slot].serial, local.size()) == 0;
     // Or the next lap would pass without a byte having moved.
-    if (test_.handling == DataMode::verify)
+    if (handling_ == DataMode::verify)
         std::ranges::fill(local, std::byte{0xff});
     return right;
-}
-
-bool RmaLoop::recover(weft::Posted posted)
-{
-    return posted.again() ? poll() : fail(posted.error());
 }
 
 } // namespace testpmd

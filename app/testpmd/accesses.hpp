@@ -6,12 +6,11 @@
 #include "window.hpp"
 
 #include <atomic>
-#include <utility>
 #include <vector>
 
 namespace testpmd {
 
-class RmaLoop : public Window {
+class RmaLoop : public Window<RmaLoop> {
 public:
     static weft::Result<RmaLoop> prepare(Session &session, const Test &test);
 
@@ -22,7 +21,6 @@ public:
     /// Whether the target looks at each write, so that its slot must not be written again before.
     bool is_watched() const { return is_watched_; }
     std::size_t slots() const { return slots_; }
-    bool can_post() const { return pending_ + burst_ <= window_; }
 
     /// Posts up to a burst, and polls only if it has to.
     [[nodiscard]] bool post(std::size_t count)
@@ -34,7 +32,7 @@ public:
                 --count;
                 if (posted.status == WEFT_QUEUED && !quiet_)
                     ++pending_;
-                // Others never complete, but a side that did not poll would be taken for dead.
+                // The others have no completion, but a side that never polled would fall silent.
                 else if (out_.serial % unpolled_posts == 0 && !poll())
                     return false;
             } else if (!recover(posted)) {
@@ -47,21 +45,12 @@ public:
     [[nodiscard]] bool poll()
     {
         for (const weft::Completion &done : endpoint_->poll(completions_)) {
-            if (done.ok() && test_.handling == DataMode::none &&
+            if (done.ok() && handling_ == DataMode::none &&
                 !done.is(WEFT_SEND | WEFT_RECV | WEFT_REMOTE)) [[likely]]
                 --pending_;
             else if (!handle(done))
                 return false;
         }
-        return true;
-    }
-
-    /// Polls until nothing of ours is pending.
-    [[nodiscard]] bool drain()
-    {
-        while (pending_ > 0)
-            if (!poll())
-                return false;
         return true;
     }
 
@@ -129,47 +118,35 @@ private:
 
     weft::Status post_one(std::uint32_t flags)
     {
+        if (handling_ != DataMode::none || test_.page != 0) [[unlikely]]
+            return post_checked_or_list(flags);
         const std::span<std::byte> local = slot_of(local_, out_.slot);
-        const weft::Remote at{peer_, peers_key_,
-                              test_.op == Op::fadd ? 0 : out_.slot * slot_stride(test_.size)};
-        if (fetches())
-            return test_.handling == DataMode::none ? post_fetch(at, {.flags = flags})
-                                                    : post_checked_fetch(at, flags);
-        if (is_watched()) [[unlikely]] {
-            if (test_.handling != DataMode::none)
-                write_payload(test_.handling, local, out_.serial);
-            return post_write(at, local, {.data = out_.serial, .flags = flags});
-        }
         if (stamped_)
             local.back() = std::byte{out_.lap};
-        return post_write(at, local, {.flags = flags});
+        return post_plain(local, {.flags = flags});
     }
 
-    weft::Status post_write(const weft::Remote &at, std::span<std::byte> local,
-                            const weft::AccessOptions &options)
-    {
-        return test_.page != 0 ? post_list(options) : endpoint_->write(at, local, options).status;
-    }
+    weft::Status post_checked_or_list(std::uint32_t flags);
     weft::Status post_list(const weft::AccessOptions &options);
 
-    weft::Status post_fetch(const weft::Remote &at, const weft::AccessOptions &options)
+    [[gnu::always_inline]] weft::Status post_plain(std::span<std::byte> local,
+                                                   const weft::AccessOptions &options)
     {
-        const std::span<std::byte> local = slot_of(local_, out_.slot);
-        if (test_.op == Op::read)
-            return test_.page != 0 ? post_list(options)
-                                   : endpoint_->read(at, local, options).status;
-        return test_.size == 4 ? add_one<std::uint32_t>(at, local, options)
-                               : add_one<std::uint64_t>(at, local, options);
+        if (test_.op == Op::fadd)
+            return test_.size == 4 ? add_one<std::uint32_t>(local, options)
+                                   : add_one<std::uint64_t>(local, options);
+        const weft::Remote at{peer_, peers_key_, out_.slot * slot_stride(test_.size)};
+        return test_.op == Op::read ? endpoint_->read(at, local, options).status
+                                    : endpoint_->write(at, local, options).status;
     }
-    weft::Status post_checked_fetch(const weft::Remote &at, std::uint32_t flags);
 
     template <typename Word>
-    weft::Status add_one(const weft::Remote &at, std::span<std::byte> old,
-                         const weft::AccessOptions &options)
+    [[gnu::always_inline]] weft::Status add_one(std::span<std::byte> old,
+                                                const weft::AccessOptions &options)
     {
         const Word one = 1;
         return endpoint_
-            ->atomic<Word>(at, WEFT_OP_SUM,
+            ->atomic<Word>({peer_, peers_key_, 0}, WEFT_OP_SUM,
                            {.operand = &one, .result = reinterpret_cast<Word *>(old.data())},
                            options)
             .status;
@@ -185,10 +162,6 @@ private:
 
     bool handle(const weft::Completion &done);
     bool verify_completion(const weft::Completion &done);
-    /// After a post that was not accepted: whether to try again.
-    bool recover(weft::Posted posted);
-    /// Calls `attempt` until it is accepted or refused.
-    bool retry_post(auto &&attempt);
 
     weft::Peer peer_;
     Test test_;
@@ -207,7 +180,6 @@ private:
     std::vector<Fetch> fetches_; ///< By slot, as are the next two.
     std::vector<std::uint64_t> laps_written_;
     std::vector<PageList> lists_;
-    std::size_t pending_ = 0;
     bool signalled_ = false;
 };
 

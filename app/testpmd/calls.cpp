@@ -9,7 +9,7 @@ constexpr std::uint32_t echo_method = 1;
 } // namespace
 
 CallLoop::CallLoop(Session &session, const Test &test)
-    : Window(session, test, test.handling != DataMode::none), handling_(test.handling),
+    : Window(session, test, test.handling != DataMode::none),
       slots_(handling_ == DataMode::none ? 1 : window_)
 {
 }
@@ -73,17 +73,11 @@ void CallLoop::check_reply(const weft::Completion &done)
     free_slot(done.context);
 }
 
-bool CallLoop::recover(weft::Posted posted)
-{
-    free_slot(op_.context);
-    return posted.again() ? poll() : fail(posted.error());
-}
-
 bool CallLoop::end_round()
 {
     const weft::SendOptions options = {.tag = signal_tag, .flags = WEFT_QUIET};
-    const weft::Posted posted = endpoint_->send(session_->peer(), std::span<char>(), options);
-    return posted || fail(posted.error());
+    return retry_post(
+        [&] { return endpoint_->send(session_->peer(), std::span<char>(), options); });
 }
 
 bool CallLoop::answer(const weft::Completion &request, std::uint32_t flags)
@@ -115,25 +109,25 @@ bool CallLoop::fetch_waiting()
     return true;
 }
 
-bool CallLoop::serve(CallLoop &calls, std::uint64_t /*count*/)
+bool CallLoop::answer_until_signal()
 {
     // This receive also tells of the connector's death.
-    const weft::RecvOptions end = {.from = calls.session_->peer(), .tag = signal_tag};
-    if (const weft::Posted posted = calls.endpoint_->recv(std::span<char>(), end); !posted)
-        return calls.fail(posted.error());
-    for (calls.pending_ = 1; calls.pending_ > 0;) {
-        const std::span<weft::Completion> burst = calls.endpoint_->poll(calls.completions_);
+    const weft::RecvOptions end = {.from = session_->peer(), .tag = signal_tag};
+    if (const weft::Posted posted = endpoint_->recv(std::span<char>(), end); !posted)
+        return fail(posted.error());
+    for (pending_ = 1; pending_ > 0;) {
+        const std::span<weft::Completion> burst = endpoint_->poll(completions_);
         for (const weft::Completion &done : burst) {
             if (!done.ok()) [[unlikely]]
-                return calls.fail(calls.session_->failure_of(done));
+                return fail(done);
             if (!done.is(WEFT_REQUEST)) [[unlikely]] {
-                --calls.pending_;
-                calls.free_slot(done.context);
-            } else if (!calls.answer(done, &done == &burst.back() ? 0 : WEFT_MORE)) {
+                --pending_;
+                free_slot(done.context);
+            } else if (!answer(done, &done == &burst.back() ? 0 : WEFT_MORE)) {
                 return false;
             }
         }
-        if (!calls.unfetched_.empty() && !calls.fetch_waiting()) [[unlikely]]
+        if (!unfetched_.empty() && !fetch_waiting()) [[unlikely]]
             return false;
     }
     return true;

@@ -12,26 +12,21 @@
 
 namespace testpmd {
 
-class CallLoop : public Window {
+class CallLoop : public Window<CallLoop> {
 public:
     static weft::Result<CallLoop> prepare(Session &session, const Test &test);
 
     // The connector.
 
-    bool can_post() const { return pending_ + burst_ <= window_; }
-
     /// Posts up to a burst, and polls only if it has to.
     [[nodiscard]] bool post(std::size_t count)
     {
-        while (count > 0) {
+        for (; count > 0; --count, ++pending_) {
             if (handling_ != DataMode::none && !assign_slot()) [[unlikely]]
                 return false;
             op_.flags = count > 1 ? WEFT_MORE : 0;
-            const weft::Posted posted{weft_call(endpoint_->handle(), &op_)};
-            if (!posted && !recover(posted)) [[unlikely]]
+            if (!retry_post([this] { return weft_call(endpoint_->handle(), &op_); })) [[unlikely]]
                 return false;
-            pending_ += posted ? 1U : 0U;
-            count -= posted ? 1U : 0U;
         }
         return true;
     }
@@ -40,7 +35,7 @@ public:
     {
         for (const weft::Completion &done : endpoint_->poll(completions_)) {
             if (!done.ok()) [[unlikely]]
-                return fail(session_->failure_of(done));
+                return fail(done);
             --pending_;
             if (done.context) [[unlikely]]
                 check_reply(done);
@@ -48,19 +43,13 @@ public:
         return true;
     }
 
-    /// Polls until nothing is pending.
-    [[nodiscard]] bool drain()
-    {
-        while (pending_ > 0)
-            if (!poll())
-                return false;
-        return true;
-    }
-
     [[nodiscard]] bool end_round();
 
     /// The listener's part: it answers until the connector ends the round.
-    static bool serve(CallLoop &calls, std::uint64_t count);
+    static bool serve(CallLoop &calls, std::uint64_t /*count*/)
+    {
+        return calls.answer_until_signal();
+    }
 
 private:
     /// The buffers of one call. The listener has only `in`.
@@ -75,22 +64,19 @@ private:
     /// Gives the next call buffers of its own, and fills its request.
     bool assign_slot();
     void check_reply(const weft::Completion &done);
-    /// After a post that was not accepted: whether to try again.
-    bool recover(weft::Posted posted);
 
     bool answer(const weft::Completion &request, std::uint32_t flags);
     bool fetch_waiting();
+    bool answer_until_signal();
     /// A slot that every call shares is always free.
     Slot *take_slot();
     void free_slot(void *slot);
 
-    DataMode handling_;
     weft_call_op op_{};
     std::vector<Slot> slots_;
     std::vector<Slot *> free_slots_;
     std::deque<weft::Completion> unfetched_;
     std::uint64_t next_serial_ = 0;
-    std::size_t pending_ = 0;
 };
 
 } // namespace testpmd

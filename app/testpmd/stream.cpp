@@ -16,7 +16,7 @@ bool lead(MessageLoop &traffic, std::uint64_t count, Histogram * /*trips*/)
     if (!traffic.receive(1))
         return false;
     while (count > 0)
-        if (!(traffic.can_send() ? traffic.send(traffic.take_burst(count)) : traffic.poll()))
+        if (!(traffic.can_post() ? traffic.send(traffic.take_burst(count)) : traffic.poll()))
             return false;
     return traffic.drain();
 }

@@ -9,8 +9,7 @@
 namespace testpmd {
 
 MessageLoop::MessageLoop(Session &session, const Test &test)
-    : Window(session, test, test.handling != DataMode::none), handle_(endpoint_->handle()),
-      handling_(test.handling)
+    : Window(session, test, test.handling != DataMode::none), handle_(endpoint_->handle())
 {
 }
 
@@ -86,7 +85,7 @@ void MessageLoop::release(const weft::Completion &done)
 
 bool MessageLoop::await_receives()
 {
-    while (in_.pending > 0)
+    while (pending_receives_ > 0)
         if (!take(endpoint_->wait(completions_)))
             return false;
     return true;
@@ -96,29 +95,16 @@ bool MessageLoop::signal()
 {
     const weft::SendOp op(session_->peer(), std::span<char>(),
                           {.tag = signal_tag, .flags = WEFT_QUIET});
-    weft::Posted posted;
-    while (!(posted = {weft_send(handle_, &op)}))
-        if (!recover(posted))
-            return false;
-    return true;
+    return retry_post([&] { return weft_send(handle_, &op); });
 }
 
 bool MessageLoop::await_signal()
 {
     const weft::RecvOp op(std::span<char>(), {.from = session_->peer(), .tag = signal_tag});
-    weft::Posted posted;
-    while (!(posted = {weft_recv(handle_, &op)}))
-        if (!recover(posted))
-            return false;
-    ++in_.pending;
+    if (!retry_post([&] { return weft_recv(handle_, &op); }))
+        return false;
+    ++pending_receives_;
     return drain();
 }
-
-bool MessageLoop::recover(weft::Posted posted)
-{
-    return posted.again() ? poll() : fail(posted.error());
-}
-
-bool MessageLoop::fail(const weft::Completion &done) { return fail(session_->failure_of(done)); }
 
 } // namespace testpmd

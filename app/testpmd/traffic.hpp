@@ -6,35 +6,32 @@
 
 #include "window.hpp"
 
-#include <utility>
 #include <vector>
 
 namespace testpmd {
 
-class MessageLoop : public Window {
+class MessageLoop : public Window<MessageLoop> {
 public:
     static weft::Result<MessageLoop> prepare(Session &session, const Test &test, Side side);
 
-    /// Whether the window has room for a burst.
-    bool can_send() const { return out_.pending + burst_ <= window_; }
-    bool can_receive() const { return in_.pending + burst_ <= window_; }
+    bool can_receive() const { return pending_receives_ + burst_ <= window_; }
 
     /// Each posts up to a burst, and polls only if it has to.
-    [[nodiscard]] bool send(std::size_t count) { return post(out_, count); }
-    [[nodiscard]] bool receive(std::size_t count) { return post(in_, count); }
+    [[nodiscard]] bool send(std::size_t count) { return post(out_, pending_, count); }
+    [[nodiscard]] bool receive(std::size_t count) { return post(in_, pending_receives_, count); }
 
     [[nodiscard]] bool poll()
     {
         // Quiet sends never complete. They count until a poll, so that a sender polls at times.
         if (quiet_)
-            out_.pending = 0;
+            pending_ = 0;
         return take(endpoint_->poll(completions_));
     }
 
-    /// Polls until nothing is pending.
+    /// Polls until neither a send nor a receive is pending.
     [[nodiscard]] bool drain()
     {
-        while (in_.pending + out_.pending > 0)
+        while (pending_receives_ + pending_ > 0)
             if (!poll())
                 return false;
         return true;
@@ -57,8 +54,7 @@ private:
 
     template <typename Op>
     struct Direction {
-        std::vector<Op> ops; ///< A burst of them.
-        std::size_t pending = 0;
+        std::vector<Op> ops;     ///< A burst of them.
         std::vector<Slot> slots; ///< Only if the data is handled.
         std::size_t next_slot = 0;
         std::uint64_t next_serial = 0;
@@ -71,7 +67,7 @@ private:
         for (const weft::Completion &done : completions) {
             if (!done.ok()) [[unlikely]]
                 return fail(done);
-            --(done.is_recv() ? in_.pending : out_.pending);
+            --(done.is_recv() ? pending_receives_ : pending_);
             if (done.context) [[unlikely]]
                 release(done);
         }
@@ -94,13 +90,13 @@ private:
     }
 
     template <typename Op>
-    bool post(Direction<Op> &direction, std::size_t count)
+    bool post(Direction<Op> &direction, std::size_t &pending, std::size_t count)
     {
         if (handling_ != DataMode::none && !assign_slots(direction, count)) [[unlikely]]
             return false;
         for (std::span<const Op> ops(direction.ops.data(), count);;) {
             const weft::PostedBurst posted = submit(ops);
-            direction.pending += posted.accepted;
+            pending += posted.accepted;
             if (posted) [[likely]]
                 return true;
             if (!recover(posted))
@@ -115,14 +111,10 @@ private:
     template <typename Op>
     bool assign_slots(Direction<Op> &direction, std::size_t count);
     void release(const weft::Completion &done);
-    /// After a post that was not accepted: whether to try again.
-    bool recover(weft::Posted posted);
-    using Window::fail;
-    bool fail(const weft::Completion &done);
 
     weft_endpoint *handle_;
-    DataMode handling_;
     bool quiet_ = false;
+    std::size_t pending_receives_ = 0; ///< `pending_` has only the sends.
     Direction<weft::SendOp> out_;
     Direction<weft::RecvOp> in_;
 };
