@@ -107,10 +107,6 @@ Outcome apply_setting(Options &options, std::string_view name, const std::string
         (name == "pool"    ? test.pool
          : name == "touch" ? options.touches
                            : options.verifies) = value == "on";
-        // Verifying touches the data too, so it wins.
-        test.handling = options.verifies  ? DataMode::verify
-                        : options.touches ? DataMode::touch
-                                          : DataMode::none;
     }
     return {};
 }
@@ -191,8 +187,7 @@ Outcome apply_all(Options &options, std::span<char *> words)
             return invalid("--{} takes no value; give it alone", known.name);
         if (found == ':' || (optarg && std::string_view(optarg).starts_with("--")))
             return invalid("--{0} needs a value; give --{0} {1}", known.name, known.value);
-        if (Outcome applied = apply(options, known.name, optarg ? optarg : "on"); !applied)
-            return applied;
+        WEFT_TRY(apply(options, known.name, optarg ? optarg : "on"));
     }
     return {};
 }
@@ -220,7 +215,7 @@ Outcome refuse_beside_check(const Options &options)
             "--check-from runs with an ordinary listener; give --connect, and no --check");
     if (options.role == Role::procs || options.role == Role::info)
         return invalid("--check has two sides; give --listen, --connect or --pair");
-    if (options.test != Test() || options.sizes.size() == 1 || options.histogram ||
+    if (options.test_of(0) != Test() || options.sizes.size() == 1 || options.histogram ||
         options.is_watched() || options.format == Format::csv)
         return invalid(
             "--check chooses its own traffic; give it only --count, --timeout or --json");
@@ -228,6 +223,15 @@ Outcome refuse_beside_check(const Options &options)
 }
 
 } // namespace
+
+Test Options::test_of(std::uint64_t size) const
+{
+    Test whole = test;
+    whole.size = size;
+    // Verifying touches the data too, so it wins.
+    whole.handling = verifies ? DataMode::verify : touches ? DataMode::touch : DataMode::none;
+    return whole;
+}
 
 weft::Result<> change_setting(Options &options, const std::string &setting, std::string_view value)
 {

@@ -18,11 +18,11 @@ struct Options {
     std::vector<char *> eal; ///< The program's name, and what stands before `--`.
     Role role = Role::none;
     std::string address; ///< To listen on, or to connect to.
-    Test test;           ///< But for its size.
+    Test test;           ///< But for its size and its handling, which `test_of` adds.
     std::vector<std::uint64_t> sizes = {8,         64,        256,        kibi, 4 * kibi,
                                         16 * kibi, 64 * kibi, 256 * kibi, mebi, 4 * mebi};
     std::optional<std::uint64_t> count;
-    bool touches = false; ///< With the next, what `test.handling` comes from.
+    bool touches = false;
     bool verifies = false;
     Format format = Format::table;
     bool histogram = false;
@@ -33,6 +33,7 @@ struct Options {
     std::optional<std::string> check_from;
     std::optional<Seconds> timeout;
 
+    Test test_of(std::uint64_t size) const;
     bool takes_commands() const { return interactive || cmdline_file; }
     /// Whether someone will say when a run is to end.
     bool is_watched() const { return takes_commands() || stats_period > Seconds::zero(); }

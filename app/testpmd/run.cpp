@@ -103,9 +103,8 @@ void Run::clear()
 weft::Result<> sweep(const Options &options, const Starter &start, bool reports)
 {
     Report report(options);
-    for (Test test = options.test; const std::uint64_t size : options.sizes) {
-        test.size = size;
-        Run run = WEFT_TRY(start(test));
+    for (const std::uint64_t size : options.sizes) {
+        Run run = WEFT_TRY(start(options.test_of(size)));
         weft::Result<> outcome;
         while (outcome && !run.is_over()) {
             outcome = run.step();

@@ -178,8 +178,7 @@ weft::Result<> Shell::start(bool typed)
 {
     if (running_)
         return invalid("a run is under way; give stop first");
-    Test test = options_.test;
-    test.size = options_.sizes.front();
+    const Test test = options_.test_of(options_.sizes.front());
     const Run &run = run_.emplace(WEFT_TRY(connector_.start(test, options_)));
     running_ = true;
     // So that the next command finds figures; in a script, all that were asked for.

@@ -36,6 +36,7 @@ class FromTheUser(SystemTest):
             "--pair --mode wakeup --op read": ["only messages", "send"],
             "--check --procs 2": ["--check has two sides"],
             "--check --pair --size 8": ["only --count, --timeout or --json"],
+            "--check --pair --touch": ["only --count, --timeout or --json"],
             "--pair --mode stream --timeout 5": ["--timeout is for --check"],
             "--pair --check-from eager": ["give --connect"],
             f"--connect {ANY_PORT} --check-from egaer": ["'egaer'", "|eager|"],
