@@ -12,7 +12,7 @@ namespace {
 /// Above the default connect_timeout, whose error says more.
 constexpr Seconds default_timeout{20};
 /// After a failure, for the listener's process to end with its own account of it.
-constexpr Seconds last_words_time{0.5};
+constexpr Seconds error_report_time{0.5};
 
 /// What --info has against the driver, if anything.
 std::optional<std::string> obstacle_to(std::string_view driver, const Json &host)
@@ -55,8 +55,8 @@ public:
             if (const std::string error = text_at(host.get(), "error"); !error.empty())
                 WEFT_TRY(report_.print_failed("--info", side, error));
         for (const std::string_view driver : checked_drivers) {
-            const std::string excuse = reason_to_skip(driver, hosts);
-            WEFT_TRY(excuse.empty() ? check(driver) : report_.print_skipped(driver, excuse));
+            const std::string reason = reason_to_skip(driver, hosts);
+            WEFT_TRY(reason.empty() ? check(driver) : report_.print_skipped(driver, reason));
         }
 
         const weft::Result<> verdict = report_.conclude();
@@ -159,7 +159,7 @@ private:
     {
         const bool had_failed = !attempt.error.empty();
         const Json answer =
-            WEFT_TRY(ask("stop", attempt.driver, had_failed ? last_words_time : timeout_));
+            WEFT_TRY(ask("stop", attempt.driver, had_failed ? error_report_time : timeout_));
         const std::string theirs = text_at(answer.get(), "error");
         const bool was_killed = json_is_true(json_object_get(answer.get(), "killed"));
         if (attempt.process && !theirs.empty() && !(had_failed && was_killed))

@@ -116,8 +116,8 @@ weft::Error explain_mismatch(std::string_view line)
 weft::Result<Command> command_of(const Form &form, const std::string &value)
 {
     if (form.verb == Verb::sleep) {
-        const weft::Result<Seconds> time = parse_seconds("sleep", value);
-        return time ? weft::Result<Command>({.verb = form.verb, .time = *time}) : time.error();
+        const Seconds time = WEFT_TRY(parse_seconds("sleep", value));
+        return Command{.verb = form.verb, .time = time};
     }
     if (form.verb != Verb::set)
         return Command{form.verb};
@@ -191,9 +191,12 @@ weft::Result<Command> Grammar::parse(std::string_view line) const
 
 std::string help_text()
 {
+    std::size_t width = 0;
+    for (const Form &form : forms)
+        width = std::max(width, usage_of(form).size());
     std::string text;
     for (const Form &form : forms)
-        text += fmt::format("  {:28} {}\n", usage_of(form), form.help);
+        text += fmt::format("  {:{}}  {}\n", usage_of(form), width, form.help);
     return text + "N may end in K, M or G. Tab completes a word, and ? lists the choices.\n";
 }
 

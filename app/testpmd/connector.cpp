@@ -37,24 +37,24 @@ weft::Result<Run> Connector::start(const Test &test, const Options &options)
     WEFT_TRY(ask(Hello()));
     std::string driver = WEFT_TRY(session_.endpoint().path(session_.peer())).driver;
     TestSide prepared = WEFT_TRY(TestSide::prepare(session_, test, Side::connector));
-    TestSide &exercise = exercise_.emplace(std::move(prepared));
+    TestSide &side = side_.emplace(std::move(prepared));
 
     // Such a load is never in flight, and takes less time than reading the clock would.
     const bool timed = !(test.fetches() && test.pool && driver == "shm");
     Test played = test;
-    played.burst = exercise.burst();
-    return Run(played, std::move(driver), options, [=, this, &exercise](std::uint64_t count) {
-        return lead(exercise, {test, count, exercise.key()}, timed);
+    played.burst = side.burst();
+    return Run(played, std::move(driver), options, [=, this, &side](std::uint64_t count) {
+        return lead(side, {test, count, side.key()}, timed);
     });
 }
 
-weft::Result<RoundResult> Connector::lead(TestSide &exercise, const Round &round, bool timed)
+weft::Result<RoundResult> Connector::lead(TestSide &side, const Round &round, bool timed)
 {
     RoundResult played;
     const weft::Key key{WEFT_TRY(ask(round))};
 
     const auto start = std::chrono::steady_clock::now();
-    played.errors = WEFT_TRY(exercise.run(round.count, key, timed ? &played.trips : nullptr));
+    played.errors = WEFT_TRY(side.run(round.count, key, timed ? &played.trips : nullptr));
     played.elapsed = std::chrono::steady_clock::now() - start;
 
     played.errors += WEFT_TRY(await_answer());
@@ -74,7 +74,7 @@ weft::Result<> Connector::idle(std::chrono::milliseconds time)
 weft::Result<> Connector::send_quit()
 {
     WEFT_TRY(session_.send_control(encode_order(Quit())));
-    exercise_.reset(); // It may have a group.
+    side_.reset(); // It may have a group.
     const weft::Result<> closed = session_.close();
     return errors_ > 0 ? payload_error(errors_) : closed;
 }

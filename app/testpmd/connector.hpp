@@ -3,8 +3,8 @@
 #pragma once
 
 #include "control.hpp"
-#include "exercise.hpp"
 #include "run.hpp"
+#include "test_side.hpp"
 
 namespace testpmd {
 
@@ -24,10 +24,10 @@ public:
 private:
     ControlReply ask(const ControlRequest &order);
     ControlReply await_answer();
-    weft::Result<RoundResult> lead(TestSide &exercise, const Round &round, bool timed);
+    weft::Result<RoundResult> lead(TestSide &side, const Round &round, bool timed);
 
     Session &session_;
-    std::optional<TestSide> exercise_;
+    std::optional<TestSide> side_;
     std::uint64_t errors_ = 0;
 };
 

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // A message is a row of 64-bit big-endian numbers, and then text:
 //
-//     version  dismissal
+//     version  quit
 //     version  round      size burst depth pool handling count op key page  "mode"
 //     version  done       number
 //     version  refusal    "reason"
-//     version  greeting
-//     version  farewell
+//     version  hello
+//     version  abort
 #include "control.hpp"
 
 #include "mode.hpp"
@@ -20,7 +20,7 @@ constexpr std::uint64_t version = 0x77656674'00000002; // "weft", 2
 constexpr std::size_t longest_control_message = 1024;
 
 struct Kind {
-    enum : std::uint64_t { dismissal, round, done, refusal, greeting, farewell };
+    enum : std::uint64_t { quit, round, done, refusal, hello, abort };
 };
 
 std::string encode(std::initializer_list<std::uint64_t> numbers, std::string_view text = {})
@@ -68,8 +68,7 @@ std::string encode_order(const ControlRequest &order)
 {
     const Round *const round = std::get_if<Round>(&order);
     if (!round)
-        return encode(
-            {version, std::holds_alternative<Hello>(order) ? Kind::greeting : Kind::dismissal});
+        return encode({version, std::holds_alternative<Hello>(order) ? Kind::hello : Kind::quit});
     const Test &test = round->test;
     return encode({version, Kind::round, test.size, test.burst, test.depth, test.pool,
                    static_cast<std::uint64_t>(test.handling), round->count,
@@ -82,8 +81,8 @@ weft::Result<ControlRequest> decode_order(std::string_view bytes)
 {
     Reader reader(bytes);
     const std::uint64_t kind = reader.number();
-    if (reader.good() && (kind == Kind::dismissal || kind == Kind::greeting))
-        return kind == Kind::greeting ? ControlRequest(Hello()) : ControlRequest(Quit());
+    if (reader.good() && (kind == Kind::quit || kind == Kind::hello))
+        return kind == Kind::hello ? ControlRequest(Hello()) : ControlRequest(Quit());
 
     Round next;
     next.test.size = reader.number(size_range);
@@ -109,13 +108,13 @@ std::string encode_answer(const ControlReply &answer)
                   : encode({version, Kind::refusal}, answer.error().message);
 }
 
-std::string encode_abort() { return encode({version, Kind::farewell}); }
+std::string encode_abort() { return encode({version, Kind::abort}); }
 
 ControlReply decode_answer(std::string_view bytes)
 {
     Reader reader(bytes);
     const std::uint64_t kind = reader.number();
-    if (kind == Kind::farewell)
+    if (kind == Kind::abort)
         return weft::Error{WEFT_ERR_PEER_GONE, "the listener was interrupted; start it again"};
     if (kind == Kind::refusal)
         return weft::Error{WEFT_ERR_REJECTED, "the listener says: " + std::string(reader.text())};

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "control.hpp"
-#include "exercise.hpp"
 #include "interrupt.hpp"
 #include "payload.hpp"
 #include "session.hpp"
+#include "test_side.hpp"
 
 #include <cinttypes>
 #include <cstdio>
@@ -44,7 +44,7 @@ private:
     /// Nothing if it is interrupted. It spins between rounds, and sleeps while a user thinks.
     weft::Result<Session::ControlMessage> await_order()
     {
-        const auto spin_until = std::chrono::steady_clock::now() + (exercise_ ? 50ms : 0ms);
+        const auto spin_until = std::chrono::steady_clock::now() + (side_ ? 50ms : 0ms);
         while (!interrupted()) {
             weft::Result<Session::ControlMessage> heard =
                 session_.poll_control(std::chrono::steady_clock::now() < spin_until ? 0ms : 100ms);
@@ -56,24 +56,24 @@ private:
 
     weft::Result<> reset_test()
     {
-        exercise_.reset();
+        side_.reset();
         return session_.send_control(encode_answer(0));
     }
 
     weft::Result<> follow(const Round &round)
     {
-        if (!exercise_ || round.test != test_) {
-            exercise_.reset();
-            weft::Result<TestSide> exercise =
+        if (!side_ || round.test != test_) {
+            side_.reset();
+            weft::Result<TestSide> prepared =
                 TestSide::prepare(session_, round.test, Side::listener);
-            if (!exercise)
-                return session_.send_control(encode_answer(refused_.emplace(exercise.error())));
-            exercise_ = std::move(*exercise);
+            if (!prepared)
+                return session_.send_control(encode_answer(refused_.emplace(prepared.error())));
+            side_ = std::move(*prepared);
             test_ = round.test;
         }
-        TestSide &exercise = *exercise_;
-        WEFT_TRY(session_.send_control(encode_answer(std::uint64_t(exercise.key()))));
-        const std::uint64_t errors = WEFT_TRY(exercise.run(round.count, round.key));
+        TestSide &side = *side_;
+        WEFT_TRY(session_.send_control(encode_answer(std::uint64_t(side.key()))));
+        const std::uint64_t errors = WEFT_TRY(side.run(round.count, round.key));
         served_ += round.count;
         errors_ += errors;
         return session_.send_control(encode_answer(errors));
@@ -93,13 +93,13 @@ private:
 
     weft::Result<> close()
     {
-        exercise_.reset(); // It may have a group.
+        side_.reset(); // It may have a group.
         return errors_ > 0 ? payload_error(errors_) : session_.close();
     }
 
     Session &session_;
     Test test_;
-    std::optional<TestSide> exercise_;   ///< For `test_`.
+    std::optional<TestSide> side_;       ///< For `test_`.
     std::optional<weft::Error> refused_; ///< Why the last order was.
     std::uint64_t served_ = 0;
     std::uint64_t errors_ = 0;

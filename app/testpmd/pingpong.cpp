@@ -19,7 +19,7 @@ class RoundTripTimer {
 public:
     explicit RoundTripTimer(Histogram *trips) : trips_(trips), start_(rte_rdtsc()) {}
 
-    /// Returns true, to stand among the verbs.
+    /// Returns true, so that it fits into a chain of posts and polls.
     bool depart()
     {
         if (trips_) {
@@ -49,13 +49,13 @@ private:
 
 bool lead(MessageLoop &traffic, std::uint64_t count, Histogram *trips)
 {
-    RoundTripTimer laps(trips);
+    RoundTripTimer timer(trips);
     while (count > 0) {
         const std::size_t burst = traffic.take_burst(count);
-        if (!traffic.send(burst) || !traffic.receive(burst) || !laps.depart() || !traffic.drain())
+        if (!traffic.send(burst) || !traffic.receive(burst) || !timer.depart() || !traffic.drain())
             return false;
     }
-    laps.finish();
+    timer.finish();
     return true;
 }
 
@@ -73,14 +73,14 @@ bool lead(RmaLoop &accesses, std::uint64_t count, Histogram *trips)
 {
     if (!accesses.expect_signal())
         return false;
-    RoundTripTimer laps(trips);
+    RoundTripTimer timer(trips);
     while (count > 0) {
         const std::size_t burst = accesses.take_burst(count);
-        if (!accesses.post(burst) || !laps.depart() || !accesses.drain() ||
+        if (!accesses.post(burst) || !timer.depart() || !accesses.drain() ||
             !(accesses.fetches() || accesses.await_writes(burst)))
             return false;
     }
-    laps.finish();
+    timer.finish();
     return accesses.signal() && accesses.await_signal();
 }
 
@@ -98,11 +98,11 @@ bool follow(RmaLoop &accesses, std::uint64_t count)
 
 bool lead(CallLoop &calls, std::uint64_t count, Histogram *trips)
 {
-    RoundTripTimer laps(trips);
+    RoundTripTimer timer(trips);
     while (count > 0)
-        if (!calls.post(calls.take_burst(count)) || !laps.depart() || !calls.drain())
+        if (!calls.post(calls.take_burst(count)) || !timer.depart() || !calls.drain())
             return false;
-    laps.finish();
+    timer.finish();
     return calls.end_round();
 }
 

@@ -23,7 +23,8 @@ weft::Result<std::deque<Statement>> Script::load(const std::string &path)
                 more = invalid("{}{}", place, command.error().message);
     }
     close(file);
-    return more ? weft::Result<std::deque<Statement>>(std::move(statements)) : more.error();
+    WEFT_TRY(more);
+    return statements;
 }
 
 weft::Result<bool> Script::read(int descriptor, std::deque<Statement> &statements)

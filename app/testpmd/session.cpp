@@ -64,8 +64,7 @@ weft::Result<> Session::send_control(std::string_view message)
 weft::Result<> Session::deliver_control(std::string_view message)
 {
     const weft::SendOptions options = {.tag = control_tag, .flags = WEFT_ARRIVED};
-    if (auto sent = post([&] { return endpoint_.send(peer_, std::span(message), options); }); !sent)
-        return sent;
+    WEFT_TRY(post([&] { return endpoint_.send(peer_, std::span(message), options); }));
     weft::Completion done;
     endpoint_.wait({&done, 1});
     return done.ok() ? weft::Result<>() : failure_of(done);
@@ -102,8 +101,7 @@ weft::Result<> Session::set_depth(std::uint64_t depth)
     for (; depth_ < depth; ++depth_) {
         const weft::RecvOptions idle = {
             .from = peer_, .tag = first_idle_tag + idle_tags_++, .context = &idle_context};
-        if (auto posted = post([&] { return endpoint_.recv(std::span<char>(), idle); }); !posted)
-            return posted;
+        WEFT_TRY(post([&] { return endpoint_.recv(std::span<char>(), idle); }));
     }
     return {};
 }

@@ -216,10 +216,7 @@ weft::Result<> Shell::print(const Measurement &measurement, Span span)
 
 weft::Result<> Shell::say(const std::string &text)
 {
-    std::FILE *const stream = report_.info_stream();
-    if (std::fputs(text.c_str(), stream) < 0 || std::fflush(stream) != 0)
-        return system_error("write the results");
-    return {};
+    return write_results(text, report_.info_stream());
 }
 
 } // namespace testpmd

@@ -69,7 +69,7 @@ weft::Result<> Member::run(const Options &options)
 
 weft::Result<Run> Member::start(const Test &test, const Options &options)
 {
-    const RoundFunction drill = WEFT_TRY(test.mode->prepare(*this, test));
+    const RoundFunction part = WEFT_TRY(test.mode->prepare(*this, test));
     WEFT_TRY(finish(group().barrier()));
     // Now, for at the end of the last round the others leave. The highest ranks are the likeliest
     // to be on another host.
@@ -78,15 +78,15 @@ weft::Result<Run> Member::start(const Test &test, const Options &options)
         if (const weft::Result<weft::Path> path = endpoint_.path(peers_[rank - 1]))
             driver = path->driver;
     return Run(test, driver, options,
-               [this, part = drill](std::uint64_t count) { return play(part, count); });
+               [this, part](std::uint64_t count) { return play(part, count); });
 }
 
 /// All get the same result, with the slowest member's time, so all choose the same next round.
-weft::Result<RoundResult> Member::play(const RoundFunction &drill, std::uint64_t count)
+weft::Result<RoundResult> Member::play(const RoundFunction &part, std::uint64_t count)
 {
     WEFT_TRY(finish(group().barrier()));
     const auto start = std::chrono::steady_clock::now();
-    const std::uint64_t wrong = WEFT_TRY(drill(count));
+    const std::uint64_t wrong = WEFT_TRY(part(count));
     const std::chrono::nanoseconds elapsed = std::chrono::steady_clock::now() - start;
 
     tally_ = {static_cast<std::uint64_t>(elapsed.count()), interrupted(), wrong};

@@ -41,7 +41,7 @@ public:
 private:
     weft::Result<> open_group();
     weft::Result<Run> start(const Test &test, const Options &options);
-    weft::Result<RoundResult> play(const RoundFunction &drill, std::uint64_t count);
+    weft::Result<RoundResult> play(const RoundFunction &part, std::uint64_t count);
 
     Session &session_;
     weft::Endpoint &endpoint_;

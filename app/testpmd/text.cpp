@@ -94,10 +94,10 @@ std::string printable(std::string_view text) { return escape(text); }
 
 std::string csv_field(std::string_view text) { return escape(text, ",\"=+-@"); }
 
-weft::Result<> write_results(std::string_view text)
+weft::Result<> write_results(std::string_view text, std::FILE *stream)
 {
-    std::fwrite(text.data(), 1, text.size(), stdout);
-    if (std::fflush(stdout) != 0 || std::ferror(stdout))
+    std::fwrite(text.data(), 1, text.size(), stream);
+    if (std::fflush(stream) != 0 || std::ferror(stream))
         return system_error("write the results");
     return {};
 }

@@ -8,6 +8,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <cstdio>
 #include <optional>
 #include <span>
 #include <string>
@@ -63,8 +64,8 @@ weft::Error invalid(fmt::format_string<Args...> format, Args &&...args)
 {
     return {WEFT_ERR_INVALID, fmt::vformat(format, fmt::make_format_args(args...))};
 }
-/// Writes results to standard output at once.
-weft::Result<> write_results(std::string_view text);
+/// Writes and flushes.
+weft::Result<> write_results(std::string_view text, std::FILE *stream = stdout);
 /// "cannot ACTION: " and errno's text.
 weft::Error system_error(const std::string &action);
 

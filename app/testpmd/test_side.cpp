@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "exercise.hpp"
+#include "test_side.hpp"
 
 namespace testpmd {
 
