@@ -5,7 +5,7 @@ import contextlib
 import select
 import shlex
 import subprocess
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 Command = Sequence[str | int | Path]
@@ -43,6 +43,15 @@ def running(command: Command, env: Environment = None) -> Iterator[subprocess.Po
             process.kill()
 
 
+def await_ready(lines: Iterable[str] | None, words: str, command: Command) -> str:
+    """Reads a server's output up to the line that has `words`, and returns what follows them there."""
+    line = ""
+    for line in lines or ():
+        if words in line:
+            return line.partition(words)[2].strip()
+    raise failure_of(command, f"it ended before it listened, after {line.strip()!r}")
+
+
 def first_line(process: subprocess.Popen[str], command: Command) -> str:
     """The process must then print nothing for a while, or `rest_of_output` would miss it."""
     assert process.stdout
@@ -57,8 +66,8 @@ def rest_of_output(process: subprocess.Popen[str], command: Command) -> str:
     except subprocess.TimeoutExpired as error:
         raise failure_of(command, f"no result in {TIMEOUT_SECONDS} s") from error
     if process.returncode != 0:
-        last_words = (errors or output).strip().rpartition("\n")[2]
-        raise failure_of(command, f"exit status {process.returncode}, after {last_words!r}")
+        last_line = (errors or output).strip().rpartition("\n")[2]
+        raise failure_of(command, f"exit status {process.returncode}, after {last_line!r}")
     return output
 
 

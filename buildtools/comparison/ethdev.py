@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """The ethdev driver over net_memif, beside dpdk-testpmd on the same kind of port."""
 
-import json
 import re
 import tempfile
 from dataclasses import dataclass
@@ -12,11 +11,8 @@ from typing import ClassVar
 from .bench import Bench
 from .commands import TIMEOUT_SECONDS, Command, failure_of, running
 from .method import Row
-from .network import Wire, run_across
-from .probes import Unit, figure_from
-
-# net_memif warns at every start, ahead of the line with the listener's address.
-QUIET = ("--log-level=lib.*:warning", "--log-level=pmd.*:error")
+from .network import EVERY_INTERFACE, Wire, testpmd_across
+from .probes import Unit, figure_from, testpmd_figure
 
 
 def memif(role: str, directory: str) -> str:
@@ -29,21 +25,15 @@ class WeftMemif:
     encrypts: bool
     label: ClassVar[str] = "Weft"
 
+    def eal(self, role: str, ip: str, directory: str) -> Command:
+        link = f"--vdev=weft_ethdev0,port=net_memif0,ip={ip}/24,encrypt={self.encrypts:d}"
+        return [memif(role, directory), link]
+
     def measure(self, bench: Bench, unit: Unit) -> float:
         with Wire().laid() as network, tempfile.TemporaryDirectory() as directory:
-
-            def program(role: str, ip: str) -> Command:
-                link = f"--vdev=weft_ethdev0,port=net_memif0,ip={ip}/24,encrypt={self.encrypts:d}"
-                return [bench.testpmd, *QUIET, memif(role, directory), link, "--"]
-
-            client = [*program("client", network.a.ip), *self.options.split(), "--json"]
-            output = run_across(
-                bench,
-                network,
-                [*program("server", network.b.ip), "--listen", "0.0.0.0:0"],
-                lambda address: [*client, "--connect", address],
-            )
-        return float(json.loads(output)[unit.name])
+            client = self.eal("client", network.a.ip, directory)
+            server = self.eal("server", network.b.ip, directory)
+            return testpmd_figure(testpmd_across(bench, network, self.options, EVERY_INTERFACE, client, server), unit)
 
 
 @dataclass(frozen=True)

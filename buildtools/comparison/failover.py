@@ -11,10 +11,10 @@ from pathlib import Path
 
 from . import curves
 from .bench import Bench
-from .commands import Command, failure_of, first_line, rest_of_output, running
-from .links import EQUAL_LINKS, EVERY_INTERFACE, PORT, Links
+from .commands import Command, await_ready, first_line, rest_of_output, running
+from .links import EQUAL_LINKS, Links
 from .method import Row
-from .network import Network
+from .network import EVERY_INTERFACE, PORT, Network
 from .probes import Unit
 
 # It takes a third of a millisecond at 400 Mb/s, which is the least pause that can be seen.
@@ -60,16 +60,15 @@ def record(
     """Host a connects, on link 0. Each event happens so many seconds after the warm-up."""
     with links.laid() as network, contextlib.ExitStack() as stack:
 
-        def side(core: int, verb: str, address: str, receives: bool) -> Command:
-            program: Command = [bench.own_program("arrivals"), verb, address, MESSAGE_BYTES]
+        def side(core: int, verb: str, ip: str, receives: bool) -> Command:
+            program: Command = [bench.own_program("arrivals"), verb, f"{ip}:{PORT}", MESSAGE_BYTES]
             duration = [str(WARM_UP_SECONDS + seconds)] if receives else []
             return ["taskset", "-c", core, *program, *duration]
 
         listening = side(bench.cores[1], "listen", EVERY_INTERFACE, not b_sends)
-        connecting = side(bench.cores[0], "connect", f"{network.b.ip}:{PORT}", b_sends)
+        connecting = side(bench.cores[0], "connect", network.b.ip, b_sends)
         listener = stack.enter_context(running(network.b.command(*listening)))
-        if not any("listening on" in line for line in listener.stderr or ()):
-            raise failure_of(listening, "it did not listen")
+        await_ready(listener.stderr, "listening on", listening)
         connector = stack.enter_context(running(network.a.command(*connecting)))
         receiver, command = (connector, connecting) if b_sends else (listener, listening)
 

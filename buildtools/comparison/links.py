@@ -8,13 +8,10 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from .bench import Bench
-from .commands import Command, failure_of, output_of, running
+from .commands import Command, await_ready, failure_of, output_of, running
 from .method import Row
-from .network import Network, Wire, run_across
-from .probes import Unit
-
-PORT = 7400
-EVERY_INTERFACE = f"0.0.0.0:{PORT}"
+from .network import EVERY_INTERFACE, Network, Wire, testpmd_across
+from .probes import Unit, testpmd_figure
 
 
 @dataclass(frozen=True)
@@ -52,23 +49,8 @@ class WeftByDefault:
     label: str = "Weft"
 
     def measure(self, bench: Bench, unit: Unit) -> float:
-        program: Command = [bench.testpmd, "--"]
-        connector = [*program, *self.options.split(), "--json", "--connect"]
         with self.links.laid() as network:
-            output = run_across(
-                bench,
-                network,
-                [*program, "--listen", EVERY_INTERFACE],
-                lambda _: [*connector, f"{network.b.ip}:{PORT}"],
-            )
-        return self.figure_in(output, unit)
-
-    @staticmethod
-    def figure_in(output: str, unit: Unit) -> float:
-        record = json.loads(output)
-        if unit is Unit.mbit_per_s:
-            return float(record[Unit.gb_per_s.name]) * 8000
-        return float(record[unit.name])
+            return testpmd_figure(testpmd_across(bench, network, self.options, EVERY_INTERFACE), unit)
 
 
 @dataclass(frozen=True)
@@ -82,8 +64,7 @@ class Iperf3:
         server: Command = ["taskset", "-c", bench.cores[1], "iperf3", "--server", "--forceflush"]
         client: Command = ["taskset", "-c", bench.cores[0], "iperf3", "--json", "--omit=1"]
         with self.links.laid() as network, running(network.b.command(*server)) as process:
-            if not any("listening on" in line for line in process.stdout or ()):
-                raise failure_of(server, "iperf3 did not listen")
+            await_ready(process.stdout, "listening on", server)
             client = [*client, "--time=2", f"--client={network.b.ip}"]
             output = output_of(network.a.command(*client))
         try:

@@ -2,19 +2,21 @@
 """Probes that run across two network namespaces, one process and one core in each."""
 
 import contextlib
-import json
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from .bench import ROOT, Bench
-from .commands import Command, Failure, failure_of, output_of, running
-from .probes import Probe, Unit, figure_from
+from .commands import Command, Failure, await_ready, output_of, running
+from .probes import Probe, Unit, figure_from, testpmd_figure
 
 sys.path.append(str(ROOT / "test" / "system"))
 
 from namespaces import Network as Network  # For the modules beside this one.
 from namespaces import Unavailable, two_hosts
+
+PORT = 7400
+EVERY_INTERFACE = "0.0.0.0"
 
 
 @dataclass(frozen=True)
@@ -39,11 +41,18 @@ def run_across(
     """Host b listens. Host a is given its address, and its output is returned."""
     listening = network.b.command("taskset", "-c", bench.cores[1], *listener)
     with running(listening) as process:
-        _, found, address = next(process.stderr or iter(()), "").partition("listening on ")
-        if not found:
-            raise failure_of(listener, "it did not listen")
-        pinned: Command = ["taskset", "-c", bench.cores[0], *connector(address.strip())]
+        address = await_ready(process.stderr, "listening on ", listener)
+        pinned: Command = ["taskset", "-c", bench.cores[0], *connector(address)]
         return output_of(network.a.command(*pinned))
+
+
+def testpmd_across(
+    bench: Bench, network: Network, options: str, listen_ip: str, eal_on_a: Command = (), eal_on_b: Command = ()
+) -> str:
+    """Returns its JSON. Host a knows only host b's first address."""
+    listener: Command = [bench.testpmd, *eal_on_b, "--", "--listen", f"{listen_ip}:{PORT}"]
+    connector: Command = [bench.testpmd, *eal_on_a, "--", *options.split(), "--json"]
+    return run_across(bench, network, listener, lambda _: [*connector, "--connect", f"{network.b.ip}:{PORT}"])
 
 
 @dataclass(frozen=True)
@@ -53,15 +62,9 @@ class WeftUdp:
     label: str = "Weft"
 
     def measure(self, bench: Bench, unit: Unit) -> float:
-        program: Command = [bench.testpmd, "--vdev=weft_udp0", "--"]
+        udp = ["--vdev=weft_udp0"]
         with self.wire.laid() as network:
-            output = run_across(
-                bench,
-                network,
-                [*program, "--listen", f"{network.b.ip}:0"],
-                lambda address: [*program, *self.options.split(), "--json", "--connect", address],
-            )
-        return float(json.loads(output)[unit.name])
+            return testpmd_figure(testpmd_across(bench, network, self.options, network.b.ip, udp, udp), unit)
 
 
 @dataclass(frozen=True)

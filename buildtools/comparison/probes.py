@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
 from .bench import Bench
-from .commands import Command, failure_of, output_of, running
+from .commands import Command, await_ready, failure_of, output_of, running
 
 
 class Unit(enum.Enum):
@@ -30,6 +30,13 @@ def figure_from(seconds: float, size: int, unit: Unit) -> float:
         Unit.mmsg_per_s: 1e-6 / seconds,
         Unit.gb_per_s: size / seconds / 1e9,
     }[unit]
+
+
+def testpmd_figure(output: str, unit: Unit) -> float:
+    record = json.loads(output)
+    if unit is Unit.mbit_per_s:
+        return float(record[Unit.gb_per_s.name]) * 8000
+    return float(record[unit.name])
 
 
 def size_text(size: int) -> str:
@@ -62,8 +69,7 @@ class Weft:
 
     def measure(self, bench: Bench, unit: Unit) -> float:
         words = f"{self.options} --pair --json".split()
-        output = output_of([bench.testpmd, "--", *words])
-        return float(json.loads(output)[unit.name])
+        return testpmd_figure(output_of([bench.testpmd, "--", *words]), unit)
 
 
 @dataclass(frozen=True)
@@ -80,8 +86,7 @@ class UcxPerftest:
         client: Command = [*program, "-c", bench.cores[0], *test.split(), "127.0.0.1"]
         environment = {**os.environ, **UCX_ON_SHARED_MEMORY}
         with running(server, environment) as process:
-            if not any("Waiting for connection" in line for line in process.stdout or ()):
-                raise failure_of(server, "ucx_perftest did not listen")
+            await_ready(process.stdout, "Waiting for connection", server)
             output = output_of(client, environment)
         try:
             return self.figure_in(output, unit)

@@ -6,15 +6,16 @@ import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
-from harness import ROOT, SystemTest
+from harness import ANY_PORT, ROOT, TESTPMD, SystemTest
 
 sys.path.insert(0, str(ROOT / "buildtools"))
 
 from comparison import curves, failover
-from comparison.links import Iperf3, WeftByDefault
+from comparison.commands import Failure, await_ready, running
+from comparison.links import Iperf3
 from comparison.main import in_batches, select_rows
 from comparison.method import Pair, Row
-from comparison.probes import UcxPerftest, Unit, Weft
+from comparison.probes import UcxPerftest, Unit, Weft, testpmd_figure
 from comparison.table import result_line
 from comparison.turn_taking import WEFT, Native, TurnRow, joined, rounds_in
 
@@ -101,7 +102,7 @@ class Compare(SystemTest):
         self.assertLessEqual({*titles, WEFT, "UCX", "libfabric", "2 KiB", "80"}, words_in(picture))
 
     def test_rates_on_links_are_in_megabits(self) -> None:
-        weft = WeftByDefault.figure_in('{"gb_per_s": 0.25}', Unit.mbit_per_s)
+        weft = testpmd_figure('{"gb_per_s": 0.25}', Unit.mbit_per_s)
         iperf3 = Iperf3.figure_in('{"end": {"sum_received": {"bits_per_second": 1.234e9}}}')
         row = Row("rate", Unit.mbit_per_s, Weft(""), Weft("", label="peer"))
         result = row.result_of([Pair(weft, iperf3)])
@@ -116,6 +117,14 @@ class Compare(SystemTest):
         picture = self.scratch_directory() / "failover.svg"
         failover.draw(timeline, picture)
         self.assertLessEqual({failover.TITLE, *failover.EVENT_LABELS}, words_in(picture))
+
+    def test_a_listener_may_log_first_and_its_error_is_shown(self) -> None:
+        command = [TESTPMD, "--log-level=lib.eal:debug", "--", "--listen", ANY_PORT]
+        with running(command) as listener:
+            self.assertRegex(await_ready(listener.stderr, "listening on ", command), r"^127\.0\.0\.1:\d+$")
+        command = [TESTPMD, "--listen", "7400"]
+        with running(command) as listener, self.assertRaisesRegex(Failure, "HOST:PORT"):
+            await_ready(listener.stderr, "listening on ", command)
 
     def test_bad_input(self) -> None:
         self.assert_refused(self.execute(COMPARE, "--pairs", 0), "--pairs")

@@ -1,8 +1,8 @@
-/* SPDX-License-Identifier: BSD-3-Clause */
-/* The stream of messages.py through the C ABI. That program loads it, and passes its own array. */
+// SPDX-License-Identifier: BSD-3-Clause
+// The stream of messages.py through the C ABI. That program loads it, and passes its own array.
 #include <weft/weft.h>
 
-#include <stdio.h>
+#include <err.h>
 #include <stdlib.h>
 
 static weft_runtime *runtime;
@@ -11,10 +11,8 @@ static weft_peer peer;
 
 static void must(weft_status status)
 {
-    if (status >= 0)
-        return;
-    fprintf(stderr, "%s\n", weft_last_error());
-    exit(1);
+    if (status < 0)
+        errx(EXIT_FAILURE, "Weft failed: %s", weft_last_error());
 }
 
 void open_endpoint(weft_address *address)
@@ -36,8 +34,7 @@ static void move(int receives, void *buffer, size_t length, int count)
         if (weft_poll(weft_endpoint_cq(endpoint), &done, 1) == 0)
             continue;
         if (done.status != WEFT_OK)
-            weft_explain(runtime, &done);
-        must(done.status);
+            errx(EXIT_FAILURE, "Weft failed: %s", weft_explain(runtime, &done));
         --count;
     }
 }

@@ -33,15 +33,15 @@ static void bare_pingpong(const struct test *test, long laps)
 {
     atomic_long *own = &board->sides[test->leads].steps;
     const atomic_long *other = &board->sides[!test->leads].steps;
-    for (long lap = 0, ball = *own + 1; lap < laps; ++lap, ++ball) {
+    for (long lap = 0, count = *own + 1; lap < laps; ++lap, ++count) {
         if (test->leads)
-            atomic_store_explicit(own, ball, memory_order_relaxed);
+            atomic_store_explicit(own, count, memory_order_relaxed);
         if (test->departures)
             test->departures[lap] = seconds_now();
-        while (atomic_load_explicit(other, memory_order_relaxed) < ball)
+        while (atomic_load_explicit(other, memory_order_relaxed) < count)
             continue;
         if (!test->leads)
-            atomic_store_explicit(own, ball, memory_order_relaxed);
+            atomic_store_explicit(own, count, memory_order_relaxed);
     }
 }
 
