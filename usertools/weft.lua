@@ -12,6 +12,7 @@ local SHORTEST_PACKET = HEADER_SIZE + CONTROL_SIZE
 local GREETING_SIZE, NOISE_MESSAGE_SIZE, PUBLIC_KEY_SIZE = 88, 352, 32
 local ENCRYPTED, CHECKSUMMED, ALL_FLAGS, MAX_PATHS = 1, 2, 127, 16
 local OFFER, JOINED, DECLINED = 1, 2, 4
+local MAX_RAILS = 8
 
 local packet_names = {
     [DATAGRAM] = "datagram",
@@ -400,9 +401,9 @@ local function starts_with_notice(tvb, at)
         return text:byte(2) == 0 and size > 0 and text:sub(5, 4 + size):find("^[ -~]+$") ~= nil
     end
     if #text < 44 or text:sub(1, 4) ~= string.char(OFFER, 0, 40, 0) then return false end
-    local fabric, mtu, _, abilities = text:byte(39, 42)
+    local fabric, mtu, _, abilities, rail, zero = text:byte(39, 44)
     return fabric >= 1 and fabric <= 3 and mtu <= 5 and abilities <= 3
-        and tvb(at + 42, 2):uint() == 0
+        and rail < MAX_RAILS and zero == 0
 end
 
 -- Between two RDMA links a connection carries notices, and frames only after one that declines.
