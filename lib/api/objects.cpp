@@ -15,33 +15,21 @@ Result<std::unique_ptr<Worker>> open_worker(Runtime &runtime, const weft_worker_
 {
     if (!options.job_key && options.job_key_length != 0)
         return Error{WEFT_ERR_INVALID, "`job_key` is null; that goes with a length of 0"};
-    Result<std::unique_ptr<Worker>> opened = Worker::open(
-        runtime, options.listen,
-        {.job_key = JobKey({static_cast<const char *>(options.job_key), options.job_key_length}),
-         .is_network_only = (options.flags & WEFT_NETWORK_ONLY) != 0});
-    WEFT_TRY(opened ? start_services(**opened, options.flags & ~WEFT_NETWORK_ONLY) : Result<>());
-    return opened;
+    const JobKey key({static_cast<const char *>(options.job_key), options.job_key_length});
+    auto worker = WEFT_TRY(Worker::open(runtime, {options.listen, options.flags, key}));
+    WEFT_TRY(start_services(*worker, options.flags));
+    return worker;
 }
 
-Result<std::unique_ptr<Endpoint>> open_endpoint(Runtime &runtime, const Endpoint::Options &options,
-                                                std::uint64_t worker_flags)
+Result<std::unique_ptr<Endpoint>> open_endpoint(Runtime &runtime, const Endpoint::Options &options)
 {
     if (options.worker) {
-        if (worker_flags != 0)
-            return Error{WEFT_ERR_INVALID, "WEFT_BACKGROUND and WEFT_THREAD_SAFE are for a whole "
-                                           "worker; give them when opening that"};
         const WorkerGuard guard(*options.worker);
         return Endpoint::open(runtime, options);
     }
-    Result<std::unique_ptr<Endpoint>> opened = Endpoint::open(runtime, options);
-    if (const Result<> shared =
-            opened ? start_services((*opened)->worker, worker_flags) : Result<>();
-        !shared) {
-        const WorkerGuard guard((*opened)->worker);
-        static_cast<void>(close(**opened, 0));
-        return shared.error();
-    }
-    return opened;
+    auto endpoint = WEFT_TRY(Endpoint::open(runtime, options));
+    WEFT_TRY(start_services(endpoint->worker, options.own_worker.flags));
+    return endpoint;
 }
 
 } // namespace
@@ -49,9 +37,9 @@ Result<std::unique_ptr<Endpoint>> open_endpoint(Runtime &runtime, const Endpoint
 weft_status weft_worker_open(weft_runtime *runtime, const weft_worker_options *options,
                              weft_worker **worker)
 {
-    return guarded({runtime, worker}, [&] {
-        const Result<weft_worker_options> given = read_options(options);
-        return given ? store_result(open_worker(unwrap(runtime), *given), worker) : given.error();
+    return guarded({runtime, worker}, [&]() -> Result<> {
+        const weft_worker_options given = WEFT_TRY(read_options(options));
+        return store_result(open_worker(unwrap(runtime), given), worker);
     });
 }
 
@@ -163,10 +151,10 @@ weft_status weft_endpoint_open(weft_runtime *runtime, const weft_endpoint_option
     return guarded({runtime, endpoint}, [&]() -> Result<> {
         const weft_endpoint_options given = WEFT_TRY(read_options(options));
         constexpr std::uint64_t own_flags = WEFT_PEER_EVENT | WEFT_DATAGRAM | WEFT_OWN_NUMBER;
-        WEFT_TRY(check_flags(given.flags, own_flags | Worker::sharing_flags, "an endpoint"));
+        WEFT_TRY(check_flags(given.flags, own_flags | Worker::all_flags, "an endpoint"));
         const Endpoint::Options chosen = {
-            .listen = given.listen,
             .worker = reinterpret_cast<Worker *>(given.worker),
+            .own_worker = {given.listen, given.flags & Worker::all_flags},
             .send_queue = reinterpret_cast<CompletionQueue *>(given.send_cq),
             .recv_queue = reinterpret_cast<CompletionQueue *>(given.recv_cq),
             .counters = std::bit_cast<Endpoint::BoundCounters>(given.counters),
@@ -179,8 +167,7 @@ weft_status weft_endpoint_open(weft_runtime *runtime, const weft_endpoint_option
             .number =
                 (given.flags & WEFT_OWN_NUMBER) != 0 ? std::optional(given.number) : std::nullopt,
         };
-        return store_result(
-            open_endpoint(unwrap(runtime), chosen, given.flags & Worker::sharing_flags), endpoint);
+        return store_result(open_endpoint(unwrap(runtime), chosen), endpoint);
     });
 }
 

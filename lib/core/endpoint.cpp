@@ -23,9 +23,13 @@ Result<> check_counters(const Endpoint::BoundCounters &counters, const Worker *w
 
 Result<> check(const Runtime &runtime, const Endpoint::Options &options)
 {
-    if (options.worker && (options.listen || &options.worker->runtime != &runtime))
+    if (options.worker && (options.own_worker.listen || &options.worker->runtime != &runtime))
         return Error{WEFT_ERR_INVALID, "an endpoint on a given worker has that worker's runtime "
                                        "and address; give `listen` when opening the worker"};
+    if (options.worker && options.own_worker.flags != 0)
+        return Error{WEFT_ERR_INVALID,
+                     "WEFT_BACKGROUND, WEFT_THREAD_SAFE and WEFT_NETWORK_ONLY are "
+                     "for a whole worker; give them when opening that"};
     for (const CompletionQueue *queue : {options.send_queue, options.recv_queue})
         WEFT_TRY(queue ? queue->check_bindable(options.worker) : Result<>());
     WEFT_TRY(check_counters(options.counters, options.worker));
@@ -107,7 +111,7 @@ Result<std::unique_ptr<Endpoint>> Endpoint::open(Runtime &runtime, const Options
 {
     WEFT_TRY(check(runtime, options));
     auto created = WEFT_TRY(options.worker ? std::unique_ptr<Worker>()
-                                           : Worker::open(runtime, options.listen));
+                                           : Worker::open(runtime, options.own_worker));
     Worker &used = options.worker ? *options.worker : *created;
     std::unique_ptr<Endpoint> endpoint(new Endpoint(std::move(created), used, options));
     endpoint->number = WEFT_TRY(used.attach(*endpoint, options.number));

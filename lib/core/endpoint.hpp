@@ -36,8 +36,8 @@ public:
     using BoundCounters = std::array<Counter *, 6>; ///< In the order of weft_counters.
 
     struct Options {
-        const char *listen = nullptr;
         Worker *worker = nullptr;
+        Worker::Options own_worker = {}; ///< For the one that it opens if `worker` is null.
         CompletionQueue *send_queue = nullptr;
         CompletionQueue *recv_queue = nullptr;
         BoundCounters counters{};

@@ -66,7 +66,7 @@ Result<Address> LinkSet::parse_listen(const char *listen)
     return wanted;
 }
 
-Result<> LinkSet::bind(Address wanted, bool chosen_by_user, const LinkOptions &options)
+Result<> LinkSet::bind(Address wanted, const LinkOptions &options)
 {
     constexpr int most_ports_tried = 100;
     if (options.job_key.is_set()) {
@@ -74,7 +74,8 @@ Result<> LinkSet::bind(Address wanted, bool chosen_by_user, const LinkOptions &o
         own_settings_->job_key = options.job_key;
     }
     is_network_only_ = options.is_network_only;
-    const bool other_hosts = is_network_only_ || (chosen_by_user && !wanted.ip.is_loopback());
+    const bool other_hosts =
+        is_network_only_ || (options.is_address_named && !wanted.ip.is_loopback());
     is_any_port_ = wanted.port == 0;
     if (wanted.worker == WorkerId{})
         wanted.worker = WorkerId{worker_.runtime.random()};

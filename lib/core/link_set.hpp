@@ -45,10 +45,11 @@ struct OpenChannel {
     const char *why = "";
 };
 
-/// Where a worker's links differ from those of its runtime.
+/// What one worker's options mean for its links.
 struct LinkOptions {
-    JobKey job_key = {};
-    bool is_network_only = false;
+    bool is_address_named; ///< The user gave `listen`.
+    bool is_network_only;
+    JobKey job_key; ///< If it is not set, the runtime's applies.
 };
 
 class LinkSet {
@@ -59,7 +60,7 @@ public:
     /// Reads a user's `HOST:PORT`, which may be null.
     static Result<Address> parse_listen(const char *listen);
     /// Opens the links that listen, and so gives the worker its address.
-    Result<> bind(Address wanted, bool chosen_by_user, const LinkOptions &options);
+    Result<> bind(Address wanted, const LinkOptions &options);
     void close() { links_.clear(); }
 
     auto begin() const { return links_.begin(); }

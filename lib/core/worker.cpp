@@ -58,32 +58,33 @@ Worker::~Worker()
     --runtime.workers;
 }
 
-Result<std::unique_ptr<Worker>> Worker::open(Runtime &runtime, const char *listen,
-                                             const LinkOptions &options)
+Result<std::unique_ptr<Worker>> Worker::open(Runtime &runtime, const Options &options)
 {
-    return open(runtime, WEFT_TRY(LinkSet::parse_listen(listen)), listen != nullptr, {}, options);
+    return open(runtime, options, WEFT_TRY(LinkSet::parse_listen(options.listen)), {});
 }
 
-Result<std::unique_ptr<Worker>> Worker::open(Runtime &runtime, const Address &wanted,
-                                             bool chosen_by_user, std::span<const int> launch_nodes,
-                                             const LinkOptions &options)
+Result<std::unique_ptr<Worker>> Worker::open(Runtime &runtime, const Options &options,
+                                             const Address &at, std::span<const int> launch_nodes)
 {
     runtime.check_not_inherited();
+    WEFT_TRY(check_flags(options.flags, all_flags, "a worker"));
     const Placement placement = Placement::here(runtime.settings.hugepages);
     auto reassembly = WEFT_TRY(proto::Stage<proto::ReassemblyJob>::create(placement));
     auto rendezvous = WEFT_TRY(proto::Stage<proto::RendezvousJob>::create(placement));
     std::unique_ptr<Worker> worker(
         new Worker(runtime, placement, launch_nodes, std::move(reassembly), std::move(rendezvous)));
 
-    WEFT_TRY(worker->links.bind(wanted, chosen_by_user, options));
+    const LinkOptions for_links = {.is_address_named = options.listen != nullptr,
+                                   .is_network_only = (options.flags & WEFT_NETWORK_ONLY) != 0,
+                                   .job_key = options.job_key};
+    WEFT_TRY(worker->links.bind(at, for_links));
+    WEFT_TRY(worker->set_up_lock(options.flags));
     worker->monitor = runtime.monitor->watch(*worker);
-
     return worker;
 }
 
-Result<> Worker::share(std::uint64_t flags)
+Result<> Worker::set_up_lock(std::uint64_t flags)
 {
-    WEFT_TRY(check_flags(flags, sharing_flags, "a worker"));
     const bool background = (flags & WEFT_BACKGROUND) != 0;
     if (background && !reads_its_links())
         return Error{WEFT_ERR_INVALID, "WEFT_BACKGROUND cannot read a port that the application "

@@ -21,20 +21,23 @@ class Endpoint;
 
 class Worker : public ListNode<Worker> {
 public:
-    static constexpr std::uint64_t sharing_flags = WEFT_BACKGROUND | WEFT_THREAD_SAFE;
+    static constexpr std::uint64_t all_flags =
+        WEFT_BACKGROUND | WEFT_THREAD_SAFE | WEFT_NETWORK_ONLY;
 
-    /// `listen` is `HOST:PORT`, or null.
-    static Result<std::unique_ptr<Worker>> open(Runtime &runtime, const char *listen,
-                                                const LinkOptions &options = {});
-    /// For one worker of a launch. `launch_nodes` is as in link::Setup.
-    static Result<std::unique_ptr<Worker>> open(Runtime &runtime, const Address &wanted,
-                                                bool chosen_by_user,
-                                                std::span<const int> launch_nodes,
-                                                const LinkOptions &options = {});
+    /// As in weft_worker_options. The caller starts the thread of WEFT_BACKGROUND.
+    struct Options {
+        const char *listen = nullptr;
+        std::uint64_t flags = 0;
+        JobKey job_key = {};
+    };
+
+    static Result<std::unique_ptr<Worker>> open(Runtime &runtime, const Options &options);
+    /// For one worker of a launch, which listens `at` an address that follows from `listen`.
+    /// `launch_nodes` is as in link::Setup.
+    static Result<std::unique_ptr<Worker>> open(Runtime &runtime, const Options &options,
+                                                const Address &at,
+                                                std::span<const int> launch_nodes);
     ~Worker();
-
-    /// Sets the lock up for the sharing flags. Call it once, before any WorkerGuard.
-    Result<> share(std::uint64_t flags);
 
     /// Runs every stage once, to completion. The match stage may hand completions to `reader`.
     void progress(proto::CompletionReader auto &reader) noexcept;
@@ -134,6 +137,8 @@ private:
            proto::Stage<proto::ReassemblyJob> reassembly,
            proto::Stage<proto::RendezvousJob> rendezvous);
 
+    /// Makes the lock a mutex if the flags need one.
+    Result<> set_up_lock(std::uint64_t flags);
     /// Whether anything came.
     bool receive(OpenLink &open, proto::CompletionReader auto &reader);
     bool receive_with_placed_reassembly();

@@ -84,7 +84,7 @@ Result<> Launch::open_in_turn(const Address &first)
         }
         const Address at = WEFT_TRY(on_worker(base, workers_.size()));
 
-        Result<> opened = Error{WEFT_ERR_RESOURCE, "out of memory"};
+        Result<> opened = out_of_memory();
         const auto open = [&] { opened = open_here(at); };
         if (lcore == main_lcore())
             open();
@@ -99,7 +99,7 @@ Result<> Launch::open_in_turn(const Address &first)
 
 Result<> Launch::open_here(const Address &at)
 {
-    auto worker = WEFT_TRY(Worker::open(runtime_, at, plan_.listen != nullptr, nodes_));
+    auto worker = WEFT_TRY(Worker::open(runtime_, {plan_.listen, plan_.flags}, at, nodes_));
     return start_services(*workers_.emplace_back(std::move(worker)), plan_.flags);
 }
 

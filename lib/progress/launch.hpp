@@ -24,7 +24,7 @@ Result<> launch(Runtime &runtime, LaunchPlan plan, const LcoreFunction &function
 Result<Address> on_worker(Address first, std::size_t index);
 
 /// The last step of opening any worker: starts the other threads and lcores that work for it.
-/// `flags` are WEFT_BACKGROUND and WEFT_THREAD_SAFE. Call it once, before the worker's first poll.
+/// `flags` are those that it was opened with. Call it once, before the worker's first poll.
 Result<> start_services(Worker &worker, std::uint64_t flags);
 
 } // namespace weft::core

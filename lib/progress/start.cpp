@@ -27,16 +27,12 @@ Result<> place_stage(Worker &worker, auto &stage, std::optional<Lcore> lcore, co
 Result<> start_services(Worker &worker, std::uint64_t flags)
 {
     const Settings &settings = worker.runtime.settings;
-    Result<> ready = place_stage(worker, worker.engine.reassembly, settings.reassembly_lcore,
-                                 "reassembly_lcore");
-    if (ready)
-        ready = place_stage(worker, worker.engine.rendezvous, settings.rendezvous_lcore,
-                            "rendezvous_lcore");
-    if (ready)
-        ready = worker.share(flags);
-    if (!ready || (flags & WEFT_BACKGROUND) == 0)
-        return ready;
-    worker.progress_thread = WEFT_TRY(ProgressThread::start(worker));
+    WEFT_TRY(place_stage(worker, worker.engine.reassembly, settings.reassembly_lcore,
+                         "reassembly_lcore"));
+    WEFT_TRY(place_stage(worker, worker.engine.rendezvous, settings.rendezvous_lcore,
+                         "rendezvous_lcore"));
+    if ((flags & WEFT_BACKGROUND) != 0)
+        worker.progress_thread = WEFT_TRY(ProgressThread::start(worker));
     return {};
 }
 

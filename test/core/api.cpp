@@ -5,8 +5,10 @@
 #include "support/process.hpp"
 
 #include <weft/collective.hpp>
+#include <weft/lcores.hpp>
 
 #include <rte_eal.h>
+#include <rte_lcore.h>
 #include <sched.h>
 
 #include <filesystem>
@@ -325,6 +327,32 @@ TEST(one_endpoint_matches_local_and_network_peers_in_one_order)
         CHECK(done.ok() && done.buffer == &in[number] && in[number] == number);
         CHECK_EQ(std::string(must(server.path(done.other())).driver), from == 0 ? "shm" : "udp");
     }
+}
+
+TEST(network_only_applies_however_a_worker_is_opened)
+{
+    Node local(0, {.devices = {"weft_shm0", "weft_udp0"}});
+    Runtime runtime = must(Runtime::attach({"weft_shm0", "weft_udp0", "weft_engine0,linger=5ms"}));
+    const Peer peer = must(runtime.add_peer(local.address));
+    const std::string listen = "127.0.0.1:0";
+    std::string drivers;
+    const auto note_driver = [&](const EndpointOptions &options) -> Result<> {
+        Result<Endpoint> endpoint = runtime.open_endpoint(options);
+        if (!endpoint)
+            return endpoint.error();
+        if (const Posted posted = endpoint->recv(std::span<char>(), {.from = peer}); !posted)
+            return posted.error();
+        drivers += std::string(endpoint->path(peer)->driver) + " ";
+        return {};
+    };
+    for (const std::uint64_t flags : {0ULL, WEFT_NETWORK_ONLY}) {
+        Worker worker = must(runtime.open_worker({.listen = listen, .flags = flags}));
+        must(note_driver({.worker = &worker}));
+        must(note_driver({.listen = listen, .flags = flags}));
+        must(launch(runtime, {.listen = listen, .flags = flags, .lcores = {rte_get_main_lcore()}},
+                    [&](Launched &here) { return note_driver({.worker = &here.worker}); }));
+    }
+    CHECK_EQ(drivers, "shm shm shm udp udp udp ");
 }
 
 TEST(clearing_one_flag_of_options_leaves_the_others)
