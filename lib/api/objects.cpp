@@ -157,7 +157,7 @@ weft_status weft_endpoint_open(weft_runtime *runtime, const weft_endpoint_option
             .own_worker = {given.listen, given.flags & Worker::all_flags},
             .send_queue = reinterpret_cast<CompletionQueue *>(given.send_cq),
             .recv_queue = reinterpret_cast<CompletionQueue *>(given.recv_cq),
-            .counters = std::bit_cast<Endpoint::BoundCounters>(given.counters),
+            .counters = given.counters,
             .lend_limit = given.lend_limit,
             .lend_minimum = given.lend_minimum,
             .peer_events = (given.flags & WEFT_PEER_EVENT) != 0,
@@ -205,7 +205,7 @@ weft_status weft_endpoint_bind_counters(weft_endpoint *endpoint, const weft_coun
 {
     return guarded({endpoint, counters}, [&] {
         const WorkerGuard guard(unwrap(endpoint).worker);
-        return unwrap(endpoint).bind_counters(std::bit_cast<Endpoint::BoundCounters>(*counters));
+        return unwrap(endpoint).bind_counters(*counters);
     });
 }
 

@@ -12,10 +12,31 @@ namespace {
 
 using proto::Connection;
 
-Result<> check_counters(const Endpoint::BoundCounters &counters, const Worker *worker)
+constexpr std::array counter_kinds = {&weft_counters::send,        &weft_counters::recv,
+                                      &weft_counters::read,        &weft_counters::write,
+                                      &weft_counters::remote_read, &weft_counters::remote_write};
+
+Counter *as_counter(weft_counter *handle) { return reinterpret_cast<Counter *>(handle); }
+
+bool counts_accesses(const weft_counters &counters)
 {
-    for (const Counter *counter : counters)
-        if (counter && &counter->worker != worker)
+    return counters.remote_read || counters.remote_write;
+}
+
+void count_bindings(proto::Engine &engine, const weft_counters &counters, int change)
+{
+    for (const auto kind : counter_kinds)
+        if (Counter *counter = as_counter(counters.*kind))
+            counter->bindings += static_cast<std::size_t>(change);
+    if (counts_accesses(counters))
+        engine.regions.shared_regions.add_counting_endpoints(change);
+}
+
+Result<> check_counters(const weft_counters &counters, const Worker *worker)
+{
+    for (const auto kind : counter_kinds)
+        if (const Counter *counter = as_counter(counters.*kind);
+            counter && &counter->worker != worker)
             return Error{WEFT_ERR_INVALID, "the counter is not one of the endpoint's worker; open "
                                            "it on that worker, and give both"};
     return {};
@@ -81,6 +102,7 @@ Endpoint::~Endpoint()
         connections.stop_listening();
         worker.detach(number);
     }
+    use_counters({});
     bind(-1);
 }
 
@@ -89,22 +111,20 @@ void Endpoint::bind(int change)
     const auto step = static_cast<std::size_t>(change);
     send_queue->bindings += step;
     recv_queue.bindings += step;
-    for (Counter *counter : counters_)
-        if (counter)
-            counter->bindings += step;
     if (receiver != this)
         static_cast<Endpoint *>(receiver)->members += step;
     if (!own_worker)
         worker.open_objects += step;
-    if (counters.remote_read || counters.remote_write)
-        engine.regions.shared_regions.add_counting_endpoints(change);
 }
 
-void Endpoint::use_counters(const BoundCounters &bound)
+void Endpoint::use_counters(const weft_counters &given)
 {
-    const auto counts = [&](std::size_t at) { return bound[at] ? &bound[at]->counts : nullptr; };
-    counters = {counts(0), counts(1), counts(2), counts(3), counts(4), counts(5)};
-    counters_ = bound;
+    // The new ones first: while no endpoint counts accesses, local peers make them unseen.
+    count_bindings(engine, given, +1);
+    count_bindings(engine, std::exchange(counters_, given), -1);
+    const auto counts = [](weft_counter *of) { return of ? &as_counter(of)->counts : nullptr; };
+    counters = {counts(given.send),  counts(given.recv),        counts(given.read),
+                counts(given.write), counts(given.remote_read), counts(given.remote_write)};
 }
 
 Result<std::unique_ptr<Endpoint>> Endpoint::open(Runtime &runtime, const Options &options)
@@ -122,30 +142,26 @@ Result<std::unique_ptr<Endpoint>> Endpoint::open(Runtime &runtime, const Options
 
 void Endpoint::bind_sends(CompletionQueue &queue)
 {
-    bind(-1);
-    send_queue = &queue;
+    --std::exchange(send_queue, &queue)->bindings;
+    ++queue.bindings;
     sent = &queue.completions;
-    auto kept = std::bit_cast<weft_counters>(counters_);
+    weft_counters kept = counters_;
     kept.send = kept.read = kept.write = nullptr;
-    use_counters(std::bit_cast<BoundCounters>(kept));
-    bind(+1);
+    use_counters(kept);
 }
 
-Result<> Endpoint::bind_counters(const BoundCounters &given)
+Result<> Endpoint::bind_counters(const weft_counters &given)
 {
     WEFT_TRY(check_counters(given, &worker));
-    const auto named = std::bit_cast<weft_counters>(given);
     for (const Connection &connection : connections)
-        if ((named.remote_read || named.remote_write) && connection.channel &&
-            connection.channel->supports_rma)
+        if (counts_accesses(given) && connection.channel && connection.channel->supports_rma)
             return Error{WEFT_ERR_BUSY, "a peer's RDMA card may be accessing regions uncounted; "
                                         "bind remote counters before the first connection"};
-    BoundCounters merged = counters_;
-    for (std::size_t at = 0; at < merged.size(); ++at)
-        merged[at] = given[at] ? given[at] : merged[at];
-    bind(-1);
+    weft_counters merged = counters_;
+    for (const auto kind : counter_kinds)
+        if (given.*kind)
+            merged.*kind = given.*kind;
     use_counters(merged);
-    bind(+1);
     return {};
 }
 

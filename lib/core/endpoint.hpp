@@ -33,14 +33,12 @@ public:
     /// Receives that may be pending at once. Past it, posts try again.
     static constexpr std::size_t max_receives = std::size_t{1} << 22;
 
-    using BoundCounters = std::array<Counter *, 6>; ///< In the order of weft_counters.
-
     struct Options {
         Worker *worker = nullptr;
         Worker::Options own_worker = {}; ///< For the one that it opens if `worker` is null.
         CompletionQueue *send_queue = nullptr;
         CompletionQueue *recv_queue = nullptr;
-        BoundCounters counters{};
+        weft_counters counters{};
         std::size_t lend_limit = 0;
         std::size_t lend_minimum = 0;
         bool peer_events = false;
@@ -87,8 +85,8 @@ public:
     void end_receives(Status status);
     /// Sends report to `queue` from now on, and to no counter.
     void bind_sends(CompletionQueue &queue);
-    /// Those that are null stay as they are.
-    Result<> bind_counters(const BoundCounters &given);
+    /// Where `given` has a null, the endpoint keeps its counter.
+    Result<> bind_counters(const weft_counters &given);
 
     std::unique_ptr<InternalProtocol> &protocol(InternalProtocol::Kind kind)
     {
@@ -120,9 +118,10 @@ public:
 private:
     Endpoint(std::unique_ptr<Worker> created, Worker &used, const Options &options);
 
-    /// Counts the endpoint in, with +1, or out, with -1, at each object that it is bound to.
+    /// Counts the endpoint in, with +1, or out, with -1, at its queues, receiver and worker.
     void bind(int change);
-    void use_counters(const BoundCounters &bound);
+    /// Binds these in place of all that it had.
+    void use_counters(const weft_counters &given);
 
     bool on_datagram(PeerId source, wire::FrameHeader header, Bytes body) override;
     void disconnected(proto::Connection &connection, const Error &error) override
@@ -137,7 +136,7 @@ private:
 
     void forget(proto::Connection &connection) override { connections.forget(connection); }
 
-    BoundCounters counters_{};
+    weft_counters counters_{};
 };
 
 // Closing an endpoint, so that no side touches its buffers afterwards.

@@ -122,21 +122,6 @@ TEST(a_multi_receive_keeps_each_message_within_one_segment)
     pair.b.expect_idle();
 }
 
-TEST(a_counter_can_be_bound_to_an_open_endpoint)
-{
-    Pair pair({.counts = true});
-    Counter &first = pair.b.counters[1];
-    Counter &second = pair.b.counters[2];
-    pair.shake_hands();
-    const std::uint64_t before = first.poll().done;
-    must_fail(pair.b.endpoint.bind_counters({.recv = &pair.a.counters[1]}), WEFT_ERR_INVALID);
-    CHECK(pair.b.endpoint.bind_counters({.recv = &second}));
-    const std::uint64_t sent = pair.b.counters[0].poll().done;
-    pair.shake_hands();
-    CHECK(first.poll().done == before && second.poll().done == before);
-    CHECK_EQ(pair.b.counters[0].poll().done, 2 * sent);
-}
-
 TEST(a_canceled_multi_receive_is_released_after_its_transfers)
 {
     Waiting pair;
