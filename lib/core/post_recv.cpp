@@ -138,11 +138,16 @@ Status recv_multi(Endpoint &endpoint, const weft_recv_op &op, std::size_t min_fr
     ++endpoint.receives_pending;
 
     proto::MatchQueues &queues = endpoint.matcher(op.flags);
-    while (proto::is_open(*multi)) {
+    for (bool has_messages = false; proto::is_open(*multi); has_messages = true) {
         auto *message = find_waiting(endpoint, queues.unexpected, multi->pattern);
         if (!message) {
-            // It may hold messages by now, so a peer that cannot be reached is no refusal.
-            if (const Status status = await_message(endpoint, queues, *multi); status < 0)
+            const Status status = await_message(endpoint, queues, *multi);
+            if (status < 0 && !has_messages) {
+                --endpoint.receives_pending;
+                endpoint.engine.destroy(*multi);
+                return status;
+            }
+            if (status < 0) // It is too late to refuse the post.
                 proto::close_multi(endpoint, *multi, status);
             break;
         }

@@ -190,6 +190,7 @@ TEST(shutting_down_delivers_what_was_sent_and_tells_both_sides)
         CHECK(next_of(call.accepted).ok() && inbox.has(100, id));
     }
     CHECK_EQ(call.accepted.recv(std::span<char>()).status, WEFT_ERR_PEER_GONE);
+    CHECK_EQ(call.accepted.recv_multi(std::span<char>(), 1).status, WEFT_ERR_PEER_GONE);
     CHECK_EQ(call.accepted.send(call.to_client, std::span("x")).status, WEFT_ERR_PEER_GONE);
     must(shutdown(call.accepted));
     must(call.client.close());
@@ -555,6 +556,9 @@ TEST(a_datagram_endpoint_refuses_what_needs_a_connection)
     CHECK_CONTAINS(endpoint.send(pair.to_b, few, {.flags = WEFT_ARRIVED}).error().message, "flags");
     CHECK_CONTAINS(endpoint.send(Peer{777}, few).error().message, "peer handle");
     CHECK_CONTAINS(endpoint.recv(few, {.from = pair.to_b}).error().message, "from any peer");
+    const Posted multi = endpoint.recv_multi(few, 1, {.from = pair.to_b});
+    CHECK_EQ(multi.status, WEFT_ERR_INVALID);
+    CHECK_CONTAINS(multi.error().message, "from any peer");
     CHECK_CONTAINS(endpoint.write({pair.to_b, Key{1}}, few).error().message, "only sends");
     CHECK_CONTAINS(must_fail(listen(endpoint), WEFT_ERR_INVALID), "a datagram endpoint");
     const Peer self = pair.a.add(pair.a);
