@@ -40,7 +40,17 @@ Status check_source(Endpoint &endpoint, PeerId source)
     return usable ? WEFT_OK : refuse(usable.error());
 }
 
-/// A peek that names a peer watches it as a receive would. The first one after a failure tells of
+/// Why this endpoint's last connection to the peer ended.
+Error explain_failure(const Endpoint &endpoint, PeerId peer)
+{
+    Error last = endpoint.worker.runtime.peers.last_failure(peer);
+    // The table may have had no memory for it, or another endpoint may have closed its own since.
+    if (last.status == WEFT_OK || last.status == WEFT_ERR_CANCELED)
+        last = {WEFT_ERR_PEER_GONE, "it has gone"};
+    return make_error(last.status, "{}: {}", endpoint.name_of(peer), last.message);
+}
+
+/// A peek that names a peer watches it as a receive would. The first one after a failure reports
 /// that, and connects afresh.
 Status peek_not_found(Endpoint &endpoint, PeerId source)
 {
@@ -51,14 +61,8 @@ Status peek_not_found(Endpoint &endpoint, PeerId source)
         if (const Status status = endpoint.reach(source); status < 0)
             return status;
         endpoint.routes[slot_of(source)].connection->liveness.peeked = true;
-        if (has_failed) {
-            // Another endpoint may have closed its own connection since.
-            const Error last = endpoint.worker.runtime.peers.last_failure(source);
-            const bool is_ours = last.status != WEFT_ERR_CANCELED;
-            return refuse(make_error(is_ours ? last.status : WEFT_ERR_PEER_GONE, "{}: {}",
-                                     endpoint.name_of(source),
-                                     is_ours ? last.message : "it has gone"));
-        }
+        if (has_failed)
+            return refuse(explain_failure(endpoint, source));
     }
     last_error.set("no such message waits; poll, and peek again");
     return WEFT_ERR_NOT_FOUND;

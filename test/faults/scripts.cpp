@@ -281,11 +281,11 @@ void lent_messages(Trial &trial)
     options.lend_limit = 100;
     options.flags = WEFT_PEER_EVENT;
     trial.begin();
-    weft_endpoint *credit_pool = trial.open_endpoint(trial.b, options);
-    trial.send({trial.a.endpoint, trial.add_peer(trial.a, credit_pool)}, 100, 1);
+    weft_endpoint *lender = trial.open_endpoint(trial.b, options);
+    trial.send({trial.a.endpoint, trial.add_peer(trial.a, lender)}, 100, 1);
     const weft_completion lent = trial.await_event(trial.b);
     Trial::require(test::holds({static_cast<std::byte *>(lent.buffer), 100}, 1), "wrong bytes");
-    trial.insist([&] { return weft_discard(credit_pool, lent.message); });
+    trial.insist([&] { return weft_discard(lender, lent.message); });
 }
 
 void datagrams(Trial &trial)
@@ -326,6 +326,11 @@ void closing(Trial &trial)
     }
     trial.begin();
     trial.close(leaving);
+    trial.finish_all();
+    const weft_recv_op unsent = {nullptr, 0, stayer.other, 1, 0, nullptr, {}, 0, 0};
+    weft_completion found;
+    Trial::require(weft_peek(stayer.endpoint, &unsent, &found) < 0,
+                   "a peek has found a message that no one sent");
 }
 
 } // namespace
