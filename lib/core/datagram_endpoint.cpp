@@ -83,11 +83,12 @@ Status DatagramEndpoint::transmit(const Target &target, const weft_completion &o
                                   Segments segments)
 {
     const PeerId peer{outcome.peer};
-    if (!target.port && !endpoint_.connections.find(peer))
+    const proto::Connection *connection = target.port ? nullptr : endpoint_.connections.find(peer);
+    if (!target.port && !connection) {
         if (const Status dialled = endpoint_.connections.connect_internal(peer); dialled < 0)
             return dialled;
-    const proto::Connection *connection =
-        target.port ? nullptr : endpoint_.routes[slot_of(peer)].connection;
+        connection = endpoint_.connections.find(peer);
+    }
 
     const wire::Label label = {outcome.tag, outcome.data,
                                static_cast<std::uint8_t>(outcome.flags & wire::Label::all_flags)};
