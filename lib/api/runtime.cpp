@@ -97,6 +97,7 @@ Result<> require_no_workers(const Runtime &runtime)
 
 Result<PeerId> add_peer(Runtime &runtime, const weft_address &encoded)
 {
+    runtime.check_not_inherited();
     const Address address = WEFT_TRY(wire::decode(encoded));
     if (address.port == 0)
         return make_error(WEFT_ERR_INVALID,
@@ -127,11 +128,11 @@ weft_status weft_runtime_open(const char *options, weft_runtime **runtime)
 
 weft_status weft_runtime_set_job_key(weft_runtime *runtime, const void *key, size_t length)
 {
-    return guarded({runtime, key}, [&] {
-        Result<> unused = require_no_workers(unwrap(runtime));
-        if (unused)
-            unwrap(runtime).settings.job_key = JobKey({static_cast<const char *>(key), length});
-        return unused;
+    return guarded({runtime, key}, [&]() -> Result<> {
+        unwrap(runtime).check_not_inherited();
+        WEFT_TRY(require_no_workers(unwrap(runtime)));
+        unwrap(runtime).settings.job_key = JobKey({static_cast<const char *>(key), length});
+        return {};
     });
 }
 
@@ -139,11 +140,10 @@ weft_status weft_runtime_close(weft_runtime *runtime)
 {
     if (!runtime || unwrap(runtime).is_inherited())
         return WEFT_OK;
-    return guarded([&] {
-        Result<> unused = require_no_workers(unwrap(runtime));
-        if (unused)
-            delete &unwrap(runtime);
-        return unused;
+    return guarded([&]() -> Result<> {
+        WEFT_TRY(require_no_workers(unwrap(runtime)));
+        delete &unwrap(runtime);
+        return {};
     });
 }
 
@@ -190,7 +190,10 @@ weft_status weft_peer_add(weft_runtime *runtime, const weft_address *address, we
 
 weft_status weft_peer_remove(weft_runtime *runtime, weft_peer peer)
 {
-    return guarded({runtime}, [&] { return unwrap(runtime).peers.remove(PeerId{peer}); });
+    return guarded({runtime}, [&] {
+        unwrap(runtime).check_not_inherited();
+        return unwrap(runtime).peers.remove(PeerId{peer});
+    });
 }
 
 weft_status weft_peer_address(weft_runtime *runtime, weft_peer peer, weft_address *address)

@@ -197,6 +197,7 @@ TEST(a_forked_child_is_refused_and_its_parents_next_message_arrives)
         if (child == 0) {
             Endpoint &parents = pair.a.endpoint;
             Completion room[1];
+            weft_peer added = WEFT_ANY_PEER;
             const auto is_refused = [](Status status) {
                 return status == WEFT_ERR_INVALID && std::strstr(weft_last_error(), "forked child");
             };
@@ -207,6 +208,9 @@ TEST(a_forked_child_is_refused_and_its_parents_next_message_arrives)
                     parents.write({pair.to_b, target.region.key()}, std::span(stray)).status) &&
                 is_refused(parents.recv(std::span<char>()).status) &&
                 is_refused(pair.a.runtime.allocate(8).error().status) &&
+                is_refused(pair.a.runtime.remove_peer(pair.to_b).error().status) &&
+                is_refused(weft_peer_add(pair.a.runtime.handle(), &pair.b.address, &added)) &&
+                is_refused(pair.a.runtime.set_job_key("the child's").error().status) &&
                 is_refused(pair.a.runtime.open_endpoint().error().status) &&
                 pair.b.endpoint.poll(room).empty() && pair.b.endpoint.wait(room).empty();
             _exit(all_refused ? 0 : 1);
