@@ -4,6 +4,8 @@
 #include "conformance/sleep.hpp"
 #include "runtime/descriptor.hpp"
 
+#include <weft/rpc.hpp>
+
 #include <sys/epoll.h>
 
 #include <random>
@@ -198,6 +200,27 @@ TEST(a_call_and_each_message_wake_the_descriptor)
             });
         }
     }
+}
+
+TEST(a_remote_calls_timeout_wakes_the_descriptor)
+{
+    need_real_time();
+    Node node(0);
+    must(serve(node.endpoint, 1));
+    const Peer self = node.add(node);
+    const auto has_timed_out = [&] {
+        return std::ranges::count(node.completions, WEFT_ERR_TIMEOUT, &Completion::status) != 0;
+    };
+    // An idle worker's only other timer is the scan of its peers, every 100 ms.
+    expect_wake_ups([&] {
+        CHECK(call(node.endpoint, self, std::span<char>(), std::span<char>(),
+                   {.method = 1, .timeout = 3ms}));
+        for (arm(node); !has_timed_out(); arm(node))
+            if (!is_readable(node.endpoint, 50))
+                return false;
+        node.completions.clear();
+        return true;
+    });
 }
 
 TEST(the_descriptor_works_in_an_epoll_set)
