@@ -38,8 +38,7 @@ Result<> attach_cm(weft_endpoint *handle, auto &&start, auto... arguments)
         return Error{WEFT_ERR_INVALID, "the endpoint is a datagram endpoint, a listener, or was "
                                        "already connected; open another"};
     auto role = std::make_unique<Role>(endpoint, arguments...);
-    if (const Status status = start(*role); status < 0)
-        return as_result(status);
+    WEFT_TRY(as_result(start(*role)));
     protocol = std::move(role);
     return {};
 }
@@ -88,7 +87,7 @@ weft_status weft_connect(weft_endpoint *endpoint, weft_peer listener, const void
 weft_status weft_accept(weft_endpoint *listener, uint64_t request, weft_endpoint *endpoint,
                         const void *data, size_t length, weft_cq *events)
 {
-    // The two may be on one worker or on two, so each step takes its own turn.
+    // The two may be on one worker or on two, so each step takes its own lock.
     return guarded({listener, endpoint}, [&]() -> Result<> {
         const Bytes bytes = WEFT_TRY(private_data(data, length));
         const std::uint64_t token =
@@ -97,24 +96,23 @@ weft_status weft_accept(weft_endpoint *listener, uint64_t request, weft_endpoint
             }));
         WEFT_TRY(attach_cm<CmState>(endpoint,
                                     [&](CmState &role) { return role.accept(token, events); }));
-        // The requester has not heard of the endpoint, so that can be used again.
+        // If the answer fails, the requester has not heard of the endpoint, which stays unused.
         ScopeGuard give_up_role([&] {
             const WorkerGuard guard(unwrap(endpoint).worker);
             unwrap(endpoint).protocol(InternalProtocol::Kind::connections).reset();
             unwrap(endpoint).connections.restrict({WEFT_OK, {}});
         });
-        Result<> answered = answer(listener, request, unwrap(endpoint).address(), bytes);
-        if (answered)
-            give_up_role.keep();
-        return answered;
+        WEFT_TRY(answer(listener, request, unwrap(endpoint).address(), bytes));
+        give_up_role.keep();
+        return {};
     });
 }
 
 weft_status weft_reject(weft_endpoint *listener, uint64_t request, const void *data, size_t length)
 {
-    return guarded({listener}, [&] {
-        const Result<Bytes> bytes = private_data(data, length);
-        return bytes ? answer(listener, request, std::nullopt, *bytes) : bytes.error();
+    return guarded({listener}, [&]() -> Result<> {
+        const Bytes bytes = WEFT_TRY(private_data(data, length));
+        return answer(listener, request, std::nullopt, bytes);
     });
 }
 

@@ -8,46 +8,55 @@ using namespace weft::core;
 
 namespace {
 
+/// For a failure that the completion's own fields do not explain.
+std::string cause_at_peer(const Runtime &runtime, const weft_completion &completion)
+{
+    const Error failure = runtime.peers.last_failure(PeerId{completion.peer});
+    if (failure.status == completion.status && failure.status != WEFT_ERR_CANCELED)
+        return failure.message;
+    if (completion.status == WEFT_ERR_RESOURCE && (completion.flags & WEFT_LIST) != 0)
+        return "it had no memory for the list, so no byte has changed; split the list, or try "
+               "again";
+    return weft_status_text(completion.status);
+}
+
 std::string outcome(const Runtime &runtime, const weft_completion &completion)
 {
-    if (completion.status == WEFT_OK)
+    switch (completion.status) {
+    case WEFT_OK:
         return fmt::format("done, {} bytes", completion.length);
-    if (completion.status == WEFT_ERR_SERVER)
+    case WEFT_ERR_SERVER:
         return fmt::format("it answered with the error code {}", completion.data);
-    if (completion.status == WEFT_ERR_METHOD)
+    case WEFT_ERR_METHOD:
         return "it does not serve that method; check the number, and that it calls weft_serve";
-    if (completion.status == WEFT_ERR_TIMEOUT)
+    case WEFT_ERR_TIMEOUT:
         return "no reply came in time; check that it is running and polls, or allow longer";
-    if (completion.status == WEFT_ERR_RANGE && (completion.flags & WEFT_LIST) != 0)
-        return fmt::format(
-            "remote range {} is not within its region, so no byte has changed; check "
-            "it, and whether the region was opened with WEFT_BY_ADDRESS",
-            completion.lost);
-    if (completion.status == WEFT_ERR_TRUNCATED)
+    case WEFT_ERR_TRUNCATED:
         return fmt::format("the message has {} bytes and the buffer only {}; post a larger one",
                            completion.length + completion.lost, completion.length);
-    if (completion.status == WEFT_ERR_KEY)
+    case WEFT_ERR_KEY:
         return fmt::format("it has no region with the key {}, or has just closed it; get the key "
                            "from its weft_region_open",
                            completion.tag);
-    if (completion.status == WEFT_ERR_RANGE)
+    case WEFT_ERR_RANGE:
+        if ((completion.flags & WEFT_LIST) != 0)
+            return fmt::format(
+                "remote range {} is not within its region, so no byte has changed; check "
+                "it, and whether the region was opened with WEFT_BY_ADDRESS",
+                completion.lost);
         return "the bytes are not all within its region; check the offset and the length, and "
                "whether the region was opened with WEFT_BY_ADDRESS";
-    if (completion.status == WEFT_ERR_RIGHTS)
+    case WEFT_ERR_RIGHTS:
         return "its region does not allow that; it needs WEFT_READ to read or fetch, and "
                "WEFT_WRITE to change";
-    if (completion.status == WEFT_ERR_ALIGNMENT)
+    case WEFT_ERR_ALIGNMENT:
         return "the target address is not aligned for the type; align the region and the offset";
-    if (completion.status == WEFT_ERR_FENCE)
+    case WEFT_ERR_FENCE:
         return "it was not started, because an operation before its fence failed; read that error, "
                "and post both again";
-    const Error failure = runtime.peers.last_failure(PeerId{completion.peer});
-    const bool explains =
-        failure.status == completion.status && failure.status != WEFT_ERR_CANCELED;
-    if (!explains && completion.status == WEFT_ERR_RESOURCE && (completion.flags & WEFT_LIST) != 0)
-        return "it had no memory for the list, so no byte has changed; split the list, or try "
-               "again";
-    return explains ? failure.message : weft_status_text(completion.status);
+    default:
+        return cause_at_peer(runtime, completion);
+    }
 }
 
 const char *action(std::uint32_t flags)

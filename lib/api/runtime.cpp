@@ -55,10 +55,8 @@ Result<std::unique_ptr<Runtime>> start(int &argc, char **&argv)
     if (argc < 1 || !argv)
         return Error{WEFT_ERR_INVALID, "the command line is empty; pass main's argc and argv"};
     const CommandLine line = split({argv + 1, static_cast<std::size_t>(argc - 1)});
-    Result<std::unique_ptr<Runtime>> runtime =
-        configure(line.eal, [&](const EalOptions &options) { return start_eal(argv[0], options); });
-    if (!runtime)
-        return runtime;
+    const auto start_with = [&](const EalOptions &options) { return start_eal(argv[0], options); };
+    auto runtime = WEFT_TRY(configure(line.eal, start_with));
     argv[line.consumed] = argv[0];
     argv += line.consumed;
     argc -= static_cast<int>(line.consumed);

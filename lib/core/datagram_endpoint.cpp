@@ -32,15 +32,14 @@ Result<const DatagramEndpoint::Target *> DatagramEndpoint::find_target(PeerId pe
         return &known->second;
 
     const PeerTable &peers = endpoint_.worker.runtime.peers;
-    const Result<> usable = peers.check(peer);
-    const Result<Address> address = usable ? peers.address_of(peer) : usable.error();
+    WEFT_TRY(peers.check(peer));
+    const Address address = WEFT_TRY(peers.address_of(peer));
     link::DatagramPort *const port =
-        WEFT_TRY(address ? endpoint_.worker.links.datagram_port(endpoint_.number, *address)
-                         : address.error());
-    link::DatagramRoute route{*address, 0, wire::max_frame_size};
+        WEFT_TRY(endpoint_.worker.links.datagram_port(endpoint_.number, address));
+    link::DatagramRoute route{address, 0, wire::max_frame_size};
     if (port) {
         port->deliver_to(endpoint_.number, this); // Its link may have opened just now.
-        route = WEFT_TRY(port->route(*address));
+        route = WEFT_TRY(port->route(address));
     }
     if (targets_.size() >= max_cached_peers)
         targets_.clear();

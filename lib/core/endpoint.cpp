@@ -52,7 +52,8 @@ Result<> check(const Runtime &runtime, const Endpoint::Options &options)
                      "WEFT_BACKGROUND, WEFT_THREAD_SAFE and WEFT_NETWORK_ONLY are "
                      "for a whole worker; give them when opening that"};
     for (const CompletionQueue *queue : {options.send_queue, options.recv_queue})
-        WEFT_TRY(queue ? queue->check_bindable(options.worker) : Result<>());
+        if (queue)
+            WEFT_TRY(queue->check_bindable(options.worker));
     WEFT_TRY(check_counters(options.counters, options.worker));
     if (options.receiver && &options.receiver->worker != options.worker)
         return Error{WEFT_ERR_INVALID,

@@ -43,12 +43,10 @@ void ReservedCompletion::drop()
     if (!send)
         return refuse(endpoint_.engine.shortage());
     send->level = level_of(flags);
-    const Status status = proto::enqueue(connection, *send, (flags & WEFT_INJECT) != 0);
-    if (status < 0)
-        endpoint_.engine.destroy(*send);
-    else
+    const Status status = queue_or_destroy(connection, *send, flags);
+    if (status >= 0)
         connection.channel->flush();
-    return status == WEFT_ERR_RESOURCE ? refuse(endpoint_.engine.shortage()) : status;
+    return status;
 }
 
 Status InternalProtocol::receive(const Label &label, std::uint64_t ignore, const Room &room,

@@ -95,7 +95,10 @@ std::uint32_t PeerTable::slot_for(const Address &address)
     decltype(by_identity_) identity;
     if (address.worker != WorkerId{})
         identity.emplace(Identity{address.worker, address.context}, slot);
-    reuses ? departed_.pop_front() : void(entries_.emplace_back());
+    if (reuses)
+        departed_.pop_front();
+    else
+        entries_.emplace_back();
     by_location_.erase(location_of(address));
     by_location_.merge(location);
     by_identity_.merge(identity);
@@ -138,14 +141,13 @@ PeerId PeerTable::add(const Address &address)
                 entry.address.other_ips.add(ip);
     }
     entry.added = true;
-    return entries_[slot].usable = make_peer_id(slot, entries_[slot].generation);
+    return entry.usable = make_peer_id(slot, entry.generation);
 }
 
 Result<> PeerTable::remove(PeerId peer)
 {
     const std::scoped_lock lock(mutex_);
-    if (Result<> usable = check_locked(peer); !usable)
-        return usable;
+    WEFT_TRY(check_locked(peer));
     Entry &entry = entries_[slot_of(peer)];
     entry.usable = no_peer.load();
     if (std::exchange(entry.added, false))
@@ -234,8 +236,7 @@ PeerId PeerTable::hold(const Address &sender)
 Result<Address> PeerTable::hold(PeerId peer)
 {
     const std::scoped_lock lock(mutex_);
-    if (const Result<> usable = check_locked(peer); !usable)
-        return usable.error();
+    WEFT_TRY(check_locked(peer));
     Entry &entry = entries_[slot_of(peer)];
     if (entry.departed())
         return make_error(WEFT_ERR_PEER_GONE, "{}: {}", to_string(entry.address),

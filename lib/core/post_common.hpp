@@ -66,29 +66,18 @@ struct PostResult {
     proto::Connection *unflushed = nullptr; ///< Null unless the operation was accepted.
 };
 
-/// Queues a send or an RMA request, once `describe` has filled in its record.
-template <typename Record>
-Status enqueue(proto::Connection &connection, Segments segments, std::uint32_t flags,
-               auto &&describe)
+/// Appends a send or an RMA request to the backlog. If that refuses it, the record is gone.
+[[gnu::always_inline]] inline Status
+queue_or_destroy(proto::Connection &connection, proto::Outgoing &operation, std::uint32_t flags)
 {
-    proto::Engine &engine = connection.engine;
-    auto *operation = engine.create<Record>();
-    if (!operation)
-        return refuse(engine.shortage());
-    Status status = WEFT_ERR_RESOURCE;
-    if (engine.assign(operation->buffer, segments)) {
-        operation->quiet = (flags & WEFT_QUIET) != 0;
-        if ((flags & WEFT_FENCE) != 0)
-            proto::set_fence(connection, *operation);
-        describe(*operation);
-        status = proto::enqueue(connection, *operation, (flags & WEFT_INJECT) != 0);
-    }
-    if (status < 0)
-        engine.destroy(*operation);
-    return status == WEFT_ERR_RESOURCE ? refuse(engine.shortage()) : status;
+    const Status status = proto::enqueue(connection, operation, (flags & WEFT_INJECT) != 0);
+    if (status >= 0)
+        return status;
+    connection.engine.destroy(operation);
+    return status == WEFT_ERR_RESOURCE ? refuse(connection.engine.shortage()) : status;
 }
 
-/// The same for a user's post, which may have to connect, and needs room for its completion.
+/// Queues a user's send or RMA request, and connects if need be. `describe` fills in its record.
 template <typename Record>
 PostResult post_outgoing(Endpoint &endpoint, PeerId peer, Segments segments, std::uint32_t flags,
                          auto &&describe)
@@ -96,10 +85,23 @@ PostResult post_outgoing(Endpoint &endpoint, PeerId peer, Segments segments, std
     if (const Status reached = endpoint.reach(peer); reached < 0)
         return {reached};
     proto::Connection &connection = *endpoint.routes[slot_of(peer)].connection;
-    // A quiet one needs it too, for it may fail.
-    const Status status = endpoint.sent->is_at_limit()
-                              ? WEFT_AGAIN
-                              : enqueue<Record>(connection, segments, flags, describe);
+    // A quiet one needs room for a completion too, since it may fail.
+    if (endpoint.sent->is_at_limit()) {
+        ++connection.stats.try_again;
+        return {WEFT_AGAIN};
+    }
+    proto::Engine &engine = connection.engine;
+    auto *operation = engine.create<Record>();
+    if (!operation || !engine.assign(operation->buffer, segments)) {
+        if (operation)
+            engine.destroy(*operation);
+        return {refuse(engine.shortage())};
+    }
+    operation->quiet = (flags & WEFT_QUIET) != 0;
+    if ((flags & WEFT_FENCE) != 0)
+        proto::set_fence(connection, *operation);
+    describe(*operation);
+    const Status status = queue_or_destroy(connection, *operation, flags);
     connection.stats.try_again += status == WEFT_AGAIN ? 1 : 0;
     return {status, status >= 0 ? &connection : nullptr};
 }

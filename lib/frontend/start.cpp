@@ -45,10 +45,12 @@ Status open_runtime(const std::string &options, std::string_view interfaces, wef
 
 Result<std::string> listening_ip(std::string_view interfaces)
 {
-    if (names_several(interfaces))
-        WEFT_TRY(check_each_exists(std::string(interfaces)));
-    if (interfaces.empty() || names_several(interfaces))
+    if (interfaces.empty())
         return std::string("::");
+    if (names_several(interfaces)) {
+        WEFT_TRY(check_each_exists(std::string(interfaces)));
+        return std::string("::");
+    }
     const std::vector<Interface> all = weft::interfaces();
     for (const bool v4 : {true, false})
         for (const Interface &each : all)

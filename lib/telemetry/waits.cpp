@@ -54,9 +54,9 @@ Cause link_block_reason(const proto::Connection &connection)
 
 std::optional<Cause> credit_block_reason(proto::Connection &connection, const proto::Send &send)
 {
-    const proto::CreditCost price = proto::credit_cost_of(connection, send);
-    const proto::CreditBalance &balance = connection.balance(price.credit_type);
-    if (balance.available >= price.amount)
+    const proto::CreditCost cost = proto::credit_cost_of(connection, send);
+    const proto::CreditBalance &balance = connection.balance(cost.credit_type);
+    if (balance.available >= cost.amount)
         return {};
     if (balance.refused)
         return Cause{"the peer to receive earlier messages", announcements_limit()};
@@ -333,8 +333,7 @@ void Waits::add(Endpoint &endpoint)
     add_completions(scope.received);
     if (scope.sent != &scope.received)
         add_completions(*scope.sent);
-    if (endpoint.takes_receives() &&
-        scope.receives_pending + scope.received.count >= Endpoint::max_receives)
+    if (endpoint.takes_receives() && !endpoint.has_room_for_receive())
         add_row("new receives", {},
                 {"earlier ones to complete, and be read",
                  fmt::format("{} receives for an endpoint", Endpoint::max_receives)});
