@@ -10,6 +10,7 @@ weft_sources += files(
     'link_set.cpp',
     'liveness_scan.cpp',
     'mailbox.cpp',
+    'open_link.cpp',
     'peer_table.cpp',
     'post_list.cpp',
     'post_recv.cpp',
