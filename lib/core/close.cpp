@@ -80,7 +80,7 @@ void linger(Endpoint &endpoint)
     if (endpoint.worker.linger_until(until_sent({})) || endpoint.worker.runtime.settings.linger ||
         !endpoint.worker.reads_its_links())
         return;
-    // A peer that was silent has had no chance to take them.
+    // A peer that was silent has had no chance to take the sends.
     if (has_sends_under_way(endpoint, noticeable_silence) &&
         endpoint.worker.linger_until(until_sent(noticeable_silence), longest_silence))
         endpoint.worker.linger_until(until_sent({}));
@@ -135,7 +135,7 @@ Result<> close(Endpoint &endpoint, std::uint32_t quiet)
         return make_error(WEFT_ERR_BUSY,
                           "a stopped peer is in the middle of a copy into a receive buffer or a "
                           "region; keep the buffers, and close again when it runs or exits");
-    endpoint.worker.run_protocols(); // What has just failed points at them.
+    endpoint.worker.run_protocols(); // The operations that have just failed point at the protocols.
     if (endpoint.receiver != &endpoint && &endpoint.recv_queue == &endpoint.own_queue)
         hand_back_receives(endpoint);
     endpoint.worker.detach(endpoint.number);

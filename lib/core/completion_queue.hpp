@@ -35,7 +35,7 @@ public:
             read(reader);
     }
 
-    /// With the mail.
+    /// As weft_poll, which also reads the mailbox.
     [[gnu::always_inline]] std::size_t poll(std::span<weft_completion> room)
     {
         if (mailbox) [[unlikely]]
@@ -65,7 +65,7 @@ public:
         }
     }
 
-    /// A server reports no more than this ahead, so that a new client's turn comes soon.
+    /// Servers pause at this many unread requests, so that a new client's turn comes soon.
     static constexpr std::size_t max_unread_requests = 64;
 
     bool has_room_for_request() const { return completions.requests < max_unread_requests; }
@@ -94,8 +94,8 @@ private:
             proto::on_slice_read(worker.engine, completions, operation);
     }
 
-    /// A multi-receive buffer's release follows its last message, and must not be dropped with
-    /// that.
+    /// If the oldest completion releases a multi-receive buffer, moves it to the queue of the
+    /// endpoint that posted the buffer. It must not be dropped with this queue.
     bool pass_on_release()
     {
         proto::Operation *oldest = completions.ready.front();

@@ -19,11 +19,11 @@ struct ConfiguredDevice {
     bool bootstrap_only = false; ///< The user named another that needs it, but not this one.
     std::string name = {};       ///< "weft_shm0"
     StatsRow keys = {};
-    std::vector<link::Device *> partners =
-        {}; ///< As in link::Setup. They are the next in the list.
+    /// As in link::Setup. They follow this device in the configuration.
+    std::vector<link::Device *> partners = {};
     bool is_partner = false;
 
-    /// Of the devices that agree in this, a worker opens one.
+    /// A worker opens only one of the devices that have the same base.
     const ConfiguredDevice *base() const { return bootstrap ? bootstrap : this; }
     /// No one asked for it, and its bootstrap link can do without it.
     bool is_optional() const { return bootstrap && on_demand; }
@@ -33,7 +33,7 @@ struct Configuration {
     Settings settings;
     std::vector<ConfiguredDevice> devices; ///< In the order in which they are tried for a peer.
 
-    /// Naming links means those alone; naming none means each driver's default.
+    /// If the options name any link, only those are used. Otherwise each driver's default applies.
     static Result<Configuration> from(std::span<const std::string> options);
 };
 

@@ -26,7 +26,7 @@ public:
     std::uint64_t received = 0; ///< Likewise.
 
 private:
-    /// As in a socket's buffer, a few wait for receives. The oldest make way.
+    /// As in a socket's buffer, a few wait for receives. A further one drops the oldest.
     static constexpr std::size_t most_waiting = 256;
     /// Each table is emptied at this size, so that strangers cost bounded memory.
     static constexpr std::size_t max_cached_peers = 4096;
@@ -56,8 +56,8 @@ private:
     Endpoint &endpoint_;
     List<Waiting, Waiting> waiting_;
     std::size_t waiting_count_ = 0;
-    std::uint64_t unreceived_ = 0; ///< Those that made way.
-    std::uint64_t unsent_ = 0;     ///< Those that found a channel full.
+    std::uint64_t unreceived_ = 0; ///< Dropped, since too many were waiting.
+    std::uint64_t unsent_ = 0;     ///< Dropped, since their channel was full.
     std::unordered_map<PeerId, Target> targets_;
     std::map<Address, PeerId> senders_; ///< Held in the peer table.
 };

@@ -23,8 +23,8 @@ namespace weft::core {
 class CompletionQueue;
 class Endpoint;
 
-/// What an internal protocol's sends and receives report to, in a later step of a poll. That
-/// happens once, so it has to cope without memory.
+/// What an internal protocol's sends and receives report to, in a later step of a poll. Each result
+/// comes only once, so the handler must cope if memory is short.
 class CompletionHandler {
 public:
     virtual void finished(const weft_completion &result) noexcept = 0;
@@ -58,7 +58,7 @@ private:
 /// Its statuses leave their text in last_error.
 class InternalProtocol : public ListNode<InternalProtocol>, public ListNode<Instant> {
 public:
-    /// Whose a message is.
+    /// The protocol that a message belongs to.
     enum class Kind : std::uint8_t { collectives, connections, rpc_client, rpc_server };
     static constexpr std::size_t kinds = 4;
 
@@ -90,8 +90,8 @@ public:
         List<InternalProtocol, Instant>::exclude(*this);
     }
 
-    // For the endpoint. The first four come in the middle of its work: they only note, and
-    // schedule().
+    // The endpoint calls these. It calls the first four in the middle of its own work, so they only
+    // take note, and call schedule().
 
     /// A message has come that no receive took. True drops it.
     virtual bool consume_unexpected(const Label &label) = 0;
@@ -109,15 +109,15 @@ public:
     virtual const char *busy_reason() const { return nullptr; }
     /// For weft_cancel. False if it has no such operation of the user's, or it is too late.
     virtual bool cancel_for_user(const void * /*context*/) { return false; }
-    /// The endpoint is closing, and waits for what it holds. This is called again and again.
+    /// Gives up what the protocol holds. A closing endpoint calls it after each poll.
     virtual void release_for_close() {}
 
-    // For the internal protocol.
+    // The protocol calls these.
 
     Endpoint &endpoint() const { return endpoint_; }
 
-    /// WEFT_OK if it is done, and then the waiter hears nothing. That may be null. Its flags are
-    /// WEFT_INJECT, WEFT_ARRIVED and WEFT_DELIVERED.
+    /// Returns WEFT_OK if the send is done, and then does not call `waiter`, which may be null. The
+    /// flags are WEFT_INJECT, WEFT_ARRIVED and WEFT_DELIVERED.
     Status send(const Label &label, Bytes message, CompletionHandler *waiter,
                 std::uint32_t flags = 0);
     Status receive(const Label &label, std::uint64_t ignore, const Room &room,
@@ -134,7 +134,7 @@ public:
     bool is_due_by(Instant time) const { return due_at_ <= time; }
 
     enum class Direction : std::uint8_t { send, receive };
-    /// Without a queue, that of the direction.
+    /// If `queue` is null, it takes the endpoint's queue for that direction.
     Status reserve(ReservedCompletion &report, weft_cq *queue, Direction direction);
     /// Adds to the endpoint's counter of sends.
     void count(Status status);

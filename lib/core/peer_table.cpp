@@ -255,7 +255,7 @@ void PeerTable::release(PeerId peer)
 
 void PeerTable::drop_if_departed(std::uint32_t slot)
 {
-    // Otherwise it keeps its slot until it has come and gone again.
+    // If memory is short, the peer keeps its slot until it has come and gone again.
     if (entries_[slot].departed() && if_memory_allows([&] { departed_.push_back(slot); }))
         unlist(slot);
 }

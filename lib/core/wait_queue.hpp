@@ -40,7 +40,8 @@ public:
     /// The call that is about to end has armed the descriptor.
     void note_arming() { descriptor_ = Armed::by_this_call; }
 
-    /// For a waiter between its polls. Sleepers that woke each other for less would never rest.
+    /// A waiter calls this between its polls. It wakes the others only if something has happened,
+    /// or sleepers would keep waking each other.
     void pass_on(std::uint64_t event_count)
     {
         if (std::exchange(event_count_, event_count) == event_count)
@@ -84,7 +85,7 @@ private:
     bool has_leader_ = false;
     bool rung_ = false;
     Armed descriptor_ = Armed::no;
-    std::uint64_t event_count_ = 0; ///< What they have all been told.
+    std::uint64_t event_count_ = 0; ///< As of the last time that the sleepers were woken.
 };
 
 } // namespace weft::core

@@ -49,8 +49,8 @@ public:
         return !engine.internal_done.empty() || !scheduled_protocols.empty();
     }
 
-    // Waiting. Each is for a WorkerGuard, and lets other threads in meanwhile if the worker is
-    // thread-safe.
+    // Waiting. The caller holds a WorkerGuard. If the worker is thread-safe, other threads get the
+    // lock meanwhile.
 
     /// Repeats `poll`, which makes progress, until it is true or the time is up. It sleeps when
     /// nothing has happened for a while; with `backoff`, only briefly. Returns the last answer.
@@ -147,7 +147,7 @@ private:
         return !engine.reassembly.idle() || !engine.rendezvous.idle() || !engine.lending.empty() ||
                has_work_for_protocols() || !engine.transmitting.empty() || !engine.ending.empty();
     }
-    /// Most polls have nothing for them.
+    /// Out of line, since most polls have no work for these stages.
     void run_stages_after_match();
     /// Matches the rest of each link's last burst, because a tick or the end of a channel takes
     /// the packets away. A link whose packets wait for memory keeps them, and gets no tick.

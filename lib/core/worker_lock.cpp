@@ -8,7 +8,7 @@ namespace weft::core {
 
 void WorkerLock::enter_slow()
 {
-    if (is_locked_out_)
+    if (is_forked_)
         throw UsedAfterFork();
     if (!mutex_.try_lock()) {
         ++queued_;

@@ -19,7 +19,7 @@ public:
     void make_mutex() { slow_path_ = is_mutex_ = true; }
 
     /// In a forked child: enter() throws UsedAfterFork from now on.
-    void disable_after_fork() { slow_path_ = is_locked_out_ = true; }
+    void disable_after_fork() { slow_path_ = is_forked_ = true; }
 
     bool is_mutex() const { return is_mutex_; }
 
@@ -65,7 +65,7 @@ private:
     std::atomic<bool> wanted_ = false;
     std::atomic<bool> slow_path_ = false;
     bool is_mutex_ = false;
-    bool is_locked_out_ = false;
+    bool is_forked_ = false;
     std::mutex mutex_;
     std::atomic<unsigned> queued_ = 0;         ///< Users that have found it locked,
     std::atomic<unsigned> admitted_ = 0;       ///< and those of them that have got it since.

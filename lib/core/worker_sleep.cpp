@@ -80,13 +80,13 @@ Instant WorkerSleep::arm_links(Instant now)
     // Only now, so that room which comes after this look wakes us.
     proto::retry_refused_credit(worker_.engine);
     // A peer says nothing when it ends its part of a copy.
-    bool backoff = !worker_.engine.rendezvous.idle() || !worker_.engine.ending.empty();
+    bool needs_timer = !worker_.engine.rendezvous.idle() || !worker_.engine.ending.empty();
     for (const proto::Connection &connection : worker_.engine.transmitting) {
         if (can_transmit(connection))
             return now;
-        backoff |= is_stalled_here(connection);
+        needs_timer |= is_stalled_here(connection);
     }
-    if (backoff)
+    if (needs_timer)
         poll_by = std::min(poll_by, backoff_.next(now, worker_.events));
     worker_.yield_policy.rest();
     if (worker_.monitor) {

@@ -43,11 +43,8 @@ public:
     Result<Waker *> waker();
 
     /// When the worker was last polled, or when the thread that sleeps on it wakes.
-    Instant active_until() const { return attended_until_.load(std::memory_order_relaxed); }
-    void set_active_until(Instant until)
-    {
-        attended_until_.store(until, std::memory_order_relaxed);
-    }
+    Instant active_until() const { return active_until_.load(std::memory_order_relaxed); }
+    void set_active_until(Instant until) { active_until_.store(until, std::memory_order_relaxed); }
 
 private:
     /// Arms the links after a poll, and returns when the next poll is due if they stay quiet.
@@ -60,7 +57,7 @@ private:
     std::optional<WaitFd> wait_fd_;
     std::uint64_t events_at_arm_ = 0;
     Backoff backoff_;
-    std::atomic<Instant> attended_until_{};
+    std::atomic<Instant> active_until_{};
     std::unique_ptr<WaitQueue> wait_queue_; ///< If the lock is a mutex.
 };
 

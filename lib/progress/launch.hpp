@@ -17,10 +17,10 @@ struct LaunchPlan {
 
 using LcoreFunction = std::function<void(Worker &worker, std::size_t index, std::size_t count)>;
 
-/// Returns when the function has on every lcore.
+/// Returns once the function has returned on every lcore.
 Result<> launch(Runtime &runtime, LaunchPlan plan, const LcoreFunction &function);
 
-/// `first` is on worker 0.
+/// The address on worker `index` that corresponds to `first` on worker 0.
 Result<Address> on_worker(Address first, std::size_t index);
 
 /// The last step of opening any worker: starts the other threads and lcores that work for it.

@@ -10,9 +10,9 @@
 namespace weft::core {
 namespace {
 
-/// It looks this often, which is all that a worker in use pays,
+/// How often the thread looks at its worker. A worker that is in use pays nothing else.
 constexpr Duration check_period = std::chrono::milliseconds(20);
-/// and takes over one that has been left alone for this long.
+/// The thread takes over a worker that has not been polled for this long.
 constexpr Duration takeover_delay = std::chrono::milliseconds(10);
 
 std::mutex running_mutex;

@@ -32,7 +32,7 @@ public:
 
     /// True once the rows are complete.
     bool advance(Instant deadline);
-    /// So that no sum misses it, or has it twice.
+    /// Adds a connection that is freed before the walk has come to it, so that no sum misses it.
     void note_leaving(const proto::Connection &connection);
 
     StatsTable rows;

@@ -24,12 +24,13 @@ public:
     void add(std::shared_ptr<ReportMailbox> mailbox);
     void remove(const std::shared_ptr<ReportMailbox> &mailbox);
 
-    /// On one runtime, or with null on all.
+    /// Reports on one runtime, or on all if `only` is null.
     static StatsTable report(const Runtime *only, weft_topic topic);
 
 private:
     const Runtime &runtime_;
-    mutable std::mutex mailboxes_mutex_; ///< Apart: a report on the host holds the list for long.
+    /// Not the lock of the process's list, which a report on the host holds for long.
+    mutable std::mutex mailboxes_mutex_;
     std::vector<std::shared_ptr<ReportMailbox>> mailboxes_;
 };
 

@@ -7,6 +7,7 @@
 #include <weft/weft.hpp>
 
 #include <mutex>
+#include <tuple>
 
 namespace weft {
 

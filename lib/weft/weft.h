@@ -567,7 +567,7 @@ WEFT_API weft_status weft_recv_burst(weft_endpoint *endpoint, const weft_recv_op
 
 /**
  * Posts one buffer for many messages, which Weft stores end to end. Each message has a completion
- * with WEFT_MULTI. `min_free` must be below 4 GiB.
+ * with WEFT_MULTI. `min_free` must be below 4 GiB. The results are those of weft_recv.
  *
  * A message is never split between segments: it goes to the first one that has room for it, and the
  * segments before that one take no more. The first two rules below apply to each segment in turn.
@@ -699,11 +699,12 @@ typedef struct weft_list_op {
     uint32_t flags; /**< WEFT_QUIET, WEFT_MORE, WEFT_FENCE; to write, WEFT_DATA. */
 } weft_list_op;
 
-/** Posts a write from local segments to a peer's ranges. Returns WEFT_QUEUED, WEFT_AGAIN or an
- * error. */
-WEFT_API weft_status weft_write_list(weft_endpoint *endpoint, const weft_list_op *op);
-/** Posts a read from a peer's ranges to local segments. The results are those of weft_write_list.
+/**
+ * Posts a write from local segments to a peer's ranges. Returns WEFT_QUEUED, WEFT_AGAIN or an
+ * error.
  */
+WEFT_API weft_status weft_write_list(weft_endpoint *endpoint, const weft_list_op *op);
+/** Posts a read from a peer's ranges to local segments, with the results of weft_write_list. */
 WEFT_API weft_status weft_read_list(weft_endpoint *endpoint, const weft_list_op *op);
 
 /* Atomics */

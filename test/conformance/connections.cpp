@@ -28,7 +28,6 @@ Completion check_event(const Node &node, const Completion &done, weft_event even
     return done;
 }
 
-/// A client, and a server that listens and has a second endpoint to accept with.
 /// The leaver's worker goes on, and repeats the news if that is lost.
 void close_until_noticed(Node &leaver, Endpoint &other, Peer to_leaver)
 {
@@ -40,6 +39,7 @@ void close_until_noticed(Node &leaver, Endpoint &other, Peer to_leaver)
     });
 }
 
+/// A client, and a server that listens and has a second endpoint to accept with.
 struct Call {
     explicit Call(const std::string &engine = "")
         : pair({.engine = engine, .link = small_thresholds.link, .shares_worker = true})

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Counters against known traffic, and what is said to wait. test/lcores has the other threads.
+// Counters against known traffic, and what is said to wait. test/progress has other threads.
 #include "conformance/processes.hpp"
 #include "conformance/sleep.hpp"
 

@@ -25,7 +25,7 @@ Report report_in_state(Runtime &runtime, std::string_view state)
 
 constexpr std::uint64_t crowd_size = 1000;
 
-/// Has a crowd of endpoints send a message each, and then closes them from both ends. A survey of
+/// Has a crowd of endpoints send a message each, and then closes them from both ends. A report on
 /// so many takes several ticks, so connections come and go in the middle of one.
 Result<> gather_and_disperse(Runtime &runtime, Worker &worker, std::atomic<bool> &all_sent)
 {

@@ -73,8 +73,7 @@ public:
     }
 
     /// Further addresses of hosts, each with the host's first. Each is an interface, and a host
-    /// sends
-    /// from the one that has the same first three bytes as the destination, if it has one.
+    /// sends from the one that has the same first three bytes as the destination, if it has one.
     std::map<Ip, Ip> second_ips;
     /// What holds on the way to an IP, in place of the fabric's own conditions.
     std::map<Ip, Conditions> towards;
