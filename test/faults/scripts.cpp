@@ -342,6 +342,8 @@ std::span<const NamedScript> scripts()
         {"opening with threads", opening_with_threads, true},
         {"unexpected messages", unexpected_messages},
         {"expected messages", expected_messages},
+        // A quick run tries each place only in the first script that comes to it.
+        {"closing", closing},
         {"messages beside a caller", messages_beside_a_caller},
         {"remote memory", remote_memory},
         {"page lists", page_lists},
@@ -351,7 +353,6 @@ std::span<const NamedScript> scripts()
         {"collectives", collectives},
         {"lent messages", lent_messages},
         {"datagrams", datagrams},
-        {"closing", closing},
     };
     return all;
 }
