@@ -21,11 +21,16 @@ struct RankAndSize {
 /// All that members must agree on, in 63 bits.
 enum class Signature : std::uint64_t {};
 
-/// As it is made, it stands for a post that was refused.
+/// A default-constructed one stands for a post that was refused.
 struct Call {
     static Result<Call> check(const weft_collective_op &op, RankAndSize place);
 
     std::size_t block() const { return count * element; }
+    /// An uneven gather or scatter, on a member other than the root.
+    bool concerns_only_root() const
+    {
+        return is_uneven && input_counts.empty() && result_counts.empty();
+    }
     /// Of an uneven call: the elements that this member has for another, and expects of it.
     std::size_t count_to(Rank other) const { return count_with(other, input_counts, WEFT_GATHER); }
     std::size_t count_from(Rank other) const

@@ -21,7 +21,9 @@ CountBalance CountBalance::of(const Call &call, RankAndSize place)
         balance.by_receiver += count * weight_of(receiver);
         balance.by_pair += count * weight_of(std::uint64_t{sender} << 32 | receiver);
     };
-    for (Rank other = 0; other < place.size; ++other) {
+    const Rank first = call.concerns_only_root() ? call.root : 0;
+    const Rank end = call.concerns_only_root() ? call.root + 1 : place.size;
+    for (Rank other = first; other < end; ++other) {
         add(place.rank, other, call.count_to(other));
         add(other, place.rank, -call.count_from(other));
     }

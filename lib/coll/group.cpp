@@ -16,11 +16,10 @@ constexpr std::size_t most_spare_memory = std::size_t{64} << 20;
 
 } // namespace
 
-Group::Group(Groups &owner, GroupId id, std::vector<PeerId> members, Rank own,
+Group::Group(Groups &owner, GroupId id, MemberList members, Rank own,
              std::span<const Address> addresses)
-    : place{own, static_cast<Rank>(members.size())}, endpoint(owner.endpoint()), groups_(owner),
-      id_(id), members_(std::move(members)),
-      check_(std::make_unique<MembershipCheck>(*this, addresses))
+    : place{own, members.size()}, endpoint(owner.endpoint()), groups_(owner), id_(id),
+      members_(std::move(members)), check_(std::make_unique<MembershipCheck>(*this, addresses))
 {
     spare_.reserve(most_spare_runs);
 }
@@ -200,11 +199,10 @@ void Group::note_failure(PeerId peer, Status status)
 
 Rank Group::rank_of(PeerId peer) const
 {
-    auto found = std::ranges::find(members_, peer);
-    if (found == members_.end())
-        found = std::ranges::find(members_, peer,
-                                  [this](PeerId member) { return groups_.source_of(member); });
-    return static_cast<Rank>(found - members_.begin());
+    if (const std::optional<Rank> listed = members_.find(peer))
+        return *listed;
+    const auto source_of = [this](PeerId member) { return groups_.source_of(member); };
+    return static_cast<Rank>(std::ranges::find(members(), peer, source_of) - members().begin());
 }
 
 std::string Group::describe_end(weft_completion &result) const

@@ -3,19 +3,20 @@
 #pragma once
 
 #include "coll/groups.hpp"
+#include "coll/member_list.hpp"
 #include "coll/membership.hpp"
 
 namespace weft::coll {
 
 class Group {
 public:
-    Group(Groups &owner, GroupId id, std::vector<PeerId> members, Rank own,
+    Group(Groups &owner, GroupId id, MemberList members, Rank own,
           std::span<const Address> addresses);
     ~Group();
 
     Status post(const weft_collective_op &op);
     void close();
-    std::span<const PeerId> members() const { return members_; }
+    std::span<const PeerId> members() const { return members_.peers(); }
 
     // For Groups.
     bool is_open() const { return is_open_; }
@@ -100,7 +101,7 @@ private:
 
     Groups &groups_;
     const GroupId id_;
-    const std::vector<PeerId> members_;
+    const MemberList members_;
     /// Members whose connections have failed. What they had sent can still be received.
     std::unordered_map<Rank, Status> departed_;
     const Abort *ending_ = nullptr;

@@ -44,13 +44,12 @@ Result<Group *> Groups::open(GroupId id, std::span<const weft_peer> members)
     if (!own)
         return Error{WEFT_ERR_INVALID, "this endpoint is outside the group; add its own address as "
                                        "a peer, and list that among the members"};
-    std::vector<PeerId> sorted = peers;
-    std::ranges::sort(sorted);
-    if (const auto twice = std::ranges::adjacent_find(sorted); twice != sorted.end())
+    MemberList listed(std::move(peers));
+    if (const std::optional<PeerId> twice = listed.find_repeated())
         return make_error(WEFT_ERR_INVALID, "{} is in the group twice; list it once",
                           name_of(*twice));
 
-    auto group = std::make_unique<Group>(*this, id, std::move(peers), *own, addresses);
+    auto group = std::make_unique<Group>(*this, id, std::move(listed), *own, addresses);
     records_.try_emplace(id);
     ScopeGuard free_id([&] { records_.erase(id); });
     Group *opened = groups_.emplace(id, std::move(group)).first->second.get();

@@ -40,6 +40,17 @@ void Planner::exchange()
     add_copy(result_of(rank_), input_for(rank_).data(), input_for(rank_).size());
 }
 
+void Planner::exchange_with_root()
+{
+    begin(0);
+    if (block_ == 0)
+        return;
+    if (call_.kind == WEFT_GATHER)
+        add_send(call_.root, input_, block_);
+    else
+        add_receive(call_.root, result_, block_);
+}
+
 void Planner::reduce_scatter_halving(Area work)
 {
     Area source{input_};

@@ -61,7 +61,7 @@ Planner::Planner(Plan &plan, const Call &call, RankAndSize place)
         call.kind == WEFT_BROADCAST || call.kind == WEFT_REDUCE || call.kind == WEFT_ALLREDUCE;
     elements_ = one_block ? call.count : call.count * size_;
     total_ = elements_ * call.element;
-    if (!call.is_uneven)
+    if (!call.is_uneven || call.concerns_only_root())
         return;
     find_offsets(plan.input_offsets, call.input_counts, size_, call.element);
     find_offsets(plan.result_offsets, call.result_counts, size_, call.element);
@@ -71,6 +71,8 @@ Planner::Planner(Plan &plan, const Call &call, RankAndSize place)
 
 void Planner::make()
 {
+    if (call_.concerns_only_root())
+        return exchange_with_root();
     // Members cannot choose by the size of uneven data, since they may not agree on it.
     if (call_.is_uneven && call_.kind == WEFT_REDUCE_SCATTER && size_ > 1)
         return reduce_large();

@@ -49,6 +49,8 @@ private:
 
     /// Each block goes straight to its member.
     void exchange();
+    /// The same for a member that has only one block to send to the root, or to receive from it.
+    void exchange_with_root();
     /// Reduce-scatter by halving, for any number of members: of the blocks from its own on, each
     /// passes the far half to the member at which that starts. `work` holds half of the blocks.
     void reduce_scatter_halving(Area work);

@@ -57,7 +57,7 @@ public:
     }
 
     Sequence sequence;
-    core::ReservedCompletion report; ///< Empty for an absence.
+    core::ReservedCompletion report; ///< Empty for a post that was refused.
 
 private:
     /// False if it has to wait. It stops early if the group ends.

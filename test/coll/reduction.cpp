@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The ways to compute a reduction all give the same bytes. The conformance suite checks the values.
+// The ways to compute a reduction all give the same bytes, and plans stay short in large groups.
+// The conformance suite checks the values.
+#include "coll/plan.hpp"
 #include "coll/stream_reducer.hpp"
 #include "support/payload.hpp"
 #include "support/test.hpp"
@@ -163,4 +165,24 @@ TEST(a_message_that_is_cut_inside_its_elements_reduces_as_a_whole_one_does)
             CHECK(given.is_result(result));
         }
     });
+}
+
+TEST(only_the_root_of_an_uneven_gather_or_scatter_plans_for_each_member)
+{
+    constexpr Rank rounds = 16;
+    for (const weft_collective_kind kind : {WEFT_GATHER, WEFT_SCATTER}) {
+        std::uint32_t own = 0;
+        weft_uneven_op uneven{};
+        uneven.op.input = uneven.op.result = &own;
+        uneven.op.count = 1;
+        uneven.op.kind = static_cast<std::uint16_t>(kind);
+        uneven.op.type = WEFT_UINT32;
+        uneven.op.flags = WEFT_UNEVEN;
+        const RankAndSize place = {12'345, 1U << rounds};
+        Plan plan;
+        plan.make(must(Call::check(uneven.op, place)), place);
+        // Each round sends, receives, waits and adds. Then come the verdict and the block.
+        CHECK_EQ(plan.steps.size(), 4 * rounds + 2);
+        CHECK(plan.input_offsets.empty() && plan.result_offsets.empty());
+    }
 }

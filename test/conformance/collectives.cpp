@@ -594,6 +594,14 @@ TEST(a_group_refuses_bad_input)
     CHECK_CONTAINS(refusal({self, Peer{12345}}, 1, WEFT_ERR_INVALID), "rank 1: the peer handle");
     CHECK_CONTAINS(refusal({self}, 0, WEFT_ERR_INVALID), "has had a group with the id 0");
     CHECK_CONTAINS(refusal({self}, ~std::uint64_t{0}, WEFT_ERR_LIMIT), "44 bits");
+    constexpr std::uint64_t highest_id = (std::uint64_t{1} << WEFT_GROUP_ID_BITS) - 1;
+    CHECK_CONTAINS(refusal({self}, highest_id + 1, WEFT_ERR_LIMIT), "44 bits");
+    CHECK(Group::open(first.endpoint, {&self, 1}, highest_id)); // It closes again at once.
+    CHECK_CONTAINS(refusal({self}, highest_id, WEFT_ERR_INVALID), "has had a group");
+    const weft_group_options endless = {sizeof endless, reinterpret_cast<const weft_peer *>(&self),
+                                        std::size_t{1} << 31, 2};
+    weft_group *unopened = nullptr;
+    CHECK_EQ(weft_group_open(first.endpoint.handle(), &endless, &unopened), WEFT_ERR_LIMIT);
     CHECK_CONTAINS(must_fail(first.endpoint.close(), WEFT_ERR_BUSY), "a group open");
 
     CompletionQueue foreign = must(team.nodes.b.worker.value().open_queue());
