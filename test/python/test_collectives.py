@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 import asyncio
+import threading
 
 import numpy
 import pytest
@@ -78,6 +79,8 @@ def mistakes(group):
         group.allreduce(numpy.zeros(1 + group.rank)).wait(PATIENCE)
     with pytest.raises(weft.InvalidError if group.rank == 1 else weft.MismatchError):
         group.allreduce(numpy.zeros(8)[:: 2 if group.rank == 1 else 1]).wait(PATIENCE)
+    with pytest.raises(TypeError if group.rank == 2 else weft.MismatchError):
+        group.broadcast(numpy.zeros(8), root=None if group.rank == 2 else 0).wait(PATIENCE)
     data = numpy.ones(1)
     check(group.allreduce(data), data, [SIZE])
 
@@ -121,6 +124,35 @@ def test_a_missing_rank_is_named():
         weft.join(f"127.0.0.1:{free_port()}", 0, 2, timeout=0.05)
     with pytest.raises(weft.InvalidError, match="go together"):
         weft.join(rank=0)
+
+
+def test_a_wrong_argument_at_the_limit_keeps_the_members_in_step(other, endpoint):
+    limit = 4096
+    full, late = (weft.Group(each, [endpoint.address, other.address]) for each in (endpoint, other))
+    is_posting, theirs = threading.Event(), []
+
+    class WrongRoot:
+        def __index__(self):
+            is_posting.set()
+            return -1
+
+    def catch_up():
+        is_posting.wait(PATIENCE)
+        for _ in range(limit):
+            late.barrier()
+        theirs.append(late.broadcast(bytearray(1)))
+
+    for _ in range(limit):
+        full.barrier()
+    (thread := threading.Thread(target=catch_up)).start()
+    with pytest.raises(weft.InvalidError, match="root cannot be -1"):
+        full.broadcast(bytearray(1), root=WrongRoot())
+    thread.join()
+    barriers = full.barrier(), late.barrier()
+    with pytest.raises(weft.MismatchError, match="refused there"):
+        theirs[0].wait(PATIENCE)
+    for barrier in barriers:
+        barrier.wait(PATIENCE)
 
 
 EIGHT = numpy.zeros(8)

@@ -19,7 +19,7 @@ public:
     ~Attached()
     {
         if (const std::shared_ptr<Kind> open = attachment_.lock())
-            endpoint.detach_or_warn(*open);
+            endpoint.detach_or_warn(open);
     }
 
     /// Null once closing has begun. It is valid until Python code runs.
@@ -32,7 +32,7 @@ public:
     void close()
     {
         if (const std::shared_ptr<Kind> open = attachment_.lock())
-            endpoint.detach(*open);
+            endpoint.detach(open);
     }
 
     Endpoint &endpoint;

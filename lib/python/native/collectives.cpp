@@ -181,15 +181,21 @@ Operation GroupHandle::post(std::string_view kind, const Arguments &given) const
     try {
         description.emplace(*form, given, rank, peers.size(), *state);
     } catch (...) {
-        // Weft refuses this, and fails the other members' operations, which would otherwise wait.
-        weft_collective_op invalid{};
-        invalid.kind = UINT16_MAX;
         if (attached.get())
-            attached.endpoint.use([&] { return weft_collective(handle(), &invalid); });
+            post_refused();
         throw;
     }
     attached.endpoint.post(state, [&] { return weft_collective(handle(), &description->op()); });
     return {attached.endpoint, std::move(state)};
+}
+
+void GroupHandle::post_refused() const
+{
+    weft_collective_op invalid{};
+    invalid.kind = UINT16_MAX;
+    attached.endpoint.post(std::make_shared<OperationState>(), [&] {
+        return weft_collective(handle(), &invalid) == WEFT_AGAIN ? WEFT_AGAIN : WEFT_OK;
+    });
 }
 
 weft_group *GroupHandle::handle() const
@@ -237,7 +243,7 @@ void bind_collectives(nb::module_ &module)
                                         or_none(out_counts)});
             },
             "kind"_a, "data"_a = nb::none(), "out"_a = nb::none(), "op"_a = nb::none(),
-            "root"_a = 0, "data_counts"_a = nb::none(), "out_counts"_a = nb::none())
+            "root"_a.none() = 0, "data_counts"_a = nb::none(), "out_counts"_a = nb::none())
         .def("close", [](GroupHandle &self) { self.attached.close(); });
 }
 

@@ -6,6 +6,7 @@
 
 #include <future>
 #include <unordered_map>
+#include <unordered_set>
 
 namespace weft::python {
 
@@ -71,10 +72,10 @@ public:
 
     /// The endpoint closes its attachments before itself.
     void attach(std::shared_ptr<Attachment> attachment);
-    /// Closes one sooner, to which the caller holds a reference. That may block.
-    void detach(Attachment &attachment);
+    /// Closes one sooner. That may block.
+    void detach(const std::shared_ptr<Attachment> &attachment);
     /// The same for a destructor.
-    void detach_or_warn(Attachment &attachment) noexcept;
+    void detach_or_warn(const std::shared_ptr<Attachment> &attachment) noexcept;
 
     void close();
     static void close_all_at_exit();
@@ -107,7 +108,7 @@ private:
     Waiter *leader_ = nullptr;
     unsigned posts_since_poll_ = 0;
     Clock::time_point loop_spins_until_;
-    std::list<std::shared_ptr<Attachment>> attachments_;
+    std::unordered_set<std::shared_ptr<Attachment>> attachments_;
     std::shared_future<Worker::Closed> closer_;
     nb::object kept_for_closer_;
 };

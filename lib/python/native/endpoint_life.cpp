@@ -92,7 +92,7 @@ Endpoint::~Endpoint()
     if (const Result<> outcome = end_close(std::move(closed)); !outcome)
         warn(outcome.error().message);
     if (phase_ != Phase::closed) { // A stopped peer may still write to their buffers.
-        std::ranges::move(attachments_, std::back_inserter(abandoned));
+        std::ranges::copy(attachments_, std::back_inserter(abandoned));
         std::ranges::move(finisher.remove_all_pending(), std::back_inserter(abandoned));
     }
 }
@@ -106,31 +106,31 @@ void Endpoint::refuse_use() const
 
 void Endpoint::attach(std::shared_ptr<Attachment> attachment)
 {
-    attachments_.push_front(std::move(attachment));
+    attachments_.insert(std::move(attachment));
 }
 
-void Endpoint::detach(Attachment &attachment)
+void Endpoint::detach(const std::shared_ptr<Attachment> &attachment)
 {
     if (is_forked)
         return;
     if (!is_open())
         return close();
-    attachment.is_closing = true;
+    attachment->is_closing = true;
     ++worker.users;
     const weft_status status = [&] {
         const ReleasedGil released;
-        const weft_status closed = attachment.close();
+        const weft_status closed = attachment->close();
         --worker.users;
         return closed;
     }();
     if (status == WEFT_ERR_BUSY)
         check(status);
-    if (is_open()) // Otherwise another thread is reading the list.
-        attachments_.remove_if([&](const auto &each) { return each.get() == &attachment; });
+    if (is_open()) // Otherwise another thread is reading the set.
+        attachments_.erase(attachment);
     poll();
 }
 
-void Endpoint::detach_or_warn(Attachment &attachment) noexcept
+void Endpoint::detach_or_warn(const std::shared_ptr<Attachment> &attachment) noexcept
 try {
     const nb::error_scope pending_exception;
     if (is_open())
@@ -157,7 +157,7 @@ Worker::Closed Endpoint::close_worker()
 
 Result<> Endpoint::end_close(Worker::Closed closed)
 {
-    std::list<std::shared_ptr<Attachment>> released;
+    decltype(attachments_) released;
     record(closed.completions);
     if (closed.outcome.error().status != WEFT_ERR_BUSY) {
         phase_ = Phase::closed;

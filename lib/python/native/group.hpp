@@ -35,6 +35,8 @@ public:
     std::size_t rank;
 
 private:
+    /// Fails the other members' next operation, which would otherwise pair with a later one.
+    void post_refused() const;
     weft_group *handle() const;
 };
 
