@@ -11,7 +11,7 @@ Result<weft_job> join(weft_runtime *runtime, const weft_job_options &options);
 /// In master.cpp: each rank registers with rank 0.
 Result<weft_job> join_at_master(weft_runtime *runtime, const Launch &launch, const Waiter &waiter,
                                 Member &member);
-/// In pmix.cpp, or no_pmix.cpp.
+/// In pmix.cpp.
 Result<weft_job> join_through_pmix(const Waiter &waiter, Member &member);
 
 } // namespace weft::job

@@ -21,6 +21,14 @@ Error cannot_listen(const Error &cause)
                       cause.message);
 }
 
+/// Whether the address would be right with an IP address in place of its host's name.
+bool lacks_only_its_host(const std::string &address)
+{
+    const std::size_t name_end = address.find_first_of(":%");
+    return name_end != 0 && name_end != std::string::npos &&
+           resolve_address("127.0.0.1" + address.substr(name_end));
+}
+
 /// Its attempts give WEFT_AGAIN if another one may succeed.
 class Meeting {
 public:
@@ -57,7 +65,7 @@ Result<> Meeting::resolve()
     const Duration patience = core::unwrap(runtime_).settings.connect_timeout;
     const Instant until = std::min(waiter_.deadline, Waiter::now() + patience);
     Result<Address> found = resolve_address(launch_.master);
-    while (!found && found.error().message.starts_with("cannot resolve") && Waiter::now() < until) {
+    while (!found && lacks_only_its_host(launch_.master) && Waiter::now() < until) {
         job_log.info("waiting for the master's name in {} to resolve", quote(launch_.master));
         WEFT_TRY(waiter_.pause(500ms));
         found = resolve_address(launch_.master);

@@ -3,12 +3,14 @@
 
 #include "coll/group.hpp"
 #include "core/call.hpp"
-#include "proto/failure.hpp"
+#include "job/bootstrap.hpp"
 
 #include <bit>
 
 namespace weft::job {
 namespace {
+
+using namespace std::chrono_literals;
 
 /// No rank sends a message of the program's before all have received this one.
 constexpr std::uint64_t addresses_tag = 0x31626f6a'00000000;
@@ -21,16 +23,16 @@ Member::~Member()
 {
     if (!endpoint_)
         return;
-    // The join has failed. The other ranks get a moment to hear why, but the close must not linger
-    // for those that cannot be reached.
+    // The join has failed. The other ranks get a moment to finish connecting and to hear of that,
+    // but the close must not linger for those that cannot be reached.
     constexpr int notice_ms = 100;
-    if (std::exchange(group_, {})) {
-        weft_completion ignored;
-        weft_wait(weft_endpoint_cq(endpoint_.get()), &ignored, 1, notice_ms);
-    }
+    group_.reset();
+    weft_completion ignored;
+    weft_wait(weft_endpoint_cq(endpoint_.get()), &ignored, 1, notice_ms);
     core::guarded(endpoint_.get(), [this] {
-        for (proto::Connection &connection : core::unwrap(endpoint_.get()).connections)
-            proto::fail(connection, make_error(WEFT_ERR_CANCELED, "this rank has left the job"));
+        core::ConnectionSet &connections = core::unwrap(endpoint_.get()).connections;
+        for (const proto::Connection &connection : connections)
+            connections.drop(connection.peer);
         return WEFT_OK;
     });
     // A parent that is stopped in the middle of its copy writes to the list when it runs again.
@@ -75,7 +77,9 @@ weft_address Member::address() const
 Result<weft_completion> Member::complete(Status posted, weft_cq *queue, std::string_view purpose)
 {
     const auto failure = [&](Status status, const char *cause) {
-        return make_error(status, "rank {} cannot {}: {}", place_.rank, purpose, cause);
+        const std::optional<std::size_t> silent = find_silent_rank();
+        return make_error(status, "rank {} cannot {}{}: {}", place_.rank, purpose,
+                          silent ? fmt::format(" while rank {} is silent", *silent) : "", cause);
     };
     if (posted < 0)
         return failure(posted, weft_last_error());
@@ -93,6 +97,41 @@ Result<weft_completion> Member::complete(Status posted, weft_cq *queue, std::str
             return failure(done->status, weft_explain(runtime_, &*done));
         return *done;
     }
+}
+
+std::optional<std::size_t> Member::find_silent_rank() const
+{
+    // A rank that only waits for another has answered a probe by then.
+    constexpr Duration long_silence = 1s;
+    core::Endpoint &endpoint = core::unwrap(endpoint_.get());
+    const core::WorkerGuard guard(endpoint.worker);
+    for (std::size_t rank = 0; rank < peers_.size(); ++rank)
+        if (const proto::Connection *connection = endpoint.connections.find(PeerId{peers_[rank]});
+            connection && connection->channel->silent_for() >= long_silence)
+            return rank;
+    return std::nullopt;
+}
+
+bool Member::is_all_acknowledged() const
+{
+    core::Endpoint &endpoint = core::unwrap(endpoint_.get());
+    const core::WorkerGuard guard(endpoint.worker);
+    for (const proto::Connection &connection : endpoint.connections)
+        if (!connection.failed() && !connection.channel->delivered())
+            return false;
+    return true;
+}
+
+Result<> Member::await_acknowledgements() const
+{
+    // Only a poll sends a lost packet again, or a delayed acknowledgement, and the program may not
+    // poll for long. A rank that has returned already may never answer, so the wait has a limit.
+    WEFT_TRY(waiter_.wait(Waiter::now() + 1s, [this](Duration /*longest*/) {
+        weft_completion none;
+        weft_wait(barrier_queue_.get(), &none, 1, 1);
+        return is_all_acknowledged();
+    }));
+    return {};
 }
 
 Result<> Member::receive_addresses(const weft_address &parent)
@@ -130,11 +169,12 @@ Result<> Member::send_addresses()
 
 Result<weft_job> Member::finish()
 {
-    std::vector<weft_peer> peers;
-    peers.reserve(addresses_.size());
+    job_log.info("rank {} has all addresses", place_.rank);
+    peers_.reserve(addresses_.size());
     for (const weft_address &each : addresses_)
-        peers.push_back(WEFT_TRY(add_peer_to(runtime_, each)));
-    const weft_group_options members = {sizeof members, peers.data(), peers.size(), WEFT_JOB_GROUP};
+        peers_.push_back(WEFT_TRY(add_peer_to(runtime_, each)));
+    const weft_group_options members = {sizeof members, peers_.data(), peers_.size(),
+                                        WEFT_JOB_GROUP};
     WEFT_TRY(open_into(group_, weft_group_open, endpoint_.get(), &members));
 
     // It has a queue of its own, since ranks that finish first may cause the caller's completions.
@@ -142,6 +182,7 @@ Result<weft_job> Member::finish()
     barrier.kind = WEFT_BARRIER;
     barrier.cq = barrier_queue_.get();
     WEFT_TRY(complete(weft_collective(group_.get(), &barrier), barrier.cq, "form the job's group"));
+    WEFT_TRY(await_acknowledgements());
     barrier_queue_.reset();
 
     // weft_endpoint_open could not have given a worker of its own the launcher's key.

@@ -40,11 +40,16 @@ public:
 private:
     /// For the one operation whose post has just returned. `purpose` says what it is for.
     Result<weft_completion> complete(Status posted, weft_cq *queue, std::string_view purpose);
+    /// Among the ranks that this one waits for, once the group is open.
+    std::optional<std::size_t> find_silent_rank() const;
+    bool is_all_acknowledged() const;
+    Result<> await_acknowledgements() const;
 
     weft_runtime *runtime_;
     const weft_job_options &options_;
     const Waiter &waiter_;
     Place place_;
+    std::vector<weft_peer> peers_; ///< By rank.
     // These are closed from the last to the first.
     std::vector<weft_address> addresses_;
     Owned<weft_worker, weft_worker_close> worker_;

@@ -13,17 +13,11 @@ weft_sources += files(
 # Only its headers are used: the library is loaded when a job needs it.
 pmix = dependency('pmix', version: '>= 3', include_type: 'system', required: get_option('pmix'))
 summary('Jobs under mpirun and srun', pmix.found() ? 'through PMIx' : 'no: libpmix-dev is missing')
-weft_parts += static_library('weft-pmix', pmix.found() ? 'pmix.cpp' : 'no_pmix.cpp',
+weft_parts += static_library('weft-pmix', 'pmix.cpp',
+    cpp_args: pmix.found() ? [] : '-DWEFT_WITHOUT_PMIX',
     dependencies: [fmt, pmix.partial_dependency(compile_args: true, includes: true)],
     gnu_symbol_visibility: 'inlineshidden',
     include_directories: '..',
     override_options: ['unity=off'],
     pic: true,
-)
-# It gives the linter the flags of the file that is otherwise left out.
-static_library('weft-no-pmix', 'no_pmix.cpp',
-    build_by_default: false,
-    dependencies: fmt,
-    include_directories: '..',
-    override_options: ['unity=off'],
 )

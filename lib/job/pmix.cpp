@@ -1,6 +1,22 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Joining under mpirun and srun. The launcher carries a job key, and then the ranks' addresses.
 #include "job/join.hpp"
+
+#ifdef WEFT_WITHOUT_PMIX
+
+namespace weft::job {
+
+Result<weft_job> join_through_pmix(const Waiter & /*waiter*/, Member & /*member*/)
+{
+    return Error{WEFT_ERR_INVALID,
+                 "the launcher uses PMIx, but Weft was built without it; install libpmix-dev and "
+                 "build again, or set RANK, WORLD_SIZE, MASTER_ADDR and MASTER_PORT"};
+}
+
+} // namespace weft::job
+
+#else
+
 #include "runtime/random.hpp"
 #include "runtime/text.hpp"
 
@@ -8,9 +24,9 @@
 #include <pmix.h>
 #include <unistd.h>
 
-#include <atomic>
 #include <cstring>
 #include <future>
+#include <mutex>
 
 namespace weft::job {
 namespace {
@@ -107,10 +123,23 @@ struct PmixRequest {
     std::promise<PmixReply> reply;
 };
 
+/// A join has two rounds, in each of which every rank publishes one Posting and starts a fence.
+/// The launcher pairs the ranks' fences by their order, and none can be withdrawn. So a join goes
+/// on from the round in which an earlier one gave up.
+struct PmixRounds {
+    /// Whether this rank has published a key, but not yet the address that follows it.
+    bool has_begun_join() const { return begun % 2 != 0; }
+
+    std::mutex mutex;
+    unsigned begun = 0;
+    std::shared_future<PmixReply> fence; ///< Of the latest round.
+};
+
 class PmixClient {
 public:
-    PmixClient(const PmixLibrary &pmix, const pmix_proc_t &own, const Waiter &waiter)
-        : pmix_(pmix), own_(own), waiter_(waiter)
+    PmixClient(const PmixLibrary &pmix, const pmix_proc_t &own, PmixRounds &rounds,
+               const Waiter &waiter)
+        : pmix_(pmix), own_(own), rounds_(rounds), lock_(rounds.mutex), waiter_(waiter)
     {
     }
 
@@ -125,44 +154,60 @@ public:
         return WEFT_TRY(get(PMIX_RANK_WILDCARD, key)).number;
     }
 
-    Result<PmixReply> get(pmix_rank_t rank, const std::string &key) const
+    /// In the latest round.
+    Result<Posting> posting_of(pmix_rank_t rank) const
     {
-        const PmixReply reply = WEFT_TRY(try_get(rank, key, next_deadline()));
-        WEFT_TRY(pmix_.check(reply.status, "read the job's data"));
-        return reply;
+        return WEFT_TRY(get(rank, key_of(rounds_.begun))).posting;
     }
 
-    /// Returns when all ranks have published theirs.
-    Result<> publish(const std::string &key, Posting posting, std::uint32_t size,
-                     Instant until) const
+    Result<> begin_round(Posting posting)
     {
         pmix_value_t value{};
         value.type = PMIX_BYTE_OBJECT;
         value.data.bo = {reinterpret_cast<char *>(&posting), sizeof posting};
         pmix_key_t name{};
-        key.copy(name, sizeof name - 1);
+        key_of(rounds_.begun + 1).copy(name, sizeof name - 1);
         WEFT_TRY(pmix_.check(pmix_.put(PMIX_GLOBAL, name, &value), "publish this rank's data"));
         WEFT_TRY(pmix_.check(pmix_.commit(), "publish this rank's data"));
 
-        const PmixReply reply = WEFT_TRY(ask(until, [&](PmixRequest &request) {
+        rounds_.fence = ask([&](PmixRequest &request) {
             std::memcpy(request.info.key, PMIX_COLLECT_DATA, sizeof PMIX_COLLECT_DATA);
             request.info.value.type = PMIX_BOOL;
             request.info.value.data.flag = true;
             return pmix_.fence(nullptr, 0, &request.info, 1, PmixRequest::on_done, &request);
-        }));
+        });
+        ++rounds_.begun;
+        return {};
+    }
+
+    /// Waits until all ranks have begun the latest round, if there is one.
+    Result<> end_round(std::uint32_t size, Instant until) const
+    {
+        if (rounds_.begun == 0)
+            return {};
+        const PmixReply reply = WEFT_TRY(await(rounds_.fence, until));
         if (reply.status == PMIX_ERR_TIMEOUT)
-            WEFT_TRY(check_all_have_published(key, size));
+            WEFT_TRY(check_all_have_published(size));
         return pmix_.check(reply.status, "wait for the other ranks");
     }
 
 private:
-    Result<PmixReply> ask(Instant until, auto &&start) const
+    /// The launcher keeps what the earlier rounds have published.
+    static std::string key_of(unsigned round) { return fmt::format("weft.job.{}", round); }
+
+    static std::shared_future<PmixReply> ask(auto &&start)
     {
         auto request = std::make_unique<PmixRequest>();
-        std::future<PmixReply> reply = request->reply.get_future();
+        std::shared_future<PmixReply> reply = request->reply.get_future();
         if (const pmix_status_t status = start(*request); status != PMIX_SUCCESS)
-            return PmixReply{status};
-        std::ignore = request.release();
+            request->reply.set_value({status});
+        else
+            std::ignore = request.release();
+        return reply;
+    }
+
+    Result<PmixReply> await(const std::shared_future<PmixReply> &reply, Instant until) const
+    {
         const bool has_come = WEFT_TRY(waiter_.wait(until, [&](Duration longest) {
             return reply.wait_for(longest) == std::future_status::ready;
         }));
@@ -171,21 +216,30 @@ private:
 
     Result<PmixReply> try_get(pmix_rank_t rank, const std::string &key, Instant until) const
     {
-        return ask(until, [&](PmixRequest &request) {
+        const auto start = [&](PmixRequest &request) {
             request.process = own_;
             request.process.rank = rank;
             key.copy(request.key, sizeof request.key - 1);
             return pmix_.get(&request.process, request.key, nullptr, 0, PmixRequest::on_value,
                              &request);
-        });
+        };
+        return await(ask(start), until);
     }
 
-    Result<> check_all_have_published(const std::string &key, std::uint32_t size) const
+    Result<PmixReply> get(pmix_rank_t rank, const std::string &key) const
+    {
+        const PmixReply reply = WEFT_TRY(try_get(rank, key, next_deadline()));
+        WEFT_TRY(pmix_.check(reply.status, "read the job's data"));
+        return reply;
+    }
+
+    Result<> check_all_have_published(std::uint32_t size) const
     {
         constexpr Duration patience = std::chrono::seconds(1);
         for (pmix_rank_t rank = 0; rank < size; ++rank)
             if (rank != own_.rank &&
-                WEFT_TRY(try_get(rank, key, Waiter::now() + patience)).status != PMIX_SUCCESS)
+                WEFT_TRY(try_get(rank, key_of(rounds_.begun), Waiter::now() + patience)).status !=
+                    PMIX_SUCCESS)
                 return make_error(WEFT_ERR_UNREACHABLE,
                                   "rank {} of {} did not join the job within {}; have every rank "
                                   "join, or give a longer timeout",
@@ -195,6 +249,8 @@ private:
 
     const PmixLibrary &pmix_;
     const pmix_proc_t own_;
+    PmixRounds &rounds_;
+    const std::scoped_lock<std::mutex> lock_;
     const Waiter &waiter_;
 };
 
@@ -206,31 +262,34 @@ Result<weft_job> join_through_pmix(const Waiter &waiter, Member &member)
     static const PmixConnection connection(pmix);
     WEFT_TRY(pmix.check(connection.status, "reach the launcher"));
     const pmix_proc_t &own = connection.own;
-    const PmixClient launcher(pmix, own, waiter);
+    static PmixRounds rounds;
+    PmixClient launcher(pmix, own, rounds, waiter);
     const Place place = {own.rank, WEFT_TRY(launcher.count(PMIX_JOB_SIZE))};
     if (place.rank >= place.size || place.size > WEFT_MAX_RANKS)
         return make_error(WEFT_ERR_LIMIT,
                           "the launcher gives rank {} of {}; start from 1 to {} processes",
                           place.rank, place.size, int{WEFT_MAX_RANKS});
 
-    // The launcher keeps what an earlier join has published.
-    static std::atomic<unsigned> joins;
-    const std::string prefix = fmt::format("weft.job.{}.", joins++);
-    std::array<std::uint64_t, sizeof(Posting) / sizeof(std::uint64_t)> random;
-    std::ranges::generate(random, random_id);
-    WEFT_TRY(launcher.publish(prefix + "key", std::bit_cast<Posting>(random), place.size,
-                              waiter.deadline));
-    const Posting key = WEFT_TRY(launcher.get(0, prefix + "key")).posting;
+    if (!rounds.has_begun_join()) {
+        std::array<std::uint64_t, sizeof(Posting) / sizeof(std::uint64_t)> random;
+        std::ranges::generate(random, random_id);
+        WEFT_TRY(launcher.end_round(place.size, waiter.deadline));
+        WEFT_TRY(launcher.begin_round(std::bit_cast<Posting>(random)));
+    }
+    WEFT_TRY(launcher.end_round(place.size, waiter.deadline));
+    const Posting key = WEFT_TRY(launcher.posting_of(0));
     if (std::ranges::count(key.bytes, 0) == sizeof key.bytes)
         return Error{WEFT_ERR_PROTOCOL, "rank 0 has published no job key; run one release"};
 
     const bool is_one_host = WEFT_TRY(launcher.count(PMIX_LOCAL_SIZE)) == place.size;
     WEFT_TRY(member.open(place, is_one_host, std::as_bytes(std::span(key.bytes))));
-    WEFT_TRY(launcher.publish(prefix + "address", member.address(), place.size,
-                              launcher.next_deadline()));
+    WEFT_TRY(launcher.begin_round(member.address()));
+    WEFT_TRY(launcher.end_round(place.size, launcher.next_deadline()));
     for (pmix_rank_t rank = 0; rank < place.size; ++rank)
-        member.addresses()[rank] = WEFT_TRY(launcher.get(rank, prefix + "address")).posting;
+        member.addresses()[rank] = WEFT_TRY(launcher.posting_of(rank));
     return member.finish();
 }
 
 } // namespace weft::job
+
+#endif

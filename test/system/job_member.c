@@ -1,15 +1,23 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * Joins a job, and checks its peers and its group. Each argument is NAME=VALUE: a member of
- * weft_job_options, `joins` to join several times, `patience` to stop after so many questions, or
- * `mark`, a number that must be the same on all ranks. It prints "RANK SIZE DRIVER" for each join,
- * with the driver that leads to the next rank.
+ * weft_job_options, or one of these:
+ *
+ *   joins     how many times it joins
+ *   patience  it stops the join after so many questions
+ *   retries   how many failed joins it repeats
+ *   freeze    the file of its log; it no longer polls once that says that it has all addresses
+ *   pause     after each join, it prints "joined" and reads a line, without polling
+ *   mark      a number that must be the same on all ranks
+ *
+ * It prints "RANK SIZE DRIVER" for each join, with the driver that leads to the next rank.
  */
 #include <weft/job.h>
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static weft_runtime *runtime;
 static char **arguments;
@@ -46,6 +54,34 @@ static uint64_t number_of(const char *name)
 }
 
 static int is_out_of_patience(void *left) { return --*(uint64_t *)left == 0; }
+
+static int freeze_before_the_barrier(void *unused)
+{
+    (void)unused;
+    char log[4096] = "";
+    FILE *file = fopen(text_of("freeze"), "r");
+    require(file && fread(log, 1, sizeof log - 1, file) < sizeof log - 1, "cannot read the log");
+    fclose(file);
+    if (strstr(log, "has all addresses"))
+        pause();
+    return 0;
+}
+
+static weft_job join(const weft_job_options *options)
+{
+    weft_job job = {.size = sizeof job};
+    weft_status joined = weft_job_join(runtime, options, &job);
+    for (uint64_t left = number_of("retries"); joined < 0 && left > 0; --left) {
+        fprintf(stderr, "%s\n", weft_last_error());
+        joined = weft_job_join(runtime, options, &job);
+    }
+    if (joined < 0) // It must have left nothing open.
+        require(weft_runtime_close(runtime) == WEFT_OK, "the runtime is busy");
+    must(joined);
+    if (text_of("pause"))
+        require(puts("joined") >= 0 && fflush(stdout) == 0 && getchar() == '\n', "no line came");
+    return job;
+}
 
 static weft_completion next(const weft_job *job)
 {
@@ -92,6 +128,7 @@ int main(int argc, char **argv)
     must(weft_runtime_start(&argc, &argv, &runtime));
     arguments = argv;
     uint64_t patience = number_of("patience");
+    weft_job_stop *stop = text_of("freeze") ? freeze_before_the_barrier : NULL;
     const weft_job_options options = {
         .size = sizeof options,
         .master = text_of("master"),
@@ -101,15 +138,11 @@ int main(int argc, char **argv)
         .listen = text_of("listen"),
         .flags = number_of("flags"),
         .context = &patience,
-        .stop = patience != 0 ? is_out_of_patience : NULL,
+        .stop = patience != 0 ? is_out_of_patience : stop,
         .timeout_ms = number_of("timeout_ms"),
     };
     for (uint64_t round = 0; round == 0 || round < number_of("joins"); ++round) {
-        weft_job job = {.size = sizeof job};
-        const weft_status joined = weft_job_join(runtime, &options, &job);
-        if (joined < 0) // It must have left nothing open.
-            require(weft_runtime_close(runtime) == WEFT_OK, "the runtime is busy");
-        must(joined);
+        const weft_job job = join(&options);
         check(&job, number_of("mark") + round);
         must(weft_group_close(job.group));
         must(weft_endpoint_close(job.endpoint));

@@ -3,10 +3,11 @@
 
 import os
 import resource
+import subprocess
 import sys
 from pathlib import Path
 
-from harness import BUILD, TESTPMD, Outcome, Process, SystemTest, Word, read_line
+from harness import BUILD, TESTPMD, Outcome, Process, SystemTest, Word, read_line, wait_until
 from mpi_jobs import MpiTest
 from namespaces import Host, hosts_for
 
@@ -34,7 +35,8 @@ class JobTest(SystemTest):
 
     def run_on(self, host: Host, *command: Word, **variables: Word) -> Process:
         env = {"PATH": os.environ["PATH"], "XDG_CONFIG_HOME": self.home} | variables
-        return self.start(*host.command(*command), env={name: str(value) for name, value in env.items()})
+        env = {name: str(value) for name, value in env.items()}
+        return self.start(*host.command(*command), env=env, stdin=subprocess.PIPE)
 
     def rank(self, rank: int, size: int, *command: Word, on: Host | None = None, **more: Word) -> Process:
         variables = {"RANK": rank, "WORLD_SIZE": size, "MASTER_ADDR": self.master, "MASTER_PORT": PORT}
@@ -92,6 +94,13 @@ class OneHost(JobTest):
         self.await_line(ranks[0], "rank 2 has registered")
         ranks.append(self.rank(4, 5, MEMBER, "timeout_ms=3000"))
         self.assert_all_fail(ranks, "peer unreachable: ranks 1, 3 of 5 did not join")
+
+    def test_a_rank_that_stops_after_all_have_come_is_named(self) -> None:
+        (log := self.home / "log").touch()
+        self.rank(0, 2, "sh", "-c", f'exec "$0" "$@" 2>{log}', MEMBER, *TALKATIVE, f"freeze={log}")
+        wait_until(lambda: "waiting for" in log.read_text(), "rank 0 does not listen")
+        other = self.rank(1, 2, MEMBER, "--vdev=weft_engine0,connect_timeout=1s", "--", "timeout_ms=2000")
+        self.assert_all_fail([other], "rank 1 cannot form the job's group while rank 0 is silent")
 
     def test_a_missing_rank_0_is_named(self) -> None:
         alone = self.rank(1, 2, MEMBER, "timeout_ms=300")
@@ -160,6 +169,7 @@ class OneHost(JobTest):
             "rank=1 member_count=2": "need `master`",
             "master=127.0.0.1:1 rank=2 member_count=2": "its ranks are 0 to 1",
             "master=127.0.0.1:1": "cannot have 0 processes",
+            "master=127.0.0.1:1 member_count=65537": "cannot have 65537 processes; give a number from 1 to 65536",
             "master=127.0.0.1 member_count=2": "has no port",
             "master=127.0.0.1:0 member_count=2": "give a port from 1",
             f"flags={1 << 34}": "leave WEFT_DATAGRAM out",
@@ -231,6 +241,26 @@ class TwoHosts(JobTest):
         ranks = [self.rank(0, 4), self.rank(1, 4), self.rank(2, 4, on=self.b), hidden]
         self.assert_all_fail(ranks, "rank", "cannot")
 
+    def test_a_rank_on_loopback_learns_that_its_parent_has_given_up(self) -> None:
+        command = (MEMBER, "--vdev=weft_engine0,connect_timeout=1s", "--")
+        hidden = self.rank(2, 3, *command, "listen=127.0.0.1:0", on=self.b)
+        ranks = [self.rank(0, 3, *command), self.rank(1, 3, *command)]
+        self.assert_all_fail(ranks[:1], "rank 0 cannot reach rank 2", "is a loopback address")
+        self.assert_all_fail([ranks[1], hidden], "cannot")
+
+    def test_a_lost_last_packet_is_repaired_before_the_join_returns(self) -> None:
+        # Every second data packet of rank 1's is lost, so each passes only when it is sent again.
+        data_packet = f"oifname {self.a.switch_port} udp dport != {PORT} @th,64,8 0xe0"
+        self.network.drop(f"{data_packet} numgen inc mod 2 == 0")
+        ranks = [self.rank(rank, 2, MEMBER, "pause=1", on=host) for rank, host in enumerate([self.a, self.b])]
+        for process in ranks:
+            self.assertEqual(read_line(process.stdout), "joined\n")
+        self.assertGreater(self.network.dropped(), 0)
+        for process in ranks:
+            assert process.stdin
+            process.stdin.write(b"\n")
+        self.assert_joined(ranks, "udp", "udp")
+
     def test_a_name_may_begin_to_resolve_late(self) -> None:
         self.master = "first"
         (file := self.home / "hosts").write_text("")
@@ -275,6 +305,13 @@ class Pmix(MpiTest):
         outcome = self.mpirun(1, MEMBER, "timeout_ms=300", ":", "-np", 1, "sleep", 999)
         self.assertNotEqual(outcome.status, 0)
         self.assertIn("rank 1 of 2 did not join the job within 300ms", outcome.stderr)
+
+    def test_a_rank_that_gave_up_joins_again_in_step_with_a_late_one(self) -> None:
+        (errors := self.scratch_directory() / "errors").touch()
+        early = f"exec {MEMBER} patience=5 retries=1 2>{errors}"
+        late = f"until grep -q 'the program stopped' {errors}; do sleep 0.01; done; exec {MEMBER}"
+        outcome = self.mpirun(1, "sh", "-c", early, ":", "-np", 1, "sh", "-c", late)
+        self.assert_lines(outcome, ["0 2 shm", "1 2 shm"])
 
     def test_testpmd_runs_across_hosts(self) -> None:
         self.use_two_hosts()
