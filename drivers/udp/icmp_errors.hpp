@@ -34,7 +34,8 @@ private:
 
     bool queued_ = false;
     std::optional<net::Arrival> refused_;
-    std::array<std::byte, sizeof(wire::PacketHeader)> quote_{};
+    /// The transport heeds a bounce only if it has a packet's header, or a whole greeting.
+    std::array<std::byte, sizeof(wire::Greeting)> quote_{};
 };
 
 } // namespace weft::udp

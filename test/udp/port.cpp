@@ -134,6 +134,22 @@ TEST(a_closed_port_ends_its_connection_and_no_other)
     CHECK_CONTAINS(orphan.error().message, "port is closed");
 }
 
+TEST(a_listener_that_goes_in_the_middle_of_the_handshake_fails_the_connection)
+{
+    Loopback loopback;
+    Host &listener = loopback.add();
+    Host &connector = loopback.add();
+    connector.settings.connect_timeout = std::chrono::milliseconds(200);
+    const Stream &stream = connector.connect(listener.address);
+    while (listener.link->counters().sent == 0) { // Its challenge.
+        connector.poll();
+        listener.poll();
+    }
+    loopback.remove(listener);
+    loopback.run_until([&] { return stream.failure.has_value(); });
+    CHECK_CONTAINS(stream.error().message, "nothing listens on that port");
+}
+
 TEST(datagrams_go_one_by_one_if_the_kernel_refuses_trains)
 {
     udp::Socket socket = must(udp::Socket::open(Ip::loopback(), 0, 1 << 20));
