@@ -126,7 +126,7 @@ void Client::await_reply(Call &call, const proto::Connection &connection)
     if (const Status reached = endpoint_.reach(peer); reached < 0)
         return reached;
     proto::Connection &connection = *endpoint_.routes[slot_of(peer)].connection;
-    const Result<Probe *> probe = probe_for(connection);
+    const Result<Probe *> probe = probe_for(PeerId{op.peer}, connection);
     if (!probe)
         return refuse(probe.error());
     if (connection.tx.backlog_length + (*probe ? (*probe)->held_count : 0) >= proto::max_backlog)
@@ -157,10 +157,12 @@ void Client::queue_request(Call &call, proto::Connection &connection)
 }
 
 /// Null if the connection needs none.
-Result<Client::Probe *> Client::probe_for(const proto::Connection &connection)
+Result<Client::Probe *> Client::probe_for(PeerId named, const proto::Connection &connection)
 {
-    if (const auto under_way = probes_.find(connection.peer); under_way != probes_.end())
-        return &under_way->second;
+    // The two differ once `named` has turned out to be a second name of the server.
+    for (const PeerId peer : {named, connection.peer})
+        if (const auto under_way = probes_.find(peer); under_way != probes_.end())
+            return &under_way->second;
     if (is_trusted(connection))
         return nullptr;
     Probe &probe = probes_.try_emplace(connection.peer, *this, connection.peer).first->second;
@@ -210,6 +212,14 @@ void Client::end_probe(Probe &probe, Status status)
     if (connection)
         connection->channel->flush();
     probes_.erase(PeerId(probe.peer));
+}
+
+std::size_t Client::held() const
+{
+    std::size_t count = 0;
+    for (const auto &[peer, probe] : probes_)
+        count += probe.held_count;
+    return count;
 }
 
 void Client::unhold(Call &call)

@@ -23,6 +23,9 @@ public:
     explicit Client(core::Endpoint &owner);
 
     Status call(const weft_call_op &op);
+    std::size_t pending() const { return pending_; }
+    /// Those that wait until their server has shown that it is there.
+    std::size_t held() const;
 
     proto::Completions *take(proto::Connection &from, wire::EagerFrame frame, std::uint64_t tag,
                              weft_completion &done) noexcept override;
@@ -90,7 +93,7 @@ private:
     void note_answer(proto::Connection &connection) const;
     /// For a call that cannot leave at once. It connects, and probes, if need be.
     Status hold_or_queue(const weft_call_op &op);
-    Result<Probe *> probe_for(const proto::Connection &connection);
+    Result<Probe *> probe_for(PeerId named, const proto::Connection &connection);
     Status send_probe(Probe &probe, const proto::Connection &connection);
     void end_probe(Probe &probe, Status status);
     static void unhold(Call &call);

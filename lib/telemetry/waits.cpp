@@ -4,6 +4,7 @@
 #include "link/silence.hpp"
 #include "proto/credit/pushback.hpp"
 #include "proto/rma/initiator.hpp"
+#include "rpc/client.hpp"
 #include "rpc/server.hpp"
 #include "runtime/text.hpp"
 
@@ -303,6 +304,27 @@ void Waits::add_unmatched(Endpoint &endpoint, std::uint32_t space, std::string_v
         add_row(fmt::format("further {}", what), rest, cause);
 }
 
+void Waits::add_calls(Endpoint &endpoint)
+{
+    if (const auto *client =
+            static_cast<rpc::Client *>(endpoint.protocol(rpc::Client::kind).get())) {
+        if (const std::size_t held = client->held(); held != 0)
+            add_row("held calls", Count{held}, {"their server to poll, and show that it is there"});
+        if (client->pending() == WEFT_MAX_CALLS)
+            add_row("new calls", {},
+                    {"earlier ones to complete",
+                     fmt::format("{} calls for an endpoint", client->pending())});
+    }
+    if (const auto *server =
+            static_cast<rpc::Server *>(endpoint.protocol(rpc::Server::kind).get())) {
+        if (server->unanswered() != 0)
+            add_row("requests", Count{server->unanswered()}, {"the application to reply"});
+        if (server->waiting() != 0)
+            add_row("queued requests", Count{server->waiting()},
+                    {"the application to read and answer earlier ones", "budget"});
+    }
+}
+
 void Waits::add(Endpoint &endpoint)
 {
     proto::MatchScope &scope = endpoint;
@@ -315,14 +337,7 @@ void Waits::add(Endpoint &endpoint)
     if (!scope.claims.empty())
         add_row("claimed messages", count_of(scope.claims),
                 {"the application to claim or discard them"});
-    if (const auto *server =
-            static_cast<rpc::Server *>(endpoint.protocol(rpc::Server::kind).get())) {
-        if (server->unanswered() != 0)
-            add_row("requests", Count{server->unanswered()}, {"the application to reply"});
-        if (server->waiting() != 0)
-            add_row("queued requests", Count{server->waiting()},
-                    {"the application to read and answer earlier ones", "budget"});
-    }
+    add_calls(endpoint);
 
     const auto add_completions = [&](const proto::Completions &queue) {
         if (queue.count != 0)

@@ -31,6 +31,7 @@ private:
     StatsRow &add_row(std::string_view what, std::optional<Count> count, const Cause &cause);
     void add_outgoing(proto::Connection &connection);
     void add_incoming(proto::Connection &connection);
+    void add_calls(Endpoint &endpoint);
     /// A row for each of the oldest runs of like entries in a matching queue, and one for the rest.
     void add_unmatched(Endpoint &endpoint, std::uint32_t space, std::string_view what,
                        const Cause &cause, auto &queue);

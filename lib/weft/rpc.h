@@ -5,7 +5,7 @@
  * Requests and replies never match a receive.
  *
  * A server posts no receives. Each request is a completion with WEFT_REQUEST in the endpoint's
- * receive queue, and one client's requests come in the order of its calls:
+ * receive queue, and the calls that a client makes to one handle come in their order:
  *
  * | Member    | Holds                                                                    |
  * |-----------|--------------------------------------------------------------------------|

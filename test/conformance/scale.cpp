@@ -5,10 +5,13 @@
 #include "support/process.hpp"
 
 #include <weft/rpc.hpp>
+#include <weft/telemetry.hpp>
 
 #include <malloc.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+#include <map>
 
 using namespace weft;
 using namespace weft::test;
@@ -153,6 +156,12 @@ TEST(an_endpoint_has_up_to_a_million_calls_pending)
         CHECK(offer().again() && pending - before <= most_for_one_peer);
     }
     CHECK_EQ(pending, std::size_t{WEFT_MAX_CALLS});
+    std::map<std::string, std::string> limits;
+    for (const Row &row : must(Report::of(client.endpoint, WEFT_TOPIC_WAITS))) {
+        limits[std::string(row.text("what"))] = row.text("limit");
+        CHECK(row.text("what") != "held calls" || row.value("count") == pending);
+    }
+    CHECK(limits.contains("held calls") && limits["new calls"] == "1048576 calls for an endpoint");
 
     CHECK(client.endpoint.cancel(nullptr));
     CHECK(offer() && offer().again());

@@ -6,6 +6,8 @@
 #include "support/payload.hpp"
 #include "support/test.hpp"
 
+#include <weft/rpc.hpp>
+
 #include <list>
 
 namespace weft::sim {
@@ -104,6 +106,51 @@ TEST(messages_under_two_names_of_a_host_keep_one_order)
             site.send(server, sender, 20);
             site.receive(client, 20, name);
         }
+    });
+}
+
+TEST(calls_to_a_second_name_of_a_busy_server_keep_their_order)
+{
+    for_each_seed(10, [](std::uint64_t seed) {
+        constexpr HostNumber second{100};
+        Site site(seed);
+        Machine &client = site.add();
+        site.simulation.fabric.second_ips[Simulation::address(second)] =
+            Simulation::address(HostNumber{1});
+        Machine &server = site.add();
+        const std::array names = {add_named(client, server.host), add_named(client, second)};
+        std::array<std::uint64_t, 2> made{};
+        std::array<std::uint64_t, 2> served{};
+        std::deque<std::uint64_t> requests;
+        for (const std::uint32_t method : {0U, 1U})
+            must(serve(server.nodes[0].endpoint, method));
+        const auto make_call = [&](std::uint32_t name) {
+            CHECK(call(client.nodes[0].endpoint, names[name],
+                       std::span(&requests.emplace_back(made[name]++), 1), std::span<char>(),
+                       {.method = name}));
+        };
+
+        const Instant end = site.simulation.now() + 20s;
+        for (std::size_t answered = 0; answered == 0 || answered < requests.size();
+             site.simulation.advance()) {
+            CHECK(site.simulation.now() < end);
+            // The first name's answers keep the connection trusted while the second is checked.
+            if (served[1] == 0 && made[0] == served[0])
+                make_call(0);
+            if (served[1] == 0 && served[0] != 0)
+                make_call(1);
+            std::array<Completion, 32> room;
+            for (const Completion &done : client.queue->poll(room)) {
+                CHECK(done.ok());
+                ++answered;
+            }
+            for (const Completion &request : server.queue->poll(room)) {
+                CHECK_EQ(*static_cast<const std::uint64_t *>(request.buffer),
+                         served[request.tag]++);
+                CHECK(reply(server.nodes[0].endpoint, request, std::span<char>()));
+            }
+        }
+        CHECK(served == made && made[1] != 0);
     });
 }
 
