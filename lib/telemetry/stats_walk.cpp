@@ -210,7 +210,9 @@ StatsRow &StatsWalk::add_link(const ConfiguredDevice &device)
         .level("connections", record.open)
         .count("connections_ended", record.ended)
         .text("last_ending", record.last_ending);
-    record.totals.report(row);
+    Totals totals = record.totals;
+    totals.add(record.handed_over);
+    totals.report(row);
     return row;
 }
 

@@ -18,6 +18,8 @@ struct DeviceRecord {
     void add(const proto::Connection &connection);
 
     Totals totals;
+    /// Of connections that have fallen back to another link, which counts them too.
+    Totals handed_over;
     std::uint64_t open = 0;
     std::uint64_t ended = 0;
     std::string last_ending;

@@ -58,7 +58,7 @@ void WorkerStats::forget(const proto::Connection &connection)
 
 void WorkerStats::note_handover(const proto::Connection &connection)
 {
-    ended_[connection.driver].totals.add_counts(connection);
+    ended_[connection.driver].handed_over.add_counts(connection);
 }
 
 void WorkerStats::on_sleep()
