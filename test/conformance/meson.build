@@ -6,6 +6,7 @@ conformance_sources = files(
     'collectives.cpp',
     'completion.cpp',
     'connections.cpp',
+    'datagrams.cpp',
     'failure.cpp',
     'fences.cpp',
     'flow.cpp',
