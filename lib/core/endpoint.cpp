@@ -141,6 +141,13 @@ Result<std::unique_ptr<Endpoint>> Endpoint::open(Runtime &runtime, const Options
     return endpoint;
 }
 
+void Endpoint::adopt_worker(std::unique_ptr<Worker> owned)
+{
+    WEFT_ASSERT(owned.get() == &worker && !own_worker);
+    own_worker = std::move(owned);
+    --worker.open_objects;
+}
+
 void Endpoint::bind_sends(CompletionQueue &queue)
 {
     --std::exchange(send_queue, &queue)->bindings;

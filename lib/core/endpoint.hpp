@@ -83,6 +83,8 @@ public:
     void fail_posted(Status status, PeerId only);
     /// Fails the posted receives, and refuses those that no waiting message matches.
     void end_receives(Status status);
+    /// The worker that it was opened on becomes its own, and closes with it.
+    void adopt_worker(std::unique_ptr<Worker> owned);
     /// Sends report to `queue` from now on, and to no counter.
     void bind_sends(CompletionQueue &queue);
     /// Where `given` has a null, the endpoint keeps its counter.

@@ -42,14 +42,13 @@ Member::~Member()
 
 Result<> Member::open(Place place, bool is_one_host, std::span<const std::byte> launchers_key)
 {
-    constexpr std::uint64_t worker_flags = WEFT_BACKGROUND | WEFT_THREAD_SAFE | WEFT_NETWORK_ONLY;
     place_ = place;
     addresses_.resize(place.size);
 
     weft_worker_options worker{};
     worker.size = sizeof worker;
     worker.listen = options_.listen || is_one_host ? options_.listen : "[::]:0";
-    worker.flags = options_.flags & worker_flags;
+    worker.flags = options_.flags & core::Worker::all_flags;
     if (!core::unwrap(runtime_).settings.job_key.is_set()) {
         worker.job_key = launchers_key.data();
         worker.job_key_length = launchers_key.size();
@@ -60,7 +59,7 @@ Result<> Member::open(Place place, bool is_one_host, std::span<const std::byte> 
     weft_endpoint_options endpoint{};
     endpoint.size = sizeof endpoint;
     endpoint.worker = worker_.get();
-    endpoint.flags = options_.flags & ~worker_flags;
+    endpoint.flags = options_.flags & ~core::Worker::all_flags;
     endpoint.context = options_.context;
     WEFT_TRY(open_into(endpoint_, weft_endpoint_open, runtime_, &endpoint));
     addresses_[place.rank] = address();
@@ -188,8 +187,7 @@ Result<weft_job> Member::finish()
     // weft_endpoint_open could not have given a worker of its own the launcher's key.
     core::Endpoint &endpoint = core::unwrap(endpoint_.get());
     const core::WorkerGuard guard(endpoint.worker);
-    endpoint.own_worker.reset(&core::unwrap(worker_.release()));
-    --endpoint.worker.open_objects;
+    endpoint.adopt_worker(std::unique_ptr<core::Worker>(&core::unwrap(worker_.release())));
     const std::span<const PeerId> listed = reinterpret_cast<coll::Group *>(group_.get())->members();
     return weft_job{.size = sizeof(weft_job),
                     .endpoint = endpoint_.release(),
