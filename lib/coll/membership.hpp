@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The check, before a group's first operation, that all members list the same endpoints in the same
-// order. doc/collectives.md explains it.
+// order. doc/architecture.md explains it.
 //
 // It waits only for its partners in recursive doubling, and sends each a hello first. A partner
 // that accepts the hello has this member as a partner too, and any other answers with a notice. So
