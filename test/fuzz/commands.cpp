@@ -44,8 +44,7 @@ void expect_can_be_ordered(const Options &options)
 {
     EXPECT(procs_range.holds(options.test.procs) && !options.sizes.empty());
     EXPECT(options.stats_period >= Seconds(0) && options.stats_period <= std::chrono::days(1));
-    Round round{.test = options.test, .count = options.count.value_or(1)};
-    round.test.size = options.sizes.front();
+    Round round{.test = options.test_of(options.sizes.front()), .count = options.count.value_or(1)};
     round.test.procs = Test().procs;
     if (!round.test.mode || round.test.mode->prepare)
         round.test.mode = &stream_mode;

@@ -156,7 +156,7 @@ bool Interceptor::open_unconnected(MutableBytes datagram)
 {
     auto header = wire::load_once<DatagramHeader>(datagram.data());
     const MutableBytes body = datagram.subspan(sizeof header);
-    cipher_.set_key(net::hmac(keys_.datagrams, wire::bytes_of(header.session)));
+    cipher_.set_key(hmac(keys_.datagrams, wire::bytes_of(header.session)));
     cipher_.begin_opening(header.number, before_tag(header));
     cipher_.update(body, body.data());
     EXPECT(cipher_.end_opening(header.tag));
@@ -206,7 +206,7 @@ void Interceptor::seal_unconnected(MutableBytes datagram)
 {
     auto header = wire::load_once<DatagramHeader>(datagram.data());
     const MutableBytes body = datagram.subspan(sizeof header);
-    cipher_.set_key(net::hmac(keys_.datagrams, wire::bytes_of(header.session)));
+    cipher_.set_key(hmac(keys_.datagrams, wire::bytes_of(header.session)));
     cipher_.begin_sealing(header.number, before_tag(header));
     cipher_.update(body, body.data());
     header.tag = cipher_.end_sealing();

@@ -181,6 +181,10 @@ class Recorded(Dissecting):
             for node, line in zip([root, *parts], visible, strict=True):
                 self.assert_shows(node, line)
 
+    def test_an_offer_of_two_cards_is_a_notice(self):
+        tree = self.dissect_datagrams([recorded("notice offer")[:-2] + b"\1\0"])
+        self.assertEqual(numbers(tree, "weft.notice.rail"), [1])
+
     def test_pieces_are_joined_and_repeats_are_marked_in_a_capture_that_starts_late(self):
         message = random.Random(1).randbytes(1200)
         frame = struct.pack("<BBHQ", 1, 0, 8 + len(message), 7) + message

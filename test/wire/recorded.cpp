@@ -159,7 +159,7 @@ private:
 
         std::vector<std::byte> plain(in.rest().size());
         net::Cipher cipher;
-        cipher.set_key(net::hmac(keys_.datagrams, wire::bytes_of(header.session)));
+        cipher.set_key(hmac(keys_.datagrams, wire::bytes_of(header.session)));
         cipher.begin_opening(header.number, packet.first(offsetof(DatagramHeader, tag)));
         cipher.update(in.rest(), plain.data());
         CHECK(cipher.end_opening(header.tag));
@@ -504,7 +504,7 @@ TEST(the_recorded_handshake_and_its_packets_open_with_the_fixed_keys)
     const std::vector<std::byte> welcome = recorded_with("packet welcome");
     const Bytes first = Bytes(join).subspan(sizeof(Greeting));
     const Bytes second = Bytes(welcome).subspan(sizeof(Greeting));
-    const net::Secret psk = net::DerivedKeys(recorded_job_key()).handshake;
+    const Secret psk = net::DerivedKeys(recorded_job_key()).handshake;
     const std::vector<std::byte> prologue =
         net::Greetings::prologue_of(load_once<Greeting>(join.data()));
     net::Noise initiator(psk, prologue);

@@ -14,8 +14,6 @@ namespace weft::net {
 
 /// A key, a public key or a hash.
 using Key = std::array<std::byte, 32>;
-using weft::hmac;
-using weft::Secret;
 using Random = std::function<std::uint64_t()>;
 
 template <typename Array>
