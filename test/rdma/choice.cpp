@@ -38,10 +38,10 @@ void expect_fallback(Pair &pair, std::string_view why)
     CHECK_CONTAINS(path.why, why);
     const Sent sent = sent_by(pair.a.endpoint);
     CHECK(sent.granted == 1 && sent.read == 0);
-    const auto posted = [&](weft_topic topic) {
-        return must(Report::of(pair.a.endpoint, topic))[0].value("sent");
-    };
-    CHECK_EQ(posted(WEFT_TOPIC_WORKERS), posted(WEFT_TOPIC_PEERS));
+    const Report workers = must(Report::of(pair.a.endpoint, WEFT_TOPIC_WORKERS));
+    const Report peers = must(Report::of(pair.a.endpoint, WEFT_TOPIC_PEERS));
+    for (const char *count : {"sent", "link_stalls", "credit_stalls", "try_again"})
+        CHECK_EQ(workers[0].value(count), peers[0].value(count));
 }
 
 } // namespace
