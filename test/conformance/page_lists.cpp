@@ -82,7 +82,7 @@ TEST(a_list_moves_every_byte_to_its_place_and_completes_once)
         for (const auto &[length, longest] : {std::pair<std::size_t, std::size_t>{0, 1},
                                               {5, 2},
                                               {30'000, 40},
-                                              {1'500'000, 9000},
+                                              {2'500'000, 9000},
                                               {1'500'000, 300'000}}) {
             Scattered test(pair, where, length, longest);
             test.write({.data = 42, .context = &test});

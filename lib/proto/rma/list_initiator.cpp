@@ -75,11 +75,12 @@ ListAccess::Piece ListAccess::take_piece(std::size_t longest)
     return {local.first(length), offset};
 }
 
-void ListAccess::prefetch_pieces(const std::byte *mapped) const
+std::uint64_t ListAccess::next_in_extent() const
 {
-    prefetch_page(pages_ahead);
-    if (const std::size_t index = next_range_ + pages_ahead - 1; index < ranges.size())
-        prefetch_start(mapped + (ranges[index].offset - extent.offset));
+    if (next_range_ == ranges.size())
+        return 0;
+    // An empty range may lie anywhere.
+    return std::min(ranges[next_range_].offset + taken_of_range_ - extent.offset, extent.length);
 }
 
 void ListAccess::transfer_ended(Connection &connection, Status status)
@@ -95,12 +96,12 @@ bool copy_list_directly(RmaRequest &access, std::byte *mapped)
     ListAccess &list = list_of(access);
     for (std::size_t left = max_direct_bytes; left != 0 && list.has_pieces();) {
         const auto [local, offset] = list.take_piece(left);
-        list.prefetch_pieces(mapped);
         std::byte *remote = mapped + (offset - list.extent.offset);
+        const std::byte *next_remote = mapped + list.next_in_extent();
         if (access.request.fetches())
-            copy_bytes(local.data(), remote, local.size());
+            list.copy_page(local.data(), remote, local.size(), list.next_page(), next_remote);
         else
-            copy_bytes(remote, local.data(), local.size());
+            list.copy_page(remote, local.data(), local.size(), list.next_page(), next_remote);
         left -= local.size();
     }
     return !list.has_pieces();

@@ -19,8 +19,8 @@ struct ListAccess final : PageList {
 
     /// Some must be left.
     Piece take_piece(std::size_t longest);
-    /// For the pieces after the last one. The extent is mapped at that address.
-    void prefetch_pieces(const std::byte *mapped) const;
+    /// Where in the extent the next piece is likely to start.
+    std::uint64_t next_in_extent() const;
     bool has_pieces() const { return taken_ < size(); }
     void transfer_ended(Connection &connection, Status status) override;
 

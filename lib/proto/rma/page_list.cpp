@@ -26,19 +26,16 @@ MutableBytes PageList::from(std::size_t offset)
     return {page.limit - (page.end - offset), page.end - offset};
 }
 
-void PageList::prefetch_page(std::size_t ahead) const
+const std::byte *PageList::next_page() const
 {
-    if (const std::size_t index = last_used_ + ahead; index < pages_.size())
-        prefetch_start(pages_[index].limit - (pages_[index].end - pages_[index - 1].end));
+    const std::size_t index = std::min(last_used_ + 1, pages_.size() - 1);
+    return pages_[index].limit - (pages_[index].end - (index == 0 ? 0 : pages_[index - 1].end));
 }
 
 void PageList::for_each_page(std::size_t offset, std::size_t length, auto &&visit)
 {
     for (std::size_t done = 0; done < length;) {
         MutableBytes page = from(offset + done);
-        if (done == 0)
-            prefetch_page(1);
-        prefetch_page(pages_ahead);
         page = page.first(std::min(page.size(), length - done));
         visit(page, done);
         done += page.size();
@@ -48,14 +45,14 @@ void PageList::for_each_page(std::size_t offset, std::size_t length, auto &&visi
 void PageList::consume(std::size_t offset, Bytes piece) noexcept
 {
     for_each_page(offset, piece.size(), [&](MutableBytes page, std::size_t done) {
-        copy_bytes(page.data(), &piece[done], page.size());
+        copy_page(page.data(), &piece[done], page.size(), next_page());
     });
 }
 
 void PageList::produce(std::size_t offset, MutableBytes room) noexcept
 {
     for_each_page(offset, room.size(), [&](Bytes page, std::size_t done) {
-        copy_bytes(&room[done], page.data(), page.size());
+        copy_page(&room[done], page.data(), page.size(), next_page());
     });
 }
 

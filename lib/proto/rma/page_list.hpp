@@ -15,14 +15,6 @@ namespace weft::proto {
 struct Connection;
 struct Region;
 
-/// The processor cannot guess where a later page lies, but follows it once it has begun.
-inline constexpr std::size_t pages_ahead = 2;
-inline void prefetch_start(const std::byte *page)
-{
-    __builtin_prefetch(page);
-    __builtin_prefetch(page + cache_line);
-}
-
 /// One thread at a time copies to or from it.
 class PageList : public ByteConsumer, public ByteProducer {
 public:
@@ -35,8 +27,24 @@ public:
     /// The rest of the page that has that byte.
     MutableBytes from(std::size_t offset);
 
-    /// Prefetches the page that comes so many after the one that from() gave last.
-    void prefetch_page(std::size_t ahead) const;
+    /// The start of the page after the one that from() gave last, or of that one if none follows.
+    const std::byte *next_page() const;
+    /// Copies one page. The processor cannot guess where the next one lies, so this prefetches it.
+    void copy_page(std::byte *to, const std::byte *from, std::size_t length, auto *...next) const
+    {
+        // A short list may be in the cache, and in a long page the processor has time to get ahead.
+        constexpr std::size_t longest_cached = 2 << 20;
+        constexpr std::size_t longest_page = 16 << 10;
+        std::size_t at = 0;
+        if (size() > longest_cached && length <= longest_page) {
+            for (; at + cache_line <= length; at += cache_line) {
+                (__builtin_prefetch(next + at), ...);
+                std::memcpy(to + at, from + at, cache_line);
+            }
+        }
+        (__builtin_prefetch(next + at), ...);
+        copy_bytes(to + at, from + at, length - at);
+    }
 
     void consume(std::size_t offset, Bytes piece) noexcept override;
     void produce(std::size_t offset, MutableBytes room) noexcept override;
