@@ -12,20 +12,26 @@ class Checksum {
 public:
     Checksum &add_word(std::uint64_t word)
     {
-        sum_ += (word & UINT32_MAX) + (word >> 32);
+        sum_ += word;
+        sum_ += sum_ < word ? 1 : 0;
         return *this;
     }
     /// The bytes begin at an even offset.
     [[gnu::always_inline]] Checksum &add(Bytes bytes)
     {
-        if (bytes.size() >= 2 * block_size)
-            bytes = add_blocks(bytes);
-        for (; bytes.size() >= 8; bytes = bytes.subspan(8))
-            add_word(wire::load_once<std::uint64_t>(bytes.data()));
-        for (; bytes.size() >= 2; bytes = bytes.subspan(2))
-            sum_ += wire::load_once<std::uint16_t>(bytes.data());
-        sum_ += bytes.empty() ? 0 : std::to_integer<unsigned>(bytes[0]);
-        return *this;
+        const std::byte *at = bytes.data();
+        std::size_t left = bytes.size();
+        if (left >= 2 * block_size) {
+            add_word(sum_of_blocks(at, left / block_size));
+            at += left - left % block_size;
+            left %= block_size;
+        }
+        for (; left >= 8; at += 8, left -= 8)
+            add_word(wire::load_once<std::uint64_t>(at));
+        std::uint64_t rest = (left & 4) != 0 ? wire::load_once<std::uint32_t>(at) : 0;
+        rest += (left & 2) != 0 ? wire::load_once<std::uint16_t>(at + (left & 4)) : 0U;
+        rest += (left & 1) != 0 ? std::to_integer<unsigned>(at[left - 1]) : 0;
+        return add_word(rest);
     }
     /// For bytes that begin at any offset.
     Checksum &add(Bytes bytes, std::size_t offset)
@@ -45,27 +51,7 @@ public:
 private:
     static constexpr std::size_t block_size = 64;
 
-    /// Returns the bytes after the last whole block.
-    Bytes add_blocks(Bytes bytes)
-    {
-        using Lanes [[gnu::vector_size(16)]] = std::uint64_t;
-        // The sum of whole lanes wraps, but with that of their upper halves it gives the lower.
-        Lanes whole{};
-        Lanes upper{};
-        for (; bytes.size() >= block_size; bytes = bytes.subspan(block_size)) {
-            const auto lanes = [&](std::size_t at) {
-                Lanes loaded;
-                std::memcpy(&loaded, &bytes[at * sizeof loaded], sizeof loaded);
-                return loaded;
-            };
-            const Lanes a = lanes(0), b = lanes(1), c = lanes(2), d = lanes(3);
-            whole += (a + b) + (c + d);
-            upper += ((a >> 32) + (b >> 32)) + ((c >> 32) + (d >> 32));
-        }
-        const Lanes halves = whole - (upper << 32) + upper;
-        sum_ += halves[0] + halves[1];
-        return bytes;
-    }
+    static std::uint64_t sum_of_blocks(const std::byte *start, std::size_t blocks);
 
     std::uint64_t sum_ = 0;
 };

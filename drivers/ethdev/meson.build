@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 weft_sources += files(
+    'checksum.cpp',
     'config.cpp',
     'dma_map.cpp',
     'driver.cpp',

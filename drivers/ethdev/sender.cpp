@@ -190,10 +190,13 @@ std::size_t Sender::send(const Mac *next_hop, const net::FourTuple &path,
         std::copy_n(&rooms_[count], stocked_, rooms_.begin());
     }
 
-    if (next_hop) [[likely]]
-        return firsts[queue_io_.transmit({frames.data(), built}, offloads)];
-    queue_io_.pass_to_worker(path.port, {frames.data(), built});
-    return count;
+    if (!next_hop) [[unlikely]] {
+        queue_io_.pass_to_worker(path.port, {frames.data(), built});
+        return count;
+    }
+    const std::size_t taken = firsts[queue_io_.transmit({frames.data(), built}, offloads)];
+    stock(1); // The next packet then need not wait for its mbuf.
+    return taken;
 }
 
 // Drivers free what they have sent only when more follows, and few can be asked to. So frames

@@ -40,6 +40,8 @@ struct LinkState {
     static constexpr std::size_t burst_size = 32;
     /// What one segmentation offload takes.
     static constexpr std::size_t staging_size = 65507;
+    /// As many full Ethernet frames as that is.
+    static constexpr std::size_t batch_size = staging_size / ethernet_datagram;
 
     LinkState(std::vector<std::unique_ptr<Port>> opened, const link::Setup &setup, Options chosen)
         : events(setup.events), settings(setup.settings), clock(setup.clock),
@@ -93,6 +95,8 @@ struct LinkState {
     RateLimit path_warnings{std::chrono::seconds(1), 16};
     RateLimit resets{std::chrono::microseconds(100), 1024};
 
+    /// For the batch that is being sent. On the stack, it would be cleared for each packet.
+    std::array<Datagram, batch_size> batch;
     // Only what is used of these takes memory.
     std::unique_ptr<std::byte[]> staging =
         std::make_unique_for_overwrite<std::byte[]>(staging_size);

@@ -158,7 +158,7 @@ bool Transmitter::wants_prompt_ack(const Path &path, std::span<Buffer *> batch, 
 std::size_t Transmitter::send_whole(Path &path, std::uint8_t flow, std::span<Buffer *> batch,
                                     bool asks_for_ack, Instant now)
 {
-    std::array<Datagram, batch_size> datagrams;
+    const std::span datagrams(session_.link.batch);
     FourTuple to = path.tuple;
     to.flow = flow;
     const std::uint64_t first_number = path.recovery.next_number();
@@ -189,7 +189,7 @@ std::size_t Transmitter::send_whole(Path &path, std::uint8_t flow, std::span<Buf
         datagrams[count].is_tail_lent = packet.number == 0 && session_.link.ports.size() == 1;
         staged += has_room ? 0 : datagrams[count].head.size();
     }
-    const std::size_t sent = emit(path, to, std::span(datagrams).first(count));
+    const std::size_t sent = emit(path, to, datagrams.first(count));
     for (std::size_t at = 0; at < sent; ++at)
         note_sent(path, *batch[at], first_number + at, flow, now);
     if (sent > 0 && !session_.window.has_gap() && path.arrivals.longest_probe == 0)

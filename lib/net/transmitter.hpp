@@ -8,8 +8,7 @@ namespace weft::net {
 
 class Transmitter {
 public:
-    /// As many full Ethernet frames as one segmentation offload takes.
-    static constexpr std::size_t batch_size = LinkState::staging_size / ethernet_datagram;
+    static constexpr std::size_t batch_size = LinkState::batch_size;
     /// A receiver acknowledges at once when it has this many packets.
     static constexpr std::uint32_t ack_every = 64;
 

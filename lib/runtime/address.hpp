@@ -47,6 +47,11 @@ struct Ip {
     bool is_any() const;
     bool is_loopback() const;
     bool is_link_local() const { return bytes[0] == 0xfe && (bytes[1] & 0xc0) == 0x80; }
+    /// The default would call memcmp, several times for each packet.
+    constexpr bool operator==(const Ip &other) const
+    {
+        return std::bit_cast<Number>(bytes) == std::bit_cast<Number>(other.bytes);
+    }
     auto operator<=>(const Ip &) const = default;
 };
 
