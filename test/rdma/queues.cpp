@@ -260,20 +260,10 @@ TEST(a_failed_send_is_not_read_afterwards)
 
 TEST(a_card_that_dies_in_a_copy_ends_it_and_udp_takes_over)
 {
-    const std::vector<std::byte> out = payload(8 << 20, 1);
     for (const char *driver : all_drivers) {
         plug_in();
         Pair pair(with_udp(on(driver)));
-        Inbox in(out.size());
-        pair.b.recv(in.room());
-        pair.a.send(pair.to_b, out);
-        poll_until([&] { return in.room()[0] == out[0]; });
-        nic::set({.paused = true, .by_hand = true, .fatal = true});
-        pair.a.expect(WEFT_ERR_PEER_GONE);
-        pair.b.expect(WEFT_ERR_PEER_GONE);
-        poll_for(5ms);
-        exchange_in_every_protocol(pair);
-        CHECK_CONTAINS(must(pair.a.endpoint.path(pair.to_b)).why, "has failed");
+        fail_cards_during_copy(pair, 8 << 20);
     }
 }
 

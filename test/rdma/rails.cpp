@@ -111,16 +111,7 @@ TEST(a_parked_connection_has_no_queue_pair_on_any_card_and_reads_again_afterward
 TEST(cards_that_die_in_a_striped_copy_end_it_and_udp_takes_over)
 {
     Pair pair(with_udp(on_three_cards("mlx5")));
-    const std::vector<std::byte> out = payload(long_size, 1);
-    Inbox in(long_size);
-    pair.b.recv(in.room());
-    pair.a.send(pair.to_b, out);
-    poll_until([&] { return in.room()[0] == out[0]; });
-    nic::set({.paused = true, .by_hand = true, .fatal = true});
-    pair.a.expect(WEFT_ERR_PEER_GONE);
-    pair.b.expect(WEFT_ERR_PEER_GONE);
-    poll_for(std::chrono::milliseconds(5));
-    exchange_in_every_protocol(pair);
+    fail_cards_during_copy(pair, long_size);
 }
 
 TEST(rails_on_real_devices_each_carry_a_share)

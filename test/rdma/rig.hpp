@@ -78,4 +78,20 @@ inline void exchange_in_every_protocol(Pair &pair)
     }
 }
 
+/// The message then fails on both sides, and later ones pass over UDP.
+inline void fail_cards_during_copy(Pair &pair, std::size_t size)
+{
+    const std::vector<std::byte> out = payload(size, 1);
+    Inbox in(size);
+    pair.b.recv(in.room());
+    pair.a.send(pair.to_b, out);
+    poll_until([&] { return in.room()[0] == out[0]; });
+    nic::set({.paused = true, .by_hand = true, .fatal = true});
+    pair.a.expect(WEFT_ERR_PEER_GONE);
+    pair.b.expect(WEFT_ERR_PEER_GONE);
+    poll_for(std::chrono::milliseconds(5));
+    exchange_in_every_protocol(pair);
+    CHECK_CONTAINS(must(pair.a.endpoint.path(pair.to_b)).why, "has failed");
+}
+
 } // namespace weft::test

@@ -86,16 +86,21 @@ Peer add_named(Machine &machine, HostNumber host)
     return must(machine.runtime.add_peer(Simulation::ip(host) + ":7400"));
 }
 
+std::array<Peer, 2> add_under_two_names(Site &site, Machine &client, const Machine &server)
+{
+    constexpr HostNumber second{100};
+    site.simulation.fabric.second_ips[Simulation::address(second)] =
+        Simulation::address(server.host);
+    return {add_named(client, server.host), add_named(client, second)};
+}
+
 TEST(messages_under_two_names_of_a_host_keep_one_order)
 {
     for_each_seed(30, [](std::uint64_t seed) {
-        constexpr HostNumber second{100};
         Site site(seed);
         Machine &client = site.add();
-        site.simulation.fabric.second_ips[Simulation::address(second)] =
-            Simulation::address(HostNumber{1});
         Machine &server = site.add();
-        const std::array names = {add_named(client, server.host), add_named(client, second)};
+        const std::array names = add_under_two_names(site, client, server);
         site.send(client, names[0], 0);
         const Peer sender = site.receive(server, 0);
         for (std::uint64_t id = 1; id < 20; ++id)
@@ -112,13 +117,10 @@ TEST(messages_under_two_names_of_a_host_keep_one_order)
 TEST(calls_to_a_second_name_of_a_busy_server_keep_their_order)
 {
     for_each_seed(10, [](std::uint64_t seed) {
-        constexpr HostNumber second{100};
         Site site(seed);
         Machine &client = site.add();
-        site.simulation.fabric.second_ips[Simulation::address(second)] =
-            Simulation::address(HostNumber{1});
         Machine &server = site.add();
-        const std::array names = {add_named(client, server.host), add_named(client, second)};
+        const std::array names = add_under_two_names(site, client, server);
         std::array<std::uint64_t, 2> made{};
         std::array<std::uint64_t, 2> served{};
         std::deque<std::uint64_t> requests;
