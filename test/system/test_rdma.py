@@ -82,7 +82,7 @@ class Build(SystemTest):
 
     def test_the_drivers_need_not_be_built(self):
         build = self.scratch_directory()
-        options = ("-Drdma=disabled", "-Dwerror=true")
+        options = ("-Drdma=disabled", "-Dwerror=true", "-Dunity=off")
         outcome = self.execute("meson", "setup", build, ROOT, *options)
         self.assertEqual(outcome.status, 0, outcome)
         sources = re.findall(r"drivers/(\w+)/\w+\.cpp", (build / "build.ninja").read_text())

@@ -28,9 +28,8 @@ public:
     {
         std::FILE *ip =
             popen(("PATH=$PATH:/usr/sbin:/sbin ip " + options + " -batch -").c_str(), "w");
-        CHECK(ip);
-        std::fputs(lines.c_str(), ip);
-        CHECK_EQ(pclose(ip), 0);
+        CHECK(ip && std::fputs(lines.c_str(), ip) >= 0);
+        CHECK(ip && pclose(ip) == 0);
     }
 
 private:

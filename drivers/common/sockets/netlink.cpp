@@ -101,8 +101,10 @@ KernelRoute look_up_route(const Ip &local, const Ip &remote, unsigned interface)
 std::vector<SourceRule> source_rules()
 {
     const Descriptor asked = open_netlink();
-    if (!asked)
+    if (!asked) {
         throw_if_shortage(errno);
+        return {};
+    }
     const struct {
         nlmsghdr header;
         fib_rule_hdr any_family;
