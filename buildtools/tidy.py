@@ -24,7 +24,9 @@ ROOT = Path(__file__).resolve().parent.parent
 FEWEST_TO_PRECOMPILE_FOR = 8
 
 QUIET = ("-Wno-unknown-warning-option", "-fno-caret-diagnostics")
-SHALLOW = ("-Xclang", "-analyzer-config", "-Xclang", "mode=shallow")
+# How far the analyser follows the paths of one function. A test is a long row of checks, each of
+# which doubles them, so most tests use up whatever they are given.
+STEPS, STEPS_IN_TESTS = 75_000, 5_000
 # Or a function would not be analysed on its own once another file's call to it had been followed.
 EACH_FUNCTION = ("--extra-arg=-Xclang", "--extra-arg=-analyzer-inlining-mode=all")
 # The analyser takes included sources for the main file only if that has this in its name.
@@ -55,7 +57,9 @@ class Batch:
 
     def tidy(self, source: str | Path, *options: str) -> Outcome:
         config = f"--config-file={ROOT / '.clang-tidy'}"
-        return run(TIDY, "--quiet", config, *options, source, "--", *self.flags, *SHALLOW)
+        steps = STEPS_IN_TESTS if self.files[0].is_relative_to(ROOT / "test") else STEPS
+        shallow = ("-Xclang", "-analyzer-config", "-Xclang", f"mode=shallow,max-nodes={steps}")
+        return run(TIDY, "--quiet", config, *options, source, "--", *self.flags, *shallow)
 
     def suspects_among(self, files: list[Path]) -> list[Path]:
         with tempfile.NamedTemporaryFile("w", prefix=UNIT_PREFIX, suffix=".cpp") as unit:
