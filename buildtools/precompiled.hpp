@@ -1,7 +1,11 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Compiled once for each large target. Sources still include what they use: -Db_pch=false works.
 
+// Without optimisation, {fmt} turns some on for itself. If that were precompiled, __OPTIMIZE__
+// would stay defined, and DPDK's rte_memcpy would not compile.
+#ifdef __OPTIMIZE__
 #include <fmt/core.h>
+#endif
 
 #include <algorithm>
 #include <array>

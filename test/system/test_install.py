@@ -180,8 +180,7 @@ class Subproject(Outsider):
             f"[wrap-git]\nurl = {self.publish()}\nrevision = HEAD\n"
             "[provide]\ndependency_names = weft\n"
         )
-        cheaply = "--buildtype=plain -Db_pch=false"
-        self.outside(f"""meson setup build --force-fallback-for=weft {cheaply} -Dweft:rdma=disabled
+        self.outside("""meson setup build --force-fallback-for=weft -Dweft:rdma=disabled
             ninja -C build -j1""")
         self.assert_they_talk("build/hello-c", "build/hello")
 
