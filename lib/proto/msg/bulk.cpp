@@ -87,9 +87,10 @@ bool write_data(Connection &connection, Send &send)
         return connection.write_payload(nullptr, data, producer, send.sent, send.granted);
     const std::size_t left = send.granted - send.sent;
     const std::size_t fits = channel.packet_size() - link::bulk_head_size;
-    const Bytes piece = channel.borrows && !send.is_revocable
-                            ? first_piece(send.buffer.segments(), send.sent, std::min(left, fits))
-                            : Bytes();
+    // An inject's copy is freed with its last byte, even if the send then awaits a confirmation.
+    const bool may_lend = channel.borrows && !send.is_revocable && send.copy.reserved() == 0;
+    const Bytes piece =
+        may_lend ? first_piece(send.buffer.segments(), send.sent, std::min(left, fits)) : Bytes();
     // Short pieces are cheaper to copy into one packet, and a Confirm shares that of the last byte.
     if (piece.size() < fits / 2 || send.prefix_only ||
         (piece.size() == left && send.trailer() != 0))
