@@ -6,7 +6,9 @@
 
 #include <weft/job.h>
 
+#include <cstdint>
 #include <optional>
+#include <string>
 
 namespace weft::job {
 
