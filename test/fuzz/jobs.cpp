@@ -93,7 +93,7 @@ void fuzz_roster(Input &input)
     std::map<weft_peer, job::Place> places = {{WEFT_ANY_PEER, {0, size}}};
     while (!input.empty()) {
         const unsigned choice = input.get();
-        const weft_peer peer = choice % 16;
+        const weft_peer peer = WEFT_ANY_PEER + 1 + choice % 16;
         if ((choice & 16) != 0) {
             EXPECT(roster.remove(peer).has_value() == (places.erase(peer) == 1));
         } else {
