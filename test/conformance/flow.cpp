@@ -94,23 +94,6 @@ TEST(copies_of_injects_give_their_room_back)
     CHECK(in.has(out.size(), 1));
 }
 
-TEST(an_inject_that_awaits_confirmation_keeps_its_bytes_until_they_have_left)
-{
-    constexpr std::uint64_t count = 8;
-    Pair pair({.link = ",rendezvous=0"});
-    for (const std::uint32_t level : {WEFT_ARRIVED, WEFT_DELIVERED}) {
-        std::vector<Inbox> inboxes(count, Inbox(WEFT_MAX_INJECT));
-        for (std::uint64_t id = 0; id < count; ++id) {
-            pair.b.recv(inboxes[id].room(), {.flags = WEFT_QUIET});
-            pair.a.send(pair.to_b, payload(WEFT_MAX_INJECT, id), {.flags = WEFT_INJECT | level});
-        }
-        for (std::uint64_t id = 0; id < count; ++id)
-            pair.a.expect();
-        for (std::uint64_t id = 0; id < count; ++id)
-            poll_until([&] { return inboxes[id].has(WEFT_MAX_INJECT, id); });
-    }
-}
-
 TEST(both_sides_may_send_thousands_of_large_messages_before_receiving)
 {
     constexpr std::size_t count = 2000;

@@ -7,6 +7,7 @@ unit_tests += {
         'collectives.cpp',
         'faults.cpp',
         'identity.cpp',
+        'injects.cpp',
         'machine.cpp',
         'paths.cpp',
         'scale.cpp',
