@@ -39,6 +39,7 @@ std::optional<Address> read_back(const weft_address &encoded)
     // Text does not carry these.
     again->host = address->host;
     again->worker = address->worker;
+    again->other_ips = address->other_ips;
     again->is_behind_nat = address->is_behind_nat;
     EXPECT(*again == *address);
     return *address;
