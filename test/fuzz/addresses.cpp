@@ -61,7 +61,10 @@ void fuzz_addresses(Input input)
         address->worker = {};
         address->is_behind_nat = false;
         const PeerId peer = table.add(*address);
-        added.emplace(peer, *address).first->second.ip = address->ip;
+        Address &latest = added.emplace(peer, *address).first->second;
+        latest.ip = address->ip;
+        if (address->host.known())
+            latest.host = address->host;
         for (const auto &[other, its_address] : added) {
             EXPECT(*table.look_up(other) == its_address);
             EXPECT((other == peer) == table.same(*address, its_address));

@@ -160,6 +160,8 @@ void User::expect_unharmed(const Operation &operation, const weft_completion &do
         return; // A multi-receive that names a peer, which such an endpoint does not allow.
     if (done.status != WEFT_OK && done.status != WEFT_ERR_TRUNCATED)
         return expect(is_closing_, weft_explain(host.runtime, &done));
+    if ((done.flags & WEFT_RELEASED) != 0)
+        return; // Its length is that of all messages, in all segments.
     Bytes expected = message_pattern().first(done.length);
     if (operation.takes_many)
         expect_continues(bytes_of(done), expected);
