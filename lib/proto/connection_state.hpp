@@ -44,7 +44,8 @@ struct TxState {
     List<Send, Operation> lent;       ///< Finished, but the channel may still read its buffer.
     List<Send, Operation> revoked;    ///< No one waits for these.
     bool owes_withdrawals = false;    ///< Some of `awaiting` or `revoked` may owe one.
-    std::uint64_t lent_until = 0;     ///< As from link::Channel::lend; 0 once all is returned.
+    std::uint64_t lent_until = 0;     ///< As from link::Channel::lend.
+    std::uint64_t returned_until = 0; ///< As to link::BulkSink::on_returned.
     Confirmations confirmations;
     std::uint64_t failures = 0;        ///< Of operations that every fence in the backlog follows.
     bool is_paused = false;            ///< As link::Events::paused.

@@ -166,7 +166,6 @@ struct Outgoing : Operation {
     BounceBuffer copy; ///< Of an inject, or of an atomic's operands; `buffer` then points into it.
     union {
         std::size_t sent;           ///< The bytes that have left so far.
-        std::uint64_t lent_until;   ///< On TxState::lent: as from link::Channel::lend.
         std::uint64_t confirmed_by; ///< On TxState::confirming: the number of its Confirm.
     };
 
@@ -179,7 +178,10 @@ struct Send : Outgoing {
     wire::TransferId id;
     match::IndexLinks<Send> by_id;
     std::size_t granted;
-    std::size_t wanted;
+    union {
+        std::size_t wanted;
+        std::uint64_t lent_until; ///< TxState::lent_until, when its last byte had left.
+    };
 
     /// The room to leave behind its last byte. In one packet with that, a Confirm is answered even
     /// by a peer that closes as soon as it has the message.

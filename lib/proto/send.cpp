@@ -237,21 +237,29 @@ void cancel_from_fence(Connection &connection)
     connection.schedule_transmit();
 }
 
+void complete_when_returned(Connection &connection, Send &send, Status status)
+{
+    if (send.lent_until <= connection.tx.returned_until || send.is_revocable)
+        return complete(connection, send, status);
+    send.result.status = status;
+    connection.tx.lent.remove(send);
+    connection.tx.lent.push_back(send);
+}
+
 void finish_rendezvous_send(Send &send, Status status)
 {
     Connection &connection = *send.connection;
-    // A confirmation shows that the channel needs none of the bytes any more, too.
-    const bool is_lent =
-        connection.tx.lent_until != 0 && send.level == Send::Level::reusable && !send.is_revocable;
-    if (send.jobs == 0 && !is_lent) {
-        complete(connection, send, status);
-        return;
-    }
     send.phase = Send::Phase::finished;
-    send.result.status = status;
     send.lent_until = connection.tx.lent_until;
-    connection.tx.awaiting.remove(send);
-    (is_lent ? connection.tx.lent : connection.tx.awaiting).push_back(send);
+    if (send.jobs != 0) {
+        send.result.status = status;
+        connection.tx.awaiting.remove(send);
+        connection.tx.awaiting.push_back(send);
+    } else if (send.level != Send::Level::reusable) {
+        complete(connection, send, status); // Its Confirm must follow its last byte at once.
+    } else {
+        complete_when_returned(connection, send, status);
+    }
 }
 
 void merge_backlogs(Connection &from, Connection &into)

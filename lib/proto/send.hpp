@@ -52,7 +52,10 @@ void complete(Connection &connection, Outgoing &operation, Status status);
 /// Ends one hold on it. The last one reports it, with the first error.
 void release(MatchScope &scope, SplitAccess &access, Status status);
 
-/// Completes an announced send, once no stage job reads its buffer.
+/// Completes a send whose `lent_until` is set, once the channel no longer reads its buffer.
+void complete_when_returned(Connection &connection, Send &send, Status status);
+
+/// Completes an announced send, once nothing reads its buffer.
 void finish_rendezvous_send(Send &send, Status status);
 
 /// Ends the user's operations that a fence holds back.

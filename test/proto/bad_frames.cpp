@@ -53,10 +53,14 @@ public:
         limit_ = cursor_ + bytes_.size();
         return true;
     }
+    void set_packet_size(std::size_t size) { packet_size_ = size; }
+    std::uint64_t lend(Bytes, Bytes) override { return ++lent; }
     void flush() override {}
     bool delivered() const override { return true; }
     void shut_down() override {}
     void release() override {}
+
+    std::uint64_t lent = 0;
 
 private:
     std::array<std::byte, 4096> bytes_{};
@@ -93,7 +97,7 @@ constexpr Label request_label{request_tag(1), 3, Label::internal | Label::has_da
 /// An endpoint with a region, one send announced, one read out, one receive posted, and one waiting
 /// for its peer to fail.
 struct Victim {
-    Victim()
+    explicit Victim(std::uint32_t send_flags = 0)
     {
         const Address address{.host = {}, .ip = Ip::v4(0xc6120001), .port = 1};
         endpoint->connections.accept({link::ChannelPtr(&channel), &device}, address);
@@ -102,6 +106,7 @@ struct Victim {
         send.buffer = out.data();
         send.length = out.size();
         send.peer = peer;
+        send.flags = send_flags;
         CHECK_EQ(core::send(*endpoint, send), WEFT_QUEUED);
         weft_rma_op read{};
         read.buffer = fetched.room().data();
@@ -296,6 +301,24 @@ TEST(a_placed_frame_never_stands_for_bytes_that_were_not_stored)
     CHECK(!victim.fails_on(frame(Rts{message_size, theirs}, 0, &second_label)));
     victim.place(message_size - 1, 1);
     CHECK(victim.fails_on(stale));
+}
+
+TEST(no_frame_completes_a_send_whose_buffer_the_channel_still_reads)
+{
+    for (const std::uint32_t level : {0U, std::uint32_t{WEFT_ARRIVED}}) {
+        Victim victim(level);
+        victim.channel.borrows = true;
+        victim.channel.set_packet_size(600);
+        CHECK(!victim.fails_on(frame(Cts{ours, message_size, message_size, 0})));
+        CHECK(victim.channel.lent != 0);
+        CHECK(level == 0 || !victim.fails_on(frame(Confirmed{1})));
+        weft_completion done{};
+        CHECK_EQ(victim.endpoint->own_queue.poll(std::span<weft_completion>(&done, 1)), 0U);
+
+        victim.channel.bulk_sink->on_returned(victim.channel, victim.channel.lent);
+        CHECK_EQ(victim.endpoint->own_queue.poll(std::span<weft_completion>(&done, 1)), 1U);
+        CHECK(done.status == WEFT_OK && (done.flags & WEFT_SEND) != 0);
+    }
 }
 
 TEST(a_lists_bytes_stay_within_its_ranges_and_a_users_receive_cannot_be_aborted)

@@ -61,8 +61,7 @@ class Sink final : public link::BulkSink {
     void on_returned(link::Channel &channel, std::uint64_t position) override
     {
         Connection &connection = Connection::of(channel);
-        if (position >= connection.tx.lent_until)
-            connection.tx.lent_until = 0;
+        connection.tx.returned_until = std::max(connection.tx.returned_until, position);
         for (Send &send : connection.tx.lent) {
             if (send.lent_until > position)
                 break;

@@ -10,10 +10,11 @@ void await_confirmation(Connection &connection, Send &send)
 {
     send.phase = Send::Phase::unanswered;
     send.confirmed_by = connection.sent.unanswered();
+    send.lent_until = connection.tx.lent_until;
     connection.tx.confirming.push_back(send);
     // A later message may have been confirmed while a stage job still held this one.
     if (confirm_all(connection))
-        complete(connection, send, WEFT_OK);
+        complete_when_returned(connection, send, WEFT_OK);
 }
 
 bool confirm_all(Connection &connection)
@@ -56,7 +57,7 @@ void on_confirmed(Connection &connection, const wire::Confirmed &confirmed)
     for (Send &send : connection.tx.confirming) {
         if (send.confirmed_by > confirmed.number)
             break;
-        complete(connection, send, WEFT_OK);
+        complete_when_returned(connection, send, WEFT_OK);
     }
     if (!connection.tx.backlog.empty())
         connection.schedule_transmit();

@@ -21,7 +21,7 @@ link::RendezvousId rendezvous_id(const Send &send)
 void sender_copy_ended(Send &send)
 {
     if (send.jobs == 0 && send.phase == Send::Phase::finished)
-        complete(*send.connection, send, send.result.status);
+        finish_rendezvous_send(send, send.result.status);
 }
 
 void read_ended(Receive &receive, link::Transfer::State state)
