@@ -55,7 +55,7 @@ Buffer *Connection::take_buffer(std::size_t capacity)
     seal();
     // A full batch is sent, but only once a poll: other peers get their turn, and acks free
     // buffers while those are still in the cache.
-    if (session_.queue.never_sent() >= Transmitter::batch_size && !had_turn_ &&
+    if (session_.queue.never_sent() >= LinkState::batch_size && !had_turn_ &&
         session_.paths.find_if([](const Path &path) { return path.recovery.room() != 0; })) {
         const std::size_t waiting = session_.queue.never_sent();
         is_writing_ = true;
@@ -65,7 +65,7 @@ Buffer *Connection::take_buffer(std::size_t capacity)
         if (had_turn_)
             link_.due.include(*this);
     }
-    if (session_.queue.never_sent() >= Transmitter::batch_size)
+    if (session_.queue.never_sent() >= LinkState::batch_size)
         return nullptr;
     if (link_.buffers.over_budget() &&
         session_.queue.never_sent() + session_.paths.in_flight() >= 2) [[unlikely]]

@@ -64,13 +64,14 @@ bool Transmitter::send_data(bool more_follows, Instant &now)
     if (!queue.has_ready())
         return false;
     if (!session_.paths.has_choice())
-        return send_batch(session_.paths.current(), batch_size, more_follows, now);
+        return send_batch(session_.paths.current(), LinkState::batch_size, more_follows, now);
     // Packets that were lost, and those that the engine is yet to write, are not counted.
-    const std::size_t waiting =
-        queue.front().number != 0 ? batch_size : std::min(queue.never_sent(), batch_size);
+    const std::size_t waiting = queue.front().number != 0
+                                    ? LinkState::batch_size
+                                    : std::min(queue.never_sent(), LinkState::batch_size);
     for (;;) {
         const auto [path, packets] = session_.paths.choose(
-            waiting, more_follows || waiting == batch_size,
+            waiting, more_follows || waiting == LinkState::batch_size,
             session_.protection.overhead() + queue.front().payload_size(), now);
         if (!path)
             return false;
@@ -89,7 +90,7 @@ bool Transmitter::send_batch(Path &path, std::size_t most, bool more_follows, In
         return false;
     Congestion &congestion = path.recovery.congestion;
     const std::size_t room = path.recovery.room();
-    std::array<Buffer *, batch_size> packets;
+    std::array<Buffer *, LinkState::batch_size> packets;
     // Sealing a whole batch for a port that is still full would be wasted.
     const std::size_t ready = session_.queue.select(
         std::span(packets).first(std::min(room, timers.was_refused ? 1 : most)));

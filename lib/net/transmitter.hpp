@@ -8,7 +8,6 @@ namespace weft::net {
 
 class Transmitter {
 public:
-    static constexpr std::size_t batch_size = LinkState::batch_size;
     /// A receiver acknowledges at once when it has this many packets.
     static constexpr std::uint32_t ack_every = 64;
 

@@ -156,8 +156,6 @@ void User::on_request(const weft_completion &request)
 
 void User::expect_unharmed(const Operation &operation, const weft_completion &done) const
 {
-    if (is_datagram && done.status == WEFT_ERR_INVALID)
-        return; // A multi-receive that names a peer, which such an endpoint does not allow.
     if (done.status != WEFT_OK && done.status != WEFT_ERR_TRUNCATED)
         return expect(is_closing_, weft_explain(host.runtime, &done));
     if ((done.flags & WEFT_RELEASED) != 0)

@@ -99,9 +99,9 @@ bool copy_list_directly(RmaRequest &access, std::byte *mapped)
         std::byte *remote = mapped + (offset - list.extent.offset);
         const std::byte *next_remote = mapped + list.next_in_extent();
         if (access.request.fetches())
-            list.copy_page(local.data(), remote, local.size(), list.next_page(), next_remote);
+            list.copy_page(local.data(), remote, local.size(), next_remote);
         else
-            list.copy_page(remote, local.data(), local.size(), list.next_page(), next_remote);
+            list.copy_page(remote, local.data(), local.size(), next_remote);
         left -= local.size();
     }
     return !list.has_pieces();

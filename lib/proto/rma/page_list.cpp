@@ -45,14 +45,14 @@ void PageList::for_each_page(std::size_t offset, std::size_t length, auto &&visi
 void PageList::consume(std::size_t offset, Bytes piece) noexcept
 {
     for_each_page(offset, piece.size(), [&](MutableBytes page, std::size_t done) {
-        copy_page(page.data(), &piece[done], page.size(), next_page());
+        copy_page(page.data(), &piece[done], page.size());
     });
 }
 
 void PageList::produce(std::size_t offset, MutableBytes room) noexcept
 {
     for_each_page(offset, room.size(), [&](Bytes page, std::size_t done) {
-        copy_page(&room[done], page.data(), page.size(), next_page());
+        copy_page(&room[done], page.data(), page.size());
     });
 }
 

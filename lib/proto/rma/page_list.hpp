@@ -27,22 +27,26 @@ public:
     /// The rest of the page that has that byte.
     MutableBytes from(std::size_t offset);
 
-    /// The start of the page after the one that from() gave last, or of that one if none follows.
-    const std::byte *next_page() const;
-    /// Copies one page. The processor cannot guess where the next one lies, so this prefetches it.
-    void copy_page(std::byte *to, const std::byte *from, std::size_t length, auto *...next) const
+    /// Copies to or from the page that from() gave last. The processor cannot guess where the next
+    /// one lies, so this prefetches it, and `other_next` too.
+    void copy_page(std::byte *to, const std::byte *from, std::size_t length,
+                   auto *...other_next) const
     {
+        const auto prefetch = [&, next = next_page()](std::size_t at) {
+            __builtin_prefetch(next + at);
+            (__builtin_prefetch(other_next + at), ...);
+        };
         // A short list may be in the cache, and in a long page the processor has time to get ahead.
         constexpr std::size_t longest_cached = 2 << 20;
         constexpr std::size_t longest_page = 16 << 10;
         std::size_t at = 0;
         if (size() > longest_cached && length <= longest_page) {
             for (; at + cache_line <= length; at += cache_line) {
-                (__builtin_prefetch(next + at), ...);
+                prefetch(at);
                 std::memcpy(to + at, from + at, cache_line);
             }
         }
-        (__builtin_prefetch(next + at), ...);
+        prefetch(at);
         copy_bytes(to + at, from + at, length - at);
     }
 
@@ -61,6 +65,8 @@ private:
         std::size_t end;  ///< The offset of that in the list.
     };
 
+    /// The start of the page after the one that from() gave last, or of that one if none follows.
+    const std::byte *next_page() const;
     /// Calls `visit(page, done)` for those bytes, where `done` counts the ones before.
     void for_each_page(std::size_t offset, std::size_t length, auto &&visit);
 
