@@ -61,6 +61,7 @@ void on_data(Connection &connection, const wire::Data &data, Bytes piece)
     }
     reassemble(*receive, piece);
     grant_more(*receive);
+    end_if_whole(*receive);
 }
 
 void on_placed(Connection &connection, const wire::Placed &placed)
@@ -75,8 +76,7 @@ void on_placed(Connection &connection, const wire::Placed &placed)
     }
     receive->arrived += length;
     grant_more(*receive);
-    if (receive->jobs == 0 && receive->arrived == receive->result.length)
-        end_transfer_and_release(*receive);
+    end_if_whole(*receive);
 }
 
 void on_cts(Connection &connection, const wire::Cts &cts)

@@ -17,13 +17,25 @@ std::size_t bytes_expected(const Receive &receive)
 void reassemble(Receive &receive, Bytes piece)
 {
     Connection &connection = *receive.message->connection;
-    if (connection.engine.reassembly.full())
-        finish_reassembly(connection.engine);
-    connection.engine.reassembly.submit_later(
-        {&receive, &receive.buffer, receive.arrived, piece.data(), piece.size()});
+    auto &stage = connection.engine.reassembly;
+    const ReassemblyJob job{&receive, &receive.buffer, receive.arrived, piece.data(), piece.size()};
     receive.arrived += piece.size();
+    // A trip through the stage's rings costs as much as copying a few KiB.
+    if (!stage.is_placed()) [[likely]] {
+        job.step();
+        return;
+    }
     ++receive.jobs;
     ++connection.rx.reassembling;
+    if (stage.full())
+        finish_reassembly(connection.engine);
+    stage.submit_later(job);
+}
+
+void end_if_whole(Receive &receive)
+{
+    if (receive.jobs == 0 && receive.arrived == bytes_expected(receive))
+        end_transfer_and_release(receive);
 }
 
 void run_reassembly(Engine &engine)
@@ -32,8 +44,8 @@ void run_reassembly(Engine &engine)
     engine.reassembly.collect([](const ReassemblyJob &job) {
         Receive &receive = *job.receive;
         --receive.message->connection->rx.reassembling;
-        if (--receive.jobs == 0 && receive.arrived == bytes_expected(receive))
-            end_transfer_and_release(receive);
+        --receive.jobs;
+        end_if_whole(receive);
     });
 }
 

@@ -82,10 +82,10 @@ void on_next_segment(Connection &connection, Bytes piece)
 
     if (!message) // It was discarded.
         return;
-    if (message->receive)
-        reassemble(*message->receive, piece);
-    else
-        message->bounce.append(piece);
+    if (!message->receive)
+        return message->bounce.append(piece);
+    reassemble(*message->receive, piece);
+    end_if_whole(*message->receive);
 }
 
 } // namespace weft::proto

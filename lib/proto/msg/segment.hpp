@@ -20,12 +20,14 @@ void on_next_segment(Connection &connection, Bytes piece);
 
 // The worker's side of the reassembly stage, which serves segmented and granted messages.
 
-/// Has the next piece of a matched message copied to its place. The receive completes after the
-/// last one.
+/// Copies the next piece of a matched message to its place, or has the stage's lcore do so.
 void reassemble(Receive &receive, Bytes piece);
 
-/// Finishes all jobs, or those that the stage's lcore has done. They point into a link's packets,
-/// so that link is left alone until they are finished.
+/// Completes the receive if all its bytes are in place.
+void end_if_whole(Receive &receive);
+
+/// Finishes the jobs that the stage's lcore has done. They point into a link's packets, so that
+/// link is left alone until they are finished.
 void run_reassembly(Engine &engine);
 
 /// Waits for the stage's lcore, if it has one.
