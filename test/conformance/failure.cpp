@@ -213,8 +213,7 @@ TEST(a_peer_killed_at_seeded_points_of_each_protocol_leaves_no_hang_leak_or_wron
     need_processes();
     std::mt19937_64 random(seed());
     Node node(0, with_events);
-    const std::size_t descriptors = open_descriptors();
-    for_each_protocol(5, [&](Protocol protocol) {
+    const auto outlive_a_peer = [&](Protocol protocol) {
         Work work(node, protocol);
         Process victim("work_and_die", {show(protocol), node.text(),
                                         show(lanes * 2 + random() % 20), show(1 + random() % 500)});
@@ -222,8 +221,12 @@ TEST(a_peer_killed_at_seeded_points_of_each_protocol_leaves_no_hang_leak_or_wron
         victim.tell("go");
         poll_until([&] { return work.step(), work.is_ending(); });
         work.finish();
-    });
-    poll_until([&] { return open_descriptors() == descriptors; });
+    };
+    // A card's registration cache opens its descriptors when it is first used.
+    for_each_protocol(1, outlive_a_peer);
+    const std::size_t descriptors = open_descriptors();
+    for_each_protocol(4, outlive_a_peer);
+    poll_until([&] { return open_descriptors() <= descriptors; });
 }
 
 TEST(a_peer_that_closes_at_seeded_points_of_each_protocol_leaves_no_hang_leak_or_wrong_byte)
