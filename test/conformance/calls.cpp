@@ -120,8 +120,9 @@ TEST(requests_come_in_order_and_are_answered_in_any)
     std::deque<Inbox> rooms;
     for (std::size_t id = 0; id < calls; ++id) {
         const std::size_t size = random() % (id % 50 == 0 ? WEFT_MAX_IN_PLACE : 100);
-        service.call(out.emplace_back(payload(size, id)), rooms.emplace_back(size).room(),
-                     {.method = echo, .context = &rooms.back(), .flags = WEFT_MORE});
+        Inbox &inbox = rooms.emplace_back(size);
+        service.call(out.emplace_back(payload(size, id)), inbox.room(),
+                     {.method = echo, .context = &inbox, .flags = WEFT_MORE});
     }
     std::vector<Completion> requests;
     for (std::size_t id = 0; id < calls; ++id) {

@@ -23,8 +23,10 @@ std::string hear_with_cards(const std::string &cards, const std::string &role,
 {
     const char *model = std::getenv("NIC_MODEL");
     require(model != nullptr, "set NIC_MODEL to the path of libweft-nic.so");
+    // ASan would refuse to be loaded after the model.
     Process process(role, arguments,
-                    {"env", std::string("LD_PRELOAD=") + model, "WEFT_NIC=" + cards, variable});
+                    {"env", std::string("LD_PRELOAD=") + model, "WEFT_NIC=" + cards, variable,
+                     "ASAN_OPTIONS=verify_asan_link_order=0"});
     const std::string said = process.hear();
     process.join();
     return said;
