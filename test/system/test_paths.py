@@ -259,6 +259,7 @@ class Tcp(Streams):
     def test_an_idle_listener_is_not_read_at_each_poll(self):
         log = self.scratch_directory() / "calls"
         tracing = ("strace", "--follow-forks", "--summary-only", "--output", log)
+        tracing += ("--env=ASAN_OPTIONS=detect_leaks=0",)  # The leak check needs ptrace itself.
         program = (TESTPMD, UDP, TCP, "--", "--listen", f"{self.b.ip}:7400")
         began = time.monotonic()
         listener = self.start(*self.b.command(*tracing, *program))
