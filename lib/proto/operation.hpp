@@ -173,6 +173,7 @@ struct Outgoing : Operation {
     bool is_in_backlog() const { return phase <= Phase::segmenting; }
 };
 
+// NOLINTNEXTLINE(bugprone-tagged-union-member-count): it takes `id` for the tag, which is `phase`.
 struct Send : Outgoing {
     Connection *connection;
     wire::TransferId id;
