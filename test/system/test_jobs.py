@@ -288,7 +288,10 @@ class TwoHosts(JobTest):
 
 class Pmix(MpiTest):
     OPTIONS = ""
-    VARIABLES = {"XDG_CONFIG_HOME": "/proc/none"}
+    VARIABLES = {
+        "XDG_CONFIG_HOME": "/proc/none",
+        "LSAN_OPTIONS": f"print_suppressions=0:suppressions='{Path(__file__).resolve().with_name('leaks.supp')}'",
+    }
 
     def assert_lines(self, outcome: Outcome, lines: list[str]) -> None:
         self.assertEqual(outcome.status, 0, outcome)
