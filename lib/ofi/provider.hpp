@@ -6,6 +6,7 @@
 
 #include <rdma/fabric.h>
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
