@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Each script, with each of its acquisitions of a resource failing in turn.
+#include "common/rdma/card.hpp"
 #include "ethdev/cable.hpp"
 #include "faults/scripts.hpp"
 #include "nic/nic.hpp"
@@ -33,15 +34,16 @@ void set_up()
         // Or most of the time goes to faulting the heap in again.
         mallopt(M_TRIM_THRESHOLD, 64 << 20);
         mallopt(M_MMAP_THRESHOLD, 16 << 20);
+        nic::install({{.kind = nic::Kind::mlx5, .name = "mlx5_0"},
+                      {.kind = nic::Kind::efa, .name = "efa_0"}});
+        nic::set({.by_hand = true});
+        rdma::avoid_needless_fork_protection(); // The EAL starts before any card is named.
         std::string options = "--log-level=weft.*:error";
         for (const std::string &option : test::memif_cables(1))
             options += " " + option;
         weft_runtime *runtime = nullptr;
         CHECK(weft_runtime_open(options.c_str(), &runtime) == WEFT_OK);
         weft_runtime_close(runtime);
-        nic::install({{.kind = nic::Kind::mlx5, .name = "mlx5_0"},
-                      {.kind = nic::Kind::efa, .name = "efa_0"}});
-        nic::set({.by_hand = true});
         return true;
     }();
 }
