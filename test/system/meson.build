@@ -73,10 +73,12 @@ if get_option('b_sanitize') == 'none'
 endif
 
 job_member = executable('job-member', 'job_member.c', dependencies: weft_dep)
-foreach name, words : {
-    'jobs': ['OneHost', 'TwoHosts'],
-    'jobs-large': ['Large'],
-} + (pmix.found() ? {'jobs-pmix': ['Pmix']} : {})
+jobs = {'jobs': ['OneHost', 'TwoHosts']} + (pmix.found() ? {'jobs-pmix': ['Pmix']} : {})
+# Under ASan, 256 ranks take minutes to start on a few cores.
+if get_option('b_sanitize') == 'none'
+    jobs += {'jobs-large': ['Large']}
+endif
+foreach name, words : jobs
     test(name, python,
         args: [runner, 'test_jobs', words],
         env: system_env,
