@@ -108,7 +108,7 @@ Result<JobKey> parse_key(const std::string &path, std::span<char> content)
         return unusable(path, "is saved as UTF-16; save it as UTF-8");
     const auto is_line_end = [](char letter) { return letter == '\r' || letter == '\n'; };
     text.remove_suffix(std::ranges::remove_if(content, is_line_end).size());
-    if (text.starts_with(utf8_mark))
+    while (text.starts_with(utf8_mark))
         text.remove_prefix(utf8_mark.size());
     text = text.substr(0, text.find_last_not_of(blanks) + 1);
     if (text.empty())

@@ -134,7 +134,8 @@ TEST(line_ends_and_a_byte_order_mark_do_not_change_the_key)
 {
     const Home home;
     for (const char *text : {"open sesame", "open sesame\n", "open sesame\r\n", "open sesame\r",
-                             "\xef\xbb\xbfopen sesame\r\n", "\n\nopen sesame \t\n\n"})
+                             "\xef\xbb\xbfopen sesame\r\n", "\n\nopen sesame \t\n\n",
+                             "\xef\xbb\xbf\n\xef\xbb\xbfopen sesame"})
         CHECK(print_of(must(home.load(text))) == print_of(JobKey("open sesame")));
     must(home.load("read-only", 0400));
 }
