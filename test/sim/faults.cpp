@@ -76,16 +76,23 @@ TEST(a_long_partition_ends_the_work_across_it_and_peers_meet_again)
         scenario.partition(victim, start, Instant::max());
 
         scenario.run_to(start);
-        traffic.may_fail = [&, before_repair = traffic.planned()](const Message &message) {
+        std::size_t before_repair = SIZE_MAX;
+        traffic.may_fail = [&](const Message &message) {
             return message.id < before_repair &&
                    (&message.from->machine == &victim) != (&message.to->machine == &victim);
         };
         // A send that was told to try again finds its connection gone, and begins another.
         scenario.run_to(all_due + 2 * scenario.peer_timeout + 2 * scenario.connect_timeout);
-        test::require(traffic.finished(), traffic.describe_unfinished());
-        CHECK(traffic.failures >= waiting);
+        const std::size_t failed_in_time = traffic.failures;
+        scenario.finish_traffic(); // Between the others, a long and lossy path may take longer.
+        CHECK(failed_in_time >= waiting && traffic.failures == failed_in_time);
+        // A side may have accepted the other's last join after its own work had failed. It learns
+        // that this connection is dead only by waiting on it.
+        await_across(scenario, victim, scenario.simulation.now());
+        scenario.finish_traffic();
 
         scenario.simulation.partitions.clear();
+        before_repair = traffic.planned();
         for (Node *node : scenario.nodes) {
             traffic.add({.from = node, .to = &victim.nodes.front(), .length = 100});
             traffic.add({.from = &victim.nodes.back(), .to = node, .length = 100});
