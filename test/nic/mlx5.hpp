@@ -41,7 +41,7 @@ private:
     using Words = std::array<std::uint64_t, register_bytes / 2 / 8>;
 
     std::uint64_t *half(unsigned index) const;
-    Words take(unsigned index);
+    Words take(unsigned index, std::size_t first_word = 0);
     void compare(const Words &written, const Connection &sender) const;
 
     unsigned halves_;

@@ -138,10 +138,10 @@ void Registers::detach(Connection &sender)
 }
 
 // Leaves it blank. The process may be writing meanwhile, so any word but the first may be missed.
-Registers::Words Registers::take(unsigned index)
+Registers::Words Registers::take(unsigned index, std::size_t first_word)
 {
-    Words words;
-    for (std::size_t i = 0; i < words.size(); ++i) {
+    Words words{};
+    for (std::size_t i = first_word; i < words.size(); ++i) {
         const std::atomic_ref word(half(index)[i]);
         words[i] = word.load() == blank ? blank : word.exchange(blank);
     }
@@ -196,6 +196,9 @@ Unit::Activity Registers::work()
             entries += fetched;
             last_with_entries = sender;
         }
+    // A copy that came too late for this step must not pass for the rest of a later one.
+    for (unsigned index = 0; index < halves_; ++index)
+        take(index, 1);
     for (const Doorbell &doorbell : rung)
         if (static_cast<std::int16_t>(doorbell.index - doorbell.sender->fetched()) >= 0)
             doorbell.sender->violation("a doorbell is ahead of the doorbell record");
