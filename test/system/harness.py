@@ -13,6 +13,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
+from unittest import mock
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("WEFT_BUILD", ROOT / "build")).resolve()
@@ -97,6 +98,13 @@ class SystemTest(unittest.TestCase):
 
     def scratch_directory(self) -> Path:
         return Path(self.enterContext(tempfile.TemporaryDirectory(prefix="weft-test-")))
+
+    def ignore_leaks(self, pattern: str) -> None:
+        """In a sanitizer build, those whose stack has such a function or library."""
+        known = self.scratch_directory() / "leaks"
+        known.write_text(f"leak:{pattern}\n")
+        options = f"suppressions={known}:print_suppressions=0"
+        self.enterContext(mock.patch.dict(os.environ, LSAN_OPTIONS=options))
 
     def assert_succeeded(self, outcome: Outcome) -> None:
         self.assertEqual((outcome.status, outcome.stderr), (0, ""))

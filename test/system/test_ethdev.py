@@ -7,7 +7,6 @@ import signal
 import sys
 from dataclasses import replace
 from pathlib import Path
-from unittest import mock
 
 from harness import BUILD, IMPATIENT, LCORES, UDP, Outcome, Process, floating_lcores, read_line
 from namespaces import Host
@@ -217,10 +216,7 @@ class AfXdp(Ports):
         self.need_root("net_af_xdp needs root, to load its program")
         super().setUp()
         # Closing the port does not free this record of libxdp's.
-        known = self.scratch_directory() / "leaks"
-        known.write_text("leak:xsk_umem__create\n")
-        options = f"suppressions={known}:print_suppressions=0"
-        self.enterContext(mock.patch.dict(os.environ, LSAN_OPTIONS=options))
+        self.ignore_leaks("xsk_umem__create")
 
     def test_transfers_leave_no_program_attached(self) -> None:
         self.assert_runs_pass(af_xdp(self.a.ip), af_xdp(self.b.ip))

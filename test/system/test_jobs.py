@@ -288,10 +288,12 @@ class TwoHosts(JobTest):
 
 class Pmix(MpiTest):
     OPTIONS = ""
-    VARIABLES = {
-        "XDG_CONFIG_HOME": "/proc/none",
-        "LSAN_OPTIONS": f"print_suppressions=0:suppressions='{Path(__file__).resolve().with_name('leaks.supp')}'",
-    }
+    VARIABLES = {"XDG_CONFIG_HOME": "/proc/none"}
+
+    def setUp(self) -> None:
+        super().setUp()
+        # PMIx 4.2 never frees some of its own settings, nor the value that it lends to a callback.
+        self.ignore_leaks("libpmix.so")
 
     def assert_lines(self, outcome: Outcome, lines: list[str]) -> None:
         self.assertEqual(outcome.status, 0, outcome)
