@@ -120,6 +120,8 @@ ROLE(ping_between_marks)
     pair.shake_hands();
     ping(pair, 1000);
     poll_for(5ms);
+    // A tick ends the set-up's busy reads, and a process that was off its core has had none.
+    ping(pair, 1000);
     have_system_calls_counted([&] { ping(pair, counted_rounds); });
 }
 
